@@ -1,0 +1,118 @@
+"""The CPU kernels beside their peers: one thread, through the Python API, input checks included.
+
+Usage: python benchmarks/kernels.py [--kernel PROVIDER] [SECTION]...
+"""
+
+import argparse
+from functools import partial
+
+import numpy as np
+import torch
+from harness import against, best_times, ctc_workloads, heading, ms, processor, random_ctc, row
+
+import seqtool
+from seqtool import Ragged
+
+CTC_TARGETS = {
+    "speech": (25, 15),
+    "128 x T150 L40 C32": (20, 15),
+    "64 x T500 L150 C32": (40, 25),
+    "32 x T150 L20 C5000": (8, 8),
+}
+
+
+def torch_ctc(logits, labels):
+    """PyTorch's loss, and its loss with gradient. Padding is done here, outside the timing."""
+    padded = torch.nn.utils.rnn.pad_sequence([torch.from_numpy(np.array(s)) for s in logits])
+    rest = [torch.tensor(a).long() for a in (labels.values, logits.lengths, labels.lengths)]
+
+    def loss(x=padded):
+        return torch.nn.functional.ctc_loss(x.log_softmax(-1), *rest, reduction="none")
+
+    def loss_and_grad():
+        loss(padded.detach().requires_grad_()).sum().backward()
+
+    return loss, loss_and_grad
+
+
+def ctc(options):
+    ours_columns = "seqtool ms", "speed-up"
+    columns = "loss: PyTorch ms", *ours_columns, "with gradient: PyTorch ms", *ours_columns
+    for dtype in ("float32", "float64"):
+        heading(f"CTC, {dtype}", "work", *columns)
+        for name, (logits, labels) in ctc_workloads().items():
+            logits = Ragged(logits.values.astype(dtype), logits.offsets)
+            targets = CTC_TARGETS[name]
+            if dtype == "float64":
+                targets = (None, None) if "C5000" in name else (8, 8)
+            peers = torch_ctc(logits, labels)
+            ours = seqtool.ctc_loss, seqtool.ctc_loss_and_grad
+            np.testing.assert_allclose(ours[0](logits, labels, **options), peers[0](), rtol=1e-4)
+            cells = []
+            for peer, function, target in zip(peers, ours, targets, strict=True):
+                theirs, mine = best_times(peer, partial(function, logits, labels, **options))
+                cells += [ms(theirs), ms(mine), against(theirs / mine, target)]
+            row(name, *cells)
+
+
+def activations(options):
+    heading("65,536 float32 values", "function", "NumPy ms", "PyTorch ms", "seqtool ms", "speed-up")
+    values = np.random.default_rng(0).standard_normal(1 << 16, np.float32) * 3
+    x, tensor = Ragged(values, [0, len(values)]), torch.from_numpy(values)
+    in_numpy = {"exp": np.exp, "sigmoid": lambda v: 1 / (1 + np.exp(-v)), "tanh": np.tanh}
+    for name, function in in_numpy.items():
+        times = best_times(
+            partial(function, values),
+            partial(getattr(torch, name), tensor),
+            partial(seqtool.activate, x, name, **options),
+        )
+        row(name, *map(ms, times), against(min(times[:2]) / times[2], 1.5))
+
+
+def random_tokens(count, dtype):
+    rng = np.random.default_rng(0)
+    cuts = np.sort(rng.integers(0, count, count // 100 - 1))
+    return Ragged(rng.integers(0, 30_000, count).astype(dtype), [0, *cuts, count])
+
+
+def windows(options):
+    heading("enumerate, 100 steps a row", "work", "copy ms", "seqtool ms", "time over copying")
+    for count, dtype, win in [
+        (20_000_000, "int32", 3),
+        (1_000_000, "int32", 3),
+        (4_000_000, "int64", 2),
+        (4_000_000, "int16", 5),
+        (1_000_000, "int64", 16),
+    ]:
+        ours = partial(seqtool.enumerate_windows, random_tokens(count, dtype), win, **options)
+        copy, mine = best_times(ours().values.copy, ours)
+        ratio = against(mine / copy, 1.5, at_most=True)
+        row(f"{count:,} {dtype}, win {win}", ms(copy), ms(mine), ratio)
+
+
+def threads(options):
+    heading("Two threads", "work", "one thread ms", "two threads ms", "speed-up")
+    batch = random_ctc(512, 500, 150, 32)
+    for name, call in {
+        "loss, 512 x T500 L150 C32": partial(seqtool.ctc_loss, *batch),
+        "with gradient": partial(seqtool.ctc_loss_and_grad, *batch),
+        "softmax of those logits": partial(seqtool.activate, batch[0], "softmax"),
+    }.items():
+        one, two = best_times(*(partial(call, **options | {"threads": n}) for n in (1, 2)))
+        row(name, ms(one), ms(two), against(one / two, 1.8))
+
+
+def main():
+    sections = {f.__name__: f for f in (ctc, activations, windows, threads)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    parser.add_argument("--kernel")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    print(f"{processor()}; NumPy {np.__version__}, PyTorch {torch.__version__}")
+    for name in arguments.sections or sections:
+        sections[name]({"kernel": arguments.kernel, "threads": 1})
+
+
+if __name__ == "__main__":
+    main()

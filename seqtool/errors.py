@@ -1,0 +1,54 @@
+"""Everything that seqtool raises on purpose. A message names the cause and the way out."""
+
+from collections.abc import Callable, Collection, Iterable
+
+
+class SeqtoolError(Exception):
+    """Bad data or a failed run."""
+
+    exit_status = 1
+
+
+class UsageError(SeqtoolError, ValueError):
+    """A wrong call."""
+
+    exit_status = 2
+
+
+class DataError(SeqtoolError, ValueError):
+    """Input that cannot be used as it is."""
+
+
+class BadRowsError(DataError):
+    """Rows that fail one check, in rising order. `cause(row)` words the failure of any of them.
+
+    `operand` names the argument or column at fault.
+    """
+
+    def __init__(self, rows: Iterable[int], cause: Callable[[int], str], operand: str = "") -> None:
+        self.rows = [int(row) for row in rows]
+        self.cause = cause
+        self.operand = operand
+        where = f"{operand}, row {self.rows[0]}" if operand else f"row {self.rows[0]}"
+        super().__init__(f"{where}: {cause(self.rows[0])}")
+
+    def __reduce__(self) -> tuple[type[DataError], tuple[str]]:
+        # `cause` holds the input and cannot cross to another process; the message can.
+        return DataError, (str(self),)
+
+
+def refuse_rows(rows: Collection[int], cause: Callable[[int], str], operand: str = "") -> None:
+    if len(rows):
+        raise BadRowsError(rows, cause, operand)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def byte_size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.0f} PB"

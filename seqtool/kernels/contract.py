@@ -1,0 +1,78 @@
+"""What every provider of a kernel agrees on. `reference.py` defines the results.
+
+A kernel writes into arrays that its caller allocated, and returns nothing. Arrays are contiguous.
+Offsets are int64 NumPy arrays that index the whole of their values, so a slice of the offsets is a
+smaller job on the same arrays. Offsets and statuses are always on the host; other arrays are CuPy
+arrays only if the provider's device is CUDA.
+"""
+
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+from seqtool.ragged import Array, Offsets
+
+Kernel: TypeAlias = Callable[..., None]
+
+FLOATS = ("float32", "float64")
+# Windows only move values, so an integer's sign does not matter.
+WIDTHS = ("uint8", "uint16", "uint32", "uint64")
+
+UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh")
+BINARY = ("vmul", "vadd", "vaddrelu", "vsub")
+WITH_NUMBER = ("vscal", "vaddbias")
+SEGMENTED = ("softmax", "log_softmax")
+
+# Every kernel, with the dtypes it is defined for.
+KERNELS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED), FLOATS),
+    "enumerate": WIDTHS,
+    "ctc_loss": FLOATS,
+    "ctc_grad": FLOATS,
+}
+
+# Where the log of the sum over paths of exp(logit - its frame's peak) is below this, every path
+# crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is zeros, as for -inf.
+MASKED_LOG_PATHS = -1e11
+
+
+class CtcStatus(IntEnum):
+    """A sequence's verdict. With any but OK, its other results are unspecified."""
+
+    OK = 0
+    BAD_LABEL = 1  # Negative, the blank, or not a class. Takes precedence.
+    BAD_LOGIT = 2  # NaN, +inf, or a frame that is all -inf.
+    PROBABILITIES = 3
+
+
+class CtcBatch(NamedTuple):
+    logits: Array  # [frames, classes]; 0 classes if there are no frames to tell the width.
+    frame_offsets: Offsets
+    labels: Array  # int64
+    label_offsets: Offsets
+    blank: int
+    refuse_probabilities: bool = False
+    optional_last: bool = False  # Paths may leave out each sequence's last label.
+
+    def part(self, start: int, end: int) -> "CtcBatch":
+        return self._replace(
+            frame_offsets=self.frame_offsets[start : end + 1],
+            label_offsets=self.label_offsets[start : end + 1],
+        )
+
+
+def always(**settings: object) -> None:
+    """The `use_me` of a provider that has no conditions."""
+
+
+class Provider(NamedTuple):
+    """One implementation of some kernels."""
+
+    name: str
+    device: str  # "cpu" or "cuda"
+    kernels: Mapping[str, tuple[str, ...]]
+    # (kernel, dtype, device index) -> the kernel.
+    load: Callable[[str, str, int], Kernel]
+    # None if it can serve, else why not. It sees the operation's settings, never the batch.
+    use_me: Callable[..., str | None] = always
+    only_when_asked: bool = False

@@ -1,0 +1,284 @@
+// CTC loss and its gradient, on probabilities that carry their own exponents (docs/numerics.md).
+#pragma once
+
+#include "checkpoints.h"
+#include "ctc_row.h"
+#include "wide.h"
+
+// The forward and backward recursions of one row, in Real arithmetic. Emissions are exp(x - peak),
+// unnormalised; the caller subtracts the denominators once.
+template <class In, class Real, bool GRADIENT>
+class Recursion {
+ public:
+  Recursion(const Row<In>& row, Arena& arena)
+      : row_(row),
+        lattice_(row, arena),
+        checkpoints_(arena, GRADIENT ? row.frames : 1, lattice_.vectors * sizeof(P), lattice_.vectors * sizeof(States)),
+        peaks_(arena.take<Real>(row.frames)),
+        tables_(arena.take<Real>(BLOCK * 2 * lattice_.table_size)),
+        gathered_(arena.take<In>(BLOCK * lattice_.table_size)),
+        alpha_(arena.take<States>(lattice_.vectors)),
+        beta_(arena.take<States>(GRADIENT ? lattice_.vectors : 0)),
+        records_(arena.take<P>(GRADIENT ? checkpoints_.leaf() * lattice_.vectors : 0)) {}
+
+  double log_denominators(In* gradient) { return row_.template log_denominators<GRADIENT>(peaks_, gradient); }
+
+  // The log of the sum over all paths. If that is above `floor`, each class's share of the paths is
+  // taken from `gradient`, which holds the softmax.
+  double log_paths(In* gradient, double floor) {
+    lattice_.build();
+    memset(tables_, 0, BLOCK * 2 * lattice_.table_size * sizeof(Real));
+    return lattice_.small_table() ? run<true>(gradient, floor) : run<false>(gradient, floor);
+  }
+
+ private:
+  using P = Wide<Real>;
+  using V = Vec<Real>;
+  struct States {
+    P blank, label;
+  };
+  static constexpr int N = LANES<Real>;
+  // Frames between renormalisations. A mantissa grows at most 4.3 times a frame, 2^34 in a block.
+  static constexpr int BLOCK = 16;
+  // A share of the paths too small to show in the gradient.
+  static constexpr Real NEGLIGIBLE = sizeof(In) == 4 ? 0x1p-36 : 0x1p-66;
+
+  template <bool SMALL>
+  double run(In* gradient, double floor) {
+    clear(alpha_);
+    alpha_[0].blank.set_one(0);
+    if constexpr (!GRADIENT) {
+      forward<SMALL, false>(0, row_.frames);
+      return total().log(0);
+    } else {
+      P paths = P::zero();
+      auto advance = [&](int64_t from, int64_t to) { forward<SMALL, false>(from, to); };
+      auto revisit = [&](int64_t from, int64_t to) {
+        forward<SMALL, true>(from, to);
+        if (to == row_.frames) {
+          paths = total();
+          if (!(paths.log(0) > floor)) return false;
+          start_backward(paths);
+        }
+        backward<SMALL>(from, to, gradient);
+        return true;
+      };
+      checkpoints_.walk(alpha_, advance, revisit);
+      return paths.log(0);
+    }
+  }
+
+  void clear(States* states) const {
+    for (int64_t v = 0; v < lattice_.vectors; v++) states[v] = {P::zero(), P::zero()};
+  }
+
+  // A path ends in the last label or the blank after it.
+  template <class Visit>
+  void for_final_states(States* states, Visit visit) const {
+    for (int64_t end = row_.required; end <= row_.length; end++) {
+      visit(states[end / N].blank, end % N);
+      if (end) visit(states[(end - 1) / N].label, (end - 1) % N);
+    }
+  }
+
+  P total() const {
+    P sum = P::zero();
+    for_final_states(alpha_, [&](const P& state, int lane) { sum = sum + state.spread(lane); });
+    return renormalise(sum);
+  }
+
+  // Starting from 1 / paths makes alpha * beta a share of all paths.
+  void start_backward(P paths) {
+    clear(beta_);
+    for_final_states(beta_, [&](P& state, int lane) {
+      state.mantissa[lane] = 1 / paths.mantissa[0];
+      state.exponent[lane] = -paths.exponent[0];
+    });
+  }
+
+  // One frame's emissions by slot.
+  struct Table {
+    Real *mantissas, *exponents;
+    P everywhere(int64_t slot) const { return {splat(mantissas[slot]), splat(exponents[slot])}; }
+    template <bool SMALL>
+    ALWAYS P at(const Vec<Int<Real>>& slots) const {
+      return {look_up<SMALL>(mantissas, slots), look_up<SMALL>(exponents, slots)};
+    }
+  };
+
+  Table table(int64_t index) const {
+    Real* start = tables_ + index * 2 * lattice_.table_size;
+    return {start, start + lattice_.table_size};
+  }
+
+  void fill_tables(int64_t from, int64_t to) {
+    const In* logits[BLOCK];
+    for (int64_t t = from; t < to; t++)
+      logits[t - from] = lattice_.slot_logits(t, gathered_ + (t - from) * lattice_.table_size);
+    const int64_t slots = lattice_.slots;
+    for (int64_t t = from; t < to; t++) {
+      const Table emissions = table(t - from);
+      const Real peak = peaks_[t];
+      const In* frame = logits[t - from];
+      for_vectors<Real>(slots, [&](auto place) ALWAYS {
+        P emission = wide_exp(place.get(frame, peak) - peak);
+        store(emissions.mantissas + place.at, emission.mantissa);
+        store(emissions.exponents + place.at, emission.exponent);
+      });
+    }
+  }
+
+  void renormalise_band(States* states, int64_t t) const {
+    for (int64_t v = lattice_.band_first(t), last = lattice_.band_last(t); v <= last; v++)
+      states[v] = {renormalise(states[v].blank), renormalise(states[v].label)};
+  }
+
+  template <bool SMALL, bool RECORD>
+  void forward(int64_t from, int64_t to) {
+    States* __restrict alpha = alpha_;
+    const auto* __restrict links = lattice_.links;
+    for (int64_t start = from; start < to; start += BLOCK) {
+      const int64_t end = least(to, start + BLOCK);
+      fill_tables(start, end);
+      for (int64_t t = start; t < end; t++) {
+        const Table emissions = table(t - start);
+        const P blank_emission = emissions.everywhere(lattice_.blank_slot);
+        P* __restrict record = RECORD ? records_ + (t - from) * lattice_.vectors : nullptr;
+        P below = P::zero();
+        for (int64_t v = lattice_.band_first(t), last = lattice_.band_last(t); v <= last; v++) {
+          P blank = alpha[v].blank, label = alpha[v].label;
+          P into_blank = blank + lower_neighbours(below, label);
+          P into_label = label + select(links[v].may_skip, into_blank, blank);
+          below = label;
+          label = into_label * emissions.template at<SMALL>(links[v].slot);
+          alpha[v].blank = into_blank * blank_emission;
+          alpha[v].label = label;
+          if (RECORD) record[v] = label;
+        }
+      }
+      renormalise_band(alpha, end - 1);
+    }
+  }
+
+  template <bool SMALL>
+  void backward(int64_t from, int64_t to, In* gradient) {
+    States* __restrict beta = beta_;
+    const auto* __restrict links = lattice_.links;
+    for (int64_t end = to; end > from; end -= BLOCK) {
+      const int64_t start = most(from, end - BLOCK);
+      fill_tables(start, end);
+      for (int64_t t = end - 1; t >= start; t--) {
+        const Table emissions = table(t - start);
+        const P blank_emission = emissions.everywhere(lattice_.blank_slot);
+        P* __restrict record = records_ + (t - from) * lattice_.vectors;
+        P above = P::zero();
+        for (int64_t v = lattice_.band_last(t), first = lattice_.band_first(t); v >= first; v--) {
+          P share = record[v] * beta[v].label;
+          record[v].mantissa = scale(share.mantissa, share.exponent);
+          P blank = beta[v].blank * blank_emission;
+          P label = beta[v].label * emissions.template at<SMALL>(links[v].slot);
+          P from_blank = blank + label;
+          P onward = select(links[v].may_skip, from_blank, blank);
+          beta[v].blank = from_blank;
+          beta[v].label = label + upper_neighbours(onward, above);
+          above = onward;
+        }
+      }
+      renormalise_band(beta, start);
+      for (int64_t t = start; t < end; t++)
+        subtract_shares(t, records_ + (t - from) * lattice_.vectors, gradient + t * row_.classes);
+    }
+  }
+
+  // The blank's share is what the labels leave, which spares recording the blank states.
+  void subtract_shares(int64_t t, const P* record, In* gradient) const {
+    const int64_t* labels = row_.labels;
+    V taken{};
+    for (int64_t v = lattice_.band_first(t), last = lattice_.band_last(t); v <= last; v++) {
+      if (!any_greater(record[v].mantissa, splat(NEGLIGIBLE))) continue;
+      taken += record[v].mantissa;
+      const Real* shares = reinterpret_cast<const Real*>(&record[v].mantissa);
+      const int64_t count = least(N, row_.length - v * N);
+      for (int64_t lane = 0; lane < count; lane++) gradient[labels[v * N + lane]] -= In(shares[lane]);
+    }
+    if (row_.frame(t)[row_.blank] != -Format<In>::INF) gradient[row_.blank] -= In(1 - fold_sum(taken)[0]);
+  }
+
+  const Row<In>& row_;
+  Lattice<In, Real> lattice_;
+  Checkpoints checkpoints_;
+  Real *peaks_, *tables_;
+  In* gathered_;
+  States *alpha_, *beta_;
+  P* records_;
+};
+
+// float32 arithmetic meets the stated error only on rows this short and this likely; others take
+// float64. The choice looks at the row alone, so batching cannot change a result.
+constexpr int64_t FLOAT32_FRAMES = 1024;
+constexpr double FLOAT32_LOG_PATHS = -2048;
+// Below this float64 cannot tell paths apart: every one of them crosses a mask such as -3e38.
+constexpr double MASKED_LOG_PATHS = -1e11;
+
+// Returns NaN for bad logits.
+template <bool GRADIENT, class Real, class In>
+static double row_loss(const Row<In>& row, In* gradient, void* scratch) {
+  constexpr double FLOOR = sizeof(Real) == 4 ? FLOAT32_LOG_PATHS : MASKED_LOG_PATHS;
+  Arena arena(scratch);
+  Recursion<In, Real, GRADIENT> recursion(row, arena);
+  double denominators = recursion.log_denominators(gradient);
+  if (denominators != denominators) return denominators;
+  double paths = -Format<double>::INF;
+  if (row.has_room()) {
+    paths = recursion.log_paths(gradient, FLOOR);
+    if constexpr (sizeof(Real) == 4)
+      if (!(paths > FLOOR)) return row_loss<GRADIENT, double>(row, gradient, scratch);
+  }
+  if (GRADIENT && !(paths > FLOOR)) memset(gradient, 0, row.frames * row.classes * sizeof(In));
+  return denominators > paths ? denominators - paths : 0;
+}
+
+template <bool GRADIENT, class In>
+static void ctc_batch(double* loss, int8_t* status, In* gradients, const CtcBatch& batch, void* scratch) {
+  FlushSubnormals flush;
+  for (int64_t i = 0; i < batch.sequences; i++) {
+    Row<In> row(batch, i);
+    In* gradient = GRADIENT ? gradients + batch.frame_offsets[i] * batch.classes : nullptr;
+    loss[i] = __builtin_nan("");
+    if (!row.labels_fit()) {
+      status[i] = CTC_BAD_LABEL;
+    } else if (batch.refuse_probabilities && row.looks_like_probabilities()) {
+      status[i] = CTC_PROBABILITIES;
+    } else {
+      if (row.frames == 0) loss[i] = row.required ? Format<double>::INF : 0;
+      else if (row.frames <= FLOAT32_FRAMES) loss[i] = row_loss<GRADIENT, In>(row, gradient, scratch);
+      else loss[i] = row_loss<GRADIENT, double>(row, gradient, scratch);
+      status[i] = loss[i] == loss[i] ? CTC_OK : CTC_BAD_LOGIT;
+    }
+  }
+}
+
+template <bool GRADIENT, class In>
+static int64_t batch_scratch(const CtcBatch& batch) {
+  int64_t bytes = 0;
+  for (int64_t i = 0; i < batch.sequences; i++) {
+    Row<In> row(batch, i);
+    if (row.frames == 0) continue;
+    Arena own, wide;
+    Recursion<In, In, GRADIENT>(row, own);
+    Recursion<In, double, GRADIENT>(row, wide);
+    bytes = most(bytes, most(own.bytes_needed(), wide.bytes_needed()));
+  }
+  return bytes;
+}
+
+template <class In>
+static void ctc(double* loss, int8_t* status, In* gradients, const CtcBatch& batch, void* scratch) {
+  if (gradients) ctc_batch<true>(loss, status, gradients, batch, scratch);
+  else ctc_batch<false>(loss, status, gradients, batch, scratch);
+}
+
+template <class In>
+static int64_t ctc_scratch(const CtcBatch& batch, bool with_gradient) {
+  return with_gradient ? batch_scratch<true, In>(batch) : batch_scratch<false, In>(batch);
+}

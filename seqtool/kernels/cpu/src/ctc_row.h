@@ -1,0 +1,129 @@
+// One CTC problem: its checks, its frames' softmax denominators, and the shape of its lattice.
+#pragma once
+
+#include "abi.h"
+#include "arena.h"
+#include "softmax.h"
+
+template <class In>
+struct Row {
+  const In* logits;
+  const int64_t* labels;
+  int64_t frames, classes, length, blank;
+  int64_t required;  // Labels that a path must emit: all, or all but an optional last one.
+
+  Row(const CtcBatch& batch, int64_t i)
+      : logits(static_cast<const In*>(batch.logits) + batch.frame_offsets[i] * batch.classes),
+        labels(batch.labels + batch.label_offsets[i]),
+        frames(batch.frame_offsets[i + 1] - batch.frame_offsets[i]),
+        classes(batch.classes),
+        length(batch.label_offsets[i + 1] - batch.label_offsets[i]),
+        blank(batch.blank),
+        required(batch.optional_last && length ? length - 1 : length) {}
+
+  const In* frame(int64_t t) const { return logits + t * classes; }
+
+  // With no classes the width is unknown, and there are no frames to index.
+  bool labels_fit() const {
+    bool fit = true;
+    for (int64_t i = 0; i < length; i++)
+      fit &= labels[i] >= 0 && labels[i] != blank && (labels[i] < classes || classes == 0);
+    return fit;
+  }
+
+  bool has_room() const {
+    int64_t needed = required;
+    for (int64_t i = 1; i < required; i++) needed += labels[i] == labels[i - 1];
+    return needed <= frames;
+  }
+
+  bool looks_like_probabilities() const {
+    for (int64_t t = 0; t < frames; t++) {
+      double sum = 0;
+      for (int64_t c = 0; c < classes; c++) {
+        In value = frame(t)[c];
+        if (!(value >= 0 && value <= 1)) return false;
+        sum += value;
+      }
+      if (__builtin_fabs(sum - 1) > 0.05) return false;
+    }
+    return frames > 0;
+  }
+
+  // Fills each frame's peak and, if WRITE, its softmax. Returns the sum over frames of
+  // log(sum(exp(x - peak))), or NaN if a frame is not a distribution.
+  template <bool WRITE, class Real>
+  double log_denominators(Real* peaks, In* softmax) const {
+    double total = 0;
+    for (int64_t start = 0; start < frames; start += 16) {
+      int64_t end = least(frames, start + 16);
+      double product = 1;  // Sixteen sums of at most 2^63 each cannot overflow.
+      for (int64_t t = start; t < end; t++) {
+        Vec<Real> peak = peak_of<Real>(frame(t), classes);
+        peaks[t] = peak[0];
+        product *= softmax_denominator<WRITE, Real>(WRITE ? softmax + t * classes : nullptr, frame(t), classes, peak);
+      }
+      total += __builtin_log(product);
+    }
+    return total;
+  }
+};
+
+// Position i of the lattice holds label i and the blank before it; a last position holds the final
+// blank. A frame's scores go into a table with a slot for each class that the row uses.
+template <class In, class Real>
+struct Lattice {
+  static constexpr int N = LANES<Real>;
+
+  struct Links {
+    Vec<Int<Real>> slot;
+    Vec<Int<Real>> may_skip;  // Negative where the label may directly follow the one before.
+  };
+
+  const Row<In>& row;
+  int64_t vectors, table_size, slots = 0, blank_slot = 0;
+  Links* links;
+  int64_t* slot_class;
+  int32_t* class_slot;
+
+  Lattice(const Row<In>& row, Arena& arena)
+      : row(row),
+        vectors(row.length / N + 1),
+        table_size(divide_up(least(row.classes, row.length + 1), SMALL_TABLE) * SMALL_TABLE),
+        links(arena.take<Links>(vectors)),
+        slot_class(arena.take<int64_t>(table_size)),
+        class_slot(arena.take<int32_t>(row.classes)) {}
+
+  // A narrow frame is its own table.
+  bool slots_are_classes() const { return row.classes <= SMALL_TABLE; }
+  bool small_table() const { return slots <= SMALL_TABLE; }
+
+  void build() {
+    memset(links, 0, vectors * sizeof(Links));
+    if (slots_are_classes()) slots = row.classes;
+    else memset(class_slot, -1, row.classes * sizeof(int32_t));
+    blank_slot = slot_for(row.blank);
+    for (int64_t i = 0; i < row.length; i++) {
+      links[i / N].slot[i % N] = slot_for(row.labels[i]);
+      links[i / N].may_skip[i % N] = i > 0 && row.labels[i] != row.labels[i - 1] ? -1 : 0;
+    }
+  }
+
+  // Frame t's logits in slot order, in `spare` if they have to be gathered.
+  const In* slot_logits(int64_t t, In* spare) const {
+    if (slots_are_classes()) return row.frame(t);
+    for (int64_t slot = 0; slot < slots; slot++) spare[slot] = row.frame(t)[slot_class[slot]];
+    return spare;
+  }
+
+  // The vectors that a path can be in at frame t or just before it, and still finish.
+  int64_t band_first(int64_t t) const { return uint64_t(most(0, row.required - row.frames + t - 1)) / N; }
+  int64_t band_last(int64_t t) const { return uint64_t(least(row.length, t)) / N; }
+
+ private:
+  int64_t slot_for(int64_t label) {
+    if (slots_are_classes()) return label;
+    if (class_slot[label] < 0) slot_class[slots] = label, class_slot[label] = int32_t(slots++);
+    return class_slot[label];
+  }
+};

@@ -1,0 +1,29 @@
+// The one translation unit. setup.py compiles it into a library for each instruction set.
+#include "abi.h"
+#include "ctc.h"
+#include "elementwise.h"
+#include "enumerate.h"
+#include "softmax.h"
+
+#define DEFINE(name, suffix, parameters, arguments) \
+  void name##_##suffix parameters { name arguments; }
+ALL_KERNELS(DEFINE)
+
+int64_t ctc_scratch_float32(const CtcBatch* batch, int with_gradient) {
+  return ctc_scratch<float>(*batch, with_gradient);
+}
+int64_t ctc_scratch_float64(const CtcBatch* batch, int with_gradient) {
+  return ctc_scratch<double>(*batch, with_gradient);
+}
+
+int widest_build(void) {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+  bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  return avx512 ? 2 : 1;
+#else
+  return 0;
+#endif
+}

@@ -1,0 +1,322 @@
+// Vectors as wide as the instruction set this copy is compiled for. All that differs between
+// instruction sets is in this file.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#include <type_traits>
+#include <utility>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64;
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32;
+#else
+constexpr int VECTOR_BYTES = 16;
+#endif
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(VECTOR_BYTES)));
+};
+template <class T>
+using Vec = typename VectorOf<T>::type;
+template <class V>
+using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
+template <class T>
+using Int = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+template <class T>
+using Bits = Vec<std::make_unsigned_t<Int<T>>>;
+template <class T>
+constexpr int LANES = VECTOR_BYTES / sizeof(T);
+
+using F32 = Vec<float>;
+using F64 = Vec<double>;
+
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <class T>
+struct Format {
+  static constexpr int MANTISSA_BITS = sizeof(T) == 4 ? 23 : 52;
+  static constexpr int BIAS = sizeof(T) == 4 ? 127 : 1023;
+  // Adding this rounds to a whole number, and leaves that number in the low bits.
+  static constexpr T ROUNDER = T(int64_t(3) << (MANTISSA_BITS - 1));
+  static constexpr T INF = __builtin_inf();
+};
+
+template <class T>
+INLINE Vec<T> splat(T value) {
+  return value - Vec<T>{};  // Subtracting keeps the sign of a zero.
+}
+
+// Both give `b` where either is NaN, as x86 does; callers rely on that to keep NaN.
+#if defined(__AVX512F__)
+INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
+INLINE F64 max(F64 a, F64 b) { return _mm512_max_pd(a, b); }
+INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
+INLINE F64 min(F64 a, F64 b) { return _mm512_min_pd(a, b); }
+#elif defined(__AVX2__)
+INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+INLINE F64 max(F64 a, F64 b) { return _mm256_max_pd(a, b); }
+INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
+INLINE F64 min(F64 a, F64 b) { return _mm256_min_pd(a, b); }
+#elif defined(__SSE2__)
+INLINE F32 max(F32 a, F32 b) { return _mm_max_ps(a, b); }
+INLINE F64 max(F64 a, F64 b) { return _mm_max_pd(a, b); }
+INLINE F32 min(F32 a, F32 b) { return _mm_min_ps(a, b); }
+INLINE F64 min(F64 a, F64 b) { return _mm_min_pd(a, b); }
+#else
+template <class V>
+INLINE V max(V a, V b) { return a > b ? a : b; }
+template <class V>
+INLINE V min(V a, V b) { return a < b ? a : b; }
+#endif
+
+#if defined(__AVX512F__)
+INLINE F32 mul_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE F64 mul_add(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
+#elif defined(__AVX2__)
+INLINE F32 mul_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE F64 mul_add(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a, b, c); }
+#elif defined(__aarch64__)
+INLINE F32 mul_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
+INLINE F64 mul_add(F64 a, F64 b, F64 c) { return vfmaq_f64(c, a, b); }
+#else
+template <class V>
+INLINE V mul_add(V a, V b, V c) { return a * b + c; }
+#endif
+
+// value * 2^exponent, for whole exponents up to the format's largest; 0 below its normal range.
+#if defined(__AVX512F__)
+INLINE F32 scale(F32 value, F32 exponent) { return _mm512_scalef_ps(value, exponent); }
+INLINE F64 scale(F64 value, F64 exponent) { return _mm512_scalef_pd(value, exponent); }
+#else
+template <class V, class T = Lane<V>>
+INLINE V scale(V value, V exponent) {
+  using F = Format<T>;
+  V biased = max(exponent, splat<T>(-F::BIAS)) + (F::ROUNDER + F::BIAS);
+  return value * V(Bits<T>(biased) << F::MANTISSA_BITS);
+}
+#endif
+
+// As `scale`, for exponents up to twice the format's range either way.
+template <class V, class T = Lane<V>>
+INLINE V scale_far(V value, V exponent) {
+#if defined(__AVX512F__)
+  return scale(value, exponent);
+#else
+  using F = Format<T>;
+  Bits<T> both = Bits<T>(exponent + (F::ROUNDER + 2 * F::BIAS)), half = both >> 1;
+  return value * V(half << F::MANTISSA_BITS) * V((both - half) << F::MANTISSA_BITS);
+#endif
+}
+
+// Lane i of the result is lane Pick::at(i) of `a` followed by `b`.
+template <class Pick, class V, size_t... I>
+INLINE V shuffle(V a, V b, std::index_sequence<I...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Pick::at(I)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pick::at(I)...});
+#endif
+}
+template <class Pick, class V>
+INLINE V shuffle(V a, V b) {
+  return shuffle<Pick>(a, b, std::make_index_sequence<LANES<Lane<V>>>());
+}
+
+template <int FIRST>
+struct From {
+  static constexpr int at(int lane) { return FIRST + lane; }
+};
+template <int DISTANCE>
+struct Across {
+  static constexpr int at(int lane) { return lane ^ DISTANCE; }
+};
+
+// Each lane's lower or upper neighbour in a long array of which `here` is one vector.
+template <class V>
+INLINE V lower_neighbours(V below, V here) { return shuffle<From<LANES<Lane<V>> - 1>>(below, here); }
+template <class V>
+INLINE V upper_neighbours(V here, V above) { return shuffle<From<1>>(here, above); }
+
+// Combines all lanes, and leaves the result in every lane.
+template <class V, class Combine, int DISTANCE = LANES<Lane<V>> / 2>
+INLINE V fold(V v, Combine combine) {
+  v = combine(v, shuffle<Across<DISTANCE>>(v, v));
+  if constexpr (DISTANCE > 1) return fold<V, Combine, DISTANCE / 2>(v, combine);
+  return v;
+}
+template <class V>
+INLINE V fold_max(V v) { return fold(v, [](V a, V b) { return max(a, b); }); }
+template <class V>
+INLINE V fold_sum(V v) { return fold(v, [](V a, V b) { return a + b; }); }
+
+template <class V>
+INLINE bool any_greater(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Lane<V>) == 4) return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+  else return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(F32(a > b));
+#else
+  auto halves = Vec<uint64_t>(a > b);
+  return halves[0] | halves[1];
+#endif
+}
+
+// HALF 0 is the lower lanes, 1 the upper.
+template <int HALF>
+INLINE F64 widen(F32 v) {
+#if defined(__AVX512F__)
+  return _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, HALF));
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(_mm256_extractf128_ps(v, HALF));
+#else
+  return F64{v[2 * HALF], v[2 * HALF + 1]};
+#endif
+}
+INLINE F64 add_in_float64(F64 sum, F32 v) { return sum + (widen<0>(v) + widen<1>(v)); }
+INLINE F64 add_in_float64(F64 sum, F64 v) { return sum + v; }
+
+typedef float HalfF32 __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+// Loads and stores convert where memory holds float and the lanes are double.
+template <class T, class Stored>
+INLINE Vec<T> load(const Stored* from) {
+  if constexpr (std::is_same_v<T, Stored>) {
+    Vec<T> v;
+    memcpy(&v, from, sizeof v);
+    return v;
+  } else {
+#if defined(__AVX512F__)
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return F64{from[0], from[1]};
+#endif
+  }
+}
+
+template <class Stored, class V>
+INLINE void store(Stored* to, V v) {
+  if constexpr (std::is_same_v<Lane<V>, Stored>) {
+    memcpy(to, &v, sizeof v);
+  } else {
+    HalfF32 narrow = __builtin_convertvector(v, HalfF32);
+    memcpy(to, &narrow, sizeof narrow);
+  }
+}
+
+// The first `count` lanes only: memory beyond them is not touched.
+template <class T, class Stored>
+INLINE Vec<T> load_first(const Stored* from, int64_t count, T fill) {
+  Vec<T> v = splat(fill);
+#if defined(__AVX512F__)
+  unsigned mask = (1u << count) - 1;
+  if constexpr (sizeof(T) == 4) return _mm512_mask_loadu_ps(v, mask, from);
+  else if constexpr (sizeof(Stored) == 8) return _mm512_mask_loadu_pd(v, mask, from);
+  else return _mm512_mask_cvtps_pd(v, mask, _mm256_maskz_loadu_ps(mask, from));
+#else
+  for (int lane = 0; lane < LANES<T>; lane++)
+    if (lane < count) v[lane] = from[lane];
+  return v;
+#endif
+}
+
+template <class Stored, class V>
+INLINE void store_first(Stored* to, int64_t count, V v) {
+#if defined(__AVX512F__)
+  unsigned mask = (1u << count) - 1;
+  if constexpr (sizeof(Lane<V>) == 4) _mm512_mask_storeu_ps(to, mask, v);
+  else if constexpr (sizeof(Stored) == 8) _mm512_mask_storeu_pd(to, mask, v);
+  else _mm256_mask_storeu_ps(to, mask, _mm512_cvtpd_ps(v));
+#else
+  for (int lane = 0; lane < LANES<Lane<V>>; lane++)
+    if (lane < count) to[lane] = Stored(v[lane]);
+#endif
+}
+
+// One vector's place in an array. A loop body written once against these serves the whole vectors
+// and the tail with the same arithmetic, so a value's result never depends on its position.
+template <class T>
+struct Whole {
+  int64_t at;
+  template <class Stored>
+  Vec<T> get(const Stored* array, T = 0) const { return load<T>(array + at); }
+  template <class Stored>
+  void put(Stored* array, Vec<T> v) const { store(array + at, v); }
+};
+template <class T>
+struct Tail {
+  int64_t at, count;
+  template <class Stored>
+  Vec<T> get(const Stored* array, T fill = 0) const { return load_first<T>(array + at, count, fill); }
+  template <class Stored>
+  void put(Stored* array, Vec<T> v) const { store_first(array + at, count, v); }
+};
+
+#define ALWAYS __attribute__((always_inline))
+
+template <class T, class Body>
+INLINE void for_vectors(int64_t count, Body body) {
+  int64_t at = 0;
+  for (; at + LANES<T> <= count; at += LANES<T>) body(Whole<T>{at});
+  if (at < count) body(Tail<T>{at, count - at});
+}
+
+// table[index] in each lane. Tables of up to SMALL_TABLE entries are held in registers and permuted
+// where the instruction set can; such a table must be readable for that many entries.
+constexpr int SMALL_TABLE = 32;
+
+template <bool SMALL, class T>
+INLINE Vec<T> look_up(const T* table, const Vec<Int<T>>& index) {
+#if defined(__AVX512F__)
+  __m512i i = __m512i(index);
+  if constexpr (SMALL && sizeof(T) == 4) {
+    return _mm512_permutex2var_ps(load<T>(table), i, load<T>(table + 16));
+  } else if constexpr (SMALL) {
+    F64 low = _mm512_permutex2var_pd(load<T>(table), i, load<T>(table + 8));
+    F64 high = _mm512_permutex2var_pd(load<T>(table + 16), i, load<T>(table + 24));
+    return index < 16 ? low : high;
+  }
+#elif defined(__AVX2__)
+  if constexpr (SMALL && sizeof(T) == 4) {
+    auto eighth = [&](int first) ALWAYS {
+      return _mm256_permutevar8x32_ps(load<T>(table + first), __m256i(index));
+    };
+    F32 bit3 = F32(index << 28), bit4 = F32(index << 27);
+    return _mm256_blendv_ps(_mm256_blendv_ps(eighth(0), eighth(8), bit3),
+                            _mm256_blendv_ps(eighth(16), eighth(24), bit3), bit4);
+  }
+#endif
+  // Plain loads beat the gather instructions on AMD, and on Intel with current microcode.
+  Int<T> const* lanes = reinterpret_cast<Int<T> const*>(&index);
+  Vec<T> v;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < LANES<T>; lane++) v[lane] = table[lanes[lane]];
+  return v;
+}
+
+// Subnormal results cost x86 processors a hundred cycles each; this flushes them for one scope.
+struct FlushSubnormals {
+#if defined(__SSE2__)
+  unsigned saved = _mm_getcsr();
+  FlushSubnormals() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
+  ~FlushSubnormals() { _mm_setcsr(saved); }
+#else
+  FlushSubnormals() {}
+#endif
+};

@@ -1,0 +1,65 @@
+// Probabilities of almost unlimited range: a mantissa with an exponent of its own. Exponents are
+// whole numbers held as floats, since every instruction set has a vector maximum for those.
+#pragma once
+
+#include "functions.h"
+
+template <class T>
+struct Wide {
+  Vec<T> mantissa, exponent;
+
+  // An exponent at or below this is a zero. Sixteen of them still add up to a finite number.
+  static constexpr T ZERO = sizeof(T) == 4 ? -1e30 : -1e306;
+  static Wide zero() { return {splat<T>(1), splat(ZERO)}; }
+
+  void set_one(int lane) { mantissa[lane] = 1, exponent[lane] = 0; }
+  Wide spread(int lane) const { return {splat<T>(mantissa[lane]), splat<T>(exponent[lane])}; }
+  double log(int lane) const {
+    if (exponent[lane] <= ZERO) return -Format<double>::INF;
+    return __builtin_log(double(mantissa[lane])) + exponent[lane] * LN2;
+  }
+};
+
+template <class T>
+INLINE Wide<T> operator+(Wide<T> a, Wide<T> b) {
+  Vec<T> top = max(a.exponent, b.exponent);
+  return {scale(a.mantissa, a.exponent - top) + scale(b.mantissa, b.exponent - top), top};
+}
+
+template <class T>
+INLINE Wide<T> operator*(Wide<T> a, Wide<T> b) {
+  return {a.mantissa * b.mantissa, a.exponent + b.exponent};
+}
+
+template <class T>
+INLINE Wide<T> select(Vec<Int<T>> flags, Wide<T> yes, Wide<T> no) {
+  return {flags < 0 ? yes.mantissa : no.mantissa, flags < 0 ? yes.exponent : no.exponent};
+}
+
+template <class T>
+INLINE Wide<T> lower_neighbours(Wide<T> below, Wide<T> here) {
+  return {lower_neighbours(below.mantissa, here.mantissa), lower_neighbours(below.exponent, here.exponent)};
+}
+
+template <class T>
+INLINE Wide<T> upper_neighbours(Wide<T> here, Wide<T> above) {
+  return {upper_neighbours(here.mantissa, above.mantissa), upper_neighbours(here.exponent, above.exponent)};
+}
+
+// Moves the mantissa's own exponent bits into the exponent. It rounds nothing.
+template <class T>
+INLINE Wide<T> renormalise(Wide<T> a) {
+  using F = Format<T>;
+  Bits<T> bits = Bits<T>(a.mantissa), field = Bits<T>(splat(F::INF));
+  Vec<T> own = Vec<T>((bits >> F::MANTISSA_BITS) | Bits<T>(splat(F::ROUNDER))) - (F::ROUNDER + F::BIAS);
+  return {Vec<T>((bits & ~field) | Bits<T>(splat<T>(1))), max(a.exponent + own, splat(Wide<T>::ZERO))};
+}
+
+// exp(x) for x <= 0, -inf included.
+template <class V, class T = Lane<V>>
+INLINE Wide<T> wide_exp(V x) {
+  // Below this a mantissa would be less than the rounding of x itself.
+  constexpr T FAR = -T(int64_t(1) << (Format<T>::MANTISSA_BITS - 3));
+  ExpParts<V> parts = exp_parts(max(x, splat(FAR)));
+  return {parts.fraction + T(1), x < FAR ? max(x * T(LOG2E), splat(Wide<T>::ZERO)) : parts.exponent};
+}

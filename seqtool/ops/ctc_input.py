@@ -1,0 +1,126 @@
+"""The input of the CTC operations: its checks, and the wording of a bad row."""
+
+import numpy as np
+
+from seqtool.errors import BadRowsError, DataError, UsageError, plural, refuse_rows
+from seqtool.kernels.contract import CtcBatch, CtcStatus
+from seqtool.ops.dispatch import as_float, whole_number
+from seqtool.ragged import Array, Offsets, Ragged, offsets_of, owners, to_host
+
+SCORE_KINDS = ("logits", "probs")
+
+
+def frames_needed(labels: Array) -> int:
+    """A frame for each label, and one for the blank between equal neighbours."""
+    return len(labels) + int((labels[1:] == labels[:-1]).sum())
+
+
+def _log_of_probabilities(probs: Ragged) -> Array:
+    values = probs.values.astype(np.float64)
+    # The slack above 1 is for rounding in the model's own softmax.
+    outside = ~((values >= 0) & (values <= 1.001))
+    frames = np.flatnonzero(to_host(outside.any(1) | (abs(values.sum(1) - 1) > 0.05)))
+
+    def cause(row: int) -> str:
+        at = frames[np.searchsorted(frames, probs.offsets[row])]
+        frame = to_host(values[at])
+        return (
+            f"frame {at - probs.offsets[row]} is not probabilities: its values run from "
+            f"{frame.min():.4g} to {frame.max():.4g} and sum to {frame.sum():.4g}; "
+            "logits and log-probabilities take --from logits"
+        )
+
+    refuse_rows(np.unique(owners(probs.offsets, frames)), cause, "logits")
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values), like=values)
+
+
+def frame_matrix(logits: Ragged, scores: str | None) -> Array:
+    """The logits as floats of shape [frames, classes]."""
+    if scores not in (None, *SCORE_KINDS):
+        raise UsageError(f"scores must be 'logits' or 'probs', not {scores!r}")
+    values = logits.values
+    if values.ndim != 2:
+        if len(values):
+            raise DataError(f"logits must be of shape [frames, classes], not {values.shape}")
+        return as_float(values.reshape(0, 0))
+    if values.shape[1] == 0:
+        refuse_rows(np.flatnonzero(logits.lengths), lambda _: "its frames are empty", "logits")
+    return _log_of_probabilities(logits) if scores == "probs" else as_float(values)
+
+
+def blank_class(blank: int, classes: int) -> int:
+    blank = whole_number(blank, "blank")
+    if classes == 0:
+        return max(-1, min(blank, 1 << 62))
+    if not -classes <= blank < classes:
+        raise UsageError(f"blank {blank} is not one of the {classes} classes")
+    return blank % classes
+
+
+def ctc_batch(
+    logits: Ragged, labels: Ragged, blank: int, scores: str | None, optional_last: bool
+) -> CtcBatch:
+    if len(logits) != len(labels):
+        raise DataError(f"{plural(len(logits), 'logit sequence')}, but {len(labels)} of labels")
+    ids = labels.values
+    if ids.shape[1:] not in ((), (1,)) or (ids.dtype.kind == "f" and ids.size):
+        raise DataError(f"labels must be one integer a step, not {ids.dtype} {ids.shape}")
+    matrix = frame_matrix(logits, scores)
+    return CtcBatch(
+        matrix,
+        logits.offsets,
+        ids.ravel().astype(np.int64, copy=False),
+        labels.offsets,
+        blank_class(blank, matrix.shape[1]),
+        refuse_probabilities=scores is None,
+        optional_last=optional_last,
+    )
+
+
+def lattice_work(batch: CtcBatch) -> Offsets:
+    frames, labels = np.diff(batch.frame_offsets), np.diff(batch.label_offsets)
+    return offsets_of(frames * (batch.logits.shape[1] + 2 * labels + 32))
+
+
+def _label_fault(labels: Array, classes: int, blank: int) -> str:
+    bad = (labels < 0) | (labels == blank) | (labels >= (classes or 2.0**63))
+    at = int(bad.argmax())
+    label = f"label {labels[at]} at position {at}"
+    if labels[at] < 0:
+        return f"{label} is negative; if it is padding, give --label-pad {labels[at]}"
+    if labels[at] == blank:
+        return f"{label} is the blank; give the model's --blank, or --label-pad {blank} for padding"
+    return f"{label} is out of range: the logits have {classes} classes"
+
+
+def _logit_fault(frames: Array) -> str:
+    peaks = frames.max(1)
+    at = int((~np.isfinite(peaks)).argmax())
+    if peaks[at] == -np.inf:
+        return f"frame {at} is all -inf; if it is padding, give --lengths"
+    return f"frame {at} holds {'+inf' if peaks[at] == np.inf else 'NaN'}, which is not a logit"
+
+
+def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged | None) -> None:
+    """Raises for the sequences that share the first failure's operand."""
+    if not status.any():
+        return
+    bad_labels = status == CtcStatus.BAD_LABEL
+    if labels is not None and bad_labels[(status != 0).argmax()]:
+        classes = batch.logits.shape[1]
+        raise BadRowsError(
+            np.flatnonzero(bad_labels),
+            lambda row: _label_fault(to_host(labels[row]).ravel(), classes, batch.blank),
+            "labels",
+        )
+
+    def cause(row: int) -> str:
+        if status[row] == CtcStatus.PROBABILITIES:
+            return (
+                "the values look like probabilities, not logits; "
+                "say which with --from probs or --from logits"
+            )
+        return _logit_fault(to_host(batch.logits[slice(*batch.frame_offsets[row : row + 2])]))
+
+    raise BadRowsError(np.flatnonzero((status != 0) & ~bad_labels), cause, "logits")

@@ -1,0 +1,77 @@
+"""CTC loss and its gradient."""
+
+import numpy as np
+
+from seqtool.kernels import pool
+from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
+from seqtool.ops.dispatch import dtype_name, split_sequences, target_for
+from seqtool.ragged import Array, Ragged, empty_beside
+
+
+def ctc_loss(
+    logits: Ragged,
+    labels: Ragged,
+    blank: int = 0,
+    *,
+    scores: str | None = None,
+    optional_last: bool = False,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> Array:
+    """Each sequence's negative log-likelihood, as float64; inf where it cannot be aligned.
+
+    Softmax is applied inside, so logits and log-probabilities both work. A negative `blank` counts
+    from the last class. Input that looks like probabilities is refused until `scores` says
+    "probs" or "logits". With `optional_last`, paths that leave out the last label count too.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last)
+    loss = empty_beside(batch.logits, len(logits), np.float64)
+    status = np.empty(len(logits), np.int8)
+    run = pool.load("ctc_loss", dtype_name(batch.logits.dtype), target)
+    split_sequences(
+        target,
+        len(logits),
+        lambda: lattice_work(batch),
+        lambda a, b: run(loss[a:b], status[a:b], batch.part(a, b)),
+    )
+    refuse_bad_status(status, batch, labels)
+    return loss
+
+
+def ctc_loss_and_grad(
+    logits: Ragged,
+    labels: Ragged,
+    blank: int = 0,
+    *,
+    norm_by_times: bool = False,
+    scores: str | None = None,
+    optional_last: bool = False,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> tuple[Array, Ragged]:
+    """`ctc_loss`, and its gradient with respect to the logits: zeros where the loss is inf.
+
+    `norm_by_times` divides each sequence's gradient, not its loss, by its number of frames.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last)
+    loss = empty_beside(batch.logits, len(logits), np.float64)
+    status = np.empty(len(logits), np.int8)
+    gradient = empty_beside(batch.logits, batch.logits.shape, batch.logits.dtype)
+    run = pool.load("ctc_grad", dtype_name(batch.logits.dtype), target)
+    split_sequences(
+        target,
+        len(logits),
+        lambda: lattice_work(batch),
+        lambda a, b: run(loss[a:b], status[a:b], gradient, batch.part(a, b)),
+    )
+    refuse_bad_status(status, batch, labels)
+    if norm_by_times:
+        frames = np.repeat(logits.lengths, logits.lengths)[:, None]
+        gradient /= np.asarray(frames, gradient.dtype, like=gradient)
+    if logits.values.dtype.kind == "f" and logits.values.itemsize < 8:
+        gradient = gradient.astype(np.float32, copy=False)
+    return loss, Ragged.unchecked(gradient.reshape(logits.values.shape), logits.offsets)

@@ -1,0 +1,109 @@
+"""From a call's `device`, `kernel` and `threads` to kernels running on those threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from seqtool.errors import UsageError
+from seqtool.kernels.pool import Target, parse_device, usable_cores
+from seqtool.ragged import Array, Offsets, Ragged, on_device
+
+# Work is counted in values touched. Less than this does not repay waking another thread.
+_LEAST_SHARE = 1 << 18
+# Several shares a thread even out what the estimate of the work gets wrong.
+_SHARES_PER_THREAD = 4
+
+# NumPy builds a dtype's name anew each time, which takes as long as a small kernel.
+dtype_name: Callable[[np.dtype[Any]], str] = cache(lambda dtype: dtype.name)
+
+
+def whole_number(value: object, name: str) -> int:
+    try:
+        return index(value)  # type: ignore[arg-type]
+    except TypeError:
+        raise UsageError(f"{name} must be a whole number, not {value!r}") from None
+
+
+def target_for(
+    device: str | None, kernel: str | None, threads: int | None, *operands: Ragged
+) -> Target:
+    """CuPy operands name their own device; otherwise the default is SEQTOOL_DEVICE, then cpu."""
+    for operand in operands:
+        if not isinstance(operand, Ragged):
+            raise UsageError(f"expected a seqtool.Ragged, not {type(operand).__name__}")
+        if on_device(operand.values):
+            home = f"cuda:{operand.values.device.id}"  # type: ignore[attr-defined]
+            if device not in (None, "cuda", home):
+                raise UsageError(f"the values are on {home}, but the device is {device}")
+            device = home
+    kind, number = parse_device(device or os.environ.get("SEQTOOL_DEVICE") or "cpu")
+    threads = usable_cores() if threads is None else whole_number(threads, "threads")
+    if threads < 1:
+        raise UsageError(f"threads must be at least 1, not {threads}")
+    return Target(kind, number, kernel, threads if kind == "cpu" else 1)
+
+
+def as_float(values: Array) -> Array:
+    """In a type that kernels compute in: float16 is widened, and integers give float64."""
+    if values.dtype.kind != "f":
+        return values.astype(np.float64)
+    return values.astype(np.float32) if values.itemsize == 2 else values
+
+
+@cache
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "seqtool-kernel")
+
+
+# A forked child inherits the executors without their threads.
+os.register_at_fork(after_in_child=_helpers.cache_clear)
+
+
+def _share_count(threads: int, work: int) -> int:
+    return 1 if threads == 1 else min(threads * _SHARES_PER_THREAD, work // _LEAST_SHARE)
+
+
+def _run_shares(threads: int, bounds: list[int], job: Callable[[int, int], None]) -> None:
+    shares = iter([(start, end) for start, end in pairwise(bounds) if start < end])
+
+    def work() -> None:
+        for share in shares:
+            job(*share)
+
+    helpers = [_helpers(threads - 1).submit(work) for _ in range(min(threads, len(bounds) - 1) - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+
+
+def split_values(target: Target, count: int, job: Callable[[int, int], None]) -> None:
+    """Runs `job(start, end)` over ranges that cover `count` values of equal cost."""
+    shares = _share_count(target.threads, count)
+    if shares <= 1:
+        job(0, count)
+    else:
+        _run_shares(target.threads, [count * i // shares for i in range(shares + 1)], job)
+
+
+def split_sequences(
+    target: Target, count: int, work_before: Callable[[], Offsets], job: Callable[[int, int], None]
+) -> None:
+    """Runs `job(start, end)` over ranges of sequences. `work_before()` is their work as offsets."""
+    if target.threads > 1:
+        work = work_before()
+        shares = _share_count(target.threads, int(work[-1]))
+        if shares > 1:
+            cuts = np.searchsorted(work, np.arange(1, shares) * (work[-1] // shares))
+            _run_shares(target.threads, [0, *cuts.tolist(), count], job)
+            return
+    job(0, count)

@@ -1,0 +1,1 @@
+"""Readers, writers, and the column layouts to and from Ragged. The home of pyarrow."""

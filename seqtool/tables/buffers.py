@@ -1,0 +1,68 @@
+"""Arrow's flat arrays to and from NumPy.
+
+These go through the buffers: `pa.array` and `to_numpy` import pandas where it is installed, which
+takes longer than a small job.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.ragged import Array
+
+
+def is_number(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type_) or pa.types.is_floating(type_))
+
+
+def numpy_type(type_: pa.DataType) -> str:
+    kind = "f" if pa.types.is_floating(type_) else "i" if pa.types.is_signed_integer(type_) else "u"
+    return f"{kind}{type_.byte_width}"
+
+
+def view(buffer: pa.Buffer | None, dtype: str, start: int, count: int) -> Array:
+    if buffer is None or count == 0:
+        return np.zeros(count, dtype)
+    values = np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize)
+    # Arrow data read from a pipe can start at any address.
+    return values if values.flags.aligned else values.copy()
+
+
+def _flags(bitmap: pa.Buffer, start: int, count: int) -> Array:
+    packed = np.frombuffer(bitmap, np.uint8)[start // 8 :]
+    return np.unpackbits(packed, count=start % 8 + count, bitorder="little")[start % 8 :].view(bool)
+
+
+def validity(array: pa.Array) -> Array | None:
+    """True for each entry that is not null, or None if none is null."""
+    if array.null_count == 0:
+        return None
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), bool)
+    return _flags(array.buffers()[0], array.offset, len(array))
+
+
+def bitmap(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def to_numpy(array: pa.Array) -> Array:
+    """The values of a number or boolean array; those under nulls are unspecified."""
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.int64)
+    if pa.types.is_boolean(array.type):
+        data = array.buffers()[1]
+        return _flags(data, array.offset, len(array)) if len(array) else np.zeros(0, bool)
+    return view(array.buffers()[1], numpy_type(array.type), array.offset, len(array))
+
+
+def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
+    data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    type_ = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(type_, len(values), [bitmap(valid), data])
+
+
+def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:
+    """An array of `count` entries, with those of `array` at `rows` and nulls elsewhere."""
+    sources, valid = np.zeros(count, np.int64), np.zeros(count, bool)
+    sources[rows], valid[rows] = np.arange(len(rows)), True
+    return array.take(from_numpy(sources, valid))

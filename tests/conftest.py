@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from seqtool.kernels import pool
+from tests.support import SHARED
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+PROVIDERS = [
+    provider
+    for device in pool.PROVIDER_MODULES
+    for provider in pool.providers(device)
+    if not provider.only_when_asked
+]
+
+
+@pytest.fixture(autouse=True)
+def default_device(monkeypatch):
+    monkeypatch.delenv("SEQTOOL_DEVICE", raising=False)
+
+
+@pytest.fixture(scope="module", params=PROVIDERS, ids=lambda provider: provider.name)
+def provider(request):
+    """Each provider that this machine can run."""
+    if reason := request.param.use_me():
+        pytest.skip(reason)
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def on(provider):
+    """The Python API's arguments that insist on that provider."""
+    return {"device": provider.device, "kernel": provider.name}
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the outside data is not beside this checkout")
+    return SHARED

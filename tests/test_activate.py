@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import seqtool
+from seqtool import Ragged
+
+# In long double, which is at least as precise as float64 and more so on x86 and Linux on Arm.
+TRUE_FUNCTIONS = {"exp": np.exp, "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "tanh": np.tanh}
+
+
+def activated(values, function, **options):
+    return seqtool.activate(Ragged(values, [0, len(values)]), function, **options).values
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("function", TRUE_FUNCTIONS)
+def test_within_three_ulp_over_the_whole_range(on, function, dtype):
+    rng, held = np.random.default_rng(0), np.finfo(dtype)
+    any_bits = np.frombuffer(rng.bytes(40_000 * held.bits // 8), dtype)
+    reach = 1.05 * float(np.log(held.max))
+    spans = [rng.uniform(-edge, edge, 30_000).astype(dtype) for edge in (0.7, 4, 20, reach)]
+    x = np.concatenate([any_bits[np.isfinite(any_bits)], *spans])
+    actual = activated(x, function, **on)
+    with np.errstate(all="ignore"):
+        true = TRUE_FUNCTIONS[function](x.astype(np.longdouble))
+        rounded = true.astype(dtype)
+    normal = np.isfinite(rounded) & (abs(rounded) >= held.tiny)
+    assert (abs(actual[normal] - true[normal]) / np.spacing(abs(rounded[normal]))).max() <= 3
+    assert np.isinf(actual[np.isinf(rounded)]).all()
+    assert (abs(actual[abs(rounded) < held.tiny]) <= held.tiny).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        ("exp", [0, np.inf, np.nan, 1]),
+        ("sigmoid", [0, 1, np.nan, 0.5]),
+        ("tanh", [-1, 1, np.nan, 0]),
+        ("relu", [0, np.inf, np.nan, 0]),
+        ("identity", [-np.inf, np.inf, np.nan, 0]),
+    ],
+)
+def test_infinities_and_nan(on, function, expected, dtype):
+    actual = activated(np.array([-np.inf, np.inf, np.nan, 0], dtype), function, **on)
+    np.testing.assert_array_equal(actual, np.array(expected, dtype), strict=True)
+
+
+def test_integers_give_float64(on):
+    actual = activated(np.array([-2, 3], np.int8), "relu", **on)
+    np.testing.assert_array_equal(actual, np.array([0.0, 3.0]), strict=True)
+
+
+def test_softmax_normalises_the_innermost_axis(on):
+    frames = Ragged(np.log([[1.0, 3.0], [2.0, 2.0], [9.0, 1.0]]), [0, 2, 3])
+    expected = [[0.25, 0.75], [0.5, 0.5], [0.9, 0.1]]
+    np.testing.assert_allclose(seqtool.activate(frames, "softmax", **on).values, expected)
+    steps = Ragged(np.log([1.0, 3.0, 7.0]), [0, 2, 2, 3])
+    actual = seqtool.activate(steps, "log-softmax", **on).values
+    np.testing.assert_allclose(actual, np.log([0.25, 0.75, 1]))
+
+
+@pytest.mark.parametrize("function", ["exp", "sigmoid", "tanh", "softmax"])
+def test_results_do_not_depend_on_position_or_threads(on, function):
+    values = np.random.default_rng(1).normal(0, 5, (1201, 499)).astype(np.float32)
+    whole = activated(values, function, threads=1, **on)
+    assert np.array_equal(activated(values, function, threads=3, **on), whole)
+    assert np.array_equal(activated(values[7:8], function, **on), whole[7:8])
+
+
+def test_the_kernels_leave_subnormals_working():
+    activated(np.zeros(3), "exp")
+    assert np.float64(1e-308) / 4 > 0
+
+
+def test_unknown_function():
+    with pytest.raises(seqtool.UsageError, match="choose from relu"):
+        activated([1.0], "gelu")

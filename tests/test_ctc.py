@@ -1,0 +1,225 @@
+"""The CTC loss and gradient, against brute force, formulas and finite differences."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seqtool
+from seqtool import Ragged
+from tests.support import assert_losses, ctc_rows
+
+FLOATS = ["float32", "float64"]
+
+
+def one(frames, labels, dtype="float32", classes=3):
+    values = np.array(frames, dtype).reshape(len(frames), -1 if len(frames) else classes)
+    return Ragged(values, [0, len(values)]), Ragged(np.array(labels, int), [0, len(labels)])
+
+
+def softmax(logits):
+    weights = np.exp(logits.astype(float) - logits.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
+
+
+def over_all_paths(logits, transcripts, blank):
+    probs = softmax(logits)
+    total, shares = 0.0, np.zeros_like(probs)
+    for path in itertools.product(range(logits.shape[1]), repeat=len(logits)):
+        if [label for label, _ in itertools.groupby(path) if label != blank] in transcripts:
+            cells = np.arange(len(path)), np.array(path, int)
+            total += probs[cells].prod()
+            shares[cells] += probs[cells].prod()
+    return (-math.log(total), probs - shares / total) if total else (math.inf, shares)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@given(
+    frames=st.integers(0, 6),
+    length=st.integers(0, 4),
+    blank=st.integers(0, 2),
+    optional_last=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_equals_the_sum_over_all_paths(on, dtype, frames, length, blank, optional_last, seed):
+    logits, labels = ctc_rows(np.random.default_rng(seed), [(frames, length)], 3, dtype, 3, blank)
+    transcript = labels.values.tolist()
+    transcripts = [transcript, transcript[:-1]] if optional_last else [transcript]
+    expected, expected_gradient = over_all_paths(logits.values, transcripts, blank)
+    options = {"scores": "logits", "optional_last": optional_last, **on}
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, blank, **options)
+    assert_losses(loss, [expected], dtype)
+    assert_losses(seqtool.ctc_loss(logits, labels, blank, **options), [expected], dtype)
+    atol = 1e-5 if dtype == "float32" else 1e-12
+    np.testing.assert_allclose(gradient.values, expected_gradient, atol=atol, rtol=0)
+
+
+def test_gradient_equals_finite_differences(on):
+    logits, labels = ctc_rows(np.random.default_rng(0), [(45, 19)], 7, "float64")
+    _, gradient = seqtool.ctc_loss_and_grad(logits, labels, **on)
+    for direction in np.random.default_rng(1).normal(size=(5, 45, 7)):
+        up, down = (
+            seqtool.ctc_loss(Ragged(logits.values + step * direction, logits.offsets), labels, **on)
+            for step in (1e-5, -1e-5)
+        )
+        assert (gradient.values * direction).sum() == pytest.approx((up - down)[0] / 2e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("frames", "labels", "expected"),
+    [
+        ([[0, 0, 0]] * 3, [1], 1.504077),
+        ([[0, 0, 0]] * 3, [2, 2], 3.295837),
+        ([[0, 0, 0]] * 4, [], 4.394449),
+        ([], [], 0),
+        ([[0, -200, 0]], [1], 200.693147),
+        ([[0, 0, -np.inf]] * 3, [1], 0.287682),
+        ([[0, 0, -3e38]] * 3, [1], 0.287682),
+        ([[0, 90, 0], [90, 0, 0]], [1], 0),
+    ],
+)
+def test_known_losses(on, dtype, frames, labels, expected):
+    loss, gradient = seqtool.ctc_loss_and_grad(*one(frames, labels, dtype), **on)
+    assert loss.dtype == np.float64
+    assert loss[0] == pytest.approx(expected, abs=2e-6)
+    assert not np.signbit(loss[0])
+    assert np.isfinite(gradient.values).all()
+
+
+@pytest.mark.parametrize(
+    ("frames", "labels"), [([[0, 0, 0]] * 2, [2, 2]), ([], [1]), ([[0, 0, -np.inf]] * 3, [2])]
+)
+def test_no_alignment_gives_inf_and_zeros(on, frames, labels):
+    loss, gradient = seqtool.ctc_loss_and_grad(*one(frames, labels), **on)
+    assert loss[0] == np.inf
+    assert not gradient.values.any()
+
+
+def test_a_label_behind_a_mask_costs_the_mask(on):
+    loss, gradient = seqtool.ctc_loss_and_grad(*one([[0, 0, -3e38]] * 3, [2]), **on)
+    assert loss[0] == pytest.approx(3e38, rel=1e-7)
+    assert not gradient.values.any()
+
+
+def log_choose(n, k):
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("frames", "length"), [(1000, 300), (20_000, 700)])
+def test_long_uniform_rows_count_their_paths(on, dtype, frames, length):
+    # Labels with no equal neighbours have C(T + L, 2L) alignments.
+    logits, labels = one(np.full((frames, 3), 0.25), np.arange(length) % 2 + 1, dtype)
+    expected = frames * math.log(3) - log_choose(frames + length, 2 * length)
+    assert_losses(seqtool.ctc_loss(logits, labels, **on), [expected], dtype)
+
+
+@pytest.mark.parametrize("frames", [1024, 30_000])
+@pytest.mark.parametrize("gap", [0.37, 3.1, 14.0, 17.5])
+@pytest.mark.parametrize("classes", [32, 301])
+def test_rounding_does_not_add_up_over_equal_frames(on, frames, gap, classes):
+    frame = np.array([0] + [-gap] * (classes - 1), np.float32)
+    expected = frames * math.log1p((classes - 1) * math.exp(float(frame[1])))
+    loss = seqtool.ctc_loss(*one(np.tile(frame, (frames, 1)), []), **on)
+    assert_losses(loss, [expected], "float32")
+
+
+@pytest.fixture(scope="module")
+def twenty_thousand_frames():
+    logits, labels = ctc_rows(np.random.default_rng(2), [(20_000, 600)], 8, "float32", 4)
+    wide = Ragged(logits.values.astype(float), logits.offsets)
+    return logits, labels, *seqtool.ctc_loss_and_grad(wide, labels, kernel="reference")
+
+
+def test_gradient_at_twenty_thousand_frames(on, twenty_thousand_frames):
+    logits, labels, expected, expected_gradient = twenty_thousand_frames
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, **on)
+    assert_losses(loss, expected, "float32")
+    np.testing.assert_allclose(gradient.values, expected_gradient.values, atol=1e-4, rtol=0)
+
+
+def test_results_do_not_depend_on_threads_or_batch(on):
+    shapes = [(frames, frames // 4) for frames in range(10, 400, 9)]
+    logits, labels = ctc_rows(np.random.default_rng(3), shapes, 29, "float32")
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, threads=1, **on)
+    threaded, threaded_gradient = seqtool.ctc_loss_and_grad(logits, labels, threads=3, **on)
+    assert np.array_equal(loss, threaded)
+    assert np.array_equal(gradient.values, threaded_gradient.values)
+    for row in (0, 17, 43):
+        alone, alone_gradient = seqtool.ctc_loss_and_grad(*one(logits[row], labels[row]), **on)
+        assert alone[0] == loss[row]
+        assert np.array_equal(alone_gradient.values, gradient[row])
+
+
+def test_norm_by_times_divides_only_the_gradient(on):
+    logits, labels = ctc_rows(np.random.default_rng(4), [(5, 2), (0, 0), (9, 3)], 4, "float64")
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, **on)
+    same, normed = seqtool.ctc_loss_and_grad(logits, labels, norm_by_times=True, **on)
+    assert np.array_equal(loss, same)
+    np.testing.assert_allclose(normed[0] * 5, gradient[0])
+    np.testing.assert_allclose(normed[2] * 9, gradient[2])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8", "int64"])
+def test_other_number_types(on, dtype):
+    logits, labels = one([[1, 3, -2], [0, 2, 5], [4, 1, 1]], [1, 2], dtype)
+    expected, expected_gradient = over_all_paths(logits.values.astype(float), [[1, 2]], 0)
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, **on)
+    assert_losses(loss, [expected], "float32")
+    np.testing.assert_allclose(gradient.values, expected_gradient, atol=1e-5)
+
+
+def test_negative_blank_counts_from_the_end(on):
+    logits, labels = one([[1, 3, -2], [0, 2, 5]], [0])
+    expected, _ = over_all_paths(logits.values, [[0]], 2)
+    assert_losses(seqtool.ctc_loss(logits, labels, -1, **on), [expected], "float32")
+
+
+def test_probabilities_are_refused_until_named(on):
+    probs, labels = one([[0.25, 0.75, 0], [0.5, 0.25, 0.25]], [1])
+    with pytest.raises(seqtool.BadRowsError, match="look like probabilities"):
+        seqtool.ctc_loss(probs, labels, **on)
+    expected = -math.log(0.75 * 0.5 + 0.75 * 0.25 + 0.25 * 0.25)
+    assert_losses(seqtool.ctc_loss(probs, labels, scores="probs", **on), [expected], "float32")
+    as_logits, _ = over_all_paths(probs.values, [[1]], 0)
+    assert_losses(seqtool.ctc_loss(probs, labels, scores="logits", **on), [as_logits], "float32")
+    with pytest.raises(seqtool.BadRowsError, match="frame 1 is not probabilities"):
+        seqtool.ctc_loss(*one([[0, 1, 0], [2, -1, 0]], [1]), scores="probs", **on)
+
+
+@pytest.mark.parametrize(
+    ("frame", "label", "message"),
+    [
+        ([0, 0, 0], 3, "labels, row 1: label 3 at position 0 is out of range.* 3 classes"),
+        ([0, 0, 0], 1 << 62, "out of range"),
+        ([0, 0, 0], -100, "negative.*--label-pad -100"),
+        ([0, 0, 0], 0, "is the blank"),
+        ([0, np.nan, 0], 1, "logits, row 1: frame 1 holds NaN"),
+        ([0, 0, np.inf], 1, r"frame 1 holds \+inf"),
+        ([-np.inf] * 3, 1, "frame 1 is all -inf"),
+    ],
+)
+def test_bad_rows_are_named(on, frame, label, message):
+    logits = Ragged(np.array([[0, 0, 0], [0, 0, 0], frame], np.float32), [0, 1, 3])
+    for function in (seqtool.ctc_loss, seqtool.ctc_loss_and_grad):
+        with pytest.raises(seqtool.BadRowsError, match=message) as caught:
+            function(logits, Ragged([1, label], [0, 1, 2]), **on)
+        assert caught.value.rows == [1]
+
+
+def test_wrong_calls():
+    logits, labels = one([[0, 0, 0]], [1])
+    with pytest.raises(seqtool.UsageError, match="blank 3 is not one of the 3 classes"):
+        seqtool.ctc_loss(logits, labels, 3)
+    with pytest.raises(seqtool.DataError, match="1 logit sequence, but 2 of labels"):
+        seqtool.ctc_loss(logits, Ragged([1, 2], [0, 1, 2]))
+    with pytest.raises(seqtool.DataError, match="one integer a step"):
+        seqtool.ctc_loss(logits, Ragged([1.5], [0, 1]))
+    with pytest.raises(seqtool.DataError, match=r"\[frames, classes\]"):
+        seqtool.ctc_loss(Ragged([0.0, 1.0], [0, 2]), labels)
+    with pytest.raises(seqtool.UsageError, match=r"expected a seqtool\.Ragged"):
+        seqtool.ctc_loss(logits.values, labels)
