@@ -12,6 +12,9 @@ PACKAGE = "seqtool.kernels.cpu"
 SOURCE = Path("seqtool/kernels/cpu/src")
 # Contraction is off so that only the fused multiply-adds in the source are fused.
 FLAGS = "-std=c++17 -O3 -g0 -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hidden -Wall"
+# Scheduling interleaves independent polynomials, and GCC leaves it off on x86. GCC 12 finds
+# uninitialised values in its own AVX-512 headers.
+GCC_FLAGS = "-fschedule-insns -fsched-pressure -Wno-uninitialized -Wno-maybe-uninitialized"
 BUILDS = {"baseline": ""}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     BUILDS["avx2"] = "-mavx2 -mfma"
@@ -23,6 +26,9 @@ class BuildKernels(build_ext):
 
     def build_extensions(self):
         self.parallel = None  # Every build writes the same object file.
+        if b"clang" not in subprocess.check_output([*self.compiler.compiler_cxx, "--version"]):
+            for extension in self.extensions:
+                extension.extra_compile_args += GCC_FLAGS.split()
         super().build_extensions()
         preprocess = [*self.compiler.compiler, "-E", "-P", "-x", "c", str(SOURCE / "abi.h")]
         self.binding = cffi.FFI()

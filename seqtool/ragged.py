@@ -93,7 +93,9 @@ class Ragged:
         return ragged
 
     @classmethod
-    def from_sequences(cls, sequences: Iterable[ArrayLike], dtype: DTypeLike | None = None) -> Ragged:
+    def from_sequences(
+        cls, sequences: Iterable[ArrayLike], dtype: DTypeLike | None = None
+    ) -> Ragged:
         """From one array or list for each sequence."""
         try:
             arrays = [np.asarray(sequence, dtype) for sequence in sequences]

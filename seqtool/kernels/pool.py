@@ -25,7 +25,6 @@ class Target(NamedTuple):
     threads: int = 1
 
 
-@cache
 def parse_device(name: str) -> tuple[str, int]:
     match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", name)
     if not match:

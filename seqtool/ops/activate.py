@@ -5,7 +5,7 @@ import numpy as np
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, dtype_name, split_sequences, split_values, target_for
-from seqtool.ragged import Offsets, Ragged, empty_beside
+from seqtool.ragged import Offsets, Ragged
 
 ELEMENTWISE = {name: f"v{name}" for name in ("relu", "sigmoid", "tanh", "exp", "identity")}
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
@@ -32,10 +32,10 @@ def activate(
     """
     target = target_for(device, kernel, threads, x)
     values = as_float(x.values).ravel()
-    out = empty_beside(values, values.size, values.dtype)
+    out = np.empty_like(values)
     if function in ELEMENTWISE:
         run = pool.load(ELEMENTWISE[function], dtype_name(values.dtype), target)
-        split_values(target, values.size, lambda a, b: run(out[a:b], values[a:b]))
+        split_values(target, run, out, values)
     elif function in NORMALISING:
         run = pool.load(NORMALISING[function], dtype_name(values.dtype), target)
         ends = _innermost(x)
@@ -45,7 +45,7 @@ def activate(
     else:
         names = ", ".join([*ELEMENTWISE, *NORMALISING])
         raise UsageError(f"unknown function {function!r}; choose from {names}")
-    if x.values.dtype == np.float16:
+    if x.values.dtype.char == "e":  # float16
         with np.errstate(over="ignore"):
             out = out.astype(np.float16)
     return Ragged.unchecked(out.reshape(x.values.shape), x.offsets)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from seqtool.errors import UsageError
+from seqtool.kernels.contract import Kernel
 from seqtool.kernels.pool import Target, parse_device, usable_cores
 from seqtool.ragged import Array, Offsets, Ragged, on_device
 
@@ -42,9 +43,14 @@ def target_for(
             if device not in (None, "cuda", home):
                 raise UsageError(f"the values are on {home}, but the device is {device}")
             device = home
-    kind, number = parse_device(device or os.environ.get("SEQTOOL_DEVICE") or "cpu")
-    threads = usable_cores() if threads is None else whole_number(threads, "threads")
-    if threads < 1:
+    device = device or os.environ.get("SEQTOOL_DEVICE") or "cpu"
+    return _target(device, kernel, usable_cores() if threads is None else threads)
+
+
+@cache
+def _target(device: str, kernel: str | None, threads: int) -> Target:
+    kind, number = parse_device(device)
+    if whole_number(threads, "threads") < 1:
         raise UsageError(f"threads must be at least 1, not {threads}")
     return Target(kind, number, kernel, threads if kind == "cpu" else 1)
 
@@ -86,13 +92,15 @@ def _run_shares(threads: int, bounds: list[int], job: Callable[[int, int], None]
         helper.result()
 
 
-def split_values(target: Target, count: int, job: Callable[[int, int], None]) -> None:
-    """Runs `job(start, end)` over ranges that cover `count` values of equal cost."""
+def split_values(target: Target, kernel: Kernel, *arrays: Array) -> None:
+    """Runs an elementwise kernel over flat arrays of one length."""
+    count = len(arrays[0])
     shares = _share_count(target.threads, count)
     if shares <= 1:
-        job(0, count)
+        kernel(*arrays)
     else:
-        _run_shares(target.threads, [count * i // shares for i in range(shares + 1)], job)
+        bounds = [count * i // shares for i in range(shares + 1)]
+        _run_shares(target.threads, bounds, lambda a, b: kernel(*(array[a:b] for array in arrays)))
 
 
 def split_sequences(

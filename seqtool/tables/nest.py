@@ -174,7 +174,9 @@ def list_level(array: pa.Array) -> tuple[Level, pa.Array]:
     type_, count, valid = array.type, len(array), buffers.validity(array)
     if pa.types.is_fixed_size_list(type_):
         size = type_.list_size
-        return Level.fixed(count, size, valid), array.values.slice(array.offset * size, count * size)
+        return Level.fixed(count, size, valid), array.values.slice(
+            array.offset * size, count * size
+        )
     if pa.types.is_list_view(type_) or pa.types.is_large_list_view(type_):
         sizes = buffers.to_numpy(array.sizes) * (1 if valid is None else valid)
         large = pa.types.is_large_list_view(type_)

@@ -11,8 +11,18 @@ INLINE void map(T* out, int64_t count, Function function, const Inputs*... input
     Tail<T> place{0, head};
     place.put(out, function(place.get(inputs)...));
   }
-  for_vectors<T>(count - head, [&](auto place) ALWAYS {
-    place.put(out + head, function(place.get(inputs + head)...));
+  // Independent vectors, side by side, hide the latency of a long polynomial.
+  constexpr int ABREAST = VECTOR_BYTES == 64 ? 8 : 4, N = LANES<T>;
+  int64_t at = head;
+  for (; at + ABREAST * N <= count; at += ABREAST * N) {
+    Vec<T> results[ABREAST];
+#pragma GCC unroll 8
+    for (int i = 0; i < ABREAST; i++) results[i] = function(load<T>(inputs + at + i * N)...);
+#pragma GCC unroll 8
+    for (int i = 0; i < ABREAST; i++) store(out + at + i * N, results[i]);
+  }
+  for_vectors<T>(count - at, [&](auto place) ALWAYS {
+    place.put(out + at, function(place.get(inputs + at)...));
   });
 }
 

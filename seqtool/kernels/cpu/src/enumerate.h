@@ -3,6 +3,18 @@
 
 #include "simd.h"
 
+// Copies each window in whole blocks. The excess is overwritten by the windows that follow, so the
+// last few are left to the caller.
+template <int BLOCK_BYTES, bool SEVERAL, class T>
+INLINE int64_t copy_windows(T* out, const T* in, int64_t count, int64_t win) {
+  constexpr int BLOCK = BLOCK_BYTES / sizeof(T);
+  int64_t safe = most(0, count - (-win & (BLOCK - 1)));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < safe; i++)
+    for (int64_t k = 0; k < (SEVERAL ? win : 1); k += BLOCK) memcpy(out + i * win + k, in + i + k, BLOCK_BYTES);
+  return safe;
+}
+
 // Where value FIRST + lane of a run of windows comes from.
 template <int WIN, int FIRST>
 struct WindowValues {
@@ -13,22 +25,13 @@ template <class T, size_t... PART>
 INLINE int64_t shuffle_windows(T* out, const T* in, int64_t count, std::index_sequence<PART...>) {
   constexpr int WIN = sizeof...(PART), N = LANES<T>;
   int64_t done = 0;
-  for (; done + 2 * N <= count + WIN - 1; done += N) {
+  // Two vectors must hold all that the windows of the first one read.
+  if constexpr (WIN - 1 > N) return copy_windows<VECTOR_BYTES, true>(out, in, count, WIN);
+  else for (; done + 2 * N <= count + WIN - 1; done += N) {
     Vec<T> here = load<T>(in + done), next = load<T>(in + done + N);
     (store(out + done * WIN + PART * N, shuffle<WindowValues<WIN, PART * N>>(here, next)), ...);
   }
   return done;
-}
-
-// Copies each window in whole vectors. The excess is overwritten by the windows that follow, so the
-// last few are left to the caller.
-template <class T>
-INLINE int64_t copy_windows(T* out, const T* in, int64_t count, int64_t win) {
-  constexpr int BLOCK = LANES<T>;
-  int64_t safe = most(0, count - (-win & (BLOCK - 1)));
-  for (int64_t i = 0; i < safe; i++)
-    for (int64_t k = 0; k < win; k += BLOCK) store(out + i * win + k, load<T>(in + i + k));
-  return safe;
 }
 
 // `count` full windows; reads in[0 .. count + win - 1).
@@ -38,7 +41,11 @@ static void full_windows(T* out, const T* in, int64_t count, int64_t win) {
   if (win == 1) done = count, memcpy(out, in, count * sizeof(T));
   else if (win == 2) done = shuffle_windows(out, in, count, std::make_index_sequence<2>());
   else if (win == 3) done = shuffle_windows(out, in, count, std::make_index_sequence<3>());
-  else if (bytes <= 1024) done = copy_windows(out, in, count, win);
+  else if (win == 4) done = shuffle_windows(out, in, count, std::make_index_sequence<4>());
+  else if (win == 5) done = shuffle_windows(out, in, count, std::make_index_sequence<5>());
+  else if (bytes <= 16) done = copy_windows<16, false>(out, in, count, win);
+  else if (bytes <= 32) done = copy_windows<32, false>(out, in, count, win);
+  else if (bytes <= 1024) done = copy_windows<VECTOR_BYTES, true>(out, in, count, win);
   for (int64_t i = done; i < count; i++) memcpy(out + i * win, in + i, bytes);
 }
 

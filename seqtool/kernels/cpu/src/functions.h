@@ -6,12 +6,6 @@
 constexpr double LN2 = 0.6931471805599453;
 constexpr double LOG2E = 1.4426950408889634;
 
-// exp(x) = (1 + fraction) * 2^exponent, with 1 + fraction in about [0.7, 1.42].
-template <class V>
-struct ExpParts {
-  V fraction, exponent;
-};
-
 template <class V, class T, int N>
 INLINE V polynomial(V x, const T (&highest_first)[N]) {
   V sum = splat(highest_first[0]);
@@ -34,6 +28,14 @@ INLINE F64 exp_curvature(F64 r) {
   return polynomial(r, terms);
 }
 
+// exp(x) = exp(rest) * 2^exponent, with exp(rest) in about [0.7, 1.42].
+template <class V, class T = Lane<V>>
+struct ExpParts {
+  V rest, exponent;
+  ALWAYS V mantissa() const { return mul_add(rest, mul_add(rest, exp_curvature(rest), splat<T>(1)), splat<T>(1)); }
+  ALWAYS V mantissa_less_one() const { return mul_add(rest * rest, exp_curvature(rest), rest); }
+};
+
 // For |x| below 2^(mantissa bits - 2).
 template <class V, class T = Lane<V>>
 INLINE ExpParts<V> exp_parts(V x) {
@@ -41,8 +43,7 @@ INLINE ExpParts<V> exp_parts(V x) {
   constexpr T LN2_HIGH = sizeof(T) == 4 ? 0.693359375 : 0x1.62e42f8p-1;
   constexpr T LN2_LOW = sizeof(T) == 4 ? -0.00021219444005469057 : 1.2996506893889889e-08;
   V exponent = mul_add(x, splat<T>(LOG2E), splat(Format<T>::ROUNDER)) - Format<T>::ROUNDER;
-  V r = mul_add(exponent, splat(-LN2_LOW), mul_add(exponent, splat(-LN2_HIGH), x));
-  return {mul_add(r * r, exp_curvature(r), r), exponent};
+  return {mul_add(exponent, splat(-LN2_LOW), mul_add(exponent, splat(-LN2_HIGH), x)), exponent};
 }
 
 // Beyond this magnitude exp is 0 or infinite.
@@ -52,28 +53,46 @@ constexpr T EXP_LIMIT = sizeof(T) == 4 ? 104 : 746;
 template <class V, class T = Lane<V>>
 INLINE V exp(V x) {
   ExpParts<V> parts = exp_parts(min(splat(EXP_LIMIT<T>), max(splat(-EXP_LIMIT<T>), x)));
-  return scale_far(parts.fraction + T(1), parts.exponent);
+  return scale_far(parts.mantissa(), parts.exponent);
 }
 
 template <class V, class T = Lane<V>>
 INLINE V exp_nonpositive(V x) {
   ExpParts<V> parts = exp_parts(max(splat(-EXP_LIMIT<T>), x));
-  return scale(parts.fraction + T(1), parts.exponent);
+  return scale(parts.mantissa(), parts.exponent);
 }
 
+// Where exp(-x) overflows, the true result is subnormal.
 template <class V, class T = Lane<V>>
-INLINE V sigmoid(V x) {
-  V small = exp_nonpositive(V(Bits<T>(x) | Bits<T>(splat(T(-0.0)))));
-  return (x < 0 ? small : splat<T>(1)) / (small + T(1));
-}
+INLINE V sigmoid(V x) { return T(1) / (exp(T(0) - x) + T(1)); }
+
+template <class V, class T = Lane<V>>
+INLINE V magnitude(V x) { return V(Bits<T>(x) & ~Bits<T>(splat(T(-0.0)))); }
+
+template <class V, class T = Lane<V>>
+INLINE V with_sign_of(V x, V positive) { return V(Bits<T>(positive) | (Bits<T>(x) & Bits<T>(splat(T(-0.0))))); }
 
 // tanh |x| = -m / (m + 2) with m = exp(-2|x|) - 1, which keeps its precision near 0.
-template <class V, class T = Lane<V>>
-INLINE V tanh(V x) {
-  Bits<T> sign = Bits<T>(splat(T(-0.0)));
-  V negative = V(Bits<T>(x) | sign);
-  ExpParts<V> parts = exp_parts(max(splat<T>(-40), negative + negative));
-  V power = scale(splat<T>(1), parts.exponent);
-  V ratio = mul_add(parts.fraction, power, power - T(1)) / mul_add(parts.fraction, power, power + T(1));
-  return V((Bits<T>(ratio) & ~sign) | (Bits<T>(x) & sign));
+INLINE F64 tanh(F64 x) {
+  ExpParts<F64> parts = exp_parts(max(splat(-40.0), magnitude(x) * -2));
+  F64 power = scale(splat(1.0), parts.exponent), fraction = parts.mantissa_less_one();
+  F64 ratio = mul_add(fraction, power, power - 1) / mul_add(fraction, power, power + 1);
+  return with_sign_of(x, magnitude(ratio));
+}
+
+// tanh(a + r) = (tanh a + tanh r) / (1 + tanh a tanh r), with a the nearest multiple of STEP. This
+// step's multiples are exact, and its first table entries happen to round by under 0.13 ULP.
+INLINE F32 tanh(F32 x) {
+  constexpr float STEP = 19 / 64.f, ROUNDER = Format<float>::ROUNDER;
+  alignas(64) static constexpr float TANH_OF_STEPS[SMALL_TABLE] = {
+      0.f,         0.2884502f,  0.5325873f,  0.7117023f,  0.8298019f,  0.90228444f, 0.94482946f, 0.9691509f,
+      0.982845f,   0.9904896f,  0.9947367f,  0.99708986f, 0.9983918f,  0.9991116f,  0.9995093f,  0.999729f,
+      0.99985033f, 0.9999173f,  0.99995434f, 0.9999748f,  0.99998605f, 0.9999923f,  0.99999577f, 0.9999977f,
+      0.9999987f,  0.9999993f,  0.9999996f,  0.99999976f, 0.9999999f,  0.99999994f, 0.99999994f, 1.f};
+  F32 size = min(splat(31 * STEP), magnitude(x));
+  F32 steps = mul_add(size, splat(1 / STEP), splat(ROUNDER));
+  F32 r = mul_add(steps - ROUNDER, splat(-STEP), size), square = r * r;
+  F32 near = mul_add(r * square, mul_add(square, splat(0.13169119f), splat(-0.33332216f)), r);
+  F32 far = look_up<true>(TANH_OF_STEPS, Vec<int32_t>(steps));
+  return with_sign_of(x, (far + near) / mul_add(far, near, splat(1.f)));
 }

@@ -278,7 +278,8 @@ INLINE void for_vectors(int64_t count, Body body) {
 }
 
 // table[index] in each lane. Tables of up to SMALL_TABLE entries are held in registers and permuted
-// where the instruction set can; such a table must be readable for that many entries.
+// where the instruction set can; such a table must be readable for that many entries, and only an
+// index's low bits count.
 constexpr int SMALL_TABLE = 32;
 
 template <bool SMALL, class T>
@@ -290,7 +291,7 @@ INLINE Vec<T> look_up(const T* table, const Vec<Int<T>>& index) {
   } else if constexpr (SMALL) {
     F64 low = _mm512_permutex2var_pd(load<T>(table), i, load<T>(table + 8));
     F64 high = _mm512_permutex2var_pd(load<T>(table + 16), i, load<T>(table + 24));
-    return index < 16 ? low : high;
+    return (index & 16) == 0 ? low : high;
   }
 #elif defined(__AVX2__)
   if constexpr (SMALL && sizeof(T) == 4) {
@@ -306,7 +307,7 @@ INLINE Vec<T> look_up(const T* table, const Vec<Int<T>>& index) {
   Int<T> const* lanes = reinterpret_cast<Int<T> const*>(&index);
   Vec<T> v;
 #pragma GCC unroll 16
-  for (int lane = 0; lane < LANES<T>; lane++) v[lane] = table[lanes[lane]];
+  for (int lane = 0; lane < LANES<T>; lane++) v[lane] = table[SMALL ? lanes[lane] & (SMALL_TABLE - 1) : lanes[lane]];
   return v;
 }
 

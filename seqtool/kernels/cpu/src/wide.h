@@ -61,5 +61,5 @@ INLINE Wide<T> wide_exp(V x) {
   // Below this a mantissa would be less than the rounding of x itself.
   constexpr T FAR = -T(int64_t(1) << (Format<T>::MANTISSA_BITS - 3));
   ExpParts<V> parts = exp_parts(max(x, splat(FAR)));
-  return {parts.fraction + T(1), x < FAR ? max(x * T(LOG2E), splat(Wide<T>::ZERO)) : parts.exponent};
+  return {parts.mantissa(), x < FAR ? max(x * T(LOG2E), splat(Wide<T>::ZERO)) : parts.exponent};
 }

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUILT := .venv/built
+NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
+
+.PHONY: setup demo lint test bench gpu-check
+
+setup: $(BUILT)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BUILT): pyproject.toml setup.py $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/with-%: pyproject.toml | $(BUILT)
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+demo: $(BUILT)
+	$(BIN)/seqtool enumerate --win 3 sample_data/tokens.parquet --format table
+	$(BIN)/seqtool activate log-softmax sample_data/speech.parquet --keep id --format table
+	@echo; echo "The highest loss belongs to the row with the wrong transcript:"
+	$(BIN)/seqtool ctc-loss sample_data/speech.parquet --keep id,text --format table
+
+lint: $(BUILT) .venv/with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q
+
+bench: $(BUILT) .venv/with-bench
+	$(BIN)/python benchmarks/kernels.py
+
+# Uses the Python that is active, with what it has installed, so that it also works offline.
+gpu-check:
+	PYTHON=$(PYTHON) bash tests/cuda/gpu_check.sh
