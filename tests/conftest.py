@@ -1,7 +1,12 @@
+import os
+from importlib import import_module
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from seqtool.kernels import pool
+from seqtool.kernels.cuda import probe
+from tests.cuda.emulator import emulated
 from tests.support import SHARED
 
 settings.register_profile(
@@ -29,10 +34,34 @@ def default_device(monkeypatch):
 
 @pytest.fixture(scope="module", params=PROVIDERS, ids=lambda provider: provider.name)
 def provider(request):
-    """Each provider that this machine can run."""
-    if reason := request.param.use_me():
+    """Each provider that this machine can run. CUDA's runs on `cupy`, below."""
+    if request.param.device != "cuda" and (reason := request.param.use_me()):
         pytest.skip(reason)
     return request.param
+
+
+@pytest.fixture
+def emulator():
+    """For the length of a test, `--device cuda` in this process is the emulator."""
+    with emulated() as cupy:
+        yield cupy
+
+
+@pytest.fixture
+def cupy(request):
+    """CuPy where it has a GPU, else the emulator. SEQTOOL_REQUIRE_GPU forbids the emulator."""
+    reason = probe.obstacle()
+    if reason is None:
+        return import_module("cupy")
+    if os.environ.get("SEQTOOL_REQUIRE_GPU"):
+        pytest.fail(reason)
+    return request.getfixturevalue("emulator")
+
+
+@pytest.fixture(autouse=True)
+def device_for_provider(request):
+    if "provider" in request.fixturenames and request.getfixturevalue("provider").device == "cuda":
+        request.getfixturevalue("cupy")
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from seqtool.kernels.contract import Kernel, Provider
 # Each module has a PROVIDERS list. Best first; a device's modules are imported when it is first named.
 PROVIDER_MODULES = {
     "cpu": ("seqtool.kernels.cpu", "seqtool.kernels.reference"),
-    "cuda": (),
+    "cuda": ("seqtool.kernels.cuda",),
 }
 
 

@@ -1,0 +1,53 @@
+"""The shape of one launch of `ctc.cu`: its blocks, its checkpoints and its scratch memory."""
+
+from typing import NamedTuple
+
+# Frames between renormalisations, checkpoints and barriers. A mantissa grows 2^34 in these at most.
+LEAF = 16
+# The most classes whose emissions are kept in shared memory.
+SHARED_SLOTS = 64
+MAX_THREADS = 512
+# The most checkpoints on one level of their tree. Each further level costs a forward pass.
+MAX_FAN = 128
+# Where the rows' scratch would exceed this, fewer blocks take them in turn.
+SCRATCH_BYTES = 1 << 30
+
+_WARP = 32
+# Lattice positions for each lane: for short rows, and for the rest.
+FEW_CELLS, CELLS = 2, 5
+
+
+class Plan(NamedTuple):
+    cells: int
+    threads: int
+    blocks: int
+    fan: int
+    lattices: int
+    scratch_bytes: int  # For each block.
+
+
+def _checkpoint_tree(frames: int) -> tuple[int, int]:
+    """(levels, fan), with fan ** levels above the number of leaves."""
+    leaves = -(-frames // LEAF)
+    levels = 1
+    while MAX_FAN**levels <= leaves:
+        levels += 1
+    fan = max(2, int(leaves ** (1 / levels)))
+    while fan**levels <= leaves:
+        fan += 1
+    return levels, fan
+
+
+def plan(rows: int, frames: int, length: int, classes: int, real_size: int, gradient: bool) -> Plan:
+    """For rows of at most this many frames and labels, in arithmetic of `real_size` bytes."""
+    positions = min(length, frames + 1) + 1  # A row with more labels has no path, and no lattice.
+    cells = FEW_CELLS if positions <= _WARP * FEW_CELLS else CELLS
+    strips = 1 if positions <= _WARP * cells else -(-positions // (_WARP * cells - 2 * LEAF))
+    levels, fan = _checkpoint_tree(frames)
+    lattices = 2 + (levels * fan if gradient else 0)
+    slots = min(classes, positions)
+    # The lattices; a leaf's emissions and shares; the maps from slot to class and back.
+    size = (4 * lattices * positions + 3 * LEAF * slots) * real_size + 4 * (slots + classes)
+    size += -size % 128
+    blocks = max(1, min(rows, SCRATCH_BYTES // size))
+    return Plan(cells, min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, size)

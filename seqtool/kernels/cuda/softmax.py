@@ -1,0 +1,54 @@
+"""Launches `softmax.cu`."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from seqtool.kernels.contract import Kernel
+from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.source import source
+from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.ragged import Array, Offsets
+
+TEAM_BLOCK = 256  # As in team.cuh.
+# The threads that share a segment, and the longest segments that all but the last size take.
+_TEAM_SIZES = (4, 32, TEAM_BLOCK)
+_TEAM_REACH = (64, 1024)
+
+
+def team_size(length: int) -> int:
+    return _TEAM_SIZES[bisect_left(_TEAM_REACH, length)]
+
+
+def _teams(lengths: Offsets) -> list[tuple[int, Offsets | None]]:
+    """Each team size with its segments, or with None if it has them all."""
+    if (size := team_size(lengths.min())) == team_size(lengths.max()):
+        return [(size, None)]
+    ranks = np.searchsorted(_TEAM_REACH, lengths)
+    return [(size, np.flatnonzero(ranks == rank)) for rank, size in enumerate(_TEAM_SIZES)]
+
+
+def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
+    kernel = gpu.kernel(source("softmax.cu", T=dtype), "softmax")
+
+    def softmax(out: Array, x: Array, offsets: Offsets) -> None:
+        def size(start: int, end: int) -> int:
+            return staged_bytes(offsets[end] - offsets[start], out, x) + 16 * (end - start)
+
+        def work(job: Job, start: int, end: int) -> None:
+            part, span = offsets[start : end + 1], (offsets[start], offsets[end])
+            arrays = job.write(out, *span), job.read(x, *span), job.upload(part)
+            # All memory is had before anything is written, so that a retry finds `x` as it was.
+            launches = [
+                (team, 0, end - start)
+                if chosen is None
+                else (team, job.upload(chosen), len(chosen))
+                for team, chosen in _teams(np.diff(part))
+            ]
+            for team, listed, count in launches:
+                blocks = -(-count * team // TEAM_BLOCK)
+                job.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, team, take_log)
+
+        run_in_pieces(gpu, (out, x), len(offsets) - 1, size, work)
+
+    return softmax

@@ -1,0 +1,56 @@
+// One CTC problem and its checks. Every thread of a block calls each of these, and gets one answer.
+#include "functions.cuh"
+
+// CtcStatus of contract.py.
+enum Status : signed char { OK, BAD_LABEL, BAD_LOGIT, PROBABILITIES };
+
+template <class In>
+struct Row {
+  const In *logits, *peaks;
+  const i64* labels;
+  i64 frames, classes, length, blank;
+  i64 required;  // Labels that a path must emit: all, or all but an optional last one.
+
+  // With no classes the width is unknown, and there are no frames to index.
+  INLINE bool labels_fit() const {
+    bool bad = false;
+    for (i64 i = threadIdx.x; i < length; i += blockDim.x)
+      bad |= labels[i] < 0 || labels[i] == blank || (labels[i] >= classes && classes);
+    return !__syncthreads_or(bad);
+  }
+
+  // Logits give themselves away within the first few values.
+  INLINE bool looks_like_probabilities() const {
+    for (i64 start = 0; start < frames; start += blockDim.x) {
+      const i64 t = start + threadIdx.x;
+      if (__syncthreads_or(t < frames && !is_distribution(t))) return false;
+    }
+    return frames > 0;
+  }
+
+  // The sum of a value for each frame, in an order that the size of the block does not change.
+  INLINE double sum_over_frames(const double* values) const {
+    double sum = 0;
+#pragma unroll 4
+    for (i64 t = lane(); t < frames; t += WARP) sum += values[t];
+    for (int step = WARP / 2; step; step /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, step);
+    return sum;
+  }
+
+  // The positions that a path can be in after t frames, and still finish. Position i holds label i
+  // and the blank before it; a last position holds the final blank.
+  INLINE i64 band_first(i64 t) const { return most<i64>(0, required - 1 - (frames - t)); }
+  INLINE i64 band_last(i64 t) const { return least(length, t); }
+
+ private:
+  INLINE bool is_distribution(i64 t) const {
+    if (!(peaks[t] >= 0 && peaks[t] <= 1)) return false;
+    double sum = 0;
+    for (i64 c = 0; c < classes; c++) {
+      const In value = logits[t * classes + c];
+      if (!(value >= 0)) return false;
+      sum += value;
+    }
+    return fabs(sum - 1) <= 0.05;
+  }
+};

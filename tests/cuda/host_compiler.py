@@ -1,0 +1,68 @@
+"""Compiles any CUDA source for this processor, on top of `threads.h`."""
+
+import ctypes
+import hashlib
+import os
+import struct
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from seqtool.kernels import pool
+
+THREADS = Path(__file__).with_name("threads.h")
+BUILT = Path(__file__).with_name("__pycache__") / "kernels"
+# A misaligned access ends a kernel on a GPU, so it must not pass here.
+FLAGS = (
+    "-std=c++17 -O2 -shared -fPIC -w -ffp-contract=off -fno-strict-aliasing -fcf-protection=none "
+    "-fno-gnu-unique -fno-semantic-interposition -fsanitize=alignment "
+    "-fsanitize-undefined-trap-on-error"
+)
+FAULTS = {
+    1: "the arguments do not match the kernel's parameters",
+    2: "the lanes of a warp did not all reach the same shuffle or barrier",
+    3: "the warps of a block did not all reach the same barrier",
+}
+ENTRY = """
+extern "C" int emulate(unsigned blocks, unsigned threads, const char* kinds, const long long* all) {
+  return emulator::launch(%s, blocks, threads, kinds, all);
+}
+"""
+
+
+class CompileException(Exception):
+    pass
+
+
+def _has_fma():
+    return any(p.name == "avx2" and not p.use_me() for p in pool.providers("cpu"))
+
+
+@cache
+def _library(source, name):
+    text = THREADS.read_text() + source + ENTRY % name
+    command = [os.environ.get("CXX", "g++"), *FLAGS.split(), *(["-mfma"] if _has_fma() else [])]
+    path = BUILT / f"{hashlib.sha256(repr((command, text)).encode()).hexdigest()}.so"
+    if not path.exists():
+        BUILT.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        command += ["-x", "c++", "-", "-o", partial]
+        result = subprocess.run(command, input=text, text=True, capture_output=True)
+        if result.returncode:
+            raise CompileException(result.stderr)
+        partial.rename(path)
+    return ctypes.PyDLL(str(path))
+
+
+def prepare_launch(source, name, blocks, threads, arguments):
+    """A function that runs the kernel. As in CuPy, an int is an int64 and a float a double."""
+    assert 0 < blocks < 1 << 31 and 0 < threads <= 1024
+    library = _library(source, name)
+    kinds = "".join({int: "q", float: "d"}[type(argument)] for argument in arguments)
+    packed = struct.pack(kinds, *arguments)
+
+    def launch():
+        fault = library.emulate(blocks, threads, kinds.encode(), packed)
+        assert not fault, f"{name}: {FAULTS[fault]}"
+
+    return launch
