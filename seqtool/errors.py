@@ -1,6 +1,10 @@
 """Everything that seqtool raises on purpose. A message names the cause and the way out."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
+
+# Control codes, line separators, overrides of the writing direction, and a file name's stray bytes.
+_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class SeqtoolError(Exception):
@@ -52,3 +56,8 @@ def byte_size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.0f} PB"
+
+
+def printable(text: str) -> str:
+    """With backslash escapes for what a terminal would act on, or a reader take for a new line."""
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

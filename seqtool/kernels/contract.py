@@ -32,7 +32,7 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
 }
 
 # Where the log of the sum over paths of exp(logit - its frame's peak) is below this, every path
-# crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is zeros, as for -inf.
+# crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is then zeros.
 MASKED_LOG_PATHS = -1e11
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.kernels.contract import Kernel, Provider
 
-# Each module has a PROVIDERS list. Best first; a device's modules are imported when it is first named.
+# Best first. Each module has a PROVIDERS list, and is imported when its device is first named.
 PROVIDER_MODULES = {
     "cpu": ("seqtool.kernels.cpu", "seqtool.kernels.reference"),
     "cuda": ("seqtool.kernels.cuda",),
@@ -20,7 +20,7 @@ class Target(NamedTuple):
     """Where and how an operation runs."""
 
     device: str = "cpu"
-    index: int = 0
+    number: int = 0
     provider: str | None = None
     threads: int = 1
 
@@ -75,4 +75,4 @@ def choose(kernel: str, dtype: str, target: Target, **settings: object) -> Provi
 
 @cache
 def load(kernel: str, dtype: str, target: Target, **settings: object) -> Kernel:
-    return choose(kernel, dtype, target, **settings).load(kernel, dtype, target.index)
+    return choose(kernel, dtype, target, **settings).load(kernel, dtype, target.number)

@@ -102,12 +102,12 @@ def _logit_fault(frames: Array) -> str:
     return f"frame {at} holds {'+inf' if peaks[at] == np.inf else 'NaN'}, which is not a logit"
 
 
-def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged | None) -> None:
+def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
     """Raises for the sequences that share the first failure's operand."""
     if not status.any():
         return
     bad_labels = status == CtcStatus.BAD_LABEL
-    if labels is not None and bad_labels[(status != 0).argmax()]:
+    if bad_labels[(status != 0).argmax()]:
         classes = batch.logits.shape[1]
         raise BadRowsError(
             np.flatnonzero(bad_labels),

@@ -63,6 +63,12 @@ def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
 
 def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:
     """An array of `count` entries, with those of `array` at `rows` and nulls elsewhere."""
+    if len(rows) == count:
+        return array
     sources, valid = np.zeros(count, np.int64), np.zeros(count, bool)
     sources[rows], valid[rows] = np.arange(len(rows)), True
     return array.take(from_numpy(sources, valid))
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)

@@ -20,6 +20,7 @@ class Level(NamedTuple):
     valid: Array | None = None  # False for a null list; None if there is none.
     size: int | None = None  # The length of every list, if the type fixes it.
     large: bool = False
+    entry: pa.Field | None = None  # The entries' name and nullability, as stored.
 
     @classmethod
     def fixed(cls, count: int, size: int, valid: Array | None = None) -> Level:
@@ -30,16 +31,17 @@ class Level(NamedTuple):
         return self.offsets[1:] - self.offsets[:-1]
 
     def resized(self, offsets: Offsets) -> Level:
-        return self._replace(offsets=offsets, size=None)
+        return Level(offsets, self.valid, large=self.large)
 
     def wrap(self, child: pa.Array) -> pa.Array:
         nulls = buffers.bitmap(self.valid)
+        entry = child.type if self.entry is None else self.entry.with_type(child.type)
         if self.size is not None:
-            type_, own = pa.list_(child.type, self.size), [nulls]
+            type_, own = pa.list_(entry, self.size), [nulls]
         elif self.large:
-            type_, own = pa.large_list(child.type), [nulls, pa.py_buffer(self.offsets)]
+            type_, own = pa.large_list(entry), [nulls, pa.py_buffer(self.offsets)]
         elif self.offsets[-1] < 1 << 31:
-            type_, own = pa.list_(child.type), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
+            type_, own = pa.list_(entry), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
         else:
             raise DataError("the result has too many entries for a list; save it as a large list")
         return pa.Array.from_buffers(type_, len(self.offsets) - 1, own, children=[child])
@@ -87,6 +89,10 @@ class Nest(NamedTuple):
         """Groups the entries of that depth's lists: `outer` counts the groups in `inner`."""
         above = (*self.levels[:depth], self.levels[depth].resized(outer))
         return self._replace(levels=(*above, inner, *self.levels[depth + 1 :]))
+
+    def outline(self, depth: int | None = None) -> tuple[Level, ...]:
+        """The levels above that depth as plain lists, to hold a result."""
+        return tuple(level.resized(level.offsets) for level in self.levels[:depth])
 
     def rows_of(self, depth: int, entries: Array) -> Offsets:
         """The row that holds each list of that depth; at the deepest, each value."""
@@ -147,7 +153,7 @@ def _is_tensor(type_: pa.DataType, kind: str) -> bool:
     return bool(getattr(type_, "extension_name", None) == f"arrow.{kind}_shape_tensor")
 
 
-def _is_list(type_: pa.DataType) -> bool:
+def is_list(type_: pa.DataType) -> bool:
     lists = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType
     return isinstance(type_, (*lists, pa.LargeListViewType)) and not pa.types.is_map(type_)
 
@@ -163,7 +169,7 @@ def anatomy(type_: pa.DataType) -> tuple[int, pa.DataType]:
         return anatomy(type_.storage_type)
     if pa.types.is_dictionary(type_):
         return anatomy(type_.value_type)
-    if _is_list(type_):
+    if is_list(type_):
         depth, leaf = anatomy(type_.value_type)
         return depth + 1, leaf
     return 0, type_
@@ -233,9 +239,10 @@ def peel(array: pa.Array) -> Nest:
             array = array.storage
         elif pa.types.is_dictionary(array.type):
             array = array.dictionary_decode()
-        elif _is_list(array.type):
+        elif is_list(array.type):
+            entry = array.type.value_field
             level, array = list_level(array)
-            levels.append(level)
+            levels.append(level._replace(entry=entry))
         else:
             return Nest(tuple(levels), buffers.to_numpy(array), buffers.validity(array))
 
@@ -245,11 +252,7 @@ def without_hidden(nest: Nest) -> Nest:
     for depth in range(len(nest.levels)):
         level = nest.levels[depth]
         if level.valid is not None and level.lengths[~level.valid].any():
-            trimmed = nest.trim(depth, level.lengths * level.valid)
-            # The type still fixes the size of the lists that are not null.
-            levels = list(trimmed.levels)
-            levels[depth] = levels[depth]._replace(size=level.size)
-            nest = trimmed._replace(levels=tuple(levels))
+            nest = nest.trim(depth, level.lengths * level.valid)
     return nest
 
 
@@ -262,7 +265,10 @@ def refill(stored: Nest, type_: pa.DataType, values: Array) -> pa.Array:
         if leaf.type != type_.value_type or _is_permuted(type_):
             type_ = pa.fixed_shape_tensor(leaf.type, shape)
         return pa.ExtensionArray.from_storage(type_, top.wrap(leaf))
-    return wrap(stored.levels, leaf)
+    lists = wrap(stored.levels, leaf)
+    if lists.type == getattr(type_, "storage_type", None):
+        return pa.ExtensionArray.from_storage(type_, lists)
+    return lists
 
 
 def _is_permuted(type_: pa.DataType) -> bool:

@@ -93,13 +93,14 @@ def _ctc(library: Any, dtype: str, at: _Pointer, with_gradient: bool) -> Kernel:
     return ctc_grad if with_gradient else ctc_loss
 
 
-_CALLERS: dict[str, Kernel] = {
-    **dict.fromkeys(contract.UNARY, _unary),
-    **dict.fromkeys(contract.BINARY, _binary),
-    **dict.fromkeys(contract.WITH_NUMBER, _with_number),
-    **dict.fromkeys(contract.SEGMENTED, _segmented),
-    "enumerate": _enumerate,
-}
+_FAMILIES: list[tuple[tuple[str, ...], Kernel]] = [
+    (contract.UNARY, _unary),
+    (contract.BINARY, _binary),
+    (contract.WITH_NUMBER, _with_number),
+    (contract.SEGMENTED, _segmented),
+    (("enumerate",), _enumerate),
+]
+_CALLERS = {kernel: caller for kernels, caller in _FAMILIES for kernel in kernels}
 
 
 def _load(build: str, kernel: str, dtype: str, index: int) -> Kernel:

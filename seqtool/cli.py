@@ -1,0 +1,124 @@
+"""The command line. Errors become messages and exit statuses here, once."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from seqtool.errors import SeqtoolError, printable
+
+# A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
+COMMANDS = {
+    "enumerate": "The window of N steps that starts at each step.",
+    "activate": "Apply an activation function or softmax.",
+    "ctc-loss": "Each sequence's CTC loss, and its gradient.",
+    "cat": "Show, convert or concatenate tables.",
+    "inspect": "Columns, layouts, counts and lengths.",
+    "pack": "Gather steps into one sequence a row.",
+    "unpack": "Spread sequences into one step a row.",
+    "kernels": "The kernel providers on this machine.",
+}
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"seqtool: {printable(message)}", err=True)
+    raise click.exceptions.Exit(status)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(
+            f"seqtool.commands.{cmd_name.replace('-', '_')}"
+        ).command
+        command.short_help = COMMANDS[cmd_name]
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        ctx.meta["arguments"] = list(args)
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except SeqtoolError as error:
+            _fail(str(error), error.exit_status)
+        except BrokenPipeError:
+            raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
+        except KeyboardInterrupt:
+            raise click.exceptions.Exit(128 + signal.SIGINT) from None
+        except MemoryError as error:
+            _fail(f"out of memory ({error}); try fewer --threads, or split the longest rows", 1)
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        except Exception as error:
+            if os.environ.get("SEQTOOL_DEBUG"):
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            _fail(f"unexpected {cause}; SEQTOOL_DEBUG=1 shows where, for a bug report", 1)
+
+
+@click.group(
+    "seqtool",
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="seqtool")
+def cli() -> None:
+    """Sliding windows, activations and CTC on ragged sequences in Parquet.
+
+    \b
+    Examples:
+      seqtool enumerate --win 3 tokens.parquet -o windows.parquet
+      seqtool ctc-loss speech.parquet --keep id --format tsv | sort -k2,2gr | head
+    """
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    # Unwinding removes the temporary files, and a second signal must not cut that short.
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    raise SystemExit(128 + number)
+
+
+class _WithoutPandas:
+    """pyarrow imports pandas wherever it is installed, which takes longer than most jobs."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def main() -> NoReturn:
+    sys.meta_path.insert(0, _WithoutPandas())
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    status = 0
+    try:
+        cli(prog_name="seqtool")
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # A thread may still wait for input or run a long kernel, whose result nobody wants any more.
+    os._exit(status)

@@ -1,0 +1,58 @@
+from dataclasses import dataclass
+from functools import partial
+
+import click
+import pyarrow as pa
+
+from seqtool.commands.options import Placement, Shared, column_option, layout_options, table_command
+from seqtool.ops.activate import ELEMENTWISE, NORMALISING, activate
+from seqtool.run.plan import Carry, Plan, Planner
+from seqtool.run.row_plan import RowPlan
+from seqtool.run.transform import Outcome, Result, Transform
+from seqtool.tables.columns import NUMBERS, pick_column
+from seqtool.tables.layout import Layout, LayoutOptions, find_layout
+
+
+@dataclass(frozen=True)
+class Activate(Transform):
+    layouts: tuple[Layout]
+    results: tuple[Result]
+    function: str
+    on: Placement
+
+    def apply(self, batch: pa.RecordBatch) -> Outcome:
+        column = self.layouts[0].read(batch)
+        if self.function in NORMALISING:
+            column.nest.refuse_nulls(1, self.layouts[0].name)
+        result = activate(column.nest.sequences(), self.function, **self.on)
+        return Outcome([column.like(result.values)])
+
+
+def _plan(
+    shared: Shared,
+    function: str,
+    column: str | None,
+    options: LayoutOptions,
+    schema: pa.Schema,
+    carry: Carry,
+) -> Plan:
+    layout = find_layout(schema, pick_column(schema, column, NUMBERS), NUMBERS, options)
+    result = Result.shaped_as(layout, shared.name or layout.name, may_replace=True)
+    return RowPlan(Activate((layout,), (result,), function, shared.on), schema, carry)
+
+
+@table_command("activate")
+@click.argument("function", type=click.Choice([*ELEMENTWISE, *NORMALISING]), metavar="FUNCTION")
+@column_option("-c", "--column", help="The sequences.")
+@layout_options
+def command(shared: Shared, function: str, column: str | None, layout: LayoutOptions) -> Planner:
+    """Replace a column by a FUNCTION of it; with --as, add the result instead.
+
+    FUNCTION is relu, sigmoid, tanh, exp or identity, or softmax or log-softmax over the innermost
+    axis. Float types are kept; integers give float64.
+
+    \b
+    Example:
+      seqtool activate log-softmax speech.parquet --as log_probs -o both.parquet
+    """
+    return partial(_plan, shared, function, column, layout)

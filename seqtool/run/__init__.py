@@ -1,0 +1,1 @@
+"""Applies a command to its inputs: jobs, the batch loop, threads and progress."""

@@ -1,0 +1,96 @@
+"""Several inputs as one stream of batches with one schema."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.errors import BadRowsError, DataError
+from seqtool.run.workers import Workers
+from seqtool.tables.files import Source
+from seqtool.tables.readers import open_table, reading
+from seqtool.tables.readers.arrow import spooled
+from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices
+from seqtool.tables.schemas import conform, merge_schemas
+
+
+class Chunk(NamedTuple):
+    """A batch, and where it came from."""
+
+    batch: pa.RecordBatch
+    source: str
+    first_row: int
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {self.first_row + row}"
+
+    def error(self, row: int, column: str, cause: str) -> DataError:
+        where = f", column {column!r}" if column else ""
+        return DataError(f"{self.source}{where}, row {self.first_row + row}: {cause}")
+
+    def located(self, bad: BadRowsError) -> DataError:
+        return self.error(bad.rows[0], bad.operand, bad.cause(bad.rows[0]))
+
+
+class Inputs:
+    """Every schema is checked here, before anything is computed or written."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
+        self.name = sources[0].name
+        counts = []
+        # Files are opened again when their turn comes, since there may be thousands.
+        self._held: dict[int, OpenTable] = {}
+        for index, source in enumerate(sources):
+            table = open_table(source)
+            if not source.is_file or table.format == "jsonl":
+                self._held[index] = table
+            extra = [
+                field for field, _ in source.partitions if field.name not in table.schema.names
+            ]
+            schema = pa.schema([*table.schema, *extra], table.schema.metadata)
+            if index == 0:
+                self.schema, self.format = schema, table.format
+                self.partition_columns = [field.name for field in extra]
+            else:
+                self.schema = merge_schemas(self.schema, self.name, schema, source.name)
+            counts.append(table.rows)
+        self.rows = None if None in counts else sum(filter(None, counts))
+
+    def allow_second_pass(self) -> None:
+        for index, table in self._held.items():
+            if table.format == "arrow-stream":
+                with reading(self.sources[index]):
+                    self._held[index] = spooled(table)
+
+    def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
+        for index, source in enumerate(self.sources):
+            table = self._held.get(index) or open_table(source)
+            # Some column has to be read, to tell the number of rows.
+            stored = [name for name in table.schema.names if name in columns]
+            with reading(source):
+                for piece in table.pieces(stored or table.schema.names[:1]):
+                    yield index, piece
+
+    def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
+        """Those columns, in batches that stay small even when a result is `growth` times larger."""
+        schema = pa.schema([self.schema.field(name) for name in columns])
+
+        def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
+            index, piece = numbered
+            batches: list[pa.RecordBatch] = []
+            with reading(self.sources[index]):
+                for batch in piece():
+                    for field, value in self.sources[index].partitions:
+                        if field.name in columns and field.name not in batch.schema.names:
+                            constant = pa.repeat(pa.scalar(value, field.type), batch.num_rows)
+                            batch = batch.append_column(field, constant)
+                    batches += slices(conform(batch, schema), BATCH_BYTES / growth)
+            return index, batches
+
+        rows_before = [0] * len(self.sources)
+        for index, batches in workers.map(decode, self._pieces(columns)):
+            for batch in batches:
+                if batch.num_rows:
+                    yield Chunk(batch, self.sources[index].name, rows_before[index])
+                    rows_before[index] += batch.num_rows

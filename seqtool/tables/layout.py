@@ -1,0 +1,230 @@
+"""How a column stores its sequences, and the way from that layout to a Nest and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.ragged import Array, to_host
+from seqtool.tables.buffers import is_number
+from seqtool.tables.columns import (
+    LABELS,
+    NUMBERS,
+    OTHER,
+    Role,
+    find_column,
+    listing,
+    named_companions,
+    recorded,
+    sequence_columns,
+)
+from seqtool.tables.companions import (
+    Refuse,
+    by_lengths,
+    by_offsets,
+    by_shape,
+    by_width,
+    read_companion,
+)
+from seqtool.tables.nest import Level, Nest, anatomy, peel, refill, without_hidden
+
+
+class LayoutOptions(NamedTuple):
+    """What the user said. A companion of "none" is not looked for."""
+
+    offsets: str | None = None
+    lengths: str | None = None
+    shape: str | None = None
+    width: int | None = None
+
+
+class Companion(NamedTuple):
+    kind: str  # "shape", "lengths" or "offsets"
+    name: str
+    option: str
+    guessed: bool
+
+
+class Column(NamedTuple):
+    """One batch of a column: `nest` holds its sequences, `stored` everything that it stores."""
+
+    type: pa.DataType
+    stored: Nest
+    nest: Nest
+
+    def like(self, values: Array, keep_padding: bool = True) -> pa.Array:
+        """The column as it is stored, with these values in the place of its sequences' own."""
+        values = to_host(values).ravel()
+        if self.nest.origin is not None:
+            padding = self.stored.values if keep_padding else np.zeros(len(self.nest.origin), "i1")
+            with np.errstate(over="ignore"):
+                whole = padding.astype(values.dtype)
+            whole[self.nest.origin] = values
+            values = whole
+        return refill(self.stored, self.type, values)
+
+
+_APPLY = {
+    "shape": by_shape,
+    "lengths": by_lengths,
+    "offsets": by_offsets,
+}
+_COMPANION_DEPTHS = {"shape": (1,), "lengths": (0, 1), "offsets": (1,)}
+
+
+@dataclass(frozen=True)
+class Layout:
+    field: pa.Field
+    companions: tuple[Companion, ...] = ()  # In the order in which they apply.
+    width: int | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.field.name)
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name, *(companion.name for companion in self.companions)]
+
+    def companion(self, kind: str) -> str | None:
+        return next((each.name for each in self.companions if each.kind == kind), None)
+
+    @property
+    def step_depth(self) -> int:
+        """The levels of lists in the column once it is shaped, without those that offsets add."""
+        shaped = self.width is not None or self.companion("shape") is not None
+        return max(1, anatomy(self.field.type)[0]) + shaped
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the writer saw no value, and so could not tell the type or the depth."""
+        return bool(pa.types.is_null(anatomy(self.field.type)[1]))
+
+    def notes(self) -> list[str]:
+        return [
+            f"reading {self.name!r} with {each.name!r} as its {each.kind} "
+            f"({each.option} none ignores it)"
+            for each in self.companions
+            if each.guessed
+        ]
+
+    def record(self, *kinds: str) -> dict[str, str]:
+        """Field metadata for a result that only those kinds of companion describe."""
+        noted = {f"seqtool.{companion.kind}": "" for companion in self.companions}
+        noted |= {f"seqtool.{c.kind}": c.name for c in self.companions if c.kind in kinds}
+        if self.width is not None and "shape" in kinds:
+            noted["seqtool.width"] = str(self.width)
+        return noted
+
+    def record_per_sequence(self) -> dict[str, str]:
+        """Field metadata for a result with an entry for each sequence."""
+        return self.record() | {"seqtool.per": "sequence"} if self.companion("offsets") else {}
+
+    def _refuser(self, companion: Companion | None) -> Refuse:
+        source = ""
+        if companion is not None:
+            way_out = f"; {companion.option} none ignores it" if companion.guessed else ""
+            source = f" (by column {companion.name!r}{way_out})"
+
+        def refuse(rows: Array, cause: Callable[[int], str]) -> None:
+            refuse_rows(rows, lambda row: cause(row) + source, self.name)
+
+        return refuse
+
+    def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
+        """A blank column is given `least_depth` levels of lists."""
+        array = batch.column(self.name)
+        stored = peel(array)
+        missing = least_depth - len(stored.levels) - (self.step_depth > max(1, len(stored.levels)))
+        for _ in range(missing if self.is_blank else 0):
+            empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
+            stored = Nest((*stored.levels, empty), stored.values[:0])
+        nest = without_hidden(stored)
+        if self.width is not None:
+            nest = by_width(nest, self.width, self._refuser(None))
+        for each in self.companions:
+            described = read_companion(batch.column(each.name), each.name)
+            if pa.types.is_null(batch.column(each.name).type):
+                continue  # It has refused its nulls, so the batch is empty.
+            nest = _APPLY[each.kind](nest, described, self._refuser(each))
+        return Column(array.type, stored, nest)
+
+    def read_ids(self, batch: pa.RecordBatch) -> Nest:
+        """Sequences of one number a step, without nulls. Ids of shape [N, 1] are N steps."""
+        column = self.read(batch)
+        nest = column.nest
+        beside_offsets = self.companion("offsets") is not None
+        one_wide = column.stored.levels[-1].size == 1 or self.width == 1
+        if self.step_depth > 1 and (one_wide or beside_offsets):
+            nest.refuse_nulls(len(nest.levels) - 1, self.name)
+            if nest.levels[-1].size not in (None, 1):
+                raise DataError(
+                    f"column {self.name!r} has {nest.levels[-1].size} ids a step, not 1"
+                )
+            nest = nest.as_steps(1, self.name)
+            return nest._replace(values=nest.values.ravel())
+        nest.refuse_nulls(len(nest.levels), self.name)
+        return nest
+
+
+def _companion(
+    schema: pa.Schema, column: str, kind: str, given: str | None, role: Role
+) -> Companion | None:
+    option = role.companion_option(kind)
+    if given == "none":
+        return None
+    names = named_companions(schema, column, kind, role) if given is None else [given]
+    if not names:
+        return None
+    if len(names) > 1:
+        raise UsageError(f"say which is the {kind} of {column!r} with {option}: {listing(names)}")
+    if given is None and names[0] not in schema.names:
+        raise DataError(
+            f"column {column!r} was written beside its {kind} {names[0]!r}, which is gone; "
+            f"name another with {option}, or give {option} none"
+        )
+    type_ = find_column(schema, names[0], option).type
+    depth, leaf = anatomy(type_)
+    is_mask = kind == "lengths" and depth == 1 and pa.types.is_boolean(leaf)
+    holds_numbers = is_number(leaf) or pa.types.is_null(leaf) or is_mask
+    if not (depth in _COMPANION_DEPTHS[kind] and holds_numbers) and not pa.types.is_null(type_):
+        way_out = f"; {option} none ignores it" if given is None else ""
+        raise DataError(
+            f"column {names[0]!r} holds {type_}, which cannot be the {kind} of {column!r}{way_out}"
+        )
+    was_recorded = recorded(schema.field(column), kind) is not None
+    return Companion(kind, names[0], option, guessed=given is None and not was_recorded)
+
+
+def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptions) -> Layout:
+    field = schema.field(column)
+    width, shape = options.width, options.shape
+    if width is not None and shape not in (None, "none"):
+        raise UsageError("give --shape or --width, not both")
+    if anatomy(field.type)[0] > 1:
+        if width is not None or shape not in (None, "none"):
+            raise UsageError(f"--shape and --width are for flat lists; {column!r} is {field.type}")
+        shape = "none"
+    elif width is not None or role.is_labels:
+        shape = "none"
+    elif shape is None and (noted := recorded(field, "width")):
+        width = int(noted)
+    given = {"shape": shape, "lengths": options.lengths, "offsets": options.offsets}
+    found = (_companion(schema, column, kind, name, role) for kind, name in given.items())
+    return Layout(field, tuple(each for each in found if each), width)
+
+
+def all_layouts(schema: pa.Schema, main: str | None, options: LayoutOptions) -> dict[str, Layout]:
+    """Every sequence column's layout. The options, and names such as `offsets`, are `main`'s."""
+    layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
+    taken = [name for layout in layouts.values() for name in layout.columns]
+    for name in sequence_columns(schema):
+        if name not in taken:
+            role = LABELS if name in LABELS.usual_names else OTHER
+            layouts[name] = find_layout(schema, name, role, LayoutOptions())
+    return layouts

@@ -1,0 +1,104 @@
+"""Keeps other libraries' schema metadata true when the columns or rows change.
+
+Stale entries make pandas and Awkward fail on the file, and make Spark miss its new columns.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+# Each of these describes the whole schema, and its library does without it.
+_WHOLE_SCHEMAS = (
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"parquet.avro.schema",
+    b"avro.schema",
+)
+
+
+class _Change(NamedTuple):
+    intact: list[str]
+    new: list[pa.Field]
+    same_rows: bool
+
+
+def _pandas(entry: Any, change: _Change) -> None:
+    entry["columns"] = [
+        c for c in entry["columns"] if c.get("field_name", c["name"]) in change.intact
+    ]
+    entry["index_columns"] = [
+        index
+        for index in entry["index_columns"]
+        if (index in change.intact if isinstance(index, str) else change.same_rows)
+    ]
+
+
+def _hugging_face(entry: Any, change: _Change) -> None:
+    features = entry["info"]["features"]
+    entry["info"]["features"] = {name: features[name] for name in features if name in change.intact}
+    entry.pop("fingerprint", None)
+
+
+def _awkward_node(field: pa.Field) -> dict[str, Any]:
+    type_ = getattr(field.type, "storage_type", field.type)
+    is_text = pa.types.is_string(type_) or pa.types.is_large_string(type_)
+    return {
+        "mask_type": "ByteMaskedArray" if field.nullable else None,
+        "node_type": None,
+        "mask_parameters": None,
+        "node_parameters": {"__array__": "string"} if is_text else {},
+        "record_is_tuple": False,
+        "record_is_scalar": False,
+        "option_type": field.nullable,
+        "field_name": field.name,
+        "subfield_metadata": [_awkward_node(type_.field(i)) for i in range(type_.num_fields)],
+    }
+
+
+def _awkward_columns(entry: Any, change: _Change) -> None:
+    for name in entry.keys() - change.intact:
+        del entry[name]
+    entry |= {field.name: _awkward_node(field) for field in change.new}
+
+
+def _awkward_record(entry: Any, change: _Change) -> None:
+    for part in entry:
+        if "optiontype_fields" in part:
+            part["optiontype_fields"] += [field.name for field in change.new if field.nullable]
+
+
+_EDITORS = {
+    b"pandas": _pandas,
+    b"huggingface": _hugging_face,
+    b"awkward_array_metadata": _awkward_columns,
+    b"ak:parameters": _awkward_record,
+}
+
+
+def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = True) -> pa.Schema:
+    """The schema of those fields, with what still holds of the source's metadata."""
+    metadata = dict(source.metadata or {})
+    if fields == list(source) and same_rows:
+        return pa.schema(fields, metadata)
+    intact = [f.name for f in fields if f.name in source.names and source.field(f.name) == f]
+    change = _Change(intact, [field for field in fields if field.name not in intact], same_rows)
+    for key in _WHOLE_SCHEMAS:
+        metadata.pop(key, None)
+    for key in _EDITORS.keys() & metadata.keys():
+        try:
+            entry = json.loads(metadata[key])
+            _EDITORS[key](entry, change)
+            metadata[key] = json.dumps(entry)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            del metadata[key]  # Its own library could not read it either.
+    return pa.schema(fields, metadata)
+
+
+def with_first_rows(schema: pa.Schema, count: int) -> pa.Schema:
+    """Shortens a pandas range index, which is stored as metadata alone."""
+    entry = schema.pandas_metadata
+    for index in (entry or {}).get("index_columns", ()):
+        if isinstance(index, dict):
+            index["stop"] = range(index["start"], index["stop"], index["step"])[:count].stop
+            return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(entry)})
+    return schema

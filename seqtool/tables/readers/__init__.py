@@ -1,0 +1,68 @@
+"""Opens an input by what it holds, whatever its name says."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, SeqtoolError
+from seqtool.tables.files import STANDARD_STREAM, Source
+from seqtool.tables.readers.arrow import open_arrow_file, open_arrow_stream
+from seqtool.tables.readers.base import OpenTable
+from seqtool.tables.readers.jsonl import open_jsonl
+from seqtool.tables.readers.parquet import open_parquet
+
+
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Names the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except SeqtoolError as error:
+        raise type(error)(f"{source.name}: {error}") from None
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise SeqtoolError(f"{source.name}: {os.strerror(error.errno)}") from None
+        cause = str(error).strip().partition("\n")[0]
+        raise DataError(f"{source.name} is damaged or cut short: {cause}") from None
+
+
+def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
+    if source.is_file:
+        return pa.OSFile(os.fsencode(source.path))
+    # The footer comes last, so a pipe is first copied to a file that has no name.
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
+    spool.write(start)
+    shutil.copyfileobj(rest, spool)
+    return pa.PythonFile(spool, "r")
+
+
+def open_table(source: Source) -> OpenTable:
+    with reading(source), ExitStack() as cleanup:
+        is_stdin = source.path == STANDARD_STREAM
+        stream = cleanup.enter_context(
+            open(0 if is_stdin else source.path, "rb", closefd=not is_stdin)
+        )
+        start = stream.read(6)
+        if not start:
+            hint = "" if source.is_file else "; did the command before this one fail?"
+            raise DataError(f"it is empty{hint}")
+        if start.startswith(b"PAR1"):
+            table = open_parquet(_seekable(source, start, stream))
+        elif start == b"ARROW1":
+            table = open_arrow_file(_seekable(source, start, stream))
+        elif start.startswith(b"\xff\xff\xff\xff"):
+            table = open_arrow_stream(start, stream)
+            cleanup.pop_all()
+        else:
+            table = open_jsonl(start, stream)
+        if twice := [name for name, count in Counter(table.schema.names).items() if count > 1]:
+            raise DataError(f"two columns are named {twice[0]!r}; rename one")
+        return table

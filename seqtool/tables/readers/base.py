@@ -1,0 +1,49 @@
+"""What every reader offers."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+# Batches are sized by their contents, since a row may be ten bytes or ten megabytes.
+BATCH_BYTES = 4 << 20
+
+# Decodes the next few batches. Pieces of one table may run at once, on any threads.
+Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
+
+
+class OpenTable(NamedTuple):
+    format: str
+    schema: pa.Schema
+    rows: int | None  # None if only reading it tells.
+    pieces: Callable[[list[str]], Iterator[Piece]]  # Takes the columns that are wanted.
+
+
+def ready(batch: pa.RecordBatch) -> Piece:
+    return lambda: [batch]
+
+
+def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
+    """The batch in parts of about `limit` bytes at most, or of one row."""
+    if batch.num_rows > 1 and batch.get_total_buffer_size() > 1.5 * limit:
+        size = batch_bytes(batch)
+        if size > 1.5 * limit:
+            step = max(1, int(batch.num_rows / -(-size // limit)))
+            for start in range(0, batch.num_rows, step):
+                yield from slices(batch.slice(start, step), limit)
+            return
+    yield batch
+
+
+def batch_bytes(batch: pa.RecordBatch) -> int:
+    return sum(_column_bytes(column) for column in batch.columns)
+
+
+def _column_bytes(column: pa.Array) -> int:
+    """What a column's rows take up, without what they share with other slices."""
+    if pa.types.is_dictionary(column.type):
+        return int(column.indices.nbytes)
+    try:
+        return int(column.nbytes)
+    except pa.ArrowTypeError:  # pyarrow cannot measure a slice of its view types.
+        return 16 * len(column)

@@ -1,0 +1,102 @@
+"""Rows into lists and lists into rows, for columns of any type."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.errors import DataError, byte_size
+from seqtool.ops.limits import MAX_ROW_VALUES
+from seqtool.ragged import Array, Offsets
+from seqtool.tables import buffers
+from seqtool.tables.columns import noting
+from seqtool.tables.json_text import plain
+from seqtool.tables.layout import Layout
+from seqtool.tables.nest import Level, is_list, list_level, wrap
+from seqtool.tables.readers.base import BATCH_BYTES, batch_bytes
+
+
+def list_field(field: pa.Field, **notes: str) -> pa.Field:
+    """The field for lists of this field's values."""
+    return noting(pa.field(field.name, pa.list_(field.type)), **notes)
+
+
+def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
+    """Each row's number of entries, 0 for a null, and the entries."""
+    column = plain(column)
+    if not is_list(column.type):
+        return np.zeros(len(column), np.int64), column[:0]
+    level = list_level(column)[0]
+    return level.lengths * (1 if level.valid is None else level.valid), column.flatten()
+
+
+def as_lists(layout: Layout, batch: pa.RecordBatch) -> pa.Array:
+    """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
+    nest = layout.read(batch).nest
+    frames = nest.levels[-1:] if layout.step_depth > 1 else ()
+    levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)
+    return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
+
+
+def exploded(
+    batch: pa.RecordBatch, lengths: Offsets, entries: dict[str, pa.Array], schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """A row for each of the entries, beside copies of the batch's other columns. A row without
+    entries gets one null, so that its other columns are not lost."""
+    counts = np.maximum(lengths, 1)
+    sources = np.repeat(np.arange(len(counts)), counts)
+    real = np.repeat(lengths > 0, counts)
+    entries = {n: buffers.spread(a, np.flatnonzero(real), len(real)) for n, a in entries.items()}
+    copied = batch.select([name for name in schema.names if name not in entries])
+    step = max(1, BATCH_BYTES * batch.num_rows // max(1, batch_bytes(copied)))
+    for start in range(0, len(sources), step):
+        rows = buffers.from_numpy(sources[start : start + step])
+        columns = [
+            entries[name].slice(start, step) if name in entries else copied.column(name).take(rows)
+            for name in schema.names
+        ]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def gathered(
+    steps: pa.RecordBatch, offsets: Offsets, schema: pa.Schema, keys: list[str]
+) -> pa.RecordBatch:
+    """A row for each run of steps: the keys' first values, and lists of the other columns."""
+    starts = buffers.from_numpy(offsets[:-1])
+    columns = [
+        steps.column(name).take(starts) if name in keys else Level(offsets).wrap(steps.column(name))
+        for name in schema.names
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def all_null(batch: pa.RecordBatch, names: list[str]) -> Array:
+    """The rows in which each of those columns is null."""
+    masks = [buffers.validity(batch.column(name)) for name in names]
+    if not masks or any(mask is None for mask in masks):
+        return np.zeros(batch.num_rows, bool)
+    return np.asarray(~np.logical_or.reduce(np.array(masks)))
+
+
+class Backlog:
+    """Rows that wait for the end of their group."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._batches = [buffers.no_rows(schema)]
+        self._bytes = self.rows = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self.rows += batch.num_rows
+        self._bytes += batch_bytes(batch)
+        if self.rows > MAX_ROW_VALUES or self._bytes > 8 * MAX_ROW_VALUES:
+            raise DataError(
+                f"one row would need over {byte_size(self._bytes)}; the limit is "
+                f"{MAX_ROW_VALUES:,} values, so make the groups smaller"
+            )
+
+    def take(self, count: int) -> pa.RecordBatch:
+        whole = pa.concat_batches(self._batches)
+        self._batches, self._bytes, self.rows = [], 0, 0
+        self.add(whole[count:])
+        return whole[:count]

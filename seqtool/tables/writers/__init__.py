@@ -1,0 +1,23 @@
+"""A writer for each output format."""
+
+from importlib import import_module
+
+import pyarrow as pa
+
+from seqtool.tables.writers.base import Sink, Writer
+
+# Imported when chosen: the text formats need modules that are slow to load.
+_WRITERS = {
+    "parquet": ("parquet", "ParquetWriter"),
+    "arrow": ("arrow", "ArrowFileWriter"),
+    "arrow-stream": ("arrow", "ArrowStreamWriter"),
+    "jsonl": ("text", "JsonLinesWriter"),
+    "tsv": ("text", "TsvWriter"),
+    "table": ("terminal", "TableWriter"),
+}
+
+
+def open_writer(format_: str, sink: Sink, schema: pa.Schema) -> Writer:
+    module, name = _WRITERS[format_]
+    writer: Writer = getattr(import_module(f"{__name__}.{module}"), name)(sink, schema)
+    return writer

@@ -1,0 +1,33 @@
+"""What every writer offers."""
+
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+
+class Sink(Protocol):
+    is_terminal: bool
+
+    def write(self, data: Any) -> int: ...
+
+
+class Writer:
+    """`encode` may run on many threads at once; `write` gets its results in order.
+
+    Only `finish` marks the output as whole, so a run that fails cannot pass for a shorter one.
+    """
+
+    # Smaller results are gathered up to this size before they are encoded.
+    group_bytes = 0
+
+    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+        self.sink, self.schema = sink, schema
+
+    def encode(self, table: pa.Table) -> Any:
+        return table
+
+    def write(self, encoded: Any) -> None:
+        self.sink.write(encoded)
+
+    def finish(self) -> None:
+        pass
