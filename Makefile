@@ -3,7 +3,7 @@ BIN := .venv/bin
 BUILT := .venv/built
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 
-.PHONY: setup demo lint test bench gpu-check
+.PHONY: setup demo lint test test-external bench gpu-check
 
 setup: $(BUILT)
 
@@ -32,6 +32,9 @@ lint: $(BUILT) .venv/with-dev
 
 test: lint
 	$(BIN)/pytest -q
+
+test-external: $(BUILT) .venv/with-dev
+	bash tests/external/run.sh
 
 bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from seqtool.kernels.graph import Node
 from seqtool.ragged import Array, Offsets
 
 Kernel: TypeAlias = Callable[..., None]
@@ -18,17 +19,21 @@ FLOATS = ("float32", "float64")
 # Windows only move values, so an integer's sign does not matter.
 WIDTHS = ("uint8", "uint16", "uint32", "uint64")
 
+# What `quantize` writes and `dequantize` reads. Their dtype in the pool is that of the floats.
+SCALED_INTEGERS = ("int8", "uint8", "int32")
+
 UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh")
-BINARY = ("vmul", "vadd", "vaddrelu", "vsub")
+BINARY = ("vmul", "vadd", "vaddrelu", "vsub", "vdiv")
 WITH_NUMBER = ("vscal", "vaddbias")
 SEGMENTED = ("softmax", "log_softmax")
 
 # Every kernel, with the dtypes it is defined for.
 KERNELS: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED), FLOATS),
+    "graph": FLOATS,  # Loaded with the setting `graph`, a `graph.Node`.
     "enumerate": WIDTHS,
-    "ctc_loss": FLOATS,
-    "ctc_grad": FLOATS,
+    **dict.fromkeys(("extremes", "quantize", "dequantize"), FLOATS),
+    **dict.fromkeys(("ctc_loss", "ctc_grad", "ctc_align", "ctc_argmax"), FLOATS),
 }
 
 # Where the log of the sum over paths of exp(logit - its frame's peak) is below this, every path
@@ -43,6 +48,7 @@ class CtcStatus(IntEnum):
     BAD_LABEL = 1  # Negative, the blank, or not a class. Takes precedence.
     BAD_LOGIT = 2  # NaN, +inf, or a frame that is all -inf.
     PROBABILITIES = 3
+    OUT_OF_RANGE = 4  # Beyond what this provider computes exactly. Only outside libraries say it.
 
 
 class CtcBatch(NamedTuple):
@@ -71,8 +77,10 @@ class Provider(NamedTuple):
     name: str
     device: str  # "cpu" or "cuda"
     kernels: Mapping[str, tuple[str, ...]]
-    # (kernel, dtype, device index) -> the kernel.
-    load: Callable[[str, str, int], Kernel]
+    # (kernel, dtype, device index, **settings) -> the kernel.
+    load: Callable[..., Kernel]
     # None if it can serve, else why not. It sees the operation's settings, never the batch.
     use_me: Callable[..., str | None] = always
     only_when_asked: bool = False
+    # The steps that its `graph` kernel takes for a graph, for --explain.
+    explain: Callable[[Node], list[str]] = lambda graph: ["the whole graph at once"]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from seqtool.kernels.contract import Kernel, Provider
 
 # Best first. Each module has a PROVIDERS list, and is imported when its device is first named.
 PROVIDER_MODULES = {
-    "cpu": ("seqtool.kernels.cpu", "seqtool.kernels.reference"),
+    "cpu": ("seqtool.kernels.cpu", "seqtool.kernels.reference", "seqtool.kernels.external"),
     "cuda": ("seqtool.kernels.cuda",),
 }
 
@@ -73,6 +73,6 @@ def choose(kernel: str, dtype: str, target: Target, **settings: object) -> Provi
     raise SeqtoolError("; ".join(reasons) or f"no provider has {kernel} on {target.device}")
 
 
-@cache
+@lru_cache(256)
 def load(kernel: str, dtype: str, target: Target, **settings: object) -> Kernel:
-    return choose(kernel, dtype, target, **settings).load(kernel, dtype, target.number)
+    return choose(kernel, dtype, target, **settings).load(kernel, dtype, target.number, **settings)

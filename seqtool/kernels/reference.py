@@ -1,5 +1,7 @@
 """Every kernel in plain NumPy: the definition that the other providers are held to."""
 
+from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +14,7 @@ from seqtool.kernels.contract import (
     Kernel,
     Provider,
 )
+from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
 from seqtool.ragged import Array, Offsets
 
 
@@ -29,6 +32,10 @@ def vaddrelu(out: Array, x: Array, y: Array) -> None:
 
 def vsub(out: Array, x: Array, y: Array) -> None:
     out[:] = x - y
+
+
+def vdiv(out: Array, x: Array, y: Array) -> None:
+    out[:] = x / y
 
 
 def vscal(out: Array, x: Array, factor: float) -> None:
@@ -60,6 +67,26 @@ def vtanh(out: Array, x: Array) -> None:
     out[:] = np.tanh(x, dtype=np.float64)
 
 
+def _apply(inputs: tuple[Array, ...], node: Node, *operands: Array) -> Array:
+    out = np.empty_like(inputs[0])
+    globals()[f"v{node.op}"](out, *operands)
+    return out
+
+
+_GRAPH_BACKEND: Backend[Array] = Backend(
+    {
+        "input": lambda inputs, node: inputs[int(node.number)],
+        "constant": lambda inputs, node: np.full_like(inputs[0], node.number),
+        **dict.fromkeys((*FUNCTIONS, *OPERATORS), _apply),
+    }
+)
+
+
+def run_graph(graph: Node, out: Array, *inputs: Array) -> None:
+    """All arrays are flat, and of one length and dtype. The graph uses every input."""
+    out[:] = _GRAPH_BACKEND.convert(graph, inputs)
+
+
 def _log_softmax(x: Array) -> Array:
     """Over the last axis, in float64. NaN where a value is NaN or +inf, or all are -inf."""
     shifted = x.astype(np.float64) - x.max(-1, keepdims=True, initial=-np.inf)
@@ -86,6 +113,29 @@ def enumerate_windows(
         out[first:last] = np.lib.stride_tricks.sliding_window_view(padded, win)[: last - first]
 
 
+def extremes(low: Array, high: Array, x: Array, offsets: Offsets) -> None:
+    """Of each sequence and 0, by channel. `x` is [steps, channels]; `low` and `high` are float64
+    [sequences, channels], on the host. Where a value is not finite, `high` is NaN and `low` is
+    unspecified."""
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        steps = np.where(np.isfinite(x[start:end]), x[start:end], np.nan)
+        low[i], high[i] = steps.min(0, initial=0), steps.max(0, initial=0)
+
+
+def quantize(q: Array, x: Array, offsets: Offsets, scales: Array, round_down: bool) -> None:
+    """`x` is finite, and `q` one of SCALED_INTEGERS; both are [steps, channels]. `scales` is
+    positive float64 [sequences, channels], on the host. To nearest, ties go to even."""
+    held = np.iinfo(q.dtype)
+    for scale, (start, end) in zip(scales, pairwise(offsets), strict=True):
+        rounded = (np.floor if round_down else np.rint)(x[start:end] * scale)
+        q[start:end] = rounded.clip(held.min, held.max)
+
+
+def dequantize(x: Array, q: Array, offsets: Offsets, scales: Array) -> None:
+    for scale, (start, end) in zip(scales, pairwise(offsets), strict=True):
+        x[start:end] = q[start:end] / scale
+
+
 def _ctc_status(logits: Array, labels: Array, batch: CtcBatch) -> CtcStatus:
     classes = logits.shape[1] or np.inf
     if ((labels < 0) | (labels >= classes) | (labels == batch.blank)).any():
@@ -99,18 +149,26 @@ def _ctc_status(logits: Array, labels: Array, batch: CtcBatch) -> CtcStatus:
     return CtcStatus.OK
 
 
-def _arrivals(before: Array, states: Array) -> Array:
-    """The log-probability of entering each state from `before`: staying, or moving one or two."""
+def _states(labels: Array, blank: int) -> Array:
+    """The labels, with a blank before, between and after them."""
+    states = np.full(2 * len(labels) + 1, blank)
+    states[1::2] = labels
+    return states
+
+
+def _moves(before: Array, states: Array) -> Array:
+    """The scores that enter each state from `before`, by staying, and by moving one or two."""
     padded = np.concatenate([[-np.inf, -np.inf], before])
     may_skip = np.concatenate([[False, False], states[2:] != states[:-2]])[: len(states)]
-    skipping = np.where(may_skip, padded[:-2], -np.inf)
-    return np.asarray(np.logaddexp(np.logaddexp(before, padded[1:-1]), skipping))
+    return np.stack([before, padded[1:-1], np.where(may_skip, padded[:-2], -np.inf)])
+
+
+def _arrivals(before: Array, states: Array) -> Array:
+    return np.asarray(np.logaddexp.reduce(_moves(before, states)))
 
 
 def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | None) -> float:
-    # The states are the labels with a blank before, between and after them.
-    states = np.full(2 * len(labels) + 1, batch.blank)
-    states[1::2] = labels
+    states = _states(labels, batch.blank)
     final = np.arange(len(states)) >= len(states) - (4 if batch.optional_last else 2)
     log_probs = _log_softmax(logits)
 
@@ -133,22 +191,79 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
     return max(0.0, -log_paths)
 
 
-def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
-    """`loss` is float64 and `status` int8, one a sequence; `gradient` is shaped as the logits."""
-    for i in range(len(loss)):
-        frames = slice(*batch.frame_offsets[i : i + 2])
-        labels = batch.labels[slice(*batch.label_offsets[i : i + 2])]
-        status[i] = _ctc_status(batch.logits[frames], labels, batch)
+def _good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, slice]]:
+    """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
+    for i in range(len(status)):
+        frames, labels = (
+            slice(*batch.frame_offsets[i : i + 2]),
+            slice(*batch.label_offsets[i : i + 2]),
+        )
+        status[i] = _ctc_status(batch.logits[frames], batch.labels[labels], batch)
         if status[i] == CtcStatus.OK:
-            part = None if gradient is None else gradient[frames]
-            loss[i] = _ctc_row(batch.logits[frames], labels, batch, part)
+            yield i, frames, labels
+
+
+def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
+    """`loss` is float64, one a sequence; `gradient` is shaped as the logits."""
+    for i, frames, labels in _good_rows(status, batch):
+        part = None if gradient is None else gradient[frames]
+        loss[i] = _ctc_row(batch.logits[frames], batch.labels[labels], batch, part)
 
 
 def ctc_loss(loss: Array, status: Array, batch: CtcBatch) -> None:
     ctc_grad(loss, status, None, batch)
 
 
-def _load(kernel: str, dtype: str, index: int) -> Kernel:
+def _best_path(logits: Array, states: Array, optional_last: bool) -> Array | None:
+    """The state at each frame. It adds logit - peak in float64, frame by frame: every provider then
+    compares the same bits, and softmax's rounding cannot break a tie."""
+    scores = np.where(np.arange(len(states)) == 0, 0.0, -np.inf)
+    steps_back = []
+    for frame in logits.astype(np.float64):
+        moves = _moves(scores, states)
+        steps_back.append(moves.argmax(0).astype(np.int8))  # A tie stays, or else moves one.
+        scores = moves.max(0) + (frame[states] - frame.max())
+    # A tie ends without the optional label, and in the blank.
+    ends = len(states) - np.array([3, 4, 1, 2] if optional_last else [1, 2])
+    state = int(max(ends[ends >= 0], key=lambda end: scores[end]))
+    if scores[state] == -np.inf:
+        return None
+    path = np.zeros(len(logits), np.int64)
+    for t in reversed(range(len(logits))):
+        path[t] = state
+        state -= int(steps_back[t][state])
+    return path
+
+
+def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: CtcBatch) -> None:
+    """`score` (float64) is the best path's log-probability, or -inf. For each of `batch.labels`,
+    `spans` (int64, [labels, 2]) has its first frame and the one after its last, and `means`
+    (float64) their mean probability. Both are 0 for a label that is on no path, or left out."""
+    for i, frames, labels in _good_rows(status, batch):
+        logits, states = batch.logits[frames], _states(batch.labels[labels], batch.blank)
+        path = _best_path(logits, states, batch.optional_last)
+        score[i], spans[labels], means[labels] = -np.inf, 0, 0
+        if path is not None:
+            log_probs = _log_softmax(logits)[np.arange(len(path)), states[path]]
+            score[i] = log_probs.sum()
+            for state in np.unique(path[path % 2 == 1]):
+                start, end = np.searchsorted(path, [state, state + 1])
+                spans[labels][state // 2] = start, end
+                means[labels][state // 2] = np.exp(log_probs[start:end]).mean()
+
+
+def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:
+    """`best` (int64) is each frame's first highest class. The batch's label sequences are empty."""
+    for _, frames, _ in _good_rows(status, batch):
+        if frames.start < frames.stop:
+            best[frames] = batch.logits[frames].argmax(1)
+
+
+def _load(
+    kernel: str, dtype: str, index: int, graph: Node | None = None, **settings: object
+) -> Kernel:
+    if graph is not None:
+        return np.errstate(all="ignore")(partial(run_graph, graph))
     function: Kernel = enumerate_windows if kernel == "enumerate" else globals()[kernel]
     return np.errstate(all="ignore")(function)
 

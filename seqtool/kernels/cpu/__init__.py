@@ -11,17 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.kernels import contract
+from seqtool.kernels import chain, contract
 from seqtool.kernels.contract import CtcBatch, Kernel, Provider
 from seqtool.kernels.cpu._abi import ffi
+from seqtool.kernels.graph import Node
 from seqtool.ragged import Array, Offsets
 
 # In the order of `widest_build()`, with what each asks of the processor.
 BUILDS = {"baseline": "", "avx2": "AVX2 and FMA", "avx512": "AVX-512 (F, DQ, BW and VL)"}
 
 _C_TYPES = {"float32": "float", "float64": "double"} | {w: f"{w}_t" for w in contract.WIDTHS}
-_Pointer = Callable[[Array], Any]
-_int64s: _Pointer = partial(ffi.from_buffer, ffi.typeof("int64_t[]"))
+_ONE_PASS = (*contract.UNARY, *contract.BINARY, *contract.WITH_NUMBER, *contract.SEGMENTED)
+
+
+def _pointer(c_type: str) -> Callable[[Array], Any]:
+    return partial(ffi.from_buffer, ffi.typeof(f"{c_type}[]"))
+
+
+_int8s, _int64s, _doubles = map(_pointer, ("int8_t", "int64_t", "double"))
 
 
 @cache
@@ -30,88 +37,111 @@ def _library(build: str) -> Any:
     return ffi.dlopen(spec.origin, os.RTLD_LOCAL | os.RTLD_NOW) if spec else None
 
 
-def _use_me(build: str, **settings: object) -> str | None:
+def _use_me(build: str, graph: Node | None = None, **settings: object) -> str | None:
     if list(BUILDS).index(build) > _library("baseline").widest_build():
         return f"this processor lacks {BUILDS[build]}"
-    return None if _library(build) else "this installation was built without it"
+    if _library(build) is None:
+        return "this installation was built without it"
+    return chain.BACKEND.obstacle(graph)
 
 
-def _unary(native: Kernel, at: _Pointer, out: Array, x: Array) -> None:
-    native(at(out), at(x), len(out))
+class _Binding:
+    """One build's kernels for one dtype, with the reference's signatures."""
+
+    def __init__(self, build: str, dtype: str) -> None:
+        self._library, self._dtype = _library(build), dtype
+        self._at = _pointer(_C_TYPES[dtype])
+
+    def _native(self, name: str) -> Any:
+        return getattr(self._library, f"{name}_{self._dtype}")
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in _ONE_PASS:
+            method: Kernel = getattr(self, name)
+            return method
+        # These can take less than a microsecond, so all that can be looked up now is.
+        native, at = self._native(name), self._at
+        if name in contract.UNARY:
+            return lambda out, x: native(at(out), at(x), len(out))
+        if name in contract.BINARY:
+            return lambda out, x, y: native(at(out), at(x), at(y), len(out))
+        if name in contract.WITH_NUMBER:
+            return lambda out, x, number: native(at(out), at(x), number, len(out))
+        return lambda out, x, offsets: native(at(out), at(x), _int64s(offsets), len(offsets) - 1)
+
+    def enumerate(
+        self, out: Array, values: Array, offsets: Offsets, out_offsets: Offsets, pad: int
+    ) -> None:
+        arrays = self._at(out), self._at(values), _int64s(offsets), _int64s(out_offsets)
+        self._native("enumerate")(*arrays, len(offsets) - 1, out.shape[1], pad)
+
+    def extremes(self, low: Array, high: Array, x: Array, offsets: Offsets) -> None:
+        self._native("extremes")(
+            _doubles(low), _doubles(high), self._at(x), _int64s(offsets), *low.shape
+        )
+
+    def quantize(
+        self, q: Array, x: Array, offsets: Offsets, scales: Array, round_down: bool
+    ) -> None:
+        self._native("quantize")(_scaled(q, offsets, scales), self._at(x), round_down)
+
+    def dequantize(self, x: Array, q: Array, offsets: Offsets, scales: Array) -> None:
+        self._native("dequantize")(_scaled(q, offsets, scales), self._at(x))
+
+    def ctc_grad(self, loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
+        rows = _ctc_batch(batch)
+        scratch = _scratch(self._native("ctc_scratch")(rows, gradient is not None))
+        out = ffi.NULL if gradient is None else self._at(gradient)
+        self._native("ctc")(_doubles(loss), _int8s(status), out, rows, scratch)
+
+    def ctc_loss(self, loss: Array, status: Array, batch: CtcBatch) -> None:
+        self.ctc_grad(loss, status, None, batch)
+
+    def ctc_align(
+        self, score: Array, status: Array, spans: Array, means: Array, batch: CtcBatch
+    ) -> None:
+        rows = _ctc_batch(batch)
+        results = _doubles(score), _int8s(status), _int64s(spans), _doubles(means)
+        self._native("ctc_align")(*results, rows, _scratch(self._native("align_scratch")(rows)))
+
+    def ctc_argmax(self, best: Array, status: Array, batch: CtcBatch) -> None:
+        self._native("ctc_argmax")(_int64s(best), _int8s(status), _ctc_batch(batch))
 
 
-def _binary(native: Kernel, at: _Pointer, out: Array, x: Array, y: Array) -> None:
-    native(at(out), at(x), at(y), len(out))
+def _scratch(size: int) -> Any:
+    return ffi.from_buffer(np.empty(size, np.uint8))
 
 
-def _with_number(native: Kernel, at: _Pointer, out: Array, x: Array, number: float) -> None:
-    native(at(out), at(x), number, len(out))
-
-
-def _segmented(native: Kernel, at: _Pointer, out: Array, x: Array, offsets: Offsets) -> None:
-    native(at(out), at(x), _int64s(offsets), len(offsets) - 1)
-
-
-def _enumerate(
-    native: Kernel,
-    at: _Pointer,
-    out: Array,
-    values: Array,
-    offsets: Offsets,
-    out_offsets: Offsets,
-    pad: int,
-) -> None:
-    sequences, win = len(offsets) - 1, out.shape[1]
-    native(at(out), at(values), _int64s(offsets), _int64s(out_offsets), sequences, win, pad)
-
-
-def _describe(batch: CtcBatch) -> Any:
-    """The batch as a C struct, which is valid while the batch lives."""
+# These two structs are valid for as long as their arrays live.
+def _ctc_batch(batch: CtcBatch) -> Any:
     arrays = map(_int64s, (batch.frame_offsets, batch.labels, batch.label_offsets))
     sizes = len(batch.frame_offsets) - 1, batch.logits.shape[1], batch.blank
     flags = batch.refuse_probabilities, batch.optional_last
     return ffi.new("CtcBatch*", (ffi.from_buffer(batch.logits), *arrays, *sizes, *flags))
 
 
-def _ctc(library: Any, dtype: str, at: _Pointer, with_gradient: bool) -> Kernel:
-    native, measure = getattr(library, f"ctc_{dtype}"), getattr(library, f"ctc_scratch_{dtype}")
-
-    def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
-        described = _describe(batch)
-        scratch = np.empty(measure(described, with_gradient), np.uint8)
-        native(
-            ffi.from_buffer("double[]", loss),
-            ffi.from_buffer("int8_t[]", status),
-            ffi.NULL if gradient is None else at(gradient),
-            described,
-            ffi.from_buffer(scratch),
-        )
-
-    def ctc_loss(loss: Array, status: Array, batch: CtcBatch) -> None:
-        ctc_grad(loss, status, None, batch)
-
-    return ctc_grad if with_gradient else ctc_loss
+def _scaled(q: Array, offsets: Offsets, scales: Array) -> Any:
+    type_ = contract.SCALED_INTEGERS.index(q.dtype.name)
+    return ffi.new(
+        "Scaled*", (ffi.from_buffer(q), type_, _int64s(offsets), _doubles(scales), *scales.shape)
+    )
 
 
-_FAMILIES: list[tuple[tuple[str, ...], Kernel]] = [
-    (contract.UNARY, _unary),
-    (contract.BINARY, _binary),
-    (contract.WITH_NUMBER, _with_number),
-    (contract.SEGMENTED, _segmented),
-    (("enumerate",), _enumerate),
-]
-_CALLERS = {kernel: caller for kernels, caller in _FAMILIES for kernel in kernels}
-
-
-def _load(build: str, kernel: str, dtype: str, index: int) -> Kernel:
-    library = _library(build)
-    at = partial(ffi.from_buffer, ffi.typeof(f"{_C_TYPES[dtype]}[]"))
-    if kernel in ("ctc_loss", "ctc_grad"):
-        return _ctc(library, dtype, at, kernel == "ctc_grad")
-    return partial(_CALLERS[kernel], getattr(library, f"{kernel}_{dtype}"), at)
+def _load(
+    build: str, kernel: str, dtype: str, index: int, graph: Node | None = None, **settings: object
+) -> Kernel:
+    binding = _Binding(build, dtype)
+    return binding.kernel(kernel) if graph is None else chain.load(binding.kernel, graph, dtype)
 
 
 PROVIDERS = [
-    Provider(build, "cpu", contract.KERNELS, partial(_load, build), partial(_use_me, build))
+    Provider(
+        build,
+        "cpu",
+        contract.KERNELS,
+        partial(_load, build),
+        partial(_use_me, build),
+        explain=chain.explain,
+    )
     for build in reversed(BUILDS)
 ]

@@ -21,41 +21,68 @@ typedef struct {
   int refuse_probabilities, optional_last;
 } CtcBatch;
 
+enum { SCALED_INT8, SCALED_UINT8, SCALED_INT32 };
+
+typedef struct {
+  void* integers;
+  int type;
+  const int64_t* offsets;
+  const double* scales;
+  int64_t sequences, channels;
+} Scaled;
+
 // The number of the widest build that this processor runs: 0 baseline, 1 AVX2, 2 AVX-512.
 int widest_build(void);
 
-// Each kernel is listed once, as (name, parameters, arguments), for both its declaration here and
-// its definition in kernels.cpp.
+// Each kernel is listed once, for both its declaration here and its definition in kernels.cpp.
 #define UNARY(KERNEL, name, T, suffix) \
-  KERNEL(name, suffix, (T* out, const T* x, int64_t count), (out, x, count))
+  KERNEL(void, name, T, suffix, (T* out, const T* x, int64_t count), (out, x, count))
 #define BINARY(KERNEL, name, T, suffix) \
-  KERNEL(name, suffix, (T* out, const T* x, const T* y, int64_t count), (out, x, y, count))
+  KERNEL(void, name, T, suffix, (T* out, const T* x, const T* y, int64_t count), (out, x, y, count))
 #define WITH_NUMBER(KERNEL, name, T, suffix) \
-  KERNEL(name, suffix, (T* out, const T* x, T number, int64_t count), (out, x, number, count))
+  KERNEL(void, name, T, suffix, (T* out, const T* x, T number, int64_t count), (out, x, number, count))
 #define SEGMENTED(KERNEL, name, T, suffix)                                             \
-  KERNEL(name, suffix, (T* out, const T* x, const int64_t* offsets, int64_t segments), \
+  KERNEL(void, name, T, suffix, (T* out, const T* x, const int64_t* offsets, int64_t segments), \
          (out, x, offsets, segments))
 
-#define FLOAT_KERNELS(KERNEL, T, suffix)                                                    \
-  BINARY(KERNEL, vmul, T, suffix)                                                           \
-  BINARY(KERNEL, vadd, T, suffix)                                                           \
-  BINARY(KERNEL, vaddrelu, T, suffix)                                                       \
-  BINARY(KERNEL, vsub, T, suffix)                                                           \
-  WITH_NUMBER(KERNEL, vscal, T, suffix)                                                     \
-  WITH_NUMBER(KERNEL, vaddbias, T, suffix)                                                  \
-  UNARY(KERNEL, vrelu, T, suffix)                                                           \
-  UNARY(KERNEL, videntity, T, suffix)                                                       \
-  UNARY(KERNEL, vexp, T, suffix)                                                            \
-  UNARY(KERNEL, vsigmoid, T, suffix)                                                        \
-  UNARY(KERNEL, vtanh, T, suffix)                                                           \
-  SEGMENTED(KERNEL, softmax, T, suffix)                                                     \
-  SEGMENTED(KERNEL, log_softmax, T, suffix)                                                 \
-  KERNEL(ctc, suffix,                                                                       \
-         (double* loss, int8_t* status, T* gradient, const CtcBatch* batch, void* scratch), \
-         (loss, status, gradient, *batch, scratch))
+#define FLOAT_KERNELS(KERNEL, T, suffix)                                                          \
+  BINARY(KERNEL, vmul, T, suffix)                                                                 \
+  BINARY(KERNEL, vadd, T, suffix)                                                                 \
+  BINARY(KERNEL, vaddrelu, T, suffix)                                                             \
+  BINARY(KERNEL, vsub, T, suffix)                                                                 \
+  BINARY(KERNEL, vdiv, T, suffix)                                                                 \
+  WITH_NUMBER(KERNEL, vscal, T, suffix)                                                           \
+  WITH_NUMBER(KERNEL, vaddbias, T, suffix)                                                        \
+  UNARY(KERNEL, vrelu, T, suffix)                                                                 \
+  UNARY(KERNEL, videntity, T, suffix)                                                             \
+  UNARY(KERNEL, vexp, T, suffix)                                                                  \
+  UNARY(KERNEL, vsigmoid, T, suffix)                                                              \
+  UNARY(KERNEL, vtanh, T, suffix)                                                                 \
+  SEGMENTED(KERNEL, softmax, T, suffix)                                                           \
+  SEGMENTED(KERNEL, log_softmax, T, suffix)                                                       \
+  KERNEL(void, extremes, T, suffix,                                                               \
+         (double* low, double* high, const T* x, const int64_t* offsets, int64_t sequences,       \
+          int64_t channels),                                                                      \
+         (low, high, x, offsets, sequences, channels))                                            \
+  KERNEL(void, quantize, T, suffix, (const Scaled* scaled, const T* x, int round_down),           \
+         (*scaled, x, round_down))                                                                \
+  KERNEL(void, dequantize, T, suffix, (const Scaled* scaled, T* x), (*scaled, x))                 \
+  /* `gradient` is NULL for the loss alone. The scratch functions give the bytes to provide. */   \
+  KERNEL(void, ctc, T, suffix,                                                                    \
+         (double* loss, int8_t* status, T* gradient, const CtcBatch* batch, void* scratch),       \
+         (loss, status, gradient, *batch, scratch))                                               \
+  KERNEL(int64_t, ctc_scratch, T, suffix, (const CtcBatch* batch, int with_gradient),             \
+         (*batch, with_gradient))                                                                 \
+  KERNEL(void, ctc_align, T, suffix,                                                              \
+         (double* score, int8_t* status, int64_t* spans, double* means, const CtcBatch* batch,    \
+          void* scratch),                                                                         \
+         (score, status, spans, means, *batch, scratch))                                          \
+  KERNEL(int64_t, align_scratch, T, suffix, (const CtcBatch* batch), (*batch))                    \
+  KERNEL(void, ctc_argmax, T, suffix, (int64_t* best, int8_t* status, const CtcBatch* batch),     \
+         (best, status, *batch))
 
 #define INTEGER_KERNELS(KERNEL, T, suffix)                                         \
-  KERNEL(enumerate, suffix,                                                        \
+  KERNEL(void, enumerate, T, suffix,                                               \
          (T* out, const T* in, const int64_t* offsets, const int64_t* out_offsets, \
           int64_t sequences, int64_t win, T pad),                                  \
          (out, in, offsets, out_offsets, sequences, win, pad))
@@ -68,12 +95,8 @@ int widest_build(void);
   INTEGER_KERNELS(KERNEL, uint32_t, uint32) \
   INTEGER_KERNELS(KERNEL, uint64_t, uint64)
 
-#define DECLARE(name, suffix, parameters, arguments) void name##_##suffix parameters;
+#define DECLARE(Result, name, T, suffix, parameters, arguments) Result name##_##suffix parameters;
 ALL_KERNELS(DECLARE)
-
-// Bytes of scratch memory that `ctc` needs. Its `gradient` is NULL for the loss alone.
-int64_t ctc_scratch_float32(const CtcBatch* batch, int with_gradient);
-int64_t ctc_scratch_float64(const CtcBatch* batch, int with_gradient);
 
 #ifdef __cplusplus
 #pragma GCC visibility pop

@@ -8,9 +8,9 @@
 
 class Checkpoints {
  public:
-  Checkpoints(Arena& arena, int64_t frames, int64_t record_bytes, int64_t state_bytes)
+  Checkpoints(Arena& arena, int64_t frames, int64_t record_bytes, int64_t state_bytes, int64_t leaf_bytes)
       : frames_(frames), state_bytes_(state_bytes) {
-    leaf_ = least(frames, most(LEAF_BYTES / record_bytes / 16, 1) * 16);
+    leaf_ = least(frames, most(leaf_bytes / record_bytes / 16, 1) * 16);
     int64_t leaves = divide_up(frames, leaf_), levels = 0;
     for (int64_t reach = 1; reach < leaves; reach *= MAX_FAN) levels++;
     while (power(fan_, levels) < leaves) fan_++;
@@ -29,7 +29,7 @@ class Checkpoints {
   }
 
  private:
-  static constexpr int64_t LEAF_BYTES = 1 << 24, MAX_FAN = 96;
+  static constexpr int64_t MAX_FAN = 96;
 
   static int64_t power(int64_t base, int64_t times) { return times ? base * power(base, times - 1) : 1; }
 

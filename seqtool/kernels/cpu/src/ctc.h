@@ -13,7 +13,8 @@ class Recursion {
   Recursion(const Row<In>& row, Arena& arena)
       : row_(row),
         lattice_(row, arena),
-        checkpoints_(arena, GRADIENT ? row.frames : 1, lattice_.vectors * sizeof(P), lattice_.vectors * sizeof(States)),
+        checkpoints_(arena, GRADIENT ? row.frames : 1, lattice_.vectors * sizeof(P), lattice_.vectors * sizeof(States),
+                     LEAF_BYTES),
         peaks_(arena.take<Real>(row.frames)),
         tables_(arena.take<Real>(BLOCK * 2 * lattice_.table_size)),
         gathered_(arena.take<In>(BLOCK * lattice_.table_size)),
@@ -21,7 +22,7 @@ class Recursion {
         beta_(arena.take<States>(GRADIENT ? lattice_.vectors : 0)),
         records_(arena.take<P>(GRADIENT ? checkpoints_.leaf() * lattice_.vectors : 0)) {}
 
-  double log_denominators(In* gradient) { return row_.template log_denominators<GRADIENT>(peaks_, gradient); }
+  double log_denominators(In* gradient) { return row_.template log_denominators<GRADIENT, Real>(peaks_, gradient); }
 
   // The log of the sum over all paths. If that is above `floor`, each class's share of the paths is
   // taken from `gradient`, which holds the softmax.
@@ -40,6 +41,7 @@ class Recursion {
   static constexpr int N = LANES<Real>;
   // Frames between renormalisations. A mantissa grows at most 4.3 times a frame, 2^34 in a block.
   static constexpr int BLOCK = 16;
+  static constexpr int64_t LEAF_BYTES = 1 << 24;
   // A share of the paths too small to show in the gradient.
   static constexpr Real NEGLIGIBLE = sizeof(In) == 4 ? 0x1p-36 : 0x1p-66;
 
@@ -112,20 +114,11 @@ class Recursion {
   }
 
   void fill_tables(int64_t from, int64_t to) {
-    const In* logits[BLOCK];
-    for (int64_t t = from; t < to; t++)
-      logits[t - from] = lattice_.slot_logits(t, gathered_ + (t - from) * lattice_.table_size);
-    const int64_t slots = lattice_.slots;
-    for (int64_t t = from; t < to; t++) {
-      const Table emissions = table(t - from);
-      const Real peak = peaks_[t];
-      const In* frame = logits[t - from];
-      for_vectors<Real>(slots, [&](auto place) ALWAYS {
-        P emission = wide_exp(place.get(frame, peak) - peak);
-        store(emissions.mantissas + place.at, emission.mantissa);
-        store(emissions.exponents + place.at, emission.exponent);
-      });
-    }
+    lattice_.for_slots(from, to, peaks_, gathered_, [&](int64_t frame, int64_t slot, V score) ALWAYS {
+      const P emission = wide_exp(score);
+      store(table(frame).mantissas + slot, emission.mantissa);
+      store(table(frame).exponents + slot, emission.exponent);
+    });
   }
 
   void renormalise_band(States* states, int64_t t) const {
@@ -195,7 +188,7 @@ class Recursion {
     const int64_t* labels = row_.labels;
     V taken{};
     for (int64_t v = lattice_.band_first(t), last = lattice_.band_last(t); v <= last; v++) {
-      if (!any_greater(record[v].mantissa, splat(NEGLIGIBLE))) continue;
+      if (!greater_bits(record[v].mantissa, splat(NEGLIGIBLE))) continue;
       taken += record[v].mantissa;
       const Real* shares = reinterpret_cast<const Real*>(&record[v].mantissa);
       const int64_t count = least(N, row_.length - v * N);
@@ -213,9 +206,7 @@ class Recursion {
   P* records_;
 };
 
-// float32 arithmetic meets the stated error only on rows this short and this likely; others take
-// float64. The choice looks at the row alone, so batching cannot change a result.
-constexpr int64_t FLOAT32_FRAMES = 1024;
+// float32 arithmetic meets the stated error only on short rows that are at least this likely.
 constexpr double FLOAT32_LOG_PATHS = -2048;
 // Below this float64 cannot tell paths apart: every one of them crosses a mask such as -3e38.
 constexpr double MASKED_LOG_PATHS = -1e11;
@@ -241,35 +232,20 @@ static double row_loss(const Row<In>& row, In* gradient, void* scratch) {
 template <bool GRADIENT, class In>
 static void ctc_batch(double* loss, int8_t* status, In* gradients, const CtcBatch& batch, void* scratch) {
   FlushSubnormals flush;
-  for (int64_t i = 0; i < batch.sequences; i++) {
-    Row<In> row(batch, i);
+  for_good_rows<In>(batch, status, [&](int64_t i, const Row<In>& row) {
     In* gradient = GRADIENT ? gradients + batch.frame_offsets[i] * batch.classes : nullptr;
-    loss[i] = __builtin_nan("");
-    if (!row.labels_fit()) {
-      status[i] = CTC_BAD_LABEL;
-    } else if (batch.refuse_probabilities && row.looks_like_probabilities()) {
-      status[i] = CTC_PROBABILITIES;
-    } else {
-      if (row.frames == 0) loss[i] = row.required ? Format<double>::INF : 0;
-      else if (row.frames <= FLOAT32_FRAMES) loss[i] = row_loss<GRADIENT, In>(row, gradient, scratch);
-      else loss[i] = row_loss<GRADIENT, double>(row, gradient, scratch);
-      status[i] = loss[i] == loss[i] ? CTC_OK : CTC_BAD_LOGIT;
-    }
-  }
+    if (row.frames == 0) loss[i] = row.required ? Format<double>::INF : 0;
+    else if (row.frames <= FLOAT32_FRAMES) loss[i] = row_loss<GRADIENT, In>(row, gradient, scratch);
+    else loss[i] = row_loss<GRADIENT, double>(row, gradient, scratch);
+    return loss[i] == loss[i];
+  });
 }
 
 template <bool GRADIENT, class In>
 static int64_t batch_scratch(const CtcBatch& batch) {
-  int64_t bytes = 0;
-  for (int64_t i = 0; i < batch.sequences; i++) {
-    Row<In> row(batch, i);
-    if (row.frames == 0) continue;
-    Arena own, wide;
-    Recursion<In, In, GRADIENT>(row, own);
-    Recursion<In, double, GRADIENT>(row, wide);
-    bytes = most(bytes, most(own.bytes_needed(), wide.bytes_needed()));
-  }
-  return bytes;
+  auto own = [](const Row<In>& row, Arena& arena) { Recursion<In, In, GRADIENT>(row, arena); };
+  auto wide = [](const Row<In>& row, Arena& arena) { Recursion<In, double, GRADIENT>(row, arena); };
+  return most(largest_scratch<In>(batch, own), largest_scratch<In>(batch, wide));
 }
 
 template <class In>

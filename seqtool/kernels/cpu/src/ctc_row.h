@@ -5,6 +5,10 @@
 #include "arena.h"
 #include "softmax.h"
 
+// Longer rows are computed in float64, since float32's rounding would add up beyond the stated
+// error. The choice looks at the row alone, so batching cannot change a result.
+constexpr int64_t FLOAT32_FRAMES = 1024;
+
 template <class In>
 struct Row {
   const In* logits;
@@ -50,10 +54,10 @@ struct Row {
     return frames > 0;
   }
 
-  // Fills each frame's peak and, if WRITE, its softmax. Returns the sum over frames of
-  // log(sum(exp(x - peak))), or NaN if a frame is not a distribution.
-  template <bool WRITE, class Real>
-  double log_denominators(Real* peaks, In* softmax) const {
+  // Fills each frame's peak, its denominator sum(exp(x - peak)) if that is wanted, and its softmax if
+  // WRITE. Returns the sum of the denominators' logs, or NaN if a frame is not a distribution.
+  template <bool WRITE, class Real, class Peak>
+  double log_denominators(Peak* peaks, In* softmax, double* denominators = nullptr) const {
     double total = 0;
     for (int64_t start = 0; start < frames; start += 16) {
       int64_t end = least(frames, start + 16);
@@ -61,13 +65,40 @@ struct Row {
       for (int64_t t = start; t < end; t++) {
         Vec<Real> peak = peak_of<Real>(frame(t), classes);
         peaks[t] = peak[0];
-        product *= softmax_denominator<WRITE, Real>(WRITE ? softmax + t * classes : nullptr, frame(t), classes, peak);
+        In* out = WRITE ? softmax + t * classes : nullptr;
+        double denominator = softmax_denominator<WRITE, Real>(out, frame(t), classes, peak);
+        if (denominators) denominators[t] = denominator;
+        product *= denominator;
       }
       total += __builtin_log(product);
     }
     return total;
   }
 };
+
+// Fills `status`. `solve(i, row)` gets each row that passes the checks, and says whether its logits
+// were good.
+template <class In, class Solve>
+INLINE void for_good_rows(const CtcBatch& batch, int8_t* status, Solve solve) {
+  for (int64_t i = 0; i < batch.sequences; i++) {
+    Row<In> row(batch, i);
+    if (!row.labels_fit()) status[i] = CTC_BAD_LABEL;
+    else if (batch.refuse_probabilities && row.looks_like_probabilities()) status[i] = CTC_PROBABILITIES;
+    else status[i] = solve(i, row) ? CTC_OK : CTC_BAD_LOGIT;
+  }
+}
+
+template <class In, class Reserve>
+INLINE int64_t largest_scratch(const CtcBatch& batch, Reserve reserve) {
+  int64_t bytes = 0;
+  for (int64_t i = 0; i < batch.sequences; i++) {
+    Row<In> row(batch, i);
+    Arena counting;
+    if (row.frames) reserve(row, counting);
+    bytes = most(bytes, counting.bytes_needed());
+  }
+  return bytes;
+}
 
 // Position i of the lattice holds label i and the blank before it; a last position holds the final
 // blank. A frame's scores go into a table with a slot for each class that the row uses.
@@ -109,11 +140,20 @@ struct Lattice {
     }
   }
 
-  // Frame t's logits in slot order, in `spare` if they have to be gathered.
-  const In* slot_logits(int64_t t, In* spare) const {
-    if (slots_are_classes()) return row.frame(t);
-    for (int64_t slot = 0; slot < slots; slot++) spare[slot] = row.frame(t)[slot_class[slot]];
-    return spare;
+  // Calls put(frame - from, first slot, logits - peak) for the slots of those frames. `gathered` has
+  // room for their tables; all are gathered first, since a vector load stalls on fresh scalar stores.
+  template <class Put>
+  ALWAYS void for_slots(int64_t from, int64_t to, const Real* peaks, In* gathered, Put put) const {
+    const bool direct = slots_are_classes();
+    const int64_t count = slots;
+    for (int64_t t = from; t < to && !direct; t++)
+      for (int64_t slot = 0; slot < count; slot++)
+        gathered[(t - from) * table_size + slot] = row.frame(t)[slot_class[slot]];
+    for (int64_t t = from; t < to; t++) {
+      const In* logits = direct ? row.frame(t) : gathered + (t - from) * table_size;
+      const Real peak = peaks[t];
+      for_vectors<Real>(count, [&](auto place) ALWAYS { put(t - from, place.at, place.get(logits, peak) - peak); });
+    }
   }
 
   // The vectors that a path can be in at frame t or just before it, and still finish.

@@ -46,6 +46,10 @@ static void vsub(T* out, const T* x, const T* y, int64_t count) {
   map(out, count, [](Vec<T> a, Vec<T> b) { return a - b; }, x, y);
 }
 template <class T>
+static void vdiv(T* out, const T* x, const T* y, int64_t count) {
+  map(out, count, [](Vec<T> a, Vec<T> b) { return a / b; }, x, y);
+}
+template <class T>
 static void vscal(T* out, const T* x, T factor, int64_t count) {
   map(out, count, [=](Vec<T> a) { return a * factor; }, x);
 }

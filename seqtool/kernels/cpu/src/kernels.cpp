@@ -1,20 +1,15 @@
 // The one translation unit. setup.py compiles it into a library for each instruction set.
 #include "abi.h"
+#include "align.h"
 #include "ctc.h"
 #include "elementwise.h"
 #include "enumerate.h"
+#include "scaled.h"
 #include "softmax.h"
 
-#define DEFINE(name, suffix, parameters, arguments) \
-  void name##_##suffix parameters { name arguments; }
+#define DEFINE(Result, name, T, suffix, parameters, arguments) \
+  Result name##_##suffix parameters { return name<T> arguments; }
 ALL_KERNELS(DEFINE)
-
-int64_t ctc_scratch_float32(const CtcBatch* batch, int with_gradient) {
-  return ctc_scratch<float>(*batch, with_gradient);
-}
-int64_t ctc_scratch_float64(const CtcBatch* batch, int with_gradient) {
-  return ctc_scratch<double>(*batch, with_gradient);
-}
 
 int widest_build(void) {
 #if defined(__x86_64__)

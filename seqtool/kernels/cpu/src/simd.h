@@ -163,16 +163,22 @@ INLINE V fold_max(V v) { return fold(v, [](V a, V b) { return max(a, b); }); }
 template <class V>
 INLINE V fold_sum(V v) { return fold(v, [](V a, V b) { return a + b; }); }
 
+// Bit i is set where lane i of `a` is greater.
 template <class V>
-INLINE bool any_greater(V a, V b) {
+INLINE unsigned greater_bits(V a, V b) {
+  constexpr bool NARROW = sizeof(Lane<V>) == 4;
 #if defined(__AVX512F__)
-  if constexpr (sizeof(Lane<V>) == 4) return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+  if constexpr (NARROW) return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
   else return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
 #elif defined(__AVX2__)
-  return _mm256_movemask_ps(F32(a > b));
+  return NARROW ? _mm256_movemask_ps(F32(a > b)) : _mm256_movemask_pd(F64(a > b));
+#elif defined(__SSE2__)
+  return NARROW ? _mm_movemask_ps(F32(a > b)) : _mm_movemask_pd(F64(a > b));
 #else
-  auto halves = Vec<uint64_t>(a > b);
-  return halves[0] | halves[1];
+  auto greater = a > b;
+  unsigned bits = (greater[0] & 1) | (greater[1] & 2);
+  if constexpr (NARROW) bits |= (greater[2] & 4) | (greater[3] & 8);
+  return bits;
 #endif
 }
 
@@ -253,6 +259,7 @@ INLINE void store_first(Stored* to, int64_t count, V v) {
 // and the tail with the same arithmetic, so a value's result never depends on its position.
 template <class T>
 struct Whole {
+  static constexpr int64_t count = LANES<T>;
   int64_t at;
   template <class Stored>
   Vec<T> get(const Stored* array, T = 0) const { return load<T>(array + at); }

@@ -1,0 +1,141 @@
+"""The pool's back end for op graphs: a chain of one provider's kernels, run tile by tile."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.kernels.contract import Kernel
+from seqtool.kernels.graph import FUNCTIONS, Backend, Node
+from seqtool.ragged import Array
+
+# An input, a result and an intermediate of this size stay in a core's second-level cache.
+_TILE_BYTES = 1 << 17
+
+
+class Call(NamedTuple):
+    """A kernel with its arguments: other calls' results, inputs and numbers."""
+
+    kernel: str
+    arguments: tuple["Call | Node | float", ...]
+
+
+Operand = Call | Node  # A Node here is an input or a constant.
+
+
+def _number(operand: Operand) -> float | None:
+    return operand.number if isinstance(operand, Node) and operand.op == "constant" else None
+
+
+def _commuting(
+    pairwise: str, with_number: str, _: None, node: Node, a: Operand, b: Operand
+) -> Call:
+    for array, other in ((a, b), (b, a)):
+        if (number := _number(other)) is not None:
+            return Call(with_number, (array, float(number)))
+    return Call(pairwise, (a, b))
+
+
+def _subtract(_: None, node: Node, a: Operand, b: Operand) -> Call:
+    if (number := _number(b)) is not None:
+        return Call("vaddbias", (a, -float(number)))
+    return Call("vsub", (a, b))
+
+
+def _function(_: None, node: Node, x: Operand) -> Call:
+    if node.op == "relu" and isinstance(x, Call) and x.kernel == "vadd":
+        return Call("vaddrelu", x.arguments)
+    return Call(f"v{node.op}", (x,))
+
+
+BACKEND: Backend[Operand] = Backend(
+    {
+        "input": lambda _, node: node,
+        "constant": lambda _, node: node,
+        "add": partial(_commuting, "vadd", "vaddbias"),
+        "mul": partial(_commuting, "vmul", "vscal"),
+        "sub": _subtract,
+        # Multiplying by a reciprocal would round differently.
+        "div": lambda _, node, a, b: Call("vdiv", (a, b)),
+        **dict.fromkeys(FUNCTIONS, _function),
+    }
+)
+
+
+def calls_for(graph: Node) -> list[Call]:
+    """The kernel calls that compute the graph, in order."""
+    ordered: dict[Call, None] = {}
+
+    def visit(call: Call) -> None:
+        for argument in call.arguments:
+            if isinstance(argument, Call) and argument not in ordered:
+                visit(argument)
+        ordered[call] = None
+
+    last = BACKEND.convert(graph)
+    visit(last if isinstance(last, Call) else Call("videntity", (last,)))
+    return list(ordered)
+
+
+def explain(graph: Node) -> list[str]:
+    return [call.kernel for call in calls_for(graph)]
+
+
+def _assign_slots(calls: list[Call], inputs: int) -> tuple[list[list[int]], list[Operand | float]]:
+    """Each call's result and arguments as indices into [out, *inputs, *rest], and that rest.
+
+    A tile is used again once nothing later reads it, so that few are in the cache.
+    """
+    last_use = {argument: i for i, call in enumerate(calls) for argument in call.arguments}
+    rest: list[Operand | float] = []
+    tiles: dict[Call, int] = {}
+    free: list[int] = []
+
+    def new_slot(content: Operand | float) -> int:
+        rest.append(content)
+        return inputs + len(rest)
+
+    def slot(argument: Operand | float) -> int:
+        if isinstance(argument, Call):
+            return tiles[argument]
+        if isinstance(argument, Node) and argument.op == "input":
+            return 1 + int(argument.number)
+        return new_slot(argument)
+
+    program = []
+    for i, call in enumerate(calls):
+        arguments = list(map(slot, call.arguments))
+        free += {tiles[a] for a in call.arguments if isinstance(a, Call) and last_use[a] == i}
+        tiles[call] = 0 if call is calls[-1] else free.pop() if free else new_slot(call)
+        program.append([tiles[call], *arguments])
+    return program, rest
+
+
+def load(kernel_named: Callable[[str], Kernel], graph: Node, dtype: str) -> Kernel:
+    """The graph as a kernel (out, *inputs), made of the kernels that `kernel_named` gives."""
+    calls = calls_for(graph)
+    inputs = 1 + max(int(node.number) for node in graph.in_order() if node.op == "input")
+    program, rest = _assign_slots(calls, inputs)
+    kernels = [kernel_named(call.kernel) for call in calls]
+    if program == [list(range(1 + inputs))]:
+        return kernels[0]
+    tile = _TILE_BYTES // np.dtype(dtype).itemsize
+
+    def scratch(content: Operand | float, size: int) -> Array | float:
+        if isinstance(content, Node):
+            with np.errstate(over="ignore"):
+                return np.full(size, content.number, dtype)
+        return np.empty(size, dtype) if isinstance(content, Call) else content
+
+    def run(*arrays: Array) -> None:
+        own: list[Array | float] = []
+        for start in range(0, len(arrays[0]), tile):
+            parts = [array[start : start + tile] for array in arrays]
+            if start == 0 or len(parts[0]) < tile:
+                own = [scratch(content, len(parts[0])) for content in rest]
+            slots = [*parts, *own]
+            for kernel, indices in zip(kernels, program, strict=True):
+                kernel(*[slots[index] for index in indices])
+
+    return run

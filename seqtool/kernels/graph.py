@@ -1,0 +1,57 @@
+"""An elementwise op graph, and the bridge from it to a back end."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+FUNCTIONS = ("relu", "sigmoid", "tanh", "exp", "identity")
+OPERATORS = ("add", "sub", "mul", "div")
+
+
+class Node(NamedTuple):
+    """A graph is its last node. Equal nodes are one node.
+
+    "input" is the `number`th array, and "constant" is `number` rounded to the graph's dtype. A
+    constant is only ever one of an operator's two operands. Every node rounds to that dtype.
+    """
+
+    op: str
+    operands: tuple["Node", ...] = ()
+    number: float = 0
+
+    def in_order(self) -> list["Node"]:
+        """Each node once, after its operands."""
+        seen: dict[Node, None] = {}
+
+        def visit(node: Node) -> Iterator[Node]:
+            if node not in seen:
+                seen[node] = None
+                for operand in node.operands:
+                    yield from visit(operand)
+                yield node
+
+        return list(visit(self))
+
+
+Value = TypeVar("Value")
+# (the back end's own context, the node, the values of its operands...) -> the node's value.
+Converter = Callable[..., Value]
+
+
+class Backend(Generic[Value]):
+    """A registry of converters, each from one op to the back end's own kind of node."""
+
+    def __init__(self, converters: dict[str, Converter[Value]]) -> None:
+        self.converters = converters
+
+    def obstacle(self, graph: Node | None = None, **settings: object) -> str | None:
+        """Why it cannot take the whole graph, if it cannot. It serves as a `use_me`."""
+        ops = {node.op for node in graph.in_order()} if graph else set()
+        missing = sorted(ops - self.converters.keys())
+        return f"it has no converter for {', '.join(missing)}" if missing else None
+
+    def convert(self, graph: Node, context: Any = None) -> Value:
+        values: dict[Node, Value] = {}
+        for node in graph.in_order():
+            operands = [values[operand] for operand in node.operands]
+            values[node] = self.converters[node.op](context, node, *operands)
+        return values[graph]
