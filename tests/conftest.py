@@ -27,6 +27,18 @@ PROVIDERS = [
 ]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "external: needs an outside library; `make test-external`")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests marked `external` run only when `-m` names them. A missing library then fails them."""
+    if "external" not in config.option.markexpr:
+        left_out = [item for item in items if item.get_closest_marker("external")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("external")]
+
+
 @pytest.fixture(autouse=True)
 def default_device(monkeypatch):
     monkeypatch.delenv("SEQTOOL_DEVICE", raising=False)

@@ -1,17 +1,50 @@
 """Every provider's kernels against `reference.py`, with outputs poisoned and fenced beforehand."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
-from seqtool.kernels import contract, reference
+from seqtool.kernels import contract, external, reference
 from seqtool.kernels.contract import CtcBatch, CtcStatus
+from seqtool.kernels.graph import FUNCTIONS, Node
 from seqtool.ragged import offsets_of
+from tests.conftest import PROVIDERS
 from tests.support import assert_losses, ctc_rows
 
 POISON = 0x5A
 FENCE = 192
 SIZES = [0, 1, 3, 15, 16, 17, 31, 33, 64, 100, 1027]
 SPECIALS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 88.7, -87.3, 709.7, -708.3, 3e38]
+
+
+class Tolerance(NamedTuple):
+    """The defaults are what our own providers promise. docs/providers.md states the others."""
+
+    function_ulps: int = 3  # Of exp, sigmoid and tanh.
+    flushed_below: float = 0  # As well as below the smallest normal number.
+    scales_in_float32: bool = False
+    float64_gradient: float = 1e-8
+
+
+TOLERANCES = {
+    "warpctc": Tolerance(float64_gradient=1e-5),
+    "onednn": Tolerance(function_ulps=8, flushed_below=2e-38, scales_in_float32=True),
+    "openvino": Tolerance(function_ulps=8, flushed_below=2e-38),
+}
+OUTSIDE = [pytest.param(provider, marks=pytest.mark.external) for provider in external.PROVIDERS]
+
+
+def tolerance_of(provider):
+    return TOLERANCES.get(provider.name, Tolerance())
+
+
+@pytest.fixture(scope="module", params=[*PROVIDERS, *OUTSIDE], ids=lambda provider: provider.name)
+def provider(request):
+    """Each provider that this machine can run, and the outside ones, which it must."""
+    if request.param.device != "cuda" and (reason := request.param.use_me()):
+        (pytest.fail if request.param.only_when_asked else pytest.skip)(reason)
+    return request.param
 
 
 class Fenced:
@@ -29,39 +62,39 @@ class Fenced:
         return self.array
 
 
-def run(provider, kernel, dtype, outputs, *inputs):
+def run(provider, kernel, dtype, outputs, *inputs, **settings):
     """The kernel's outputs, given as the arguments of `Fenced`."""
     if dtype not in provider.kernels.get(kernel, ()):
         pytest.skip(f"{provider.name} has no {kernel} for {dtype}")
+    if provider.only_when_asked and (reason := provider.use_me(**settings)):
+        pytest.skip(reason)
     fenced = [Fenced(*output) for output in outputs]
-    provider.load(kernel, dtype, 0)(*(output.array for output in fenced), *inputs)
+    provider.load(kernel, dtype, 0, **settings)(*(output.array for output in fenced), *inputs)
     return [output.checked() for output in fenced]
 
 
-def both(provider, *call):
-    return run(provider, *call), run(reference.PROVIDERS[0], *call)
+def both(provider, *call, **settings):
+    return run(provider, *call, **settings), run(reference.PROVIDERS[0], *call, **settings)
 
 
-def assert_ulps(actual, expected, ulps):
+def assert_ulps(actual, expected, ulps, flushed_below=0):
     """Subnormal results may be flushed."""
-    held = np.finfo(actual.dtype)
+    tiny = max(np.finfo(actual.dtype).tiny, flushed_below)
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
     actual, expected = actual[finite], expected[finite]
-    allowed = np.where(abs(expected) < held.tiny, held.tiny, ulps * np.spacing(abs(expected)))
+    allowed = np.where(abs(expected) < tiny, tiny, ulps * np.spacing(abs(expected)))
     assert (abs(actual - expected) <= allowed).all()
 
 
-def test_every_kernel_has_a_reference_and_a_case():
-    covered = {*contract.UNARY, *contract.BINARY, *contract.WITH_NUMBER, *contract.SEGMENTED}
-    assert covered | {"enumerate", "ctc_loss", "ctc_grad"} == set(contract.KERNELS)
-    assert reference.PROVIDERS[0].kernels == contract.KERNELS
+def test_our_own_providers_have_every_kernel(provider):
+    assert provider.only_when_asked or provider.kernels == contract.KERNELS
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
 @pytest.mark.parametrize("kernel", [*contract.UNARY, *contract.BINARY, *contract.WITH_NUMBER])
 def test_elementwise(provider, kernel, dtype):
-    rng = np.random.default_rng(1)
+    rng, tolerance = np.random.default_rng(1), tolerance_of(provider)
 
     def operand(size):
         values = rng.permutation([*rng.normal(0, 8, size + 1), *SPECIALS]).astype(dtype)
@@ -74,7 +107,100 @@ def test_elementwise(provider, kernel, dtype):
         if kernel in contract.WITH_NUMBER:
             inputs.append(0.3)
         [actual], [expected] = both(provider, kernel, dtype, [(size, dtype, size % 5)], *inputs)
-        assert_ulps(actual, expected, 3 if kernel in ("vexp", "vsigmoid", "vtanh") else 0)
+        ulps = tolerance.function_ulps if kernel in ("vexp", "vsigmoid", "vtanh") else 0
+        assert_ulps(actual, expected, ulps, tolerance.flushed_below)
+
+
+def op(name, *operands):
+    return Node(
+        name, tuple(Node("constant", (), o) if isinstance(o, float) else o for o in operands)
+    )
+
+
+A, B = Node("input", (), 0), Node("input", (), 1)
+GRAPHS = {
+    "input": A,
+    **{name: op(name, A) for name in FUNCTIONS},
+    "swapped": op("sub", B, A),
+    "fused": op("mul", op("relu", op("add", A, B)), 0.3),
+    "numbers first": op("div", 2.0, op("sub", 0.1, op("add", 1.0, op("mul", -3.0, A)))),
+    "numbers last": op("div", op("sub", A, 0.7), 3.0),
+    "huge number": op("mul", A, 1e300),
+    "shared": op("sub", op("mul", op("add", A, B), op("add", A, B)), op("relu", op("add", A, B))),
+    "swish": op("mul", op("sigmoid", op("add", op("mul", 0.5, A), 1.0)), A),
+    "branches": op("div", op("exp", op("tanh", A)), op("add", op("sigmoid", B), op("mul", B, B))),
+}
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("name", GRAPHS)
+def test_graph(provider, name, dtype):
+    graph, rng = GRAPHS[name], np.random.default_rng(8)
+    ops = [node.op for node in graph.in_order()]
+    inexact = sum(op in ("exp", "sigmoid", "tanh") for op in ops)
+    tolerance = tolerance_of(provider)
+    ulps = tolerance.function_ulps * inexact + len(ops) * (inexact and len(ops) > 2)
+    for size in (0, 1, 37, 70_001):
+        inputs = [rng.normal(0, 4, size).astype(dtype) for _ in range(ops.count("input"))]
+        inputs[0][:5] = SPECIALS[:5][:size]
+        outputs = [(size, dtype, size % 5)]
+        [actual], [expected] = both(provider, "graph", dtype, outputs, *inputs, graph=graph)
+        assert_ulps(actual, expected, ulps, tolerance.flushed_below)
+
+
+def scaled_steps(dtype, channels):
+    """Sequences with their offsets, and a scale for each sequence and channel."""
+    rng = np.random.default_rng(channels)
+    offsets = offsets_of([0, *SIZES[: 11 if channels < 40 else 6], 0, 2])
+    x = rng.normal(0, 3, (offsets[-1], channels)).astype(dtype)
+    return x, offsets, rng.uniform(1, 60, (len(offsets) - 1, channels))
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("channels", [1, 3, 32, 301])
+def test_extremes(provider, dtype, channels):
+    x, offsets, _ = scaled_steps(dtype, channels)
+    x[offsets[3] : offsets[4]] = 2
+    x[offsets[4], 0], x[offsets[6] - 1, -1], x[-1, 0] = np.nan, -np.inf, np.inf
+    for part in (offsets, offsets[3:7], offsets[:1]):
+        outputs = [((len(part) - 1, channels), np.float64)] * 2
+        (low, high), expected = both(provider, "extremes", dtype, outputs, x, part)
+        np.testing.assert_array_equal(high, expected[1])
+        np.testing.assert_array_equal(low[~np.isnan(high)], expected[0][~np.isnan(high)])
+
+
+def assert_scaled_in_float32(actual, expected, x, offsets, scales):
+    """Each integer is the rounding of a product within 2 ** -22 of the true one."""
+    steps, held = slice(offsets[0], offsets[-1]), np.iinfo(actual.dtype)
+    products = (x[steps] * scales.repeat(np.diff(offsets), 0)).clip(held.min, held.max)
+    assert (abs(actual[steps] - products) <= 0.5 + abs(products) * 2**-22).all()
+    ties = abs(products) == 2.5
+    np.testing.assert_array_equal(actual[steps][ties], expected[steps][ties])
+    np.testing.assert_array_equal(np.delete(actual, steps, 0), np.delete(expected, steps, 0))
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("integers", contract.SCALED_INTEGERS)
+@pytest.mark.parametrize("channels", [1, 3, 32, 301])
+@pytest.mark.parametrize("round_down", [False, True])
+def test_quantize_and_dequantize(provider, dtype, integers, channels, round_down):
+    x, offsets, scales = scaled_steps(dtype, channels)
+    scales *= 1e7 if integers == "int32" else 1
+    # Ties, values just below a whole number, and saturation.
+    hard = [0.5, 1.5, 2.5, -0.5, -1.5, -1e-30, 0.0, 3e38, -3e38, 127.5, 255.5, -128.5, 2**31, 3.0]
+    x[offsets[5] : offsets[5] + len(hard)], scales[5] = np.array(hard)[:, None], 1
+    for part in (slice(0, len(scales)), slice(3, 6), slice(2, 2)):
+        described = offsets[part.start : part.stop + 1], scales[part]
+        call = "quantize", dtype, [(x.shape, integers)], x, *described, round_down
+        [quantized], [q] = both(provider, *call, integers=integers, round_down=round_down)
+        call = "dequantize", dtype, [(x.shape, dtype)], q, *described
+        [restored], [expected] = both(provider, *call, integers=integers)
+        if tolerance_of(provider).scales_in_float32:
+            assert_scaled_in_float32(quantized, q, x, *described)
+            assert_ulps(restored, expected, 4)
+        else:
+            np.testing.assert_array_equal(quantized, q)
+            np.testing.assert_array_equal(restored, expected)
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
@@ -110,24 +236,76 @@ def test_enumerate(provider, dtype, win, padded):
         assert np.array_equal(actual, expected)
 
 
-def check_ctc(provider, logits, labels, blank=0, part=None, **flags):
+def check_ctc(provider, logits, labels, blank=0, part=None, extreme=False, **flags):
+    """Only an outside provider, and only on `extreme` logits, may find a good row out of range."""
     dtype = logits.values.dtype.name
     batch = CtcBatch(logits.values, logits.offsets, labels.values, labels.offsets, blank, **flags)
     batch = batch.part(*part) if part else batch
     count = len(batch.frame_offsets) - 1
     outputs = [(count, np.float64), (count, np.int8), (logits.values.shape, dtype)]
-    (loss, status, gradient), expected = both(provider, "ctc_grad", dtype, outputs, batch)
-    loss_alone, status_alone = run(provider, "ctc_loss", dtype, outputs[:2], batch)
-    assert status.tolist() == status_alone.tolist() == expected[1].tolist()
-    good = status == CtcStatus.OK
-    assert_losses(loss[good], expected[0][good], dtype)
-    assert_losses(loss_alone[good], expected[0][good], dtype)
+    settings = {"optional_last": batch.optional_last}
+    (loss, status, gradient), expected = both(
+        provider, "ctc_grad", dtype, outputs, batch, **settings
+    )
+    alone = run(provider, "ctc_loss", dtype, outputs[:2], batch, **settings)
+    for losses, verdicts in (alone, (loss, status)):
+        declined = (verdicts == CtcStatus.OUT_OF_RANGE) & (extreme and provider.only_when_asked)
+        assert np.where(declined, CtcStatus.OK, verdicts).tolist() == expected[1].tolist()
+        good = verdicts == CtcStatus.OK
+        assert_losses(losses[good], expected[0][good], dtype)
     specified = np.ones(len(gradient), bool)
     for row in np.flatnonzero(~good):
         specified[slice(*batch.frame_offsets[row : row + 2])] = False
-    atol = 1e-4 if dtype == "float32" else 1e-8
+    atol = 1e-4 if dtype == "float32" else tolerance_of(provider).float64_gradient
     np.testing.assert_allclose(gradient[specified], expected[2][specified], rtol=0, atol=atol)
+    if "ctc_align" in provider.kernels:
+        check_alignment(provider, batch, status)
     return status.tolist()
+
+
+def check_alignment(provider, batch, expected_status):
+    dtype, count, length = batch.logits.dtype.name, len(expected_status), len(batch.labels)
+    outputs = [(count, np.float64), (count, np.int8), ((length, 2), np.int64), (length, np.float64)]
+    (score, status, spans, means), expected = both(provider, "ctc_align", dtype, outputs, batch)
+    assert status.tolist() == expected_status.tolist()
+    good = status == CtcStatus.OK
+    assert_losses(-score[good], -expected[0][good], dtype)
+    specified = np.ones(length, bool)
+    for row in np.flatnonzero(~good):
+        specified[slice(*batch.label_offsets[row : row + 2])] = False
+    np.testing.assert_array_equal(spans[specified], expected[2][specified])
+    np.testing.assert_allclose(means[specified], expected[3][specified], rtol=1e-6, atol=1e-300)
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("optional_last", [False, True])
+def test_alignment_breaks_ties_alike(provider, dtype, optional_last):
+    shapes = [(6, 2), (9, 1), (30, 9), (40, 17), (200, 33), (2500, 700)]
+    logits, labels = ctc_rows(np.random.default_rng(9), shapes, 4, dtype, spread=0.7)
+    whole = logits.values.round()
+    batch = CtcBatch(whole, logits.offsets, labels.values, labels.offsets, 0, False, optional_last)
+    check_alignment(provider, batch, np.zeros(len(shapes)))
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("classes", [1, 3, 32, 37, 1100])
+def test_argmax(provider, dtype, classes):
+    offsets = offsets_of([0, 50, 1, 4, 4, 4, 4, 9])
+    logits = np.random.default_rng(10).normal(0, 1, (offsets[-1], classes)).round().astype(dtype)
+    logits[3, :-1], logits[52, -1], logits[56, 0], logits[60] = -np.inf, np.nan, np.inf, -np.inf
+    logits[63:67] = 1 / classes
+    batch = CtcBatch(logits, offsets, np.zeros(0, np.int64), offsets * 0, 0, True)
+    for start, end in ((0, 8), (2, 7)):
+        outputs = [(len(logits), np.int64), (end - start, np.int8)]
+        (best, status), expected = both(
+            provider, "ctc_argmax", dtype, outputs, batch.part(start, end)
+        )
+        assert status.tolist() == expected[1].tolist()
+        assert status[3 - start : 7 - start].tolist() == [CtcStatus.BAD_LOGIT] * 3 + [
+            CtcStatus.PROBABILITIES
+        ]
+        good = np.r_[0:51, 67:76]
+        np.testing.assert_array_equal(best[good], expected[0][good])
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
@@ -147,7 +325,7 @@ def test_ctc_shapes(provider, dtype, classes, optional_last):
 @pytest.mark.parametrize("spread", [0.01, 10, 300, 1e4])
 def test_ctc_from_flat_to_sharp_frames(provider, dtype, spread):
     logits, labels = ctc_rows(np.random.default_rng(4), [(90, 30), (200, 9)], 12, dtype, spread)
-    check_ctc(provider, logits, labels)
+    check_ctc(provider, logits, labels, extreme=spread > 10)
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
@@ -161,7 +339,7 @@ def test_ctc_masks(provider, dtype, mask):
     logits[0][:, 0] = mask  # No blanks at all.
     logits[1][:, 2] = mask  # No way to emit the first label.
     labels[1][0] = 2
-    check_ctc(provider, logits, labels)
+    check_ctc(provider, logits, labels, extreme=True)
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)

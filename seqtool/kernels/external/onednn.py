@@ -1,0 +1,80 @@
+"""The elementwise kernels, graphs of them, and scaled integers, by oneDNN."""
+
+from functools import partial
+
+import numpy as np
+
+from seqtool.errors import SeqtoolError
+from seqtool.kernels import chain
+from seqtool.kernels.contract import Kernel
+from seqtool.kernels.external.onednn_api import engine
+from seqtool.kernels.graph import Node
+from seqtool.ragged import Array, Offsets
+
+# It scales in float32. Between these, a scale and its reciprocal keep their precision there, and
+# no dequantized int32 overflows.
+_LEAST_SCALE, _MOST_SCALE = 1e-28, 1e37
+
+
+def _function(name: str, out: Array, x: Array, alpha: float = 0, beta: float = 0) -> None:
+    # It turns NaN into a number. Look first, because `out` may be `x`.
+    unknown = np.isnan(x)
+    engine().eltwise(name, out, x, alpha, beta)
+    np.copyto(out, np.nan, where=unknown)
+
+
+def _linear(out: Array, x: Array, factor: float = 1, bias: float = -0.0) -> None:
+    """Adding -0.0 changes nothing, where adding 0.0 would change a zero's sign."""
+    engine().eltwise("linear", out, x, factor, bias)
+
+
+def _binary(name: str, out: Array, x: Array, y: Array) -> None:
+    # It works in place only on its first operand.
+    engine().binary(name, out, x, y.copy() if np.may_share_memory(out, y) else y)
+
+
+def _relu(out: Array, x: Array) -> None:
+    # Its own relu multiplies negative values by 0, which makes NaN of -inf.
+    _function("clip", out, x, 0, np.inf)
+
+
+def _add_relu(out: Array, x: Array, y: Array) -> None:
+    _binary("add", out, x, y)
+    _relu(out, out)
+
+
+def _rescale(out: Array, x: Array, offsets: Offsets, scales: Array, divide: bool) -> None:
+    outside = scales[(scales < _LEAST_SCALE) | (scales > _MOST_SCALE)]
+    if len(outside):
+        raise SeqtoolError(
+            f"oneDNN takes scales from {_LEAST_SCALE:g} to {_MOST_SCALE:g}, "
+            f"not {outside[0]:.3g}; leave out --kernel"
+        )
+    factors = (1 / scales if divide else scales).astype(np.float32).repeat(np.diff(offsets), 0)
+    steps = slice(offsets[0], offsets[-1])
+    if factors.size:
+        engine().reorder(out[steps].ravel(), x[steps].ravel(), factors.ravel())
+
+
+_KERNELS: dict[str, Kernel] = {
+    **{f"v{name}": partial(_binary, name) for name in ("add", "sub", "mul", "div")},
+    "vaddrelu": _add_relu,
+    "vscal": _linear,
+    "vaddbias": lambda out, x, bias: _linear(out, x, bias=bias),
+    "videntity": _linear,
+    "vrelu": _relu,
+    "vexp": partial(_function, "exp"),
+    "vsigmoid": partial(_function, "logistic"),
+    "vtanh": partial(_function, "tanh"),
+    "quantize": lambda q, x, offsets, scales, round_down: _rescale(q, x, offsets, scales, False),
+    "dequantize": partial(_rescale, divide=True),
+}
+
+
+def use_me(graph: Node | None = None, round_down: bool = False, **settings: object) -> str | None:
+    engine()
+    return "it cannot round down" if round_down else chain.BACKEND.obstacle(graph)
+
+
+def load(kernel: str, graph: Node | None = None, **settings: object) -> Kernel:
+    return _KERNELS[kernel] if graph is None else chain.load(_KERNELS.__getitem__, graph, "float32")
