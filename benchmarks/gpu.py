@@ -1,4 +1,4 @@
-"""The CUDA kernels beside their peers: data on the device, through the Python API.
+"""The CUDA kernels beside their peers: data on the device, launchers included.
 
 Usage: python benchmarks/gpu.py [SECTION]...
 """
@@ -18,6 +18,9 @@ from harness import against, best_times, ctc_workloads, heading, ms, processor, 
 
 import seqtool
 from seqtool import Ragged
+from seqtool.kernels import pool
+from seqtool.kernels.contract import CtcBatch
+from seqtool.kernels.graph import Node
 from seqtool.ragged import offsets_of
 
 CTC_ROWS = (128, 2048)
@@ -26,6 +29,7 @@ BANDWIDTH_TARGET = 0.85
 # Far more than any cache holds.
 STREAMED_BYTES = 1 << 30
 COMMAND_ROWS = 2048
+GPU = pool.Target("cuda")
 
 
 def device_times(*contenders):
@@ -103,6 +107,48 @@ def ctc():
                 torch.cuda.empty_cache()
 
 
+def aligner(logits, labels, target):
+    x, ids, rows = logits.values, labels.values.astype(np.int64), len(logits)
+    arrays = cupy.get_array_module(x)
+    spans, means = arrays.empty((len(ids), 2), np.int64), arrays.empty(len(ids))
+    results = arrays.empty(rows), np.empty(rows, np.int8), spans, means
+    batch = CtcBatch(x, logits.offsets, ids, labels.offsets, 0)
+    return partial(pool.load("ctc_align", x.dtype.name, target), *results, batch)
+
+
+def alignment():
+    heading("CTC alignment", "work", "one CPU thread ms", "GPU ms", "speed-up")
+    for shape in [(64, 500, 150, 32), (2048, 500, 150, 32), (1, 30_000, 8_000, 32)]:
+        workload = random_ctc(*shape)
+        on_device = [resident(each, shape[0]) for each in workload]
+        cpu, gpu = device_times(aligner(*workload, pool.Target()), aligner(*on_device, GPU))
+        row("{} x T{} L{} C{}".format(*shape), ms(cpu), ms(gpu), against(cpu / gpu, None))
+
+
+def streaming_kernels(values):
+    """(name, call, bytes moved, target) for float32 kernels that write into given arrays."""
+    load = partial(pool.load, dtype="float32", target=GPU)
+    x, out = Node("input"), cupy.empty_like(values)
+    gate = Node("add", (Node("mul", (Node("constant", (), 0.5), x)), Node("constant", (), 1.0)))
+    graph = load("graph", graph=Node("mul", (Node("sigmoid", (gate,)), x)))
+    yield "sigmoid(0.5 * x + 1) * x", partial(graph, out, values), 2 * out.nbytes, BANDWIDTH_TARGET
+
+    steps, q = values.reshape(-1, 1), cupy.empty((len(values), 1), np.int8)
+    offsets, scales = np.array([0, len(values)]), np.full((1, 1), 15.0)
+    for name, arguments, moved in [
+        ("extremes", (*np.empty((2, 1, 1)), steps, offsets), values.nbytes),
+        ("quantize", (q, steps, offsets, scales, False), values.nbytes + q.nbytes),
+        ("dequantize", (out.reshape(-1, 1), q, offsets, scales), values.nbytes + q.nbytes),
+    ]:
+        yield f"{name}, one sequence", partial(load(name), *arguments), moved, None
+
+    frames = values.reshape(-1, 32)
+    offsets, best = np.arange(0, len(frames) + 1, 512), cupy.empty(len(frames), np.int64)
+    batch = CtcBatch(frames, offsets, np.zeros(0, np.int64), offsets * 0, 0)
+    argmax = partial(load("ctc_argmax"), best, np.empty(len(offsets) - 1, np.int8), batch)
+    yield "argmax of 32", argmax, values.nbytes + best.nbytes, None
+
+
 def bandwidth():
     heading("Bytes read and written", "work", "copy GB/s", "seqtool GB/s", "share of a copy")
     values = cupy.linspace(-8, 8, STREAMED_BYTES // 4, dtype=np.float32)
@@ -110,12 +156,16 @@ def bandwidth():
     addresses = copied.data.ptr, values.data.ptr
     copy = partial(runtime.memcpy, *addresses, values.nbytes, runtime.memcpyDeviceToDevice)
 
-    def report(name, call, given, target=BANDWIDTH_TARGET):
-        moved = given.values.nbytes + call().values.nbytes
+    def report_bytes(name, call, moved, target):
         copy_time, time = device_times(copy, call)
         theirs, mine = 2 * values.nbytes / copy_time / 1e9, moved / time / 1e9
         row(name, f"{theirs:.0f}", f"{mine:.0f}", against(mine / theirs, target))
 
+    def report(name, call, given, target=BANDWIDTH_TARGET):
+        report_bytes(name, call, given.values.nbytes + call().values.nbytes, target)
+
+    for each in streaming_kernels(values):
+        report_bytes(*each)
     x = Ragged(values, [0, len(values)])
     for function in ("identity", "relu", "exp", "sigmoid", "tanh"):
         report(function, partial(seqtool.activate, x, function), x)
@@ -153,7 +203,7 @@ def commands():
 
 
 def main():
-    sections = {f.__name__: f for f in (ctc, bandwidth, commands)}
+    sections = {f.__name__: f for f in (ctc, alignment, bandwidth, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     arguments = parser.parse_args()

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from seqtool.kernels import cuda, pool
-from seqtool.kernels.cuda import ctc, ctc_plan
+from seqtool.kernels import contract, cuda, pool
+from seqtool.kernels.cuda import ctc, ctc_piece, ctc_plan, scaled
 from seqtool.kernels.cuda.source import OPTIONS, source
 from tests.cuda import nvrtc
+from tests.cuda.graphs import EVERY_OP, long_chain
 
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 # No kernel uses every constant of the headers it includes.
 ALLOW_UNUSED = "--diag-suppress=177"
+KEEP_SUBNORMALS = ("extremes", "rescale", "ctc_align", "ctc_argmax", "ctc_statuses")
 
 
 @pytest.fixture
@@ -26,12 +28,15 @@ def kernels(emulator):
     emulator.RawKernel = lambda text, name, options: found.append((text, name))
     for kernel, dtypes in provider.kernels.items():
         for dtype in dtypes:
-            provider.load(kernel, dtype, 0)
+            provider.load(kernel, dtype, 0, graph=EVERY_OP)
+    provider.load("graph", "float32", 0, graph=long_chain(100, 12))
+    for types in product(contract.FLOATS, contract.SCALED_INTEGERS):
+        found += [(scaled.rescale_source(*each), "rescale") for each in (types, types[::-1])]
     for types in [("float32", "float32"), ("float32", "float64"), ("float64", "float64")]:
-        found.append((ctc.frames_source(*types), "ctc_frames"))
+        found.append((ctc_piece.frames_source(*types), "ctc_frames"))
         for variant in product((False, True), (ctc_plan.FEW_CELLS, ctc_plan.CELLS)):
             found.append((ctc.lattice_source(*types, *variant), "ctc"))
-    return found
+    return list(dict.fromkeys(found))
 
 
 def test_no_kernel_is_left_out(kernels):
@@ -48,7 +53,7 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
     options = (*OPTIONS, *CUPY_OPTIONS, ALLOW_UNUSED, f"-arch={architecture}")
     with ThreadPoolExecutor(pool.usable_cores()) as threads:
         results = threads.map(lambda kernel: nvrtc.compile_source(kernel[0], options), kernels)
-        for (_, name), (code, ptx, log) in zip(kernels, results, strict=True):
+        for (text, name), (code, ptx, log) in zip(kernels, results, strict=True):
             assert log == "", log
             assert f".text.{name}\0".encode() in code
             assert not re.search(r"\b(atom|red)\.\S*\.f(32|64)", ptx)
@@ -57,3 +62,21 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
                 assert re.search(r"st\.global\S*\.v4\.", ptx)
             if name == "elementwise":
                 assert re.search(r"ld\.global\S*\.(v4\.\w32|v2\.\w64)", ptx)
+            if name in KEEP_SUBNORMALS:
+                assert not re.search(r"\.ftz\S*\.f32", ptx), name
+            if name == "ctc_frames" and "using In = float;" in text:
+                assert "max.f32" in ptx  # The peaks, which alignment subtracts.
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+def test_no_nodes_are_contracted(emulator, dtype):
+    if nvrtc.library() is None:
+        pytest.skip("nvidia-cuda-nvrtc is not installed")
+    [provider], texts = cuda.PROVIDERS, []
+    assert provider.use_me() is None
+    emulator.RawKernel = lambda text, name, options: texts.append(text)
+    provider.load("graph", dtype, 0, graph=long_chain(3, 2))
+    _, ptx, _ = nvrtc.compile_source(*texts, (*OPTIONS, *CUPY_OPTIONS, "-arch=sm_90"))
+    # The assembler may still fuse a product that has no rounding mode of its own.
+    arithmetic = set(re.findall(r"\b(?:add|mul|mad|fma)(?:\.rn)?(?=(?:\.ftz)?\.f\d\d)", ptx))
+    assert arithmetic == {"add.rn", "mul.rn"}

@@ -7,10 +7,13 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels import cuda
+from seqtool.kernels import contract, cuda, pool, reference
+from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.cuda import ctc_plan, staging, transfer
-from seqtool.ragged import on_device, to_host
+from seqtool.kernels.graph import Node
+from seqtool.ragged import offsets_of, on_device, to_host
 from tests.cuda.emulator import EmulatedCupy
+from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
 from tests.support import assert_losses, ctc_rows
 
 SHAPES = [(30, 7), (0, 0), (200, 63), (90, 64), (400, 159), (400, 160), (1100, 20), (700, 600)]
@@ -26,6 +29,59 @@ def assert_same_bits(actual, expected):
         np.testing.assert_array_equal(to_host(got), wanted, strict=True)
 
 
+def kernel(name, like, device=None, **settings):
+    """The CUDA provider's, or with the device "cpu" the reference's."""
+    [provider] = reference.PROVIDERS if device == "cpu" else cuda.PROVIDERS
+    return provider.load(name, like.dtype.name, 0, **settings)
+
+
+def beside(array, shape, dtype):
+    """An empty array, on the host or the device as that one is."""
+    return np.empty_like(array, dtype, shape=shape)
+
+
+def run_graph(graph, *inputs, device=None):
+    out = np.empty_like(inputs[0])
+    kernel("graph", out, device, graph=graph)(out, *inputs)
+    return out
+
+
+def extremes(x, device=None):
+    low, high = np.empty((2, len(x), x.values.shape[1]))
+    kernel("extremes", x.values, device)(low, high, x.values, x.offsets)
+    return low, high
+
+
+def round_trip(x, scales, integers=np.int8, round_down=False, device=None):
+    q, back = np.empty_like(x.values, integers), np.empty_like(x.values)
+    kernel("quantize", back, device)(q, x.values, x.offsets, scales, round_down)
+    kernel("dequantize", back, device)(back, q, x.offsets, scales)
+    return q, back
+
+
+def align(logits, labels, optional_last=False, device=None):
+    x, count, status = logits.values, len(labels.values), np.empty(len(logits), np.int8)
+    score, means = (beside(x, size, np.float64) for size in (len(logits), count))
+    spans = beside(x, (count, 2), np.int64)
+    batch = CtcBatch(x, logits.offsets, labels.values, labels.offsets, 0, False, optional_last)
+    kernel("ctc_align", x, device)(score, status, spans, means, batch)
+    assert not status.any()
+    return score, spans, means
+
+
+def argmax(logits, device=None):
+    x, offsets = logits.values, logits.offsets
+    best, status = beside(x, len(x), np.int64), np.empty(len(logits), np.int8)
+    batch = CtcBatch(x, offsets, np.zeros(0, np.int64), offsets * 0, 0)
+    kernel("ctc_argmax", x, device)(best, status, batch)
+    assert not status.any()
+    return best
+
+
+def scales_for(x):
+    return np.random.default_rng(5).uniform(1, 40, (len(x), x.values.shape[1]))
+
+
 OPERATIONS = {
     "sigmoid": lambda logits, labels, **on: seqtool.activate(logits, "sigmoid", **on),
     "softmax": lambda logits, labels, **on: seqtool.activate(logits, "softmax", **on),
@@ -33,6 +89,10 @@ OPERATIONS = {
     "full windows": lambda logits, labels, **on: seqtool.enumerate_windows(labels, 19, None, **on),
     "loss": seqtool.ctc_loss,
     "gradient": seqtool.ctc_loss_and_grad,
+    "graph": lambda logits, labels, **on: run_graph(EVERY_OP, *[logits.values.ravel()] * 3),
+    "round trip": lambda logits, labels, **on: round_trip(logits, scales_for(logits)),
+    "alignment": lambda logits, labels, **on: align(logits, labels),
+    "argmax": lambda logits, labels, **on: argmax(logits),
 }
 
 
@@ -166,3 +226,113 @@ def test_an_hour_in_one_row(cupy):
     expected, expected_gradient = seqtool.ctc_loss_and_grad(logits, labels, device="cpu")
     assert_losses(loss, expected, "float32")
     np.testing.assert_allclose(gradient.values, expected_gradient.values, rtol=0, atol=1e-4)
+
+
+def assert_same_alignment(actual, expected):
+    np.testing.assert_allclose(actual[0], expected[0], rtol=1e-10)
+    np.testing.assert_array_equal(actual[1], expected[1])
+    np.testing.assert_allclose(actual[2], expected[2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("optional_last", [False, True])
+def test_alignments_do_not_depend_on_the_shape_of_the_launch(cupy, optional_last, monkeypatch):
+    shapes = [*SHAPES, (16, 3), (32, 20), (257, 150), (450, 303), (450, 304), (5, 9)]
+    logits, labels = ctc_rows(np.random.default_rng(6), shapes, 12, "float32", spread=0.7)
+    logits.values.round(out=logits.values)  # Ties everywhere.
+    together = align(logits, labels, optional_last)
+    assert np.isfinite(together[0][:-1]).all()
+    assert_same_alignment(together, align(logits, labels, optional_last, "cpu"))
+    # One block takes every row in turn, with several levels of checkpoints.
+    monkeypatch.setattr(ctc_plan, "SCRATCH_BYTES", 1)
+    for fan, threads in [(2, 32), (5, 64)]:
+        monkeypatch.setattr(ctc_plan, "MAX_FAN", fan)
+        monkeypatch.setattr(ctc_plan, "MAX_THREADS", threads)
+        assert_same_bits(align(logits, labels, optional_last), together)
+
+
+def test_the_alignment_of_an_hour_needs_bounded_scratch():
+    hour = ctc_plan.alignment_plan(100, 180_000, 50_000)
+    assert hour.scratch_bytes < 175e6
+    assert hour.blocks * hour.scratch_bytes <= ctc_plan.SCRATCH_BYTES
+
+
+def test_the_alignment_of_an_hour_in_one_row(cupy):
+    if isinstance(cupy, EmulatedCupy):
+        pytest.skip("it would take the emulator many minutes")
+    logits, labels = ctc_rows(np.random.default_rng(4), [(180_000, 50_000)], 32, "float32")
+    expected = np.empty(1), np.empty((50_000, 2), np.int64), np.empty(50_000)
+    batch = CtcBatch(logits.values, logits.offsets, labels.values, labels.offsets, 0)
+    on_cpu = pool.load("ctc_align", "float32", pool.Target())
+    on_cpu(expected[0], np.empty(1, np.int8), *expected[1:], batch)
+    score, spans, _ = align(logits, labels)
+    assert_losses(-score, -expected[0], "float32")
+    np.testing.assert_array_equal(spans, expected[1])
+
+
+def test_float32_subnormals_count(cupy):
+    """Only a GPU can fail this. Without one, `test_compile.py` looks for flushing instructions."""
+    logits, labels = ctc_rows(np.random.default_rng(7), [(40, 9), (70, 30)], 5, "float32", 1e-42)
+    assert 0 < abs(logits.values).max() < np.finfo(np.float32).tiny
+    assert_same_bits(argmax(logits), argmax(logits, "cpu"))
+    assert_same_alignment(align(logits, labels), align(logits, labels, device="cpu"))
+    assert_same_bits(extremes(logits), extremes(logits, "cpu"))
+    scales = scales_for(logits) * 1e42
+    assert_same_bits(round_trip(logits, scales), round_trip(logits, scales, device="cpu"))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 300])
+def test_scaled_sequences_span_tiles_and_pieces(cupy, channels, monkeypatch):
+    rng = np.random.default_rng(channels)
+    lengths = [0, 3, 40_000 // channels, 0, *rng.integers(0, 4, 300), 0]
+    x = Ragged(rng.normal(0, 3, (sum(lengths), channels)).astype(np.float32), offsets_of(lengths))
+    scales = scales_for(x)
+    expected = extremes(x, "cpu") + round_trip(x, scales, device="cpu")
+    resident = moved(cupy, x)
+    assert_same_bits(extremes(resident) + round_trip(resident, scales), expected)
+    monkeypatch.setattr(staging, "PIECE_BYTES", 50_000)
+    assert_same_bits(extremes(x) + round_trip(x, scales), expected)
+    x[2][7, 0] = -np.inf  # Later pieces of the sequence must not hide it.
+    np.testing.assert_array_equal(extremes(x)[1], extremes(x, "cpu")[1])
+
+
+def test_a_scaled_sequence_need_not_fit_the_device(emulator):
+    x = Ragged(np.linspace(-3, 2, 50_000).reshape(-1, 1), [0, 50_000])
+    emulator.capacity = x.values.nbytes // 3
+    assert_same_bits(extremes(x), extremes(x, "cpu"))
+    assert_same_bits(round_trip(x, scales_for(x)), round_trip(x, scales_for(x), device="cpu"))
+
+
+@pytest.mark.parametrize(("skip_x", "skip_q"), [(1, 1), (1, 2), (0, 3), (3, 0)])
+def test_resident_scaled_arrays_need_no_alignment(cupy, skip_x, skip_q):
+    x = Ragged(np.linspace(-3, 3, 8191, dtype=np.float32).reshape(-1, 1), [0, 5, 8191])
+    scales, expected = scales_for(x), round_trip(x, scales_for(x), device="cpu")
+    floats = cupy.asarray(np.pad(x.values, [(skip_x, 0), (0, 0)]))[skip_x:]
+    q = cupy.asarray(np.zeros((skip_q + 8191, 1), np.int8))[skip_q:]
+    kernel("quantize", floats)(q, floats, x.offsets, scales, False)
+    kernel("dequantize", floats)(floats, q, x.offsets, scales)
+    assert_same_bits((q, floats), expected)
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+def test_a_graph_of_hundreds_of_nodes_rounds_at_each(cupy, dtype):
+    graph = long_chain(100, 12)
+    inputs = np.random.default_rng(8).normal(0, 1, (12, 2100)).astype(dtype)
+    assert_same_bits(run_graph(graph, *inputs), run_graph(graph, *inputs, device="cpu"))
+
+
+def test_graphs_that_differ_in_constants_share_a_kernel(emulator):
+    x = np.arange(5.0)
+    assert run_graph(Node("div", (given(0), constant(2.0))), x).tolist() == (x / 2).tolist()
+    emulator.RawKernel = None
+    assert run_graph(Node("div", (given(0), constant(3.0))), x).tolist() == (x / 3).tolist()
+
+
+def test_the_back_end_says_what_it_takes(cupy):
+    [provider] = cuda.PROVIDERS
+    assert provider.use_me(graph=EVERY_OP, round_down=True) is None
+    assert provider.use_me(graph=Node("erf", (given(0),))) == "it has no converter for erf"
+    terms = [given(number) for number in range(512)]
+    while len(terms) > 1:
+        terms = [Node("add", pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
+    assert "at most 500 columns and numbers" in provider.use_me(graph=terms[0])
+    assert provider.explain(long_chain(1, 1)) == ["one fused kernel of 2 ops: mul, add"]

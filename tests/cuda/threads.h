@@ -193,6 +193,12 @@ static T atomicExch(T* at, T value) {
   return before;
 }
 
+template <class T>
+static T atomicMax(T* at, T value) {
+  static_assert(T(0.5) == 0);
+  return atomicExch(at, value > *at ? value : *at);
+}
+
 // For integers only: a sum of floats would depend on the order of the threads.
 template <class T>
 static T atomicAdd(T* at, T value) {

@@ -5,30 +5,49 @@ CuPy is not imported until a kernel is asked for.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from seqtool.kernels.contract import FLOATS, WIDTHS, Kernel, Provider
-from seqtool.kernels.cuda import ctc, elementwise, probe, softmax, windows
+from seqtool.kernels.contract import KERNELS, Kernel, Provider
+from seqtool.kernels.cuda import (
+    ctc,
+    ctc_align,
+    ctc_argmax,
+    elementwise,
+    fusion,
+    probe,
+    scaled,
+    softmax,
+    windows,
+)
 from seqtool.kernels.cuda.runtime import Gpu
 
-# Kernel -> its dtypes, and what makes it from (the GPU, the dtype).
-_LAUNCHERS: dict[str, tuple[tuple[str, ...], Callable[[Gpu, str], Kernel]]] = {
-    **{name: (FLOATS, partial(elementwise.load, name)) for name in elementwise.EXPRESSIONS},
-    "softmax": (FLOATS, partial(softmax.load, take_log=False)),
-    "log_softmax": (FLOATS, partial(softmax.load, take_log=True)),
-    "enumerate": (WIDTHS, windows.load),
-    "ctc_loss": (FLOATS, ctc.load_loss),
-    "ctc_grad": (FLOATS, ctc.load_grad),
+# What makes each kernel from (the GPU, the dtype). `graph` needs its setting as well.
+_LAUNCHERS: dict[str, Callable[[Gpu, str], Kernel]] = {
+    **{name: partial(elementwise.load, name) for name in elementwise.GRAPHS},
+    "softmax": partial(softmax.load, take_log=False),
+    "log_softmax": partial(softmax.load, take_log=True),
+    "enumerate": windows.load,
+    "extremes": scaled.load_extremes,
+    "quantize": scaled.load_rescale,
+    "dequantize": scaled.load_rescale,
+    "ctc_loss": ctc.load_loss,
+    "ctc_grad": ctc.load_grad,
+    "ctc_align": ctc_align.load,
+    "ctc_argmax": ctc_argmax.load,
 }
 
 
-def _load(kernel: str, dtype: str, index: int) -> Kernel:
-    return _LAUNCHERS[kernel][1](probe.working_gpu(index), dtype)
+def _load(kernel: str, dtype: str, index: int, **settings: Any) -> Kernel:
+    gpu = probe.working_gpu(index)
+    if kernel == "graph":
+        return elementwise.load_graph(settings["graph"], gpu, dtype)
+    return _LAUNCHERS[kernel](gpu, dtype)
 
 
-def _use_me(**settings: object) -> str | None:
-    return probe.obstacle()
+def _use_me(**settings: Any) -> str | None:
+    return probe.obstacle() or fusion.obstacle(**settings)
 
 
-PROVIDERS = [
-    Provider("cuda", "cuda", {name: each[0] for name, each in _LAUNCHERS.items()}, _load, _use_me)
-]
+_KERNELS = {name: KERNELS[name] for name in ("graph", *_LAUNCHERS)}
+
+PROVIDERS = [Provider("cuda", "cuda", _KERNELS, _load, _use_me, explain=fusion.explain)]

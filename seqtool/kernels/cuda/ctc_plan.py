@@ -1,4 +1,4 @@
-"""The shape of one launch of `ctc.cu`: its blocks, its checkpoints and its scratch memory."""
+"""The shape of one launch of `ctc.cu` or `ctc_align.cu`: its blocks, checkpoints and scratch."""
 
 from typing import NamedTuple
 
@@ -51,3 +51,15 @@ def plan(rows: int, frames: int, length: int, classes: int, real_size: int, grad
     size += -size % 128
     blocks = max(1, min(rows, SCRATCH_BYTES // size))
     return Plan(cells, min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, size)
+
+
+def alignment_plan(rows: int, frames: int, length: int) -> Plan:
+    """For rows of at most this many frames and labels."""
+    positions = min(length, frames + 1) + 1
+    strips = max(1, -(-(positions - LEAF) // (_WARP * CELLS - LEAF)))
+    levels, fan = _checkpoint_tree(frames)
+    # The checkpoints, with two scores a position; then the path.
+    size = 16 * levels * fan * positions + 8 * frames
+    size += -size % 128
+    blocks = max(1, min(rows, SCRATCH_BYTES // size))
+    return Plan(CELLS, min(strips * _WARP, MAX_THREADS), blocks, fan, levels * fan, size)

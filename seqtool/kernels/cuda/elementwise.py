@@ -1,56 +1,72 @@
-"""Launches `elementwise.cu`."""
+"""Launches `elementwise.cu`, for any op graph. Each named kernel is a small graph."""
 
-from seqtool.kernels.contract import BINARY, Kernel
+from collections.abc import Callable, Sequence
+
+from seqtool.kernels.contract import UNARY, WITH_NUMBER, Kernel
+from seqtool.kernels.cuda.fusion import Fused, fuse
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.graph import OPERATORS, Node
 from seqtool.ragged import Array
 
-EXPRESSIONS = {
-    "vmul": "x * y",
-    "vadd": "x + y",
-    "vaddrelu": "vrelu(x + y)",
-    "vsub": "x - y",
-    "vscal": "x * number",
-    "vaddbias": "x + number",
-    "vrelu": "vrelu(x)",
-    "videntity": "x",
-    "vexp": "vexp(x)",
-    "vsigmoid": "vsigmoid(x)",
-    "vtanh": "vtanh(x)",
+_X, _Y, _NUMBER = Node("input", (), 0), Node("input", (), 1), Node("constant")
+GRAPHS = {
+    **{name: Node(name.removeprefix("v"), (_X,)) for name in UNARY},
+    **{f"v{op}": Node(op, (_X, _Y)) for op in OPERATORS},
+    "vaddrelu": Node("relu", (Node("add", (_X, _Y)),)),
+    "vscal": Node("mul", (_X, _NUMBER)),
+    "vaddbias": Node("add", (_X, _NUMBER)),
 }
 
-_THREADS, _PACKS = 256, 2
-_TILE_BYTES = _THREADS * _PACKS * 16
+_THREADS = 256
+# Up to this many statements, a thread takes two packs. Beyond, that would only cost registers.
+_FEW_STATEMENTS = 8
 
 
-def load(name: str, gpu: Gpu, dtype: str) -> Kernel:
+def _launcher(
+    gpu: Gpu, dtype: str, fused: Fused
+) -> Callable[[Array, Sequence[Array], Sequence[float]], None]:
+    packs = 2 if len(fused.statements) <= _FEW_STATEMENTS else 1
     text = source(
         "elementwise.cu",
         T=dtype,
-        EXPRESSION=EXPRESSIONS[name],
-        OPERANDS=2 if name in BINARY else 1,
         THREADS=_THREADS,
-        PACKS=_PACKS,
+        PACKS=packs,
+        PARAMETERS=", ".join(fused.parameters),
+        INPUTS=", ".join(fused.inputs),
+        OPERANDS=fused.operands,
+        STATEMENTS=" ".join(fused.statements),
     )
-    kernel = gpu.kernel(text, "elementwise")
+    kernel, tile_bytes = gpu.kernel(text, "elementwise"), _THREADS * packs * 16
 
-    def run(out: Array, x: Array, y: Array | None, number: float) -> None:
+    def run(out: Array, inputs: Sequence[Array], constants: Sequence[float]) -> None:
         def work(job: Job, start: int, end: int) -> None:
             skipped = start * out.itemsize
             job.launch(
                 kernel,
-                -(-(end - start) * out.itemsize // _TILE_BYTES),
+                -(-(end - start) * out.itemsize // tile_bytes),
                 _THREADS,
                 job.write(out, start, end) + skipped,
-                job.read(x, start, end) + skipped,
-                0 if y is None else job.read(y, start, end) + skipped,
-                number,
                 end - start,
+                *(job.read(x, start, end) + skipped for x in inputs),
+                *constants,
             )
 
-        run_in_pieces(gpu, (out, x, y), len(out), lambda a, b: staged_bytes(b - a, out, x, y), work)
+        arrays = out, *inputs
+        run_in_pieces(gpu, arrays, len(out), lambda a, b: staged_bytes(b - a, *arrays), work)
 
-    if name in BINARY:
-        return lambda out, x, y: run(out, x, y, 0.0)
-    return lambda out, x, number=0.0: run(out, x, None, float(number))
+    return run
+
+
+def load_graph(graph: Node, gpu: Gpu, dtype: str) -> Kernel:
+    fused = fuse(graph)
+    run = _launcher(gpu, dtype, fused)
+    return lambda out, *inputs: run(out, inputs, fused.constants)
+
+
+def load(name: str, gpu: Gpu, dtype: str) -> Kernel:
+    if name not in WITH_NUMBER:
+        return load_graph(GRAPHS[name], gpu, dtype)
+    run = _launcher(gpu, dtype, fuse(GRAPHS[name]))
+    return lambda out, x, number: run(out, [x], [float(number)])

@@ -10,6 +10,8 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 _C_TYPES = {
     "float32": "float",
     "float64": "double",
+    "int8": "signed char",
+    "int32": "int",
     "uint8": "unsigned char",
     "uint16": "unsigned short",
     "uint32": "unsigned",

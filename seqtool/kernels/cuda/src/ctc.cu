@@ -140,15 +140,8 @@ KERNEL(MAX_THREADS) ctc(double* losses, signed char* statuses, In* gradients, co
 
     const double denominators = row.sum_over_frames(log_sums + start);
     double loss = denominators;
-    signed char status = OK;
-    // The barrier in `labels_fit` also keeps this row from the last one's scratch until it is free.
-    if (!row.labels_fit()) {
-      status = BAD_LABEL;
-    } else if (denominators != denominators) {
-      status = BAD_LOGIT;
-    } else if (refuse_probabilities && row.looks_like_probabilities()) {
-      status = PROBABILITIES;
-    } else {
+    signed char status = row.status(denominators != denominators, refuse_probabilities);
+    if (status == OK) {
       const double paths = log_paths(row, gradient, scratch + blockIdx.x * scratch_bytes, lattices, {unsigned(fan)});
       loss = denominators > paths ? denominators - paths : 0;
       if (!(paths > FLOOR)) {

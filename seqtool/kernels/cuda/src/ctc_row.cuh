@@ -1,5 +1,6 @@
 // One CTC problem and its checks. Every thread of a block calls each of these, and gets one answer.
 #include "functions.cuh"
+#include "subnormal.cuh"
 
 // CtcStatus of contract.py.
 enum Status : signed char { OK, BAD_LABEL, BAD_LOGIT, PROBABILITIES };
@@ -11,21 +12,11 @@ struct Row {
   i64 frames, classes, length, blank;
   i64 required;  // Labels that a path must emit: all, or all but an optional last one.
 
-  // With no classes the width is unknown, and there are no frames to index.
-  INLINE bool labels_fit() const {
-    bool bad = false;
-    for (i64 i = threadIdx.x; i < length; i += blockDim.x)
-      bad |= labels[i] < 0 || labels[i] == blank || (labels[i] >= classes && classes);
-    return !__syncthreads_or(bad);
-  }
-
-  // Logits give themselves away within the first few values.
-  INLINE bool looks_like_probabilities() const {
-    for (i64 start = 0; start < frames; start += blockDim.x) {
-      const i64 t = start + threadIdx.x;
-      if (__syncthreads_or(t < frames && !is_distribution(t))) return false;
-    }
-    return frames > 0;
+  // It has a barrier, which also keeps a block's row from the last one's scratch until that is free.
+  INLINE Status status(bool has_bad_logit, bool refuse_probabilities) const {
+    if (!labels_fit()) return BAD_LABEL;
+    if (has_bad_logit) return BAD_LOGIT;
+    return refuse_probabilities && looks_like_probabilities() ? PROBABILITIES : OK;
   }
 
   // The sum of a value for each frame, in an order that the size of the block does not change.
@@ -43,11 +34,28 @@ struct Row {
   INLINE i64 band_last(i64 t) const { return least(length, t); }
 
  private:
+  // With no classes the width is unknown, and there are no frames to index.
+  INLINE bool labels_fit() const {
+    bool bad = false;
+    for (i64 i = threadIdx.x; i < length; i += blockDim.x)
+      bad |= labels[i] < 0 || labels[i] == blank || (labels[i] >= classes && classes);
+    return !__syncthreads_or(bad);
+  }
+
+  // Logits give themselves away within the first few values.
+  INLINE bool looks_like_probabilities() const {
+    for (i64 start = 0; start < frames; start += blockDim.x) {
+      const i64 t = start + threadIdx.x;
+      if (__syncthreads_or(t < frames && !is_distribution(t))) return false;
+    }
+    return frames > 0;
+  }
+
   INLINE bool is_distribution(i64 t) const {
-    if (!(peaks[t] >= 0 && peaks[t] <= 1)) return false;
+    if (!(widened(peaks[t]) <= 1)) return false;
     double sum = 0;
     for (i64 c = 0; c < classes; c++) {
-      const In value = logits[t * classes + c];
+      const double value = widened(logits[t * classes + c]);
       if (!(value >= 0)) return false;
       sum += value;
     }

@@ -1,26 +1,6 @@
 // Sliding windows. A block fills a tile of the flat output, a thread 16 bytes of it at a time. The
 // launcher defines the type T, THREADS and PACKS (for each thread).
-#include "base.cuh"
-
-// The last i in [low, high] with offsets[i] <= position.
-INLINE i64 owner(const i64* offsets, i64 low, i64 high, i64 position) {
-  while (low < high) {
-    const i64 middle = (low + high + 1) >> 1;
-    if (offsets[middle] <= position) low = middle;
-    else high = middle - 1;
-  }
-  return low;
-}
-
-// The same for a whole warp that asks one question: 32 probes a step, so few trips to memory.
-INLINE i64 owner_by_warp(const i64* offsets, i64 low, i64 high, i64 position) {
-  while (low < high) {
-    const i64 step = (high - low + WARP - 1) / WARP, probe = low + (lane() + 1) * step;
-    low += step * __popc(__ballot_sync(ALL_LANES, probe <= high && offsets[probe] <= position));
-    high = least(high, low + step - 1);
-  }
-  return low;
-}
+#include "offsets.cuh"
 
 KERNEL(THREADS) enumerate(T* __restrict__ out, const T* __restrict__ values, const i64* __restrict__ offsets,
                           const i64* __restrict__ out_offsets, i64 sequences, i64 win, i64 pad) {

@@ -1,6 +1,7 @@
 // A team of threads that shares one softmax: a few lanes, a warp or the whole block. Its size
 // decides the order of the sum, so it must follow from the segment's own length.
 #include "functions.cuh"
+#include "subnormal.cuh"
 
 constexpr int TEAM_BLOCK = 256;
 
@@ -38,8 +39,8 @@ struct Softmax {
   double sum;  // float32 would drop a confident frame's small terms.
 
   INLINE Softmax(Team team, const In* x, i64 count) : team(team), x(x), count(count), peak(-infinity<In>()), sum(0) {
-    for_values([&](i64, In value) { peak = larger(peak, value); });
-    peak = team.fold(peak, [](In a, In b) { return larger(a, b); });
+    for_values([&](i64, In value) { peak = exactly_larger(peak, value); });
+    peak = team.fold(peak, [](In a, In b) { return exactly_larger(a, b); });
     for_values([&](i64, In value) { sum += term(value); });
     sum = team.fold(sum, [](double a, double b) { return a + b; });
   }

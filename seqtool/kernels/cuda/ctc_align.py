@@ -1,0 +1,36 @@
+"""Launches `ctc_align.cu`."""
+
+from seqtool.kernels.contract import CtcBatch, Kernel
+from seqtool.kernels.cuda.ctc_piece import Piece
+from seqtool.kernels.cuda.ctc_plan import CELLS, LEAF, MAX_THREADS, alignment_plan
+from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.source import source
+from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.ragged import Array
+
+
+def load(gpu: Gpu, dtype: str) -> Kernel:
+    text = source("ctc_align.cu", In=dtype, CELLS=CELLS, LEAF=LEAF, MAX_THREADS=MAX_THREADS)
+    kernel = gpu.kernel(text, "ctc_align")
+
+    def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: CtcBatch) -> None:
+        def size(start: int, end: int) -> int:
+            frames = int(batch.frame_offsets[end] - batch.frame_offsets[start])
+            labels = batch.label_offsets[end] - batch.label_offsets[start]
+            of_labels = staged_bytes(labels, batch.labels, spans, means)
+            return staged_bytes(frames, batch.logits) + 16 * frames + of_labels
+
+        def work(job: Job, start: int, end: int) -> None:
+            piece = Piece(gpu, job, dtype, batch.part(start, end))
+            scores = job.write(score[start:end], 0, end - start)
+            of_labels = [job.write(array, *piece.label_span) for array in (spans, means)]
+            for group in piece.groups():
+                piece.launch_frames("float64", group)
+                shape = alignment_plan(group.rows, group.frames, group.labels)
+                piece.launch_lattice(kernel, group, shape, scores, piece.status, *of_labels)
+            job.download(status[start:end], piece.status)
+
+        arrays = score, spans, means, batch.logits, batch.labels
+        run_in_pieces(gpu, arrays, len(status), size, work)
+
+    return ctc_align

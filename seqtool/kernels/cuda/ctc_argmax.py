@@ -1,0 +1,44 @@
+"""Launches `ctc_argmax.cu`."""
+
+from seqtool.kernels.contract import CtcBatch, Kernel
+from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
+from seqtool.kernels.cuda.source import source
+from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.ragged import Array
+
+
+def load(gpu: Gpu, dtype: str) -> Kernel:
+    text = source("ctc_argmax.cu", In=dtype)
+    of_frames, of_rows = gpu.kernel(text, "ctc_argmax"), gpu.kernel(text, "ctc_statuses")
+
+    def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:
+        offsets, classes = batch.frame_offsets, batch.logits.shape[1]
+        team, itemsize = team_size(classes), batch.logits.itemsize
+
+        def size(start: int, end: int) -> int:
+            frames = int(offsets[end] - offsets[start])
+            return staged_bytes(frames, batch.logits, best) + itemsize * frames
+
+        def work(job: Job, start: int, end: int) -> None:
+            first, last = int(offsets[start]), int(offsets[end])
+            logits = job.read(batch.logits, first, last)
+            peaks = job.allocate((last - first) * itemsize) - first * itemsize
+            job.launch(
+                of_frames,
+                -(-(last - first) * team // TEAM_BLOCK),
+                TEAM_BLOCK,
+                *(job.write(best, first, last), peaks, logits, first, last, classes, team),
+            )
+            job.launch(
+                of_rows,
+                end - start,
+                TEAM_BLOCK,
+                job.write(status[start:end], 0, end - start),
+                *(logits, peaks, job.upload(offsets[start : end + 1])),
+                *(classes, batch.refuse_probabilities),
+            )
+
+        run_in_pieces(gpu, (best, batch.logits), len(status), size, work)
+
+    return ctc_argmax
