@@ -30,7 +30,11 @@ graph = Node("exp", (Node("input"),))
 
 def printed(script, home):
     # Without CI's variables, which by themselves keep the sender quiet.
-    kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    kept = {
+        name: os.environ[name]
+        for name in ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+        if name in os.environ
+    }
     environment = kept | {"HOME": str(home), "OPENVINO_TELEMETRY_OPTOUT": "0"}
     command = [sys.executable, "-c", PROLOGUE + script]
     return subprocess.check_output(command, env=environment, text=True, timeout=120).split()
