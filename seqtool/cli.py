@@ -16,11 +16,18 @@ from seqtool.errors import SeqtoolError, printable
 COMMANDS = {
     "enumerate": "The window of N steps that starts at each step.",
     "activate": "Apply an activation function or softmax.",
+    "eval": "Elementwise arithmetic on columns.",
     "ctc-loss": "Each sequence's CTC loss, and its gradient.",
+    "ctc-align": "Each transcript's best path, with word times.",
+    "ctc-decode": "Greedy decoding, with WER and CER.",
+    "quantize": "Floats to scaled integers.",
+    "dequantize": "Scaled integers back to floats.",
     "cat": "Show, convert or concatenate tables.",
     "inspect": "Columns, layouts, counts and lengths.",
     "pack": "Gather steps into one sequence a row.",
     "unpack": "Spread sequences into one step a row.",
+    "pad": "Sequences to dense arrays in an .npz file.",
+    "unpad": "Dense arrays back to sequences.",
     "kernels": "The kernel providers on this machine.",
 }
 

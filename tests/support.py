@@ -13,6 +13,13 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_data"
 SHARED = ROOT.parent / "shared" / "data"
 SEQTOOL = [sys.executable, "-m", "seqtool"]
+# Runs its arguments, and prints their status and peak memory. A child starts with its parent's
+# peak, so this small process stands between.
+PEAK_MEMORY = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print(status, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
 
 
 def read_jsonl(path):

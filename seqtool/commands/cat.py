@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import click
@@ -13,22 +13,25 @@ from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables.metadata import carry_metadata, with_first_rows
-from seqtool.tables.schemas import conform
 
 
 class Cat(Plan):
-    def __init__(self, head: int | None, schema: pa.Schema, carry: Carry) -> None:
+    def __init__(
+        self, head: int | None, schema: pa.Schema, carry: Carry, renamed: Mapping[str, str] = {}
+    ) -> None:
         self._head = sys.maxsize if head is None else head
-        kept = carried_columns(schema, carry, {}, {})
-        self.schema = carry_metadata(schema, [schema.field(name) for name in kept])
+        self._kept = carried_columns(schema, carry, {}, {})
+        fields = [schema.field(name).with_name(renamed.get(name, name)) for name in self._kept]
+        self.schema = carry_metadata(schema, fields)
         if head is not None:
             self.schema = with_first_rows(self.schema, head)
 
     def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:
         left = self._head
-        for chunk in inputs.chunks(self.schema.names, workers) if left else ():
+        for chunk in inputs.chunks(self._kept, workers) if left else ():
             count = min(left, chunk.batch.num_rows)
-            yield conform(chunk.batch.slice(0, count), self.schema), Tally(rows_read=count)
+            columns = chunk.batch.slice(0, count).columns
+            yield pa.RecordBatch.from_arrays(columns, schema=self.schema), Tally(rows_read=count)
             left -= count
             if not left:
                 return

@@ -22,7 +22,12 @@ from seqtool.tables.sinks import Output
 
 _BINS = 10
 _BAR_WIDTH = 40
-_LAYOUT_NAMES = {"shape": "flat matrix", "lengths": "padded", "offsets": "offsets"}
+_LAYOUT_NAMES = {
+    "shape": "flat matrix",
+    "lengths": "padded",
+    "offsets": "offsets",
+    "scale": "quantized",
+}
 
 
 @dataclass

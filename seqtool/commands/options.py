@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
@@ -16,6 +16,7 @@ from seqtool.tables.columns import LongTableError
 from seqtool.tables.layout import LayoutOptions
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+FORMATS = ("parquet", "arrow", "jsonl", "tsv", "table")
 
 
 class Placement(TypedDict):
@@ -74,39 +75,46 @@ def layout_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return with_layout
 
 
-_SHARED = options(
-    inputs_argument,
-    click.option(
-        "-o",
-        "--output",
-        type=click.Path(readable=False),
-        help="A .parquet, .arrow, .jsonl or .tsv file, or a folder/ for one file per input.",
-    ),
-    click.option(
-        "--format",
-        "format_",
-        type=click.Choice(["parquet", "arrow", "jsonl", "tsv", "table"]),
-        help="By default: -o's extension; else a table, or Arrow to a pipe, or Parquet to a file.",
-    ),
-    click.option("--in-place", is_flag=True, help="Write the result back over each input."),
-    click.option("--keep", metavar="A,B", multiple=True, help="Carry only these input columns."),
-    click.option("--drop", metavar="A,B", multiple=True, help="Leave out these input columns."),
-    click.option("--as", "name", metavar="NAME", help="The result column's name."),
-    click.option(
-        "--on-error",
-        type=click.Choice(["stop", "null"]),
-        default="stop",
-        help="A bad row stops the run (default), or gets a null and a cause in `error`.",
-    ),
-    click.option(
-        "--device", metavar="DEVICE", help="cpu, cuda or cuda:N; default SEQTOOL_DEVICE, else cpu."
-    ),
-    click.option("--kernel", metavar="NAME", help="Insist on a provider; see `seqtool kernels`."),
-    click.option(
-        "--threads", type=click.IntRange(1, 4096), metavar="N", help="Default: all cores."
-    ),
-    click.option("-q", "--quiet", is_flag=True, help="No progress bar or summary."),
-)
+def _shared_options(formats: Sequence[str]) -> Decorator:
+    return options(
+        inputs_argument,
+        click.option(
+            "-o",
+            "--output",
+            type=click.Path(readable=False),
+            help="A .parquet, .arrow, .jsonl or .tsv file, or a folder/ for one file per input.",
+        ),
+        click.option(
+            "--format",
+            "format_",
+            type=click.Choice(formats),
+            help="Default: -o's extension; else a table, Arrow to a pipe, or Parquet to a file.",
+        ),
+        click.option("--in-place", is_flag=True, help="Write the result back over each input."),
+        click.option(
+            "--keep", metavar="A,B", multiple=True, help="Carry only these input columns."
+        ),
+        click.option("--drop", metavar="A,B", multiple=True, help="Leave out these input columns."),
+        click.option("--as", "name", metavar="NAME", help="The result column's name."),
+        click.option(
+            "--on-error",
+            type=click.Choice(["stop", "null"]),
+            default="stop",
+            help="A bad row stops the run (default), or gets a null and a cause in `error`.",
+        ),
+        click.option(
+            "--device",
+            metavar="DEVICE",
+            help="cpu, cuda or cuda:N; default SEQTOOL_DEVICE, else cpu.",
+        ),
+        click.option(
+            "--kernel", metavar="NAME", help="Insist on a provider; see `seqtool kernels`."
+        ),
+        click.option(
+            "--threads", type=click.IntRange(1, 4096), metavar="N", help="Default: all cores."
+        ),
+        click.option("-q", "--quiet", is_flag=True, help="No progress bar or summary."),
+    )
 
 
 def require_input(inputs: tuple[str, ...]) -> None:
@@ -140,7 +148,7 @@ def _refuse_compute_options(command: str, given: dict[str, Any]) -> None:
 
 
 def table_command(
-    name: str, computes: bool = True
+    name: str, computes: bool = True, names_result: bool = False, formats: Sequence[str] = FORMATS
 ) -> Callable[[Callable[..., Planner]], click.Command]:
     """Makes a command of a function that takes `Shared` and its own options, and gives a Planner.
 
@@ -150,22 +158,22 @@ def table_command(
     def decorate(function: Callable[..., Planner]) -> click.Command:
         def callback(**given: Any) -> None:
             common = {str(option.name): given.pop(str(option.name)) for option in shared}
-            _run(name, computes, common, lambda each: function(each, **given))
+            # How to read .npz input concerns the reader, not the command.
+            common["dense_layout"] = given.pop("dense_layout", None)
+            if not computes:
+                _refuse_compute_options(name, common | ({"name": None} if names_result else {}))
+            _run(name, common, lambda each: function(each, **given))
 
-        shared = click.command()(_SHARED(lambda: None)).params
+        shared = click.command()(_shared_options(formats)(lambda: None)).params
         own = click.command()(function).params
         return click.Command(name, callback=callback, params=[*own, *shared], help=function.__doc__)
 
     return decorate
 
 
-def _run(
-    command: str, computes: bool, given: dict[str, Any], plan: Callable[[Shared], Planner]
-) -> None:
+def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner]) -> None:
     inputs = given["inputs"]
     require_input(inputs)
-    if not computes:
-        _refuse_compute_options(command, given)
     if given["name"] == "":
         raise UsageError("--as is empty; give a column name")
     # The loop gives each thread a batch of its own, so an operation takes just one.
@@ -179,7 +187,14 @@ def _run(
     )
     threads = given["threads"] or pool.usable_cores()
     request = Request(
-        command, inputs, given["output"], given["format_"], carry, threads, given["quiet"]
+        command,
+        inputs,
+        given["output"],
+        given["format_"],
+        carry,
+        threads,
+        given["quiet"],
+        given["dense_layout"],
     )
     try:
         run(request, plan(Shared(on, given["name"], carry.in_place)))

@@ -48,7 +48,7 @@ def obstacle(provider: Provider, kernel: str, dtype: str, **settings: object) ->
     if kernel not in provider.kernels:
         return f"it has no {kernel} kernel"
     if dtype not in provider.kernels[kernel]:
-        return f"its {kernel} takes only {', '.join(provider.kernels[kernel])}, not {dtype}"
+        return f"it takes only {', '.join(provider.kernels[kernel])}, not {dtype}"
     return provider.use_me(**settings)
 
 

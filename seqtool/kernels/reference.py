@@ -191,7 +191,7 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
     return max(0.0, -log_paths)
 
 
-def _good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, slice]]:
+def good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
         frames, labels = (
@@ -205,7 +205,7 @@ def _good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, sli
 
 def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
     """`loss` is float64, one a sequence; `gradient` is shaped as the logits."""
-    for i, frames, labels in _good_rows(status, batch):
+    for i, frames, labels in good_rows(status, batch):
         part = None if gradient is None else gradient[frames]
         loss[i] = _ctc_row(batch.logits[frames], batch.labels[labels], batch, part)
 
@@ -239,7 +239,7 @@ def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: Ct
     """`score` (float64) is the best path's log-probability, or -inf. For each of `batch.labels`,
     `spans` (int64, [labels, 2]) has its first frame and the one after its last, and `means`
     (float64) their mean probability. Both are 0 for a label that is on no path, or left out."""
-    for i, frames, labels in _good_rows(status, batch):
+    for i, frames, labels in good_rows(status, batch):
         logits, states = batch.logits[frames], _states(batch.labels[labels], batch.blank)
         path = _best_path(logits, states, batch.optional_last)
         score[i], spans[labels], means[labels] = -np.inf, 0, 0
@@ -254,7 +254,7 @@ def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: Ct
 
 def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:
     """`best` (int64) is each frame's first highest class. The batch's label sequences are empty."""
-    for _, frames, _ in _good_rows(status, batch):
+    for _, frames, _ in good_rows(status, batch):
         if frames.start < frames.stop:
             best[frames] = batch.logits[frames].argmax(1)
 

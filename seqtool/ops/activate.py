@@ -4,10 +4,18 @@ import numpy as np
 
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
-from seqtool.ops.dispatch import as_float, dtype_name, split_sequences, split_values, target_for
+from seqtool.kernels.graph import FUNCTIONS, Node
+from seqtool.ops.dispatch import (
+    as_float,
+    beside_operands,
+    dtype_name,
+    split_sequences,
+    target_for,
+)
+from seqtool.ops.evaluate import narrowed, run_graph
 from seqtool.ragged import Offsets, Ragged
 
-ELEMENTWISE = {name: f"v{name}" for name in ("relu", "sigmoid", "tanh", "exp", "identity")}
+ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in FUNCTIONS}
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
 
 
@@ -17,6 +25,7 @@ def _innermost(x: Ragged) -> Offsets:
     return np.arange(0, x.values.size + 1, max(1, x.values.shape[-1]), dtype=np.int64)
 
 
+@beside_operands
 def activate(
     x: Ragged,
     function: str,
@@ -32,12 +41,11 @@ def activate(
     """
     target = target_for(device, kernel, threads, x)
     values = as_float(x.values).ravel()
-    out = np.empty_like(values)
     if function in ELEMENTWISE:
-        run = pool.load(ELEMENTWISE[function], dtype_name(values.dtype), target)
-        split_values(target, run, out, values)
+        out = run_graph(ELEMENTWISE[function], target, values)
     elif function in NORMALISING:
         run = pool.load(NORMALISING[function], dtype_name(values.dtype), target)
+        out = np.empty_like(values)
         ends = _innermost(x)
         split_sequences(
             target, len(ends) - 1, lambda: ends, lambda a, b: run(out, values, ends[a : b + 1])
@@ -45,7 +53,4 @@ def activate(
     else:
         names = ", ".join([*ELEMENTWISE, *NORMALISING])
         raise UsageError(f"unknown function {function!r}; choose from {names}")
-    if x.values.dtype.char == "e":  # float16
-        with np.errstate(over="ignore"):
-            out = out.astype(np.float16)
-    return Ragged.unchecked(out.reshape(x.values.shape), x.offsets)
+    return Ragged.unchecked(narrowed(out, x.values.dtype).reshape(x.values.shape), x.offsets)

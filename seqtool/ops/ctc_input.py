@@ -121,6 +121,8 @@ def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
                 "the values look like probabilities, not logits; "
                 "say which with --from probs or --from logits"
             )
+        if status[row] == CtcStatus.OUT_OF_RANGE:
+            return "this provider cannot compute it exactly; leave out --kernel"
         return _logit_fault(to_host(batch.logits[slice(*batch.frame_offsets[row : row + 2])]))
 
     raise BadRowsError(np.flatnonzero((status != 0) & ~bad_labels), cause, "logits")

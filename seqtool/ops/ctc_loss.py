@@ -4,10 +4,11 @@ import numpy as np
 
 from seqtool.kernels import pool
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
-from seqtool.ops.dispatch import dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Array, Ragged, empty_beside
 
 
+@beside_operands
 def ctc_loss(
     logits: Ragged,
     labels: Ragged,
@@ -29,7 +30,7 @@ def ctc_loss(
     batch = ctc_batch(logits, labels, blank, scores, optional_last)
     loss = empty_beside(batch.logits, len(logits), np.float64)
     status = np.empty(len(logits), np.int8)
-    run = pool.load("ctc_loss", dtype_name(batch.logits.dtype), target)
+    run = pool.load("ctc_loss", dtype_name(batch.logits.dtype), target, optional_last=optional_last)
     split_sequences(
         target,
         len(logits),
@@ -40,6 +41,7 @@ def ctc_loss(
     return loss
 
 
+@beside_operands
 def ctc_loss_and_grad(
     logits: Ragged,
     labels: Ragged,
@@ -61,7 +63,7 @@ def ctc_loss_and_grad(
     loss = empty_beside(batch.logits, len(logits), np.float64)
     status = np.empty(len(logits), np.int8)
     gradient = empty_beside(batch.logits, batch.logits.shape, batch.logits.dtype)
-    run = pool.load("ctc_grad", dtype_name(batch.logits.dtype), target)
+    run = pool.load("ctc_grad", dtype_name(batch.logits.dtype), target, optional_last=optional_last)
     split_sequences(
         target,
         len(logits),

@@ -1,12 +1,13 @@
 """From a call's `device`, `kernel` and `threads` to kernels running on those threads."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, wraps
 from itertools import pairwise
 from operator import index
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from seqtool.errors import UsageError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.pool import Target, parse_device, usable_cores
 from seqtool.ragged import Array, Offsets, Ragged, on_device
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 # Work is counted in values touched. Less than this does not repay waking another thread.
 _LEAST_SHARE = 1 << 18
@@ -53,6 +57,22 @@ def _target(device: str, kernel: str | None, threads: int) -> Target:
     if whole_number(threads, "threads") < 1:
         raise UsageError(f"threads must be at least 1, not {threads}")
     return Target(kind, number, kernel, threads if kind == "cpu" else 1)
+
+
+def beside_operands(operation: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Runs an operation with its operands' GPU current, since CuPy allocates on the current one."""
+
+    @wraps(operation)
+    def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+        if "cupy" in sys.modules:
+            for given in (*arguments, *options.values()):
+                for operand in given.values() if isinstance(given, Mapping) else (given,):
+                    if isinstance(operand, Ragged) and on_device(operand.values):
+                        with operand.values.device:  # type: ignore[attr-defined]
+                            return operation(*arguments, **options)
+        return operation(*arguments, **options)
+
+    return run
 
 
 def as_float(values: Array) -> Array:

@@ -4,11 +4,18 @@ import numpy as np
 
 from seqtool.errors import DataError, UsageError, byte_size, refuse_rows
 from seqtool.kernels import pool
-from seqtool.ops.dispatch import dtype_name, split_sequences, target_for, whole_number
+from seqtool.ops.dispatch import (
+    beside_operands,
+    dtype_name,
+    split_sequences,
+    target_for,
+    whole_number,
+)
 from seqtool.ops.limits import MAX_ROW_VALUES, MAX_WINDOW, too_many_values
 from seqtool.ragged import Ragged, empty_beside, offsets_of
 
 
+@beside_operands
 def enumerate_windows(
     tokens: Ragged,
     win: int,

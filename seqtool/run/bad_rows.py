@@ -1,6 +1,6 @@
 """Steps around null rows and bad rows, so that transforms only have to refuse them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +20,30 @@ class Attempt(NamedTuple, Generic[Value]):
     causes: dict[int, str]  # Of the bad rows.
 
 
+def _present(batch: pa.RecordBatch, columns: Sequence[str]) -> Array:
+    present = np.ones(batch.num_rows, bool)
+    for name in columns:
+        if (valid := buffers.validity(batch.column(name))) is not None:
+            present &= valid
+    return present
+
+
+def on_present_rows(
+    function: Callable[[pa.RecordBatch], pa.Array], batch: pa.RecordBatch, columns: Sequence[str]
+) -> pa.Array:
+    """The function's column, with a null wherever one of those columns has one."""
+    rows = np.flatnonzero(_present(batch, columns))
+    if len(rows) == batch.num_rows:
+        return function(batch)
+    try:
+        return buffers.spread(function(batch.take(buffers.from_numpy(rows))), rows, batch.num_rows)
+    except BadRowsError as bad:
+        cause = bad.cause
+        raise BadRowsError(
+            rows[bad.rows], lambda row: cause(int(np.searchsorted(rows, row))), bad.operand
+        ) from None
+
+
 def on_good_rows(
     function: Callable[[pa.RecordBatch], Value],
     chunk: Chunk,
@@ -33,10 +57,7 @@ def on_good_rows(
     later check may refuse one of them, and the error must not depend on where batches end.
     """
     batch = chunk.batch.select(list(dict.fromkeys(reads)))
-    good = np.ones(batch.num_rows, bool)
-    for name in required:
-        if (valid := buffers.validity(batch.column(name))) is not None:
-            good &= valid
+    good = _present(batch, required)
     causes: dict[int, str] = {}
     failure = None
     while True:

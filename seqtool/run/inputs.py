@@ -43,7 +43,7 @@ class Inputs:
         self._held: dict[int, OpenTable] = {}
         for index, source in enumerate(sources):
             table = open_table(source)
-            if not source.is_file or table.format == "jsonl":
+            if not source.is_file or table.format in ("jsonl", "npz"):
                 self._held[index] = table
             extra = [
                 field for field, _ in source.partitions if field.name not in table.schema.names

@@ -19,6 +19,8 @@ EXTENSIONS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".tsv": "tsv",
+    ".ctm": "ctm",
+    ".npz": "npz",
 }
 
 
@@ -36,7 +38,7 @@ def _status(path: str) -> os.stat_result:
 def _stream_format(path: str, given: str | None) -> str:
     given = given or EXTENSIONS.get(Path(path).suffix.lower())
     if path == STANDARD_STREAM and os.isatty(1):
-        if given in ("parquet", "arrow"):
+        if given in ("parquet", "arrow", "npz"):
             raise UsageError(f"{given} is not for a terminal; give -o FILE, or redirect the output")
         return given or "table"
     if stat.S_ISREG(_status(path).st_mode):
@@ -94,11 +96,15 @@ def _refuse_overwriting(jobs: list[Job], sources: list[Source], inputs: Sequence
 
 
 def plan_jobs(
-    inputs: Sequence[str], output: str | None, format_: str | None, in_place: bool
+    inputs: Sequence[str],
+    output: str | None,
+    format_: str | None,
+    in_place: bool,
+    dense_layout: str | None,
 ) -> list[Job]:
     if output == "":
         raise UsageError("-o is empty; give a file or a folder")
-    sources = find_sources(inputs)
+    sources = find_sources(inputs, dense_layout)
     if in_place:
         if output is not None or format_ is not None:
             raise UsageError("--in-place keeps each file's name and format; drop -o and --format")

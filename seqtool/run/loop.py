@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import reduce
 
 import pyarrow as pa
 
@@ -18,20 +19,38 @@ from seqtool.tables.writers import open_writer
 
 # A small slice can keep a large buffer alive, so a group is also bounded in batches.
 _GROUP_BATCHES = 4096
+_COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
 
 
 def prepare(job: Job, planner: Planner, carry: Carry) -> tuple[Inputs, Plan]:
     inputs = Inputs(job.sources)
     if job.is_shard:
         carry = carry._replace(in_path=tuple(inputs.partition_columns))
+    format_ = job.format or inputs.format
     try:
-        plan = planner(inputs.schema, carry)
+        plan = planner(inputs.schema, carry._replace(format=format_))
+        if format_ in _COMMANDS_OF_FORMATS and format_ != plan.own_format:
+            raise UsageError(
+                f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give --format"
+            )
         if not plan.schema.names:
             raise UsageError("no column is left to write")
     except (DataError, UsageError) as error:
         error.args = (f"{inputs.name}: {error}",)
         raise
     return inputs, plan
+
+
+def survey_all(prepared: list[tuple[Inputs, Plan]], threads: int) -> None:
+    """The first pass, if the command has one. It covers every job, so that all learn the same."""
+    first = prepared[0][1]
+    if not first.needs_survey:
+        return
+    with closing(Workers(threads)) as workers:
+        parts = (part for inputs, plan in prepared for part in plan.survey(inputs, workers))
+        survey = reduce(first.merged, parts)
+    for _, plan in prepared:
+        plan.inform(survey)
 
 
 def _grouped(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.Table]:

@@ -1,7 +1,7 @@
 """What a command hands to the batch loop."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ class Carry(NamedTuple):
     null_bad_rows: bool = False
     in_place: bool = False
     in_path: tuple[str, ...] = ()  # Partition columns, where the output's path holds them.
+    format: str | None = None
 
 
 class Plan:
@@ -25,6 +26,18 @@ class Plan:
 
     schema: pa.Schema  # Of the output.
     notes: Sequence[str] = ()  # What was guessed, for standard error.
+    own_format: str | None = None  # One that only this command can write.
+    needs_survey = False  # Whether a first pass over the whole input must come before `run`.
+
+    def survey(self, inputs: Inputs, workers: Workers) -> Iterator[Any]:
+        """What the first pass finds, in parts that `merged` combines and `inform` takes."""
+        raise NotImplementedError
+
+    def merged(self, survey: Any, later: Any) -> Any:
+        raise NotImplementedError
+
+    def inform(self, survey: Any) -> None:
+        raise NotImplementedError
 
     def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:
         raise NotImplementedError

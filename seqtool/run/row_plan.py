@@ -1,6 +1,7 @@
 """Runs a transform, and puts its results among the carried columns."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +18,7 @@ from seqtool.tables.columns import recorded
 from seqtool.tables.metadata import carry_metadata
 
 ERROR_FIELD = pa.field("error", pa.string(), metadata={"seqtool.errors": "1"})
-_COMPANION_KEYS = ("seqtool.shape", "seqtool.lengths", "seqtool.offsets")
+_COMPANION_KEYS = ("seqtool.shape", "seqtool.lengths", "seqtool.offsets", "seqtool.scale")
 
 
 def _result_field(result: Result, type_: pa.DataType, nullable: bool) -> pa.Field:
@@ -41,13 +42,21 @@ class RowPlan(Plan):
             for result in transform.results
         }
         described = {layout.name: layout.columns[1:] for layout in transform.layouts}
-        kept = carried_columns(schema, carry, described, companions)
+        # Integers that are replaced take their scale with them.
+        stale = [
+            scale
+            for layout in transform.layouts
+            if layout.name in written and (scale := layout.companion("scale"))
+        ]
+        described = {name: [c for c in own if c not in stale] for name, own in described.items()}
+        kept = [n for n in carried_columns(schema, carry, described, companions) if n not in stale]
+        self.needs_survey = transform.needs_survey
         self._check_names(kept, schema, carry)
 
         fields = {name: schema.field(name) for name in kept}
         # A trial on no rows gives the results' types, and fails now if the kernel cannot be had.
-        nothing = buffers.no_rows(schema)
-        nullable = carry.null_bad_rows or any(schema.field(n).nullable for n in transform.required)
+        nothing = self._nothing = buffers.no_rows(schema)
+        nullable = carry.null_bad_rows or any(schema.field(n).nullable for n in transform.reads)
         for result, column in zip(transform.results, transform.apply(nothing).columns, strict=True):
             replaced = result.like is not None and result.like.name == result.name
             fields[result.name] = _result_field(result, column.type, nullable or not replaced)
@@ -91,6 +100,24 @@ class RowPlan(Plan):
                     transform.settled_by, chunk, transform.reads, transform.required, stop=False
                 ).value
             yield transform, chunk
+
+    def _survey(self, work: tuple[Transform, Chunk]) -> Any:
+        transform, chunk = work
+        return on_good_rows(
+            transform.survey, chunk, transform.reads, transform.required, self._stop
+        ).value
+
+    def survey(self, inputs: Inputs, workers: Workers) -> Iterator[Any]:
+        inputs.allow_second_pass()
+        yield self._transform.survey(self._nothing)
+        chunks = inputs.chunks(list(dict.fromkeys(self._transform.reads)), workers)
+        yield from workers.map(self._survey, self._with_transforms(chunks))
+
+    def merged(self, survey: Any, later: Any) -> Any:
+        return self._transform.merged(survey, later)
+
+    def inform(self, survey: Any) -> None:
+        self._transform = self._transform.informed(survey)
 
     def _process(self, work: tuple[Transform, Chunk]) -> tuple[pa.RecordBatch, Tally]:
         transform, chunk = work

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from seqtool.errors import UsageError, plural
 from seqtool.run.jobs import plan_jobs
-from seqtool.run.loop import prepare, write_job
+from seqtool.run.loop import prepare, survey_all, write_job
 from seqtool.run.plan import Carry, Planner
 from seqtool.run.progress import Progress
 from seqtool.tables.sinks import is_stream, output_for
@@ -24,6 +24,7 @@ class Request(NamedTuple):
     carry: Carry
     threads: int
     quiet: bool
+    dense_layout: str | None = None
 
 
 @contextmanager
@@ -45,12 +46,15 @@ def run(request: Request, planner: Planner) -> None:
     carry = request.carry
     if carry.in_place and carry.keep is not None:
         raise UsageError("--in-place with --keep would erase the other columns; use --drop or -o")
-    jobs = plan_jobs(request.inputs, request.output, request.format, carry.in_place)
+    jobs = plan_jobs(
+        request.inputs, request.output, request.format, carry.in_place, request.dense_layout
+    )
     progress = Progress(request.command, request.quiet)
     prepared = [prepare(job, planner, carry) for job in jobs]
     for _, plan in prepared:
         for note in plan.notes:
             progress.say(note)
+    survey_all(prepared, request.threads)
     counts = [inputs.rows for inputs, _ in prepared]
 
     with ExitStack() as cleanup:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -76,6 +76,20 @@ class Transform:
 
     def settled_by(self, batch: pa.RecordBatch) -> Transform:
         return self
+
+    @property
+    def needs_survey(self) -> bool:
+        """Whether `survey` must see every batch, and `informed` their merger, before `apply`."""
+        return False
+
+    def survey(self, batch: pa.RecordBatch) -> Any:
+        raise NotImplementedError
+
+    def merged(self, survey: Any, later: Any) -> Any:
+        raise NotImplementedError
+
+    def informed(self, survey: Any) -> Transform:
+        raise NotImplementedError
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         raise NotImplementedError

@@ -15,6 +15,7 @@ SUFFIXES = {
     "offsets": ("_offsets", "__offsets"),
     "lengths": ("_len", "_length", "_lengths"),
     "shape": ("_shape",),
+    "scale": (),  # Only a column that seqtool quantized has one, and names it.
 }
 MAIN_COMPANIONS = {
     "offsets": ("offsets", "lod"),
@@ -110,8 +111,8 @@ def companions_of(schema: pa.Schema, column: str) -> list[str]:
     return [name for name in found if name in schema.names]
 
 
-def _is_preferred(type_: pa.DataType, role: Role) -> bool:
-    leaf = anatomy(type_)[1]
+def _is_preferred(field: pa.Field, role: Role) -> bool:
+    leaf = pa.float32() if recorded(field, "quantized") else anatomy(field.type)[1]
     return bool(getattr(pa.types, f"is_{role.preferred}")(leaf) or pa.types.is_null(leaf))
 
 
@@ -132,13 +133,14 @@ def pick_column(schema: pa.Schema, name: str | None, role: Role, taken: Sequence
         if is_number(type_):
             raise _long_table(schema, name)
         fits = holds_sequences(type_) or pa.types.is_null(type_)
-        if not fits or (role.only_preferred and not _is_preferred(type_, role)):
+        if not fits or (role.only_preferred and not _is_preferred(schema.field(name), role)):
+            type_ = "quantized floats" if recorded(schema.field(name), "quantized") else type_
             raise DataError(f"column {name!r} holds {type_}, not sequences of {role.noun}")
         return name
 
     fitting = [column for column in sequence_columns(schema) if column not in taken]
     fitting += [f.name for f in schema if pa.types.is_null(f.type) and f.name in role.usual_names]
-    preferred = [column for column in fitting if _is_preferred(schema.field(column).type, role)]
+    preferred = [column for column in fitting if _is_preferred(schema.field(column), role)]
     if role.only_preferred:
         fitting = preferred
     usual = [column for column in fitting if column in role.usual_names]

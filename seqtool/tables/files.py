@@ -22,6 +22,7 @@ class Source(NamedTuple):
     relative: str = ""  # Its name under the folder that was given, or else its base name.
     # The values of its `key=value` folders, each with the type of that key in the whole folder.
     partitions: tuple[tuple[pa.Field, str | int | None], ...] = ()
+    dense_layout: str | None = None  # Of an .npz file, if the user gave it.
 
     @property
     def name(self) -> str:
@@ -98,7 +99,7 @@ def _with_partitions(sources: list[Source]) -> list[Source]:
     ]
 
 
-def find_sources(inputs: Sequence[str]) -> list[Source]:
+def find_sources(inputs: Sequence[str], dense_layout: str | None = None) -> list[Source]:
     if list(inputs).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input can be read only once")
     sources = []
@@ -111,4 +112,4 @@ def find_sources(inputs: Sequence[str]) -> list[Source]:
             sources.append(Source(path, os.path.basename(path)))
         else:
             raise UsageError(f"{path}: there is no such file or folder")
-    return _with_partitions(sources)
+    return [source._replace(dense_layout=dense_layout) for source in _with_partitions(sources)]

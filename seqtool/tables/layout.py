@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,7 @@ from seqtool.tables.companions import (
     read_companion,
 )
 from seqtool.tables.nest import Level, Nest, anatomy, peel, refill, without_hidden
+from seqtool.tables.scaled import Scheme, by_scale, stored_scheme
 
 
 class LayoutOptions(NamedTuple):
@@ -44,7 +46,7 @@ class LayoutOptions(NamedTuple):
 
 
 class Companion(NamedTuple):
-    kind: str  # "shape", "lengths" or "offsets"
+    kind: str  # "shape", "lengths", "offsets" or "scale"
     name: str
     option: str
     guessed: bool
@@ -56,6 +58,15 @@ class Column(NamedTuple):
     type: pa.DataType
     stored: Nest
     nest: Nest
+
+    def with_nulls(self, valid: Array | None) -> Column:
+        """Allowed to hold nulls, and with one wherever its sequences' value is not valid."""
+        levels = tuple(level._replace(entry=None) for level in self.stored.levels)
+        whole = self.stored.valid
+        if valid is not None:
+            whole = np.ones(len(self.stored.values), bool) if whole is None else whole.copy()
+            whole[slice(None) if self.nest.origin is None else self.nest.origin] &= valid
+        return self._replace(stored=self.stored._replace(levels=levels, valid=whole))
 
     def like(self, values: Array, keep_padding: bool = True) -> pa.Array:
         """The column as it is stored, with these values in the place of its sequences' own."""
@@ -82,6 +93,10 @@ class Layout:
     field: pa.Field
     companions: tuple[Companion, ...] = ()  # In the order in which they apply.
     width: int | None = None
+    scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
+    dequantize_on: Mapping[str, Any] = dataclasses.field(
+        default_factory=lambda: {"device": "cpu", "threads": 1}
+    )
 
     @property
     def name(self) -> str:
@@ -116,6 +131,7 @@ class Layout:
     def record(self, *kinds: str) -> dict[str, str]:
         """Field metadata for a result that only those kinds of companion describe."""
         noted = {f"seqtool.{companion.kind}": "" for companion in self.companions}
+        noted.pop("seqtool.scale", None)
         noted |= {f"seqtool.{c.kind}": c.name for c in self.companions if c.kind in kinds}
         if self.width is not None and "shape" in kinds:
             noted["seqtool.width"] = str(self.width)
@@ -148,10 +164,17 @@ class Layout:
         if self.width is not None:
             nest = by_width(nest, self.width, self._refuser(None))
         for each in self.companions:
-            described = read_companion(batch.column(each.name), each.name)
-            if pa.types.is_null(batch.column(each.name).type):
-                continue  # It has refused its nulls, so the batch is empty.
-            nest = _APPLY[each.kind](nest, described, self._refuser(each))
+            describing, refuse = batch.column(each.name), self._refuser(each)
+            if each.kind == "scale" and self.scheme is not None:
+                scales = without_hidden(peel(describing))
+                scales.refuse_nulls(0, each.name)
+                depth = int(self.companion("offsets") is not None)
+                nest = by_scale(nest, scales, self.scheme, depth, self.dequantize_on, refuse)
+                continue
+            described = read_companion(describing, each.name)
+            # A column of type null has just refused all its rows, so this batch has none.
+            if not pa.types.is_null(describing.type):
+                nest = _APPLY[each.kind](nest, described, refuse)
         return Column(array.type, stored, nest)
 
     def read_ids(self, batch: pa.RecordBatch) -> Nest:
@@ -216,7 +239,13 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
         width = int(noted)
     given = {"shape": shape, "lengths": options.lengths, "offsets": options.offsets}
     found = (_companion(schema, column, kind, name, role) for kind, name in given.items())
-    return Layout(field, tuple(each for each in found if each), width)
+    companions = [each for each in found if each]
+    if scheme := stored_scheme(schema, column):
+        scale = recorded(field, "scale")
+        if scale is None or scale not in schema.names:
+            raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
+        companions.append(Companion("scale", scale, "", guessed=False))
+    return Layout(field, tuple(companions), width, scheme)
 
 
 def all_layouts(schema: pa.Schema, main: str | None, options: LayoutOptions) -> dict[str, Layout]:

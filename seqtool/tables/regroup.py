@@ -9,7 +9,7 @@ from seqtool.errors import DataError, byte_size
 from seqtool.ops.limits import MAX_ROW_VALUES
 from seqtool.ragged import Array, Offsets
 from seqtool.tables import buffers
-from seqtool.tables.columns import noting
+from seqtool.tables.columns import noting, recorded
 from seqtool.tables.json_text import plain
 from seqtool.tables.layout import Layout
 from seqtool.tables.nest import Level, is_list, list_level, wrap
@@ -18,6 +18,8 @@ from seqtool.tables.readers.base import BATCH_BYTES, batch_bytes
 
 def list_field(field: pa.Field, **notes: str) -> pa.Field:
     """The field for lists of this field's values."""
+    if recorded(field, "quantized"):
+        raise DataError(f"column {field.name!r} is quantized; dequantize it before it is regrouped")
     return noting(pa.field(field.name, pa.list_(field.type)), **notes)
 
 

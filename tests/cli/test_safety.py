@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.running import column, invoke, refused, save
-from tests.support import SEQTOOL, process
+from tests.support import PEAK_MEMORY, SEQTOOL, process
 
 ENUMERATE = "enumerate --win 2"
 
@@ -192,14 +192,6 @@ def test_arrow_offsets_beyond_their_values():
     assert "in.arrow is damaged" in refused(f"{ENUMERATE} in.arrow")
 
 
-PEAK = """
-import os, subprocess, sys
-run = subprocess.Popen(sys.argv[1:])
-_, status, usage = os.wait4(run.pid, 0)
-print(status, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
-
-
 def test_memory_does_not_follow_the_size_of_a_row_group():
     rows = 150_000
     values = pa.array(np.random.default_rng(0).random(rows * 400))
@@ -207,7 +199,6 @@ def test_memory_does_not_follow_the_size_of_a_row_group():
     save(table, use_dictionary=False, compression="none")
     assert pq.read_metadata("in.parquet").num_row_groups == 1
     command = [*SEQTOOL, "activate", "tanh", "in.parquet", "-o", "out.parquet", "--threads", "2"]
-    # A child starts with its parent's peak, so a small process stands between.
-    status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK, *command]).split()
+    status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK_MEMORY, *command]).split()
     assert int(status) == 0
     assert int(peak) < 400e6 < os.path.getsize("in.parquet")

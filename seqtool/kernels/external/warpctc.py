@@ -108,7 +108,7 @@ def _row(logits: Array, labels: Array, blank: int, gradient: Array | None) -> fl
 
 @np.errstate(over="ignore", invalid="ignore")
 def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
-    for i, frames, labels in reference._good_rows(status, batch):
+    for i, frames, labels in reference.good_rows(status, batch):
         logits = batch.logits[frames]
         part = None if gradient is None else np.zeros(logits.shape)
         result = _row(logits, batch.labels[labels], batch.blank, part)

@@ -61,6 +61,10 @@ def open_table(source: Source) -> OpenTable:
         elif start.startswith(b"\xff\xff\xff\xff"):
             table = open_arrow_stream(start, stream)
             cleanup.pop_all()
+        elif start.startswith(b"PK\x03\x04"):
+            from seqtool.tables.readers.npz import open_npz
+
+            table = open_npz(_seekable(source, start, stream), source.dense_layout)
         else:
             table = open_jsonl(start, stream)
         if twice := [name for name, count in Counter(table.schema.names).items() if count > 1]:

@@ -47,3 +47,10 @@ def _column_bytes(column: pa.Array) -> int:
         return int(column.nbytes)
     except pa.ArrowTypeError:  # pyarrow cannot measure a slice of its view types.
         return 16 * len(column)
+
+
+def whole_table(format_: str, table: pa.Table) -> OpenTable:
+    def pieces(columns: list[str]) -> Iterator[Piece]:
+        return map(ready, table.select(columns).to_batches())
+
+    return OpenTable(format_, table.schema, table.num_rows, pieces)

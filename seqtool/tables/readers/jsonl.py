@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.tables.readers.base import OpenTable, Piece, ready
+from seqtool.tables.readers.base import OpenTable, whole_table
 
 MAX_BYTES = 64_000_000
 _SPELT_NUMBERS = ("inf", "-inf", "nan")
@@ -87,8 +87,4 @@ def open_jsonl(start: bytes, rest: BinaryIO) -> OpenTable:
     if not names:
         raise DataError("it holds no rows with columns")
     table = pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
-
-    def pieces(columns: list[str]) -> Iterator[Piece]:
-        return map(ready, table.select(columns).to_batches())
-
-    return OpenTable("jsonl", table.schema, table.num_rows, pieces)
+    return whole_table("jsonl", table)

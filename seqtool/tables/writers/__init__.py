@@ -13,6 +13,8 @@ _WRITERS = {
     "arrow-stream": ("arrow", "ArrowStreamWriter"),
     "jsonl": ("text", "JsonLinesWriter"),
     "tsv": ("text", "TsvWriter"),
+    "ctm": ("ctm", "CtmWriter"),
+    "npz": ("npz", "NpzWriter"),
     "table": ("terminal", "TableWriter"),
 }
 

@@ -1,0 +1,72 @@
+"""Forced alignment."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.kernels import pool
+from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
+from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ragged import Array, Ragged, empty_beside, offsets_of
+
+
+class Alignment(NamedTuple):
+    """The two Ragged have the labels' offsets. A label that is on no path has an empty span."""
+
+    path_score: Array  # Each best path's log-probability; -inf where there is no path.
+    spans: Ragged  # [labels, 2]: a label's first frame, and the one after its last.
+    scores: Ragged  # The mean probability of those frames.
+
+
+@beside_operands
+def ctc_align(
+    logits: Ragged,
+    labels: Ragged,
+    blank: int = 0,
+    *,
+    scores: str | None = None,
+    optional_last: bool = False,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> Alignment:
+    """The most likely path of each transcript. The arguments are those of `ctc_loss`.
+
+    On a tie, tracing back prefers to stay, then to move one state, then two, and the path ends in
+    the final blank.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last)
+    path_score = empty_beside(batch.logits, len(logits), np.float64)
+    status = np.empty(len(logits), np.int8)
+    spans = empty_beside(batch.logits, (len(batch.labels), 2), np.int64)
+    means = empty_beside(batch.logits, len(batch.labels), np.float64)
+    run = pool.load("ctc_align", dtype_name(batch.logits.dtype), target)
+    split_sequences(
+        target,
+        len(logits),
+        lambda: lattice_work(batch),
+        lambda a, b: run(path_score[a:b], status[a:b], spans, means, batch.part(a, b)),
+    )
+    refuse_bad_status(status, batch, labels)
+    return Alignment(
+        path_score, *(Ragged.unchecked(each, labels.offsets) for each in (spans, means))
+    )
+
+
+def merged_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:
+    """A span and a score for each run of labels between those that `separates` marks: the words.
+
+    A word's score is the mean probability of its labels' frames.
+    """
+    inside = ~separates
+    opens = np.ones(len(inside), bool)
+    opens[1:] = separates[:-1]
+    opens[spans.offsets[:-1][spans.lengths > 0]] = True
+    opens &= inside
+    firsts = np.flatnonzero(opens[inside])
+    starts, ends = spans.values[inside].T
+    frames = ends - starts
+    words = np.stack([starts[firsts], np.maximum.reduceat(ends, firsts)], axis=1)
+    means = np.add.reduceat(scores[inside] * frames, firsts) / np.add.reduceat(frames, firsts)
+    return Ragged.unchecked(words, offsets_of(opens)[spans.offsets]), means

@@ -1,0 +1,169 @@
+"""Scaled integers: q = saturate(round(x * scale)), and back."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.kernels import pool
+from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.evaluate import narrowed
+from seqtool.ragged import Array, Offsets, Ragged, empty_beside, to_host
+
+TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}
+# iDeep's scale masks 1, 2, 3 and 0: whether a scale belongs to one sequence, and to one channel.
+MASKS = {
+    "sequence": (True, False),
+    "channel": (False, True),
+    "sequence-channel": (True, True),
+    "tensor": (False, False),
+}
+ROUNDINGS = ("nearest", "down")
+
+
+def _choice(value: str, choices: Any, name: str) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _matrix(x: Ragged, values: Array, per: str) -> tuple[Array, Offsets]:
+    """The values as [steps, channels], with their offsets. Channels are the innermost axis."""
+    _choice(per, MASKS, "per")
+    shape = values.shape[1:]
+    channels = shape[-1] if shape and MASKS[per][1] else 1
+    lines = math.prod(shape) // channels if channels else 0
+    return values.reshape(len(values) * lines, channels), x.offsets * lines
+
+
+def _scale_shape(per: str, sequences: int, channels: int) -> tuple[int, ...]:
+    return tuple(size for size, own in zip((sequences, channels), MASKS[per], strict=True) if own)
+
+
+def _scale_matrix(scale: ArrayLike, per: str, sequences: int, channels: int) -> Array:
+    scales = to_host(scale).astype(np.float64)
+    shape = _scale_shape(per, sequences, channels)
+    if scales.shape not in (shape, ()):
+        raise UsageError(f"scales per {per} must be of shape {shape}, not {scales.shape}")
+    if not ((scales > 0) & np.isfinite(scales)).all():
+        raise UsageError("a scale must be a positive, finite number")
+    scales = scales[:, None] if per == "sequence" and scales.ndim else scales
+    return np.ascontiguousarray(np.broadcast_to(scales, (sequences, channels)))
+
+
+def _magnitudes(
+    x: Ragged, matrix: Array, offsets: Offsets, signed: bool, target: pool.Target
+) -> Array:
+    """The largest of each sequence and channel. Refuses the sequences that cannot be quantized."""
+    low, high = np.empty((2, len(x), matrix.shape[1]))
+    # A provider that is asked for by name serves the main kernel, and may not have this one.
+    run = pool.load("extremes", dtype_name(matrix.dtype), target._replace(provider=None))
+    split_sequences(
+        target,
+        len(x),
+        lambda: offsets * matrix.shape[1],
+        lambda a, b: run(low[a:b], high[a:b], matrix, offsets[a : b + 1]),
+    )
+    finite = np.isfinite(high.max(1, initial=0))
+
+    def cause(row: int) -> str:
+        if finite[row]:
+            return f"it holds {low[row].min():.4g}, and u8 has no negative values; use --type s8"
+        held = "NaN" if np.isnan(to_host(x[row])).any() else "an infinity"
+        return f"it holds {held}, which no integer can stand for"
+
+    refuse_rows(np.flatnonzero(~finite if signed else ~finite | (low < 0).any(1)), cause)
+    return np.asarray(np.maximum(high, -low))
+
+
+def _reduced(magnitudes: Array, per: str) -> Array:
+    axes = tuple(axis for axis, own in enumerate(MASKS[per]) if not own)
+    return np.asarray(magnitudes.max(axes, initial=0))
+
+
+@beside_operands
+def largest_magnitudes(
+    x: Ragged, type: str, per: str, *, device: str | None, kernel: str | None, threads: int | None
+) -> Array:
+    """What `scales_for` takes. The maximum of several batches' gives the scales for them all."""
+    matrix, offsets = _matrix(x, as_float(x.values), per)
+    target = target_for(device, kernel, threads, x)
+    return _reduced(_magnitudes(x, matrix, offsets, type != "u8", target), per)
+
+
+def scales_for(magnitudes: Array, type: str) -> Array:
+    with np.errstate(divide="ignore", over="ignore"):
+        scales = np.minimum(np.iinfo(TYPES[type]).max / magnitudes, np.finfo(float).max)
+    return np.where(magnitudes == 0, 1.0, scales)
+
+
+@beside_operands
+def quantize(
+    x: Ragged,
+    type: str = "s8",
+    per: str = "sequence",
+    round: str = "nearest",
+    scale: ArrayLike | None = None,
+    *,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> tuple[Ragged, Array]:
+    """The integers (s8, u8 or s32), and their float64 scales as a NumPy array.
+
+    The scales are [N] per "sequence", [C] per "channel", [N, C] per "sequence-channel", and one
+    number per "tensor". Unless `scale` gives them, they take the largest magnitude to the type's
+    maximum. `round` is "nearest", with ties to even, or "down".
+    """
+    _choice(type, TYPES, "type")
+    _choice(round, ROUNDINGS, "round")
+    target = target_for(device, kernel, threads, x)
+    matrix, offsets = _matrix(x, as_float(x.values), per)
+    down = round == "down"
+    run = pool.load(
+        "quantize", dtype_name(matrix.dtype), target, integers=TYPES[type], round_down=down
+    )
+    magnitudes = _magnitudes(x, matrix, offsets, type != "u8" or scale is not None, target)
+    if scale is None:
+        scale = scales_for(_reduced(magnitudes, per), type)
+    scales = _scale_matrix(scale, per, *magnitudes.shape)
+    q = empty_beside(matrix, matrix.shape, TYPES[type])
+    split_sequences(
+        target,
+        len(x),
+        lambda: offsets * matrix.shape[1],
+        lambda a, b: run(q, matrix, offsets[a : b + 1], scales[a:b], down),
+    )
+    given = np.broadcast_to(to_host(scale), _scale_shape(per, *scales.shape)).astype(np.float64)
+    return Ragged.unchecked(q.reshape(x.values.shape), x.offsets), given
+
+
+@beside_operands
+def dequantize(
+    q: Ragged,
+    scale: ArrayLike,
+    per: str = "sequence",
+    dtype: DTypeLike = np.float32,
+    *,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> Ragged:
+    """q / scale, worked out in float64 and rounded to `dtype`."""
+    target, dtype = target_for(device, kernel, threads, q), np.dtype(dtype)
+    integers = dtype_name(q.values.dtype)
+    if integers not in TYPES.values():
+        raise DataError(f"scaled integers are {', '.join(TYPES.values())}, not {integers}")
+    _choice(dtype.name, ("float16", "float32", "float64"), "dtype")
+    matrix, offsets = _matrix(q, q.values, per)
+    scales = _scale_matrix(scale, per, len(q), matrix.shape[1])
+    x = empty_beside(matrix, matrix.shape, np.promote_types(dtype, np.float32))
+    run = pool.load("dequantize", dtype_name(x.dtype), target, integers=integers)
+    split_sequences(
+        target,
+        len(q),
+        lambda: offsets * matrix.shape[1],
+        lambda a, b: run(x, matrix, offsets[a : b + 1], scales[a:b]),
+    )
+    return Ragged.unchecked(narrowed(x, dtype).reshape(q.values.shape), q.offsets)

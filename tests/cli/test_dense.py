@@ -1,0 +1,64 @@
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from tests.cli.running import column, invoke, refused, result, save
+from tests.support import SAMPLES
+
+
+@pytest.mark.parametrize("layout", ["ntc", "tnc"])
+@pytest.mark.usefixtures("tiny_batches")
+def test_there_and_back(layout):
+    original = pq.read_table(SAMPLES / "speech.parquet", columns=["id", "logits"])
+    invoke(f"pad {SAMPLES}/speech.parquet --layout {layout} --keep id -o out.npz")
+    with np.load("out.npz") as arrays:
+        values, lengths = arrays["values"], arrays["lengths"]
+    assert (values.dtype, lengths.dtype, values.flags.c_contiguous) == (np.float32, np.int64, True)
+    for i, row in enumerate(original["logits"].to_pylist()):
+        own = values[i] if layout == "ntc" else values[:, i]
+        assert (own[: lengths[i]].tolist(), own[lengths[i] :].any()) == (row, False)
+    assert result("unpad out.npz").equals(original)
+    assert f"written as {layout}" in refused(
+        f"unpad out.npz --layout {'tnc' if layout == 'ntc' else 'ntc'}"
+    )
+
+
+def test_each_sequence_gets_a_row():
+    save({"id": ["a"], "values": [[1, 2, 3]], "offsets": [[0, 2, 3]]})
+    invoke("pad in.parquet --pad -100 -o out.npz")
+    with np.load("out.npz") as arrays:
+        assert {name: array.tolist() for name, array in arrays.items()} == {
+            "values": [[1, 2], [3, -100]],
+            "lengths": [2, 1],
+        }
+    invoke("pad in.parquet --layout tnc --keep id -o out.npz")
+    assert result("unpad out.npz --as y").to_pydict() == {"id": ["a", "a"], "y": [[1, 2], [3]]}
+
+
+def test_files_that_numpy_wrote():
+    np.savez_compressed("wide.npz", values=[[1, 2, 3], [4, 5, 6]], lengths=[2, 1, 0])
+    assert column("unpad wide.npz", "values") == [[1, 4], [2], []]
+    np.savez("square.npz", values=[[1, 2], [3, 4]], lengths=[2, 1])
+    assert "could be ntc or tnc" in refused("unpad square.npz")
+    assert column("unpad square.npz --layout ntc", "values") == [[1, 2], [3]]
+    np.savez("long.npz", values=[[1, 2]], lengths=[3])
+    assert "long.npz: lengths, row 0: the length 3 does not fit" in refused("unpad long.npz")
+    np.savez("pickled.npz", values=np.array([None]), lengths=[1])
+    assert "cannot be read" in refused("unpad pickled.npz")
+    np.savez("other.npz", x=[1])
+    assert "needs arrays `values` and `lengths`, and has x" in refused("unpad other.npz")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([[1.0], None], "row 1: it holds a null"),
+        ([[[1.0]], [[1.0, 2.0]]], "row 1: its frames are of width 2"),
+        ([[0.0] * 1_000_000] + [[]] * 1_000_000, "too much for this machine"),
+    ],
+    ids=["null", "widths", "memory"],
+)
+def test_refusals(rows, message):
+    save({"x": rows})
+    assert message in refused("pad in.parquet --format npz")
+    assert "give -o NAME.npz" in refused("pad in.parquet", 2)
