@@ -145,6 +145,9 @@ class DeviceArray:
         raise TypeError("a device array does not turn into a NumPy array by itself")
 
     def __array_function__(self, function, types, arguments, options):
+        if function is np.asarray:  # As in `np.asarray(values, like=self)`.
+            [values] = arguments
+            return values if isinstance(values, DeviceArray) else self._cupy.asarray(values)
         if function is not np.empty_like:
             return NotImplemented
         return self._cupy.asarray(np.empty_like(self._contents, *arguments[1:], **options), False)

@@ -17,6 +17,13 @@ from tests.support import SAMPLES, assert_losses
 
 SPEECH, TOKENS = SAMPLES / "speech.parquet", SAMPLES / "tokens.parquet"
 COMMANDS = [("enumerate", "--win", 3, TOKENS), ("activate", "tanh", SPEECH), ("ctc-loss", SPEECH)]
+COMMANDS += [
+    ("eval", "y = 2 * logits", SPEECH),
+    ("quantize", SPEECH),
+    ("ctc-align", SPEECH),
+    ("ctc-decode", SPEECH),
+]
+VOCABULARY = ("--vocab", SAMPLES / "vocab.json")
 
 
 def invoke(*arguments):
@@ -54,6 +61,50 @@ def test_ctc_loss(cupy, tmp_path):
     gpu, cpu = on_both(tmp_path, "ctc-loss", "--grad", "--norm-by-times", "--threads", 3, SPEECH)
     assert_losses(gpu["loss"].to_numpy(), cpu["loss"].to_numpy(), "float32")
     np.testing.assert_allclose(values(gpu, "grad"), values(cpu, "grad"), rtol=0, atol=1e-6)
+
+
+def test_eval(cupy, tmp_path):
+    statements = "y = relu(logits + 3) / 7 - logits; z = sigmoid(0.5 * y + 1) * y"
+    gpu, cpu = on_both(tmp_path, "eval", statements, SPEECH)
+    assert gpu["y"].equals(cpu["y"])
+    np.testing.assert_allclose(values(gpu, "z"), values(cpu, "z"), rtol=1e-6)
+
+
+def test_explain_names_the_fused_kernel(cupy, tmp_path):
+    options = "--explain", "--device", "cuda", "-o", tmp_path / "out.parquet"
+    result = invoke("eval", "y = relu(logits + 3)", SPEECH, *options)
+    assert "one fused kernel of 2 ops: add, relu" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("--per", "channel", "--round", "down"),
+        ("--per", "sequence-channel", "--type", "s32"),
+        ("--type", "u8", "--scale", 20),
+    ],
+)
+def test_quantize_and_dequantize(cupy, tmp_path, options):
+    gpu, cpu = on_both(tmp_path, "quantize", *options, SPEECH)
+    assert gpu.equals(cpu)
+    scaled = (tmp_path / "cuda.parquet").rename(tmp_path / "scaled.parquet")
+    gpu, cpu = on_both(tmp_path, "dequantize", scaled)
+    assert gpu.equals(cpu)
+
+
+def test_ctc_align(cupy, tmp_path):
+    gpu, cpu = on_both(tmp_path, "ctc-align", "--text", "text", *VOCABULARY, SPEECH)
+    assert_losses(-gpu["path_score"].to_numpy(), -cpu["path_score"].to_numpy(), "float32")
+    for column in ("spans", "words"):
+        ours, theirs = (table[column].combine_chunks().flatten() for table in (gpu, cpu))
+        assert all(ours.field(name).equals(theirs.field(name)) for name in ("start", "end"))
+        np.testing.assert_allclose(ours.field("score"), theirs.field("score"), rtol=2e-6)
+
+
+def test_ctc_decode(cupy, tmp_path):
+    gpu, cpu = on_both(tmp_path, "ctc-decode", "--ref", "text", *VOCABULARY, SPEECH)
+    assert gpu.equals(cpu)
 
 
 def test_a_bad_row_gets_the_same_message(cupy, tmp_path):
@@ -116,7 +167,7 @@ def test_a_failure_during_the_run_is_worded(emulator):
         seqtool.activate(x, "relu", device="cuda")
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+@pytest.mark.parametrize("command", COMMANDS[:3], ids=lambda command: command[0])
 def test_the_cpu_path_never_imports_cupy(tmp_path, command):
     # The current folder comes first on the path, so this is the CuPy that would be found.
     (tmp_path / "cupy.py").write_text("open('imported', 'w').close()\n")

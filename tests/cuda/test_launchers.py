@@ -7,7 +7,7 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels import contract, cuda, pool, reference
+from seqtool.kernels import contract, cuda, reference
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.cuda import ctc_plan, staging, transfer
 from seqtool.kernels.graph import Node
@@ -35,11 +35,6 @@ def kernel(name, like, device=None, **settings):
     return provider.load(name, like.dtype.name, 0, **settings)
 
 
-def beside(array, shape, dtype):
-    """An empty array, on the host or the device as that one is."""
-    return np.empty_like(array, dtype, shape=shape)
-
-
 def run_graph(graph, *inputs, device=None):
     out = np.empty_like(inputs[0])
     kernel("graph", out, device, graph=graph)(out, *inputs)
@@ -59,19 +54,15 @@ def round_trip(x, scales, integers=np.int8, round_down=False, device=None):
     return q, back
 
 
-def align(logits, labels, optional_last=False, device=None):
-    x, count, status = logits.values, len(labels.values), np.empty(len(logits), np.int8)
-    score, means = (beside(x, size, np.float64) for size in (len(logits), count))
-    spans = beside(x, (count, 2), np.int64)
-    batch = CtcBatch(x, logits.offsets, labels.values, labels.offsets, 0, False, optional_last)
-    kernel("ctc_align", x, device)(score, status, spans, means, batch)
-    assert not status.any()
-    return score, spans, means
+def align(logits, labels, optional_last=False, device="cuda"):
+    provider = "reference" if device == "cpu" else None
+    options = {"optional_last": optional_last, "device": device, "kernel": provider}
+    return tuple(arrays_of(seqtool.ctc_align(logits, labels, **options)))
 
 
 def argmax(logits, device=None):
     x, offsets = logits.values, logits.offsets
-    best, status = beside(x, len(x), np.int64), np.empty(len(logits), np.int8)
+    best, status = np.empty(len(x), np.int64), np.empty(len(logits), np.int8)
     batch = CtcBatch(x, offsets, np.zeros(0, np.int64), offsets * 0, 0)
     kernel("ctc_argmax", x, device)(best, status, batch)
     assert not status.any()
@@ -82,6 +73,11 @@ def scales_for(x):
     return np.random.default_rng(5).uniform(1, 40, (len(x), x.values.shape[1]))
 
 
+def there_and_back(logits, labels, **on):
+    q, scales = seqtool.quantize(logits, **on)
+    return q, seqtool.dequantize(q, scales, **on)
+
+
 OPERATIONS = {
     "sigmoid": lambda logits, labels, **on: seqtool.activate(logits, "sigmoid", **on),
     "softmax": lambda logits, labels, **on: seqtool.activate(logits, "softmax", **on),
@@ -89,10 +85,12 @@ OPERATIONS = {
     "full windows": lambda logits, labels, **on: seqtool.enumerate_windows(labels, 19, None, **on),
     "loss": seqtool.ctc_loss,
     "gradient": seqtool.ctc_loss_and_grad,
-    "graph": lambda logits, labels, **on: run_graph(EVERY_OP, *[logits.values.ravel()] * 3),
-    "round trip": lambda logits, labels, **on: round_trip(logits, scales_for(logits)),
-    "alignment": lambda logits, labels, **on: align(logits, labels),
-    "argmax": lambda logits, labels, **on: argmax(logits),
+    "expression": lambda logits, labels, **on: seqtool.evaluate(
+        "sigmoid(0.5 * x + 1) * x", {"x": logits}, **on
+    ),
+    "round trip": there_and_back,
+    "alignment": seqtool.ctc_align,
+    "decoding": lambda logits, labels, **on: seqtool.ctc_decode(logits, **on),
 }
 
 
@@ -260,10 +258,7 @@ def test_the_alignment_of_an_hour_in_one_row(cupy):
     if isinstance(cupy, EmulatedCupy):
         pytest.skip("it would take the emulator many minutes")
     logits, labels = ctc_rows(np.random.default_rng(4), [(180_000, 50_000)], 32, "float32")
-    expected = np.empty(1), np.empty((50_000, 2), np.int64), np.empty(50_000)
-    batch = CtcBatch(logits.values, logits.offsets, labels.values, labels.offsets, 0)
-    on_cpu = pool.load("ctc_align", "float32", pool.Target())
-    on_cpu(expected[0], np.empty(1, np.int8), *expected[1:], batch)
+    expected = arrays_of(seqtool.ctc_align(logits, labels, device="cpu"))
     score, spans, _ = align(logits, labels)
     assert_losses(-score, -expected[0], "float32")
     np.testing.assert_array_equal(spans, expected[1])
@@ -336,3 +331,10 @@ def test_the_back_end_says_what_it_takes(cupy):
         terms = [Node("add", pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
     assert "at most 500 columns and numbers" in provider.use_me(graph=terms[0])
     assert provider.explain(long_chain(1, 1)) == ["one fused kernel of 2 ops: mul, add"]
+
+
+def test_a_number_for_each_sequence_joins_resident_values(cupy, batch):
+    logits, weights = batch[0], np.linspace(1, 2, len(batch[0]), dtype=np.float32)
+    result = seqtool.evaluate("x / w", {"x": moved(cupy, logits), "w": weights})
+    assert on_device(result.values)
+    assert_same_bits(result, logits.values / np.repeat(weights, logits.lengths)[:, None])
