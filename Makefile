@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BUILT := .venv/built
+INSTALL_FROM ?= wheel sdist git
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 
 .PHONY: setup demo lint test test-external bench gpu-check
+.PHONY: dist test-release test-aarch64 test-sanitizers
 
 setup: $(BUILT)
 
@@ -35,6 +37,18 @@ test: lint
 
 test-external: $(BUILT) .venv/with-dev
 	bash tests/external/run.sh
+
+dist:
+	PYTHON=$(PYTHON) bash tests/release/dist.sh dist
+
+test-release:
+	PYTHON=$(PYTHON) bash tests/release/install.sh $(INSTALL_FROM)
+
+test-aarch64: | $(BIN)/python
+	bash tests/release/aarch64.sh
+
+test-sanitizers: .venv/with-dev
+	bash tests/release/sanitizers.sh
 
 bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py

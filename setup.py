@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = "seqtool.kernels.cpu"
 SOURCE = Path("seqtool/kernels/cpu/src")
 # Contraction is off so that only the fused multiply-adds in the source are fused.
-FLAGS = "-std=c++17 -O3 -g0 -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hidden -Wall"
+FLAGS = "-std=c++17 -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hidden -Wall"
 # Scheduling interleaves independent polynomials, and GCC leaves it off on x86. GCC 12 finds
 # uninitialised values in its own AVX-512 headers.
 GCC_FLAGS = "-fschedule-insns -fsched-pressure -Wno-uninitialized -Wno-maybe-uninitialized"
@@ -26,9 +26,11 @@ class BuildKernels(build_ext):
 
     def build_extensions(self):
         self.parallel = None  # Every build writes the same object file.
+        flags = ["-O1", "-g"] if self.debug else ["-O3", "-g0"]
         if b"clang" not in subprocess.check_output([*self.compiler.compiler_cxx, "--version"]):
-            for extension in self.extensions:
-                extension.extra_compile_args += GCC_FLAGS.split()
+            flags += GCC_FLAGS.split()
+        for extension in self.extensions:
+            extension.extra_compile_args += flags
         super().build_extensions()
         preprocess = [*self.compiler.compiler, "-E", "-P", "-x", "c", str(SOURCE / "abi.h")]
         self.binding = cffi.FFI()
