@@ -10,7 +10,7 @@ for way in "${@:?name at least one of wheel, sdist and git}"; do
     case $way in
     wheel) package=("$work"/dist/*.whl) ;;
     sdist) package=("$work"/dist/*.tar.gz) ;;
-    git) package=("git+file://$root@$(git -C "$root" rev-parse HEAD)") ;;
+    git) package=("git+file://$root") ;;
     *) echo "unknown way to install: $way" >&2 && exit 2 ;;
     esac
     "${PYTHON:-python3}" -m venv "$work/$way"
