@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from seqtool.ragged import Ragged
     from seqtool.tables.vocabulary_file import read_vocabulary
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "Alignment": "ops.ctc_align",
     "BadRowsError": "errors",

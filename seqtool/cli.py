@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
+from seqtool import __version__
 from seqtool.errors import SeqtoolError, printable
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
@@ -87,7 +88,7 @@ class Commands(click.Group):
     cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="seqtool")
+@click.version_option(__version__)
 def cli() -> None:
     """Sliding windows, activations and CTC on ragged sequences in Parquet.
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from seqtool.commands.options import column_option, layout_options, options
+from seqtool.commands.options import column_option, layout_options, note_side_input, options
 from seqtool.errors import UsageError
 from seqtool.ops.ctc_input import SCORE_KINDS
 from seqtool.ops.vocabulary import Vocabulary
@@ -79,6 +79,8 @@ def frames_options(function: Callable[..., Any]) -> Callable[..., Any]:
         if vocab is None and (delimiter is not None or unknown):
             raise UsageError("--delimiter and --unknown need --vocab")
         vocabulary = None if vocab is None else read_vocabulary(vocab, blank, delimiter)
+        if vocab is not None and vocabulary is not None:
+            note_side_input(vocab, vocabulary.tokens)
         blank = blank or 0 if vocabulary is None else vocabulary.blank
         frames = Frames(logits, layout, scores, blank, vocabulary, unknown == "skip")
         return function(*arguments, frames=frames, **given)

@@ -18,7 +18,7 @@ from seqtool.run.workers import Workers
 from seqtool.tables.columns import NUMBERS, pick_column
 from seqtool.tables.files import STANDARD_STREAM, find_sources
 from seqtool.tables.layout import Layout, LayoutOptions, all_layouts
-from seqtool.tables.sinks import Output
+from seqtool.tables.sinks import Output, Stream
 
 _BINS = 10
 _BAR_WIDTH = 40
@@ -181,7 +181,7 @@ def command(
     columns = [_describe(each, layouts.get(each.name), surveys[each.name]) for each in schema]
     report = {"files": len(tables.sources), "rows": rows, "columns": columns}
 
-    output = Output(STANDARD_STREAM)
+    output = Stream(STANDARD_STREAM)
     output.open()
     if as_json:
         output.write(f"{json.dumps(report, indent=2)}\n".encode())

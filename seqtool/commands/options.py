@@ -10,13 +10,16 @@ import click
 
 from seqtool.errors import DataError, SeqtoolError, UsageError
 from seqtool.kernels import pool
+from seqtool.run.jobs import Destination
 from seqtool.run.plan import Carry, Planner
 from seqtool.run.runner import Request, run
 from seqtool.tables.columns import LongTableError
+from seqtool.tables.files import display_name
 from seqtool.tables.layout import LayoutOptions
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 FORMATS = ("parquet", "arrow", "jsonl", "tsv", "table")
+_NO_EFFECT_ON_OUTPUT = ("inputs", "output", "vocab", "threads", "resume", "ray", "quiet")
 
 
 class Placement(TypedDict):
@@ -113,8 +116,19 @@ def _shared_options(formats: Sequence[str]) -> Decorator:
         click.option(
             "--threads", type=click.IntRange(1, 4096), metavar="N", help="Default: all cores."
         ),
+        click.option(
+            "--resume", is_flag=True, help="With -o FOLDER/: skip the shards that are done."
+        ),
+        click.option(
+            "--ray", metavar="ADDRESS", help="With -o FOLDER/: run on Ray there, or local."
+        ),
         click.option("-q", "--quiet", is_flag=True, help="No progress bar or summary."),
     )
+
+
+def note_side_input(path: str, content: object) -> None:
+    """A file that the command has read. No output may replace it, and --resume minds it."""
+    click.get_current_context().meta.setdefault("side inputs", {})[path] = content
 
 
 def require_input(inputs: tuple[str, ...]) -> None:
@@ -129,7 +143,9 @@ def names_in(lists: tuple[str, ...]) -> tuple[str, ...]:
 def _pipeline(error: LongTableError, inputs: tuple[str, ...]) -> str:
     arguments = [a for a in click.get_current_context().meta["arguments"] if a not in inputs]
     pack = ["seqtool", "pack", *error.pack_arguments, *inputs]
-    return f"{shlex.join(pack)} | {shlex.join(['seqtool', *arguments])}"
+    return " | ".join(
+        shlex.join(map(display_name, part)) for part in (pack, ["seqtool", *arguments])
+    )
 
 
 def _refuse_compute_options(command: str, given: dict[str, Any]) -> None:
@@ -185,18 +201,26 @@ def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner])
         null_bad_rows=given["on_error"] == "null",
         in_place=given["in_place"],
     )
-    threads = given["threads"] or pool.usable_cores()
+    planner = plan(Shared(on, given["name"], carry.in_place))
+    context = click.get_current_context()
+    side_inputs: dict[str, object] = context.meta.get("side inputs", {})
+    settings = {k: v for k, v in context.params.items() if k not in _NO_EFFECT_ON_OUTPUT}
+    settings["device"] = device
     request = Request(
         command,
         inputs,
-        given["output"],
-        given["format_"],
-        carry,
-        threads,
-        given["quiet"],
+        tuple(side_inputs),
         given["dense_layout"],
+        Destination(given["output"], given["format_"], carry.in_place),
+        carry,
+        device,
+        given["threads"],
+        ascii([command, sorted(settings.items()), *side_inputs.values()]),
+        given["resume"],
+        given["ray"],
+        given["quiet"],
     )
     try:
-        run(request, plan(Shared(on, given["name"], carry.in_place)))
+        run(request, planner)
     except LongTableError as error:
         raise DataError(f"{error}: {_pipeline(error, inputs)}") from None

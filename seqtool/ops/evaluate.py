@@ -58,7 +58,7 @@ def _beside(name: str, operand: Any, model: Ragged) -> Array:
         refuse_rows(
             np.flatnonzero(own != expected),
             lambda row: (
-                f"it has {plural(own[row], 'step')}, where the first operand has {expected[row]}"
+                f"it has {plural(own[row], 'step')}, where another operand has {expected[row]}"
             ),
             name,
         )
@@ -99,7 +99,7 @@ def evaluate(
         ragged = [known[name] for name in statement.inputs if isinstance(known[name], Ragged)]
         if not ragged:
             raise UsageError("an expression needs at least one Ragged operand")
-        model: Ragged = ragged[0]
+        model: Ragged = max(ragged, key=lambda operand: on_device(operand.values))
         inputs = [
             model.values.ravel() if known[name] is model else _beside(name, known[name], model)
             for name in statement.inputs

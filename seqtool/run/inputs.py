@@ -13,6 +13,9 @@ from seqtool.tables.readers.arrow import spooled
 from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices
 from seqtool.tables.schemas import conform, merge_schemas
 
+# Schema metadata that says what a shard's output was made from. It is never carried over.
+ORIGIN_KEY = b"seqtool.origin"
+
 
 class Chunk(NamedTuple):
     """A batch, and where it came from."""
@@ -48,7 +51,8 @@ class Inputs:
             extra = [
                 field for field, _ in source.partitions if field.name not in table.schema.names
             ]
-            schema = pa.schema([*table.schema, *extra], table.schema.metadata)
+            metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != ORIGIN_KEY}
+            schema = pa.schema([*table.schema, *extra], metadata)
             if index == 0:
                 self.schema, self.format = schema, table.format
                 self.partition_columns = [field.name for field in extra]

@@ -33,42 +33,56 @@ def _bar() -> Any:
 
 
 class Progress:
-    """Notes as they come, a bar on a terminal, and one line at the end."""
+    """Notes as they come, a bar on a terminal, and one line at the end. Any thread may call it.
 
-    def __init__(self, command: str, quiet: bool) -> None:
-        self.tally = Tally()
-        self._command, self._quiet = command, quiet
+    Without a command it says nothing. `size` is that of all the inputs, in bytes.
+    """
+
+    def __init__(self, command: str | None, quiet: bool = True, size: int = 0) -> None:
+        self._command, self._quiet, self._size = command, quiet, size
         self._started = time.perf_counter()
         self._said: set[str] = set()
+        self._rows = self._rows_opened = self._size_opened = 0
         self._lock = threading.Lock()
         self._bar: Any = None
         self._timer: threading.Timer | None = None
-
-    def say(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            print(f"seqtool {self._command}: {printable(text)}", file=sys.stderr, flush=True)
-
-    def show_bar(self, rows: int | None) -> None:
-        def show() -> None:
-            bar = _bar()
-            with self._lock:
-                if self._timer is not None:
-                    self._task = bar.add_task(
-                        self._command, total=rows, completed=self.tally.rows_read
-                    )
-                    self._bar = bar
-                    bar.start()
-
-        if not self._quiet and sys.stderr.isatty():
-            self._timer = threading.Timer(_BAR_DELAY_SECONDS, show)
+        if not quiet and sys.stderr.isatty():
+            self._timer = threading.Timer(_BAR_DELAY_SECONDS, self._show_bar)
             self._timer.start()
 
-    def advance(self, tally: Tally) -> None:
+    def say(self, text: str) -> None:
         with self._lock:
-            self.tally.add(tally)
-            if self._bar is not None:
-                self._bar.update(self._task, completed=self.tally.rows_read)
+            if self._command is not None and text not in self._said:
+                self._said.add(text)
+                print(f"seqtool {self._command}: {printable(text)}", file=sys.stderr, flush=True)
+
+    def _show_bar(self) -> None:
+        bar = _bar()
+        with self._lock:
+            if self._timer is not None:
+                self._bar, self._task = bar, bar.add_task(self._command, total=None)
+                self._update()
+                bar.start()
+
+    def _update(self) -> None:
+        if self._bar is not None:
+            # Files that are not open yet are taken to have rows of the same size.
+            total = (
+                self._rows_opened * self._size / self._size_opened if self._size_opened else None
+            )
+            self._bar.update(self._task, completed=self._rows, total=total)
+
+    def expect(self, rows: int | None, size: int) -> None:
+        """Inputs of that size have been opened, and have that many rows, if they can tell."""
+        with self._lock:
+            if rows is not None:
+                self._rows_opened += rows
+                self._size_opened += size
+
+    def advance(self, rows: int) -> None:
+        with self._lock:
+            self._rows += rows
+            self._update()
 
     def hide_bar(self) -> None:
         with self._lock:
@@ -78,10 +92,12 @@ class Progress:
                 self._bar.stop()
             self._timer = self._bar = None
 
-    def summarise(self, destination: str, figures: list[str]) -> None:
-        if self._quiet:
-            return
-        read, written = self.tally.rows_read, self.tally.rows_written
-        rows = plural(written, "row") + (f" from {read:,}" if read != written else "")
-        head = f"{rows} to {destination} in {time.perf_counter() - self._started:.2f} s"
-        self.say("; ".join([head, *figures, *self.tally.sentences()]))
+    close = hide_bar
+
+    def summarise(self, tally: Tally, destination: str, figures: list[str]) -> None:
+        self.hide_bar()
+        if not self._quiet:
+            read, written = tally.rows_read, tally.rows_written
+            rows = plural(written, "row") + (f" from {read:,}" if read != written else "")
+            head = f"{rows} to {destination} in {time.perf_counter() - self._started:.2f} s"
+            self.say("; ".join([head, *figures, *tally.sentences()]))

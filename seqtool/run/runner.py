@@ -1,17 +1,20 @@
 """A whole run: every job of one command."""
 
-import os
-import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import closing
+from functools import reduce
 from typing import NamedTuple
 
-from seqtool.errors import UsageError, plural
-from seqtool.run.jobs import plan_jobs
-from seqtool.run.loop import prepare, survey_all, write_job
+from seqtool.errors import SeqtoolError, UsageError, plural
+from seqtool.kernels.pool import usable_cores
+from seqtool.run.jobs import Destination, plan_jobs
 from seqtool.run.plan import Carry, Planner
 from seqtool.run.progress import Progress
-from seqtool.tables.sinks import is_stream, output_for
+from seqtool.run.shards import run_here
+from seqtool.run.tally import Tally
+from seqtool.run.task import Report, Task, run_task
+from seqtool.tables.files import find_sources
+from seqtool.tables.sinks import output_for
 
 
 class Request(NamedTuple):
@@ -19,62 +22,92 @@ class Request(NamedTuple):
 
     command: str
     inputs: tuple[str, ...]
-    output: str | None
-    format: str | None
+    side_inputs: tuple[str, ...]  # Files that are read besides the tables.
+    dense_layout: str | None
+    destination: Destination
     carry: Carry
-    threads: int
+    device: str
+    threads: int | None
+    recipe: str
+    resume: bool
+    ray: str | None
     quiet: bool
-    dense_layout: str | None = None
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Signals wait, so that a stop cannot leave some files replaced and others not."""
-    caught: list[int] = []
-    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    handlers = [signal.signal(number, lambda n, _: caught.append(n)) for number in numbers]
+def _run_one(task: Task, progress: Progress) -> None:
+    output = output_for(task.job.output)
     try:
-        yield
+        plan, tally, _ = run_task(task, output, progress)
+        output.publish()
     finally:
-        for number, handler in zip(numbers, handlers, strict=True):
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
+        output.discard()
+    if tally is not None:
+        progress.summarise(tally, output.name, plan.figures(tally))
+
+
+def _run_shards(
+    tasks: list[Task],
+    execute: Callable[[list[Task], Progress], list[Report | SeqtoolError]],
+    progress: Progress,
+) -> None:
+    results = execute(tasks, progress)
+    surveyed = {
+        i: r for i, r in enumerate(results) if isinstance(r, Report) and r.survey is not None
+    }
+    if surveyed:
+        merged = next(iter(surveyed.values())).plan.merged
+        survey = reduce(merged, (report.survey for report in surveyed.values()))
+        informed = [tasks[index]._replace(survey=survey) for index in surveyed]
+        for index, result in zip(surveyed, execute(informed, progress), strict=True):
+            results[index] = result
+    progress.hide_bar()
+
+    reports = [result for result in results if isinstance(result, Report)]
+    failures = [result for result in results if isinstance(result, SeqtoolError)]
+    # What fails alike on every shard is a wrong call, or a missing device, and is said once.
+    named = zip(results, tasks, strict=True)
+    if not reports and len({str(e).partition(t.job.sources[0].relative)[2] for e, t in named}) == 1:
+        others = f" (and so for all {len(failures):,} shards)" if len(failures) > 1 else ""
+        raise type(failures[0])(f"{failures[0]}{others}")
+    for failure in failures:
+        progress.say(str(failure))
+    if reports:
+        total = Tally()
+        written = [report.tally for report in reports if report.tally is not None]
+        for tally in written:
+            total.add(tally)
+        figures = reports[0].plan.figures(total) if written else []
+        if skipped := len(reports) - len(written):
+            figures.insert(0, f"{plural(skipped, 'shard')} skipped as done, and not counted here")
+        progress.summarise(total, plural(len(written), "file"), figures)
+    if failures:
+        raise SeqtoolError(
+            f"{len(failures):,} of {plural(len(tasks), 'shard')} failed; "
+            "once they are mended, --resume does only those"
+        )
 
 
 def run(request: Request, planner: Planner) -> None:
     carry = request.carry
     if carry.in_place and carry.keep is not None:
         raise UsageError("--in-place with --keep would erase the other columns; use --drop or -o")
-    jobs = plan_jobs(
-        request.inputs, request.output, request.format, carry.in_place, request.dense_layout
-    )
-    progress = Progress(request.command, request.quiet)
-    prepared = [prepare(job, planner, carry) for job in jobs]
-    for _, plan in prepared:
-        for note in plan.notes:
-            progress.say(note)
-    survey_all(prepared, request.threads)
-    counts = [inputs.rows for inputs, _ in prepared]
+    sources = find_sources(request.inputs, request.dense_layout)
+    jobs = plan_jobs(sources, request.destination, (*request.inputs, *request.side_inputs))
+    if (request.resume or request.ray) and (carry.in_place or not jobs[0].is_shard):
+        raise UsageError(
+            f"{'--ray' if request.ray else '--resume'} works on shards; give -o FOLDER/"
+        )
+    threads = request.threads or (1 if request.ray else usable_cores())
+    tasks = [Task(job, planner, carry, threads, request.recipe, request.resume) for job in jobs]
 
-    with ExitStack() as cleanup:
-        outputs = [output_for(job.output) for job in jobs]
-        cleanup.callback(progress.hide_bar)
-        # Rows that scroll by on the terminal would tear the bar.
-        if not (jobs[0].format in ("tsv", "jsonl") and is_stream(jobs[0].output) and os.isatty(1)):
-            progress.show_bar(None if None in counts else sum(filter(None, counts)))
-        for job, (inputs, plan), output in zip(jobs, prepared, outputs, strict=True):
-            cleanup.callback(output.discard)
-            finish = write_job(job, inputs, plan, output, request.threads, progress.advance)
-            if output.is_terminal:
-                progress.hide_bar()
-            finish()
-            output.complete()
-            if not carry.in_place:
-                output.publish()
-        if carry.in_place:
-            with _uninterrupted():
-                for output in outputs:
-                    output.publish()
-    destination = outputs[0].name if len(outputs) == 1 else plural(len(outputs), "file")
-    progress.summarise(destination, prepared[0][1].figures(progress.tally))
+    size = sum(job.size for job in jobs)
+    with closing(Progress(request.command, request.quiet, size)) as progress:
+        if request.ray:
+            from seqtool.run.cluster import on_cluster
+
+            with on_cluster(request.ray, request.device, threads) as execute:
+                _run_shards(tasks, execute, progress)
+        elif jobs[0].is_shard:
+            _run_shards(tasks, run_here, progress)
+        else:
+            _run_one(tasks[0], progress)

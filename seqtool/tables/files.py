@@ -1,80 +1,121 @@
-"""Input paths to a list of files."""
+"""Input paths and URIs to a list of files."""
 
 import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
+from seqtool.tables.remote import Uri, files_at, parse_uri
 
 STANDARD_STREAM = "-"
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
+def as_given(text: str) -> str:
+    """A file:// URI is a local path."""
+    uri = parse_uri(text)
+    return unquote(uri.path) if uri and uri.scheme == "file://" else text
+
+
+def display_name(path: str) -> str:
+    return str(parse_uri(path) or path)
+
+
+def open_file(path: str) -> pa.NativeFile:
+    if uri := parse_uri(path):
+        filesystem, inside = uri.locate()
+        return filesystem.open_input_file(inside)
+    return pa.OSFile(os.fsencode(path))
+
+
 class Source(NamedTuple):
-    path: str
+    path: str  # Or URI.
     relative: str = ""  # Its name under the folder that was given, or else its base name.
+    size: int | None = None  # None for a pipe, which can be neither opened again nor replaced.
+    stamp: tuple[int, ...] = ()  # The times that change when it is written.
     # The values of its `key=value` folders, each with the type of that key in the whole folder.
     partitions: tuple[tuple[pa.Field, str | int | None], ...] = ()
     dense_layout: str | None = None  # Of an .npz file, if the user gave it.
 
     @property
     def name(self) -> str:
-        return "standard input" if self.path == STANDARD_STREAM else self.path
-
-    def status(self) -> os.stat_result:
-        return os.stat(0 if self.path == STANDARD_STREAM else self.path)
+        return "standard input" if self.path == STANDARD_STREAM else display_name(self.path)
 
     @property
     def is_file(self) -> bool:
-        """Whether it can be opened again and replaced, unlike a pipe."""
-        return self.path != STANDARD_STREAM and stat.S_ISREG(self.status().st_mode)
+        return self.size is not None
+
+
+def _local_source(path: str, relative: str) -> Source:
+    status = os.stat(path)
+    size = status.st_size if stat.S_ISREG(status.st_mode) else None
+    return Source(path, relative, size, (status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in _PARQUET_SUFFIXES:
-        return True
+def _is_parquet(source: Source) -> bool:
+    suffix = PurePosixPath(source.relative).suffix
     # Hive and Trino write files without an extension.
-    if path.suffix or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+    if not suffix and source.size:
+        with open_file(source.path) as file:
+            return bool(file.read(4) == b"PAR1")
+    return suffix.lower() in _PARQUET_SUFFIXES
 
 
-def _parquet_files(folder: Path) -> Iterator[Path]:
+def _delta_lake(folder: object) -> DataError:
+    return DataError(
+        f"{folder} is a Delta Lake table, whose folder also holds deleted rows; "
+        "export its current version as Parquet"
+    )
+
+
+def _walk(folder: Path, root: Path) -> Iterator[Source]:
     if (folder / "_delta_log").is_dir():
-        raise DataError(
-            f"{folder} is a Delta Lake table, whose folder also holds deleted rows; "
-            "export its current version as Parquet"
-        )
+        raise _delta_lake(folder)
     for path in sorted(folder.iterdir()):
         if _is_hidden(path.name):
             continue
         if path.is_dir():
-            yield from _parquet_files(path)
-        elif _is_parquet(path):
-            yield path
+            yield from _walk(path, root)
+        # A broken link matters only where it stands for data.
+        elif path.exists() or path.suffix.lower() in _PARQUET_SUFFIXES:
+            yield _local_source(str(path), str(path.relative_to(root)))
 
 
-def _folder_sources(folder: Path) -> list[Source]:
-    names = [path.relative_to(folder) for path in _parquet_files(folder)]
-    if not names:
+def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
+    sources = list(filter(_is_parquet, sources))
+    if not sources:
         raise DataError(f"{folder} holds no Parquet files; name other kinds of file one by one")
-    return [Source(str(folder / name), str(name)) for name in names]
+    return sources
+
+
+def _remote_sources(uri: Uri) -> list[Source]:
+    found = files_at(uri)
+    if found is None:
+        raise UsageError(f"{uri}: there is no such file or folder")
+    sources = []
+    for name, info in sorted(found, key=lambda pair: pair[0].split("/")):
+        if not name:
+            return [Source(uri.whole, info.base_name, info.size, (info.mtime_ns,))]
+        if "_delta_log" in name.split("/"):
+            raise _delta_lake(uri)
+        if not any(map(_is_hidden, name.split("/"))):
+            sources.append(Source(uri.child(name).whole, name, info.size, (info.mtime_ns,)))
+    return _parquet_among(sources, uri)
 
 
 def _partition_texts(source: Source) -> dict[str, str | None]:
-    pairs = (part.split("=", 1) for part in Path(source.relative).parts[:-1] if "=" in part)
+    pairs = (part.split("=", 1) for part in source.relative.split("/")[:-1] if "=" in part)
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
 
 
@@ -103,13 +144,15 @@ def find_sources(inputs: Sequence[str], dense_layout: str | None = None) -> list
     if list(inputs).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input can be read only once")
     sources = []
-    for path in inputs or [STANDARD_STREAM]:
+    for path in map(as_given, inputs or [STANDARD_STREAM]):
         if path == STANDARD_STREAM:
             sources.append(Source(path))
+        elif uri := parse_uri(path):
+            sources += _remote_sources(uri)
         elif os.path.isdir(path):
-            sources += _folder_sources(Path(path))
+            sources += _parquet_among(list(_walk(Path(path), Path(path))), path)
         elif os.path.exists(path):
-            sources.append(Source(path, os.path.basename(path)))
+            sources.append(_local_source(path, os.path.basename(path)))
         else:
             raise UsageError(f"{path}: there is no such file or folder")
     return [source._replace(dense_layout=dense_layout) for source in _with_partitions(sources)]

@@ -11,11 +11,12 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from seqtool.errors import DataError, SeqtoolError
-from seqtool.tables.files import STANDARD_STREAM, Source
+from seqtool.tables.files import STANDARD_STREAM, Source, open_file
 from seqtool.tables.readers.arrow import open_arrow_file, open_arrow_stream
 from seqtool.tables.readers.base import OpenTable
 from seqtool.tables.readers.jsonl import open_jsonl
 from seqtool.tables.readers.parquet import open_parquet
+from seqtool.tables.remote import parse_uri
 
 
 @contextmanager
@@ -31,12 +32,14 @@ def reading(source: Source) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise SeqtoolError(f"{source.name}: {os.strerror(error.errno)}") from None
         cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, OSError) and parse_uri(source.path):
+            raise SeqtoolError(f"cannot read {source.name}: {cause}") from None
         raise DataError(f"{source.name} is damaged or cut short: {cause}") from None
 
 
 def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
     if source.is_file:
-        return pa.OSFile(os.fsencode(source.path))
+        return open_file(source.path)
     # The footer comes last, so a pipe is first copied to a file that has no name.
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
     spool.write(start)
@@ -44,12 +47,15 @@ def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
     return pa.PythonFile(spool, "r")
 
 
+def _stream(source: Source) -> BinaryIO:
+    if source.path == STANDARD_STREAM:
+        return open(0, "rb", closefd=False)
+    return open_file(source.path) if parse_uri(source.path) else open(source.path, "rb")
+
+
 def open_table(source: Source) -> OpenTable:
     with reading(source), ExitStack() as cleanup:
-        is_stdin = source.path == STANDARD_STREAM
-        stream = cleanup.enter_context(
-            open(0 if is_stdin else source.path, "rb", closefd=not is_stdin)
-        )
+        stream = cleanup.enter_context(_stream(source))
         start = stream.read(6)
         if not start:
             hint = "" if source.is_file else "; did the command before this one fail?"

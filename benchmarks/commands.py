@@ -1,0 +1,211 @@
+"""Whole processes, Parquet to Parquet, on all cores, beside the scripts in peers.py.
+
+Usage: python benchmarks/commands.py [--chart FILE] [--data FOLDER] [SECTION]...
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import SPEECH, against, heading, processor, row
+
+HERE = Path(__file__).resolve().parent
+SAMPLES = HERE.parent / "sample_data"
+SEQTOOL = [str(Path(sys.executable).with_name("seqtool"))]
+ROUNDS = 5
+# A child starts with its parent's peak memory, so this small process stands between.
+MEASURE = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+assert status == 0
+print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def measure(commands, rounds=ROUNDS):
+    """Each command's best time and its median peak memory. They take turns."""
+    runs = [
+        [
+            subprocess.check_output(
+                [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+            ).split()
+            for command in commands
+        ]
+        for _ in range(rounds)
+    ]
+    runs = np.array(runs, float)
+    return runs[:, :, 0].min(0), np.median(runs[:, :, 1], 0)
+
+
+def lists_of(values, rows):
+    cuts = np.sort(np.random.default_rng(0).integers(0, len(values), rows - 1))
+    return pa.ListArray.from_arrays([0, *cuts, len(values)], values)
+
+
+def input_file(folder, name):
+    """Written with pyarrow's defaults, which give one row group."""
+    path, rng = folder / f"{name}.parquet", np.random.default_rng(1)
+    if not path.exists():
+        if name == "speech":
+            table = pa.concat_tables([pq.read_table(SPEECH)] * 100)
+        elif name == "tokens":
+            table = pa.table(
+                {name: lists_of(rng.integers(0, 50_000, 20_000_000, np.int32), 200_000)}
+            )
+        else:
+            table = pa.table({name: lists_of(rng.standard_normal(20_000_000, np.float32), 200_000)})
+        pq.write_table(table, path)
+    return path
+
+
+def leaves(path):
+    values = pq.read_table(path).columns[-1].combine_chunks()
+    while pa.types.is_nested(values.type):
+        values = values.flatten()
+    return values.to_numpy()
+
+
+JOBS = {
+    "ctc": ("ctc-loss --keep id", "speech", {"PyTorch": 10}),
+    "enumerate": (
+        "enumerate --win 3 --drop tokens",
+        "tokens",
+        {"Polars": 1.5, "NumPy": None, "DuckDB": None},
+    ),
+    "sigmoid": (
+        "activate sigmoid",
+        "x",
+        {"Polars": 1.2, "NumPy": None, "DuckDB": None, "Awkward": None},
+    ),
+}
+
+
+def compare(job, folder):
+    arguments, name, peers = JOBS[job]
+    source = input_file(folder, name)
+    outputs = [folder / f"{who}.out.parquet" for who in ("seqtool", *peers)]
+    commands = [[*SEQTOOL, *arguments.split(), source, "-q", "-o", outputs[0]]]
+    for peer, output in zip(peers, outputs[1:], strict=True):
+        script = f"{peer.lower()}_{job}"
+        commands.append([sys.executable, HERE / "peers.py", script, source, output])
+    seconds, peaks = measure(commands)
+    heading(f"`{arguments}`", "", "seconds", "peak MB", "output MB", "seqtool is faster by")
+    for who, time, peak, output in zip(("seqtool", *peers), seconds, peaks, outputs, strict=True):
+        np.testing.assert_allclose(
+            leaves(output), leaves(outputs[0]), rtol=1e-5, atol=1e-3 * (job == "ctc")
+        )
+        ratio = against(time / seconds[0], peers[who]) if who in peers else ""
+        row(who, f"{time:.2f}", f"{peak / 1e6:.0f}", f"{output.stat().st_size / 1e6:.3g}", ratio)
+    return dict(zip(("seqtool", *peers), seconds, strict=True))
+
+
+def startup(folder):
+    tokens, speech, out = (
+        SAMPLES / "tokens.parquet",
+        SAMPLES / "speech.parquet",
+        folder / "tiny.parquet",
+    )
+    vocabulary = ["--vocab", SAMPLES / "vocab.json"]
+    jobs = {
+        "enumerate": ["enumerate", "--win", "3", tokens, "-o", out],
+        "activate": ["activate", "sigmoid", tokens, "-o", out],
+        "eval": ["eval", "y = 2 * tokens", tokens, "-o", out],
+        "quantize": ["quantize", tokens, "-o", out],
+        "ctc-loss": ["ctc-loss", speech, "--keep", "id", "-o", out],
+        "ctc-align": [
+            "ctc-align",
+            speech,
+            "--text",
+            "text",
+            *vocabulary,
+            "--keep",
+            "id",
+            "-o",
+            out,
+        ],
+        "ctc-decode": [
+            "ctc-decode",
+            speech,
+            "--ref",
+            "text",
+            *vocabulary,
+            "--keep",
+            "id",
+            "-o",
+            out,
+        ],
+        "pad": ["pad", tokens, "-o", folder / "tiny.npz"],
+        "unpack": ["unpack", tokens, "-o", out],
+        "cat": ["cat", tokens, "-o", out],
+        "cat as TSV": ["cat", tokens, "--format", "tsv"],
+        "cat as a table": ["cat", tokens, "--format", "table"],
+        "inspect": ["inspect", tokens],
+    }
+    commands = [[*SEQTOOL, *arguments, "-q"] for arguments in jobs.values()]
+    [floor, *seconds], _ = measure(
+        [[sys.executable, "-c", "import pyarrow.parquet"], *commands], 3 * ROUNDS
+    )
+    heading(
+        f"A tiny file; `import pyarrow.parquet` takes {floor:.3f} s",
+        "command",
+        "seconds",
+        "over the import",
+    )
+    for name, time in zip(jobs, seconds, strict=True):
+        row(name, f"{time:.3f}", against(time / floor, 1.5, at_most=True))
+
+
+def draw(results, path):
+    import matplotlib.pyplot as plt
+
+    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "seqtool", "font.family": "sans-serif"}
+    heights = [len(times) + 1 for times in results.values()]
+    figure, axes = plt.subplots(
+        len(results), figsize=(7, 0.3 * sum(heights)), height_ratios=heights, squeeze=False
+    )
+    for axis, (job, times) in zip(axes[:, 0], results.items(), strict=True):
+        times = dict(sorted(times.items(), key=lambda item: item[1]))
+        colours = ["#1f6feb" if who == "seqtool" else "#b6bec7" for who in times]
+        axis.bar_label(
+            axis.barh(list(times), list(times.values()), color=colours), fmt="%.2f s", padding=3
+        )
+        axis.set_title(JOBS[job][0], loc="left", fontsize=10, family="monospace")
+        axis.set(xticks=[], xlim=(0, 1.12 * max(times.values())))
+        axis.invert_yaxis()
+        axis.tick_params(length=0)
+        axis.spines[:].set_visible(False)
+    figure.tight_layout()
+    figure.savefig(
+        path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join([*JOBS, "startup"]))
+    parser.add_argument("--chart", type=Path)
+    parser.add_argument("--data", type=Path, help="keep the files here")
+    arguments = parser.parse_args()
+    sections = arguments.sections or [
+        *(job for job in JOBS if job != "ctc" or SPEECH.exists()),
+        "startup",
+    ]
+    print(f"{processor()}, {os.cpu_count()} cores; pyarrow {pa.__version__}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.data or Path(scratch)
+        results = {job: compare(job, folder) for job in sections if job in JOBS}
+        if "startup" in sections:
+            startup(folder)
+    if arguments.chart:
+        draw(results, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

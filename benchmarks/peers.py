@@ -1,0 +1,103 @@
+"""What users write today, each as a process: python peers.py NAME INPUT OUTPUT.
+
+Every script imports only what it needs, uses all cores, and writes only its result.
+"""
+
+import sys
+
+
+def pytorch_ctc(source, output):
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    import torch
+
+    ids, losses = [], []
+    for batch in pq.ParquetFile(source).iter_batches(1024, columns=["id", "logits", "labels"]):
+        logits, labels = batch["logits"], batch["labels"]
+        frames, lengths = (np.diff(column.offsets.to_numpy()) for column in (logits, labels))
+        values = logits.flatten().flatten().to_numpy(False, True).reshape(frames.sum(), -1)
+        rows = torch.from_numpy(values).log_softmax(1).split(frames.tolist())
+        targets = torch.from_numpy(labels.flatten().to_numpy(False, True)).split(lengths.tolist())
+        loss = np.empty(len(batch))
+        # Rows of like length go together, so that little is padding.
+        for group in np.array_split(np.argsort(frames), -(-len(batch) // 64)):
+            loss[group] = torch.nn.functional.ctc_loss(
+                torch.nn.utils.rnn.pad_sequence([rows[i] for i in group]),
+                torch.cat([targets[i] for i in group]),
+                frames[group].tolist(),
+                lengths[group].tolist(),
+                reduction="none",
+            ).numpy()
+        ids.append(batch["id"])
+        losses.append(loss)
+    pq.write_table(
+        pa.table([pa.chunked_array(ids), pa.chunked_array(losses)], ["id", "loss"]), output
+    )
+
+
+def polars_enumerate(source, output):
+    import polars as pl
+
+    window = pl.concat_arr(pl.element().shift(-k, fill_value=0) for k in range(3))
+    pl.scan_parquet(source).select(windows=pl.col("tokens").list.eval(window)).sink_parquet(output)
+
+
+def numpy_enumerate(source, output):
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tokens = pq.ParquetFile(source).read(["tokens"])[0].combine_chunks()
+    values, offsets = tokens.values.to_numpy(), tokens.offsets.to_numpy()
+    windows = np.zeros((len(values), 3), values.dtype)
+    for k in range(3):
+        windows[: len(values) - k, k] = values[k:]
+        for back in range(1, k + 1):
+            windows[offsets[1:][np.diff(offsets) >= back] - back, k] = 0
+    lists = pa.ListArray.from_arrays(offsets, pa.FixedSizeListArray.from_arrays(windows.ravel(), 3))
+    pq.write_table(pa.table({"windows": lists}), output)
+
+
+def _duckdb(expression, source, output):
+    import duckdb
+
+    duckdb.read_parquet(source).select(expression).write_parquet(output)
+
+
+def duckdb_enumerate(source, output):
+    window = "[t, coalesce(tokens[i + 1], 0), coalesce(tokens[i + 2], 0)]"
+    _duckdb(f"list_transform(tokens, lambda t, i: {window}) AS windows", source, output)
+
+
+def polars_sigmoid(source, output):
+    import polars as pl
+
+    sigmoid = 1 / (1 + (-pl.element()).exp())
+    pl.scan_parquet(source).select(pl.col("x").list.eval(sigmoid)).sink_parquet(output)
+
+
+def numpy_sigmoid(source, output):
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    x = pq.ParquetFile(source).read(["x"])[0].combine_chunks()
+    lists = pa.ListArray.from_arrays(x.offsets, 1 / (1 + np.exp(-x.values.to_numpy())))
+    pq.write_table(pa.table({"x": lists}), output, use_dictionary=False)
+
+
+def duckdb_sigmoid(source, output):
+    _duckdb("list_transform(x, lambda v: (1 / (1 + exp(-v)))::FLOAT) AS x", source, output)
+
+
+def awkward_sigmoid(source, output):
+    import awkward as ak
+    import numpy as np
+
+    x = ak.from_parquet(source, columns=["x"]).x
+    ak.to_parquet(ak.Array({"x": 1 / (1 + np.exp(-x))}), output)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,138 @@
+"""Runs shards as Ray tasks. Ray schedules them, and retries those whose worker dies."""
+
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from seqtool import __version__
+from seqtool.errors import SeqtoolError, UsageError
+from seqtool.run.progress import Progress
+from seqtool.run.shards import run_shard
+from seqtool.run.task import Report, Task
+from seqtool.tables.remote import parse_uri
+from seqtool.tables.sinks import output_for
+
+# Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
+_TASKS_AT_ONCE = 2000
+
+
+def _on_worker(task: Task, run_id: str, version: str) -> Report | SeqtoolError:
+    if version != __version__:
+        return SeqtoolError(f"a worker has seqtool {__version__}, not {version}; install the same")
+    output = output_for(task.job.output, make_folder=True, run_id=run_id)
+    return run_shard(task, output, Progress(None))
+
+
+def _absolute(path: str) -> str:
+    return path if parse_uri(path) else os.path.abspath(path)
+
+
+def _for_workers(task: Task) -> Task:
+    sources = tuple(source._replace(path=_absolute(source.path)) for source in task.job.sources)
+    return task._replace(job=task.job._replace(sources=sources, output=_absolute(task.job.output)))
+
+
+def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError:
+    output = task.job.output
+    written = isinstance(result, Report) and result.tally is not None
+    # Listing the folder makes a network file system look again.
+    if written and not parse_uri(output) and not os.path.exists(output):
+        folder, name = os.path.split(os.path.abspath(output))
+        if not (os.path.isdir(folder) and name in os.listdir(folder)):
+            return SeqtoolError(f"{output} was written on a node's own disk; use shared storage")
+    return result
+
+
+def _run(
+    ray: Any, resources: dict[str, int], tasks: list[Task], progress: Progress
+) -> list[Report | SeqtoolError]:
+    run_id = os.urandom(4).hex()
+    remote = ray.remote(**resources)(_on_worker)
+    results: dict[int, Report | SeqtoolError] = {}
+    running: dict[Any, int] = {}
+    try:
+        while len(results) < len(tasks):
+            for index in range(len(results) + len(running), len(tasks))[
+                : _TASKS_AT_ONCE - len(running)
+            ]:
+                running[remote.remote(_for_workers(tasks[index]), run_id, __version__)] = index
+            # With a timeout, signals are handled while it waits.
+            for done in ray.wait(list(running), timeout=0.2)[0]:
+                index = running.pop(done)
+                job = tasks[index].job
+                try:
+                    results[index] = result = _checked(tasks[index], ray.get(done))
+                except ray.exceptions.RayError as error:
+                    cause = str(getattr(error, "cause", error)).strip().splitlines() or [
+                        repr(error)
+                    ]
+                    results[index] = result = SeqtoolError(f"{job.sources[0].name}: {cause[0]}")
+                if isinstance(result, Report):
+                    for note in result.plan.notes:
+                        progress.say(note)
+                    if result.tally is not None:
+                        progress.expect(result.tally.rows_read, job.size)
+                        progress.advance(result.tally.rows_read)
+    finally:
+        for reference in running:
+            ray.cancel(reference, force=True)
+        # A killed worker cannot remove its own temporary file.
+        for folder in {os.path.dirname(task.job.output) for task in tasks}:
+            for path in Path(folder).glob(f".*{run_id}.tmp"):
+                path.unlink(missing_ok=True)
+    return [results[index] for index in range(len(tasks))]
+
+
+def _connect(ray: Any, address: str) -> None:
+    quietly = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    if address == "local":
+        # The dashboard's process asks cloud metadata services where it is, even with usage
+        # statistics off. Nothing here needs that process.
+        with patch.object(ray._private.node.Node, "start_api_server"):
+            ray.init("local", include_dashboard=False, **quietly)
+        return
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdigit():
+        # Ray itself would keep trying for many minutes.
+        socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
+    ray.init(address, **quietly)
+
+
+@contextmanager
+def on_cluster(
+    address: str, device: str, threads: int
+) -> Iterator[Callable[[list[Task], Progress], list[Report | SeqtoolError]]]:
+    if device not in ("cpu", "cuda"):
+        raise UsageError("with --ray, Ray chooses each task's GPU; give --device cpu or cuda")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Listen on loopback, on any system.
+    try:
+        import ray
+    except ImportError:
+        raise SeqtoolError("--ray needs Ray; install seqtool with its extra `ray`") from None
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        try:
+            _connect(ray, address)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise SeqtoolError(f"cannot reach Ray at {address}: {error}") from None
+        signal.signal(signal.SIGTERM, on_terminate)
+        needs = {"CPU": threads, "GPU": int(device == "cuda")}
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if not any(all(node.get(kind, 0) >= n for kind, n in needs.items()) for node in nodes):
+            raise SeqtoolError(
+                f"no node of the Ray cluster has the {threads} CPU and {needs['GPU']} GPU that a "
+                "task needs; start one, or change --threads or --device"
+            )
+        yield partial(_run, ray, {"num_cpus": threads, "num_gpus": needs["GPU"]})
+    finally:
+        with suppress(Exception):
+            ray.shutdown()

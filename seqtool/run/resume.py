@@ -1,0 +1,40 @@
+"""Records in a shard's output what it was made from, so that a later run can skip the shard."""
+
+import hashlib
+
+import pyarrow as pa
+
+from seqtool import __version__
+from seqtool.errors import SeqtoolError
+from seqtool.run.inputs import ORIGIN_KEY
+from seqtool.tables.files import Source, open_file
+from seqtool.tables.readers import open_table, reading
+
+RESUMABLE_FORMATS = ("parquet", "arrow")
+_TAIL_BYTES = 1 << 16
+
+
+def origin(source: Source, recipe: str, survey: object) -> bytes:
+    """A digest, so that no path or option ends up in the data.
+
+    The input is known by its size, its times and its last bytes, which hold a Parquet footer:
+    reading all of it would cost as much as the work that is to be skipped.
+    """
+    size = source.size or 0
+    with reading(source), open_file(source.path) as file:
+        tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
+    learnt = survey.tolist() if hasattr(survey, "tolist") else survey
+    facts = __version__, recipe, learnt, source.relative, size, source.stamp
+    return hashlib.sha256(ascii(facts).encode() + tail).hexdigest().encode()
+
+
+def with_origin(schema: pa.Schema, digest: bytes) -> pa.Schema:
+    return schema.with_metadata((schema.metadata or {}) | {ORIGIN_KEY: digest})
+
+
+def was_made_from(output: str, digest: bytes) -> bool:
+    try:
+        metadata = open_table(Source(output, size=0)).schema.metadata
+    except SeqtoolError:
+        return False
+    return bool((metadata or {}).get(ORIGIN_KEY) == digest)

@@ -1,0 +1,69 @@
+"""Runs an output for each input file, several at a time, on this machine."""
+
+import signal
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from seqtool.errors import SeqtoolError, UsageError
+from seqtool.run.progress import Progress
+from seqtool.run.task import Report, Task, run_task
+from seqtool.tables.sinks import Output, output_for
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Signals wait, so that a stop cannot leave some files replaced and others not."""
+    caught: list[int] = []
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    handlers = [signal.signal(number, lambda n, _: caught.append(n)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, handlers, strict=True):
+            signal.signal(number, handler)
+    if caught:
+        signal.raise_signal(caught[0])
+
+
+def run_shard(task: Task, output: Output, progress: Progress) -> Report | SeqtoolError:
+    """A failure is returned, since it does not stop the other shards."""
+    try:
+        report = run_task(task, output, progress)
+        if report.tally is not None:
+            output.publish()
+        return report
+    except (SeqtoolError, MemoryError) as error:
+        name = task.job.sources[0].name
+        message = str(error) if name in str(error) else f"{name}: {error}"
+        return UsageError(message) if isinstance(error, UsageError) else SeqtoolError(message)
+    finally:
+        output.discard()
+
+
+def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolError]:
+    """The shards share the threads, and so the memory, that one file would have: each takes one
+    thread, or more if it is a large part of the input.
+
+    In place, the first failure stops all, and nothing is replaced until all have succeeded.
+    """
+    threads, in_place = tasks[0].threads, tasks[0].carry.in_place
+    total = sum(task.job.size for task in tasks) or 1
+    outputs = [output_for(task.job.output, make_folder=True) for task in tasks]
+
+    def run(task: Task, output: Output) -> Report | SeqtoolError:
+        task = task._replace(threads=max(1, round(threads * task.job.size / total)))
+        return (run_task if in_place else run_shard)(task, output, progress)
+
+    lanes = ThreadPoolExecutor(threads, "seqtool-shard")
+    try:
+        results = list(lanes.map(run, tasks, outputs))
+        if in_place and all(isinstance(each, Report) and each.tally for each in results):
+            with _uninterrupted():
+                for output in outputs:
+                    output.publish()
+        return results
+    finally:
+        lanes.shutdown(wait=False, cancel_futures=True)
+        for output in outputs:
+            output.discard()

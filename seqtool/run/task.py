@@ -1,0 +1,82 @@
+"""One job from start to end. Threads and Ray run the same function."""
+
+from contextlib import closing
+from functools import reduce
+from typing import Any, NamedTuple
+
+from seqtool.errors import DataError, UsageError
+from seqtool.run.inputs import Inputs
+from seqtool.run.jobs import Job
+from seqtool.run.loop import write_all
+from seqtool.run.plan import Carry, Plan, Planner
+from seqtool.run.progress import Progress
+from seqtool.run.tally import Tally
+from seqtool.run.workers import Workers
+from seqtool.tables.sinks import Output
+
+_COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
+
+
+class Task(NamedTuple):
+    job: Job
+    planner: Planner
+    carry: Carry
+    threads: int
+    recipe: str  # The command and its options, as far as they decide the output.
+    resume: bool = False
+    survey: Any = None  # What a first pass over all the shards found.
+
+
+class Report(NamedTuple):
+    plan: Plan
+    tally: Tally | None = None  # None if nothing was written.
+    survey: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
+
+
+def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
+    inputs = Inputs(task.job.sources)
+    format_ = task.job.format or inputs.format
+    in_path = tuple(inputs.partition_columns) if task.job.is_shard else ()
+    try:
+        plan = task.planner(inputs.schema, task.carry._replace(format=format_, in_path=in_path))
+        if format_ in _COMMANDS_OF_FORMATS and format_ != plan.own_format:
+            raise UsageError(
+                f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give --format"
+            )
+        if not plan.schema.names:
+            raise UsageError("no column is left to write")
+    except (DataError, UsageError) as error:
+        error.args = (f"{inputs.name}: {error}",)
+        raise
+    return inputs, plan, format_
+
+
+def run_task(task: Task, output: Output, progress: Progress) -> Report:
+    """Leaves the output complete, for the caller to publish."""
+    job = task.job
+    inputs, plan, format_ = _prepare(task)
+    for note in plan.notes:
+        progress.say(note)
+    schema = plan.schema
+    with closing(Workers(task.threads)) as workers:
+        if plan.needs_survey:
+            survey = task.survey
+            if survey is None:
+                survey = reduce(plan.merged, plan.survey(inputs, workers))
+                if job.is_shard:
+                    return Report(plan, survey=survey)
+            plan.inform(survey)
+        if job.is_shard and not task.carry.in_place:
+            from seqtool.run import resume
+
+            if task.resume and format_ not in resume.RESUMABLE_FORMATS:
+                raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
+            origin = resume.origin(job.sources[0], task.recipe, task.survey)
+            if task.resume and resume.was_made_from(job.output, origin):
+                return Report(plan)
+            schema = resume.with_origin(schema, origin)
+        progress.expect(inputs.rows, job.size)
+        output.open()
+        tally = write_all(plan.run(inputs, workers), format_, schema, output, workers, progress)
+    output.complete()
+    return Report(plan, tally)

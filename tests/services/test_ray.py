@@ -1,0 +1,148 @@
+"""Shards on a real Ray cluster of two nodes, on loopback."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.cli.running import invoke, save
+from tests.services.servers import free_port, kill_session, server, wait_until
+from tests.support import SAMPLES, SEQTOOL, process
+
+pytest.importorskip("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The head's address, and the second node's process. Each node has one CPU."""
+    # Ray's sockets go in this folder, and their paths must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ExitStack() as stack:
+        # With this file Ray does not ask cloud metadata services where it is.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("HOME", folder)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_health_check_period_ms", "500")
+        patch.setenv("RAY_AUTH_MODE", "token")
+        patch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
+        address = f"127.0.0.1:{(port := free_port())}"
+
+        def start(name, *options):
+            command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
+            command += [
+                "--num-cpus=1",
+                "--object-store-memory=100000000",
+                "--node-ip-address=127.0.0.1",
+            ]
+            log = Path(folder, name)
+            node = stack.enter_context(server(command, {"PYTHONUNBUFFERED": "1"}, log))
+            wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+            assert node.poll() is None, log.read_text()
+            return node
+
+        start(
+            "head", "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"
+        )
+        yield address, start("second", f"--address={address}")
+
+
+def tables(folder):
+    return {path.name: pq.read_table(path) for path in sorted(Path(folder).iterdir())}
+
+
+def on_ray(command, address, status=0):
+    run = process(*command.split(), "--ray", address)
+    assert run.returncode == status, run.stderr
+    return run.stderr.decode()
+
+
+def without_times(summary):
+    return re.sub(r" in [0-9.]+ s", "", summary)
+
+
+@pytest.fixture
+def speech():
+    os.mkdir("in")
+    table = pq.read_table(SAMPLES / "speech.parquet")
+    for start in range(0, 12, 3):
+        save(table[start : start + 3], f"in/{start}.parquet")
+
+
+@pytest.mark.usefixtures("speech")
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"ctc-decode --vocab {SAMPLES}/vocab.json --ref text",
+        "quantize --per channel",
+        "unpack -c labels --keep id",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_output_and_summary_equal_a_local_run(cluster, command):
+    said = on_ray(f"{command} in -o there/", cluster[0])
+    assert without_times(said) == without_times(invoke(f"{command} in -o here/"))
+    assert tables("there") == tables("here")
+
+
+@pytest.mark.usefixtures("speech")
+def test_bad_shards_resume_and_missing_resources(cluster):
+    Path("in/bad.parquet").write_bytes(b"PAR1")
+    said = on_ray("ctc-loss in -o out/", cluster[0], 1)
+    assert "bad.parquet is damaged" in said
+    assert "1 of 5 shards failed" in said
+    os.remove("in/bad.parquet")
+    assert "4 shards skipped" in invoke("ctc-loss in -o out/ --resume")
+    assert "1 GPU that a task needs" in on_ray("ctc-loss in -o out/ --device cuda", cluster[0], 1)
+    assert "cannot reach Ray" in on_ray("ctc-loss in -o out/", f"127.0.0.1:{free_port()}", 1)
+
+
+def writer_of_a_temporary_file(session=None):
+    """A process that is in the middle of a shard."""
+    for link in Path("/proc").glob("[0-9]*/fd/*"):
+        try:
+            target, pid = os.readlink(link), int(link.parts[2])
+            if target.startswith(f"{os.getcwd()}/there/.") and session in (None, os.getsid(pid)):
+                return pid
+        except OSError:
+            continue
+    return None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
+@pytest.mark.parametrize("victim", ["worker", "node"])
+def test_a_kill_midway_changes_nothing(cluster, victim):
+    os.mkdir("in")
+    for number in range(4):
+        values = np.random.default_rng(number).integers(0, 1000, 300_000, np.int16)
+        save(
+            {"tokens": pa.ListArray.from_arrays(np.arange(0, 300_001, 100), values)},
+            f"in/{number}.parquet",
+        )
+    address, second = cluster
+    command = "enumerate --win 64 in"
+    with subprocess.Popen([*SEQTOOL, *command.split(), "-o", "there/", "--ray", address]) as run:
+        if victim == "worker":
+            os.kill(wait_until(writer_of_a_temporary_file), signal.SIGKILL)
+        else:
+            wait_until(lambda: writer_of_a_temporary_file(second.pid))
+            kill_session(second)
+        assert run.wait(180) == 0
+    invoke(f"{command} -o here/")
+    assert tables("there") == tables("here")
+
+
+@pytest.mark.usefixtures("speech")
+def test_a_cluster_of_its_own(monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    on_ray("ctc-loss in -o there/", "local")
+    invoke("ctc-loss in -o here/")
+    assert tables("there") == tables("here")
