@@ -67,13 +67,13 @@ class Inputs:
                 with reading(self.sources[index]):
                     self._held[index] = spooled(table)
 
-    def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
+    def _pieces(self, columns: list[str], threads: int) -> Iterator[tuple[int, Piece]]:
         for index, source in enumerate(self.sources):
             table = self._held.get(index) or open_table(source)
             # Some column has to be read, to tell the number of rows.
             stored = [name for name in table.schema.names if name in columns]
             with reading(source):
-                for piece in table.pieces(stored or table.schema.names[:1]):
+                for piece in table.pieces(stored or table.schema.names[:1], threads):
                     yield index, piece
 
     def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
@@ -93,7 +93,7 @@ class Inputs:
             return index, batches
 
         rows_before = [0] * len(self.sources)
-        for index, batches in workers.map(decode, self._pieces(columns)):
+        for index, batches in workers.map(decode, self._pieces(columns, workers.threads)):
             for batch in batches:
                 if batch.num_rows:
                     yield Chunk(batch, self.sources[index].name, rows_before[index])

@@ -34,14 +34,15 @@ def cluster():
         patch.setenv("RAY_health_check_period_ms", "500")
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
-        address = f"127.0.0.1:{(port := free_port())}"
+        # Ray would trade 127.0.0.1 for the machine's outside address, and listen there.
+        address = f"127.0.0.2:{(port := free_port())}"
 
-        def start(name, *options):
+        def start(name, host, *options):
             command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
             command += [
                 "--num-cpus=1",
                 "--object-store-memory=100000000",
-                "--node-ip-address=127.0.0.1",
+                f"--node-ip-address={host}",
             ]
             log = Path(folder, name)
             node = stack.enter_context(server(command, {"PYTHONUNBUFFERED": "1"}, log))
@@ -50,9 +51,14 @@ def cluster():
             return node
 
         start(
-            "head", "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"
+            "head",
+            "127.0.0.2",
+            "--head",
+            f"--port={port}",
+            "--include-dashboard=false",
+            f"--temp-dir={folder}",
         )
-        yield address, start("second", f"--address={address}")
+        yield address, start("second", "127.0.0.3", f"--address={address}")
 
 
 def tables(folder):

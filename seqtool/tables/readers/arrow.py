@@ -22,7 +22,7 @@ def _checked(batch: pa.RecordBatch, columns: list[str]) -> Piece:
 def open_arrow_file(file: pa.NativeFile) -> OpenTable:
     schema = pa.ipc.open_file(file).schema
 
-    def pieces(columns: list[str]) -> Iterator[Piece]:
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         wanted = [i for i, name in enumerate(schema.names) if name in columns]
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
         for i in range(reader.num_record_batches):
@@ -51,7 +51,7 @@ class _EndGuard:
 def open_arrow_stream(start: bytes, rest: BinaryIO) -> OpenTable:
     reader = pa.ipc.open_stream(_EndGuard(start, rest))
 
-    def pieces(columns: list[str]) -> Iterator[Piece]:
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         for batch in reader:
             yield _checked(batch, columns)
         if rest.read(1):
@@ -64,11 +64,11 @@ def spooled(stream: OpenTable) -> OpenTable:
     """Copies a stream to a file that has no name, from which it can be read again and again."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
     with pa.ipc.new_stream(spool, stream.schema) as writer:
-        for piece in stream.pieces(stream.schema.names):
+        for piece in stream.pieces(stream.schema.names, 1):
             for batch in piece():
                 writer.write_batch(batch)
 
-    def pieces(columns: list[str]) -> Iterator[Piece]:
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         spool.seek(0)
         return (ready(batch.select(columns)) for batch in pa.ipc.open_stream(spool))
 

@@ -16,7 +16,8 @@ class OpenTable(NamedTuple):
     format: str
     schema: pa.Schema
     rows: int | None  # None if only reading it tells.
-    pieces: Callable[[list[str]], Iterator[Piece]]  # Takes the columns that are wanted.
+    # Takes the columns that are wanted, and the number of threads that will decode them.
+    pieces: Callable[[list[str], int], Iterator[Piece]]
 
 
 def ready(batch: pa.RecordBatch) -> Piece:
@@ -50,7 +51,7 @@ def _column_bytes(column: pa.Array) -> int:
 
 
 def whole_table(format_: str, table: pa.Table) -> OpenTable:
-    def pieces(columns: list[str]) -> Iterator[Piece]:
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         return map(ready, table.select(columns).to_batches())
 
     return OpenTable(format_, table.schema, table.num_rows, pieces)

@@ -1,16 +1,20 @@
-"""Parquet, in flat memory, with page checksums verified."""
+"""Parquet, in flat memory and on many threads, with page checksums verified."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seqtool.errors import DataError
+from seqtool.tables.parquet import thrift
+from seqtool.tables.parquet.footer import File, leaf_count, read_footer
+from seqtool.tables.parquet.pages import PagedChunk, paged_chunk
 from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, ready
 
-# A row group up to this size is decoded whole, beside others; a larger one is streamed.
-_WHOLE_GROUP_BYTES = 4 * BATCH_BYTES
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 
 
 def _open(file: pa.NativeFile, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
@@ -24,66 +28,135 @@ def _open(file: pa.NativeFile, metadata: pq.FileMetaData | None = None) -> pq.Pa
     )
 
 
-def _leaf_count(type_: pa.DataType) -> int:
-    type_ = getattr(type_, "storage_type", type_)
-    return sum(_leaf_count(type_.field(i).type) for i in range(type_.num_fields)) or 1
+def _value_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    return _VALUE_BYTES.get(chunk.physical_type, 8)
 
 
-def _leaves(schema: pa.Schema, columns: list[str]) -> list[int]:
-    """The Parquet columns under these fields. Names will not do: one may hold a dot."""
-    owners = [field.name for field in schema for _ in range(_leaf_count(field.type))]
-    return [leaf for leaf, owner in enumerate(owners) if owner in columns]
+def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
+    file, first, last = chunk.file_with(start, end)
+    column = _open(file).reader.read_row_groups([0], [chunk.leaf], use_threads=False)[0]
+    if len(column) != last - first:
+        raise DataError("it is damaged: its pages do not hold the rows that they claim")
+    return column[start - first : end - first]
 
 
-def _decoded_bytes(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
-    chunks = map(group.column, leaves)
-    return sum(
-        max(c.total_uncompressed_size, c.num_values * _VALUE_BYTES.get(c.physical_type, 8))
-        for c in chunks
-    )
-
-
-def _whole(
-    file: pa.NativeFile, metadata: pq.FileMetaData, groups: list[int], leaves: list[int]
+def _joined(
+    paged: dict[str, PagedChunk], others: list[pa.RecordBatch], start: int, end: int
 ) -> list[pa.RecordBatch]:
-    table = _open(file, metadata).reader.read_row_groups(groups, leaves, use_threads=False)
-    batches: list[pa.RecordBatch] = table.to_batches()
+    columns = {name: _from_pages(chunk, start, end) for name, chunk in paged.items()}
+    if others:
+        table = pa.Table.from_batches(others)
+        columns |= dict(zip(table.column_names, table.columns, strict=True))
+    batches: list[pa.RecordBatch] = pa.table(columns).to_batches()
     return batches
 
 
-def _streamed(
-    file: pa.NativeFile, metadata: pq.FileMetaData, group: int, leaves: list[int], size: int
-) -> Iterator[pa.RecordBatch]:
-    reader = _open(file, metadata).reader
-    usual_rows = max(1, metadata.row_group(group).num_rows * BATCH_BYTES // size)
-    for batch in reader.iter_batches(usual_rows, [group], leaves, use_threads=False):
-        # Rows may be far larger here than on average, as in a file that is sorted by length.
-        fitting = batch.num_rows * BATCH_BYTES // max(1, batch.get_total_buffer_size())
-        reader.set_batch_size(max(1, min(usual_rows, 2 * fitting)))
-        yield batch
+class _Reader:
+    """Small row groups are decoded whole, several at once. A large one is cut where its pages are
+    known to start at rows; failing that, one thread streams it."""
 
+    def __init__(self, file: pa.NativeFile) -> None:
+        parquet = _open(file)
+        self._file, self.metadata, self.schema = file, parquet.metadata, parquet.schema_arrow
+        # Each Parquet column's field. Paths will not do for this: a name may hold a dot.
+        self._owners = [field.name for field in self.schema for _ in range(leaf_count(field.type))]
 
-def _pieces(
-    file: pa.NativeFile, metadata: pq.FileMetaData, schema: pa.Schema, columns: list[str]
-) -> Iterator[Piece]:
-    leaves = _leaves(schema, columns)
-    waiting: list[int] = []
-    waiting_bytes = 0
-    for group in range(metadata.num_row_groups):
-        size = _decoded_bytes(metadata.row_group(group), leaves)
-        if waiting and waiting_bytes + size > BATCH_BYTES:
-            yield partial(_whole, file, metadata, waiting, leaves)
-            waiting, waiting_bytes = [], 0
-        if size > _WHOLE_GROUP_BYTES:
-            yield from map(ready, _streamed(file, metadata, group, leaves, size))
-        else:
-            waiting.append(group)
-            waiting_bytes += size
-    if waiting:
-        yield partial(_whole, file, metadata, waiting, leaves)
+    @cached_property
+    def _footer(self) -> tuple[thrift.Struct, list[thrift.Struct]]:
+        footer = read_footer(self._file)[1]
+        groups = thrift.items(footer, File.ROW_GROUPS)
+        del footer[File.ROW_GROUPS]
+        return thrift.frozen(footer), groups
+
+    def _decoded_bytes(self, group: int, leaves: list[int]) -> dict[int, int]:
+        chunks = {leaf: self.metadata.row_group(group).column(leaf) for leaf in leaves}
+        return {
+            leaf: max(c.total_uncompressed_size, c.num_values * _value_bytes(c))
+            for leaf, c in chunks.items()
+        }
+
+    def _whole(self, groups: list[int], leaves: list[int]) -> list[pa.RecordBatch]:
+        table = _open(self._file, self.metadata).reader.read_row_groups(
+            groups, leaves, use_threads=False
+        )
+        batches: list[pa.RecordBatch] = table.to_batches()
+        return batches
+
+    def _streamed(self, group: int, sizes: dict[int, int]) -> Iterator[pa.RecordBatch]:
+        reader = _open(self._file, self.metadata).reader
+        rows = self.metadata.row_group(group).num_rows
+        usual_rows = max(1, min(rows, rows * BATCH_BYTES // max(1, sum(sizes.values()))))
+        # Rows may be far larger than the sizes say, as when they are sorted by length, or are texts
+        # from a dictionary. So batches start small, and follow what they turn out to hold.
+        for batch in reader.iter_batches(
+            -(-usual_rows // 64), [group], list(sizes), use_threads=False
+        ):
+            fitting = batch.num_rows * BATCH_BYTES // max(1, batch.get_total_buffer_size())
+            reader.set_batch_size(max(1, min(usual_rows, 2 * fitting)))
+            yield batch
+
+    def _paged(self, group: int, sizes: dict[int, int]) -> dict[str, PagedChunk]:
+        """The group's large columns of numbers, largest first, if most of it can be cut."""
+        paged, total = {}, sum(sizes.values())
+        for leaf in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            name, chunk = self._owners[leaf], self.metadata.row_group(group).column(leaf)
+            if (
+                8 * sizes[leaf] >= total
+                and self._owners.count(name) == 1
+                and chunk.physical_type in _NUMBER_TYPES
+            ):
+                footer, groups = self._footer
+                if found := paged_chunk(
+                    self._file, footer, groups[group], leaf, 8 * BATCH_BYTES // _value_bytes(chunk)
+                ):
+                    paged[name] = found
+        return paged if 2 * sum(sizes[chunk.leaf] for chunk in paged.values()) > total else {}
+
+    def _cut(
+        self, group: int, sizes: dict[int, int], paged: dict[str, PagedChunk]
+    ) -> Iterator[Piece]:
+        rest = {leaf: size for leaf, size in sizes.items() if self._owners[leaf] not in paged}
+        leader = next(iter(paged.values()))
+        bytes_a_value = sum(sizes.values()) / sum(page.values for page in leader.pages)
+        cuts, held = [0], 0.0
+        for page, end in zip(leader.pages, leader.first_rows[1:], strict=True):
+            held += page.values * bytes_a_value
+            if held >= BATCH_BYTES or page is leader.pages[-1]:
+                cuts.append(end)
+                held = 0
+        stream = self._streamed(group, rest)
+        waiting: list[pa.RecordBatch] = []
+        for start, end in pairwise(cuts):
+            others, lacking = [], end - start if rest else 0
+            while lacking:
+                batch = waiting.pop() if waiting else next(stream)
+                others.append(batch[:lacking])
+                waiting += [batch[lacking:]] if batch.num_rows > lacking else []
+                lacking -= others[-1].num_rows
+            yield partial(_joined, paged, others, start, end)
+
+    def pieces(self, columns: list[str], threads: int) -> Iterator[Piece]:
+        leaves = [leaf for leaf, owner in enumerate(self._owners) if owner in columns]
+        waiting: list[int] = []
+        waiting_bytes = 0
+        for group in range(self.metadata.num_row_groups):
+            sizes = self._decoded_bytes(group, leaves)
+            size = sum(sizes.values())
+            if waiting and waiting_bytes + size > BATCH_BYTES:
+                yield partial(self._whole, waiting, leaves)
+                waiting, waiting_bytes = [], 0
+            if size > 4 * BATCH_BYTES and (paged := self._paged(group, sizes)):
+                yield from self._cut(group, sizes, paged)
+            # More threads come with more memory, and need more groups at once to stay busy.
+            elif size > BATCH_BYTES * min(64, max(4, 2 * threads)):
+                yield from map(ready, self._streamed(group, sizes))
+            else:
+                waiting.append(group)
+                waiting_bytes += size
+        if waiting:
+            yield partial(self._whole, waiting, leaves)
 
 
 def open_parquet(file: pa.NativeFile) -> OpenTable:
-    parquet = _open(file)
-    metadata, schema = parquet.metadata, parquet.schema_arrow
-    return OpenTable("parquet", schema, metadata.num_rows, partial(_pieces, file, metadata, schema))
+    reader = _Reader(file)
+    return OpenTable("parquet", reader.schema, reader.metadata.num_rows, reader.pieces)

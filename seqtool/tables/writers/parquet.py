@@ -1,24 +1,37 @@
 """Parquet, encoded on many threads.
 
-pyarrow encodes a file on one thread. So each row group is encoded as a small file of its own, and
-their pages are joined, untouched and with their checksums, under one footer.
+pyarrow encodes a file on one thread. So each row group is encoded by itself, and the groups' pages
+are joined, untouched and with their checksums, under one footer.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
-from seqtool.tables import thrift
+from seqtool.tables.parquet import thrift
+from seqtool.tables.parquet.encode import can_encode, encode_chunk
+from seqtool.tables.parquet.footer import (
+    MAGIC,
+    Chunk,
+    File,
+    Group,
+    Meta,
+    ending,
+    leaf_count,
+    moved,
+    pages_start,
+    read_footer,
+)
 from seqtool.tables.writers.base import Sink, Writer
 
-_MAGIC = b"PAR1"
-# Field numbers in parquet.thrift.
-_FILE_ROWS, _FILE_ROW_GROUPS = 3, 4
-_GROUP_COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 3, 5, 7
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
-_PAGE_OFFSETS = 9, 10, 11  # Of the first data, index and dictionary pages.
+_PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5}
+
+
+class RowGroup(NamedTuple):
+    rows: int
+    chunks: list[tuple[Any, thrift.Struct]]  # Each Parquet column's pages and metadata.
 
 
 def _writable(field: pa.Field) -> pa.Field:
@@ -37,26 +50,12 @@ def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
     return memory.getvalue()
 
 
-def _split(file: pa.Buffer) -> tuple[pa.Buffer, thrift.Struct]:
-    """A file's pages and its footer."""
-    footer_start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
-    return file[len(_MAGIC) : footer_start], thrift.Decoder(
-        file[footer_start:].to_pybytes()
-    ).struct()
-
-
-def _shift(struct: thrift.Struct, fields: tuple[int, ...], distance: int) -> None:
-    for number in fields:
-        # An offset of 0 means that there is none.
-        if struct.get(number, (0, 0))[1]:
-            struct[number] = thrift.I64, struct[number][1] + distance
-
-
-def _column_options(empty_file: pa.Buffer) -> dict[str, Any]:
-    """Dictionaries make floats larger and far slower to write. Nobody filters on the range of the
-    values inside lists, so those go without statistics."""
-    leaves = list(pq.read_metadata(pa.BufferReader(empty_file)).schema)
-    floats = [leaf.path for leaf in leaves if leaf.physical_type in ("FLOAT", "DOUBLE")]
+def _pyarrow_options(leaves: list[pq.ColumnSchema]) -> dict[str, Any]:
+    """Dictionaries make floats in lists larger and far slower to write. Nobody filters on the range
+    of the values inside lists, so those go without statistics."""
+    floats = [
+        x.path for x in leaves if x.max_repetition_level and x.physical_type in ("FLOAT", "DOUBLE")
+    ]
     return {
         "compression": "zstd",
         "use_dictionary": [leaf.path for leaf in leaves if leaf.path not in floats],
@@ -74,35 +73,62 @@ class ParquetWriter(Writer):
     def __init__(self, sink: Sink, schema: pa.Schema) -> None:
         super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata))
         try:
-            empty_file = _whole_file(pa.Table.from_batches([], self.schema), {})
+            empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
         except pa.ArrowNotImplementedError as error:
             raise DataError(
                 f"Parquet cannot hold a column ({error}); write .arrow instead"
             ) from None
-        self._footer = _split(empty_file)[1]
-        self._options = _column_options(empty_file)
+        self._footer = read_footer(empty_file)[1]
+        leaves = list(pq.ParquetFile(empty_file).schema)
+        self._options = _pyarrow_options(leaves)
+        # The type and path of each column whose pages are encoded here.
+        self._own: dict[str, thrift.Struct] = {}
+        first = 0
+        for field in self.schema:
+            if can_encode(field.type):
+                path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
+                self._own[field.name] = {
+                    Meta.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
+                    Meta.PATH: (thrift.LIST, (thrift.BINARY, [part.encode() for part in path])),
+                }
+            first += leaf_count(field.type)
         self._groups: list[bytes] = []
-        self._rows = self._page_bytes = 0
-        sink.write(_MAGIC)
+        self._rows, self._position = 0, sink.write(MAGIC)
 
-    def encode(self, table: pa.Table) -> tuple[pa.Buffer, thrift.Struct]:
+    def _by_pyarrow(self, table: pa.Table) -> list[tuple[Any, thrift.Struct]]:
+        file = _whole_file(table, self._options)
+        [group] = thrift.items(read_footer(pa.BufferReader(file))[1], File.ROW_GROUPS)
+        metas = [chunk[Chunk.METADATA][1] for chunk in thrift.items(group, Group.CHUNKS)]
+        return [(file.slice(pages_start(meta), meta[Meta.STORED_BYTES][1]), meta) for meta in metas]
+
+    def encode(self, table: pa.Table) -> RowGroup:
         table = table if table.schema == self.schema else table.cast(self.schema)
-        return _split(_whole_file(table, self._options))
+        own = {
+            name: chunk
+            for name, named in self._own.items()
+            if (chunk := encode_chunk(table[name].chunks, self.schema.field(name).nullable, named))
+        }
+        rest = table.drop_columns(list(own))
+        others = iter(self._by_pyarrow(rest) if rest.num_columns else ())
+        chunks = [
+            own.get(field.name) or next(others)
+            for field in self.schema
+            for _ in range(leaf_count(field.type))
+        ]
+        return RowGroup(table.num_rows, chunks)
 
-    def write(self, encoded: tuple[pa.Buffer, thrift.Struct]) -> None:
-        pages, footer = encoded
-        for group in footer[_FILE_ROW_GROUPS][1][1]:
-            _shift(group, (_GROUP_OFFSET,), self._page_bytes)
-            group.pop(_GROUP_ORDINAL, None)
-            for chunk in group[_GROUP_COLUMNS][1][1]:
-                _shift(chunk, (_CHUNK_OFFSET,), self._page_bytes)
-                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, self._page_bytes)
-            self._rows += group[_GROUP_ROWS][1]
-            self._groups.append(thrift.encode(group))
-        self._page_bytes += self.sink.write(pages)
+    def write(self, encoded: RowGroup) -> None:
+        chunks = []
+        for pages, meta in encoded.chunks:
+            chunks.append(moved(meta, self._position))
+            self._position += self.sink.write(pages)
+        group: thrift.Struct = {
+            Group.CHUNKS: thrift.structs(chunks),
+            Group.BYTES: thrift.i64(sum(meta[Meta.BYTES][1] for _, meta in encoded.chunks)),
+            Group.ROWS: thrift.i64(encoded.rows),
+        }
+        self._groups.append(thrift.encode(group))
+        self._rows += encoded.rows
 
     def finish(self) -> None:
-        self._footer[_FILE_ROWS] = thrift.I64, self._rows
-        self._footer[_FILE_ROW_GROUPS] = thrift.LIST, (thrift.STRUCT, self._groups)
-        footer = thrift.encode(self._footer)
-        self.sink.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
+        self.sink.write(ending(self._footer, self._rows, self._groups))

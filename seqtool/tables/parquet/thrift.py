@@ -1,7 +1,8 @@
 """Thrift's compact protocol, as far as Parquet's footer needs it.
 
 A struct is a dict from field number to (type, value), so that what is not understood is still kept.
-A list is (element type, elements). A struct that is already encoded may be given as bytes.
+A list is (element type, elements).
+A struct or list that is already encoded may be given as bytes.
 """
 
 from typing import Any, TypeAlias
@@ -9,6 +10,24 @@ from typing import Any, TypeAlias
 Struct: TypeAlias = dict[int, tuple[int, Any]]
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+
+
+def i32(number: int) -> tuple[int, int]:
+    return I32, int(number)
+
+
+def i64(number: int) -> tuple[int, int]:
+    return I64, int(number)
+
+
+def structs(elements: list[Any]) -> tuple[int, Any]:
+    return LIST, (STRUCT, elements)
+
+
+def items(struct: Struct, number: int) -> list[Any]:
+    """The elements of a field that is a list."""
+    elements: list[Any] = struct[number][1][1]
+    return elements
 
 
 class Decoder:
@@ -55,7 +74,7 @@ class Decoder:
         return fields
 
 
-def _unsigned(number: int) -> bytes:
+def varint(number: int) -> bytes:
     out = bytearray()
     while number > 0x7F:
         out.append(number & 0x7F | 0x80)
@@ -65,16 +84,16 @@ def _unsigned(number: int) -> bytes:
 
 def _value(type_: int, value: Any) -> bytes:
     if type_ in (I16, I32, I64):
-        return _unsigned((value << 1) ^ (value >> 63))
+        return varint((value << 1) ^ (value >> 63))
     if type_ == BINARY:
-        return _unsigned(len(value)) + bytes(value)
+        return varint(len(value)) + bytes(value)
     if isinstance(value, bytes):
         return value
     if type_ == STRUCT:
         return encode(value)
     element, items = value
     header = bytes([min(len(items), 15) << 4 | element])
-    count = _unsigned(len(items)) if len(items) >= 15 else b""
+    count = varint(len(items)) if len(items) >= 15 else b""
     return header + count + b"".join(_value(element, item) for item in items)
 
 
@@ -87,3 +106,8 @@ def encode(struct: Struct) -> bytes:
         out += _value(type_, value)
         previous = number
     return bytes(out + b"\0")
+
+
+def frozen(struct: Struct) -> Struct:
+    """With its lists already encoded, for a struct that is encoded many times."""
+    return {n: (t, _value(t, value) if t == LIST else value) for n, (t, value) in struct.items()}

@@ -1,0 +1,1 @@
+"""The parts of the Parquet format that seqtool handles itself, for speed."""

@@ -1,0 +1,128 @@
+"""Reads any range of rows from a large column chunk, so that many threads can decode one.
+
+The pages that hold those rows are put into a small file of their own, in memory, for pyarrow.
+"""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.tables.parquet import thrift
+from seqtool.tables.parquet.footer import (
+    MAGIC,
+    Chunk,
+    Encoding,
+    Group,
+    Meta,
+    Page,
+    ending,
+    pages_start,
+)
+
+_HEADER_BYTES = 1 << 14
+# Fields of the headers within a page's header, and of the offset index.
+_VALUES, _ENCODING, _V2_ROWS, _V2_ENCODING = 1, 2, 3, 4
+_LOCATIONS, _LOCATION_OFFSET, _LOCATION_FIRST_ROW = 1, 1, 3
+
+
+class DataPage(NamedTuple):
+    start: int
+    end: int
+    values: int
+    rows: int | None  # Only the second version of the header says.
+    uses_dictionary: bool
+
+
+def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
+    pages, start = [], pages_start(meta)
+    last = start + meta[Meta.STORED_BYTES][1]
+    while start < last:
+        decoder = thrift.Decoder(file.read_at(min(_HEADER_BYTES, last - start), start))
+        header = decoder.struct()
+        end = start + decoder.position + max(0, header[Page.STORED_BYTES][1])
+        if Page.DICTIONARY not in header:
+            v2 = Page.DATA_V2 in header
+            inner = header[Page.DATA_V2 if v2 else Page.DATA][1]
+            encoding = inner[_V2_ENCODING if v2 else _ENCODING][1]
+            indexed = encoding in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
+            pages.append(
+                DataPage(start, end, inner[_VALUES][1], inner[_V2_ROWS][1] if v2 else None, indexed)
+            )
+        start = end
+    return pages
+
+
+def _first_rows(
+    file: pa.NativeFile, chunk: thrift.Struct, pages: list[DataPage], rows: int
+) -> list[int] | None:
+    """Each page's first row, and then the number of rows. None if the file does not say."""
+    if all(page.rows is not None for page in pages):
+        return list(accumulate((page.rows or 0 for page in pages), initial=0))
+    if Chunk.OFFSET_INDEX not in chunk:
+        return None
+    index = file.read_at(chunk[Chunk.OFFSET_INDEX_BYTES][1], chunk[Chunk.OFFSET_INDEX][1])
+    locations = thrift.items(thrift.Decoder(index).struct(), _LOCATIONS)
+    if [location[_LOCATION_OFFSET][1] for location in locations] != [page.start for page in pages]:
+        return None
+    return [*(location[_LOCATION_FIRST_ROW][1] for location in locations), rows]
+
+
+class PagedChunk(NamedTuple):
+    file: pa.NativeFile
+    footer: thrift.Struct  # Without its row groups.
+    chunks: list[bytes]  # All of the group's, encoded.
+    leaf: int
+    meta: thrift.Struct
+    pages: list[DataPage]
+    first_rows: list[int]
+
+    def file_with(self, start: int, end: int) -> tuple[pa.BufferReader, int, int]:
+        """A file in which this column has those rows, with the numbers of its first row and of the
+        one after its last."""
+        first, last = bisect_right(self.first_rows, start) - 1, bisect_left(self.first_rows, end)
+        pages, dictionary_start = self.pages[first:last], pages_start(self.meta)
+        dictionary = b""
+        if any(page.uses_dictionary for page in pages):
+            dictionary = self.file.read_at(self.pages[0].start - dictionary_start, dictionary_start)
+        data = self.file.read_at(pages[-1].end - pages[0].start, pages[0].start)
+        meta = {field: self.meta[field] for field in range(Meta.TYPE, Meta.STORED_BYTES)} | {
+            Meta.VALUES: thrift.i64(sum(page.values for page in pages)),
+            Meta.STORED_BYTES: thrift.i64(len(dictionary) + len(data)),
+            Meta.DATA_OFFSET: thrift.i64(len(MAGIC)),
+        }
+        own = {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, meta)}
+        rows = self.first_rows[last] - self.first_rows[first]
+        group = {
+            Group.CHUNKS: thrift.structs(
+                [*self.chunks[: self.leaf], own, *self.chunks[self.leaf + 1 :]]
+            ),
+            Group.BYTES: thrift.i64(len(data)),
+            Group.ROWS: thrift.i64(rows),
+        }
+        whole = b"".join([MAGIC, dictionary, data, ending(self.footer, rows, [group])])
+        return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last]
+
+
+def paged_chunk(
+    file: pa.NativeFile, footer: thrift.Struct, group: thrift.Struct, leaf: int, most_values: int
+) -> PagedChunk | None:
+    """None unless the pages are known to start at rows, and none has more than `most_values`."""
+    chunks, rows = thrift.items(group, Group.CHUNKS), group[Group.ROWS][1]
+    try:
+        meta = chunks[leaf][Chunk.METADATA][1]
+        pages = _data_pages(file, meta)
+        first_rows = _first_rows(file, chunks[leaf], pages, rows)
+    except (LookupError, TypeError, ValueError, RecursionError):
+        return None  # Damage is for pyarrow to find and name.
+    if first_rows is None or (first_rows[0], first_rows[-1]) != (0, rows):
+        return None
+    values = [page.values for page in pages]
+    if (
+        any(a >= b for a, b in pairwise(first_rows))
+        or sum(values) != meta[Meta.VALUES][1]
+        or max(values) > most_values
+    ):
+        return None
+    return PagedChunk(file, footer, list(map(thrift.encode, chunks)), leaf, meta, pages, first_rows)
