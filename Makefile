@@ -1,10 +1,11 @@
 PYTHON ?= python3
+MINIO ?= .venv/minio/bin/minio
 BIN := .venv/bin
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 
-.PHONY: setup demo lint test test-external bench gpu-check
+.PHONY: setup demo lint test test-services test-external bench gpu-check
 .PHONY: dist test-release test-aarch64 test-sanitizers
 
 setup: $(BUILT)
@@ -14,6 +15,7 @@ $(BIN)/python:
 
 $(BUILT): pyproject.toml setup.py $(NATIVE) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q seqtool
 	touch $@
 
 .venv/with-%: pyproject.toml | $(BUILT)
@@ -33,7 +35,14 @@ lint: $(BUILT) .venv/with-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --ignore tests/services
+
+# A real S3 server and a real Ray cluster, on loopback.
+test-services: $(BUILT) .venv/with-dev $(MINIO)
+	MINIO=$(abspath $(MINIO)) $(BIN)/pytest -q tests/services
+
+.venv/minio/bin/minio: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath .venv/minio) --channel conda-forge minio-server
 
 test-external: $(BUILT) .venv/with-dev
 	bash tests/external/run.sh
@@ -52,6 +61,7 @@ test-sanitizers: .venv/with-dev
 
 bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/commands.py
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.
 gpu-check:

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +163,57 @@ def startup(folder):
         row(name, f"{time:.3f}", against(time / floor, 1.5, at_most=True))
 
 
+def memory(folder):
+    """It needs 25 GB of disk, so it runs only when it is named."""
+    heading("`activate tanh --threads 2`", "input", "row groups", "seconds", "peak MB")
+    part = pa.table(
+        {"x": lists_of(np.random.default_rng(0).standard_normal(25_000_000, np.float32), 25_000)}
+    )
+    source, output = folder / "large.parquet", folder / "large.out.parquet"
+    for parts, groups, version in product((10, 100), ("one", "many"), ("2.0", "1.0")):
+        if version == "1.0" and groups == "many":
+            continue
+        rows = parts * len(part) if groups == "one" else 5_000
+        options = {"use_dictionary": False, "compression": "none", "data_page_version": version}
+        pq.write_table(pa.concat_tables([part] * parts), source, rows, **options)
+        command = [*SEQTOOL, "activate", "tanh", source, "-o", output, "-q", "--threads", "2"]
+        [seconds], [peak] = measure([command], rounds=1)
+        kind = f"{source.stat().st_size / 1e9:.0f} GB, pages of version {version[0]}"
+        row(kind, pq.read_metadata(source).num_row_groups, f"{seconds:.1f}", f"{peak / 1e6:.0f}")
+        source.unlink()
+        output.unlink()
+
+
+ONE_HOUR = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import harness, seqtool
+getattr(seqtool, sys.argv[2])(*harness.random_ctc(1, 180_000, 50_000, 32))
+"""
+
+
+def hour(folder):
+    heading("One row of 180,000 frames and 50,000 labels", "function", "seconds", "peak MB")
+    for name in ("ctc_align", "ctc_loss", "ctc_loss_and_grad"):
+        [seconds], [peak] = measure([[sys.executable, "-c", ONE_HOUR, HERE, name]], rounds=1)
+        row(name, f"{seconds:.1f}", f"{peak / 1e6:.0f}")
+
+
+def rates(folder):
+    """What one core does of the real speech, whose frames are 20 ms."""
+    heading("`--keep id --threads 1`", "command", "seconds", "hours of speech a second")
+    source = input_file(folder, "speech")
+    hours = pq.read_metadata(source).row_group(0).column(2).num_values / 32 * 0.02 / 3600
+    vocabulary = f"--vocab {SPEECH.with_name('vocab.json')}"
+    for name in ("ctc-loss --text text --scores", "ctc-align --text text", "ctc-decode --ref text"):
+        arguments = f"{name} {vocabulary} --keep id --threads 1 -q".split()
+        [seconds], _ = measure([[*SEQTOOL, *arguments, source, "-o", folder / "rates.parquet"]])
+        row(f"`{name}`", f"{seconds:.2f}", f"{hours / seconds:.1f}")
+
+
+OTHER_SECTIONS = {f.__name__: f for f in (startup, rates, hour, memory)}
+
+
 def draw(results, path):
     import matplotlib.pyplot as plt
 
@@ -189,7 +241,7 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join([*JOBS, "startup"]))
+    parser.add_argument("sections", nargs="*", help=", ".join([*JOBS, *OTHER_SECTIONS]))
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--data", type=Path, help="keep the files here")
     arguments = parser.parse_args()
@@ -201,8 +253,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.data or Path(scratch)
         results = {job: compare(job, folder) for job in sections if job in JOBS}
-        if "startup" in sections:
-            startup(folder)
+        for name in sections:
+            if name not in JOBS:
+                OTHER_SECTIONS[name](folder)
     if arguments.chart:
         draw(results, arguments.chart)
 

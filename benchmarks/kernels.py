@@ -4,8 +4,14 @@ Usage: python benchmarks/kernels.py [--kernel PROVIDER] [SECTION]...
 """
 
 import argparse
+import ctypes
+import subprocess
+import tempfile
 from functools import partial
+from itertools import product
+from pathlib import Path
 
+import numexpr
 import numpy as np
 import torch
 from harness import against, best_times, ctc_workloads, heading, ms, processor, random_ctc, row
@@ -56,17 +62,66 @@ def ctc(options):
 
 
 def activations(options):
-    heading("65,536 float32 values", "function", "NumPy ms", "PyTorch ms", "seqtool ms", "speed-up")
-    values = np.random.default_rng(0).standard_normal(1 << 16, np.float32) * 3
-    x, tensor = Ragged(values, [0, len(values)]), torch.from_numpy(values)
+    columns = "NumPy µs", "PyTorch µs", "seqtool µs", "speed-up"
+    heading("Activations on float32, in cache", "function", "values", *columns)
     in_numpy = {"exp": np.exp, "sigmoid": lambda v: 1 / (1 + np.exp(-v)), "tanh": np.tanh}
-    for name, function in in_numpy.items():
+    for (name, function), count in product(in_numpy.items(), (1 << 16, 1 << 18)):
+        values = np.random.default_rng(0).standard_normal(count, np.float32) * 3
         times = best_times(
             partial(function, values),
-            partial(getattr(torch, name), tensor),
-            partial(seqtool.activate, x, name, **options),
+            partial(getattr(torch, name), torch.from_numpy(values)),
+            partial(seqtool.activate, Ragged(values, [0, count]), name, **options),
         )
-        row(name, *map(ms, times), against(min(times[:2]) / times[2], 1.5))
+        microseconds = (f"{time * 1e6:.1f}" for time in times)
+        row(name, f"{count:,}", *microseconds, against(min(times[:2]) / times[2], 1.5))
+
+
+def expression(options):
+    text = "sigmoid(0.5 * x + 1) * x"
+    heading(f"`{text}`, 32M float32", "numexpr ms", "PyTorch ms", "seqtool ms", "speed-up")
+    x = np.random.default_rng(0).standard_normal(32_000_000, np.float32)
+    tensor, names = torch.from_numpy(x), {"x": x, "half": np.float32(0.5), "one": np.float32(1)}
+    numexpr.set_num_threads(1)
+    contenders = (
+        partial(numexpr.evaluate, "x / (one + exp(-(half * x + one)))", names),
+        lambda: (torch.sigmoid(0.5 * tensor + 1) * tensor).numpy(),
+        lambda: seqtool.evaluate(text, {"x": Ragged(x, [0, len(x)])}, **options).values,
+    )
+    for peer in contenders[:2]:
+        np.testing.assert_allclose(peer()[:9999], contenders[2]()[:9999], rtol=1e-5)
+    times = best_times(*contenders)
+    row(*map(ms, times), against(min(times[:2]) / times[2], 3))
+
+
+def scalar_viterbi(folder):
+    """Gives each row's score. Its log-softmax is PyTorch's."""
+    library = Path(folder, "viterbi.so")
+    source = Path(__file__).with_name("viterbi.c")
+    subprocess.run(["cc", "-O3", "-shared", "-fPIC", source, "-o", library], check=True)
+    viterbi = ctypes.CDLL(library).viterbi
+    array, count = np.ctypeslib.ndpointer(), ctypes.c_int64
+    viterbi.argtypes, viterbi.restype = [array, count, count, array, count, array], ctypes.c_float
+
+    def align(logits, labels):
+        log_probs = Ragged(torch.from_numpy(logits.values).log_softmax(1).numpy(), logits.offsets)
+        return [
+            viterbi(frames, *frames.shape, ids, len(ids), np.empty(len(frames), np.int32))
+            for frames, ids in zip(log_probs, labels, strict=True)
+        ]
+
+    return align
+
+
+def alignment(options):
+    heading("Alignment", "work", "scalar C ms", "seqtool ms", "speed-up")
+    with tempfile.TemporaryDirectory() as folder:
+        peer = scalar_viterbi(folder)
+    for shape in [(64, 500, 150, 32), (1, 30_000, 8_300, 32)]:
+        batch = random_ctc(*shape)
+        ours = partial(seqtool.ctc_align, *batch, **options)
+        np.testing.assert_allclose(ours().path_score, peer(*batch), rtol=1e-4)
+        theirs, mine = best_times(partial(peer, *batch), ours)
+        row("{} x T{} L{} C{}".format(*shape), ms(theirs), ms(mine), against(theirs / mine, 8))
 
 
 def random_tokens(count, dtype):
@@ -103,7 +158,7 @@ def threads(options):
 
 
 def main():
-    sections = {f.__name__: f for f in (ctc, activations, windows, threads)}
+    sections = {f.__name__: f for f in (ctc, alignment, activations, expression, windows, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--kernel")

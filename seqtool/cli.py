@@ -1,5 +1,6 @@
 """The command line. Errors become messages and exit statuses here, once."""
 
+import gc
 import os
 import signal
 import sys
@@ -117,6 +118,7 @@ class _WithoutPandas:
 def main() -> NoReturn:
     sys.meta_path.insert(0, _WithoutPandas())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
+    gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)

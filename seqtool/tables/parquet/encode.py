@@ -20,6 +20,7 @@ from seqtool.tables.parquet.footer import Encoding, Meta, Page
 _ZSTD, _DATA_PAGE, _DICTIONARY_PAGE = 6, 0, 2
 # A chunk is one page. A larger one is left to pyarrow, which splits it.
 _MAX_BYTES = 64 << 20
+_MAX_DEPTH = 7  # Levels then fit four bits.
 # Up to 256 kB zstd uses other settings, so a smaller sample would mislead.
 _SAMPLE_BYTES = 300_000
 
@@ -33,7 +34,9 @@ def can_encode(type_: pa.DataType) -> bool:
         or pa.types.is_fixed_size_list(type_)
     ):
         type_, depth = type_.value_type, depth + 1
-    return 0 < depth < 64 and (pa.types.is_integer(type_) or type_ in (pa.float32(), pa.float64()))
+    return 0 < depth <= _MAX_DEPTH and (
+        pa.types.is_integer(type_) or type_ in (pa.float32(), pa.float64())
+    )
 
 
 def _run(value: int, count: int) -> bytes:
@@ -41,15 +44,23 @@ def _run(value: int, count: int) -> bytes:
 
 
 def _packed(numbers: Array, bits: int) -> bytes:
-    """Bytes of that many bits each, as one bit-packed run."""
+    """Bytes of at most four bits each, as one bit-packed run."""
     groups = -(-len(numbers) // 8)
+    header = thrift.varint(groups << 1 | 1)
+    if bits == 1:
+        return header + np.packbits(numbers, bitorder="little").tobytes()
     words = np.zeros(groups, "<u8")
     words.view(np.uint8)[: len(numbers)] = numbers
     # Neighbours close up in pairs, then in fours, then all eight.
     for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
-        low = words & np.uint64(mask)
-        words = low | (words ^ low) >> np.uint64(width * (8 - bits))
-    return thrift.varint(groups << 1 | 1) + words.view(np.uint8).reshape(-1, 8)[:, :bits].tobytes()
+        words |= words >> np.uint64(width * (8 - bits))
+        words &= np.uint64(mask)
+    narrow = (
+        words.astype(f"<u{bits}")
+        if bits in (2, 4)
+        else words.view(np.uint8).reshape(-1, 8)[:, :bits]
+    )
+    return header + narrow.tobytes()
 
 
 def _definition_runs(count: int, highest: int, places: Array, lower: Array) -> bytes:

@@ -17,13 +17,15 @@ _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 
 
-def _open(file: pa.NativeFile, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
-    # Without these settings pyarrow holds whole row groups in memory.
+def _open(
+    file: pa.NativeFile, metadata: pq.FileMetaData | None = None, buffer: int = 1 << 20
+) -> pq.ParquetFile:
+    # With pre-buffering, or without a buffer size, pyarrow holds whole row groups in memory.
     return pq.ParquetFile(
         file,
         metadata=metadata,
         pre_buffer=False,
-        buffer_size=1 << 20,
+        buffer_size=buffer,
         page_checksum_verification=True,
     )
 
@@ -34,7 +36,10 @@ def _value_bytes(chunk: pq.ColumnChunkMetaData) -> int:
 
 def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
     file, first, last = chunk.file_with(start, end)
-    column = _open(file).reader.read_row_groups([0], [chunk.leaf], use_threads=False)[0]
+    batches = _open(file, buffer=0).reader.iter_batches(
+        last - first, [0], [chunk.leaf], use_threads=False
+    )
+    column = pa.Table.from_batches(batches)[0]
     if len(column) != last - first:
         raise DataError("it is damaged: its pages do not hold the rows that they claim")
     return column[start - first : end - first]
@@ -76,7 +81,7 @@ class _Reader:
         }
 
     def _whole(self, groups: list[int], leaves: list[int]) -> list[pa.RecordBatch]:
-        table = _open(self._file, self.metadata).reader.read_row_groups(
+        table = _open(self._file, self.metadata, buffer=0).reader.read_row_groups(
             groups, leaves, use_threads=False
         )
         batches: list[pa.RecordBatch] = table.to_batches()
