@@ -18,9 +18,9 @@ from seqtool.run.workers import Workers
 from seqtool.tables import buffers
 from seqtool.tables.columns import NUMBERS, find_column, noting, pick_column, recorded
 from seqtool.tables.companions import read_companion
-from seqtool.tables.json_text import plain
 from seqtool.tables.layout import LayoutOptions, all_layouts
 from seqtool.tables.metadata import carry_metadata
+from seqtool.tables.plain import plain
 from seqtool.tables.regroup import Backlog, all_null, gathered, list_field
 
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.tables import buffers
-from seqtool.tables.nest import Level, anatomy, is_list, list_level, peel, wrap
+from seqtool.tables.nest import Level, is_list, list_level
+from seqtool.tables.plain import plain
 
 TEXT = pa.large_string()
 
@@ -23,21 +24,6 @@ def joined(*parts: str | pa.Array) -> pa.Array:
 
 def each(array: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
     return pa.array([None if value is None else spell(value) for value in array.to_pylist()], TEXT)
-
-
-def plain(array: pa.Array) -> pa.Array:
-    """The same values without dictionaries and extension types; tensors become nested lists."""
-    name = getattr(array.type, "extension_name", None)
-    if name == "arrow.uuid":
-        return each(array, str)
-    if name == "arrow.bool8":
-        return array.storage.cast(pa.bool_())
-    if name and name.endswith("_shape_tensor") and buffers.is_number(anatomy(array.type)[1]):
-        nest = peel(array)
-        return wrap(nest.levels, buffers.from_numpy(nest.values, nest.valid))
-    if name:
-        return plain(array.storage)
-    return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
 
 
 def is_text(type_: pa.DataType) -> bool:

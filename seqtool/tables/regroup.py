@@ -10,9 +10,9 @@ from seqtool.ops.limits import MAX_ROW_VALUES
 from seqtool.ragged import Array, Offsets
 from seqtool.tables import buffers
 from seqtool.tables.columns import noting, recorded
-from seqtool.tables.json_text import plain
 from seqtool.tables.layout import Layout
 from seqtool.tables.nest import Level, is_list, list_level, wrap
+from seqtool.tables.plain import plain
 from seqtool.tables.readers.base import BATCH_BYTES, batch_bytes
 
 
