@@ -139,11 +139,11 @@ def with_kernels(kernel):
 @pytest.mark.parametrize(
     ("module", "device", "words"),
     [
-        (None, "cuda", ["CuPy is not installed", "seqtool[cuda12]"]),
+        (None, "cuda", ["CuPy is not installed", "[cuda12]"]),
         (without_devices(35, "cudaErrorInsufficientDriver"), "cuda", ["no NVIDIA driver"]),
         (without_devices(100, "cudaErrorNoDevice"), "cuda", ["finds no CUDA device"]),
         (EmulatedCupy(), "cuda:1", ["there is no cuda:1", "1 CUDA device"]),
-        (with_kernels(raising(OSError("no libnvrtc"))), "cuda", ["libnvrtc", "seqtool[cuda12]"]),
+        (with_kernels(raising(OSError("no libnvrtc"))), "cuda", ["libnvrtc", "[cuda12]"]),
         (with_kernels(raising(CompileException("a\nerror: b"))), "cuda", ["(error: b)", "toolkit"]),
         (with_kernels(lambda *arguments: None), "cuda", ["a wrong result", "toolkit"]),
     ],

@@ -13,7 +13,8 @@ from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces
 
 _INSTALL = (
-    "pip install 'seqtool[cuda12]' or 'seqtool[cuda13]', for the CUDA version that nvidia-smi shows"
+    "in seqtool's folder, pip install '.[cuda12]' or '.[cuda13]', "
+    "for the CUDA version that nvidia-smi shows"
 )
 _CUDA_ERROR_NO_DEVICE = 100
 

@@ -4,6 +4,7 @@ pyarrow's own reader would turn text that looks like a date into a timestamp, an
 above 2^63.
 """
 
+import io
 import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -24,7 +25,7 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
         raise DataError(
             f"it is not Parquet, Arrow or JSON Lines in UTF-8 (byte {error.start} is not UTF-8)"
         ) from None
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
         try:

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from seqtool.errors import plural, printable
 from seqtool.tables.buffers import is_number
-from seqtool.tables.json_text import plain, scalar_texts
 from seqtool.tables.nest import is_list, list_level
+from seqtool.tables.plain import plain
 from seqtool.tables.writers.base import Sink, Writer
 
 SHOWN_ROWS = 20
@@ -39,9 +39,11 @@ def _abbreviated(value: pa.Array, room: int = 12) -> str:
         parts = [_abbreviated(entries[i : i + 1], inner_room) for i in range(len(entries))[:shown]]
         more = [f"… {len(entries):,} in all"] if len(entries) > shown else []
         return "[" + ", ".join(parts + more) + "]"
-    text: str = (
-        str(value[0].as_py()) if pa.types.is_nested(type_) else scalar_texts(value)[0].as_py()
-    )
+    if pa.types.is_temporal(type_) or "binary" in str(type_):
+        from seqtool.tables.json_text import scalar_texts  # Its imports are slow.
+
+        value = scalar_texts(value)
+    text = str(value[0].as_py())
     return text if len(text) <= _TEXT_LENGTH else text[: _TEXT_LENGTH - 1] + "…"
 
 

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.errors import printable
-from seqtool.tables.json_text import each, is_text, joined, json_texts, objects, plain, scalar_texts
+from seqtool.tables.json_text import each, is_text, joined, json_texts, objects, scalar_texts
 from seqtool.tables.nest import Level
+from seqtool.tables.plain import plain
 from seqtool.tables.writers.base import Sink, Writer
 
 # A spreadsheet would run the first two as a formula, and a CSV reader takes a leading quote as the
