@@ -116,6 +116,8 @@ class _WithoutPandas:
 
 
 def main() -> NoReturn:
+    if sys.stderr is None:  # Closed. An output file must not get its descriptor.
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     sys.meta_path.insert(0, _WithoutPandas())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.

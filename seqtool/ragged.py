@@ -56,6 +56,11 @@ def offsets_fault(offsets: Array, steps: int) -> str | None:
     return None
 
 
+def _refuse_masked(values: object) -> None:
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+        raise DataError("values are masked; remove or fill the masked ones")
+
+
 class Ragged:
     """N sequences: sequence i is `values[offsets[i]:offsets[i + 1]]`.
 
@@ -66,8 +71,7 @@ class Ragged:
     __slots__ = ("_offsets", "_values")
 
     def __init__(self, values: Any, offsets: Any) -> None:
-        if np.any(getattr(values, "mask", False) if isinstance(values, np.ndarray) else False):
-            raise DataError("values are masked; remove or fill the masked ones")
+        _refuse_masked(values)
         try:
             values = values if on_device(values) else np.asarray(values)
         except ValueError as error:
@@ -97,12 +101,19 @@ class Ragged:
         cls, sequences: Iterable[ArrayLike], dtype: DTypeLike | None = None
     ) -> Ragged:
         """From one array or list for each sequence."""
+        sequences = list(sequences)
+        for sequence in sequences:
+            _refuse_masked(sequence)
         try:
             arrays = [np.asarray(sequence, dtype) for sequence in sequences]
             filled = [array for array in arrays if len(array)]
             values = np.concatenate(filled) if filled else np.empty(0, dtype or np.int64)
-        except ValueError as error:
-            raise DataError(f"the sequences are not numbers of one width: {error}") from error
+        except (ValueError, TypeError) as error:
+            raise DataError(
+                f"the sequences are not lists of numbers of one width: {error}"
+            ) from error
+        if values.dtype.kind == "f" and filled and all(a.dtype.kind in "iu" for a in filled):
+            raise DataError("the integers fit no one type; give a dtype")
         return cls(values, offsets_of([len(array) for array in arrays]))
 
     @classmethod

@@ -128,6 +128,17 @@ def test_rounding_does_not_add_up_over_equal_frames(on, frames, gap, classes):
     assert_losses(loss, [expected], "float32")
 
 
+@pytest.mark.parametrize(
+    ("peak", "rest", "classes"), [(3, -5.1, 5000), (2.6, -5.7, 10_000), (1.7, -2.9, 90)]
+)
+def test_nor_does_the_rounding_of_the_gap_to_the_peak(on, peak, rest, classes):
+    frame = np.array([peak] + [rest] * (classes - 1), np.float32)
+    expected = 1024 * math.log1p((classes - 1) * math.exp(float(frame[1]) - float(frame[0])))
+    operands = one(np.tile(frame, (1024, 1)), [])
+    assert_losses(seqtool.ctc_loss(*operands, **on), [expected], "float32")
+    assert_losses(-seqtool.ctc_align(*operands, **on).path_score, [expected], "float32")
+
+
 @pytest.fixture(scope="module")
 def twenty_thousand_frames():
     logits, labels = ctc_rows(np.random.default_rng(2), [(20_000, 600)], 8, "float32", 4)

@@ -27,6 +27,17 @@ def test_bad_structure(values, offsets, message):
         Ragged(values, offsets)
 
 
+def test_sequences_that_would_change():
+    for sequences in ([np.ma.array([1, 2], mask=[0, 1])], [[2**63 + 1], [1]], [1, 2]):
+        with pytest.raises(seqtool.DataError):
+            Ragged.from_sequences(sequences)
+
+
+def test_a_device_number_is_not_the_cpu():
+    with pytest.raises(seqtool.UsageError, match="unknown device '0'"):
+        seqtool.activate(Ragged([1], [0, 1]), "relu", device=0)
+
+
 def test_offsets_cannot_change_after_their_check():
     offsets = np.array([0, 2])
     ragged = Ragged([1, 2], offsets)

@@ -36,12 +36,13 @@ def test_a_space_and_a_digit_as_tokens(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("| 94802\nE 51860\n", "tokens and their counts"),
+        ("| 94802\nE 51860\n", "if these are counts"),
         ('{"<pad>": 0, "A": 2}', "'A' has 2"),
         ('{"eng": {"A": 0}}', "map each token to its id"),
         ('{"A": 0,', "cannot be read"),
         ("", "fewer than two"),
         ("a\nb\n", "names no blank"),
+        ("<s>\n<pad>\n</s>\n<unk>\n|\nE\n", "--blank 0 or --blank 1"),
     ],
 )
 def test_bad_files(tmp_path, text, message):
@@ -65,6 +66,20 @@ def test_case_folds_only_to_a_single_case_vocabulary():
     assert Vocabulary(["<b>", "a", "A"]).normalise(["aA"]) == ["aA"]
 
 
+def test_letters_that_normalising_would_change():
+    greek = Vocabulary(["<b>", "\u1f71", "\u03ac", "\u03c3", "\u03c2"])
+    assert greek.encode(["\u03ac\u1f71", "\u03a3\u0386\u03a3"]).to_list() == [[2, 1], [3, 2, 4]]
+    hindi = Vocabulary(["<b>", "\u0958", "\u0915"])
+    assert hindi.encode(["\u0958\u0915\u093c\u0915"]).to_list() == [[1, 1, 2]]
+
+
+def test_the_turkish_i_is_not_guessed():
+    turkish = Vocabulary(["<b>", "i", "\u0131", "k"])
+    assert turkish.normalise(["\u0130K\u0131"]) == ["ik\u0131"]
+    with pytest.raises(seqtool.BadRowsError, match="dotted or the dotless"):
+        turkish.normalise(["IK"], skip_unknown=True)
+
+
 def test_unknown_characters():
     with pytest.raises(seqtool.BadRowsError, match=r"row 1: the character ',' \(U\+002C\)"):
         Vocabulary(TOKENS).encode(["A", "A, B"])
@@ -81,9 +96,16 @@ def test_the_blank():
     assert Vocabulary(["a", "[UNK]", "[PAD]"]).blank == 2
     assert Vocabulary(["<pad>", "a", "<blank>"]).blank == 2
     assert Vocabulary(["-", "|", "a"]).blank == 0
-    for tokens, blank in ((["a", " "], -1), (["a", " "], 2), (["a", " ", "_"], -1)):
-        vocabulary = Vocabulary(tokens, blank)
-        assert (vocabulary.blank, vocabulary.classes) == (2, 3)
+    assert Vocabulary({"a": 1, "<pad>": 0, "|": 2}).tokens == ["<pad>", "a", "|"]
+    for tokens, blank in (
+        (["a", " "], -1),
+        (["a", " "], 2),
+        (["a", "-"], -1),
+        (["a", " ", "_"], -1),
+    ):
+        Vocabulary(tokens, blank).check_classes(3)
+    with pytest.raises(seqtool.DataError, match="2 tokens and a blank"):
+        Vocabulary(["a", "b"], -1).check_classes(2)
     with pytest.raises(seqtool.DataError, match="8 tokens, but the logits have 9 classes"):
         Vocabulary(TOKENS).check_classes(9)
 

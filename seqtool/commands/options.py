@@ -141,7 +141,9 @@ def names_in(lists: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _pipeline(error: LongTableError, inputs: tuple[str, ...]) -> str:
-    arguments = [a for a in click.get_current_context().meta["arguments"] if a not in inputs]
+    arguments = [
+        a for a in click.get_current_context().meta["arguments"] if a not in (*inputs, "--in-place")
+    ]
     pack = ["seqtool", "pack", *error.pack_arguments, *inputs]
     return " | ".join(
         shlex.join(map(display_name, part)) for part in (pack, ["seqtool", *arguments])

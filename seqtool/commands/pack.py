@@ -16,8 +16,9 @@ from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, find_column, noting, pick_column, recorded
+from seqtool.tables.columns import NUMBERS, find_column, listing, noting, pick_column, recorded
 from seqtool.tables.companions import read_companion
+from seqtool.tables.json_text import json_texts
 from seqtool.tables.layout import LayoutOptions, all_layouts
 from seqtool.tables.metadata import carry_metadata
 from seqtool.tables.plain import plain
@@ -26,7 +27,7 @@ from seqtool.tables.regroup import Backlog, all_null, gathered, list_field
 
 def _changes(column: pa.Array) -> Array:
     """Whether each value differs from the next. Nulls are alike, and so are NaNs."""
-    column = plain(column)
+    column = json_texts(column) if pa.types.is_nested(column.type) else plain(column)
     if pa.types.is_null(column.type):
         return np.zeros(len(column) - 1, bool)
     codes = pc.dictionary_encode(column, null_encoding="encode").indices
@@ -37,11 +38,9 @@ class PackRuns(Plan):
     """A sequence for each run of rows with equal keys."""
 
     def __init__(self, by: tuple[str, ...], schema: pa.Schema, carry: Carry) -> None:
+        self._by = list(by)
         for name in by:
-            if pa.types.is_nested(find_column(schema, name, "--by").type):
-                raise UsageError(
-                    f"--by takes plain values, and {name!r} is {schema.field(name).type}"
-                )
+            find_column(schema, name, "--by")
             if name in carry.drop:
                 raise UsageError(f"{name!r} is what --by groups on, so it cannot be dropped")
         kept = carried_columns(schema, carry, {}, {})
@@ -56,17 +55,22 @@ class PackRuns(Plan):
         self.schema = carry_metadata(schema, fields, same_rows=False)
 
     def _run_starts(self, batch: pa.RecordBatch) -> Array:
-        keys = [key for key in batch.select(self._keys).columns if not pa.types.is_nested(key.type)]
-        return np.flatnonzero(np.logical_or.reduce([_changes(key) for key in keys])) + 1
+        return np.flatnonzero(np.logical_or.reduce([_changes(batch[key]) for key in self._by])) + 1
 
     def _packed(self, steps: pa.RecordBatch) -> pa.RecordBatch:
         offsets = np.concatenate([[0], self._run_starts(steps), [steps.num_rows]])
+        for name in set(self._keys) - set(self._by):
+            if not np.isin(np.flatnonzero(_changes(steps[name])) + 1, offsets).all():
+                raise DataError(
+                    f"column {name!r} had one value a sequence, but changes within a run of "
+                    f"{listing(self._by)}; add it to --by, or leave it out with --drop"
+                )
         packed = gathered(steps, offsets, self.schema, self._keys)
         # One row of nulls is how a long table holds an empty sequence.
         empty = (np.diff(offsets) == 1) & all_null(steps, self._steps)[offsets[:-1]]
         if not empty.any():
             return packed
-        real = steps.filter(buffers.from_numpy(np.repeat(~empty, np.diff(offsets))))
+        real = buffers.take_rows(steps, np.flatnonzero(np.repeat(~empty, np.diff(offsets))))
         fields = pa.schema([self.schema.field(name) for name in self._steps])
         lists = gathered(real, offsets_of(np.diff(offsets) * ~empty), fields, [])
         columns = [(packed if n in self._keys else lists).column(n) for n in self.schema.names]
@@ -74,8 +78,11 @@ class PackRuns(Plan):
 
     def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:
         backlog = Backlog(self._read)
+        last_keys = buffers.no_rows(self._read).select(self._by)
         for chunk in inputs.chunks(self._read.names, workers):
-            starts = self._run_starts(chunk.batch)
+            keys = chunk.batch.select(self._by)
+            starts = self._run_starts(pa.concat_batches([last_keys, keys])) - last_keys.num_rows
+            last_keys = keys[-1:]
             # The batch's last run may go on in the next batch.
             whole = backlog.rows + int(starts[-1]) if len(starts) else 0
             backlog.add(chunk.batch)

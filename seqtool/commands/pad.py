@@ -67,7 +67,7 @@ class Pad(Plan):
         depth = len(folded.levels) - 1
         rows = buffers.from_numpy(nest.rows_of(depth, np.arange(len(folded.levels[-1].lengths))))
         levels = Level(folded.levels[-1].offsets, large=True), *nest.levels[depth + 1 :]
-        columns = {kept: batch.column(kept).take(rows) for kept in self._kept}
+        columns = {kept: buffers.take(batch.column(kept), rows) for kept in self._kept}
         return pa.record_batch(columns | {name: wrap(levels, buffers.from_numpy(nest.values))})
 
     def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:

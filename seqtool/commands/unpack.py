@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.commands.exploding import Explode
-from seqtool.commands.options import Shared, names_in, table_command
+from seqtool.commands.options import Shared, column_option, names_in, table_command
 from seqtool.errors import UsageError
 from seqtool.ragged import Offsets, offsets_of
 from seqtool.run.inputs import Chunk, Inputs
@@ -37,7 +37,7 @@ class StepsWithOffsets(Plan):
                 "sequence; leave it out with --drop, or use --by instead"
             )
         self._steps, self.notes = steps, steps.notes
-        self.schema = steps.schema.append(pa.field(offsets, pa.int64()))
+        self.schema = carry_metadata(steps.schema, [*steps.schema, pa.field(offsets, pa.int64())])
 
     def _rows(self, columns: list[pa.Array], offsets: Offsets) -> pa.RecordBatch:
         count = len(columns[0])
@@ -105,6 +105,7 @@ def _plan(
     by: str | None,
     offsets: str | None,
     per_row: int | None,
+    options: LayoutOptions,
     schema: pa.Schema,
     carry: Carry,
 ) -> Plan:
@@ -114,7 +115,14 @@ def _plan(
     packed = [field.name for field in schema if recorded(field, "per") == "step"]
     opened = list(columns) or packed or [pick_column(schema, None, NUMBERS)]
     of_numbers = buffers.is_number(anatomy(schema.field(opened[0]).type)[1])
-    layouts = all_layouts(schema, opened[0] if of_numbers else None, LayoutOptions())
+    main = opened[0] if of_numbers else None
+    layouts = all_layouts(schema, main, options)
+    for layout in layouts.values():
+        if describing := set(layout.columns[1:]) & set(opened):
+            raise UsageError(
+                f"{describing.pop()!r} describes {layout.name!r}; to unpack both as they are "
+                "stored, give --lengths none"
+            )
     if any(layout.companion("offsets") for layout in layouts.values()):
         raise UsageError("its rows hold several sequences; pipe it through seqtool pack first")
     if carry.keep is not None:
@@ -142,13 +150,19 @@ def _plan(
 @click.option("-c", "--column", metavar="A,B", multiple=True, help="The lists, of equal lengths.")
 @click.option("--by", metavar="COL", help="The id column; a new name gets the row's number.")
 @click.option("--offsets", metavar="COL", help="Write offsets under this name, instead of an id.")
-@click.option("--per-row", type=click.IntRange(1), metavar="N", help="Write N sequences a row.")
+@click.option(
+    "--per-row", type=click.IntRange(1, 1 << 30), metavar="N", help="Write N sequences a row."
+)
+@column_option("--lengths", help="True lengths, or a mask, of padded rows, or none.")
+@column_option("--shape", help="[frames, classes] of flat rows, or none.")
 def command(
     shared: Shared,
     column: tuple[str, ...],
     by: str | None,
     offsets: str | None,
     per_row: int | None,
+    lengths: str | None,
+    shape: str | None,
 ) -> Planner:
     """Undo `pack`: make a table with one step a row, or with several sequences a row.
 
@@ -161,4 +175,6 @@ def command(
     """
     if by and (offsets or per_row):
         raise UsageError("give --by, or --offsets and --per-row, not both")
-    return partial(_plan, names_in(column), by, offsets, per_row)
+    return partial(
+        _plan, names_in(column), by, offsets, per_row, LayoutOptions(None, lengths, shape)
+    )

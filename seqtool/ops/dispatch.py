@@ -39,6 +39,7 @@ def target_for(
     device: str | None, kernel: str | None, threads: int | None, *operands: Ragged
 ) -> Target:
     """CuPy operands name their own device; otherwise the default is SEQTOOL_DEVICE, then cpu."""
+    device = None if device is None else str(device)  # It may be PyTorch's own kind.
     for operand in operands:
         if not isinstance(operand, Ragged):
             raise UsageError(f"expected a seqtool.Ragged, not {type(operand).__name__}")

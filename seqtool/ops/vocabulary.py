@@ -1,12 +1,12 @@
 """A model's tokens: text to labels, and labels to text."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.errors import DataError, UsageError
+from seqtool.ops.spelling import Speller, nfc
 from seqtool.ragged import Ragged, offsets_of, to_host
 
 # In order of precedence, without regard to case.
@@ -24,9 +24,7 @@ _BLANK_NAMES = (
 _DELIMITER_NAMES = ("|", "<space>", "<sp>", " ", "▁")
 _SPECIAL = re.compile(r"<.+>|\[.+\]")
 _BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-# What word processors make of plain characters, and what they leave behind unseen.
-_PLAIN = {"\u2019": "'", "\u2018": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"}
-_PLAIN |= dict.fromkeys("\ufeff\u200b\u00ad", "")
+_FAIRSEQ_START = ["<s>", "<pad>", "</s>", "<unk>"]
 
 
 def _named(tokens: Sequence[str], names: Sequence[str]) -> int | None:
@@ -34,25 +32,36 @@ def _named(tokens: Sequence[str], names: Sequence[str]) -> int | None:
     return next((folded.index(name) for name in names if name in folded), None)
 
 
+def in_id_order(pairs: Iterable[tuple[str, int]]) -> list[str]:
+    ordered = sorted(pairs, key=lambda pair: pair[1])
+    for expected, (token, number) in enumerate(ordered):
+        if number != expected:
+            raise DataError(
+                f"its ids must run from 0 to {len(ordered) - 1}, but {token!r} has {number}; if "
+                "these are counts, list the model's classes instead, one a line and in order"
+            )
+    return [token for token, _ in ordered]
+
+
 class Vocabulary:
-    """`tokens[i]` is class i. The blank and the word delimiter are found by their usual names,
-    unless they are given. A `blank` of -1 is the last class, even one that the tokens leave out."""
+    """`tokens` is a list by class, or a mapping from token to class. The blank and the word
+    delimiter are found by their usual names, unless they are given. A `blank` of -1 is the logits'
+    last class, even one that the tokens leave out."""
 
     def __init__(
-        self, tokens: Sequence[str], blank: int | None = None, delimiter: str | None = None
+        self,
+        tokens: Sequence[str] | Mapping[str, int],
+        blank: int | None = None,
+        delimiter: str | None = None,
     ) -> None:
-        self.tokens = [unicodedata.normalize("NFC", token) for token in tokens]
+        tokens = in_id_order(tokens.items()) if isinstance(tokens, Mapping) else tokens
+        if len(tokens) < 2:
+            raise DataError("a vocabulary cannot have fewer than two tokens")
+        self.tokens = [nfc(token) if len(token) > 1 else token for token in tokens]
         self.blank = self._find_blank() if blank is None else blank
         self.delimiter = self._find_delimiter(delimiter)
-        # With a blank of -1, a last token that is an ordinary character is not the blank.
-        last_is_blank = self.blank == -1 and not self._is_letter(self.tokens[-1])
-        self._unlisted_blank = self.blank == len(tokens) or (self.blank == -1 and not last_is_blank)
-        self.classes = len(tokens) + self._unlisted_blank
-        if not -self.classes <= self.blank < self.classes:
-            raise UsageError(
-                f"blank {self.blank} is not among the vocabulary's {len(tokens)} tokens"
-            )
-        self.blank %= self.classes
+        if not -1 <= self.blank <= len(tokens):
+            raise UsageError(f"blank {self.blank} is not -1, or one of the {len(tokens)} tokens")
         if self.blank == self.delimiter:
             raise UsageError(f"{self.tokens[self.blank]!r} cannot be both blank and word delimiter")
 
@@ -63,12 +72,10 @@ class Vocabulary:
         }
         self.is_subword = any(len(token) > 1 for token in self._ordinary)
         self._pieces = self._find_pieces()
-        self._letters = {c for i in self._ordinary.values() for c in self._pieces[i].decode()}
-        self._has_bytes = any(map(_BYTE.fullmatch, self.tokens))
-        # Letters such as ß have no single partner, and say nothing of a vocabulary's case.
-        cased = [c for c in self._letters if len(c.swapcase()) == 1 and c.swapcase() != c]
-        self._case = {c.isupper() for c in cased}
-        self._spellings = _Spellings(self)
+        letters = {c for i in self._ordinary.values() for c in self._pieces[i].decode()}
+        spaces = [] if self.delimiter is None else [self.tokens[self.delimiter]]
+        has_bytes = any(map(_BYTE.fullmatch, self.tokens))
+        self._speller = Speller(letters, spaces if spaces or self.is_subword else None, has_bytes)
 
     @staticmethod
     def _is_letter(token: str) -> bool:
@@ -78,6 +85,11 @@ class Vocabulary:
 
     def _find_blank(self) -> int:
         named = _named(self.tokens, _BLANK_NAMES)
+        if named == 1 and self.tokens[:4] == _FAIRSEQ_START:
+            raise UsageError(
+                "the vocabulary is in fairseq's order, in which some models take <s> for the blank "
+                "and others <pad>; give --blank 0 or --blank 1, the class that most frames have"
+            )
         if named is None and self._is_letter(self.tokens[0]):
             raise UsageError(
                 f"the vocabulary names no blank, and its first token is {self.tokens[0]!r}; give "
@@ -115,61 +127,26 @@ class Vocabulary:
         return [piece(*pair) for pair in enumerate(self.tokens)]
 
     def check_classes(self, classes: int) -> None:
-        if classes not in (0, self.classes):
-            blank = " and a blank" if self._unlisted_blank else ""
-            one_more = classes == len(self.tokens) + 1
+        count = len(self.tokens)
+        fitting = [count + 1] if self.blank in (-1, count) else [count]
+        if self.blank == -1 and not self._is_letter(self.tokens[-1]):
+            fitting.append(count)
+        if classes not in (0, *fitting):
+            one_more = classes == count + 1
             hint = (
-                "if the blank is one more class, give --blank -1"
-                if one_more
-                else "is it this model's?"
+                "if the blank is one more, give --blank -1" if one_more else "is it this model's?"
             )
+            blank = " and a blank" if count not in fitting else ""
             raise DataError(
-                f"the vocabulary has {len(self.tokens)} tokens{blank}, but the logits have "
-                f"{classes} classes; {hint}"
+                f"the vocabulary has {count} tokens{blank}, but the logits have {classes} classes; "
+                + hint
             )
-
-    def _spelling(self, character: str) -> str | None:
-        """The vocabulary's characters for one of a text's, or None if it has none."""
-        delimiter = None if self.delimiter is None else self.tokens[self.delimiter]
-        if character.isspace() or character == delimiter:
-            return " " if delimiter is not None or self.is_subword else None
-        forms = [character, _PLAIN.get(character, character)]
-        forms += [unicodedata.normalize(form, character) for form in ("NFD", "NFKC", "NFKD")]
-        for form in forms:
-            folded = (
-                form.upper()
-                if self._case == {True}
-                else form.lower()
-                if self._case == {False}
-                else form
-            )
-            for spelling in (form, folded):
-                if self._letters.issuperset(spelling):
-                    return spelling
-        return character if self._has_bytes else None
 
     def normalise(self, texts: Sequence[str], skip_unknown: bool = False) -> list[str]:
         """In the vocabulary's case and characters, with one space between words."""
-        # Lowering a whole text, unlike a letter, knows a final sigma.
-        texts = [text.lower() for text in texts] if self._case == {False} else texts
-        texts = [unicodedata.normalize("NFC", text).strip() for text in texts]
-        spelt = [text.translate(self._spellings) for text in texts]
-
-        def cause(row: int) -> str:
-            unknown = next(c for c in texts[row] if self._spelling(c) is None)
-            way_out = (
-                "name the word delimiter with --delimiter"
-                if unknown.isspace()
-                else "correct the text"
-            )
-            return (
-                f"the character {unknown!r} (U+{ord(unknown):04X}) is not in the vocabulary; "
-                f"{way_out}, or give --unknown skip"
-            )
-
-        if not skip_unknown:
-            refuse_rows([row for row, text in enumerate(spelt) if _UNKNOWN in text], cause, "text")
-        return [" ".join(text.replace(_UNKNOWN, "").split()) for text in spelt]
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise UsageError("the texts must be a list of str")
+        return self._speller.spell(texts, skip_unknown)
 
     def encode(
         self, texts: Sequence[str], skip_unknown: bool = False, close: bool = False
@@ -199,19 +176,3 @@ class Vocabulary:
         joined = (b"".join(map(self._pieces.__getitem__, row)) for row in labels.to_list())
         texts = (" ".join(text.decode(errors="replace").split()) for text in joined)
         return list(texts)
-
-
-# A code point that Unicode keeps out of all text.
-_UNKNOWN = "\uffff"
-
-
-class _Spellings(dict[int, str]):
-    """A table for `str.translate` that fills itself."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-
-    def __missing__(self, code: int) -> str:
-        spelling = self._vocabulary._spelling(chr(code))
-        self[code] = _UNKNOWN if spelling is None else spelling
-        return self[code]

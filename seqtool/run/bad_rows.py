@@ -36,7 +36,7 @@ def on_present_rows(
     if len(rows) == batch.num_rows:
         return function(batch)
     try:
-        return buffers.spread(function(batch.take(buffers.from_numpy(rows))), rows, batch.num_rows)
+        return buffers.spread(function(buffers.take_rows(batch, rows)), rows, batch.num_rows)
     except BadRowsError as bad:
         cause = bad.cause
         raise BadRowsError(
@@ -63,7 +63,7 @@ def on_good_rows(
     while True:
         rows = np.flatnonzero(good)
         try:
-            value = function(batch if good.all() else batch.take(buffers.from_numpy(rows)))
+            value = function(batch if good.all() else buffers.take_rows(batch, rows))
         except BadRowsError as bad:
             if stop:
                 first = int(rows[bad.rows[0]])

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from seqtool.errors import BadRowsError, DataError
 from seqtool.run.workers import Workers
+from seqtool.tables.buffers import from_numpy
 from seqtool.tables.files import Source
+from seqtool.tables.metadata import with_index_column
 from seqtool.tables.readers import open_table, reading
 from seqtool.tables.readers.arrow import spooled
 from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices
@@ -44,6 +47,7 @@ class Inputs:
         counts = []
         # Files are opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
+        self._ranges: dict[int, tuple[str, range]] = {}
         for index, source in enumerate(sources):
             table = open_table(source)
             if not source.is_file or table.format in ("jsonl", "npz"):
@@ -53,6 +57,9 @@ class Inputs:
             ]
             metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != ORIGIN_KEY}
             schema = pa.schema([*table.schema, *extra], metadata)
+            schema, ids = with_index_column(schema, table.rows)
+            if ids is not None:
+                self._ranges[index] = schema.names[-1], ids
             if index == 0:
                 self.schema, self.format = schema, table.format
                 self.partition_columns = [field.name for field in extra]
@@ -76,25 +83,37 @@ class Inputs:
                 for piece in table.pieces(stored or table.schema.names[:1], threads):
                     yield index, piece
 
+    def _with_implied(
+        self, batch: pa.RecordBatch, index: int, first_row: int, columns: list[str]
+    ) -> pa.RecordBatch:
+        """Adds the wanted columns that the file's path or metadata stands for."""
+        for field, value in self.sources[index].partitions:
+            if field.name in columns and field.name not in batch.schema.names:
+                constant = pa.repeat(pa.scalar(value, field.type), batch.num_rows)
+                batch = batch.append_column(field, constant)
+        if index in self._ranges:
+            name, ids = self._ranges[index]
+            own = ids[first_row : first_row + batch.num_rows]
+            batch = batch.append_column(name, from_numpy(np.arange(own.start, own.stop, own.step)))
+        return batch
+
     def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
         schema = pa.schema([self.schema.field(name) for name in columns])
 
         def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
             index, piece = numbered
-            batches: list[pa.RecordBatch] = []
             with reading(self.sources[index]):
-                for batch in piece():
-                    for field, value in self.sources[index].partitions:
-                        if field.name in columns and field.name not in batch.schema.names:
-                            constant = pa.repeat(pa.scalar(value, field.type), batch.num_rows)
-                            batch = batch.append_column(field, constant)
-                    batches += slices(conform(batch, schema), BATCH_BYTES / growth)
-            return index, batches
+                return index, [
+                    part for batch in piece() for part in slices(batch, BATCH_BYTES / growth)
+                ]
 
         rows_before = [0] * len(self.sources)
         for index, batches in workers.map(decode, self._pieces(columns, workers.threads)):
             for batch in batches:
                 if batch.num_rows:
-                    yield Chunk(batch, self.sources[index].name, rows_before[index])
+                    whole = self._with_implied(batch, index, rows_before[index], columns)
+                    yield Chunk(
+                        conform(whole, schema), self.sources[index].name, rows_before[index]
+                    )
                     rows_before[index] += batch.num_rows

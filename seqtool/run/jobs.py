@@ -58,6 +58,13 @@ def _stream_format(path: str, given: str | None) -> str:
             raise UsageError(f"{given} is not for a terminal; give -o FILE, or redirect the output")
         return given or "table"
     if _file_key(path, 1) is not None:
+        if (
+            given in (None, "parquet", "arrow", "npz")
+            and os.stat(1 if path == STANDARD_STREAM else path).st_size
+        ):
+            raise UsageError(
+                "this format cannot be appended to a file; join files with seqtool cat"
+            )
         return given or "parquet"
     return "arrow-stream" if given in (None, "arrow") else given
 

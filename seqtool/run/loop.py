@@ -16,10 +16,20 @@ from seqtool.tables.writers import open_writer
 _GROUP_BATCHES = 4096
 
 
+def _narrow_dictionaries(batch: pa.RecordBatch) -> list[pa.Array]:
+    encoded = (column for column in batch.columns if pa.types.is_dictionary(column.type))
+    return [column.dictionary for column in encoded if column.type.index_type.bit_width < 32]
+
+
 def _grouped(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.Table]:
-    group, size = [], 0
+    group: list[pa.RecordBatch] = []
+    size = 0
     for batch in batches:
         if batch.num_rows:
+            # A group has one dictionary, and two together might outgrow their indices.
+            if group and _narrow_dictionaries(batch) != _narrow_dictionaries(group[-1]):
+                yield pa.Table.from_batches(group)
+                group, size = [], 0
             group.append(batch)
             size += batch_bytes(batch)
         if group and (size >= least_bytes or len(group) >= _GROUP_BATCHES):

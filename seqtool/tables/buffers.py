@@ -67,8 +67,38 @@ def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:
         return array
     sources, valid = np.zeros(count, np.int64), np.zeros(count, bool)
     sources[rows], valid[rows] = np.arange(len(rows)), True
-    return array.take(from_numpy(sources, valid))
+    return take(array, from_numpy(sources, valid))
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.DataType:
+    """With plain text and bytes for the view types that Polars uses, and pyarrow half supports."""
+
+    def child(field: pa.Field) -> pa.Field:
+        return field.with_type(without_views(field.type, in_dictionaries_only))
+
+    if pa.types.is_dictionary(type_):
+        return pa.dictionary(type_.index_type, without_views(type_.value_type), type_.ordered)
+    if pa.types.is_struct(type_):
+        return pa.struct(map(child, type_))
+    if pa.types.is_large_list(type_):
+        return pa.large_list(child(type_.value_field))
+    if pa.types.is_list(type_) or pa.types.is_fixed_size_list(type_):
+        return pa.list_(child(type_.value_field), getattr(type_, "list_size", -1))
+    plain = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+    return type_ if in_dictionaries_only else plain.get(type_.id, type_)
+
+
+def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
+    rows = from_numpy(rows) if isinstance(rows, np.ndarray) else rows
+    takeable = without_views(array.type)
+    if takeable == array.type:
+        return array.take(rows)
+    return array.cast(takeable).take(rows).cast(array.type)
+
+
+def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([take(c, rows) for c in batch.columns], schema=batch.schema)

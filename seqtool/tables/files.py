@@ -15,6 +15,7 @@ from seqtool.tables.remote import Uri, files_at, parse_uri
 
 STANDARD_STREAM = "-"
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_CODEC_SUFFIXES = (".gzip", ".gz", ".snappy", ".zstd", ".zst", ".brotli", ".lz4")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -65,8 +66,8 @@ def _is_hidden(name: str) -> bool:
 
 def _is_parquet(source: Source) -> bool:
     suffix = PurePosixPath(source.relative).suffix
-    # Hive and Trino write files without an extension.
-    if not suffix and source.size:
+    # Hive and Trino write files without an extension, and pandas' manual has x.parquet.gzip.
+    if suffix in ("", *_CODEC_SUFFIXES) and source.size:
         with open_file(source.path) as file:
             return bool(file.read(4) == b"PAR1")
     return suffix.lower() in _PARQUET_SUFFIXES
@@ -79,14 +80,17 @@ def _delta_lake(folder: object) -> DataError:
     )
 
 
-def _walk(folder: Path, root: Path) -> Iterator[Source]:
+def _walk(folder: Path, root: Path, seen: set[Path]) -> Iterator[Source]:
+    if folder.resolve() in seen:
+        raise DataError(f"{folder} leads to a folder that is already read; remove the link")
+    seen.add(folder.resolve())
     if (folder / "_delta_log").is_dir():
         raise _delta_lake(folder)
     for path in sorted(folder.iterdir()):
         if _is_hidden(path.name):
             continue
         if path.is_dir():
-            yield from _walk(path, root)
+            yield from _walk(path, root, seen)
         # A broken link matters only where it stands for data.
         elif path.exists() or path.suffix.lower() in _PARQUET_SUFFIXES:
             yield _local_source(str(path), str(path.relative_to(root)))
@@ -150,7 +154,7 @@ def find_sources(inputs: Sequence[str], dense_layout: str | None = None) -> list
         elif uri := parse_uri(path):
             sources += _remote_sources(uri)
         elif os.path.isdir(path):
-            sources += _parquet_among(list(_walk(Path(path), Path(path))), path)
+            sources += _parquet_among(list(_walk(Path(path), Path(path), set())), path)
         elif os.path.exists(path):
             sources.append(_local_source(path, os.path.basename(path)))
         else:

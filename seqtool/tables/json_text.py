@@ -60,6 +60,11 @@ def objects(names: list[str], columns: list[pa.Array], end: str = "") -> pa.Arra
     return joined(*parts, "}" + end)
 
 
+def _strict_json(value: Any) -> str:
+    lenient = json.dumps(value, default=str)
+    return json.dumps(json.loads(lenient, parse_constant=lambda name: str(float(name))))
+
+
 def _nested_texts(array: pa.Array) -> pa.Array:
     type_ = array.type
     if pa.types.is_map(type_):
@@ -71,7 +76,7 @@ def _nested_texts(array: pa.Array) -> pa.Array:
         return joined("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
     if pa.types.is_struct(type_) and type_.num_fields:
         return pc.if_else(array.is_valid(), objects(type_.names, array.flatten()), None)
-    return each(array, lambda value: json.dumps(value, default=str))
+    return each(array, _strict_json)
 
 
 def json_texts(array: pa.Array) -> pa.Array:

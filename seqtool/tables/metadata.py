@@ -31,6 +31,10 @@ def _pandas(entry: Any, change: _Change) -> None:
         for index in entry["index_columns"]
         if (index in change.intact if isinstance(index, str) else change.same_rows)
     ]
+    # A new column's name cannot be made a number or a tuple, as the other labels would be.
+    labels = [level.get("pandas_type") for level in entry.get("column_indexes", ())]
+    if change.new and labels not in (["unicode"], ["string"], ["object"]):
+        entry["column_indexes"] = []
 
 
 def _hugging_face(entry: Any, change: _Change) -> None:
@@ -94,11 +98,34 @@ def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = 
     return pa.schema(fields, metadata)
 
 
+def _pandas_entry(schema: pa.Schema) -> dict[str, Any]:
+    try:
+        return dict(schema.pandas_metadata or {})
+    except (ValueError, TypeError):
+        return {}
+
+
 def with_first_rows(schema: pa.Schema, count: int) -> pa.Schema:
     """Shortens a pandas range index, which is stored as metadata alone."""
-    entry = schema.pandas_metadata
-    for index in (entry or {}).get("index_columns", ()):
+    entry = _pandas_entry(schema)
+    for index in entry.get("index_columns", ()):
         if isinstance(index, dict):
             index["stop"] = range(index["start"], index["stop"], index["step"])[:count].stop
             return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(entry)})
     return schema
+
+
+def with_index_column(schema: pa.Schema, rows: int | None) -> tuple[pa.Schema, range | None]:
+    """pandas stores ids that happen to be evenly spaced as metadata alone. If they have a name,
+    this gives them a last column, and their values."""
+    entry = _pandas_entry(schema)
+    for index in entry.get("index_columns", ()):
+        if isinstance(index, dict) and isinstance(name := index["name"], str):
+            values = range(index["start"], index["stop"], index["step"])
+            if name not in schema.names and rows == len(values):
+                entry["index_columns"] = [name]
+                types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+                entry["columns"].append({"name": name, "field_name": name, **types})
+                metadata = schema.metadata | {b"pandas": json.dumps(entry)}
+                return pa.schema([*schema, (name, pa.int64())], metadata), values
+    return schema, None

@@ -276,7 +276,8 @@ def _is_permuted(type_: pa.DataType) -> bool:
 
 
 def ragged_from_arrow(column: pa.Array | pa.ChunkedArray) -> Ragged:
-    if isinstance(column, pa.ChunkedArray):
+    if not isinstance(column, pa.Array):
+        column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array(column)
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     depth, leaf = anatomy(column.type)
     if depth == 0 or not (buffers.is_number(leaf) or pa.types.is_null(leaf)):

@@ -18,4 +18,6 @@ def plain(array: pa.Array) -> pa.Array:
         return wrap(nest.levels, buffers.from_numpy(nest.values, nest.valid))
     if name:
         return plain(array.storage)
-    return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
+    if pa.types.is_dictionary(array.type):
+        return plain(buffers.take(array.dictionary, array.indices))
+    return array

@@ -54,7 +54,9 @@ def exploded(
     for start in range(0, len(sources), step):
         rows = buffers.from_numpy(sources[start : start + step])
         columns = [
-            entries[name].slice(start, step) if name in entries else copied.column(name).take(rows)
+            entries[name].slice(start, step)
+            if name in entries
+            else buffers.take(copied.column(name), rows)
             for name in schema.names
         ]
         yield pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -64,9 +66,10 @@ def gathered(
     steps: pa.RecordBatch, offsets: Offsets, schema: pa.Schema, keys: list[str]
 ) -> pa.RecordBatch:
     """A row for each run of steps: the keys' first values, and lists of the other columns."""
-    starts = buffers.from_numpy(offsets[:-1])
     columns = [
-        steps.column(name).take(starts) if name in keys else Level(offsets).wrap(steps.column(name))
+        buffers.take(steps.column(name), offsets[:-1])
+        if name in keys
+        else Level(offsets).wrap(steps.column(name))
         for name in schema.names
     ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -8,12 +8,20 @@ from seqtool.tables.columns import listing
 
 def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     """Types agree up to nullability, and where a writer saw no value and so wrote `null`."""
+    # pandas makes its codes as narrow as it can, and the files' categories together may not fit.
+    if pa.types.is_dictionary(a) and pa.types.is_dictionary(b):
+        narrow = {a.index_type, b.index_type} <= {pa.int8(), pa.int16(), pa.int32()}
+        if narrow and (a.value_type, a.ordered) == (b.value_type, b.ordered):
+            return pa.dictionary(pa.int32(), a.value_type, a.ordered)
     if a == b or pa.types.is_null(b):
         return a
     if pa.types.is_null(a):
         return b
     if a.id != b.id or getattr(a, "list_size", -1) != getattr(b, "list_size", -1):
         return None
+    if pa.types.is_struct(a) and a.names == b.names:
+        members = list(map(_merged_field, a, b))
+        return None if any(member is None for member in members) else pa.struct(members)
     if pa.types.is_list(a) or pa.types.is_large_list(a) or pa.types.is_fixed_size_list(a):
         entry = _merged_field(a.value_field, b.value_field)
         if entry is None:

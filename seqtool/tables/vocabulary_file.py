@@ -6,22 +6,11 @@ import re
 from pathlib import Path
 
 from seqtool.errors import DataError, UsageError
-from seqtool.ops.vocabulary import Vocabulary
+from seqtool.ops.vocabulary import Vocabulary, in_id_order
 
 _MAX_BYTES = 64_000_000
 # The token may be a space, which some writers leave out.
 _TOKEN_AND_ID = re.compile(r"(.*?)[ \t]?([0-9]{1,18})[ \t]*")
-
-
-def _by_id(pairs: list[tuple[str, int]]) -> list[str]:
-    pairs = sorted(pairs, key=lambda pair: pair[1])
-    for expected, (token, number) in enumerate(pairs):
-        if number != expected:
-            raise DataError(
-                f"its ids must run from 0 to {len(pairs) - 1}, but {token!r} has {number}; "
-                "a list of tokens and their counts is not a vocabulary"
-            )
-    return [token for token, _ in pairs]
 
 
 def _from_json(text: str) -> list[str]:
@@ -29,8 +18,11 @@ def _from_json(text: str) -> list[str]:
     if isinstance(entries, list) and all(isinstance(token, str) for token in entries):
         return entries
     if not isinstance(entries, dict) or any(type(number) is not int for number in entries.values()):
-        raise DataError('it must map each token to its id, as in {"<pad>": 0, "A": 1}')
-    return _by_id(list(entries.items()))
+        raise DataError(
+            'it must map each token to its id, as in {"<pad>": 0, "A": 1}; '
+            "if it holds several such maps, save the model's own by itself"
+        )
+    return in_id_order(entries.items())
 
 
 def _from_lines(text: str) -> list[str]:
@@ -38,7 +30,9 @@ def _from_lines(text: str) -> list[str]:
     matches = [_TOKEN_AND_ID.fullmatch(line) for line in lines if line]
     if not all(matches) or not any(re.search(r"\S[ \t]+[0-9]", line) for line in lines):
         return lines
-    tokens = _by_id([(match[1].strip(" \t") or " ", int(match[2])) for match in matches if match])
+    tokens = in_id_order(
+        [(match[1].strip(" \t") or " ", int(match[2])) for match in matches if match]
+    )
     # Kaldi's and k2's disambiguation symbols come last, and are no classes of the model.
     while tokens and re.fullmatch(r"#[0-9]+", tokens[-1]):
         tokens.pop()
@@ -54,10 +48,10 @@ def read_vocabulary(
         text = Path(path).read_text(encoding="utf-8-sig")
         is_json = str(path).lower().endswith(".json") or re.match(r'\s*[{\[]\s*"', text)
         tokens = _from_json(text) if is_json else _from_lines(text)
-        if len(tokens) < 2:
-            raise DataError("it has fewer than two tokens")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8; save it in that encoding") from None
     except ValueError as error:
         raise DataError(f"{path} cannot be read as a vocabulary: {error}") from None
     return Vocabulary(tokens, blank, delimiter)

@@ -6,6 +6,7 @@ import select
 import shlex
 import subprocess
 import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -88,6 +89,18 @@ def test_a_stream_that_is_cut_or_continued():
         assert run.returncode == 1
         assert cause in run.stderr
     assert os.listdir() == ["in.parquet"]
+
+
+def test_dense_arrays_through_a_pipe():
+    save({"tokens": [[1, 2], [3]]})
+    run = shell("seqtool pad in.parquet --format npz | seqtool unpad --format tsv 2>&-")
+    assert run.stdout == "tokens\n[1,2]\n[3]\n"
+
+
+def test_parquet_is_not_appended():
+    before = Path(save({"n": [1]}, "old.parquet")).read_bytes()
+    assert shell(f"seqtool cat {save({'n': [2]})} >> old.parquet").returncode == 2
+    assert Path("old.parquet").read_bytes() == before
 
 
 def test_two_passes_over_a_pipe():

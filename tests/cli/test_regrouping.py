@@ -94,6 +94,22 @@ def test_there_and_back(monkeypatch, there, back, rows, batch_bytes):
     assert result(f"pack there.parquet {back}").to_pydict() == expected
 
 
+def test_what_unpack_repeated_is_not_lost():
+    save({"id": [1, 1], "labels": [[1], [2]], "tokens": [[1, 2], [3]]})
+    invoke("unpack in.parquet -c tokens -o long.parquet")
+    assert "'labels' had one value a sequence" in refused("pack long.parquet --by id")
+    assert column("pack long.parquet --by id,labels", "tokens") == [[1, 2], [3]]
+    assert column("pack long.parquet --by id --drop labels", "tokens") == [[1, 2, 3]]
+
+
+def test_unpack_padded_rows():
+    save({"input_ids": [[1, 2, 0]], "attention_mask": [[1, 1, 0]]})
+    assert column("unpack in.parquet", "input_ids") == [1, 2]
+    both = "unpack in.parquet -c input_ids,attention_mask"
+    assert "--lengths none" in refused(both, 2)
+    assert column(f"{both} --lengths none", "attention_mask") == [1, 1, 0]
+
+
 def test_inspect():
     values = [[1] * 30, None, [1, 2], [1]]
     save({"id": list("abcd"), "values": values, "offsets": [[0, 0, 10, 30], None, [0, 2], [0, 5]]})

@@ -202,3 +202,12 @@ def test_memory_does_not_follow_the_size_of_a_row_group():
     status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK_MEMORY, *command]).split()
     assert int(status) == 0
     assert int(peak) < 400e6 < os.path.getsize("in.parquet")
+
+
+def test_memory_does_not_follow_repeated_text():
+    codes = pa.array(np.zeros(300_000, np.int32))
+    save({"text": pa.DictionaryArray.from_arrays(codes, ["x" * 3000])}, store_schema=False)
+    command = [*SEQTOOL, "cat", "in.parquet", "-o", "out.parquet", "--threads", "2"]
+    status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK_MEMORY, *command]).split()
+    assert int(status) == 0
+    assert int(peak) < 400e6

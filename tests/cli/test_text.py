@@ -41,7 +41,7 @@ def test_json_lines_round_trip():
             "x": [[np.inf, -np.inf, 1.0], [0.1, None, 1e300]],
             "whole": [1.0, -0.0],
             "text": ["inf", 'é"\n\x1b\x9b'],
-            "record": [{"a": True}, None],
+            "record": [{"a": True, "b": [np.inf, 1]}, None],
         }
     )
     invoke(f"cat {save(table)} -o out.jsonl")
@@ -82,6 +82,7 @@ def test_other_types_as_json():
         (b"[1, 2]", "line 1 is not an object"),
         (b"id,tokens\n1,2", "input must be Parquet, Arrow, or one JSON object a line"),
         (b'{"x": [1]}\n{"x": "a"}', "column 'x' do not fit one type"),
+        (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
         (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),
         (b'{"x": [100000000000000000000]}', "column 'x' do not fit one type"),
         (b'{"x": "caf\xe9"}', "not UTF-8"),

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import column, invoke, refused, result, save
+from tests.cli.running import column, invoke, refused, result, save, text
 from tests.support import SHARED, read_jsonl
 
 TOKENS = [[1, 2], [], [3]]
@@ -57,6 +57,52 @@ def test_pandas():
         assert pd.read_parquet("out.parquet").dtypes.to_dict() == {"count": "Int64"}
 
 
+def test_pandas_ids_that_are_only_metadata():
+    pd = pytest.importorskip("pandas")
+    for name, start in (("a", 10), ("b", 20)):
+        pd.DataFrame({"tokens": TOKENS}, pd.RangeIndex(start, start + 3, name="id")).to_parquet(
+            name
+        )
+    assert column("unpack a", "id") == [10, 10, 11, 12]
+    invoke("enumerate --win 2 a b -o out.parquet")
+    index = pd.read_parquet("out.parquet").index
+    assert (index.name, list(index)) == ("id", [10, 11, 12, 20, 21, 22])
+
+
+def test_pandas_labels_that_are_not_text():
+    pd = pytest.importorskip("pandas")
+    pd.DataFrame({0: TOKENS}).to_parquet("in.parquet")
+    invoke(ENUMERATE)
+    assert list(pd.read_parquet("out.parquet")) == ["0", "windows"]
+
+
+def test_categories_that_outgrow_their_codes():
+    names = [f"kind {i}" for i in range(200)]
+    type_ = pa.dictionary(pa.int8(), pa.string())
+    parts = [pa.table({"kind": pa.array(half, type_)}) for half in (names[:100], names[100:])]
+    assert column(f"cat {save(parts[0], 'a')} {save(parts[1], 'b')}", "kind") == names
+    save(pa.concat_tables(parts), row_group_size=100)
+    invoke("cat in.parquet -o out.parquet")
+    assert pq.read_table("out.parquet")["kind"].to_pylist() == names
+
+
+@pytest.mark.parametrize(("year", "unit"), [(2020, "ns"), (9999, "us"), (1500, "us")])
+def test_old_style_timestamps(year, unit):
+    moments = [datetime.datetime(year, 12, 31)]
+    save({"when": moments}, use_deprecated_int96_timestamps=True, store_schema=False)
+    read = result("cat in.parquet")["when"]
+    assert (read.type.unit, read.cast(pa.timestamp("us")).to_pylist()) == (unit, moments)
+
+
+def test_text_as_polars_keeps_it():
+    pl = pytest.importorskip("polars")
+    frame = pl.DataFrame({"id": ["a", "b"], "tokens": [[1, 2], [3]], "kinds": [["x"], []]})
+    frame.cast({"kinds": pl.List(pl.Categorical)}).write_ipc("in.arrow")
+    invoke("unpack in.arrow -o long.arrow")
+    assert result("pack long.arrow --by id").to_pylist() == frame.to_dicts()
+    assert '"kinds":["x"]' in text("cat in.arrow", "jsonl")
+
+
 def test_polars():
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame(
@@ -76,6 +122,7 @@ def test_duckdb():
     duckdb = pytest.importorskip("duckdb")
     others = "uuid() AS u, 1.50::DECIMAL(4, 2) AS d, '{}'::JSON AS j"
     others += ", TIME '01:02:03' AS t, MAP {1: 2} AS m"
+    others += ", INTERVAL 3 DAYS AS i, TIMETZ '01:02:03+00' AS z, 5::VARIANT AS v"
     duckdb.sql(f"COPY (SELECT unnest({TOKENS}) AS tokens, {others}) TO 'in.parquet'")
     invoke(ENUMERATE)
     before, after = (
@@ -119,6 +166,8 @@ def test_awkward():
     assert (read.tokens.type, ak.parameters(read)) == (original.tokens.type, {"__record__": "Row"})
     invoke("activate relu in.parquet -c tokens --drop x -o out.parquet")
     assert ak.from_parquet("out.parquet").tokens.to_list() == TOKENS
+    invoke("unpack in.parquet -c tokens --drop x --offsets o -o out.parquet")
+    assert ak.from_parquet("out.parquet").o.to_list() == [0, 2, 2, 3]
 
 
 @pytest.mark.parametrize("name", ["in.parquet", "in.arrow"])
@@ -192,6 +241,15 @@ def test_partitioned_folders():
     assert pq.read_schema("out/n=1/code=007/part.parquet").names == ["tokens", "windows"]
     Path("in/_delta_log").mkdir()
     assert "Delta Lake" in refused("cat in")
+
+
+def test_other_names_and_links_in_a_folder():
+    Path("in").mkdir()
+    for number, name in enumerate(["000000_0", "a.parquet", "b.parquet.gzip", "c.parquet.bak"]):
+        save({"n": [number]}, f"in/{name}")
+    assert column("cat in", "n") == [0, 1, 2]
+    Path("in/self").symlink_to(".")
+    assert "in/self leads to a folder that is already read" in refused("cat in")
 
 
 def test_inputs_must_agree():

@@ -11,7 +11,7 @@ MAGIC = b"PAR1"
 
 
 class File(IntEnum):
-    ROWS, ROW_GROUPS = 3, 4
+    SCHEMA, ROWS, ROW_GROUPS = 2, 3, 4
 
 
 class Group(IntEnum):
@@ -41,11 +41,11 @@ class Encoding(IntEnum):
     PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY, BYTE_STREAM_SPLIT = 0, 2, 3, 8, 9
 
 
-def read_footer(file: pa.NativeFile) -> tuple[int, thrift.Struct]:
+def read_footer(file: pa.NativeFile, last_field: int | None = None) -> tuple[int, thrift.Struct]:
     """Where the footer starts, and the footer."""
     end = file.size() - 8
     length = int.from_bytes(file.read_at(4, end), "little")
-    return end - length, thrift.Decoder(file.read_at(length, end - length)).struct()
+    return end - length, thrift.Decoder(file.read_at(length, end - length)).struct(last_field)
 
 
 def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:

@@ -126,3 +126,12 @@ def paged_chunk(
     ):
         return None
     return PagedChunk(file, footer, list(map(thrift.encode, chunks)), leaf, meta, pages, first_rows)
+
+
+def mean_entry_bytes(file: pa.NativeFile, dictionary_start: int) -> int:
+    """The mean size of a dictionary's entries, or 0 if that page cannot be read."""
+    try:
+        header = thrift.Decoder(file.read_at(64, dictionary_start)).struct()
+        return int(header[Page.BYTES][1] // header[Page.DICTIONARY][1][_VALUES][1])
+    except (LookupError, TypeError, ValueError, ZeroDivisionError):
+        return 0

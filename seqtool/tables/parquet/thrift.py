@@ -63,10 +63,10 @@ class Decoder:
             return self._take(self._unsigned())
         return self._take({TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}[type_])
 
-    def struct(self) -> Struct:
+    def struct(self, last_field: int | None = None) -> Struct:
         fields: Struct = {}
         number = 0
-        while header := self._byte():
+        while number != last_field and (header := self._byte()):
             step, type_ = divmod(header, 16)
             number = number + step if step else self._value(I16)
             # A boolean field's value is its type.

@@ -32,7 +32,8 @@ def reading(source: Source) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise SeqtoolError(f"{source.name}: {os.strerror(error.errno)}") from None
         cause = str(error).strip().partition("\n")[0]
-        if isinstance(error, OSError) and parse_uri(source.path):
+        unsupported = isinstance(error, pa.ArrowNotImplementedError)
+        if unsupported or (isinstance(error, OSError) and parse_uri(source.path)):
             raise SeqtoolError(f"cannot read {source.name}: {cause}") from None
         raise DataError(f"{source.name} is damaged or cut short: {cause}") from None
 
@@ -44,6 +45,7 @@ def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
     spool.write(start)
     shutil.copyfileobj(rest, spool)
+    spool.seek(0)
     return pa.PythonFile(spool, "r")
 
 

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from seqtool.errors import DataError
+from seqtool.ragged import offsets_of
 from seqtool.tables.readers.base import OpenTable, whole_table
 
 MAX_BYTES = 64_000_000
@@ -44,35 +45,28 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
         yield row
 
 
-def _with_spelt_numbers(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_with_spelt_numbers, value))
-    return float(value) if value in _SPELT_NUMBERS else value
-
-
-def _leaves(values: list[Any]) -> tuple[int, list[Any]]:
-    depth = 0
-    while any(isinstance(value, list) for value in values):
-        depth += 1
-        values = [leaf for value in values if isinstance(value, list) for leaf in value]
-    return depth, values
+def _array(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {type(None)}
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    if kinds == {list}:
+        offsets = offsets_of([len(value or ()) for value in values]).astype("int32")
+        entries = _array([entry for value in values for entry in value or ()])
+        return pa.ListArray.from_arrays(offsets, entries, mask=nulls)
+    if kinds == {dict} and (names := list(dict.fromkeys(k for v in values for k in v or ()))):
+        members = [_array([(value or {}).get(name) for value in values]) for name in names]
+        return pa.StructArray.from_arrays(members, names, mask=nulls)
+    if bool in kinds and len(kinds) > 1:
+        raise ValueError("true or false among other values")
+    if str in kinds and kinds & {int, float}:
+        values = [float(value) if value in _SPELT_NUMBERS else value for value in values]
+    is_unsigned = kinds == {int} and max(filter(None, values), default=0) >= 1 << 63
+    return pa.array(values, pa.uint64() if is_unsigned else None)
 
 
 def _column(name: str, values: list[Any]) -> pa.Array:
-    depth, leaves = _leaves(values)
-    kinds = set(map(type, leaves)) - {type(None)}
-    if str in kinds and kinds & {int, float}:
-        values = _with_spelt_numbers(values)
     try:
-        if bool in kinds and len(kinds) > 1:
-            raise ValueError("true or false among other values")
-        if kinds == {int} and max(filter(None, leaves), default=0) >= 1 << 63:
-            type_ = pa.uint64()
-            for _ in range(depth):
-                type_ = pa.list_(type_)
-            return pa.array(values, type_)
-        return pa.array(values)
-    except (ValueError, TypeError, OverflowError) as error:
+        return _array(values)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise DataError(f"the values of column {name!r} do not fit one type: {error}") from None
 
 

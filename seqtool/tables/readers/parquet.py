@@ -8,17 +8,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
-from seqtool.tables.parquet import thrift
+from seqtool.tables.parquet import annotations, thrift
 from seqtool.tables.parquet.footer import File, leaf_count, read_footer
-from seqtool.tables.parquet.pages import PagedChunk, paged_chunk
+from seqtool.tables.parquet.pages import PagedChunk, mean_entry_bytes, paged_chunk
 from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, ready
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_FEW_VALUES = 1000
 _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 
 
 def _open(
-    file: pa.NativeFile, metadata: pq.FileMetaData | None = None, buffer: int = 1 << 20
+    file: pa.NativeFile,
+    metadata: pq.FileMetaData | None = None,
+    buffer: int = 1 << 20,
+    unit: str = "ns",
 ) -> pq.ParquetFile:
     # With pre-buffering, or without a buffer size, pyarrow holds whole row groups in memory.
     return pq.ParquetFile(
@@ -27,7 +31,29 @@ def _open(
         pre_buffer=False,
         buffer_size=buffer,
         page_checksum_verification=True,
+        coerce_int96_timestamp_unit=unit,
     )
+
+
+def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
+    """Nanoseconds reach only from 1677 to 2262, and pyarrow wraps a date beyond that silently."""
+    leaves = [i for i, leaf in enumerate(metadata.schema) if leaf.physical_type == "INT96"]
+    if not leaves:
+        return "ns"
+    # Spark has microseconds, and all of a folder's files then agree.
+    if any(key.startswith(b"org.apache.spark") for key in metadata.metadata or ()):
+        return "us"
+    groups = list(range(metadata.num_row_groups))
+    fine, coarse = (
+        _open(file, metadata, unit=unit).reader.iter_batches(1 << 16, groups, leaves, False)
+        for unit in ("ns", "us")
+    )
+    for exact, safe in zip(fine, coarse, strict=True):
+        try:
+            safe.cast(exact.schema)
+        except pa.ArrowInvalid:
+            return "us"
+    return "ns"
 
 
 def _value_bytes(chunk: pq.ColumnChunkMetaData) -> int:
@@ -61,8 +87,9 @@ class _Reader:
     known to start at rows; failing that, one thread streams it."""
 
     def __init__(self, file: pa.NativeFile) -> None:
-        parquet = _open(file)
-        self._file, self.metadata, self.schema = file, parquet.metadata, parquet.schema_arrow
+        self._file, self.metadata = file, _open(file).metadata
+        self._open = partial(_open, file, self.metadata, unit=_int96_unit(file, self.metadata))
+        self.schema = annotations.remembering(self._open().schema_arrow, file)
         # Each Parquet column's field. Paths will not do for this: a name may hold a dot.
         self._owners = [field.name for field in self.schema for _ in range(leaf_count(field.type))]
 
@@ -73,22 +100,26 @@ class _Reader:
         del footer[File.ROW_GROUPS]
         return thrift.frozen(footer), groups
 
+    def _chunk_bytes(self, chunk: pq.ColumnChunkMetaData) -> int:
+        each = _value_bytes(chunk)
+        # Texts that repeat are stored once, and may be any number of times larger when read.
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.num_values > _FEW_VALUES:
+            each += mean_entry_bytes(
+                self._file, chunk.dictionary_page_offset or chunk.data_page_offset
+            )
+        return int(max(chunk.total_uncompressed_size, chunk.num_values * each))
+
     def _decoded_bytes(self, group: int, leaves: list[int]) -> dict[int, int]:
-        chunks = {leaf: self.metadata.row_group(group).column(leaf) for leaf in leaves}
-        return {
-            leaf: max(c.total_uncompressed_size, c.num_values * _value_bytes(c))
-            for leaf, c in chunks.items()
-        }
+        chunks = self.metadata.row_group(group)
+        return {leaf: self._chunk_bytes(chunks.column(leaf)) for leaf in leaves}
 
     def _whole(self, groups: list[int], leaves: list[int]) -> list[pa.RecordBatch]:
-        table = _open(self._file, self.metadata, buffer=0).reader.read_row_groups(
-            groups, leaves, use_threads=False
-        )
+        table = self._open(buffer=0).reader.read_row_groups(groups, leaves, use_threads=False)
         batches: list[pa.RecordBatch] = table.to_batches()
         return batches
 
     def _streamed(self, group: int, sizes: dict[int, int]) -> Iterator[pa.RecordBatch]:
-        reader = _open(self._file, self.metadata).reader
+        reader = self._open().reader
         rows = self.metadata.row_group(group).num_rows
         usual_rows = max(1, min(rows, rows * BATCH_BYTES // max(1, sum(sizes.values()))))
         # Rows may be far larger than the sizes say, as when they are sorted by length, or are texts

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
-from seqtool.tables.parquet import thrift
+from seqtool.tables.buffers import without_views
+from seqtool.tables.parquet import annotations, thrift
 from seqtool.tables.parquet.encode import can_encode, encode_chunk
 from seqtool.tables.parquet.footer import (
     MAGIC,
@@ -35,11 +36,7 @@ class RowGroup(NamedTuple):
 
 
 def _writable(field: pa.Field) -> pa.Field:
-    """Polars keeps categories as string views, a dictionary of which pyarrow cannot write."""
-    type_ = field.type
-    if pa.types.is_dictionary(type_) and pa.types.is_string_view(type_.value_type):
-        return field.with_type(pa.dictionary(type_.index_type, pa.string(), type_.ordered))
-    return field
+    return field.with_type(without_views(field.type, in_dictionaries_only=True))
 
 
 def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
@@ -79,6 +76,7 @@ class ParquetWriter(Writer):
                 f"Parquet cannot hold a column ({error}); write .arrow instead"
             ) from None
         self._footer = read_footer(empty_file)[1]
+        annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
         self._options = _pyarrow_options(leaves)
         # The type and path of each column whose pages are encoded here.

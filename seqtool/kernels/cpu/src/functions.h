@@ -56,9 +56,16 @@ INLINE V exp(V x) {
   return scale_far(parts.mantissa(), parts.exponent);
 }
 
+// exp(x - peak) for x <= peak. In float32 the subtraction's rounding is put back: it is the same in
+// equal frames, and would add up to more than the loss may be off.
 template <class V, class T = Lane<V>>
-INLINE V exp_nonpositive(V x) {
-  ExpParts<V> parts = exp_parts(max(splat(-EXP_LIMIT<T>), x));
+INLINE V exp_below(V x, V peak) {
+  V gap = x - peak;
+  ExpParts<V> parts = exp_parts(max(splat(-EXP_LIMIT<T>), gap));
+  if constexpr (sizeof(T) == 4) {
+    V lost_peak = x - gap, rounding = (x - (gap + lost_peak)) + (lost_peak - peak);
+    parts.rest = gap > -EXP_LIMIT<T> ? parts.rest + rounding : parts.rest;
+  }
   return scale(parts.mantissa(), parts.exponent);
 }
 

@@ -26,7 +26,7 @@ INLINE double softmax_denominator(In* out, const In* x, int64_t count, Vec<Real>
   for_vectors<Real>(count, [&](auto place) ALWAYS {
     // The next segment arrives from memory while this one is computed.
     __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(x + place.at) + count * sizeof(In)));
-    Vec<Real> term = exp_nonpositive(place.get(x, -Format<Real>::INF) - peak);
+    Vec<Real> term = exp_below(place.get(x, -Format<Real>::INF), peak);
     if (WRITE) place.put(out, term);
     sums = add_in_float64(sums, term);
   });

@@ -41,7 +41,13 @@ struct Softmax {
   INLINE Softmax(Team team, const In* x, i64 count) : team(team), x(x), count(count), peak(-infinity<In>()), sum(0) {
     for_values([&](i64, In value) { peak = exactly_larger(peak, value); });
     peak = team.fold(peak, [](In a, In b) { return exactly_larger(a, b); });
-    for_values([&](i64, In value) { sum += term(value); });
+    Real correction = 0;
+    for_values([&](i64, In value) {
+      const Real each = term(value);
+      sum += each;
+      if (sizeof(Real) == 4 && each > 0) correction += each * rounding_of_gap(value);
+    });
+    sum += correction;
     sum = team.fold(sum, [](double a, double b) { return a + b; });
   }
 
@@ -57,6 +63,13 @@ struct Softmax {
 
  private:
   INLINE Real term(In value) const { return exp_nonpositive(Real(value) - Real(peak)); }
+
+  // What rounding takes from value - peak. It is the same in equal frames, and in float32 would add
+  // up to more than the loss may be off.
+  INLINE Real rounding_of_gap(Real value) const {
+    const Real gap = value - Real(peak), lost_peak = value - gap;
+    return (value - (gap + lost_peak)) + (lost_peak - Real(peak));
+  }
 
   // This thread's values in order, loaded several at a time.
   template <class Visit>
