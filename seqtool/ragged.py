@@ -119,13 +119,13 @@ class Ragged:
     @classmethod
     def from_arrow(cls, column: Any) -> Ragged:
         """From an Arrow list or tensor column without nulls, one sequence a row."""
-        from seqtool.tables.nest import ragged_from_arrow
+        from seqtool.tables.lists import ragged_from_arrow
 
         return ragged_from_arrow(column)
 
     def to_arrow(self) -> Any:
         """An Arrow list array, with a fixed-size list for each further axis."""
-        from seqtool.tables.nest import ragged_to_arrow
+        from seqtool.tables.lists import ragged_to_arrow
 
         return ragged_to_arrow(self)
 

@@ -17,7 +17,8 @@ from seqtool.run.transform import Remark, Result, Transform, as_rows, sequence_p
 from seqtool.tables import companions
 from seqtool.tables.columns import LABELS, LOGITS, find_column, pick_column
 from seqtool.tables.layout import Column, Layout, LayoutOptions, find_layout
-from seqtool.tables.nest import Level, Nest, anatomy, is_list, list_level
+from seqtool.tables.lists import anatomy, is_list, list_level
+from seqtool.tables.nest import Level, Nest
 
 
 def find_logits(schema: pa.Schema, frames: Frames, labels: str | None = None) -> Layout:

@@ -16,7 +16,8 @@ from seqtool.run.transform import Outcome, Result, Transform
 from seqtool.tables.columns import TOKENS, pick_column
 from seqtool.tables.companions import offsets_column
 from seqtool.tables.layout import Layout, LayoutOptions, find_layout
-from seqtool.tables.nest import Nest, steps_to_arrow, wrap
+from seqtool.tables.lists import steps_to_arrow
+from seqtool.tables.nest import Nest, wrap
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from seqtool.run.transform import Outcome, Result, Transform
 from seqtool.tables import buffers
 from seqtool.tables.columns import NUMBERS, find_column, holds_sequences
 from seqtool.tables.layout import Layout, LayoutOptions, find_layout
-from seqtool.tables.nest import Nest, anatomy
+from seqtool.tables.lists import anatomy
+from seqtool.tables.nest import Nest
 from seqtool.tables.scaled import sequences_at
 
 

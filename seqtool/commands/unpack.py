@@ -17,8 +17,9 @@ from seqtool.tables import buffers
 from seqtool.tables.columns import NUMBERS, find_column, noting, pick_column, recorded
 from seqtool.tables.companions import offsets_column
 from seqtool.tables.layout import LayoutOptions, all_layouts
+from seqtool.tables.lists import anatomy
 from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.nest import Level, anatomy
+from seqtool.tables.nest import Level
 from seqtool.tables.regroup import Backlog, entries_of, list_field
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
 from seqtool.tables.buffers import is_number
-from seqtool.tables.nest import anatomy
+from seqtool.tables.lists import anatomy
 
 # A column's companions: the suffixes that find one by name, and the names that need no prefix.
 SUFFIXES = {

@@ -8,7 +8,8 @@ import pyarrow as pa
 from seqtool.errors import refuse_rows
 from seqtool.ragged import Array, Offsets, offsets_fault, offsets_of, owners
 from seqtool.tables.buffers import from_numpy
-from seqtool.tables.nest import Level, Nest, peel, without_hidden
+from seqtool.tables.lists import peel
+from seqtool.tables.nest import Level, Nest, without_hidden
 
 # (bad rows, the cause for one of them) -> raises if there are any.
 Refuse = Callable[[Array, Callable[[int], str]], None]

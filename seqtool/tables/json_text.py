@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.tables import buffers
-from seqtool.tables.nest import Level, is_list, list_level
+from seqtool.tables.lists import is_list, list_level
+from seqtool.tables.nest import Level
 from seqtool.tables.plain import plain
 
 TEXT = pa.large_string()

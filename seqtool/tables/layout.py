@@ -32,7 +32,8 @@ from seqtool.tables.companions import (
     by_width,
     read_companion,
 )
-from seqtool.tables.nest import Level, Nest, anatomy, peel, refill, without_hidden
+from seqtool.tables.lists import anatomy, peel, refill
+from seqtool.tables.nest import Level, Nest, without_hidden
 from seqtool.tables.scaled import Scheme, by_scale, stored_scheme
 
 

@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from seqtool.tables import buffers
-from seqtool.tables.nest import anatomy, peel, wrap
+from seqtool.tables.lists import anatomy, peel
+from seqtool.tables.nest import wrap
 
 
 def plain(array: pa.Array) -> pa.Array:

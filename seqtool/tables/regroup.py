@@ -11,7 +11,8 @@ from seqtool.ragged import Array, Offsets
 from seqtool.tables import buffers
 from seqtool.tables.columns import noting, recorded
 from seqtool.tables.layout import Layout
-from seqtool.tables.nest import Level, is_list, list_level, wrap
+from seqtool.tables.lists import is_list, list_level
+from seqtool.tables.nest import Level, wrap
 from seqtool.tables.plain import plain
 from seqtool.tables.readers.base import BATCH_BYTES, batch_bytes
 

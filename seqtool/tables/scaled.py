@@ -12,7 +12,8 @@ from seqtool.ops.quantize import MASKS, TYPES, dequantize
 from seqtool.ragged import Ragged
 from seqtool.tables.columns import recorded
 from seqtool.tables.companions import Refuse
-from seqtool.tables.nest import Nest, anatomy
+from seqtool.tables.lists import anatomy
+from seqtool.tables.nest import Nest
 
 FORMAT_VERSION = 1
 

@@ -140,8 +140,18 @@ def test_the_table_abbreviates_and_shows_text_as_text():
     assert "[b]name" in shown
     assert shown.count(r"[red]x[/red] :smile: \x1b[2J") == 20
     assert "\x1b" not in shown
-    assert "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, … 1,000 in all]" in shown
+    assert "[0, 1, 2, 3, " in shown
+    assert shown.count(", … 1,000 in all]\n") == 20
     assert "the first 20 of 50 rows" in shown
+
+
+def test_a_wide_table_keeps_ids_results_and_whole_numbers():
+    wide = {f"list{i}": [[123456789] * 99] for i in range(12)}
+    save({"id": ["first"], **wide, "loss": [1234.567]})
+    _, _, row, count = text("cat in.parquet", "table").splitlines()
+    assert (row[:5], row[-8:], len(row) <= 160) == ("first", "1234.567", True)
+    assert "123…" not in row
+    assert count == "1 row; no room for list0, list1, list2, list3"
 
 
 def test_errors_show_names_as_text():

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.ragged import Array, offsets_of
-from seqtool.tables.nest import Nest, peel, without_hidden
+from seqtool.tables.lists import peel
+from seqtool.tables.nest import Nest, without_hidden
 from seqtool.tables.parquet import thrift
 from seqtool.tables.parquet.footer import Encoding, Meta, Page
 

@@ -11,7 +11,7 @@ from seqtool.errors import BadRowsError, DataError
 from seqtool.ops.dense import LAYOUTS, unpad
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Array
-from seqtool.tables.nest import ragged_to_arrow, steps_to_arrow
+from seqtool.tables.lists import ragged_to_arrow, steps_to_arrow
 from seqtool.tables.readers.base import OpenTable, whole_table
 
 

@@ -1,55 +1,29 @@
-"""A table for people: the first rows, with long values abbreviated, and a count."""
+"""A table for people: the first rows, a line each, and a count."""
 
 import pyarrow as pa
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from seqtool.errors import plural, printable
+from seqtool.tables.abbreviate import abbreviated
 from seqtool.tables.buffers import is_number
-from seqtool.tables.nest import is_list, list_level
-from seqtool.tables.plain import plain
 from seqtool.tables.writers.base import Sink, Writer
 
 SHOWN_ROWS = 20
-_TEXT_LENGTH = 100
 _PIPE_WIDTH = 160
+_WIDEST, _NARROWEST, _GAP = 100, 14, 3
 
 
-def _abbreviated(value: pa.Array, room: int = 12) -> str:
-    """One value, given as an array of length 1, with about `room` numbers of a list."""
-    value = plain(value)
-    type_ = value.type
-    if value.null_count:
-        return "null"
-    if pa.types.is_floating(type_):
-        return f"{float(value[0].as_py()):.{7 if room >= 12 else 4}g}"
-    if pa.types.is_struct(type_):
-        fields = zip(type_.names, value.flatten(), strict=True)
-        return "{" + ", ".join(f"{name}: {_abbreviated(part, 3)}" for name, part in fields) + "}"
-    if is_list(type_):
-        entries = plain(list_level(value)[1])
-        nested = pa.types.is_nested(entries.type)
-        shown = max(1, room // 3) if nested or pa.types.is_floating(entries.type) else room
-        if is_list(entries.type) and len(entries) and len(list_level(entries[:1])[1]) > 4:
-            shown = 1
-        shown = len(entries) if len(entries) <= shown + 1 and room > 3 else shown
-        inner_room = 3 if pa.types.is_struct(entries.type) else 9
-        parts = [_abbreviated(entries[i : i + 1], inner_room) for i in range(len(entries))[:shown]]
-        more = [f"… {len(entries):,} in all"] if len(entries) > shown else []
-        return "[" + ", ".join(parts + more) + "]"
-    if pa.types.is_temporal(type_) or "binary" in str(type_):
-        from seqtool.tables.json_text import scalar_texts  # Its imports are slow.
-
-        value = scalar_texts(value)
-    text = str(value[0].as_py())
-    return text if len(text) <= _TEXT_LENGTH else text[: _TEXT_LENGTH - 1] + "…"
+def _console(sink: Sink) -> Console:
+    width = None if sink.is_terminal else _PIPE_WIDTH
+    return Console(force_terminal=sink.is_terminal, width=width, highlight=False)
 
 
 def render(sink: Sink, *renderables: Table | Text) -> None:
-    width = None if sink.is_terminal else _PIPE_WIDTH
-    console = Console(force_terminal=sink.is_terminal, width=width, highlight=False)
+    console = _console(sink)
     with console.capture() as captured:
         for renderable in renderables:
             console.print(renderable)
@@ -65,28 +39,56 @@ def new_table() -> Table:
     return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
+def _widths(wanted: dict[str, int], least: dict[str, int], room: int) -> dict[str, int]:
+    """Shares out the room. Where even the least is too much, columns after the first are left out,
+    since ids come first and results last."""
+    widths = dict(least)
+    while len(widths) > 1 and sum(widths.values()) + _GAP * (len(widths) - 1) > room:
+        del widths[list(widths)[1 if len(widths) > 2 else 0]]
+    for _ in range(room - sum(widths.values()) - _GAP * (len(widths) - 1)):
+        if cramped := [name for name in widths if widths[name] < wanted[name]]:
+            widths[min(cramped, key=widths.__getitem__)] += 1
+    return widths
+
+
 class TableWriter(Writer):
     def __init__(self, sink: Sink, schema: pa.Schema) -> None:
         super().__init__(sink, schema)
         self._rows = 0
-        self._table = new_table()
-        for field in schema:
-            # A number that is cut short or folded reads as another number.
-            number = is_number(field.type)
-
-            self._table.add_column(
-                as_text(field.name), justify="right" if number else "left", no_wrap=number
-            )
+        self._values: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
 
     def write(self, encoded: pa.Table) -> None:
         for batch in encoded.slice(0, max(0, SHOWN_ROWS - self._rows)).to_batches():
-            for row in range(batch.num_rows):
-                cells = (_abbreviated(column[row : row + 1]) for column in batch.columns)
-                self._table.add_row(*map(as_text, cells))
+            for name, column in zip(self.schema.names, batch.columns, strict=True):
+                self._values[name] += [column[row : row + 1] for row in range(len(column))]
         self._rows += encoded.num_rows
 
+    def _cells(self, name: str, width: int) -> list[str]:
+        return [printable(name), *(abbreviated(value, width) for value in self._values[name])]
+
     def finish(self) -> None:
+        cells = {name: self._cells(name, _WIDEST) for name in self.schema.names}
+        wanted = {name: max(map(cell_len, own)) for name, own in cells.items()}
+        # A number that is cut short reads as another number.
+        numbers = {field.name for field in self.schema if is_number(field.type)}
+        least = {n: w if n in numbers else min(w, _NARROWEST) for n, w in wanted.items()}
+        widths = _widths(wanted, least, _console(self.sink).width)
+
+        table, columns = new_table(), []
+        for name, width in widths.items():
+            heading, *column = cells[name] if width == wanted[name] else self._cells(name, width)
+            table.add_column(
+                Text(heading),
+                justify="right" if name in numbers else "left",
+                no_wrap=True,
+                max_width=width,
+            )
+            columns.append(map(Text, column))
+        for row in zip(*columns, strict=True):
+            table.add_row(*row)
         count = plural(self._rows, "row")
         if self._rows > SHOWN_ROWS:
             count = f"the first {SHOWN_ROWS} of {count}; -o FILE or --format tsv gives them all"
-        render(self.sink, self._table, as_text(count, "dim"))
+        if hidden := [name for name in wanted if name not in widths]:
+            count += f"; no room for {', '.join(hidden)}"
+        render(self.sink, table, as_text(count, "dim"))

@@ -1,0 +1,60 @@
+"""One value in a few characters, for people."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from seqtool.errors import printable
+from seqtool.tables.buffers import is_number
+from seqtool.tables.lists import is_list, list_level
+from seqtool.tables.plain import plain
+
+
+def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more: str) -> str:
+    """`part(i, room)` is the ith of them. `more` stands for those that are left out."""
+    parts: list[str] = []
+    for index in range(count):
+        text = part(index, room)
+        if "…" in text or len(", ".join([*parts, text])) > room:
+            break
+        parts.append(text)
+    else:
+        return ", ".join(parts)
+    while parts and len(", ".join([*parts, more])) > room:
+        parts.pop()
+    # Only the first may itself be abbreviated; more of that would be noise.
+    left = room - len(more) - 2
+    if not parts and left > 0 and len(first := part(0, left)) <= left:
+        parts = [first]
+    return ", ".join([*parts, more])
+
+
+def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
+    """The value of an array of length 1. It exceeds `room` rather than be cut inside a number."""
+    value = plain(value)
+    type_ = value.type
+    if value.null_count:
+        return "null"
+    if is_number(type_):
+        number = value[0].as_py()
+        return str(number) if isinstance(number, int) else f"{float(number):.{digits}g}"
+    if pa.types.is_struct(type_):
+        names, members = list(map(printable, type_.names)), value.flatten()
+
+        def member(i: int, left: int) -> str:
+            return f"{names[i]}: {abbreviated(members[i], left - len(names[i]) - 2, 4)}"
+
+        return "{" + _as_many_as_fit(len(names), member, room - 2, "…") + "}"
+    if is_list(type_):
+        entries = list_level(value)[1]
+
+        def entry(i: int, left: int) -> str:
+            return abbreviated(entries[i : i + 1], left, 4)
+
+        return f"[{_as_many_as_fit(len(entries), entry, room - 2, f'… {len(entries):,} in all')}]"
+    if pa.types.is_temporal(type_) or "binary" in str(type_):
+        from seqtool.tables.json_text import scalar_texts  # Its imports are slow.
+
+        value = value if pa.types.is_nested(type_) else scalar_texts(value)
+    text = printable(str(value[0].as_py())[: max(room, 0) + 1])
+    return text if len(text) <= room else text[: max(room - 1, 0)] + "…"
