@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from seqtool.errors import DataError
 from seqtool.tables.parquet import thrift
 from seqtool.tables.parquet.footer import (
     MAGIC,
@@ -69,6 +70,19 @@ def _first_rows(
     return [*(location[_LOCATION_FIRST_ROW][1] for location in locations), rows]
 
 
+def _framed(file: pa.NativeFile, spans: list[tuple[int, int]], footer: bytes) -> pa.Buffer:
+    """Those spans of the file between the magic and the footer, read straight into their place."""
+    whole = pa.allocate_buffer(len(MAGIC) + sum(end - start for start, end in spans) + len(footer))
+    memory, at = memoryview(whole).cast("B"), len(MAGIC)
+    memory[:at], memory[-len(footer) :] = MAGIC, footer
+    for start, end in spans:
+        count = file.get_stream(start, end - start).readinto(memory[at : at + end - start])
+        if count != end - start:
+            raise DataError("it is cut short")
+        at += count
+    return whole
+
+
 class PagedChunk(NamedTuple):
     file: pa.NativeFile
     footer: thrift.Struct  # Without its row groups.
@@ -82,14 +96,14 @@ class PagedChunk(NamedTuple):
         """A file in which this column has those rows, with the numbers of its first row and of the
         one after its last."""
         first, last = bisect_right(self.first_rows, start) - 1, bisect_left(self.first_rows, end)
-        pages, dictionary_start = self.pages[first:last], pages_start(self.meta)
-        dictionary = b""
+        pages = self.pages[first:last]
+        spans = [(pages[0].start, pages[-1].end)]
         if any(page.uses_dictionary for page in pages):
-            dictionary = self.file.read_at(self.pages[0].start - dictionary_start, dictionary_start)
-        data = self.file.read_at(pages[-1].end - pages[0].start, pages[0].start)
+            spans.insert(0, (pages_start(self.meta), self.pages[0].start))
+        size = sum(to - from_ for from_, to in spans)
         meta = {field: self.meta[field] for field in range(Meta.TYPE, Meta.STORED_BYTES)} | {
             Meta.VALUES: thrift.i64(sum(page.values for page in pages)),
-            Meta.STORED_BYTES: thrift.i64(len(dictionary) + len(data)),
+            Meta.STORED_BYTES: thrift.i64(size),
             Meta.DATA_OFFSET: thrift.i64(len(MAGIC)),
         }
         own = {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, meta)}
@@ -98,10 +112,10 @@ class PagedChunk(NamedTuple):
             Group.CHUNKS: thrift.structs(
                 [*self.chunks[: self.leaf], own, *self.chunks[self.leaf + 1 :]]
             ),
-            Group.BYTES: thrift.i64(len(data)),
+            Group.BYTES: thrift.i64(size),
             Group.ROWS: thrift.i64(rows),
         }
-        whole = b"".join([MAGIC, dictionary, data, ending(self.footer, rows, [group])])
+        whole = _framed(self.file, spans, ending(self.footer, rows, [group]))
         return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last]
 
 
