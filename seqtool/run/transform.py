@@ -13,7 +13,11 @@ import pyarrow as pa
 from seqtool.errors import BadRowsError
 from seqtool.run.tally import Tally
 from seqtool.tables.layout import Layout
+from seqtool.tables.lists import anatomy
 from seqtool.tables.nest import Nest
+
+# Narrow types that are computed in much wider ones.
+_WIDENED = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16())
 
 
 class Result(NamedTuple):
@@ -67,7 +71,8 @@ class Transform:
     @property
     def growth(self) -> float:
         """Roughly how many times larger than the input the results are."""
-        return 1
+        leaves = (anatomy(layout.field.type)[1] for layout in self.layouts)
+        return max((8 / leaf.byte_width for leaf in leaves if leaf in _WIDENED), default=1)
 
     @property
     def is_settled(self) -> bool:

@@ -9,6 +9,7 @@ from seqtool.errors import printable
 from seqtool.tables.json_text import each, is_text, joined, json_texts, objects, scalar_texts
 from seqtool.tables.nest import Level
 from seqtool.tables.plain import plain
+from seqtool.tables.readers.base import BATCH_BYTES, slices
 from seqtool.tables.writers.base import Sink, Writer
 
 # A spreadsheet would run the first two as a formula, and a CSV reader takes a leading quote as the
@@ -21,6 +22,11 @@ def _concatenated(lines: pa.Array) -> pa.Buffer:
     return pc.binary_join(whole, pa.scalar("", lines.type))[0].as_buffer()
 
 
+def _small_batches(table: pa.Table) -> list[pa.RecordBatch]:
+    """Text takes ten times the memory of its numbers while it is put together."""
+    return [part for batch in table.to_batches() for part in slices(batch, BATCH_BYTES / 8)]
+
+
 class JsonLinesWriter(Writer):
     """A line's last bytes wait for the next line or a good end. A failed run thus ends inside a
     line, and a reader of the pipe cannot take it for a shorter result."""
@@ -28,7 +34,7 @@ class JsonLinesWriter(Writer):
     _ending = b""
 
     def encode(self, table: pa.Table) -> list[pa.Buffer]:
-        batches = table.to_batches()
+        batches = _small_batches(table)
         return [_concatenated(objects(self.schema.names, b.columns, "\n")) for b in batches]
 
     def write(self, encoded: list[pa.Buffer]) -> None:
@@ -64,7 +70,7 @@ class TsvWriter(Writer):
 
     def encode(self, table: pa.Table) -> list[pa.Buffer]:
         encoded = []
-        for batch in table.to_batches():
+        for batch in _small_batches(table):
             parts = [part for column in batch.columns for part in (_cells(column), "\t")]
             encoded.append(_concatenated(joined(*parts[:-1], "\n")))
         return encoded
