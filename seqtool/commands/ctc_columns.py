@@ -12,13 +12,14 @@ from seqtool.commands.ctc_options import Frames, Transcripts
 from seqtool.commands.options import Placement
 from seqtool.errors import DataError, plural, refuse_rows
 from seqtool.ops.ctc_input import frames_needed
-from seqtool.ragged import Array, Ragged
+from seqtool.ragged import Array, Ragged, offsets_of
 from seqtool.run.transform import Remark, Result, Transform, as_rows, sequence_prefix
 from seqtool.tables import companions
 from seqtool.tables.columns import LABELS, LOGITS, find_column, pick_column
 from seqtool.tables.layout import Column, Layout, LayoutOptions, find_layout
-from seqtool.tables.lists import anatomy, is_list, list_level
+from seqtool.tables.lists import anatomy, is_list
 from seqtool.tables.nest import Level, Nest
+from seqtool.tables.regroup import entries_of
 
 
 def find_logits(schema: pa.Schema, frames: Frames, labels: str | None = None) -> Layout:
@@ -51,16 +52,8 @@ def find_ctc_layouts(schema: pa.Schema, frames: Frames, given: Transcripts) -> t
     )
 
 
-def _sequence_counts(nest: Nest) -> Array:
-    """How many sequences each row holds."""
-    bounds = np.arange(len(nest.levels[0].offsets))
-    for level in nest.levels[:-1]:
-        bounds = level.offsets[bounds]
-    return np.diff(bounds)
-
-
 def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:
-    ours, theirs = _sequence_counts(logits), _sequence_counts(labels)
+    ours, theirs = (np.diff(nest.bounds(0, len(nest.levels) - 1)) for nest in (logits, labels))
     refuse_rows(
         np.flatnonzero(ours != theirs),
         lambda row: (
@@ -80,10 +73,8 @@ def read_texts(column: pa.Array, logits: Nest, name: str) -> list[str | None]:
     list. A null row gives nulls."""
     levels = []
     while is_list(column.type):
-        level, _ = list_level(column)
-        lengths = level.lengths * (1 if level.valid is None else level.valid)
-        levels.append(Level(np.append(0, lengths.cumsum())))
-        column = column.flatten()
+        lengths, column = entries_of(column)
+        levels.append(Level(offsets_of(lengths)))
     _refuse_unpaired(logits, Nest((*levels, Level.fixed(len(column), 0)), np.zeros(0)), name)
     texts: list[str | None] = column.to_pylist()
     return texts

@@ -36,10 +36,8 @@ class Enumerate(Transform):
         if len(nest.values) * self.win <= MAX_ROW_VALUES:
             return
         short = self.win - 1 if self.pad is None else 0
-        bounds = offsets_of(np.maximum(nest.levels[-1].lengths - short, 0))
-        for level in reversed(nest.levels[:-1]):
-            bounds = bounds[level.offsets]
-        sizes = np.diff(bounds) * self.win
+        windows = offsets_of(np.maximum(nest.levels[-1].lengths - short, 0))
+        sizes = np.diff(windows[nest.bounds(0, len(nest.levels) - 1)]) * self.win
         refuse_rows(
             np.flatnonzero(sizes > MAX_ROW_VALUES),
             lambda row: too_many_values(int(sizes[row]), nest.values.itemsize),

@@ -20,7 +20,6 @@ from seqtool.tables.columns import NUMBERS, find_column, holds_sequences
 from seqtool.tables.layout import Layout, LayoutOptions, find_layout
 from seqtool.tables.lists import anatomy
 from seqtool.tables.nest import Nest
-from seqtool.tables.scaled import sequences_at
 
 
 def _refuse_other_shape(nest: Nest, name: str, model: Nest, model_name: str) -> None:
@@ -54,7 +53,7 @@ class Assignment:
                 inputs.append(columns[name].nest.values)
             else:
                 numbers = buffers.to_numpy(batch.column(name))
-                repeats = 1 if model is None else sequences_at(model.nest, 0).lengths
+                repeats = 1 if model is None else model.nest.sequences_at(0).lengths
                 inputs.append(np.repeat(numbers, repeats))
         values = run_mixed(self.statement.graph, target_for(**self.on), inputs)
         if model is None:
@@ -103,7 +102,7 @@ def _assignment(
             layouts.append(find_layout(schema, name, NUMBERS, options))
         elif not (buffers.is_number(type_) or pa.types.is_null(type_)):
             raise DataError(f"column {name!r} holds {type_}, not numbers or sequences of them")
-    depths = {layout.step_depth + bool(layout.companion("offsets")): layout for layout in layouts}
+    depths = {layout.step_depth + layout.sequence_depth: layout for layout in layouts}
     if len(depths) > 1:
         names = " and ".join(repr(layout.name) for layout in depths.values())
         raise DataError(

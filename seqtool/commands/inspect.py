@@ -51,7 +51,7 @@ def _survey(layouts: dict[str, Layout], chunk: Chunk) -> tuple[int, dict[str, Su
     surveys = {name: Survey(batch.column(name).null_count) for name in batch.schema.names}
     for name, layout in layouts.items():
         column, _, causes = on_good_rows(layout.read, chunk, layout.columns, [name], stop=False)
-        steps = column.nest.levels[1 if layout.companion("offsets") else 0].lengths
+        steps = column.nest.levels[layout.sequence_depth].lengths
         found = surveys[name]
         found.lengths.update(dict(zip(*(a.tolist() for a in np.unique_counts(steps)), strict=True)))
         if causes:

@@ -194,8 +194,8 @@ def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner])
     require_input(inputs)
     if given["name"] == "":
         raise UsageError("--as is empty; give a column name")
-    # The loop gives each thread a batch of its own, so an operation takes just one.
     device = given["device"] or os.environ.get("SEQTOOL_DEVICE") or "cpu"
+    # The loop gives each thread a batch of its own, so an operation takes just one.
     on = Placement(device=device, kernel=given["kernel"], threads=1)
     carry = Carry(
         keep=names_in(given["keep"]) if given["keep"] else None,

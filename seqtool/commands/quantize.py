@@ -18,7 +18,7 @@ from seqtool.tables import buffers
 from seqtool.tables.columns import NUMBERS, pick_column
 from seqtool.tables.layout import Column, Layout, LayoutOptions, find_layout
 from seqtool.tables.nest import Level, Nest, wrap
-from seqtool.tables.scaled import Scheme, sequences_at
+from seqtool.tables.scaled import Scheme
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Quantize(Transform):
 
     def _sequences(self, column: Column) -> tuple[Nest, Ragged]:
         """The levels down to the sequences, and each of those with all its values."""
-        nest, depth = column.nest, int(self.layouts[0].companion("offsets") is not None)
+        nest, depth = column.nest, self.layouts[0].sequence_depth
         if self._has_channels:
             nest = nest.as_steps(self.channels, self.layouts[0].name)
-        return nest._replace(levels=nest.levels[: depth + 1]), sequences_at(nest, depth)
+        return nest._replace(levels=nest.levels[: depth + 1]), nest.sequences_at(depth)
 
     @property
     def needs_survey(self) -> bool:

@@ -23,6 +23,7 @@ EXTENSIONS = {
     ".ctm": "ctm",
     ".npz": "npz",
 }
+_BINARY_FORMATS = ("parquet", "arrow", "npz")
 
 
 class Job(NamedTuple):
@@ -54,12 +55,12 @@ def _identity(path: str) -> PurePosixPath:
 def _stream_format(path: str, given: str | None) -> str:
     given = given or EXTENSIONS.get(_extension(path))
     if path == STANDARD_STREAM and os.isatty(1):
-        if given in ("parquet", "arrow", "npz"):
+        if given in _BINARY_FORMATS:
             raise UsageError(f"{given} is not for a terminal; give -o FILE, or redirect the output")
         return given or "table"
     if _file_key(path, 1) is not None:
         if (
-            given in (None, "parquet", "arrow", "npz")
+            given in (None, *_BINARY_FORMATS)
             and os.stat(1 if path == STANDARD_STREAM else path).st_size
         ):
             raise UsageError(

@@ -14,7 +14,7 @@ from seqtool.run.tally import Tally
 from seqtool.run.transform import Result, Transform
 from seqtool.run.workers import Workers
 from seqtool.tables import buffers
-from seqtool.tables.columns import recorded
+from seqtool.tables.columns import noting, recorded
 from seqtool.tables.metadata import carry_metadata
 
 ERROR_FIELD = pa.field("error", pa.string(), metadata={"seqtool.errors": "1"})
@@ -23,8 +23,8 @@ _COMPANION_KEYS = ("seqtool.shape", "seqtool.lengths", "seqtool.offsets", "seqto
 
 def _result_field(result: Result, type_: pa.DataType, nullable: bool) -> pa.Field:
     like = result.like
-    metadata = dict(like.metadata or {}) if like is not None and like.type == type_ else {}
-    metadata = {key: value for key, value in metadata.items() if not key.startswith(b"seqtool.")}
+    same_type = like is not None and like.type == type_
+    metadata = (noting(like).metadata or {}) if same_type else {}
     return pa.field(result.name, type_, nullable, metadata | dict(result.notes) or None)
 
 

@@ -111,6 +111,11 @@ class Layout:
         return next((each.name for each in self.companions if each.kind == kind), None)
 
     @property
+    def sequence_depth(self) -> int:
+        """The depth of the lists whose entries are steps: offsets put them under the rows."""
+        return int(self.companion("offsets") is not None)
+
+    @property
     def step_depth(self) -> int:
         """The levels of lists in the column once it is shaped, without those that offsets add."""
         shaped = self.width is not None or self.companion("shape") is not None
@@ -169,7 +174,7 @@ class Layout:
             if each.kind == "scale" and self.scheme is not None:
                 scales = without_hidden(peel(describing))
                 scales.refuse_nulls(0, each.name)
-                depth = int(self.companion("offsets") is not None)
+                depth = self.sequence_depth
                 nest = by_scale(nest, scales, self.scheme, depth, self.dequantize_on, refuse)
                 continue
             described = read_companion(describing, each.name)

@@ -93,6 +93,13 @@ class Nest(NamedTuple):
         """The levels above that depth as plain lists, to hold a result."""
         return tuple(level.resized(level.offsets) for level in self.levels[:depth])
 
+    def bounds(self, depth: int, below: int) -> Offsets:
+        """Offsets from the lists of one depth to those below; past the last depth, to values."""
+        bounds = np.arange(len(self.levels[depth].offsets), dtype=np.int64)
+        for level in self.levels[depth:below]:
+            bounds = level.offsets[bounds]
+        return bounds
+
     def rows_of(self, depth: int, entries: Array) -> Offsets:
         """The row that holds each list of that depth; at the deepest, each value."""
         for level in reversed(self.levels[:depth]):
@@ -113,9 +120,7 @@ class Nest(NamedTuple):
     def first_width(self) -> int | None:
         """The length of the innermost lists in the first row where they agree and are not empty."""
         widths = self.levels[-1].lengths
-        bounds = self.levels[0].offsets
-        for level in self.levels[1:-1]:
-            bounds = level.offsets[bounds]
+        bounds = self.bounds(0, len(self.levels) - 1)
         for row in np.flatnonzero(bounds[1:] > bounds[:-1]):
             own = widths[bounds[row] : bounds[row + 1]]
             if own[0] and (own == own[0]).all():
@@ -146,6 +151,10 @@ class Nest(NamedTuple):
     def sequences(self) -> Ragged:
         """The innermost lists."""
         return Ragged.unchecked(self.values, self.levels[-1].offsets)
+
+    def sequences_at(self, depth: int) -> Ragged:
+        """The lists of that depth, each with all the values under it."""
+        return Ragged.unchecked(self.values, self.bounds(depth, len(self.levels)))
 
 
 def without_hidden(nest: Nest) -> Nest:

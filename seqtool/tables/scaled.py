@@ -54,14 +54,6 @@ def stored_scheme(schema: pa.Schema, column: str) -> Scheme | None:
     return scheme
 
 
-def sequences_at(nest: Nest, depth: int) -> Ragged:
-    """The lists of that depth, each with all the values under it."""
-    offsets = nest.levels[depth].offsets
-    for level in nest.levels[depth + 1 :]:
-        offsets = level.offsets[offsets]
-    return Ragged.unchecked(nest.values, offsets)
-
-
 def by_scale(
     nest: Nest, scales: Nest, scheme: Scheme, depth: int, on: Mapping[str, Any], refuse: Refuse
 ) -> Nest:
@@ -69,7 +61,7 @@ def by_scale(
     per_sequence, per_channel = MASKS[scheme.per]
     if len(scales.levels) != (depth if per_sequence else 0) + per_channel:
         raise DataError("the scales do not fit the column's layout; leave out the layout options")
-    flat = sequences_at(nest, depth)
+    flat = nest.sequences_at(depth)
     rows = nest.rows_of(depth, np.arange(len(flat)))
     # Which scale, or list of scales, each sequence takes.
     own = np.arange(len(flat)) if per_sequence else rows
