@@ -45,12 +45,13 @@ class Inputs:
         self.sources = sources
         self.name = sources[0].name
         counts = []
-        # Files are opened again when their turn comes, since there may be thousands.
+        # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
         for index, source in enumerate(sources):
             table = open_table(source)
-            if not source.is_file or table.format in ("jsonl", "npz"):
+            only_parquet = len(sources) == 1 and table.format == "parquet"
+            if only_parquet or not source.is_file or table.format in ("jsonl", "npz"):
                 self._held[index] = table
             extra = [
                 field for field, _ in source.partitions if field.name not in table.schema.names

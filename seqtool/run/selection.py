@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError
 from seqtool.run.plan import Carry
-from seqtool.tables.columns import companions_of, find_column
+from seqtool.tables.columns import companions_of, find_column, sequence_columns
 
 
 def carried_columns(
@@ -24,11 +24,12 @@ def carried_columns(
     kept = [name for name in asked if name not in carry.drop and name not in carry.in_path]
 
     claimed = {name for names in described.values() for name in names}
+    sequences = set(sequence_columns(schema))
     needs = {}
     for name in kept:
         if name in described:
             needs[name] = described[name]
-        else:
+        elif name in sequences:
             found = companions_of(schema, name)
             # A name without a prefix, such as `offsets`, belongs to the column that was read by it.
             needs[name] = [c for c in found if c not in claimed or c.startswith(name)]

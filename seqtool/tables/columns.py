@@ -1,6 +1,6 @@
 """Which column a command means, and which columns describe it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -79,9 +79,13 @@ def named_companions(schema: pa.Schema, column: str, kind: str, role: Role) -> l
     """The columns that describe `column` by their name, those that spell out its name first."""
     if (noted := recorded(schema.field(column), kind)) is not None:
         return [noted] if noted else []
-    own = [column + suffix for suffix in SUFFIXES[kind] if column + suffix in schema.names]
-    general = role.companions.get(kind, ())
-    return own or [name for name in general if name in schema.names and name != column]
+
+    def present(names: Iterable[str]) -> list[str]:
+        # `schema.names` would build the whole list for every look.
+        return [name for name in names if name != column and schema.get_field_index(name) >= 0]
+
+    own = present(column + suffix for suffix in SUFFIXES[kind])
+    return own or present(role.companions.get(kind, ()))
 
 
 def holds_sequences(type_: pa.DataType) -> bool:
@@ -103,9 +107,7 @@ def sequence_columns(schema: pa.Schema) -> list[str]:
 
 
 def companions_of(schema: pa.Schema, column: str) -> list[str]:
-    """Whatever may describe a column that a command only carries."""
-    if column not in sequence_columns(schema):
-        return []
+    """Whatever may describe one of the `sequence_columns` that a command only carries."""
     role = LABELS if column in LABELS.usual_names else NUMBERS
     found = [name for kind in SUFFIXES for name in named_companions(schema, column, kind, role)]
     return [name for name in found if name in schema.names]
