@@ -93,6 +93,9 @@ def _shared_options(formats: Sequence[str]) -> Decorator:
             type=click.Choice(formats),
             help="Default: -o's extension; else a table, Arrow to a pipe, or Parquet to a file.",
         ),
+        click.option(
+            "--compact", is_flag=True, help="The smallest Parquet, which older readers may refuse."
+        ),
         click.option("--in-place", is_flag=True, help="Write the result back over each input."),
         click.option(
             "--keep", metavar="A,B", multiple=True, help="Carry only these input columns."
@@ -202,6 +205,7 @@ def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner])
         drop=names_in(given["drop"]),
         null_bad_rows=given["on_error"] == "null",
         in_place=given["in_place"],
+        compact=given["compact"],
     )
     planner = plan(Shared(on, given["name"], carry.in_place))
     context = click.get_current_context()

@@ -10,7 +10,7 @@ from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables.readers.base import batch_bytes
 from seqtool.tables.sinks import Output
-from seqtool.tables.writers import open_writer
+from seqtool.tables.writers.base import Writer
 
 # A small slice can keep a large buffer alive, so a group is also bounded in batches.
 _GROUP_BATCHES = 4096
@@ -41,16 +41,14 @@ def _grouped(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa
 
 def write_all(
     results: Iterator[tuple[pa.RecordBatch, Tally]],
-    format_: str,
-    schema: pa.Schema,
+    writer: Writer,
     output: Output,
     workers: Workers,
     progress: Progress,
 ) -> Tally:
-    writer = open_writer(format_, output, schema)
     total = Tally()
-    # Text on the terminal would tear the bar. A table is drawn only at the end.
-    if output.is_terminal and format_ != "table":
+    # Text on the terminal would tear the bar.
+    if output.is_terminal and not writer.draws_at_the_end:
         progress.hide_bar()
 
     def batches() -> Iterator[pa.RecordBatch]:

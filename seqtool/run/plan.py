@@ -19,6 +19,7 @@ class Carry(NamedTuple):
     in_place: bool = False
     in_path: tuple[str, ...] = ()  # Partition columns, where the output's path holds them.
     format: str | None = None
+    compact: bool = False
 
 
 class Plan:

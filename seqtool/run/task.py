@@ -13,6 +13,7 @@ from seqtool.run.progress import Progress
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables.sinks import Output
+from seqtool.tables.writers import open_writer
 
 _COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
 
@@ -43,6 +44,8 @@ def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
             raise UsageError(
                 f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give --format"
             )
+        if task.carry.compact and format_ != "parquet":
+            raise UsageError(f"--compact is for Parquet, and the output is {format_}")
         if not plan.schema.names:
             raise UsageError("no column is left to write")
     except (DataError, UsageError) as error:
@@ -77,6 +80,7 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
             schema = resume.with_origin(schema, origin)
         progress.expect(inputs.rows, job.size)
         output.open()
-        tally = write_all(plan.run(inputs, workers), format_, schema, output, workers, progress)
+        writer = open_writer(format_, output, schema, task.carry.compact)
+        tally = write_all(plan.run(inputs, workers), writer, output, workers, progress)
     output.complete()
     return Report(plan, tally)

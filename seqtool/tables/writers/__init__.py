@@ -19,7 +19,8 @@ _WRITERS = {
 }
 
 
-def open_writer(format_: str, sink: Sink, schema: pa.Schema) -> Writer:
+def open_writer(format_: str, sink: Sink, schema: pa.Schema, compact: bool = False) -> Writer:
     module, name = _WRITERS[format_]
-    writer: Writer = getattr(import_module(f"{__name__}.{module}"), name)(sink, schema)
+    options = {"compact": True} if compact else {}
+    writer: Writer = getattr(import_module(f"{__name__}.{module}"), name)(sink, schema, **options)
     return writer

@@ -19,6 +19,7 @@ class Writer:
 
     # Smaller results are gathered up to this size before they are encoded.
     group_bytes = 0
+    draws_at_the_end = False
 
     def __init__(self, sink: Sink, schema: pa.Schema) -> None:
         self.sink, self.schema = sink, schema

@@ -67,8 +67,9 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema]) -> dict[str, Any]:
 class ParquetWriter(Writer):
     group_bytes = 3 << 20
 
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, compact: bool = False) -> None:
         super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata))
+        self._compact = compact
         try:
             empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
         except pa.ArrowNotImplementedError as error:

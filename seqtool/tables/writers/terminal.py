@@ -52,6 +52,8 @@ def _widths(wanted: dict[str, int], least: dict[str, int], room: int) -> dict[st
 
 
 class TableWriter(Writer):
+    draws_at_the_end = True
+
     def __init__(self, sink: Sink, schema: pa.Schema) -> None:
         super().__init__(sink, schema)
         self._rows = 0
