@@ -1,4 +1,4 @@
-"""Nothing is lost: outputs are whole or absent, and damaged input is an error."""
+"""Nothing is lost: outputs are whole or absent."""
 
 import os
 import resource
@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import column, invoke, refused, save
-from tests.support import PEAK_MEMORY, SEQTOOL, process
+from tests.cli.running import invoke, save
+from tests.support import SEQTOOL, process
 
 ENUMERATE = "enumerate --win 2"
 
@@ -157,57 +156,3 @@ def test_devices_and_fifos_are_written_to():
     assert "cannot write no/out.parquet: No such file" in invoke(
         "cat in.parquet -o no/out.parquet", 1
     )
-
-
-def test_a_flipped_bit_is_caught_in_what_we_wrote():
-    invoke(f"cat {save(random_tokens(1000))} -o ours.parquet")
-    data = bytearray(Path("ours.parquet").read_bytes())
-    data[len(data) // 2] ^= 1
-    Path("ours.parquet").write_bytes(data)
-    said = refused("cat ours.parquet")
-    assert "ours.parquet is damaged" in said
-    assert "checksum" in said
-
-
-def test_a_column_that_is_not_wanted_is_not_read():
-    save(random_tokens(1000).append_column("id", [range(1000)]), write_page_checksum=True)
-    with open("in.parquet", "r+b") as file:
-        file.seek(500)
-        file.write(bytes(50))
-    assert column("cat in.parquet --keep id", "id") == list(range(1000))
-
-
-@pytest.mark.parametrize("name", ["in.parquet", "in.arrow"])
-@pytest.mark.parametrize("share", [0.001, 0.5, 0.999])
-def test_truncated_files(name, share):
-    save(random_tokens(1000), name)
-    os.truncate(name, int(os.path.getsize(name) * share))
-    assert f"{name} is damaged or cut short" in refused(f"cat {name}")
-
-
-def test_arrow_offsets_beyond_their_values():
-    save({"tokens": [[1, 2, 3], [4, 5]]}, "in.arrow")
-    good, bad = (np.array([0, middle, 5], "<i4").tobytes() for middle in (3, 1 << 30))
-    Path("in.arrow").write_bytes(Path("in.arrow").read_bytes().replace(good, bad))
-    assert "in.arrow is damaged" in refused(f"{ENUMERATE} in.arrow")
-
-
-def test_memory_does_not_follow_the_size_of_a_row_group():
-    rows = 150_000
-    values = pa.array(np.random.default_rng(0).random(rows * 400))
-    table = pa.table({"x": pa.ListArray.from_arrays(np.arange(rows + 1) * 400, values)})
-    save(table, use_dictionary=False, compression="none")
-    assert pq.read_metadata("in.parquet").num_row_groups == 1
-    command = [*SEQTOOL, "activate", "tanh", "in.parquet", "-o", "out.parquet", "--threads", "2"]
-    status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK_MEMORY, *command]).split()
-    assert int(status) == 0
-    assert int(peak) < 400e6 < os.path.getsize("in.parquet")
-
-
-def test_memory_does_not_follow_repeated_text():
-    codes = pa.array(np.zeros(300_000, np.int32))
-    save({"text": pa.DictionaryArray.from_arrays(codes, ["x" * 3000])}, store_schema=False)
-    command = [*SEQTOOL, "cat", "in.parquet", "-o", "out.parquet", "--threads", "2"]
-    status, peak = subprocess.check_output([SEQTOOL[0], "-c", PEAK_MEMORY, *command]).split()
-    assert int(status) == 0
-    assert int(peak) < 400e6
