@@ -38,6 +38,42 @@ def test_equals_numpy(kernel, expression):
     np.testing.assert_allclose(evaluated(expression, kernel=kernel), expected, rtol=0)
 
 
+EDGES = {"0": 0.0, "-0": -0.0, "(0/0)": np.nan, "(1/0)": np.inf, "(1/-0)": -np.inf, "1": 1.0}
+
+
+def assert_edge_constants(dtype, **options):
+    """Bit for bit as NumPy has them, but for the sign and payload of a NaN."""
+    a = np.array([0.0, -0.0, 1.5, -1.5, np.inf, -np.inf, np.nan] * 9, dtype)
+    with np.errstate(all="ignore"):
+        expected = {"-a": -a, "identity(a)": a, "1 / (a * 0) - 1 / (a * -0)": 2 / (a * 0)}
+        expected["a / 0 - a / -0"] = a / 0 * 2
+        expected["1 / (a + -0) - 1 / (a + 0)"] = 1 / a - 1 / (a + 0)
+        for sign, op in zip("+-*/", (np.add, np.subtract, np.multiply, np.divide), strict=True):
+            for text, number in EDGES.items():
+                expected[f"a {sign} {text}"] = op(a, number)
+                expected[f"{text} {sign} a"] = op(number, a)
+    for expression, values in expected.items():
+        actual = seqtool.evaluate(expression, {"a": Ragged(a, [0, len(a)])}, **options).values
+        assert list(map(repr, actual)) == list(map(repr, values)), expression
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_zeros_infinities_and_nan_as_constants(on, dtype):
+    assert_edge_constants(dtype, **on)
+
+
+def test_a_statement_that_is_too_long_can_be_split():
+    with pytest.raises(seqtool.UsageError, match="split it, as in `t = "):
+        evaluated("a" + " + b" * 300)
+    split = evaluated(f"t = a{' + b' * 150}; y = t{' + b' * 150}")
+    np.testing.assert_allclose(split, A + 300 * B)
+
+
+def test_a_guessed_function_comes_with_the_others():
+    with pytest.raises(seqtool.UsageError, match="are relu, sigmoid, tanh, exp, identity; did"):
+        evaluated("tan(a)")
+
+
 def test_functions_and_statements(on):
     actual = evaluated("s = sigmoid(0.5 * a + 1); tanh(s * a) / exp(b)", **on)
     np.testing.assert_allclose(actual, np.tanh(A / (1 + np.exp(-0.5 * A - 1))) / np.exp(B))

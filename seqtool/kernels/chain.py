@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.kernels.contract import Kernel
-from seqtool.kernels.graph import FUNCTIONS, Backend, Node
+from seqtool.kernels.graph import FUNCTIONS, Backend, Constant, Node
 from seqtool.ragged import Array
 
 # An input, a result and an intermediate of this size stay in a core's second-level cache.
@@ -33,13 +33,13 @@ def _commuting(
 ) -> Call:
     for array, other in ((a, b), (b, a)):
         if (number := _number(other)) is not None:
-            return Call(with_number, (array, float(number)))
+            return Call(with_number, (array, Constant(number)))
     return Call(pairwise, (a, b))
 
 
 def _subtract(_: None, node: Node, a: Operand, b: Operand) -> Call:
     if (number := _number(b)) is not None:
-        return Call("vaddbias", (a, -float(number)))
+        return Call("vaddbias", (a, Constant(-number)))
     return Call("vsub", (a, b))
 
 

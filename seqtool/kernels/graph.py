@@ -7,11 +7,21 @@ FUNCTIONS = ("relu", "sigmoid", "tanh", "exp", "identity")
 OPERATORS = ("add", "sub", "mul", "div")
 
 
+class Constant(float):
+    """A float that can be a key. Python's own 0.0 equals -0.0, though x / 0.0 is not x / -0.0."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, float) and self.hex() == other.hex()
+
+    def __hash__(self) -> int:
+        return hash(self.hex())
+
+
 class Node(NamedTuple):
     """A graph is its last node. Equal nodes are one node.
 
-    "input" is the `number`th array, and "constant" is `number` rounded to the graph's dtype. A
-    constant is only ever one of an operator's two operands. Every node rounds to that dtype.
+    "input" is the `number`th array, and "constant" is `number`, a `Constant`, rounded to the
+    graph's dtype. It is only ever one of an operator's two operands. Every node rounds likewise.
     """
 
     op: str

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.errors import UsageError
-from seqtool.kernels.graph import FUNCTIONS, Node
+from seqtool.kernels.graph import FUNCTIONS, Constant, Node
 from seqtool.kernels.reference import run_graph
 
 MAX_CHARACTERS = 10_000
@@ -35,7 +35,7 @@ def _operation(op: str, *operands: Node) -> Node:
     value = np.zeros(1)
     with np.errstate(all="ignore"):
         run_graph(node, value, value)
-    return Node("constant", (), float(value[0]))
+    return Node("constant", (), Constant(value[0]))
 
 
 class _Parser:
@@ -63,18 +63,21 @@ class _Parser:
     def _graph(self, node: ast.expr) -> Node:
         self._operations += not isinstance(node, ast.Name | ast.Constant)
         if self._operations > MAX_OPERATIONS:
-            raise self._error(node, f"a statement may have {MAX_OPERATIONS} operations; split it")
+            advice = "split it, as in `t = a + b; y = t * c`"
+            raise self._error(node, f"a statement may have {MAX_OPERATIONS} operations; {advice}")
         match node:
             case ast.Name():
                 return self._input(self._name(node))
             case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
                 if abs(number) > float(np.finfo(float).max):
                     raise self._error(node, "the number is too large")
-                return Node("constant", (), float(number))
+                return Node("constant", (), Constant(number))
             case ast.UnaryOp(op=ast.UAdd()):
                 return self._graph(node.operand)
             case ast.UnaryOp(op=ast.USub()):
-                return _operation("mul", self._graph(node.operand), Node("constant", (), -1.0))
+                return _operation(
+                    "mul", self._graph(node.operand), Node("constant", (), Constant(-1))
+                )
             case ast.BinOp() if type(node.op) in _OPERATORS:
                 operands = self._graph(node.left), self._graph(node.right)
                 return _operation(_OPERATORS[type(node.op)], *operands)
@@ -85,7 +88,8 @@ class _Parser:
                     raise self._error(node, f"{name} takes one argument")
                 return _operation(name, self._graph(node.args[0]))
             case ast.Call(func=ast.Name(name)) if near := get_close_matches(name, FUNCTIONS):
-                raise self._error(node.func, f"there is no such function; did you mean {near[0]}?")
+                known = f"the functions are {', '.join(FUNCTIONS)}"
+                raise self._error(node.func, f"{known}; did you mean {near[0]}?")
         raise self._error(node, f"this is not supported; {_GRAMMAR}")
 
     def statement(self, node: ast.stmt) -> Statement:

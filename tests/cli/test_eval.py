@@ -1,3 +1,4 @@
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -67,3 +68,9 @@ def test_unequal_lengths_are_a_bad_row():
 def test_wrong_calls(expression, status, message):
     save({"id": ["a"], "logits": [[[1.0]]], "x": [[1.0]]})
     assert message in refused(f"eval '{expression}' in.parquet", status)
+
+
+def test_negative_zero_is_not_zero():
+    save({"a": [[1.0, -2.0]]})
+    found = result("eval 'y = a / 0; z = a / -0' in.parquet").to_pylist()[0]
+    assert (found["y"], found["z"]) == ([np.inf, -np.inf], [-np.inf, np.inf])
