@@ -48,6 +48,7 @@ def assert_edge_constants(dtype, **options):
         expected = {"-a": -a, "identity(a)": a, "1 / (a * 0) - 1 / (a * -0)": 2 / (a * 0)}
         expected["a / 0 - a / -0"] = a / 0 * 2
         expected["1 / (a + -0) - 1 / (a + 0)"] = 1 / a - 1 / (a + 0)
+        expected |= {"a - -a": a + a, "a - a": a - a, "-a - a": -a - a, "-a + -a": -a - a}
         for sign, op in zip("+-*/", (np.add, np.subtract, np.multiply, np.divide), strict=True):
             for text, number in EDGES.items():
                 expected[f"a {sign} {text}"] = op(a, number)

@@ -126,7 +126,7 @@ def load(kernel_named: Callable[[str], Kernel], graph: Node, dtype: str) -> Kern
         if isinstance(content, Node):
             with np.errstate(over="ignore"):
                 return np.full(size, content.number, dtype)
-        return np.empty(size, dtype) if isinstance(content, Call) else content
+        return np.empty(size, dtype) if isinstance(content, Call) else float(content)
 
     def run(*arrays: Array) -> None:
         own: list[Array | float] = []

@@ -23,14 +23,17 @@ def _function(name: str, out: Array, x: Array, alpha: float = 0, beta: float = 0
     np.copyto(out, np.nan, where=unknown)
 
 
-def _linear(out: Array, x: Array, factor: float = 1, bias: float = -0.0) -> None:
-    """Adding -0.0 changes nothing, where adding 0.0 would change a zero's sign."""
-    engine().eltwise("linear", out, x, factor, bias)
-
-
 def _binary(name: str, out: Array, x: Array, y: Array) -> None:
     # It works in place only on its first operand.
     engine().binary(name, out, x, y.copy() if np.may_share_memory(out, y) else y)
+
+
+def _with_number(name: str, out: Array, x: Array, number: float) -> None:
+    if number == 0:  # Its cache of primitives takes 0.0 and -0.0 for one setting.
+        _binary(name, out, x, np.full_like(x, number))
+    else:
+        # Adding -0.0 changes nothing, where adding 0.0 would change a zero's sign.
+        engine().eltwise("linear", out, x, *((number, -0.0) if name == "mul" else (1, number)))
 
 
 def _relu(out: Array, x: Array) -> None:
@@ -59,9 +62,9 @@ def _rescale(out: Array, x: Array, offsets: Offsets, scales: Array, divide: bool
 _KERNELS: dict[str, Kernel] = {
     **{f"v{name}": partial(_binary, name) for name in ("add", "sub", "mul", "div")},
     "vaddrelu": _add_relu,
-    "vscal": _linear,
-    "vaddbias": lambda out, x, bias: _linear(out, x, bias=bias),
-    "videntity": _linear,
+    "vscal": partial(_with_number, "mul"),
+    "vaddbias": partial(_with_number, "add"),
+    "videntity": partial(_with_number, "mul", number=1),
     "vrelu": _relu,
     "vexp": partial(_function, "exp"),
     "vsigmoid": partial(_function, "logistic"),

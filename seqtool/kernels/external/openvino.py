@@ -13,7 +13,7 @@ import numpy as np
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.loader import once
-from seqtool.kernels.graph import Backend, Node
+from seqtool.kernels.graph import Backend, Constant, Node
 from seqtool.ragged import Array
 
 _SETTINGS = {
@@ -22,6 +22,7 @@ _SETTINGS = {
     "ENABLE_CPU_PINNING": False,
 }
 _TELEMETRY = "openvino_telemetry"
+_MINUS_ONE = Node("constant", (), Constant(-1))
 
 
 def _import_without_telemetry() -> Any:
@@ -59,6 +60,11 @@ def _same_op(name: str, builder: _Builder, node: Node, *operands: Any) -> Any:
     return getattr(builder.ops, name)(*operands)
 
 
+def _subtract(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
+    """Its own subtraction makes 0.0 of -0.0 - 0.0."""
+    return builder.ops.add(a, builder.ops.multiply(b, builder.parameters[_MINUS_ONE]))
+
+
 def _divide(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
     quotient = builder.ops.divide(a, b)
     # Or it multiplies by a reciprocal, which rounds twice and can overflow.
@@ -85,7 +91,7 @@ BACKEND: Backend[Any] = Backend(
         # Given as constants, numbers would be merged: (x + 1e8) - 1e8 would not round as written.
         "constant": _parameter,
         "add": partial(_same_op, "add"),
-        "sub": partial(_same_op, "subtract"),
+        "sub": _subtract,
         "mul": partial(_same_op, "multiply"),
         "div": _divide,
         "relu": _relu,
@@ -107,7 +113,9 @@ def load(kernel: str, graph: Node, **settings: object) -> Kernel:
     openvino, core = _runtime()
     ops = openvino.opset13
     inputs = sorted(node for node in graph.in_order() if node.op == "input")
-    constants = [node for node in graph.in_order() if node.op == "constant"]
+    constants = [
+        node for node in dict.fromkeys([*graph.in_order(), _MINUS_ONE]) if node.op == "constant"
+    ]
     with np.errstate(over="ignore"):
         numbers = [np.array([node.number], np.float32) for node in constants]
     parameters = {node: ops.parameter([-1], np.float32) for node in inputs}
