@@ -7,14 +7,14 @@ import pyarrow as pa
 from seqtool.errors import printable
 from seqtool.tables.buffers import is_number
 from seqtool.tables.lists import is_list, list_level
-from seqtool.tables.plain import plain
+from seqtool.tables.plain import plain, union_members
 
 
 def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more: str) -> str:
     """`part(i, room)` is the ith of them. `more` stands for those that are left out."""
     parts: list[str] = []
     for index in range(count):
-        text = part(index, room)
+        text = part(index, room) if room > 0 else "…"
         if "…" in text or len(", ".join([*parts, text])) > room:
             break
         parts.append(text)
@@ -35,14 +35,16 @@ def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
     type_ = value.type
     if value.null_count:
         return "null"
+    if pa.types.is_union(type_):
+        return abbreviated(next(union_members(value))[1], room, digits)
     if is_number(type_):
         number = value[0].as_py()
         return str(number) if isinstance(number, int) else f"{float(number):.{digits}g}"
     if pa.types.is_struct(type_):
-        names, members = list(map(printable, type_.names)), value.flatten()
+        names = list(map(printable, type_.names))
 
         def member(i: int, left: int) -> str:
-            return f"{names[i]}: {abbreviated(members[i], left - len(names[i]) - 2, 4)}"
+            return f"{names[i]}: {abbreviated(value.field(i), left - len(names[i]) - 2, 4)}"
 
         return "{" + _as_many_as_fit(len(names), member, room - 2, "…") + "}"
     if is_list(type_):
@@ -52,9 +54,9 @@ def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
             return abbreviated(entries[i : i + 1], left, 4)
 
         return f"[{_as_many_as_fit(len(entries), entry, room - 2, f'… {len(entries):,} in all')}]"
-    if pa.types.is_temporal(type_) or "binary" in str(type_):
+    if not (pa.types.is_string(type_) or pa.types.is_boolean(type_)):
         from seqtool.tables.json_text import scalar_texts  # Its imports are slow.
 
-        value = value if pa.types.is_nested(type_) else scalar_texts(value)
+        value = scalar_texts(value)
     text = printable(str(value[0].as_py())[: max(room, 0) + 1])
     return text if len(text) <= room else text[: max(room - 1, 0)] + "…"

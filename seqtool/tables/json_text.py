@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqtool.errors import DataError
 from seqtool.tables import buffers
 from seqtool.tables.lists import is_list, list_level
 from seqtool.tables.nest import Level
-from seqtool.tables.plain import plain
+from seqtool.tables.plain import plain, union_members
 
 TEXT = pa.large_string()
+_BYTES = {type_.id for type_ in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))}
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def joined(*parts: str | pa.Array) -> pa.Array:
@@ -33,6 +36,28 @@ def is_text(type_: pa.DataType) -> bool:
     return not (bare or buffers.is_number(type_) or pa.types.is_nested(type_))
 
 
+def _zoned_texts(array: pa.Array) -> pa.Array:
+    """Arrow's local time overflows at the ends of its range, and drops the seconds of a zone's
+    offset, which many had before 1972. Those moments are written in UTC."""
+    unit = array.type.unit
+    ticks, second = buffers.to_numpy(array.view(pa.int64())), _TICKS_A_SECOND[unit]
+    shift = buffers.to_numpy(pc.local_timestamp(array).view(pa.int64())) - ticks
+    exact = (abs(ticks / second) < (9.2e9 if unit == "ns" else 9e11)) & (shift % (60 * second) == 0)
+    in_utc = joined(array.view(pa.timestamp(unit)).cast(TEXT), "Z")
+    return pc.if_else(buffers.from_numpy(exact), array.cast(TEXT), in_utc)
+
+
+def _time_texts(array: pa.Array) -> pa.Array:
+    if pa.types.is_duration(array.type):
+        return joined(array.cast(pa.int64()).cast(TEXT), array.type.unit)
+    if pa.types.is_interval(array.type):
+        return each(array, str)
+    texts = _zoned_texts(array) if getattr(array.type, "tz", None) else array.cast(TEXT)
+    if pc.any(pc.starts_with(texts, "<value out of range")).as_py():
+        raise DataError(f"a {array.type} lies beyond the calendar")
+    return texts
+
+
 def scalar_texts(array: pa.Array) -> pa.Array:
     """Values that are not nested, without quotes. A float takes the fewest digits that fix it."""
     type_ = array.type
@@ -42,11 +67,9 @@ def scalar_texts(array: pa.Array) -> pa.Array:
         return pc.if_else(
             pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")), joined(texts, ".0"), texts
         )
-    if "binary" in str(type_):
+    if type_.id in _BYTES:
         return each(array, lambda data: base64.b64encode(data).decode())
-    if pa.types.is_duration(type_):
-        return joined(array.cast(pa.int64()).cast(TEXT), type_.unit)
-    return each(array, str) if pa.types.is_interval(type_) else array.cast(TEXT)
+    return _time_texts(array) if pa.types.is_temporal(type_) else array.cast(TEXT)
 
 
 def quoted(text: str) -> str:
@@ -54,30 +77,28 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
-def objects(names: list[str], columns: list[pa.Array], end: str = "") -> pa.Array:
+def objects(names: list[str], texts: list[pa.Array], end: str = "") -> pa.Array:
     parts: list[str | pa.Array] = []
-    for name, column in zip(names, columns, strict=True):
-        parts += [f"{',' if parts else '{'}{quoted(name)}:", json_texts(column)]
+    for name, member in zip(names, texts, strict=True):
+        parts += [f"{',' if parts else '{'}{quoted(name)}:", member]
     return joined(*parts, "}" + end)
-
-
-def _strict_json(value: Any) -> str:
-    lenient = json.dumps(value, default=str)
-    return json.dumps(json.loads(lenient, parse_constant=lambda name: str(float(name))))
 
 
 def _nested_texts(array: pa.Array) -> pa.Array:
     type_ = array.type
-    if pa.types.is_map(type_):
-        entries = pa.list_(pa.struct([type_.key_field, type_.item_field]))
-        return _nested_texts(array.view(entries))
     if is_list(type_):
         level, entries = list_level(array)
         lists = Level(level.offsets, level.valid, large=True).wrap(json_texts(entries))
         return joined("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
-    if pa.types.is_struct(type_) and type_.num_fields:
-        return pc.if_else(array.is_valid(), objects(type_.names, array.flatten()), None)
-    return each(array, _strict_json)
+    if pa.types.is_union(type_):
+        texts = np.empty(len(array), object)
+        for rows, values in union_members(array):
+            texts[rows] = json_texts(values).to_pylist()
+        return pa.array(texts.tolist(), TEXT)
+    # Not `flatten`, which aborts the process on a union within a null record.
+    members = [json_texts(array.field(i)) for i in range(type_.num_fields)]
+    whole = objects(type_.names, members) if members else pa.scalar("{}", TEXT)
+    return pc.if_else(array.is_valid(), whole, None)
 
 
 def json_texts(array: pa.Array) -> pa.Array:

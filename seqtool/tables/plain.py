@@ -1,14 +1,18 @@
 """Arrow values without their wrappings."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import pyarrow as pa
 
+from seqtool.ragged import Array
 from seqtool.tables import buffers
 from seqtool.tables.lists import anatomy, peel
 from seqtool.tables.nest import wrap
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The same values without dictionaries and extension types; tensors become nested lists."""
+    """The same values without dictionaries, runs and extensions; tensors and maps become lists."""
     name = getattr(array.type, "extension_name", None)
     if name == "arrow.uuid":
         return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
@@ -21,4 +25,39 @@ def plain(array: pa.Array) -> pa.Array:
         return plain(array.storage)
     if pa.types.is_dictionary(array.type):
         return plain(buffers.take(array.dictionary, array.indices))
+    if pa.types.is_run_end_encoded(array.type):
+        rows = np.arange(array.offset, array.offset + len(array))
+        runs = np.searchsorted(buffers.to_numpy(array.run_ends), rows, "right")
+        return plain(buffers.take(array.values, runs))
+    if pa.types.is_map(array.type):
+        entries = array.values
+        own = array.buffers()[:2]
+        return pa.Array.from_buffers(
+            pa.list_(entries.type), len(array), own, offset=array.offset, children=[entries]
+        )
     return array
+
+
+def union_members(array: pa.UnionArray) -> Iterator[tuple[Array, pa.Array]]:
+    """For each of a union's types, the rows that have it, and their values."""
+    stored = array.buffers()
+    codes = buffers.view(stored[1], "i1", array.offset, len(array))
+    for index, code in enumerate(array.type.type_codes):
+        places = rows = np.flatnonzero(codes == code)
+        if array.type.mode == "dense":
+            places = buffers.view(stored[2], "i4", array.offset, len(array))[rows]
+        if len(rows):
+            yield rows, buffers.take(array.field(index), places)
+
+
+def dictionaries(*arrays: pa.Array) -> Iterator[pa.Array]:
+    """The categories of each dictionary in the arrays, at any depth."""
+    for array in arrays:
+        if isinstance(array, pa.DictionaryArray):
+            yield array.dictionary
+        elif isinstance(array, pa.ExtensionArray):
+            yield from dictionaries(array.storage)
+        elif isinstance(array, pa.StructArray | pa.UnionArray):
+            yield from dictionaries(*map(array.field, range(array.type.num_fields)))
+        elif array.type.num_fields:
+            yield from dictionaries(array.values)

@@ -1,14 +1,29 @@
 """What every writer offers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import pyarrow as pa
+
+from seqtool.errors import DataError
 
 
 class Sink(Protocol):
     is_terminal: bool
 
     def write(self, data: Any) -> int: ...
+
+
+@contextmanager
+def as_text_of(column: str) -> Iterator[None]:
+    """Names the column whose values have no text."""
+    try:
+        yield
+    except (DataError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
+        raise DataError(
+            f"column {column!r} cannot be written as text ({error}); leave it out with --drop"
+        ) from None
 
 
 class Writer:

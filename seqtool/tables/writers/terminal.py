@@ -10,7 +10,7 @@ from rich.text import Text
 from seqtool.errors import plural, printable
 from seqtool.tables.abbreviate import abbreviated
 from seqtool.tables.buffers import is_number
-from seqtool.tables.writers.base import Sink, Writer
+from seqtool.tables.writers.base import Sink, Writer, as_text_of
 
 SHOWN_ROWS = 20
 _PIPE_WIDTH = 160
@@ -66,7 +66,8 @@ class TableWriter(Writer):
         self._rows += encoded.num_rows
 
     def _cells(self, name: str, width: int) -> list[str]:
-        return [printable(name), *(abbreviated(value, width) for value in self._values[name])]
+        with as_text_of(name):
+            return [printable(name), *(abbreviated(value, width) for value in self._values[name])]
 
     def finish(self) -> None:
         cells = {name: self._cells(name, _WIDEST) for name in self.schema.names}

@@ -1,6 +1,7 @@
 """JSON Lines and TSV."""
 
 import re
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,9 +9,9 @@ import pyarrow.compute as pc
 from seqtool.errors import printable
 from seqtool.tables.json_text import each, is_text, joined, json_texts, objects, scalar_texts
 from seqtool.tables.nest import Level
-from seqtool.tables.plain import plain
+from seqtool.tables.plain import dictionaries, plain
 from seqtool.tables.readers.base import BATCH_BYTES, slices
-from seqtool.tables.writers.base import Sink, Writer
+from seqtool.tables.writers.base import Sink, Writer, as_text_of
 
 # A spreadsheet would run the first two as a formula, and a CSV reader takes a leading quote as the
 # start of a field that spans lines.
@@ -22,9 +23,35 @@ def _concatenated(lines: pa.Array) -> pa.Buffer:
     return pc.binary_join(whole, pa.scalar("", lines.type))[0].as_buffer()
 
 
-def _small_batches(table: pa.Table) -> list[pa.RecordBatch]:
+def _texts(batch: pa.RecordBatch, spell: Callable[[pa.Array], pa.Array]) -> Iterator[pa.Array]:
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        with as_text_of(name):
+            yield spell(column)
+
+
+def _spelt_out_bytes(batch: pa.RecordBatch) -> int:
+    """About what the rows' categories take once they are no longer codes."""
+    found = dictionaries(*batch.columns)
+    return sum(len(batch) * each.get_total_buffer_size() // max(1, len(each)) for each in found)
+
+
+def _encoded(table: pa.Table, lines: Callable[[pa.RecordBatch], pa.Array]) -> Iterable[pa.Buffer]:
     """Text takes ten times the memory of its numbers while it is put together."""
-    return [part for batch in table.to_batches() for part in slices(batch, BATCH_BYTES / 8)]
+    parts: list[pa.RecordBatch] = []
+    spelt_out = 0
+    for batch in table.to_batches():
+        size = _spelt_out_bytes(batch)
+        spelt_out += size
+        step = max(1, len(batch) // (1 + size // BATCH_BYTES))
+        for start in range(0, len(batch), step):
+            parts += slices(batch.slice(start, step), BATCH_BYTES / 8)
+    texts = (_concatenated(lines(part)) for part in parts)
+    # Long categories may make gigabytes of a small batch; those are spelt as they are written.
+    return texts if spelt_out > 4 * BATCH_BYTES else list(texts)
+
+
+def _json_lines(batch: pa.RecordBatch) -> pa.Array:
+    return objects(batch.schema.names, list(_texts(batch, json_texts)), "\n")
 
 
 class JsonLinesWriter(Writer):
@@ -33,11 +60,10 @@ class JsonLinesWriter(Writer):
 
     _ending = b""
 
-    def encode(self, table: pa.Table) -> list[pa.Buffer]:
-        batches = _small_batches(table)
-        return [_concatenated(objects(self.schema.names, b.columns, "\n")) for b in batches]
+    def encode(self, table: pa.Table) -> Iterable[pa.Buffer]:
+        return _encoded(table, _json_lines)
 
-    def write(self, encoded: list[pa.Buffer]) -> None:
+    def write(self, encoded: Iterable[pa.Buffer]) -> None:
         for lines in filter(len, encoded):
             held = 0 if self.sink.is_terminal else len(b"}\n")
             self.sink.write(self._ending)
@@ -55,10 +81,16 @@ def _escaped(text: str) -> str:
 def _cells(column: pa.Array) -> pa.Array:
     column = plain(column)
     if pa.types.is_nested(column.type):
-        cells = pc.if_else(column.is_valid(), json_texts(column), None)
+        texts = json_texts(column)
+        cells = pc.if_else(pc.equal(texts, "null"), None, texts)
     else:
         cells = scalar_texts(column)
     return (each(cells, _escaped) if is_text(column.type) else cells).fill_null("")
+
+
+def _tsv_lines(batch: pa.RecordBatch) -> pa.Array:
+    parts = [part for cells in _texts(batch, _cells) for part in (cells, "\t")]
+    return joined(*parts[:-1], "\n")
 
 
 class TsvWriter(Writer):
@@ -68,13 +100,9 @@ class TsvWriter(Writer):
         super().__init__(sink, schema)
         sink.write(("\t".join(map(_escaped, schema.names)) + "\n").encode())
 
-    def encode(self, table: pa.Table) -> list[pa.Buffer]:
-        encoded = []
-        for batch in _small_batches(table):
-            parts = [part for column in batch.columns for part in (_cells(column), "\t")]
-            encoded.append(_concatenated(joined(*parts[:-1], "\n")))
-        return encoded
+    def encode(self, table: pa.Table) -> Iterable[pa.Buffer]:
+        return _encoded(table, _tsv_lines)
 
-    def write(self, encoded: list[pa.Buffer]) -> None:
+    def write(self, encoded: Iterable[pa.Buffer]) -> None:
         for lines in encoded:
             self.sink.write(lines)
