@@ -85,6 +85,8 @@ def test_other_types_as_json():
         (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
         (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),
         (b'{"x": [100000000000000000000]}', "column 'x' do not fit one type"),
+        (b'{"x": [9007199254740993, 0.5]}', "9007199254740993 is outside"),
+        (b'{"x": [{"a": 1, "a": 2}]}', "line 1: the key 'a' comes twice"),
         (b'{"x": "caf\xe9"}', "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
         (b"", "it is empty"),
@@ -163,3 +165,45 @@ def test_head():
     save({"n": range(10)}, row_group_size=3)
     assert column("cat in.parquet in.parquet --head 12", "n") == [*range(10), 0, 1]
     assert column("cat in.parquet --head 0", "n") == []
+
+
+def nested_json(depth, opening, closing):
+    return f'{{"tokens": [1], "x": {opening * depth}1{closing * depth}}}'
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_json_depth_has_a_limit_within_which_every_format_works(opening, closing):
+    line = nested_json(32, opening, closing)
+    Path("in.jsonl").write_text(line)
+    for name in ("out.parquet", "out.arrow", "out.arrows", "out.jsonl"):
+        invoke(f"cat in.jsonl -o {name}")
+        assert result(f"cat {name}").to_pylist() == [json.loads(line)]
+    assert strict(text("cat in.jsonl", "tsv").split()[-1]) == json.loads(line)["x"]
+    assert opening[0] in text("cat in.jsonl", "table").splitlines()[2][3:]
+    for depth in (33, 400, 5000):
+        Path("in.jsonl").write_text(nested_json(depth, opening, closing))
+        assert "nested too deeply; the limit is 32" in refused("cat in.jsonl")
+
+
+def save_lines(rows, name="in.jsonl"):
+    Path(name).write_text("\n".join(map(json.dumps, rows)))
+    return name
+
+
+def test_keys_that_are_data_are_refused_and_can_be_a_list():
+    counts = [{f"w{i}": 1} for i in range(5000)]
+    said = refused(f"cat {save_lines({'counts': each} for each in counts)}")
+    assert "column 'counts' have 5,000 different keys" in said
+    assert '[{"key": "a", "value": 1}]' in said
+    assert "rows have 5,000 different keys" in refused(f"cat {save_lines(counts)}")
+    assert "10,001 different keys" in refused(f"cat {save_lines([dict.fromkeys(range(10_001))])}")
+    pairs = [[{"key": key, "value": 1} for key in each] for each in counts]
+    assert column(f"cat {save_lines({'counts': each} for each in pairs)}", "counts") == pairs
+
+
+def test_json_lines_beyond_the_limit_can_be_split(monkeypatch):
+    monkeypatch.setattr("seqtool.tables.readers.jsonl.MAX_BYTES", 100)
+    rows = [{"day": f"2020-01-0{i}"} for i in range(1, 9)]
+    assert "split it between lines" in refused(f"cat {save_lines(rows)}")
+    parts = f"{save_lines(rows[:4], 'a.jsonl')} {save_lines(rows[4:], 'b.jsonl')}"
+    assert result(f"cat {parts}").to_pylist() == rows

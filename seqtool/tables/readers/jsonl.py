@@ -6,6 +6,7 @@ above 2^63.
 
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -16,7 +17,22 @@ from seqtool.ragged import offsets_of
 from seqtool.tables.readers.base import OpenTable, whole_table
 
 MAX_BYTES = 64_000_000
+# Parquet readers stop at 49 lists within each other, and a command may add a few.
+MAX_DEPTH = 32
+MAX_KEYS = 10_000
+# Each key becomes a column, with a null for each object that lacks it. A file may have this many
+# such gaps, and one more for each of its bytes.
+_GAPS = 5_000_000
 _SPELT_NUMBERS = ("inf", "-inf", "nan")
+_TOO_DEEP = f"nested too deeply; the limit is {MAX_DEPTH} lists and objects within each other"
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise DataError(f"the key {key!r} comes twice in one object")
+    return members
 
 
 def _rows(data: bytes) -> Iterator[dict[str, Any]]:
@@ -26,35 +42,78 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
         raise DataError(
             f"it is not Parquet, Arrow or JSON Lines in UTF-8 (byte {error.start} is not UTF-8)"
         ) from None
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
         try:
-            row = json.loads(line)
+            row = decoder.decode(line)
         except json.JSONDecodeError as error:
             raise DataError(
                 f"line {number} is not JSON ({error.msg} at character {error.colno}); "
                 "input must be Parquet, Arrow, or one JSON object a line"
             ) from None
-        except (ValueError, RecursionError):
-            raise DataError(
-                f"line {number} is nested too deeply, or a number is too long"
-            ) from None
+        except RecursionError:
+            raise DataError(f"line {number} is {_TOO_DEEP}") from None
+        except ValueError as error:
+            raise DataError(f"line {number}: {str(error).partition(';')[0]}") from None
         if not isinstance(row, dict):
             raise DataError(f'line {number} is not an object such as {{"tokens": [1, 2, 3]}}')
         yield row
 
 
-def _array(values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values)) - {type(None)}
-    nulls = pa.array([value is None for value in values], pa.bool_())
-    if kinds == {list}:
-        offsets = offsets_of([len(value or ()) for value in values]).astype("int32")
-        entries = _array([entry for value in values for entry in value or ()])
-        return pa.ListArray.from_arrays(offsets, entries, mask=nulls)
-    if kinds == {dict} and (names := list(dict.fromkeys(k for v in values for k in v or ()))):
-        members = [_array([(value or {}).get(name) for value in values]) for name in names]
-        return pa.StructArray.from_arrays(members, names, mask=nulls)
+class _Columns:
+    """Makes arrays of JSON values, within the limits."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self._keys_left, self._gaps_left = MAX_KEYS, _GAPS + file_bytes
+
+    def of_objects(
+        self, objects: list[Any], column: str = "", depth: int = 0
+    ) -> dict[str, pa.Array]:
+        names = dict.fromkeys(name for each in objects for name in each or ())
+        self._keys_left -= len(names)
+        self._gaps_left -= len(names) * len(objects) - sum(len(each or ()) for each in objects)
+        if min(self._keys_left, self._gaps_left) < 0:
+            raise DataError(
+                f"{f'the objects in column {column!r}' if depth else 'its rows'} have "
+                f"{len(names):,} different keys, too many for each to become a column; "
+                'write keys that are data as a list, such as [{"key": "a", "value": 1}]'
+            )
+        objects = [each or {} for each in objects]
+        return {
+            name: self._array(
+                [each.get(name) for each in objects], column if depth else name, depth
+            )
+            for name in names
+        }
+
+    def _array(self, values: list[Any], column: str, depth: int) -> pa.Array:
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds not in ({list}, {dict}):
+            try:
+                return _scalars(values, kinds)
+            except (ValueError, TypeError, OverflowError) as error:
+                raise DataError(
+                    f"the values of column {column!r} do not fit one type: {error}"
+                ) from None
+        if depth == MAX_DEPTH:
+            raise DataError(f"column {column!r} is {_TOO_DEEP}")
+        nulls = pa.array([value is None for value in values], pa.bool_())
+        if kinds == {list}:
+            offsets = offsets_of([len(value or ()) for value in values]).astype("int32")
+            entries = [entry for value in values for entry in value or ()]
+            return pa.ListArray.from_arrays(
+                offsets, self._array(entries, column, depth + 1), mask=nulls
+            )
+        if members := self.of_objects(values, column, depth + 1):
+            return pa.StructArray.from_arrays(list(members.values()), list(members), mask=nulls)
+        return pa.array(values, pa.struct([]))
+
+
+def _scalars(values: list[Any], kinds: set[type]) -> pa.Array:
+    if kinds & {list, dict}:
+        raise ValueError("lists or objects among other values")
     if bool in kinds and len(kinds) > 1:
         raise ValueError("true or false among other values")
     if str in kinds and kinds & {int, float}:
@@ -63,23 +122,14 @@ def _array(values: list[Any]) -> pa.Array:
     return pa.array(values, pa.uint64() if is_unsigned else None)
 
 
-def _column(name: str, values: list[Any]) -> pa.Array:
-    try:
-        return _array(values)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise DataError(f"the values of column {name!r} do not fit one type: {error}") from None
-
-
 def open_jsonl(start: bytes, rest: BinaryIO) -> OpenTable:
     data = start + rest.read(MAX_BYTES)
     if len(data) > MAX_BYTES:
         raise DataError(
             f"it is not Parquet or Arrow, and JSON Lines is read only up to "
-            f"{MAX_BYTES // 10**6} MB; convert it to Parquet first"
+            f"{MAX_BYTES // 10**6} MB; split it between lines, and give all the parts"
         )
-    rows = list(_rows(data))
-    names = dict.fromkeys(name for row in rows for name in row)
-    if not names:
+    columns = _Columns(len(data)).of_objects(list(_rows(data)))
+    if not columns:
         raise DataError("it holds no rows with columns")
-    table = pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
-    return whole_table("jsonl", table)
+    return whole_table("jsonl", pa.table(columns))
