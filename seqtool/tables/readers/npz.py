@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +14,31 @@ from seqtool.tables.lists import ragged_to_arrow, steps_to_arrow
 from seqtool.tables.readers.base import OpenTable, whole_table
 
 
-def _notes(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _notes(comment: bytes) -> dict[str, str]:
     """What `pad` wrote in the archive's comment, where NumPy does not look."""
-    prefix = b"seqtool "
-    return (
-        dict(json.loads(archive.comment[len(prefix) :]))
-        if archive.comment.startswith(prefix)
-        else {}
-    )
+    if not comment.startswith(b"seqtool "):
+        return {}
+    notes = json.loads(comment.removeprefix(b"seqtool "))
+    if notes["layout"] not in LAYOUTS:
+        raise ValueError(f"its comment gives the layout {notes['layout']!r}")
+    return {"layout": notes["layout"], "column": str(notes["column"])}
+
+
+def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
+    # zipfile does not hold the members that it finds to the count at the archive's end.
+    file.seek(archive.start_dir)
+    end = file.read().rpartition(b"PK\x05\x06")[2]
+    if int.from_bytes(end[6:8], "little") not in (len(archive.infolist()), 0xFFFF):
+        raise ValueError("its list of arrays is damaged")
+    arrays = {}
+    for entry in archive.infolist():
+        with archive.open(entry) as member:
+            name = entry.filename.removesuffix(".npy")
+            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            # The checksum is compared only at a member's end, which np.load need not reach.
+            if member.read(1):
+                raise ValueError(f"its array {name!r} is longer than its header says")
+    return arrays
 
 
 def _layout(values: Array, lengths: Array, given: str | None, noted: str | None) -> str:
@@ -40,12 +56,14 @@ def _layout(values: Array, lengths: Array, given: str | None, noted: str | None)
 
 def open_npz(file: pa.NativeFile, layout: str | None) -> OpenTable:
     try:
-        with np.load(file, allow_pickle=False) as archive:
-            size = sum(member.file_size for member in archive.zip.infolist())
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
             refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
-            notes, arrays = _notes(archive.zip), dict(archive)
-    except (zipfile.BadZipFile, EOFError, ValueError) as error:
-        raise DataError(f"it cannot be read as a NumPy .npz file: {error}") from None
+            notes, arrays = _notes(archive.comment), _arrays(archive, file)
+    except DataError:
+        raise
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
+        raise DataError(f"it is damaged, or cannot be read as a NumPy .npz file: {error}") from None
     if not {"values", "lengths"} <= arrays.keys():
         raise DataError(
             f"it needs arrays `values` and `lengths`, and has {', '.join(arrays) or 'none'}"
@@ -57,11 +75,17 @@ def open_npz(file: pa.NativeFile, layout: str | None) -> OpenTable:
         raise DataError(str(error)) from None
     columns = {}
     for name, array in arrays.items():
-        if array.shape[:1] != lengths.shape or array.dtype.kind not in "biufU":
+        if (
+            array.shape[:1] != lengths.shape
+            or array.dtype.kind not in "biufU"
+            or (array.dtype.kind == "f" and array.itemsize > 8)
+        ):
             raise DataError(f"its array {name!r} is not a number or a text for each sequence")
         native = array.astype(array.dtype.newbyteorder("="))
         columns[name] = (
             pa.array(native.tolist()) if array.dtype.kind == "U" else steps_to_arrow(native)
         )
-    columns[notes.get("column", "values")] = ragged_to_arrow(sequences)
+    if (name := notes.get("column", "values")) in columns:
+        raise DataError(f"two columns are named {name!r}")
+    columns[name] = ragged_to_arrow(sequences)
     return whole_table("npz", pa.table(columns))
