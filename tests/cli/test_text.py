@@ -85,6 +85,7 @@ def test_other_types_as_json():
         (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
         (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),
         (b'{"x": [100000000000000000000]}', "column 'x' do not fit one type"),
+        (b'{"x": [0.5, "inf", "N/A"]}', "the text 'N/A' among numbers"),
         (b'{"x": [9007199254740993, 0.5]}', "9007199254740993 is outside"),
         (b'{"x": [{"a": 1, "a": 2}]}', "line 1: the key 'a' comes twice"),
         (b'{"x": "caf\xe9"}', "not UTF-8"),

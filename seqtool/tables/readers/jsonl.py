@@ -75,9 +75,9 @@ class _Columns:
         self._keys_left -= len(names)
         self._gaps_left -= len(names) * len(objects) - sum(len(each or ()) for each in objects)
         if min(self._keys_left, self._gaps_left) < 0:
+            owner = f"the objects in column {column!r}" if depth else "its rows"
             raise DataError(
-                f"{f'the objects in column {column!r}' if depth else 'its rows'} have "
-                f"{len(names):,} different keys, too many for each to become a column; "
+                f"{owner} have {len(names):,} different keys, too many for each to be a column; "
                 'write keys that are data as a list, such as [{"key": "a", "value": 1}]'
             )
         objects = [each or {} for each in objects]
@@ -117,6 +117,8 @@ def _scalars(values: list[Any], kinds: set[type]) -> pa.Array:
     if bool in kinds and len(kinds) > 1:
         raise ValueError("true or false among other values")
     if str in kinds and kinds & {int, float}:
+        if texts := [v for v in values if isinstance(v, str) and v not in _SPELT_NUMBERS]:
+            raise ValueError(f"the text {texts[0][:40]!r} among numbers")
         values = [float(value) if value in _SPELT_NUMBERS else value for value in values]
     is_unsigned = kinds == {int} and max(filter(None, values), default=0) >= 1 << 63
     return pa.array(values, pa.uint64() if is_unsigned else None)
