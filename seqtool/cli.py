@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from seqtool import __version__
-from seqtool.errors import SeqtoolError, printable
+from seqtool.errors import SeqtoolError, printable, without_secrets
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
 COMMANDS = {
@@ -35,7 +35,7 @@ COMMANDS = {
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"seqtool: {printable(message)}", err=True)
+    click.echo(f"seqtool: {printable(without_secrets(message))}", err=True)
     raise click.exceptions.Exit(status)
 
 
@@ -70,6 +70,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(without_secrets(error.format_message()), error.ctx) from None
         except (click.ClickException, click.exceptions.Exit):
             raise
         except SeqtoolError as error:

@@ -5,12 +5,29 @@ from collections.abc import Callable, Collection, Iterable
 
 # Control codes, line separators, overrides of the writing direction, and a file name's stray bytes.
 _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What stands between a URI's :// and its host. A password may hold a slash, as AWS's do, so
+# name:123/x@y is a host, a port and a path, except on S3, which has no ports.
+CREDENTIALS = r"[^/?\s]*@|(?:(?<=s3://)|(?![^/:]*:\d+\b))[^/?\s:\[]*:\S[^@]*@(?:[^/?\s]*@)?"
+
+
+def without_secrets(text: str) -> str:
+    """Without the credentials and the query of any URI in it."""
+    text = re.sub(f"(?<=://)(?:{CREDENTIALS})", "", text, flags=re.IGNORECASE)
+    before, separator, rest = text.partition("://")
+    return before + separator + re.sub(r"\?\S*[^\s'\"):;,.]", "", rest)
 
 
 class SeqtoolError(Exception):
     """Bad data or a failed run."""
 
     exit_status = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
+
+
+class StoreError(SeqtoolError):
+    """A remote file system failed, and may do better on another try."""
 
 
 class UsageError(SeqtoolError, ValueError):

@@ -1,9 +1,10 @@
-"""Runs shards as Ray tasks. Ray schedules them, and retries those whose worker dies."""
+"""Runs shards as Ray tasks. Ray schedules them, and retries those whose worker or store fails."""
 
 import logging
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,22 +13,30 @@ from typing import Any
 from unittest.mock import patch
 
 from seqtool import __version__
-from seqtool.errors import SeqtoolError, UsageError
+from seqtool.errors import SeqtoolError, StoreError, UsageError
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_shard
 from seqtool.run.task import Report, Task
+from seqtool.tables import remote
 from seqtool.tables.remote import parse_uri
 from seqtool.tables.sinks import output_for
 
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
 _TASKS_AT_ONCE = 2000
+_RETRIES = 3
+_RETRY_PAUSE_SECONDS = 2  # Ray would try again at once.
 
 
 def _on_worker(task: Task, run_id: str, version: str) -> Report | SeqtoolError:
     if version != __version__:
         return SeqtoolError(f"a worker has seqtool {__version__}, not {version}; install the same")
     output = output_for(task.job.output, make_folder=True, run_id=run_id)
-    return run_shard(task, output, Progress(None))
+    remote.watch_reads = True
+    result = run_shard(task, output, Progress(None))
+    if isinstance(result, StoreError):
+        time.sleep(_RETRY_PAUSE_SECONDS)
+        raise result
+    return result
 
 
 def _absolute(path: str) -> str:
@@ -54,7 +63,7 @@ def _run(
     ray: Any, resources: dict[str, int], tasks: list[Task], progress: Progress
 ) -> list[Report | SeqtoolError]:
     run_id = os.urandom(4).hex()
-    remote = ray.remote(**resources)(_on_worker)
+    shard = ray.remote(**resources, max_retries=_RETRIES, retry_exceptions=[StoreError])(_on_worker)
     results: dict[int, Report | SeqtoolError] = {}
     running: dict[Any, int] = {}
     try:
@@ -62,13 +71,15 @@ def _run(
             for index in range(len(results) + len(running), len(tasks))[
                 : _TASKS_AT_ONCE - len(running)
             ]:
-                running[remote.remote(_for_workers(tasks[index]), run_id, __version__)] = index
+                running[shard.remote(_for_workers(tasks[index]), run_id, __version__)] = index
             # With a timeout, signals are handled while it waits.
             for done in ray.wait(list(running), timeout=0.2)[0]:
                 index = running.pop(done)
                 job = tasks[index].job
                 try:
                     results[index] = result = _checked(tasks[index], ray.get(done))
+                except StoreError as error:
+                    results[index] = result = error.cause  # type: ignore[attr-defined]
                 except ray.exceptions.RayError as error:
                     cause = str(getattr(error, "cause", error)).strip().splitlines() or [
                         repr(error)

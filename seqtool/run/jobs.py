@@ -7,7 +7,13 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
-from seqtool.tables.files import STANDARD_STREAM, Source, as_given, display_name
+from seqtool.tables.files import (
+    PAGE_CODEC_SUFFIXES,
+    STANDARD_STREAM,
+    Source,
+    as_given,
+    display_name,
+)
 from seqtool.tables.remote import parse_uri
 from seqtool.tables.sinks import is_stream
 
@@ -24,6 +30,8 @@ EXTENSIONS = {
     ".npz": "npz",
 }
 _BINARY_FORMATS = ("parquet", "arrow", "npz")
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_COMPRESSION_SUFFIXES = (*PAGE_CODEC_SUFFIXES, ".7z", ".br", ".bz2", ".lzma", ".xz", ".z", ".zip")
 
 
 class Job(NamedTuple):
@@ -43,17 +51,45 @@ class Destination(NamedTuple):
     in_place: bool
 
 
-def _extension(path: str) -> str:
-    return os.path.splitext(display_name(path))[1].lower()
+def _split_name(name: str) -> tuple[str, str, str]:
+    """x.JSONL.gz gives x, .jsonl and .gz. Either suffix may be empty."""
+    stem, compression = os.path.splitext(name)
+    if compression.lower() not in _COMPRESSION_SUFFIXES:
+        stem, compression = name, ""
+    stem, extension = os.path.splitext(stem)
+    return stem, extension.lower(), compression.lower()
+
+
+def format_named(path: str) -> str | None:
+    return EXTENSIONS.get(_split_name(display_name(path))[1])
+
+
+def codec_of(job: Job, format_: str) -> str | None:
+    """The compression that the output's name promises."""
+    name = display_name(job.output)
+    suffix = _split_name(name)[2]
+    if not suffix:
+        return None
+    if format_ not in (*_BINARY_FORMATS, "arrow-stream"):
+        if suffix not in _CODECS:
+            raise UsageError(f"{name}: seqtool cannot write {suffix}; use .gz or .zst")
+        return _CODECS[suffix]
+    # x.parquet.gzip is pandas' name for plain Parquet. But .gz and .zst promise a file that gunzip
+    # or unzstd opens, unless the input was Parquet by that very name.
+    names_pages = suffix in PAGE_CODEC_SUFFIXES and (job.is_shard or suffix not in (".gz", ".zst"))
+    if format_ == "parquet" and names_pages:
+        return None
+    raise UsageError(f"{name}: {format_} is not written as {suffix}; take that off the name")
 
 
 def _identity(path: str) -> PurePosixPath:
     """The same for any two spellings of one place."""
-    return PurePosixPath(str(parse_uri(path) or os.path.realpath(path)))
+    uri = parse_uri(path)
+    return PurePosixPath(uri.place if uri else os.path.realpath(path))
 
 
 def _stream_format(path: str, given: str | None) -> str:
-    given = given or EXTENSIONS.get(_extension(path))
+    given = given or format_named(path)
     if path == STANDARD_STREAM and os.isatty(1):
         if given in _BINARY_FORMATS:
             raise UsageError(f"{given} is not for a terminal; give -o FILE, or redirect the output")
@@ -73,7 +109,7 @@ def _stream_format(path: str, given: str | None) -> str:
 def _single_job(sources: list[Source], path: str, given: str | None) -> Job:
     if is_stream(path):
         return Job(tuple(sources), path, _stream_format(path, given))
-    format_ = given or EXTENSIONS.get(_extension(path))
+    format_ = given or format_named(path)
     if format_ is None:
         raise UsageError(
             f"cannot tell a format from the name {display_name(path)}: end it in .parquet, "
@@ -90,8 +126,8 @@ def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) ->
             need = "--in-place" if folder is None else "an output folder"
             raise UsageError(f"{need} takes files as input, and {source.name} is not one")
         name = source.relative
-        if given is not None and EXTENSIONS.get(_extension(name)) != given:
-            name = os.path.splitext(name)[0] + (".txt" if given == "table" else f".{given}")
+        if given is not None and format_named(name) != given:
+            name = _split_name(name)[0] + (".txt" if given == "table" else f".{given}")
         if folder is None:
             path = source.path
         else:
@@ -125,9 +161,12 @@ def _refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[
     folders = {_identity(p): display_name(p) for p in given if parse_uri(p) or os.path.isdir(p)}
     for job in jobs:
         if (key := _file_key(job.output, 1)) is not None and key in names:
+            # --in-place neither joins files, nor replaces a vocabulary or a remote file.
+            own = [_file_key(s.path, 0) for s in job.sources if s.is_file] == [key]
+            may_replace = own and len(job.sources) == 1 and not parse_uri(job.output)
             raise UsageError(
-                f"the output is also an input ({names[key]}); "
-                "write another file, or give --in-place"
+                f"the output is also an input ({names[key]}); write another file"
+                + (", or give --in-place instead" if may_replace else "")
             )
         for parent in () if is_stream(job.output) else _identity(job.output).parents:
             if parent in folders:
@@ -144,9 +183,11 @@ def plan_jobs(sources: list[Source], destination: Destination, given: Sequence[s
         raise UsageError("-o is empty; give a file or a folder")
     if in_place:
         if output is not None or format_ is not None:
-            raise UsageError("--in-place keeps each file's name and format; drop -o and --format")
+            raise UsageError(
+                "--in-place keeps each file's name and format; drop it, or drop -o and --format"
+            )
         if any(parse_uri(source.path) for source in sources):
-            raise UsageError("--in-place is for local files; give -o")
+            raise UsageError("--in-place is for local files; give -o instead")
         return _shard_jobs(sources, None, None)
     output = as_given(output or STANDARD_STREAM)
     if output != STANDARD_STREAM and (display_name(output).endswith("/") or os.path.isdir(output)):

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from seqtool.errors import plural, printable
+from seqtool.errors import plural, printable, without_secrets
 from seqtool.run.tally import Tally
 
 # A run that is over by then gets no bar, and does not pay for importing one.
@@ -54,7 +54,8 @@ class Progress:
         with self._lock:
             if self._command is not None and text not in self._said:
                 self._said.add(text)
-                print(f"seqtool {self._command}: {printable(text)}", file=sys.stderr, flush=True)
+                line = f"seqtool {self._command}: {printable(without_secrets(text))}"
+                print(line, file=sys.stderr, flush=True)
 
     def _show_bar(self) -> None:
         bar = _bar()

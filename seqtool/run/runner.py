@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, plural
 from seqtool.kernels.pool import usable_cores
-from seqtool.run.jobs import Destination, plan_jobs
+from seqtool.run.jobs import Destination, format_named, plan_jobs
 from seqtool.run.plan import Carry, Planner
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here
 from seqtool.run.tally import Tally
 from seqtool.run.task import Report, Task, run_task
+from seqtool.run.workers import interruptibly
 from seqtool.tables.files import find_sources
 from seqtool.tables.sinks import output_for
 
@@ -37,7 +38,7 @@ class Request(NamedTuple):
 def _run_one(task: Task, progress: Progress) -> None:
     output = output_for(task.job.output)
     try:
-        plan, tally, _ = run_task(task, output, progress)
+        plan, tally, _ = interruptibly(run_task, task, output, progress)
         output.publish()
     finally:
         output.discard()
@@ -66,7 +67,7 @@ def _run_shards(
     failures = [result for result in results if isinstance(result, SeqtoolError)]
     # What fails alike on every shard is a wrong call, or a missing device, and is said once.
     named = zip(results, tasks, strict=True)
-    if not reports and len({str(e).partition(t.job.sources[0].relative)[2] for e, t in named}) == 1:
+    if not reports and len({str(e).replace(t.job.sources[0].relative, "") for e, t in named}) == 1:
         others = f" (and so for all {len(failures):,} shards)" if len(failures) > 1 else ""
         raise type(failures[0])(f"{failures[0]}{others}")
     for failure in failures:
@@ -81,21 +82,29 @@ def _run_shards(
             figures.insert(0, f"{plural(skipped, 'shard')} skipped as done, and not counted here")
         progress.summarise(total, plural(len(written), "file"), figures)
     if failures:
+        from seqtool.run.resume import RESUMABLE_FORMATS
+
+        formats = {task.job.format or format_named(task.job.output) or "parquet" for task in tasks}
+        resumable = formats.issubset(RESUMABLE_FORMATS)
         raise SeqtoolError(
-            f"{len(failures):,} of {plural(len(tasks), 'shard')} failed; "
-            "once they are mended, --resume does only those"
+            f"{len(failures):,} of {plural(len(tasks), 'shard')} failed; once they are mended, "
+            + ("--resume does only those" if resumable else "run it again")
         )
 
 
 def run(request: Request, planner: Planner) -> None:
     carry = request.carry
     if carry.in_place and carry.keep is not None:
-        raise UsageError("--in-place with --keep would erase the other columns; use --drop or -o")
-    sources = find_sources(request.inputs, request.dense_layout)
+        raise UsageError(
+            "--in-place with --keep would erase the other columns; "
+            "name those with --drop, or give -o instead of --in-place"
+        )
+    sources = interruptibly(find_sources, request.inputs, request.dense_layout)
     jobs = plan_jobs(sources, request.destination, (*request.inputs, *request.side_inputs))
     if (request.resume or request.ray) and (carry.in_place or not jobs[0].is_shard):
         raise UsageError(
             f"{'--ray' if request.ray else '--resume'} works on shards; give -o FOLDER/"
+            + (" instead of --in-place" if carry.in_place else "")
         )
     threads = request.threads or (1 if request.ray else usable_cores())
     tasks = [Task(job, planner, carry, threads, request.recipe, request.resume) for job in jobs]

@@ -1,13 +1,17 @@
 """Runs an output for each input file, several at a time, on this machine."""
 
+import fcntl
+import os
+import resource
 import signal
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from seqtool.errors import SeqtoolError, UsageError
+from seqtool.errors import SeqtoolError, StoreError, UsageError
 from seqtool.run.progress import Progress
 from seqtool.run.task import Report, Task, run_task
+from seqtool.tables.files import Source, refuse_changed
 from seqtool.tables.sinks import Output, output_for
 
 
@@ -26,6 +30,34 @@ def _uninterrupted() -> Iterator[None]:
         signal.raise_signal(caught[0])
 
 
+def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
+    """Locks keep another run from replacing a file between the check and the renaming."""
+    with suppress(ValueError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + len(sources), hard), hard))
+    locked = set()
+    with ExitStack() as locks:
+        # In one order, so that of two runs one gets them all.
+        for source in sorted(sources, key=lambda source: os.path.realpath(source.path)):
+            try:
+                file = locks.enter_context(open(source.path, "rb", buffering=0))
+                # Two hard links are one file, which cannot be locked twice.
+                status = os.fstat(file.fileno())
+                if (key := (status.st_dev, status.st_ino)) not in locked:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    locked.add(key)
+            except BlockingIOError:
+                raise SeqtoolError(
+                    f"{source.name} is locked by another run or program; run it again after that"
+                ) from None
+            except OSError:
+                continue  # Some file systems have no locks. The check still holds.
+        refuse_changed(sources)
+        with _uninterrupted():
+            for output in outputs:
+                output.publish()
+
+
 def run_shard(task: Task, output: Output, progress: Progress) -> Report | SeqtoolError:
     """A failure is returned, since it does not stop the other shards."""
     try:
@@ -36,7 +68,8 @@ def run_shard(task: Task, output: Output, progress: Progress) -> Report | Seqtoo
     except (SeqtoolError, MemoryError) as error:
         name = task.job.sources[0].name
         message = str(error) if name in str(error) else f"{name}: {error}"
-        return UsageError(message) if isinstance(error, UsageError) else SeqtoolError(message)
+        kind = type(error) if isinstance(error, UsageError | StoreError) else SeqtoolError
+        return kind(message)
     finally:
         output.discard()
 
@@ -59,9 +92,7 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
     try:
         results = list(lanes.map(run, tasks, outputs))
         if in_place and all(isinstance(each, Report) and each.tally for each in results):
-            with _uninterrupted():
-                for output in outputs:
-                    output.publish()
+            _replace_all([task.job.sources[0] for task in tasks], outputs)
         return results
     finally:
         lanes.shutdown(wait=False, cancel_futures=True)

@@ -1,18 +1,22 @@
 """One job from start to end. Threads and Ray run the same function."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from functools import reduce
 from typing import Any, NamedTuple
 
-from seqtool.errors import DataError, UsageError
+import pyarrow as pa
+
+from seqtool.errors import DataError, StoreError, UsageError
 from seqtool.run.inputs import Inputs
-from seqtool.run.jobs import Job
+from seqtool.run.jobs import Job, codec_of
 from seqtool.run.loop import write_all
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.progress import Progress
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables.sinks import Output
+from seqtool.tables.files import refuse_changed
+from seqtool.tables.sinks import Compressed, Output
 from seqtool.tables.writers import open_writer
 
 _COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
@@ -41,8 +45,9 @@ def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
     try:
         plan = task.planner(inputs.schema, task.carry._replace(format=format_, in_path=in_path))
         if format_ in _COMMANDS_OF_FORMATS and format_ != plan.own_format:
+            other = "FOLDER/ and --format parquet" if task.job.is_shard else "FILE.parquet"
             raise UsageError(
-                f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give --format"
+                f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give -o {other}"
             )
         if task.carry.compact and format_ != "parquet":
             raise UsageError(f"--compact is for Parquet, and the output is {format_}")
@@ -54,10 +59,35 @@ def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
     return inputs, plan, format_
 
 
+def _watched(
+    results: Iterator[tuple[pa.RecordBatch, Tally]], inputs: Inputs, output: Output
+) -> Iterator[tuple[pa.RecordBatch, Tally]]:
+    """What fails here does so before the output is marked as whole."""
+    rows = 0
+    for batch, tally in results:
+        rows += tally.rows_read
+        if inputs.rows:
+            output.foresee(rows / inputs.rows)
+        yield batch, tally
+    refuse_changed(inputs.sources)
+
+
 def run_task(task: Task, output: Output, progress: Progress) -> Report:
     """Leaves the output complete, for the caller to publish."""
+    try:
+        return _run(task, output, progress)
+    except (BrokenPipeError, StoreError):
+        raise
+    except Exception:
+        # A file that changes while it is read can fail in any way.
+        refuse_changed(task.job.sources)
+        raise
+
+
+def _run(task: Task, output: Output, progress: Progress) -> Report:
     job = task.job
     inputs, plan, format_ = _prepare(task)
+    codec = codec_of(job, format_)
     for note in plan.notes:
         progress.say(note)
     schema = plan.schema
@@ -80,7 +110,11 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
             schema = resume.with_origin(schema, origin)
         progress.expect(inputs.rows, job.size)
         output.open()
-        writer = open_writer(format_, output, schema, task.carry.compact)
-        tally = write_all(plan.run(inputs, workers), writer, output, workers, progress)
+        compressed = Compressed(output, codec) if codec else None
+        writer = open_writer(format_, compressed or output, schema, task.carry.compact)
+        results = _watched(plan.run(inputs, workers), inputs, output)
+        tally = write_all(results, writer, output, workers, progress)
+    if compressed:
+        compressed.finish()
     output.complete()
     return Report(plan, tally)

@@ -10,6 +10,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls it on another thread. Python handles a signal only on the main one, and only between
+    native calls, of which a long row is a single one."""
+    pool = ThreadPoolExecutor(1, "seqtool-run")
+    try:
+        return pool.submit(function, *arguments).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
 class Workers:
     """One pool that all stages share, so that whichever stage is slow gets the cores."""
 

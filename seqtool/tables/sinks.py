@@ -5,14 +5,19 @@ import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 from typing import Any
 
-from seqtool.errors import SeqtoolError
+import pyarrow as pa
+
+from seqtool.errors import SeqtoolError, byte_size
 from seqtool.tables.files import STANDARD_STREAM, display_name
 from seqtool.tables.remote import Uri, parse_uri
 
 # An upload runs behind the writer, holding what it has not sent. It is waited for this often.
 _UPLOAD_BYTES = 32 << 20
+# S3 takes 10,000 parts, and pyarrow's are always 10 MiB.
+_S3_OBJECT_BYTES = 10_000 * (10 << 20)
 
 
 def is_stream(path: str) -> bool:
@@ -32,6 +37,7 @@ class Output:
 
     closed = False  # pyarrow asks.
     is_terminal = False
+    _may_block = False  # Whether a write can wait for ever, as one to a pipe does.
 
     def __init__(self, path: str) -> None:
         self.name = "standard output" if path == STANDARD_STREAM else display_name(path)
@@ -68,9 +74,16 @@ class Output:
             self._publish()
 
     def discard(self) -> None:
-        with self._lock, suppress(OSError):
-            self._discarded = True
-            self._discard()
+        self._discarded = True
+        if self._lock.acquire(blocking=not self._may_block):
+            try:
+                with suppress(OSError):
+                    self._discard()
+            finally:
+                self._lock.release()
+
+    def foresee(self, share: float) -> None:
+        """That share of the input has been written. Fails if the rest clearly will not fit."""
 
     def _open(self) -> None:
         raise NotImplementedError
@@ -89,6 +102,8 @@ class Output:
 
 
 class Stream(Output):
+    _may_block = True
+
     def __init__(self, path: str) -> None:
         super().__init__(path)
         self._path = path
@@ -116,6 +131,8 @@ class Stream(Output):
 
 class AtomicFile(Stream):
     """A hidden file beside the real one, renamed over it. A symbolic link is followed."""
+
+    _may_block = False
 
     def __init__(self, path: str, make_folder: bool, run_id: str) -> None:
         super().__init__(path)
@@ -167,41 +184,96 @@ class RemoteFile(Output):
     def __init__(self, uri: Uri, run_id: str) -> None:
         super().__init__(uri.whole)
         self._uri, self._run_id = uri, run_id
+        self._has_temporary = uri.scheme not in ("s3://", "gs://", "gcs://")
+        self._limit = _S3_OBJECT_BYTES if uri.scheme == "s3://" else float("inf")
         self._stream: Any = None
-        self._unflushed = 0
+        self._size = self._flushed = 0
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        with super()._step(), self._uri.reporting("write"):
+            yield
+
+    def _too_large(self, size: str) -> SeqtoolError:
+        return SeqtoolError(
+            f"{self.name} would take {size}, and seqtool can write {byte_size(self._limit)} to one "
+            "S3 object; write a local file and upload that, or smaller shards with -o FOLDER/"
+        )
+
+    def foresee(self, share: float) -> None:
+        # The first rows may be the longest, hence the wide margins.
+        if self._size > self._limit / 20 and self._size > 2 * self._limit * share > 0:
+            raise self._too_large(f"about {byte_size(self._size / share)}")
 
     def _open(self) -> None:
-        with self._uri.reporting("write"):
-            self._filesystem, self._path = self._uri.locate()
-            self._written = self._path
-            if self._filesystem.type_name not in ("s3", "gcs"):
-                folder, _, name = self._path.rpartition("/")
-                self._filesystem.create_dir(folder)
-                self._written = f"{folder}/{temporary_name(name, self._run_id)}"
-            self._stream = self._filesystem.open_output_stream(self._written, compression=None)
+        self._filesystem, self._path = self._uri.locate()
+        self._written = self._path
+        if self._has_temporary:
+            folder, _, name = self._path.rpartition("/")
+            self._filesystem.create_dir(folder)
+            self._written = f"{folder}/{temporary_name(name, self._run_id)}"
+        self._stream = self._filesystem.open_output_stream(self._written, compression=None)
 
     def _write(self, data: Any) -> None:
-        self._unflushed += self._stream.write(data)
-        if self._unflushed > _UPLOAD_BYTES:
+        if self._size + len(data) > self._limit:
+            raise self._too_large("too much")
+        self._size += self._stream.write(data)
+        if self._size - self._flushed > _UPLOAD_BYTES:
             self._stream.flush()
-            self._unflushed = 0
+            self._flushed = self._size
 
     def _publish(self) -> None:
         self._stream.close()
-        if self._written != self._path:
-            self._filesystem.move(self._written, self._path)
+        if self._has_temporary:
+            try:
+                self._filesystem.move(self._written, self._path)
+            except NotImplementedError:  # Azure renames only in a hierarchical namespace.
+                self._filesystem.copy_file(self._written, self._path)
+                self._filesystem.delete_file(self._written)
         self._stream = None
 
     def _discard(self) -> None:
         if self._stream is None:
             return
-        if self._written != self._path:
+        if self._has_temporary:
+            # Closed later, it would bring the file back.
+            with suppress(OSError):
+                self._stream.close()
             self._filesystem.delete_file(self._written)
             return
         import ctypes
 
         # pyarrow cannot abort an upload, and would close this one, half written, when it is freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._stream))
+
+
+class Compressed:
+    """Compresses on the way to an output.
+
+    pyarrow ends a compressed stream properly even when a failed run drops it. So its bytes wait in
+    a list, and only `finish` passes the ending on.
+    """
+
+    is_terminal = False
+
+    def __init__(self, output: Output, codec: str) -> None:
+        self._output = output
+        self._waiting: list[bytes] = []
+        catcher = SimpleNamespace(write=self._waiting.append, closed=False, close=lambda: None)
+        self._stream = pa.CompressedOutputStream(pa.PythonFile(catcher, "w"), codec)
+
+    def _pass_on(self) -> None:
+        self._output.write(b"".join(self._waiting))
+        self._waiting.clear()
+
+    def write(self, data: Any) -> int:
+        self._stream.write(data)
+        self._pass_on()
+        return len(data)
+
+    def finish(self) -> None:
+        self._stream.close()
+        self._pass_on()
 
 
 def output_for(path: str, make_folder: bool = False, run_id: str = "") -> Output:

@@ -1,12 +1,14 @@
 """Reads a vocabulary: Hugging Face's vocab.json, `token id` lines, or one token a line."""
 
+import io
 import json
 import os
 import re
-from pathlib import Path
 
 from seqtool.errors import DataError, UsageError
 from seqtool.ops.vocabulary import Vocabulary, in_id_order
+from seqtool.tables.files import as_given, display_name
+from seqtool.tables.remote import parse_uri
 
 _MAX_BYTES = 64_000_000
 # The token may be a space, which some writers leave out.
@@ -39,19 +41,32 @@ def _from_lines(text: str) -> list[str]:
     return tokens
 
 
+def _first_bytes(path: str, count: int) -> bytes:
+    if uri := parse_uri(path):
+        with uri.reporting("read"):
+            filesystem, inside = uri.locate()
+            with filesystem.open_input_file(inside) as remote:
+                return bytes(remote.read(min(count, remote.size())))
+    with open(path, "rb") as file:
+        return file.read(count)
+
+
 def read_vocabulary(
     path: str | os.PathLike[str], blank: int | None = None, delimiter: str | None = None
 ) -> Vocabulary:
+    path = as_given(os.fspath(path))
+    name = display_name(path)
     try:
-        if os.path.getsize(path) > _MAX_BYTES:
+        data = _first_bytes(path, _MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
             raise DataError(f"it is over {_MAX_BYTES // 10**6} MB")
-        text = Path(path).read_text(encoding="utf-8-sig")
-        is_json = str(path).lower().endswith(".json") or re.match(r'\s*[{\[]\s*"', text)
+        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
+        is_json = name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"', text)
         tokens = _from_json(text) if is_json else _from_lines(text)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        raise UsageError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8; save it in that encoding") from None
-    except ValueError as error:
-        raise DataError(f"{path} cannot be read as a vocabulary: {error}") from None
+        raise DataError(f"{name} is not UTF-8; save it in that encoding") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} cannot be read as a vocabulary: {error}") from None
     return Vocabulary(tokens, blank, delimiter)

@@ -57,6 +57,33 @@ def test_a_bad_shard_does_not_stop_the_others():
     assert sorted(inodes()) == ["b", "c"]
 
 
+@pytest.mark.parametrize("lost", [b"", bytes(500), b"PA", None])
+@pytest.mark.parametrize("name", ["000001_0", "second", "x.parquet.gzip"])
+def test_a_lost_shard_without_an_extension(name, lost):
+    save({"tokens": [[3]]}, "in/000000_0")
+    whole = Path("in/000000_0").read_bytes()
+    Path("in", name).write_bytes(b"junk" + whole[4:] if lost is None else lost)
+    assert f"in/{name}" in refused("cat in")
+    said = invoke(RUN, 1)
+    assert f"in/{name}" in said
+    assert "1 of 5 shards failed" in said
+
+
+def test_litter_does_no_harm():
+    Path("in/done").touch()
+    assert column("cat in", "tokens") == [[0], [1], [2]]
+    os.remove("in/done")
+    save({"tokens": [[3]]}, "in/last")
+    for name in ("README", "SUCCESS", "_SUCCESS", "deep_$folder$", "log-1.txt", "log-1.gz"):
+        Path("in", name).touch()
+    for name in ("LICENSE", "notes2"):
+        Path("in", name).write_text("Words.")
+    os.symlink("nowhere", "in/latest")
+    assert column("cat in", "tokens") == [[0], [1], [2], [3]]
+    os.symlink("nowhere", "in/000001_0")
+    assert "in/000001_0: No such file" in refused("cat in")
+
+
 def test_a_wrong_call_is_said_once():
     said = invoke(f"{RUN} -c tokns", 2)
     assert said.count("\n") == 1
