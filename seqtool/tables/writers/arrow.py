@@ -69,7 +69,7 @@ class ArrowFileWriter(Writer):
         # Extending a dictionary costs its whole size, so a large one is extended seldom.
         known = sum(each.get_total_buffer_size() for each in _categories(self._known))
         held = pa.Table.from_batches(self._held).get_total_buffer_size()
-        if held > BATCH_BYTES + 2 * known or len(self._held) >= _HELD_BATCHES:
+        if held > BATCH_BYTES + known or len(self._held) >= _HELD_BATCHES:
             self._spool_held(self._spool)
 
     def _spool_held(self, spool: BinaryIO) -> None:
@@ -77,6 +77,7 @@ class ArrowFileWriter(Writer):
             whole = _extended(self._known, self._held)
             spool.write(whole.serialize())  # The codes, without their dictionaries.
             self._known, self._held = whole[:0], []
+            pa.default_memory_pool().release_unused()  # The hash tables would otherwise add up.
 
     def finish(self) -> None:
         if self._spool:
