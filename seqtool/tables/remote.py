@@ -60,7 +60,9 @@ class Uri(NamedTuple):
         """The file system, and the path on it."""
         credentials = self.credentials and quote(self.credentials[:-1], safe=":%") + "@"
         filesystem, root = _filesystem(self._replace(credentials=credentials, path="/").whole)
-        return filesystem, root.rstrip("/") + self.path.rstrip("/").replace(_QUESTION_MARK, "?")
+        path = root.rstrip("/") + self.path.rstrip("/").replace(_QUESTION_MARK, "?")
+        # Where Azure's host names only the account, the path starts with the container.
+        return filesystem, path.lstrip("/") if filesystem.type_name == "abfs" else path
 
     def open(self) -> pa.NativeFile:
         with self.reporting():

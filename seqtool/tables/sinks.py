@@ -210,7 +210,8 @@ class RemoteFile(Output):
         self._written = self._path
         if self._has_temporary:
             folder, _, name = self._path.rpartition("/")
-            self._filesystem.create_dir(folder)
+            if "/" in folder:  # A token for one of Azure's containers may not ask to make it.
+                self._filesystem.create_dir(folder)
             self._written = f"{folder}/{temporary_name(name, self._run_id)}"
         self._stream = self._filesystem.open_output_stream(self._written, compression=None)
 

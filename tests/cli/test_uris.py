@@ -17,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 import seqtool
 from seqtool.cli import cli
 from seqtool.errors import SeqtoolError
+from seqtool.tables.remote import parse_uri
 from tests.cli.running import column, invoke, save
 from tests.support import process
 
@@ -33,7 +34,7 @@ class Store(pa.fs.FSSpecHandler):
 
 @pytest.fixture(autouse=True)
 def roots(monkeypatch):
-    """No client of a real store is made. Gives the URIs for which one was asked."""
+    """Stands in for every store. Gives the URIs for which a file system was asked."""
     asked = []
 
     def filesystem(root):
@@ -166,6 +167,12 @@ def test_an_empty_object_may_mark_a_folder(monkeypatch):
 
     monkeypatch.setattr(Store, "get_file_info_selector", with_markers)
     assert column("cat s3://bucket/in", "n") == [1]
+
+
+def test_an_azure_host_that_names_only_the_account(monkeypatch):
+    monkeypatch.setattr("seqtool.tables.remote._filesystem", pa.fs.FileSystem.from_uri)
+    uri = parse_uri("abfs://account@127.0.0.1:1/container/x?credential_kind=anonymous")
+    assert uri.locate()[1] == pa.fs.FileSystem.from_uri(uri.whole)[1] == "container/x"
 
 
 def test_a_store_that_cannot_rename(monkeypatch):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,7 +16,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.running import invoke, save
-from tests.services.servers import free_port, kill_session, server, wait_until
+from tests.services.servers import (
+    KEY,
+    SECRET,
+    failing_proxy,
+    free_port,
+    kill_session,
+    server,
+    wait_until,
+)
 from tests.support import SAMPLES, SEQTOOL, process
 
 pytest.importorskip("ray")
@@ -31,6 +40,7 @@ def cluster():
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("HOME", folder)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # Nor does a worker's S3 client.
         patch.setenv("RAY_health_check_period_ms", "500")
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
@@ -108,7 +118,37 @@ def test_bad_shards_resume_and_missing_resources(cluster):
     os.remove("in/bad.parquet")
     assert "4 shards skipped" in invoke("ctc-loss in -o out/ --resume")
     assert "1 GPU that a task needs" in on_ray("ctc-loss in -o out/ --device cuda", cluster[0], 1)
+    assert "change --threads" in on_ray("ctc-loss in -o out/ --threads 2", cluster[0], 1)
+    assert "4 shards skipped" in on_ray("ctc-loss in -o out/ --threads 1 --resume", cluster[0])
     assert "cannot reach Ray" in on_ray("ctc-loss in -o out/", f"127.0.0.1:{free_port()}", 1)
+
+
+def test_a_store_error_is_retried_and_bad_data_is_not(cluster, store):
+    for name in ("opening", "reading", "writing", "always", "bad", "damaged"):
+        tokens = [[None]] if name == "bad" else [list(range(1000))]
+        data = bytearray(Path(save({"tokens": tokens}, write_page_checksum=True)).read_bytes())
+        data[100] ^= name == "damaged"
+        with store.open_output_stream(f"bucket/in/{name}.parquet") as file:
+            file.write(data)
+    requests = Counter()
+    failing = {("HEAD", "in/opening"): 1, ("GET", "in/reading"): 2, ("PUT", "out/writing"): 1}
+
+    def should_fail(method, path):
+        request = method, path.removeprefix("/bucket/").partition(".")[0]
+        requests[request] += 1
+        return request == ("POST", "out/always") or requests[request] == failing.get(request)
+
+    with failing_proxy(os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"), should_fail) as at:
+        uri = f"s3://{KEY}:{SECRET}@bucket/%s/?endpoint_override={at}&scheme=http&region=us-east-1"
+        said = on_ray(f"enumerate --win 1 {uri % 'in'} -o {uri % 'out'}", cluster[0], 1)
+    assert "3 of 6 shards failed" in said
+    assert "cannot write s3://bucket/out/always.parquet" in said
+    assert SECRET not in said
+    assert all(requests[request] > number for request, number in failing.items())
+    # Each try starts one upload.
+    assert [requests["POST", f"out/{name}"] for name in ("always", "bad", "damaged")] == [4, 1, 1]
+    windows = pq.read_table("bucket/out", filesystem=store)["windows"].to_pylist()
+    assert windows == [[[token] for token in range(1000)]] * 3
 
 
 def writer_of_a_temporary_file(session=None):

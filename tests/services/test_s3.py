@@ -1,7 +1,8 @@
 """Inputs and outputs on a real S3-compatible server, MinIO."""
 
+import gzip
 import os
-import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,50 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.running import save
-from tests.services.servers import free_port, listens, server, wait_until
-from tests.support import process
-
-KEY, SECRET = "seqtool-test", "not-a-real-secret"
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    """The server's file system, and the environment that leads seqtool to it."""
-    program = shutil.which(os.environ.get("MINIO", "minio"))
-    if program is None:
-        (pytest.fail if "MINIO" in os.environ else pytest.skip)(
-            "needs minio; see make test-services"
-        )
-    folder, port = tmp_path_factory.mktemp("minio"), free_port()
-    settings = {
-        "HOME": str(folder),
-        "MINIO_ROOT_USER": KEY,
-        "MINIO_ROOT_PASSWORD": SECRET,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    endpoint = f"127.0.0.1:{port}"
-    with (
-        server(
-            [program, "server", folder / "data", "--address", endpoint], settings, folder / "log"
-        ),
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        # Otherwise the AWS client would ask a cloud's metadata service for its settings.
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://{endpoint}")
-        patch.setenv("AWS_REGION", "us-east-1")
-        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        wait_until(lambda: listens(port) and "API:" in (folder / "log").read_text())
-        filesystem = pa.fs.S3FileSystem(
-            endpoint_override=endpoint,
-            scheme="http",
-            region="us-east-1",
-            allow_bucket_creation=True,
-        )
-        filesystem.create_dir("bucket")
-        yield filesystem
+from tests.services.servers import KEY, SECRET
+from tests.support import SEQTOOL, process
 
 
 def seqtool(command, status=0):
@@ -121,3 +80,50 @@ def test_errors_name_the_place_and_not_the_secret(store):
     assert "cannot write s3://bucket/x.parquet" in said
     assert "wrong-secret" not in said
     assert not list(Path().glob("s3*"))
+
+
+def put(store, name, data):
+    with store.open_output_stream(f"bucket/{name}", compression=None) as file:
+        file.write(data)
+
+
+def test_a_secret_with_a_slash_signs_in(store, monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "unknown")
+    said = seqtool(f"cat {save({'n': [1]})} --output=S3://{KEY}:{SECRET}@bucket/signed.parquet")
+    assert "1 row to s3://bucket/signed.parquet" in said
+
+
+def test_odd_names_and_a_lost_shard(store):
+    keys = sorted(["a?b=c.parquet", "a#b.parquet", "a@b.parquet", "a%3Fb.parquet", "0?0"])
+    for number, key in enumerate(keys):
+        put(store, f"odd/{key}", Path(save({"n": [number]})).read_bytes())
+    put(store, "odd/README", b"")
+    put(store, "odd/day_$folder$", b"")
+    store.create_dir("bucket/odd/day")
+    seqtool("cat s3://bucket/odd -o s3://bucket/copy/")
+    assert names(store, "copy") == keys
+    seqtool("cat s3://bucket/copy -o all.parquet")
+    assert pq.read_table("all.parquet").to_pydict() == {"n": [0, 1, 2, 3, 4]}
+    put(store, "odd/001_0", b"")
+    assert "s3://bucket/odd/001_0: it is empty" in seqtool("cat s3://bucket/odd -o all.parquet", 1)
+
+
+def test_a_vocabulary_and_compressed_output(store):
+    put(store, "vocab.txt", b"<blank>\nA\n")
+    save({"logits": [[[0.0, 9.0]]]})
+    seqtool("ctc-decode in.parquet --keep= --vocab s3://bucket/vocab.txt -o s3://bucket/x.tsv.gz")
+    written = gzip.decompress(store.open_input_file("bucket/x.tsv.gz").read())
+    assert written == b"decoded\thypothesis\n[1]\tA\n"
+
+
+def test_an_object_that_is_replaced_during_the_run(store):
+    put(store, "changing.parquet", Path(save({"n": [1]})).read_bytes())
+    os.mkfifo("pipe")
+    command = [*SEQTOOL, "cat", "s3://bucket/changing.parquet", "pipe", "-o", "out.parquet"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as run:
+        with open("pipe", "w") as pipe:  # Opens once the first input's schema has been read.
+            put(store, "changing.parquet", Path(save({"n": [2], "m": [3]})).read_bytes())
+            pipe.write('{"n": 4}')
+        assert b"changing.parquet changed during the run" in run.stderr.read()
+    assert not os.path.exists("out.parquet")
