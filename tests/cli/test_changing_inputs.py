@@ -47,7 +47,7 @@ def contents():
 
 
 @pytest.mark.parametrize("change", [replace, overwrite])
-@pytest.mark.parametrize("moment", [(task, "open_writer"), (AtomicFile, "complete")])
+@pytest.mark.parametrize("moment", [(task, "write_all"), (AtomicFile, "complete")])
 def test_in_place_keeps_newer_data_and_replaces_nothing(monkeypatch, change, moment):
     save({"x": [[1]]}, "a.parquet")
     save({"x": [[2]]}, "b.parquet")
@@ -90,7 +90,7 @@ def test_locks_mind_neither_hard_links_nor_many_files_nor_a_locked_folder():
 def test_an_input_replaced_after_its_schema_was_read(monkeypatch, name, newer):
     save({"x": [1]}, "a.parquet")
     save({"x": [2]}, name)
-    before(monkeypatch, task, "open_writer", lambda: replace(name, newer))
+    before(monkeypatch, task, "write_all", lambda: replace(name, newer))
     assert f"{name} changed during the run" in refused(f"cat a.parquet {name}")
 
 

@@ -129,7 +129,7 @@ def test_ray_without_what_it_needs(monkeypatch):
 
 def test_a_bug_and_a_misspelt_command(monkeypatch):
     assert "Did you mean 'enumerate'?" in invoke("enumerat --win 2 in", 2)
-    monkeypatch.setattr("seqtool.run.task.open_writer", None)
+    monkeypatch.setattr("seqtool.run.task.write_all", None)
     arguments = ["cat", "in", "-o", "x.parquet"]
     assert "SEQTOOL_DEBUG=1" in CliRunner(env={"SEQTOOL_DEBUG": ""}).invoke(cli, arguments).stderr
     assert isinstance(CliRunner().invoke(cli, arguments).exception, TypeError)
