@@ -1,5 +1,6 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import click
 import pyarrow as pa
@@ -19,12 +20,32 @@ class Activate(Transform):
     results: tuple[Result]
     function: str
     on: Placement
+    # Whether the values are [N, 1]. Where the type leaves it open, the first steps tell.
+    one_wide: bool | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        layout = self.layouts[0]
+        is_open = layout.may_be_one_wide or layout.companion("shape") is not None
+        return self.one_wide is not None or self.function not in NORMALISING or not is_open
+
+    def settled_by(self, batch: pa.RecordBatch) -> Self:
+        nest = self.layouts[0].read(batch).nest
+        nest.refuse_nulls(1, self.layouts[0].name)
+        bounds = nest.bounds(0, len(nest.levels) - 1)
+        first_rows_steps = nest.levels[-1].lengths[: bounds[bounds > 0].min(initial=bounds[-1])]
+        if not len(first_rows_steps):
+            return self
+        return replace(self, one_wide=bool((first_rows_steps == 1).all()))
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
-        column = self.layouts[0].read(batch)
+        column, name = self.layouts[0].read(batch), self.layouts[0].name
+        nest = column.nest
         if self.function in NORMALISING:
-            column.nest.refuse_nulls(1, self.layouts[0].name)
-        result = activate(column.nest.sequences(), self.function, **self.on)
+            nest.refuse_nulls(1, name)
+        if self.one_wide:
+            nest = nest.as_steps(1, name)
+        result = activate(nest.sequences(), self.function, **self.on)
         return Outcome([column.like(result.values)])
 
 

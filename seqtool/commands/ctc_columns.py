@@ -28,7 +28,8 @@ def find_logits(schema: pa.Schema, frames: Frames, labels: str | None = None) ->
     if logits.step_depth < 2 and not logits.is_blank:
         raise DataError(
             f"column {logits.name!r} holds flat lists; give the classes with --width or --shape, "
-            "or, if a row is one frame, gather the frames with seqtool pack"
+            "or, if a row is one frame, gather the frames with seqtool pack --by, "
+            "naming the id and the transcript"
         )
     return logits
 

@@ -14,7 +14,7 @@ from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform
 from seqtool.tables.columns import TOKENS, pick_column
-from seqtool.tables.companions import offsets_column
+from seqtool.tables.companions import recounted
 from seqtool.tables.layout import Layout, LayoutOptions, find_layout
 from seqtool.tables.lists import steps_to_arrow
 from seqtool.tables.nest import Nest, wrap
@@ -50,12 +50,12 @@ class Enumerate(Transform):
         windows = enumerate_windows(nest.sequences(), self.win, self.pad, **self.on)
         levels = (*nest.outline(-1), nest.levels[-1].resized(windows.offsets))
         offsets = []
-        if self.layouts[0].companion("offsets"):
+        if described_by := self.layouts[0].companion("offsets"):
             # The windows stay in their row, one after another, as the steps are.
             groups, sequences, *deeper = levels
             levels = (groups.resized(sequences.offsets[groups.offsets]), *deeper)
             if self.pad is None:
-                offsets = [offsets_column(sequences.offsets, groups.offsets)]
+                offsets = [recounted(batch.column(described_by), sequences.offsets, groups.offsets)]
         return Outcome([wrap(levels, steps_to_arrow(windows.values)), *offsets])
 
 

@@ -144,9 +144,9 @@ def names_in(lists: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _pipeline(error: LongTableError, inputs: tuple[str, ...]) -> str:
-    arguments = [
-        a for a in click.get_current_context().meta["arguments"] if a not in (*inputs, "--in-place")
-    ]
+    arguments = list(click.get_current_context().meta["arguments"])
+    for path in inputs:
+        arguments.remove(path)
     pack = ["seqtool", "pack", *error.pack_arguments, *inputs]
     return " | ".join(
         shlex.join(map(display_name, part)) for part in (pack, ["seqtool", *arguments])
@@ -229,4 +229,6 @@ def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner])
     try:
         run(request, planner)
     except LongTableError as error:
+        if carry.in_place or not error.pack_arguments:
+            raise
         raise DataError(f"{error}: {_pipeline(error, inputs)}") from None

@@ -20,7 +20,7 @@ NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
 
 
 def _innermost(x: Ragged) -> Offsets:
-    if x.values.ndim == 1:
+    if x.values.shape[1:] in ((), (1,)):
         return x.offsets
     return np.arange(0, x.values.size + 1, max(1, x.values.shape[-1]), dtype=np.int64)
 
@@ -36,8 +36,8 @@ def activate(
 ) -> Ragged:
     """Applies relu, sigmoid, tanh, exp, identity, softmax or log-softmax.
 
-    The last two normalise the innermost axis: each step's values or, where a step is one number,
-    each sequence. Float types are kept; integers give float64.
+    The last two normalise the innermost axis: each step's values or, where a step is one number
+    (values of shape [N] or [N, 1]), each sequence. Float types are kept; integers give float64.
     """
     target = target_for(device, kernel, threads, x)
     values = as_float(x.values).ravel()

@@ -24,11 +24,15 @@ def _log_of_probabilities(probs: Ragged) -> Array:
     def cause(row: int) -> str:
         at = frames[np.searchsorted(frames, probs.offsets[row])]
         frame = to_host(values[at])
-        return (
+        fault = (
             f"frame {at - probs.offsets[row]} is not probabilities: its values run from "
-            f"{frame.min():.4g} to {frame.max():.4g} and sum to {frame.sum():.4g}; "
-            "logits and log-probabilities take --from logits"
+            f"{frame.min():.4g} to {frame.max():.4g} and sum to {frame.sum():.4g}"
         )
+        if frame.min() == frame.max():
+            return f"{fault}; if it is padding, give --lengths"
+        if frame.min() < 0:
+            return f"{fault}; logits and log-probabilities take --from logits"
+        return f"{fault}; if they are weights, divide each frame by its sum"
 
     refuse_rows(np.unique(owners(probs.offsets, frames)), cause, "logits")
     with np.errstate(divide="ignore"):
@@ -90,7 +94,10 @@ def _label_fault(labels: Array, classes: int, blank: int) -> str:
     if labels[at] < 0:
         return f"{label} is negative; if it is padding, give --label-pad {labels[at]}"
     if labels[at] == blank:
-        return f"{label} is the blank; give the model's --blank, or --label-pad {blank} for padding"
+        return (
+            f"{label} is the blank; if the model's blank is another class, give --blank, "
+            f"and if this is padding, --label-pad {blank}"
+        )
     return f"{label} is out of range: the logits have {classes} classes"
 
 

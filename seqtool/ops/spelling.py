@@ -68,8 +68,11 @@ class Speller(dict[int, str]):
         named = f"the character {character!r} (U+{ord(character):04X})"
         if self[ord(character)] == _AMBIGUOUS:
             return f"{named} may be the dotted or the dotless letter; give the text in one case"
-        way_out = "name a word --delimiter" if character.isspace() else "correct the text"
-        return f"{named} is not in the vocabulary; {way_out}, or give --unknown skip"
+        if character.isspace():
+            way_out = "name a word --delimiter, or give --unknown skip if the model has none"
+        else:
+            way_out = "write what is spoken, or give --unknown skip if it is silent within a word"
+        return f"{named} is not in the vocabulary; {way_out}"
 
     def spell(self, texts: Sequence[str], skip_unknown: bool) -> list[str]:
         """In the vocabulary's case and characters, with one space between words."""

@@ -25,6 +25,10 @@ _DELIMITER_NAMES = ("|", "<space>", "<sp>", " ", "▁")
 _SPECIAL = re.compile(r"<.+>|\[.+\]")
 _BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _FAIRSEQ_START = ["<s>", "<pad>", "</s>", "<unk>"]
+_PLACES_OF_AN_UNLISTED_BLANK = (
+    "if the blank is one more class after the tokens, as in NeMo, give --blank -1; if it comes "
+    "before them, as in PaddleOCR, list <blank> as the first token"
+)
 
 
 def _named(tokens: Sequence[str], names: Sequence[str]) -> int | None:
@@ -92,8 +96,8 @@ class Vocabulary:
             )
         if named is None and self._is_letter(self.tokens[0]):
             raise UsageError(
-                f"the vocabulary names no blank, and its first token is {self.tokens[0]!r}; give "
-                "--blank, which is -1 where the blank is one more class after the tokens"
+                f"the vocabulary names no blank, and its first token is {self.tokens[0]!r}; "
+                f"{_PLACES_OF_AN_UNLISTED_BLANK}; if it is one of them, give its class as --blank"
             )
         return named or 0
 
@@ -133,9 +137,7 @@ class Vocabulary:
             fitting.append(count)
         if classes not in (0, *fitting):
             one_more = classes == count + 1
-            hint = (
-                "if the blank is one more, give --blank -1" if one_more else "is it this model's?"
-            )
+            hint = _PLACES_OF_AN_UNLISTED_BLANK if one_more else "is it this model's?"
             blank = " and a blank" if count not in fitting else ""
             raise DataError(
                 f"the vocabulary has {count} tokens{blank}, but the logits have {classes} classes; "

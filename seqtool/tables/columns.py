@@ -61,7 +61,7 @@ def listing(names: Sequence[str], most: int = 12) -> str:
 
 
 def find_column(schema: pa.Schema, name: str, option: str) -> pa.Field:
-    if name in schema.names:
+    if schema.get_field_index(name) >= 0:
         return schema.field(name)
     folded = {other.casefold(): other for other in schema.names}
     near = [folded[match] for match in get_close_matches(name.casefold(), folded)]
@@ -106,11 +106,11 @@ def sequence_columns(schema: pa.Schema) -> list[str]:
     return [name for name in lists if name not in describing]
 
 
-def companions_of(schema: pa.Schema, column: str) -> list[str]:
+def companions_of(schema: pa.Schema, column: str, is_main: bool = True) -> list[str]:
     """Whatever may describe one of the `sequence_columns` that a command only carries."""
-    role = LABELS if column in LABELS.usual_names else NUMBERS
+    role = LABELS if column in LABELS.usual_names else NUMBERS if is_main else OTHER
     found = [name for kind in SUFFIXES for name in named_companions(schema, column, kind, role)]
-    return [name for name in found if name in schema.names]
+    return [name for name in found if schema.get_field_index(name) >= 0]
 
 
 def _is_preferred(field: pa.Field, role: Role) -> bool:
@@ -118,13 +118,22 @@ def _is_preferred(field: pa.Field, role: Role) -> bool:
     return bool(getattr(pa.types, f"is_{role.preferred}")(leaf) or pa.types.is_null(leaf))
 
 
-def _long_table(schema: pa.Schema, column: str) -> LongTableError:
-    others = [name for name in schema.names if name != column]
-    offsets = [name for name in others if name in MAIN_COMPANIONS["offsets"]]
-    ids = [name for name in others if name.casefold().endswith("id")] or others or ["ID"]
+def _long_table(schema: pa.Schema, values: Sequence[str]) -> LongTableError:
+    """`values` are the columns that are known to hold steps, and so no ids."""
+    subject = f"column {values[0]!r}" if values else "the table"
+    cause = f"{subject} has one step a row, so it must be packed into sequences first"
+    others = [name for name in schema.names if name not in values]
+    for name in others:
+        if name in MAIN_COMPANIONS["offsets"] and is_number(schema.field(name).type):
+            remedy = f"seqtool pack --offsets {name}"
+            return LongTableError(f"{cause}, with {remedy}", ["--offsets", name])
+    if not others:
+        return LongTableError(f"{cause}; add a column that says which sequence a row belongs to")
+    # A name cannot tell: `item_id` may be the steps, and `ts` would make a sequence of each.
     return LongTableError(
-        f"column {column!r} has one step a row, so it must be packed into sequences first",
-        ["--offsets", offsets[0]] if offsets else ["--by", ids[0]],
+        f"{cause}, with seqtool pack --by COL, where COL says which sequence a row belongs to "
+        f"(the candidates are {listing(others, 40)})",
+        ["--by", "COL"],
     )
 
 
@@ -132,8 +141,13 @@ def pick_column(schema: pa.Schema, name: str | None, role: Role, taken: Sequence
     """`name` if it is given and fits; else the column with a usual name, or the only one to fit."""
     if name is not None:
         type_ = find_column(schema, name, role.option).type
+        if is_number(type_) and not (lists := sequence_columns(schema)):
+            raise _long_table(schema, [name])
         if is_number(type_):
-            raise _long_table(schema, name)
+            raise DataError(
+                f"column {name!r} holds one number a row; the columns of sequences are "
+                f"{listing(lists)}. If a row is one step, gather the steps with seqtool pack --by"
+            )
         fits = holds_sequences(type_) or pa.types.is_null(type_)
         if not fits or (role.only_preferred and not _is_preferred(schema.field(name), role)):
             type_ = "quantized floats" if recorded(schema.field(name), "quantized") else type_
@@ -155,12 +169,26 @@ def pick_column(schema: pa.Schema, name: str | None, role: Role, taken: Sequence
         raise UsageError(f"say which column with {role.option}: {listing(candidates)}")
     steps = [f.name for f in schema if is_number(f.type) and f.name not in taken]
     if steps and not sequence_columns(schema):
-        raise _long_table(schema, ([s for s in steps if s in role.usual_names] or steps)[-1])
+        usual = [name for name in steps if name in role.usual_names]
+        raise _long_table(schema, steps if len(steps) == 1 else usual)
     found = ", ".join(f"{field.name!r} ({field.type})" for field in list(schema)[:8]) or "none"
     raise DataError(f"no column holds sequences of {role.noun}; the columns are {found}")
+
+
+def main_among(schema: pa.Schema, names: Sequence[str]) -> str | None:
+    """The column that a name such as `attention_mask` or `lod` most likely describes."""
+    numbers = [name for name in names if holds_sequences(schema.field(name).type)]
+    usual = [name for name in numbers if name in (*_LOGIT_NAMES, *TOKENS.usual_names)]
+    return next(iter(usual or numbers), None)
 
 
 def noting(field: pa.Field, **notes: str) -> pa.Field:
     """The field with these as seqtool's only notes."""
     others = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(b"seqtool.")}
     return field.with_metadata(others | {f"seqtool.{key}": note for key, note in notes.items()})
+
+
+def with_per(field: pa.Field, per: str | None) -> pa.Field:
+    """The field with its other notes, and this for what an entry stands for."""
+    others = {k: v for k, v in (field.metadata or {}).items() if k != b"seqtool.per"}
+    return field.with_metadata(others if per is None else others | {"seqtool.per": per})

@@ -9,7 +9,7 @@ from seqtool.errors import refuse_rows
 from seqtool.ragged import Array, Offsets, offsets_fault, offsets_of, owners
 from seqtool.tables.buffers import from_numpy
 from seqtool.tables.lists import peel
-from seqtool.tables.nest import Level, Nest, without_hidden
+from seqtool.tables.nest import Level, Nest, without_hidden, wrap
 
 # (bad rows, the cause for one of them) -> raises if there are any.
 Refuse = Callable[[Array, Callable[[int], str]], None]
@@ -69,11 +69,19 @@ def by_shape(nest: Nest, shapes: Nest, refuse: Refuse) -> Nest:
     return nest.split(0, offsets_of(frames), Level(offsets_of(np.repeat(widths, frames))))
 
 
-def leading_run(flags: Array, offsets: Offsets) -> tuple[Offsets, Array]:
-    """Each list's number of true flags, and the lists in which they are not all at the start."""
-    rises = np.flatnonzero(flags[1:] & ~flags[:-1]) + 1
-    lists = owners(offsets, rises)
-    return np.diff(offsets_of(flags)[offsets]), np.unique(lists[offsets[lists] != rises])
+def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Array]:
+    """Where each list's true flags start and how many they are, and the lists in which they are
+    not all side by side."""
+    opens = flags.copy()
+    opens[1:] &= ~flags[:-1]
+    firsts = offsets[:-1][np.diff(offsets) > 0]
+    opens[firsts] = flags[firsts]
+    places = np.flatnonzero(opens)
+    lists = owners(offsets, places)
+    starts = np.zeros(len(offsets) - 1, np.int64)
+    starts[lists] = places - offsets[lists]
+    scattered = np.unique(lists[1:][lists[1:] == lists[:-1]])
+    return starts, np.diff(offsets_of(flags)[offsets]), scattered
 
 
 def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
@@ -91,25 +99,67 @@ def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
         np.flatnonzero(sizes != steps),
         lambda row: f"the mask has {sizes[row]} entries for {steps[row]} steps",
     )
-    true, scattered = leading_run(lengths.values == 1, mask.offsets)
+    starts, true, scattered = _single_runs(lengths.values == 1, mask.offsets)
     other = owners(mask.offsets, np.flatnonzero((lengths.values != 0) & (lengths.values != 1)))
-    refuse(np.union1d(scattered, other), lambda _: "the mask is not ones followed by zeros")
-    return nest.trim(0, true)
+    refuse(
+        np.union1d(scattered, other),
+        lambda _: "the mask is not one run of ones, with zeros before or after it",
+    )
+    return nest.trim(0, true, starts)
+
+
+def _misfits(lists: Level, marks: Array, totals: Array) -> Array:
+    """The lists of marks that are not offsets from 0 to their total."""
+    filled = lists.lengths > 0
+    firsts, lasts = lists.offsets[:-1][filled], lists.offsets[1:][filled] - 1
+    bad = ~filled & (totals > 0)
+    bad[filled] = (marks[firsts] != 0) | (marks[lasts] != totals[filled])
+    falls = np.setdiff1d(np.flatnonzero(marks[1:] < marks[:-1]), lasts)
+    bad[owners(lists.offsets, falls)] = True
+    return np.flatnonzero(bad)
+
+
+def last_levels(lod: Nest) -> Array:
+    """Of a LoD's levels, the one in each row that counts steps."""
+    rows = lod.levels[0]
+    is_last = np.zeros(rows.offsets[-1], bool)
+    is_last[rows.offsets[1:][rows.lengths > 0] - 1] = True
+    return is_last
+
+
+def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
+    """Paddle's LoD is a list of levels. Each counts the sequences of the next, the last steps."""
+    rows, levels = lod.levels
+    is_last = last_levels(lod)
+    sequences_below = np.append(np.maximum(levels.lengths[1:] - 1, 0), 0)[: len(is_last)]
+    bad = _misfits(levels, lod.values, sequences_below)
+    bad = bad[~is_last[bad]]
+    bad_rows = owners(rows.offsets, bad)
+
+    def cause(row: int) -> str:
+        level = bad[np.searchsorted(bad_rows, row)]
+        return (
+            f"level {level - rows.offsets[row]} of the LoD does not rise from 0 to "
+            f"{sequences_below[level]}, the number of sequences in the next level"
+        )
+
+    refuse(np.unique(bad_rows), cause)
+    last = lod.trim(1, levels.lengths * is_last)
+    return Nest((Level(last.bounds(0, 2)),), last.values)
 
 
 def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
+    if len(offsets.levels) == 2:
+        offsets = _step_offsets(offsets, refuse)
     steps, marks, level = nest.levels[0].lengths, offsets.values, offsets.levels[0]
+    refuse(
+        _misfits(level, marks, steps),
+        lambda row: offsets_fault(_row(offsets, row), steps[row]) or "",
+    )
     counts = level.lengths
     filled = counts > 0
-    firsts, lasts = level.offsets[:-1][filled], level.offsets[1:][filled] - 1
-    bad = ~filled & (steps > 0)
-    bad[filled] = (marks[firsts] != 0) | (marks[lasts] != steps[filled])
     starts_sequence = np.ones(len(marks), bool)
-    starts_sequence[lasts] = False
-    falls = np.flatnonzero((marks[1:] < marks[:-1]) & starts_sequence[:-1])
-    bad[owners(level.offsets, falls)] = True
-    refuse(np.flatnonzero(bad), lambda row: offsets_fault(_row(offsets, row), steps[row]) or "")
-
+    starts_sequence[level.offsets[1:][filled] - 1] = False
     starts = (marks + np.repeat(nest.levels[0].offsets[:-1], counts))[starts_sequence]
     inner = Level(np.append(starts, nest.levels[0].offsets[-1]))
     return nest.split(0, offsets_of(counts - filled), inner)
@@ -117,9 +167,9 @@ def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
 
 def by_pad_value(nest: Nest, pad: int, column: str) -> Nest:
     depth = len(nest.levels) - 1
-    true, scattered = leading_run(nest.values != pad, nest.levels[depth].offsets)
+    starts, true, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
     refuse_rows(
-        np.unique(nest.rows_of(depth, scattered)),
+        np.unique(nest.rows_of(depth, np.union1d(scattered, np.flatnonzero(starts)))),
         lambda _: f"the padding value {pad} comes before a label; padding must be at the end",
         column,
     )
@@ -134,3 +184,31 @@ def offsets_column(offsets: Offsets, groups: Offsets) -> pa.Array:
     return Level(bounds).wrap(
         from_numpy(offsets[sequences] - np.repeat(offsets[groups[:-1]], counts))
     )
+
+
+def recounted(column: pa.Array, offsets: Offsets, groups: Offsets) -> pa.Array:
+    """As `offsets_column`, for sequences that `column` described before they changed in length.
+    A LoD keeps its upper levels."""
+    new = offsets_column(offsets, groups)
+    lod = read_companion(column, "")
+    if len(lod.levels) < 2:
+        return new
+    # A row without sequences may have no level, or an empty one, where `new` has a lone 0.
+    counts = lod.levels[1].lengths * last_levels(lod)
+    marks = lod.values.copy()
+    had_marks = np.diff(offsets_of(counts)[lod.levels[0].offsets]) > 0
+    new_marks = peel(new).values[np.repeat(had_marks, np.diff(groups) + 1)]
+    marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
+    return wrap(lod.outline(), from_numpy(marks))
+
+
+def upper_groups(column: pa.Array) -> pa.Array:
+    """For each sequence of a LoD, the number of its group in each upper level, outermost first."""
+    rows = []
+    for levels in column.to_pylist():
+        *upper, last = levels or [[]]
+        path = [np.arange(max(0, len(last) - 1))]
+        for level in reversed(upper):
+            path.insert(0, owners(np.array(level), path[0]))
+        rows.append(np.stack(path, axis=1)[:, :-1].tolist())
+    return pa.array(rows, pa.list_(pa.list_(pa.int64())))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError, refuse_rows
-from seqtool.ragged import Array, to_host
+from seqtool.ragged import Array, Offsets, to_host
 from seqtool.tables.buffers import is_number
 from seqtool.tables.columns import (
     LABELS,
@@ -59,6 +59,7 @@ class Column(NamedTuple):
     type: pa.DataType
     stored: Nest
     nest: Nest
+    stored_steps: Offsets  # Each row's steps, with its padding and over all its sequences.
 
     def with_nulls(self, valid: Array | None) -> Column:
         """Allowed to hold nulls, and with one wherever its sequences' value is not valid."""
@@ -86,7 +87,12 @@ _APPLY = {
     "lengths": by_lengths,
     "offsets": by_offsets,
 }
-_COMPANION_DEPTHS = {"shape": (1,), "lengths": (0, 1), "offsets": (1,)}
+_COMPANION_DEPTHS = {"shape": (1,), "lengths": (0, 1), "offsets": (1, 2)}
+_COMPANION_FORMS = {
+    "shape": "lists [frames, classes]",
+    "lengths": "a number a row, or a list of ones and zeros",
+    "offsets": "lists of integers",
+}
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,10 @@ class Layout:
         return max(1, anatomy(self.field.type)[0]) + shaped
 
     @property
+    def is_plain(self) -> bool:
+        return not self.companions and self.width is None
+
+    @property
     def is_blank(self) -> bool:
         """Whether the writer saw no value, and so could not tell the type or the depth."""
         return bool(pa.types.is_null(anatomy(self.field.type)[1]))
@@ -129,7 +139,7 @@ class Layout:
     def notes(self) -> list[str]:
         return [
             f"reading {self.name!r} with {each.name!r} as its {each.kind} "
-            f"({each.option} none ignores it)"
+            f"(found by its name; see {each.option})"
             for each in self.companions
             if each.guessed
         ]
@@ -148,10 +158,7 @@ class Layout:
         return self.record() | {"seqtool.per": "sequence"} if self.companion("offsets") else {}
 
     def _refuser(self, companion: Companion | None) -> Refuse:
-        source = ""
-        if companion is not None:
-            way_out = f"; {companion.option} none ignores it" if companion.guessed else ""
-            source = f" (by column {companion.name!r}{way_out})"
+        source = "" if companion is None else f" (by column {companion.name!r})"
 
         def refuse(rows: Array, cause: Callable[[int], str]) -> None:
             refuse_rows(rows, lambda row: cause(row) + source, self.name)
@@ -169,6 +176,7 @@ class Layout:
         nest = without_hidden(stored)
         if self.width is not None:
             nest = by_width(nest, self.width, self._refuser(None))
+        stored_steps = nest.levels[0].lengths
         for each in self.companions:
             describing, refuse = batch.column(each.name), self._refuser(each)
             if each.kind == "scale" and self.scheme is not None:
@@ -181,15 +189,24 @@ class Layout:
             # A column of type null has just refused all its rows, so this batch has none.
             if not pa.types.is_null(describing.type):
                 nest = _APPLY[each.kind](nest, described, refuse)
-        return Column(array.type, stored, nest)
+            if each.kind == "shape":
+                stored_steps = nest.levels[0].lengths
+        return Column(array.type, stored, nest, stored_steps)
+
+    @property
+    def may_be_one_wide(self) -> bool:
+        """Whether steps that are lists of one number stand for that number, as in Paddle's [N, 1].
+        Elsewhere, lists within lists are sequences of their own."""
+        if self.step_depth < 2:
+            return False
+        innermost = peel(pa.nulls(0, self.field.type)).levels[-1:]
+        fixed_at_one = any(level.size == 1 for level in innermost) or self.width == 1
+        return fixed_at_one or self.companion("offsets") is not None
 
     def read_ids(self, batch: pa.RecordBatch) -> Nest:
         """Sequences of one number a step, without nulls. Ids of shape [N, 1] are N steps."""
-        column = self.read(batch)
-        nest = column.nest
-        beside_offsets = self.companion("offsets") is not None
-        one_wide = column.stored.levels[-1].size == 1 or self.width == 1
-        if self.step_depth > 1 and (one_wide or beside_offsets):
+        nest = self.read(batch).nest
+        if self.may_be_one_wide:
             nest.refuse_nulls(len(nest.levels) - 1, self.name)
             if nest.levels[-1].size not in (None, 1):
                 raise DataError(
@@ -199,6 +216,21 @@ class Layout:
             return nest._replace(values=nest.values.ravel())
         nest.refuse_nulls(len(nest.levels), self.name)
         return nest
+
+
+def _can_describe(type_: pa.DataType, kind: str) -> bool:
+    depth, leaf = anatomy(type_)
+    is_mask = kind == "lengths" and depth == 1 and pa.types.is_boolean(leaf)
+    holds_numbers = is_number(leaf) or pa.types.is_null(leaf) or is_mask
+    return (depth in _COMPANION_DEPTHS[kind] and holds_numbers) or pa.types.is_null(type_)
+
+
+def _refuse_regrouped(companion: pa.Field, column: str) -> None:
+    if recorded(companion, "per") == "sequence":
+        raise DataError(
+            f"{column!r} and {companion.name!r} hold several sequences a row, each with a layout "
+            "of its own; pipe the table through seqtool pack first"
+        )
 
 
 def _companion(
@@ -212,19 +244,20 @@ def _companion(
         return None
     if len(names) > 1:
         raise UsageError(f"say which is the {kind} of {column!r} with {option}: {listing(names)}")
-    if given is None and names[0] not in schema.names:
+    if given is None and schema.get_field_index(names[0]) < 0:
+        fitting = [f.name for f in schema if f.name != column and _can_describe(f.type, kind)]
+        renamed = f", or if it was renamed, say which with {option}: {listing(fitting)}"
         raise DataError(
             f"column {column!r} was written beside its {kind} {names[0]!r}, which is gone; "
-            f"name another with {option}, or give {option} none"
+            f"use a file that still has it{renamed if fitting else ''}"
         )
-    type_ = find_column(schema, names[0], option).type
-    depth, leaf = anatomy(type_)
-    is_mask = kind == "lengths" and depth == 1 and pa.types.is_boolean(leaf)
-    holds_numbers = is_number(leaf) or pa.types.is_null(leaf) or is_mask
-    if not (depth in _COMPANION_DEPTHS[kind] and holds_numbers) and not pa.types.is_null(type_):
-        way_out = f"; {option} none ignores it" if given is None else ""
+    field = find_column(schema, names[0], option)
+    _refuse_regrouped(field, column)
+    if not _can_describe(field.type, kind):
+        unrelated = f"; only if {column!r} has no {kind} at all, give {option} none"
         raise DataError(
-            f"column {names[0]!r} holds {type_}, which cannot be the {kind} of {column!r}{way_out}"
+            f"column {field.name!r} holds {field.type}, which cannot be the {kind} of {column!r}; "
+            f"save it as {_COMPANION_FORMS[kind]}{unrelated if given is None else ''}"
         )
     was_recorded = recorded(schema.field(column), kind) is not None
     return Companion(kind, names[0], option, guessed=given is None and not was_recorded)
@@ -250,8 +283,16 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
         scale = recorded(field, "scale")
         if scale is None or scale not in schema.names:
             raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
+        _refuse_regrouped(schema.field(scale), column)
         companions.append(Companion("scale", scale, "", guessed=False))
     return Layout(field, tuple(companions), width, scheme)
+
+
+def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:
+    """Of a column other than the main one. Of the options, only a "none" holds for it too."""
+    role = LABELS if column in LABELS.usual_names else OTHER
+    offsets, lengths, shape = ("none" if given == "none" else None for given in options[:3])
+    return find_layout(schema, column, role, LayoutOptions(offsets, lengths, shape))
 
 
 def all_layouts(schema: pa.Schema, main: str | None, options: LayoutOptions) -> dict[str, Layout]:
@@ -259,7 +300,6 @@ def all_layouts(schema: pa.Schema, main: str | None, options: LayoutOptions) -> 
     layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
     taken = [name for layout in layouts.values() for name in layout.columns]
     for name in sequence_columns(schema):
-        if name not in taken:
-            role = LABELS if name in LABELS.usual_names else OTHER
-            layouts[name] = find_layout(schema, name, role, LayoutOptions())
+        if name not in taken and recorded(schema.field(name), "per") != "sequence":
+            layouts[name] = side_layout(schema, name, options)
     return layouts

@@ -64,14 +64,15 @@ class Nest(NamedTuple):
     valid: Array | None = None
     origin: Array | None = None  # Which of the stored values these are; None for all.
 
-    def trim(self, depth: int, lengths: Offsets) -> Nest:
-        """Keeps only the first entries of each list at that depth."""
+    def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> Nest:
+        """Keeps only that many entries of each list at that depth, after those that are skipped."""
         level = self.levels[depth]
         levels = [*self.levels[:depth], level.resized(offsets_of(lengths))]
-        runs = np.stack([lengths, level.lengths - lengths], axis=1).ravel()
-        if not runs[1::2].any():
+        if np.array_equal(lengths, level.lengths):
             return self._replace(levels=(*levels, *self.levels[depth + 1 :]))
-        keep = np.repeat(np.tile([True, False], len(lengths)), runs)
+        before = np.zeros_like(lengths) if skipped is None else skipped
+        runs = np.stack([before, lengths, level.lengths - before - lengths], axis=1).ravel()
+        keep = np.repeat(np.tile([False, True, False], len(lengths)), runs)
         for below in self.levels[depth + 1 :]:
             sizes = below.lengths
             levels.append(

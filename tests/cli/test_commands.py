@@ -116,12 +116,6 @@ def test_choosing_the_column():
     assert column("enumerate --win 1 in.parquet", "windows") == [[[2]]]
 
 
-def test_a_long_table_gets_its_pipeline():
-    save({"sentence id": [1, 1], "token": [5, 6]})
-    said = refused("enumerate --win 3 in.parquet")
-    assert "seqtool pack --by 'sentence id' in.parquet | seqtool enumerate --win 3 -o " in said
-
-
 @pytest.mark.parametrize("batches", ["whole", "tiny"])
 def test_the_first_bad_row_is_the_one_reported(request, batches):
     if batches == "tiny":

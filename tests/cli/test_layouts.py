@@ -60,6 +60,14 @@ TOKEN_LAYOUTS = {
         "input_ids": padded(rows, 99),
         "attention_mask": padded([[1] * len(row) for row in rows], 0),
     },
+    "left mask": lambda rows: {
+        "input_ids": [[99] * (LONGEST - len(row)) + row for row in rows],
+        "attention_mask": [[False] * (LONGEST - len(row)) + [True] * len(row) for row in rows],
+    },
+    "mask of both sides": lambda rows: {
+        "input_ids": [[99, *row] for row in padded(rows, 99)],
+        "attention_mask": [[0, *row] for row in padded([[1] * len(row) for row in rows], 0)],
+    },
     "offsets": lambda rows: in_pairs("tokens", rows, pa.int64()),
     "paddle": lambda rows: in_pairs(
         "tokens", [[[t] for t in r] for r in rows], pa.list_(pa.int64())
@@ -154,6 +162,69 @@ def test_softmax_stops_at_offsets_and_at_padding():
     assert column("activate softmax in.parquet", "x") == [[0.5, 0.5, 5]]
 
 
+def test_left_padding_stays_where_it_is():
+    save({"x": [[9.0, 0.0, 0.0], [9.0] * 3], "attention_mask": [[0, 1, 1], [0, 0, 0]]})
+    assert column("activate softmax in.parquet", "x") == [[9, 0.5, 0.5], [9] * 3]
+
+
+@pytest.mark.parametrize(
+    "lod", [[[0, 3, 5]], [[0, 2], [0, 3, 5]], [[0, 1, 3], [0, 1, 1, 2], [0, 3, 5]]]
+)
+def test_paddles_lod_of_any_number_of_levels(lod):
+    save({"values": [[[1], [2], [3], [4], [5]], [], []], "lod": [lod, [], [[0]]]})
+    # As PaddlePaddle 2.6.2's sequence_enumerate gives them.
+    windows = [[1, 2], [2, 3], [3, 0], [4, 5], [5, 0]]
+    assert column("enumerate --win 2 in.parquet", "windows") == [windows, [], []]
+    assert result("enumerate --win 2 --no-pad in.parquet --keep ''").to_pydict() == {
+        "windows": [[[1, 2], [2, 3], [4, 5]], [], []],
+        "windows_offsets": [[*lod[:-1], [0, 2, 3]], [], [[0]]],
+    }
+
+
+@pytest.mark.parametrize(
+    ("lod", "message"),
+    [
+        ([[0, 3], [0, 3, 5]], "level 0 of the LoD does not rise from 0 to 2"),
+        ([[0, 2, 1, 2], [0, 3, 5]], "level 0 of the LoD"),
+        ([[0, 2], [0, 3, 4]], "offsets end at 4"),
+        ([[3, 2]], "offsets start at 3"),
+        ([], "offsets are empty"),
+    ],
+)
+def test_a_lod_that_does_not_fit(lod, message):
+    save({"values": [[1, 2, 3, 4, 5]] * 3, "lod": [[[0, 5]], lod, [[0, 1], [0, 5]]]})
+    assert f"row 1: {message}" in refused("enumerate --win 2 in.parquet")
+
+
+ONE_WIDE = [[0.0], [np.log(3)], [5.0]]
+
+
+@pytest.mark.parametrize("batches", ["whole", "tiny"])
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        ({"x": [[], ONE_WIDE], "lod": [[[0]], [[0, 2, 3]]]}, "", [0.25, 0.75, 1]),
+        ({"x": pa.array([ONE_WIDE[:2]], pa.list_(pa.list_(pa.float64(), 1)))}, "", [0.25, 0.75]),
+        ({"x": [flat(ONE_WIDE)], "offsets": [[0, 2, 3]]}, "--width 1", [0.25, 0.75, 1]),
+        ({"x": [flat(ONE_WIDE[:2])], "x_shape": [[2, 1]]}, "", [0.25, 0.75]),
+        ({"x": [[[0.0, np.log(3)]], [[7.0]]], "offsets": [[0, 1]] * 2}, "", [0.25, 0.75, 1]),
+    ],
+)
+def test_softmax_of_steps_that_are_one_wide(request, batches, columns, options, expected):
+    if batches == "tiny":
+        request.getfixturevalue("tiny_batches")
+    for function, undo in (("softmax", np.array), ("log-softmax", np.exp)):
+        rows = column(f"activate {function} {save(columns)} {options}", "x")
+        np.testing.assert_allclose(undo(np.hstack(flat(rows))), expected)
+
+
+def test_softmax_does_not_change_its_axis_midway():
+    save({"x": [ONE_WIDE, [[1.0, 2.0]]], "offsets": [[0, 3], [0, 1]]})
+    assert "row 1: its frames are of width 2, where 1" in refused("activate softmax in.parquet")
+    x = Ragged(np.array(ONE_WIDE), [0, 2, 3])
+    np.testing.assert_allclose(seqtool.activate(x, "softmax").values, [[0.25], [0.75], [1]])
+
+
 def test_a_result_remembers_its_layout():
     save({"x": [[0.0] * 6], "cuts": [[0, 1, 3]]})
     invoke("activate relu in.parquet -c x --offsets cuts --width 2 --as y --keep '' -o a.parquet")
@@ -190,8 +261,8 @@ def test_companions_travel_and_cannot_be_dropped():
         ("lengths", 4, "the length 4 does not fit its 3 steps"),
         ("lengths", -1, "the length -1"),
         ("lengths", 1.5, "1.5 is not a whole number"),
-        ("attention_mask", [0, 1, 1], "not ones followed by zeros"),
-        ("attention_mask", [1, 2, 0], "not ones followed by zeros"),
+        ("attention_mask", [1, 0, 1], "not one run of ones"),
+        ("attention_mask", [1, 2, 0], "not one run of ones"),
         ("attention_mask", [1, 1], "2 entries for 3 steps"),
         ("x_shape", [2, 2], "the shape [2, 2] is not [frames, classes] of its 3 values"),
         ("x_shape", [-1, -3], "the shape [-1, -3]"),
@@ -205,11 +276,6 @@ def test_companions_that_do_not_fit(name, bad, message):
     assert "row 1: " in said
     assert message in said
     assert column("activate relu in.parquet --on-error null", "x") == [[1, 2, 3], None, [1, 2, 3]]
-
-
-def test_a_companion_of_the_wrong_type():
-    save({"x": [[1.0]], "offsets": ["left"]})
-    assert "cannot be the offsets of 'x'; --offsets none" in refused("activate relu in.parquet")
 
 
 def test_several_sequences_a_row():
