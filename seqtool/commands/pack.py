@@ -4,92 +4,35 @@ from functools import partial
 import click
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from seqtool.commands.exploding import Explode
+from seqtool.commands.exploding import Explode, Finding, Regrouping
 from seqtool.commands.options import Shared, column_option, layout_options, names_in, table_command
+from seqtool.commands.pack_runs import PackRuns
 from seqtool.errors import BadRowsError, DataError, UsageError
-from seqtool.ragged import Array, offsets_fault, offsets_of
+from seqtool.ragged import Array, offsets_fault
 from seqtool.run.inputs import Inputs
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, find_column, listing, noting, pick_column, recorded
+from seqtool.tables.columns import (
+    NUMBERS,
+    OTHER,
+    TOKENS,
+    companions_of,
+    find_column,
+    listing,
+    named_companions,
+    pick_column,
+    recorded,
+    sequence_columns,
+)
 from seqtool.tables.companions import read_companion
-from seqtool.tables.json_text import json_texts
-from seqtool.tables.layout import LayoutOptions, all_layouts
+from seqtool.tables.layout import Layout, LayoutOptions, all_layouts, find_layout, side_layout
 from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.plain import plain
 from seqtool.tables.regroup import Backlog, all_null, gathered, list_field
-
-
-def _changes(column: pa.Array) -> Array:
-    """Whether each value differs from the next. Nulls are alike, and so are NaNs."""
-    column = json_texts(column) if pa.types.is_nested(column.type) else plain(column)
-    if pa.types.is_null(column.type):
-        return np.zeros(len(column) - 1, bool)
-    codes = pc.dictionary_encode(column, null_encoding="encode").indices
-    return np.asarray(np.diff(buffers.to_numpy(codes)) != 0)
-
-
-class PackRuns(Plan):
-    """A sequence for each run of rows with equal keys."""
-
-    def __init__(self, by: tuple[str, ...], schema: pa.Schema, carry: Carry) -> None:
-        self._by = list(by)
-        for name in by:
-            find_column(schema, name, "--by")
-            if name in carry.drop:
-                raise UsageError(f"{name!r} is what --by groups on, so it cannot be dropped")
-        kept = carried_columns(schema, carry, {}, {})
-        kept = [name for name in by if name not in kept] + kept
-        # What `unpack` repeated for every step goes back to one value a row.
-        self._keys = [n for n in kept if n in by or recorded(schema.field(n), "per") == "row"]
-        self._steps = [name for name in kept if name not in self._keys]
-        self._read = pa.schema([schema.field(name) for name in kept])
-        fields = [
-            noting(f) if f.name in self._keys else list_field(f, per="step") for f in self._read
-        ]
-        self.schema = carry_metadata(schema, fields, same_rows=False)
-
-    def _run_starts(self, batch: pa.RecordBatch) -> Array:
-        return np.flatnonzero(np.logical_or.reduce([_changes(batch[key]) for key in self._by])) + 1
-
-    def _packed(self, steps: pa.RecordBatch) -> pa.RecordBatch:
-        offsets = np.concatenate([[0], self._run_starts(steps), [steps.num_rows]])
-        for name in set(self._keys) - set(self._by):
-            if not np.isin(np.flatnonzero(_changes(steps[name])) + 1, offsets).all():
-                raise DataError(
-                    f"column {name!r} had one value a sequence, but changes within a run of "
-                    f"{listing(self._by)}; add it to --by, or leave it out with --drop"
-                )
-        packed = gathered(steps, offsets, self.schema, self._keys)
-        # One row of nulls is how a long table holds an empty sequence.
-        empty = (np.diff(offsets) == 1) & all_null(steps, self._steps)[offsets[:-1]]
-        if not empty.any():
-            return packed
-        real = buffers.take_rows(steps, np.flatnonzero(np.repeat(~empty, np.diff(offsets))))
-        fields = pa.schema([self.schema.field(name) for name in self._steps])
-        lists = gathered(real, offsets_of(np.diff(offsets) * ~empty), fields, [])
-        columns = [(packed if n in self._keys else lists).column(n) for n in self.schema.names]
-        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
-
-    def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:
-        backlog = Backlog(self._read)
-        last_keys = buffers.no_rows(self._read).select(self._by)
-        for chunk in inputs.chunks(self._read.names, workers):
-            keys = chunk.batch.select(self._by)
-            starts = self._run_starts(pa.concat_batches([last_keys, keys])) - last_keys.num_rows
-            last_keys = keys[-1:]
-            # The batch's last run may go on in the next batch.
-            whole = backlog.rows + int(starts[-1]) if len(starts) else 0
-            backlog.add(chunk.batch)
-            packed = self._packed(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
-            yield packed, Tally(rows_read=chunk.batch.num_rows)
-        if backlog.rows:
-            yield self._packed(backlog.take(backlog.rows)), Tally()
+from seqtool.tables.sharing import Sharing
 
 
 class PackOffsets(Plan):
@@ -139,31 +82,81 @@ class PackOffsets(Plan):
             raise DataError(f"{where}: offsets end at {steps}, but more steps follow")
 
 
+def _layouts_beside(schema: pa.Schema, main: Layout, options: LayoutOptions) -> dict[str, Layout]:
+    """Of the main column, and of those that cannot stay as they are when it is packed: they name
+    one of its companions as their own, or have offsets as it has."""
+    layouts = {main.name: main}
+    for name in sequence_columns(schema):
+        if name in main.columns or recorded(schema.field(name), "per") == "sequence":
+            continue
+        has_offsets = main.companion("offsets") and named_companions(schema, name, "offsets", OTHER)
+        if has_offsets or set(companions_of(schema, name, is_main=False)) & set(main.columns):
+            layouts[name] = side_layout(schema, name, options)
+    return layouts
+
+
+def _pack_rows(column: str | None, options: LayoutOptions, schema: pa.Schema, carry: Carry) -> Plan:
+    lists = [n for n in sequence_columns(schema) if recorded(schema.field(n), "per") != "sequence"]
+    usual = [name for name in lists if name in (*NUMBERS.usual_names, *TOKENS.usual_names)]
+    if column is None and not lists:
+        raise UsageError(
+            "say which sequence a row belongs to with --by, or where the sequences end with "
+            f"--offsets; the columns are {listing(schema.names, 40)}"
+        )
+    only = usual or lists
+    name = pick_column(schema, column or (only[0] if len(only) == 1 else None), NUMBERS)
+    main = find_layout(schema, name, NUMBERS, options)
+    found = _layouts_beside(schema, main, options) if column else all_layouts(schema, name, options)
+    layouts = {name: layout for name, layout in found.items() if not layout.is_plain}
+    if not layouts:
+        raise UsageError(
+            f"{name!r} has no offsets, lengths or shape to apply; name them with --offsets, "
+            "--lengths, --shape or --width, or to gather rows into sequences, give --by"
+        )
+    described = {name: layout.columns[1:] for name, layout in layouts.items()}
+    kept = carried_columns(schema, carry, described, {}, applied=True)
+    sharing = Sharing.among(schema, main, kept)
+    shared = (carry.finding or Finding()).shared
+    layouts |= {name: sharing.layout_of(schema.field(name)) for name in shared.steps}
+    several = [name for name, layout in layouts.items() if layout.companion("offsets")]
+    if several:
+        several += [f.name for f in schema if recorded(f, "per") == "sequence"]
+        several += shared.sequences
+        if not set(several) & set(kept):
+            if several[0] in carry.drop:
+                raise UsageError(f"{several[0]!r} gives the rows, so it cannot be dropped")
+            kept.append(several[0])
+    layouts = {name: layouts[name] for name in kept if name in layouts}
+    opened = [name for name in kept if name in several]
+    kept = [name for name in kept if name not in {e.companion("offsets") for e in found.values()}]
+    return Explode(schema, Regrouping(kept, layouts, opened, "sequence", sharing, carry.finding))
+
+
 def _plan(
-    by: tuple[str, ...], column: str | None, options: LayoutOptions, schema: pa.Schema, carry: Carry
+    by: tuple[str, ...],
+    runs: bool,
+    column: str | None,
+    options: LayoutOptions,
+    schema: pa.Schema,
+    carry: Carry,
 ) -> Plan:
     if by:
-        return PackRuns(by, schema, carry)
+        return PackRuns(by, runs, schema, carry)
     offsets = options.offsets
     if offsets not in (None, "none") and buffers.is_number(
         find_column(schema, offsets, "--offsets").type
     ):
         return PackOffsets(offsets, schema, carry)
-    main = pick_column(schema, column, NUMBERS)
-    layouts = all_layouts(schema, main, options)
-    if not any(layout.companions or layout.width for layout in layouts.values()):
-        raise UsageError("give --by COL or --offsets COL, to say where the sequences end")
-    several = [name for name, layout in layouts.items() if layout.companion("offsets")]
-    several += [f.name for f in schema if several and recorded(f, "per") == "sequence"]
-    return Explode(several, layouts, schema, carry, unit="sequence")
+    return _pack_rows(column, options, schema, carry)
 
 
 @table_command("pack", computes=False)
-@click.option("--by", metavar="A,B", multiple=True, help="Each run of equal values is a sequence.")
-@column_option("-c", "--column", help="The sequences that the options below describe.")
+@click.option("--by", metavar="A,B", multiple=True, help="The id: each has one sequence.")
+@click.option("--runs", is_flag=True, help="An id that comes back starts a new sequence.")
+@column_option("-c", "--column", help="Pack only this, and what shares its companions.")
 @layout_options
 def command(
-    shared: Shared, by: tuple[str, ...], column: str | None, layout: LayoutOptions
+    shared: Shared, by: tuple[str, ...], runs: bool, column: str | None, layout: LayoutOptions
 ) -> Planner:
     """Make a table with one sequence a row, as plain lists.
 
@@ -180,4 +173,6 @@ def command(
     """
     if by and (column or any(layout)):
         raise UsageError("--by packs every other column, and takes no layout; choose with --keep")
-    return partial(_plan, names_in(by), column, layout)
+    if runs and not by:
+        raise UsageError("--runs needs --by")
+    return partial(_plan, names_in(by), runs, column, layout)

@@ -5,22 +5,34 @@ import click
 import numpy as np
 import pyarrow as pa
 
-from seqtool.commands.exploding import Explode
+from seqtool.commands.exploding import Explode, Finding, Regrouping
 from seqtool.commands.options import Shared, column_option, names_in, table_command
 from seqtool.errors import UsageError
 from seqtool.ragged import Offsets, offsets_of
 from seqtool.run.inputs import Chunk, Inputs
 from seqtool.run.plan import Carry, Plan, Planner
+from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
 from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, find_column, noting, pick_column, recorded
+from seqtool.tables.columns import (
+    NUMBERS,
+    companions_of,
+    find_column,
+    listing,
+    main_among,
+    pick_column,
+    recorded,
+    sequence_columns,
+    with_per,
+)
 from seqtool.tables.companions import offsets_column
-from seqtool.tables.layout import LayoutOptions, all_layouts
+from seqtool.tables.layout import Layout, LayoutOptions, find_layout, side_layout
 from seqtool.tables.lists import anatomy
 from seqtool.tables.metadata import carry_metadata
 from seqtool.tables.nest import Level
 from seqtool.tables.regroup import Backlog, entries_of, list_field
+from seqtool.tables.sharing import Sharing
 
 
 def _refuse_null_sequences(chunk: Chunk, name: str) -> None:
@@ -69,7 +81,7 @@ class SequencesWithOffsets(Plan):
         fields = [
             list_field(f, offsets=offsets)
             if f.name in steps.opened
-            else list_field(noting(f), per="sequence")
+            else with_per(f.with_type(pa.list_(f.type)).with_nullable(True), "sequence")
             for f in steps.schema
         ]
         self.schema = carry_metadata(
@@ -101,6 +113,84 @@ class SequencesWithOffsets(Plan):
             yield self._grouped(backlog.take(backlog.rows)), Tally()
 
 
+def _all_lists(schema: pa.Schema, options: LayoutOptions, carry: Carry) -> list[str]:
+    """Those that are wanted, but for companions and what an earlier `unpack` has repeated."""
+    describing = {options.lengths, options.shape}
+    describing |= {c for name in sequence_columns(schema) for c in companions_of(schema, name)}
+    lists = [f.name for f in schema if anatomy(f.type)[0] and f.name not in carry.drop]
+    lists = [name for name in lists if name not in describing]
+    lists = [name for name in lists if name in (carry.keep or ())] or lists
+    lists = [name for name in lists if recorded(schema.field(name), "per") != "row"] or lists
+    if not lists:
+        raise UsageError("there is no column of lists to unpack")
+    return lists
+
+
+def _layouts(
+    opened: list[str], main: str | None, schema: pa.Schema, options: LayoutOptions
+) -> dict[str, Layout]:
+    layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
+    for name in opened:
+        if name != main:
+            layouts[name] = side_layout(schema, name, options)
+    for layout in layouts.values():
+        for companion in layout.companions:
+            if companion.kind == "offsets":
+                raise UsageError(
+                    "its rows hold several sequences; pipe it through seqtool pack first, and "
+                    "number them with --by NAME"
+                )
+            if companion.name in opened:
+                raise UsageError(
+                    f"{companion.name!r} describes {layout.name!r}; leave it out of -c to get the "
+                    f"true steps, or give --{companion.kind} none to get all that is stored"
+                )
+    return layouts
+
+
+def _regrouping(
+    columns: tuple[str, ...],
+    per_row: int | None,
+    options: LayoutOptions,
+    schema: pa.Schema,
+    carry: Carry,
+) -> Regrouping:
+    for name in columns:
+        if not anatomy(find_column(schema, name, "--column").type)[0]:
+            raise UsageError(f"column {name!r} holds {schema.field(name).type}, not lists")
+        if name in carry.drop:
+            raise UsageError(f"{name!r} gives the rows, so it cannot be dropped")
+    opened, remedy = list(dict.fromkeys(columns)), ""
+    if not opened and per_row:
+        # The other lists stay whole, one for each sequence, so nothing is repeated.
+        packed = [field.name for field in schema if recorded(field, "per") == "step"]
+        opened = [name for name in packed if name not in carry.drop]
+        opened = opened or [pick_column(schema, None, NUMBERS, carry.drop)]
+    elif not opened:
+        opened = _all_lists(schema, options, carry)
+        remedy = (
+            f"; say with -c which of {listing(opened)} to spread, and --drop the others unless "
+            "each step is to have a copy of them"
+        )
+    # Text has no companions of its own to find by name, but shares those of the numbers.
+    main = main_among(schema, opened) or main_among(schema, sequence_columns(schema))
+    if main not in opened and any(options):
+        main = opened[0]
+    layouts = _layouts(opened, main, schema, options)
+    if carry.keep is not None:
+        carry = carry._replace(keep=(*carry.keep, *opened))
+    described = {name: layouts[name].columns[1:] for name in opened}
+    kept = carried_columns(schema, carry, described, {}, applied=True)
+
+    sharing = None if main is None else Sharing.among(schema, layouts[main], kept)
+    for name in (carry.finding or Finding()).shared.steps:
+        if sharing is not None:
+            layouts[name] = sharing.layout_of(schema.field(name))
+    layouts = {name: layouts[name] for name in opened if not layouts[name].is_plain}
+    opened = [name for name in kept if name in opened]
+    return Regrouping(kept, layouts, opened, "step", sharing, carry.finding, remedy)
+
+
 def _plan(
     columns: tuple[str, ...],
     by: str | None,
@@ -110,45 +200,33 @@ def _plan(
     schema: pa.Schema,
     carry: Carry,
 ) -> Plan:
-    for name in columns:
-        if not anatomy(find_column(schema, name, "--column").type)[0]:
-            raise UsageError(f"column {name!r} holds {schema.field(name).type}, not lists")
-    packed = [field.name for field in schema if recorded(field, "per") == "step"]
-    opened = list(columns) or packed or [pick_column(schema, None, NUMBERS)]
-    of_numbers = buffers.is_number(anatomy(schema.field(opened[0]).type)[1])
-    main = opened[0] if of_numbers else None
-    layouts = all_layouts(schema, main, options)
-    for layout in layouts.values():
-        if describing := set(layout.columns[1:]) & set(opened):
-            raise UsageError(
-                f"{describing.pop()!r} describes {layout.name!r}; to unpack both as they are "
-                "stored, give --lengths none"
-            )
-    if any(layout.companion("offsets") for layout in layouts.values()):
-        raise UsageError("its rows hold several sequences; pipe it through seqtool pack first")
-    if carry.keep is not None:
-        carry = carry._replace(
-            keep=(*carry.keep, *([by] if by and by in schema.names else []), *opened)
-        )
-    steps = Explode(opened, layouts, schema, carry, "step")
+    if carry.keep is not None and by and by in schema.names:
+        carry = carry._replace(keep=(*carry.keep, by))
+    regrouping = _regrouping(columns, per_row, options, schema, carry)
+    steps = Explode(schema, regrouping)
     if per_row is not None:
-        offsets = offsets or f"{opened[0]}_offsets"
+        offsets = offsets or f"{steps.opened[0]}_offsets"
+    if offsets is None:
+        # Without some id, nothing would say where a sequence ends.
+        if by in schema.names or (not by and steps.schema.names != steps.opened):
+            return steps
+        several = carry.is_one_of_several
+        return Explode(
+            schema, regrouping._replace(number_as=by or "row", is_one_of_several=several)
+        )
+    if steps.needs_survey:
+        return steps
     if offsets in steps.schema.names:
         raise UsageError(f"the input already has a column {offsets!r}; give another --offsets")
-    if offsets is not None:
-        return (
-            SequencesWithOffsets(steps, per_row, offsets, schema)
-            if per_row
-            else StepsWithOffsets(steps, offsets)
-        )
-    # Without some id, nothing would say where a sequence ends.
-    if by not in schema.names and (by or steps.schema.names == steps.opened):
-        return Explode(opened, layouts, schema, carry, "step", number_as=by or "row")
-    return steps
+    if per_row is None:
+        return StepsWithOffsets(steps, offsets)
+    return SequencesWithOffsets(steps, per_row, offsets, schema)
 
 
 @table_command("unpack", computes=False)
-@click.option("-c", "--column", metavar="A,B", multiple=True, help="The lists, of equal lengths.")
+@click.option(
+    "-c", "--column", metavar="A,B", multiple=True, help="The lists to spread; default all."
+)
 @click.option("--by", metavar="COL", help="The id column; a new name gets the row's number.")
 @click.option("--offsets", metavar="COL", help="Write offsets under this name, instead of an id.")
 @click.option(

@@ -11,6 +11,8 @@ from seqtool.run.plan import Carry, Plan, Planner
 
 
 def _plan(name: str | None, schema: pa.Schema, carry: Carry) -> Plan:
+    if carry.input_format != "npz":
+        raise UsageError("unpad reads NumPy's .npz; seqtool pack takes the padding off a table")
     # The reader has done the work; the sequences are its last column.
     *others, values = schema.names
     if carry.keep is not None:

@@ -1,6 +1,7 @@
 """What a command hands to the batch loop."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -20,6 +21,9 @@ class Carry(NamedTuple):
     in_path: tuple[str, ...] = ()  # Partition columns, where the output's path holds them.
     format: str | None = None
     compact: bool = False
+    input_format: str | None = None
+    is_one_of_several: bool = False  # Shards.
+    finding: Any = None  # What a first pass has learnt, once a plan has asked for one.
 
 
 class Plan:
@@ -31,14 +35,15 @@ class Plan:
     needs_survey = False  # Whether a first pass over the whole input must come before `run`.
 
     def survey(self, inputs: Inputs, workers: Workers) -> Iterator[Any]:
-        """What the first pass finds, in parts that `merged` combines and `inform` takes."""
+        """What the first pass finds, in parts that `merged` combines."""
         raise NotImplementedError
 
     def merged(self, survey: Any, later: Any) -> Any:
         raise NotImplementedError
 
-    def inform(self, survey: Any) -> None:
-        raise NotImplementedError
+    def findings(self, surveys: list[Any]) -> list[Any]:
+        """From the surveys of all shards, what each is to be planned again with."""
+        return [reduce(self.merged, surveys)] * len(surveys)
 
     def run(self, inputs: Inputs, workers: Workers) -> Iterator[tuple[pa.RecordBatch, Tally]]:
         raise NotImplementedError

@@ -50,7 +50,9 @@ class RowPlan(Plan):
         ]
         described = {name: [c for c in own if c not in stale] for name, own in described.items()}
         kept = [n for n in carried_columns(schema, carry, described, companions) if n not in stale]
-        self.needs_survey = transform.needs_survey
+        self.needs_survey = transform.needs_survey and carry.finding is None
+        if carry.finding is not None:
+            self._transform = transform.informed(carry.finding)
         self._check_names(kept, schema, carry)
 
         fields = {name: schema.field(name) for name in kept}
@@ -115,9 +117,6 @@ class RowPlan(Plan):
 
     def merged(self, survey: Any, later: Any) -> Any:
         return self._transform.merged(survey, later)
-
-    def inform(self, survey: Any) -> None:
-        self._transform = self._transform.informed(survey)
 
     def _process(self, work: tuple[Transform, Chunk]) -> tuple[pa.RecordBatch, Tally]:
         transform, chunk = work

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import reduce
 from typing import NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, plural
@@ -56,9 +55,9 @@ def _run_shards(
         i: r for i, r in enumerate(results) if isinstance(r, Report) and r.survey is not None
     }
     if surveyed:
-        merged = next(iter(surveyed.values())).plan.merged
-        survey = reduce(merged, (report.survey for report in surveyed.values()))
-        informed = [tasks[index]._replace(survey=survey) for index in surveyed]
+        plan = next(iter(surveyed.values())).plan
+        findings = plan.findings([report.survey for report in surveyed.values()])
+        informed = [tasks[i]._replace(survey=f) for i, f in zip(surveyed, findings, strict=True)]
         for index, result in zip(surveyed, execute(informed, progress), strict=True):
             results[index] = result
     progress.hide_bar()
@@ -107,6 +106,7 @@ def run(request: Request, planner: Planner) -> None:
             + (" instead of --in-place" if carry.in_place else "")
         )
     threads = request.threads or (1 if request.ray else usable_cores())
+    carry = carry._replace(is_one_of_several=len(jobs) > 1)
     tasks = [Task(job, planner, carry, threads, request.recipe, request.resume) for job in jobs]
 
     size = sum(job.size for job in jobs)

@@ -14,9 +14,10 @@ def carried_columns(
     carry: Carry,
     described: Mapping[str, Sequence[str]],
     results: Mapping[str, Sequence[str]],
+    applied: bool = False,
 ) -> list[str]:
     """In output order. `described` gives the companions of the columns that the command reads, and
-    `results` those of the columns that it writes."""
+    `results` those of the columns that it writes. Companions that are `applied` may be dropped."""
     for option, names in (("--keep", carry.keep or ()), ("--drop", carry.drop)):
         for name in names:
             find_column(schema, name, option)
@@ -28,7 +29,7 @@ def carried_columns(
     needs = {}
     for name in kept:
         if name in described:
-            needs[name] = described[name]
+            needs[name] = [c for c in described[name] if not (applied and c in carry.drop)]
         elif name in sequences:
             found = companions_of(schema, name)
             # A name without a prefix, such as `offsets`, belongs to the column that was read by it.

@@ -38,12 +38,13 @@ class Report(NamedTuple):
     survey: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
 
 
-def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
-    inputs = Inputs(task.job.sources)
-    format_ = task.job.format or inputs.format
+def _plan(task: Task, inputs: Inputs, format_: str) -> Plan:
     in_path = tuple(inputs.partition_columns) if task.job.is_shard else ()
     try:
-        plan = task.planner(inputs.schema, task.carry._replace(format=format_, in_path=in_path))
+        carry = task.carry._replace(
+            format=format_, in_path=in_path, input_format=inputs.format, finding=task.survey
+        )
+        plan = task.planner(inputs.schema, carry)
         if format_ in _COMMANDS_OF_FORMATS and format_ != plan.own_format:
             other = "FOLDER/ and --format parquet" if task.job.is_shard else "FILE.parquet"
             raise UsageError(
@@ -56,7 +57,7 @@ def _prepare(task: Task) -> tuple[Inputs, Plan, str]:
     except (DataError, UsageError) as error:
         error.args = (f"{inputs.name}: {error}",)
         raise
-    return inputs, plan, format_
+    return plan
 
 
 def _watched(
@@ -86,19 +87,21 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
 
 def _run(task: Task, output: Output, progress: Progress) -> Report:
     job = task.job
-    inputs, plan, format_ = _prepare(task)
+    inputs = Inputs(job.sources)
+    format_ = job.format or inputs.format
+    plan = _plan(task, inputs, format_)
     codec = codec_of(job, format_)
-    for note in plan.notes:
-        progress.say(note)
-    schema = plan.schema
     with closing(Workers(task.threads)) as workers:
+        for note in plan.notes:
+            progress.say(note)
         if plan.needs_survey:
-            survey = task.survey
-            if survey is None:
-                survey = reduce(plan.merged, plan.survey(inputs, workers))
-                if job.is_shard:
-                    return Report(plan, survey=survey)
-            plan.inform(survey)
+            survey = reduce(plan.merged, plan.survey(inputs, workers))
+            if job.is_shard:
+                return Report(plan, survey=survey)
+            plan = _plan(task._replace(survey=plan.findings([survey])[0]), inputs, format_)
+            for note in plan.notes:
+                progress.say(note)
+        schema = plan.schema
         if job.is_shard and not task.carry.in_place:
             from seqtool.run import resume
 

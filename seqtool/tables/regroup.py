@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, byte_size
 from seqtool.ops.limits import MAX_ROW_VALUES
-from seqtool.ragged import Array, Offsets
+from seqtool.ragged import Array, Offsets, offsets_of
 from seqtool.tables import buffers
-from seqtool.tables.columns import noting, recorded
+from seqtool.tables.columns import SUFFIXES, holds_sequences, noting, recorded
 from seqtool.tables.layout import Layout
 from seqtool.tables.lists import is_list, list_level
 from seqtool.tables.nest import Level, wrap
@@ -21,7 +21,8 @@ def list_field(field: pa.Field, **notes: str) -> pa.Field:
     """The field for lists of this field's values."""
     if recorded(field, "quantized"):
         raise DataError(f"column {field.name!r} is quantized; dequantize it before it is regrouped")
-    return noting(pa.field(field.name, pa.list_(field.type)), **notes)
+    disowned = {kind: "" for kind in SUFFIXES if recorded(field, kind) == ""}
+    return noting(pa.field(field.name, pa.list_(field.type)), **(disowned | notes))
 
 
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
@@ -35,6 +36,13 @@ def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
 
 def as_lists(layout: Layout, batch: pa.RecordBatch) -> pa.Array:
     """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
+    if not holds_sequences(layout.field.type):
+        # Text and records go where their positions go.
+        lengths, entries = entries_of(batch[layout.name])
+        positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
+        index = batch.schema.get_field_index(layout.name)
+        nest = layout.read(batch.set_column(index, layout.name, positions)).nest
+        return wrap(nest.outline(), buffers.take(entries, nest.values))
     nest = layout.read(batch).nest
     frames = nest.levels[-1:] if layout.step_depth > 1 else ()
     levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)

@@ -35,6 +35,12 @@ def test_each_sequence_gets_a_row():
     assert result("unpad out.npz --as y").to_pydict() == {"id": ["a", "a"], "y": [[1, 2], [3]]}
 
 
+def test_unpad_does_not_pass_a_table_through():
+    save({"values": [[1, 2, 0]], "lengths": [2]})
+    assert "seqtool pack takes the padding off" in refused("unpad in.parquet", 2)
+    assert result("pack in.parquet").to_pydict() == {"values": [[1, 2]]}
+
+
 def test_files_that_numpy_wrote():
     np.savez_compressed("wide.npz", values=[[1, 2, 3], [4, 5, 6]], lengths=[2, 1, 0])
     assert column("unpad wide.npz", "values") == [[1, 4], [2], []]

@@ -1,7 +1,11 @@
 """pack, unpack and inspect."""
 
 import json
+import os
+import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,10 +16,89 @@ from tests.support import process
 
 def test_pack_by_runs(tiny_batches):
     save({"id": ["a", "a", None, None, "a"], "token": [1, 2, 3, None, 5], "word": list("vwxyz")})
-    assert result("pack in.parquet --by id").to_pydict() == {
+    assert result("pack in.parquet --by id --runs").to_pydict() == {
         "id": ["a", None, "a"],
         "token": [[1, 2], [3, None], [5]],
         "word": [["v", "w"], ["x", "y"], ["z"]],
+    }
+
+
+@settings(max_examples=60)
+@given(
+    ids=st.lists(st.tuples(st.sampled_from([None, 1, 2, 3]), st.sampled_from("ab")), min_size=1),
+    in_order=st.booleans(),
+    batch_bytes=st.sampled_from([1, 60, 1 << 22]),
+)
+def test_an_id_that_comes_back_is_refused(monkeypatch, ids, in_order, batch_bytes):
+    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", batch_bytes)
+    ids = sorted(ids, key=str) if in_order else ids
+    numbers, letters = zip(*ids, strict=True)
+    save({"n": pa.array(numbers, pa.int8()), "c": letters, "step": range(len(ids))})
+    returns = [i for i in range(1, len(ids)) if ids[i] != ids[i - 1] and ids[i] in ids[:i]]
+    if returns:
+        rows = re.findall(r"in.parquet, row (\d+)", refused("pack in.parquet --by n,c"))
+        assert list(map(int, rows)) == [ids.index(ids[returns[0]]), returns[0]]
+    else:
+        groups = [[i for i in range(len(ids)) if ids[i] == id_] for id_ in dict.fromkeys(ids)]
+        assert column("pack in.parquet --by n,c", "step") == groups
+
+
+@pytest.mark.parametrize(
+    "type_",
+    [
+        pa.float16(),
+        pa.float64(),
+        pa.timestamp("ns"),
+        pa.string_view(),
+        pa.decimal128(21, 1),
+        pa.dictionary(pa.int8(), pa.string()),
+    ],
+    ids=str,
+)
+def test_ids_of_any_type(type_):
+    ids = pa.array(list("2112") if "string" in str(type_) else [2, 1, 1, 2]).cast(type_)
+    save({"id": ids, "x": [5, 6, 7, 8]}, "in.arrow")
+    assert "row 0, and comes back in in.arrow, row 3" in refused("pack in.arrow --by id")
+    assert column("pack in.arrow --by id --runs", "x") == [[5], [6, 7], [8]]
+
+
+def shards(*ids):
+    os.mkdir("in")
+    for number, own in enumerate(ids):
+        save({"id": own, "x": [number] * len(own)}, f"in/{number}.parquet")
+
+
+@pytest.mark.parametrize("runs", ["", "--runs"])
+@pytest.mark.parametrize("output", ["-o out/", "--in-place"])
+def test_a_sequence_cannot_span_shards(runs, output):
+    shards([1, 1, 2], pa.array([], pa.int64()), pa.array([2, 3], pa.int32()))
+    said = invoke(f"pack --by id {runs} in {output}", 1)
+    assert "in/0.parquet, row 2, and comes back in in/2.parquet, row 0" in said
+    assert "write one file with -o FILE" in said
+    assert os.listdir() == ["in"]
+    save({"id": [2, 3], "x": [2, 2]}, "in/2.parquet")
+    save({"id": [2], "x": [1]}, "in/1.parquet")
+    assert column(f"pack --by id {runs} in", "x") == [[0, 0], [0, 1, 2], [2]]
+
+
+def test_shards_with_ids_of_their_own_are_packed():
+    shards([2, 2, 1], [3], [1, 4])
+    assert "comes back in in/2.parquet, row 0" in invoke("pack --by id in -o out/", 1)
+    invoke("pack --by id --runs in -o out/")
+    assert column("cat out", "x") == [[0, 0], [0], [1], [2], [2]]
+    os.remove("in/2.parquet")
+    invoke("pack --by id in -o again/")
+    assert column("cat again", "id") == [2, 1, 3]
+
+
+def test_rows_are_numbered_across_shards():
+    os.mkdir("in")
+    for name, rows in (("a", [[1, 2]]), ("b", [[3], [4]])):
+        save({"tokens": rows}, f"in/{name}.parquet")
+    invoke("unpack in -o out/")
+    assert result("pack out --by row").to_pydict() == {
+        "row": [0, 1, 2],
+        "tokens": [[1, 2], [3], [4]],
     }
 
 
@@ -76,7 +159,7 @@ def test_unpack():
 @pytest.mark.parametrize(
     ("there", "back"),
     [
-        ("", "--by id"),
+        ("-c tokens", "--by id"),
         ("--per-row 3", ""),
         ("--offsets cuts --keep tokens", "--offsets cuts"),
     ],
@@ -106,8 +189,131 @@ def test_unpack_padded_rows():
     save({"input_ids": [[1, 2, 0]], "attention_mask": [[1, 1, 0]]})
     assert column("unpack in.parquet", "input_ids") == [1, 2]
     both = "unpack in.parquet -c input_ids,attention_mask"
-    assert "--lengths none" in refused(both, 2)
+    assert "leave it out of -c" in refused(both, 2)
     assert column(f"{both} --lengths none", "attention_mask") == [1, 1, 0]
+
+
+def test_all_lists_are_spread_together():
+    save({"id": ["a"], "tokens": [[1, 2, 3]], "words": [["x", "y", "z"]]})
+    invoke("enumerate --win 2 in.parquet -o windows.parquet")
+    assert result("unpack windows.parquet").to_pydict() == {
+        "id": ["a"] * 3,
+        "tokens": [1, 2, 3],
+        "words": ["x", "y", "z"],
+        "windows": [[1, 2], [2, 3], [3, 0]],
+    }
+    assert result("unpack windows.parquet --keep id,windows").column_names == ["id", "windows"]
+    invoke("enumerate --win 2 --no-pad in.parquet -o full.parquet")
+    assert "say with -c which of 'tokens', 'words', 'windows'" in refused("unpack full.parquet")
+    assert result("unpack full.parquet -c windows --drop tokens,words").to_pydict() == {
+        "id": ["a", "a"],
+        "windows": [[1, 2], [2, 3]],
+    }
+
+
+CARRIED = {
+    "lengths": {"audio": [[0.1, 0.2, 0.3]], "audio_length": [2]},
+    "no fit": {"audio": [[0.1, 0.2, 0.3]], "audio_length": [16.5]},
+    "shape": {"audio": [[0.1, 0.2]], "audio_shape": [[1, 2]]},
+    "offsets": {"audio": [[0.1, 0.2]], "audio_offsets": [[0, 1, 2]]},
+}
+
+
+@pytest.mark.parametrize("options", ["", "--lengths none"])
+@pytest.mark.parametrize("carried", CARRIED.values(), ids=CARRIED)
+def test_a_column_that_is_only_carried_is_not_touched(carried, options):
+    save({"tokens": [[7, 8]], **carried})
+    assert result(f"unpack in.parquet -c tokens {options}").to_pydict() == {
+        "tokens": [7, 8],
+        **{name: values * 2 for name, values in carried.items()},
+    }
+    invoke("unpack in.parquet -c tokens --per-row 5 -o several.parquet")
+    assert result("pack several.parquet").to_pydict() == {"tokens": [[7, 8]], **carried}
+    save({"tokens": [[7, 8, 0]], "tokens_len": [2], **carried})
+    assert result("pack in.parquet -c tokens").to_pydict() == {"tokens": [[7, 8]], **carried}
+
+
+@pytest.mark.parametrize(("there", "back"), [("--by n", "--by n"), ("--per-row 2", "")])
+def test_a_carried_quantized_column_stays_quantized(there, back):
+    save({"tokens": [[7, 8], [9]], "x": [[0.5, -1.0], [2.0]]})
+    invoke("quantize in.parquet -o q.parquet")
+    invoke(f"unpack q.parquet -c tokens {there} -o there.parquet")
+    invoke(f"pack there.parquet {back} -o back.parquet")
+    assert column("cat back.parquet", "x") == [[64, -127], [127]]
+    assert column("dequantize back.parquet", "x") == [[64 / 127, -1], [2]]
+
+
+PADDED = {
+    "input_ids": [[5, 6, 0, 0], [0, 7, 8, 9], [1, 2, 3, 4]],
+    "labels": [[5, 6, -100, -100], [-100, 7, 8, 9], [1, 2, 3, 4]],
+    "token_type_ids": [[0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]],
+    "pieces": [list("ab__"), list("_cde"), list("fghi")],
+    "scores": [[0.5, 0.25, 3.0, 7.0], [9.0, 1.0, 2.0, 3.0], [4.0] * 4],
+    "attention_mask": [[1, 1, 0, 0], [0, 1, 1, 1], [1, 1, 1, 1]],
+}
+TRIMMED = {
+    name: [
+        [value for value, flag in zip(row, mask, strict=True) if flag]
+        for row, mask in zip(rows, PADDED["attention_mask"], strict=True)
+    ]
+    for name, rows in PADDED.items()
+    if name != "attention_mask"
+}
+
+
+@pytest.mark.usefixtures("tiny_batches")
+def test_all_that_a_mask_describes_is_trimmed():
+    save(PADDED)
+    assert result("pack in.parquet").to_pydict() == TRIMMED
+    assert result("pack in.parquet -c labels").to_pydict() == TRIMMED
+    steps = {name: [step for row in rows for step in row] for name, rows in TRIMMED.items()}
+    assert result("unpack in.parquet").drop_columns("row").to_pydict() == steps
+    assert column("unpack in.parquet -c pieces --keep ''", "pieces") == steps["pieces"]
+    piped = process("pack", input=process("cat", "in.parquet").stdout).stdout
+    assert pa.ipc.open_stream(piped).read_all().to_pydict() == TRIMMED
+
+
+def test_lengths_and_offsets_are_shared_as_a_mask_is():
+    save({"tokens": [[1, 2, 0]], "tags": [["a", "b", ""]], "lengths": [2]})
+    assert result("pack in.parquet").to_pydict() == {"tokens": [[1, 2]], "tags": [["a", "b"]]}
+    save({"values": [[1, 2, 3]], "tags": [[4, 5, 6]], "id": [["a", "b"]], "lod": [[[0, 2, 3]]]})
+    assert result("pack in.parquet").to_pydict() == {
+        "values": [[1, 2], [3]],
+        "tags": [[4, 5], [6]],
+        "id": ["a", "b"],
+    }
+
+
+def test_a_mask_leaves_other_lists_alone():
+    others = {"answers": [[1], [1, 2, 3], [1, 2, 3, 4]], "embedding": [[0.5, 0.25]] * 3}
+    save(PADDED | others)
+    assert result("pack in.parquet").to_pydict() == TRIMMED | others
+    save(PADDED | {"scores": [[0.5] * 4, [0.5] * 3, [0.5] * 4]})
+    assert "column 'scores', row 1: the mask has 4 entries for 3" in refused("pack in.parquet")
+
+
+def test_an_encoders_mask_does_not_cut_a_decoders_labels():
+    table = {"input_ids": [[5, 0, 0]], "labels": [[7, 8, 1]], "attention_mask": [[1, 0, 0]]}
+    assert "'labels' is left as it is" in invoke(f"pack {save(table)} -o out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == table | {"input_ids": [[5]]}
+    assert column("enumerate --win 1 out.parquet", "windows") == [[[5]]]
+
+
+def test_a_mask_stays_with_a_carried_column():
+    save(PADDED)
+    invoke("unpack in.parquet -c input_ids --by n -o long.parquet")
+    invoke("pack long.parquet --by n -o back.parquet")
+    back = pq.read_table("back.parquet").to_pydict()
+    assert back == PADDED | {"n": [0, 1, 2], "input_ids": TRIMMED["input_ids"]}
+    assert column("enumerate --win 1 back.parquet", "windows")[0] == [[5], [6]]
+
+
+def test_pack_keeps_the_upper_levels_of_a_lod():
+    save({"values": [[1, 2, 3, 4], None], "lod": [[[0, 2, 3], [0, 1, 3, 4]], None]})
+    assert result("pack in.parquet").to_pydict() == {
+        "values": [[1], [2, 3], [4], None],
+        "lod_groups": [[0], [0], [1], None],
+    }
 
 
 def test_inspect():
