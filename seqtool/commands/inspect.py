@@ -14,9 +14,9 @@ from seqtool.errors import DataError, UsageError, plural
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.bad_rows import on_good_rows
 from seqtool.run.inputs import Chunk, Inputs
-from seqtool.run.workers import Workers
+from seqtool.run.workers import Workers, interruptibly
 from seqtool.tables.columns import NUMBERS, pick_column
-from seqtool.tables.files import STANDARD_STREAM, find_sources
+from seqtool.tables.files import STANDARD_STREAM, find_sources, refuse_changed
 from seqtool.tables.layout import Layout, LayoutOptions, all_layouts
 from seqtool.tables.sinks import Output, Stream
 
@@ -174,10 +174,13 @@ def command(
     rows, surveys = 0, {name: Survey() for name in schema.names}
     with closing(Workers(threads or usable_cores())) as workers:
         chunks = tables.chunks(schema.names, workers)
-        for count, found in workers.map(partial(_survey, layouts), chunks):
+        parts = workers.map(partial(_survey, layouts), chunks)
+        while part := interruptibly(next, parts, None):
+            count, found = part
             rows += count
             for name, survey in found.items():
                 surveys[name].add(survey)
+    refuse_changed(tables.sources)
     columns = [_describe(each, layouts.get(each.name), surveys[each.name]) for each in schema]
     report = {"files": len(tables.sources), "rows": rows, "columns": columns}
 

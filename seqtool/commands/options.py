@@ -16,6 +16,7 @@ from seqtool.run.runner import Request, run
 from seqtool.tables.columns import LongTableError
 from seqtool.tables.files import display_name
 from seqtool.tables.layout import LayoutOptions
+from seqtool.tables.remote import parse_uri
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 FORMATS = ("parquet", "arrow", "jsonl", "tsv", "table")
@@ -229,6 +230,8 @@ def _run(command: str, given: dict[str, Any], plan: Callable[[Shared], Planner])
     try:
         run(request, planner)
     except LongTableError as error:
-        if carry.in_place or not error.pack_arguments:
+        # A URI would be printed without its credentials and settings, and lead elsewhere.
+        has_uri = any(map(parse_uri, (*inputs, given["output"] or "")))
+        if carry.in_place or has_uri or not error.pack_arguments:
             raise
         raise DataError(f"{error}: {_pipeline(error, inputs)}") from None

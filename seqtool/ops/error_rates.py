@@ -25,8 +25,10 @@ def _errors(
     hypotheses: Sequence[Sequence[Hashable]], references: Sequence[Sequence[Hashable]]
 ) -> Errors:
     from rapidfuzz.distance.Levenshtein import distance
+    from rapidfuzz.process import cpdist
 
-    edits = [distance(*pair) for pair in zip(hypotheses, references, strict=True)]
+    # Unlike `distance` itself, this releases the GIL, so that a long row cannot hold up a stop.
+    edits = cpdist(hypotheses, references, scorer=distance, dtype=np.int64)
     return Errors(np.array(edits, np.int64), np.array(list(map(len, references)), np.int64))
 
 
