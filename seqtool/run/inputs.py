@@ -13,7 +13,7 @@ from seqtool.tables.files import Source
 from seqtool.tables.metadata import with_index_column
 from seqtool.tables.readers import open_table, reading
 from seqtool.tables.readers.arrow import spooled
-from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices
+from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices, widening
 from seqtool.tables.schemas import conform, merge_schemas
 
 # Schema metadata that says what a shard's output was made from. It is never carried over.
@@ -76,10 +76,11 @@ class Inputs:
                     self._held[index] = spooled(table)
 
     def _pieces(self, columns: list[str], threads: int) -> Iterator[tuple[int, Piece]]:
+        wanted = set(columns)
         for index, source in enumerate(self.sources):
             table = self._held.get(index) or open_table(source)
             # Some column has to be read, to tell the number of rows.
-            stored = [name for name in table.schema.names if name in columns]
+            stored = [name for name in table.schema.names if name in wanted]
             with reading(source):
                 for piece in table.pieces(stored or table.schema.names[:1], threads):
                     yield index, piece
@@ -101,13 +102,12 @@ class Inputs:
     def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
         schema = pa.schema([self.schema.field(name) for name in columns])
+        limit = BATCH_BYTES * widening(len(columns)) / growth
 
         def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
             index, piece = numbered
             with reading(self.sources[index]):
-                return index, [
-                    part for batch in piece() for part in slices(batch, BATCH_BYTES / growth)
-                ]
+                return index, [part for batch in piece() for part in slices(batch, limit)]
 
         rows_before = [0] * len(self.sources)
         for index, batches in workers.map(decode, self._pieces(columns, workers.threads)):

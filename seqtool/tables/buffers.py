@@ -4,6 +4,8 @@ These go through the buffers: `pa.array` and `to_numpy` import pandas where it i
 takes longer than a small job.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
@@ -72,6 +74,48 @@ def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def leaf_types(type_: pa.DataType) -> list[pa.DataType]:
+    """What its lists and records hold in the end. Each is one Parquet column."""
+    type_ = getattr(type_, "storage_type", type_)
+    inner = [leaf for i in range(type_.num_fields) for leaf in leaf_types(type_.field(i).type)]
+    return inner or [type_]
+
+
+def has_categories(type_: pa.DataType) -> bool:
+    return any(map(pa.types.is_dictionary, leaf_types(type_)))
+
+
+def map_categories(array: pa.Array, change: Callable[[pa.DictionaryArray], pa.Array]) -> pa.Array:
+    """With each dictionary array in it changed, at any depth, to another of the same type."""
+    type_ = array.type
+    if pa.types.is_dictionary(type_):
+        return change(array)
+    if not has_categories(type_):
+        return array
+    if isinstance(array, pa.ExtensionArray):
+        return type_.wrap_array(map_categories(array.storage, change))
+    if pa.types.is_union(type_) or pa.types.is_run_end_encoded(type_):
+        return array
+    if pa.types.is_struct(type_):
+        own, start = [bitmap(validity(array))], 0
+        children = [array.field(i) for i in range(type_.num_fields)]
+    else:
+        own, start, children = array.buffers()[: type_.num_buffers], array.offset, [array.values]
+    children = [map_categories(child, change) for child in children]
+    return pa.Array.from_buffers(type_, len(array), own, offset=start, children=children)
+
+
+def categories_in(array: pa.Array) -> list[pa.DictionaryArray]:
+    found = []
+
+    def note(categories: pa.DictionaryArray) -> pa.Array:
+        found.append(categories)
+        return categories
+
+    map_categories(array, note)
+    return found
 
 
 def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.DataType:

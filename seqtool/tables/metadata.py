@@ -4,6 +4,7 @@ Stale entries make pandas and Awkward fail on the file, and make Spark miss its 
 """
 
 import json
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ _WHOLE_SCHEMAS = (
 
 
 class _Change(NamedTuple):
-    intact: list[str]
+    intact: set[str]
     new: list[pa.Field]
     same_rows: bool
 
@@ -84,7 +85,8 @@ def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = 
     metadata = dict(source.metadata or {})
     if fields == list(source) and same_rows:
         return pa.schema(fields, metadata)
-    intact = [f.name for f in fields if f.name in source.names and source.field(f.name) == f]
+    before = {field.name: field for field in source}
+    intact = {f.name for f in fields if f.name in before and before[f.name] == f}
     change = _Change(intact, [field for field in fields if field.name not in intact], same_rows)
     for key in _WHOLE_SCHEMAS:
         metadata.pop(key, None)
@@ -98,34 +100,35 @@ def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = 
     return pa.schema(fields, metadata)
 
 
-def _pandas_entry(schema: pa.Schema) -> dict[str, Any]:
-    try:
-        return dict(schema.pandas_metadata or {})
-    except (ValueError, TypeError):
-        return {}
+def _range_index(schema: pa.Schema) -> tuple[dict[str, Any], dict[str, Any], range] | None:
+    """The pandas metadata, and the index within it that is only a range, if it has a sound one."""
+    with suppress(ValueError, KeyError, TypeError):
+        entry = schema.pandas_metadata
+        for index in entry["index_columns"]:
+            if isinstance(index, dict) and isinstance(entry["columns"], list):
+                return entry, index, range(index["start"], index["stop"], index["step"])
+    return None
 
 
 def with_first_rows(schema: pa.Schema, count: int) -> pa.Schema:
     """Shortens a pandas range index, which is stored as metadata alone."""
-    entry = _pandas_entry(schema)
-    for index in entry.get("index_columns", ()):
-        if isinstance(index, dict):
-            index["stop"] = range(index["start"], index["stop"], index["step"])[:count].stop
-            return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(entry)})
-    return schema
+    if not (found := _range_index(schema)):
+        return schema
+    entry, index, values = found
+    index["stop"] = values[:count].stop
+    return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(entry)})
 
 
 def with_index_column(schema: pa.Schema, rows: int | None) -> tuple[pa.Schema, range | None]:
     """pandas stores ids that happen to be evenly spaced as metadata alone. If they have a name,
     this gives them a last column, and their values."""
-    entry = _pandas_entry(schema)
-    for index in entry.get("index_columns", ()):
-        if isinstance(index, dict) and isinstance(name := index["name"], str):
-            values = range(index["start"], index["stop"], index["step"])
-            if name not in schema.names and rows == len(values):
-                entry["index_columns"] = [name]
-                types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
-                entry["columns"].append({"name": name, "field_name": name, **types})
-                metadata = schema.metadata | {b"pandas": json.dumps(entry)}
-                return pa.schema([*schema, (name, pa.int64())], metadata), values
+    if found := _range_index(schema):
+        entry, index, values = found
+        name = index.get("name")
+        if isinstance(name, str) and name not in schema.names and rows == len(values):
+            entry["index_columns"] = [name]
+            types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+            entry["columns"].append({"name": name, "field_name": name, **types})
+            metadata = schema.metadata | {b"pandas": json.dumps(entry)}
+            return pa.schema([*schema, (name, pa.int64())], metadata), values
     return schema, None

@@ -46,7 +46,7 @@ def _own_metadata(field: pa.Field) -> dict[bytes, bytes]:
 def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str) -> pa.Schema:
     disagree = f"{first_name} and {name} disagree"
     for has, lacks, owner in ((first, other, first_name), (other, first, name)):
-        if extra := [column for column in has.names if column not in lacks.names]:
+        if extra := [column for column in has.names if lacks.get_field_index(column) < 0]:
             raise DataError(f"{disagree}: only {owner} has {listing(extra)}; run them separately")
     fields = []
     for field in first:
@@ -64,7 +64,9 @@ def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The batch's columns in that schema's order and types."""
-    if not schema.names:
+    if batch.schema.equals(schema, check_metadata=True):
+        return batch
+    if not len(schema):
         return batch.select([])
     columns = [batch.column(field.name) for field in schema]
     columns = [

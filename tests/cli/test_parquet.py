@@ -95,7 +95,7 @@ def test_windows_are_stored_about_as_small_as_polars_stores_them(vocabulary):
 @pytest.fixture
 def large_group(monkeypatch):
     """A table that counts as large, and the ranges of rows that get decoded from its pages."""
-    monkeypatch.setattr(parquet, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", 20_000)
     ranges, from_pages = [], parquet._from_pages
     monkeypatch.setattr(parquet, "_from_pages", lambda *a: ranges.append(a[1:]) or from_pages(*a))
     rng = np.random.default_rng(0)

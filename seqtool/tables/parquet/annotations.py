@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from seqtool.errors import DataError
 from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.footer import File, read_footer
+from seqtool.tables.parquet.footer import File
 
 _KEY = b"seqtool:annotation"
 # Fields of a schema element, and their values.
@@ -36,8 +37,8 @@ def _would_be_lost(element: thrift.Struct) -> bool:
     return _LOGICAL_VARIANT in logical or converted in (_CONVERTED_BSON, _CONVERTED_INTERVAL)
 
 
-def remembering(schema: pa.Schema, file: pa.NativeFile) -> pa.Schema:
-    for index, element in enumerate(_top_level(read_footer(file, last_field=File.SCHEMA)[1])):
+def remembering(schema: pa.Schema, footer: bytes) -> pa.Schema:
+    for index, element in enumerate(_top_level(thrift.Decoder(footer).struct(File.SCHEMA))):
         if _would_be_lost(element):
             annotation = {n: element[n] for n in (_CONVERTED_TYPE, _LOGICAL_TYPE) if n in element}
             field = schema.field(index)
@@ -50,4 +51,7 @@ def restore(footer: thrift.Struct, schema: pa.Schema) -> None:
     for field, element in zip(schema, _top_level(footer), strict=True):
         if noted := (field.metadata or {}).get(_KEY):
             element.pop(_LOGICAL_TYPE, None)
-            element |= thrift.Decoder(bytes.fromhex(noted.decode())).struct()
+            try:
+                element |= thrift.Decoder(bytes.fromhex(noted.decode())).struct()
+            except thrift.MALFORMED:
+                raise DataError(f"column {field.name!r} has a damaged note of its type") from None

@@ -1,13 +1,18 @@
 """A Parquet file's frame, and the numbers that parquet.thrift gives its fields."""
 
+import zlib
 from enum import IntEnum
 from typing import Any
 
 import pyarrow as pa
 
 from seqtool.tables.parquet import thrift
+from seqtool.tables.parquet.checks import damaged
 
-MAGIC = b"PAR1"
+MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
+# Our footers end with a checksum and this. Readers allow for such bytes, since a signature goes
+# there, and a program that writes a new footer leaves them behind.
+_SEAL = b"SQT1"
 
 
 class File(IntEnum):
@@ -26,7 +31,11 @@ class Meta(IntEnum):
     """Of a chunk."""
 
     TYPE, ENCODINGS, PATH, CODEC, VALUES, BYTES, STORED_BYTES = range(1, 8)
-    DATA_OFFSET, DICTIONARY_OFFSET = 9, 11
+    DATA_OFFSET, DICTIONARY_OFFSET, STATISTICS = 9, 11, 12
+
+
+class Statistics(IntEnum):
+    NULLS = 3
 
 
 class Page(IntEnum):
@@ -41,18 +50,35 @@ class Encoding(IntEnum):
     PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY, BYTE_STREAM_SPLIT = 0, 2, 3, 8, 9
 
 
-def read_footer(file: pa.NativeFile, last_field: int | None = None) -> tuple[int, thrift.Struct]:
-    """Where the footer starts, and the footer."""
-    end = file.size() - 8
-    length = int.from_bytes(file.read_at(4, end), "little")
-    return end - length, thrift.Decoder(file.read_at(length, end - length)).struct(last_field)
+def _seal(footer: bytes) -> bytes:
+    return zlib.crc32(footer).to_bytes(4, "little") + _SEAL
+
+
+def footer_bytes(file: pa.NativeFile) -> bytes:
+    end = max(0, file.size() - 8)
+    tail = file.read_at(8, end)
+    length = int.from_bytes(tail[:4], "little")
+    if tail[4:] != MAGIC or not 0 < length <= end:
+        raise pa.ArrowInvalid("it does not end with a Parquet footer")
+    footer: bytes = file.read_at(length, end - length)
+    if footer.endswith(_SEAL) and footer[-8:] != _seal(footer[:-8]):
+        raise damaged("its footer does not match its checksum")
+    return footer
+
+
+def read_footer(file: pa.NativeFile) -> thrift.Struct:
+    return thrift.Decoder(footer_bytes(file)).struct()
+
+
+def framed(footer: bytes) -> bytes:
+    return footer + len(footer).to_bytes(4, "little") + MAGIC
 
 
 def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
     """What follows the pages, for a file with that footer's schema and these row groups."""
     own: thrift.Struct = {File.ROWS: thrift.i64(rows), File.ROW_GROUPS: thrift.structs(groups)}
     encoded = thrift.encode({**footer, **own})
-    return encoded + len(encoded).to_bytes(4, "little") + MAGIC
+    return framed(encoded + _seal(encoded))
 
 
 def pages_start(meta: thrift.Struct) -> int:
@@ -66,9 +92,3 @@ def moved(meta: thrift.Struct, start: int) -> thrift.Struct:
     offsets = [field for field in (Meta.DATA_OFFSET, Meta.DICTIONARY_OFFSET) if field in meta]
     shifted: thrift.Struct = {field: thrift.i64(meta[field][1] + distance) for field in offsets}
     return {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, {**meta, **shifted})}
-
-
-def leaf_count(type_: pa.DataType) -> int:
-    """How many Parquet columns a field of this type takes."""
-    type_ = getattr(type_, "storage_type", type_)
-    return sum(leaf_count(type_.field(i).type) for i in range(type_.num_fields)) or 1

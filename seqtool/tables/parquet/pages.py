@@ -63,7 +63,8 @@ def _first_rows(
         return list(accumulate((page.rows or 0 for page in pages), initial=0))
     if Chunk.OFFSET_INDEX not in chunk:
         return None
-    index = file.read_at(chunk[Chunk.OFFSET_INDEX_BYTES][1], chunk[Chunk.OFFSET_INDEX][1])
+    size = min(chunk[Chunk.OFFSET_INDEX_BYTES][1], file.size())
+    index = file.read_at(size, chunk[Chunk.OFFSET_INDEX][1])
     locations = thrift.items(thrift.Decoder(index).struct(), _LOCATIONS)
     if [location[_LOCATION_OFFSET][1] for location in locations] != [page.start for page in pages]:
         return None
@@ -92,17 +93,18 @@ class PagedChunk(NamedTuple):
     pages: list[DataPage]
     first_rows: list[int]
 
-    def file_with(self, start: int, end: int) -> tuple[pa.BufferReader, int, int]:
+    def file_with(self, start: int, end: int) -> tuple[pa.BufferReader, int, int, int]:
         """A file in which this column has those rows, with the numbers of its first row and of the
-        one after its last."""
+        one after its last, and its count of values."""
         first, last = bisect_right(self.first_rows, start) - 1, bisect_left(self.first_rows, end)
         pages = self.pages[first:last]
         spans = [(pages[0].start, pages[-1].end)]
         if any(page.uses_dictionary for page in pages):
             spans.insert(0, (pages_start(self.meta), self.pages[0].start))
         size = sum(to - from_ for from_, to in spans)
+        values = sum(page.values for page in pages)
         meta = {field: self.meta[field] for field in range(Meta.TYPE, Meta.STORED_BYTES)} | {
-            Meta.VALUES: thrift.i64(sum(page.values for page in pages)),
+            Meta.VALUES: thrift.i64(values),
             Meta.STORED_BYTES: thrift.i64(size),
             Meta.DATA_OFFSET: thrift.i64(len(MAGIC)),
         }
@@ -116,7 +118,7 @@ class PagedChunk(NamedTuple):
             Group.ROWS: thrift.i64(rows),
         }
         whole = _framed(self.file, spans, ending(self.footer, rows, [group]))
-        return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last]
+        return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last], values
 
 
 def paged_chunk(
@@ -128,7 +130,7 @@ def paged_chunk(
         meta = chunks[leaf][Chunk.METADATA][1]
         pages = _data_pages(file, meta)
         first_rows = _first_rows(file, chunks[leaf], pages, rows)
-    except (LookupError, TypeError, ValueError, RecursionError):
+    except thrift.MALFORMED:
         return None  # Damage is for pyarrow to find and name.
     if first_rows is None or (first_rows[0], first_rows[-1]) != (0, rows):
         return None
@@ -137,15 +139,7 @@ def paged_chunk(
         any(a >= b for a, b in pairwise(first_rows))
         or sum(values) != meta[Meta.VALUES][1]
         or max(values) > most_values
+        or pages[-1].end > file.size()
     ):
         return None
     return PagedChunk(file, footer, list(map(thrift.encode, chunks)), leaf, meta, pages, first_rows)
-
-
-def mean_entry_bytes(file: pa.NativeFile, dictionary_start: int) -> int:
-    """The mean size of a dictionary's entries, or 0 if that page cannot be read."""
-    try:
-        header = thrift.Decoder(file.read_at(64, dictionary_start)).struct()
-        return int(header[Page.BYTES][1] // header[Page.DICTIONARY][1][_VALUES][1])
-    except (LookupError, TypeError, ValueError, ZeroDivisionError):
-        return 0

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 Struct: TypeAlias = dict[int, tuple[int, Any]]
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+# What decoding damaged bytes raises, or using a struct that came of them.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 def i32(number: int) -> tuple[int, int]:
@@ -36,6 +38,8 @@ class Decoder:
 
     def _take(self, count: int) -> bytes:
         self.position += count
+        if self.position > len(self._data):
+            raise IndexError
         return self._data[self.position - count : self.position]
 
     def _byte(self) -> int:

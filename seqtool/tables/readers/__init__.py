@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, SeqtoolError
 from seqtool.tables.files import STANDARD_STREAM, Source, open_file
+from seqtool.tables.parquet.footer import ENCRYPTED_MAGIC, MAGIC
 from seqtool.tables.readers.arrow import open_arrow_file, open_arrow_stream
 from seqtool.tables.readers.base import OpenTable
 from seqtool.tables.readers.jsonl import open_jsonl
@@ -62,7 +63,9 @@ def open_table(source: Source) -> OpenTable:
         if not start:
             hint = "" if source.is_file else "; did the command before this one fail?"
             raise DataError(f"it is empty{hint}")
-        if start.startswith(b"PAR1"):
+        if start.startswith(ENCRYPTED_MAGIC):
+            raise DataError("it is encrypted Parquet; decrypt it with the program that wrote it")
+        if start.startswith(MAGIC):
             table = open_parquet(_seekable(source, start, stream))
         elif start == b"ARROW1":
             table = open_arrow_file(_seekable(source, start, stream))

@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from seqtool.tables.buffers import categories_in
+
 # Batches are sized by their contents, since a row may be ten bytes or ten megabytes.
 BATCH_BYTES = 4 << 20
 
@@ -18,6 +20,11 @@ class OpenTable(NamedTuple):
     rows: int | None  # None if only reading it tells.
     # Takes the columns that are wanted, and the number of threads that will decode them.
     pieces: Callable[[list[str], int], Iterator[Piece]]
+
+
+def widening(columns: int) -> float:
+    """How many times larger a wide table's batches are, since each column of each takes time."""
+    return min(16, max(1, columns / 256))
 
 
 def ready(batch: pa.RecordBatch) -> Piece:
@@ -45,7 +52,8 @@ def _column_bytes(column: pa.Array) -> int:
     if pa.types.is_dictionary(column.type):
         return int(column.indices.nbytes)
     try:
-        return int(column.nbytes)
+        shared = categories_in(column) if column.type.num_fields else ()
+        return int(column.nbytes - sum(part.dictionary.nbytes for part in shared))
     except pa.ArrowTypeError:  # pyarrow cannot measure a slice of its view types.
         return 16 * len(column)
 

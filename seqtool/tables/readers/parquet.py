@@ -1,21 +1,49 @@
 """Parquet, in flat memory and on many threads, with page checksums verified."""
 
+from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqtool.errors import DataError
+from seqtool.errors import DataError, SeqtoolError
 from seqtool.tables.parquet import annotations, thrift
-from seqtool.tables.parquet.footer import File, leaf_count, read_footer
-from seqtool.tables.parquet.pages import PagedChunk, mean_entry_bytes, paged_chunk
-from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, ready
+from seqtool.tables.parquet.checks import Audit, bad_text, damaged
+from seqtool.tables.parquet.footer import Chunk, File, Group, Meta, Statistics, footer_bytes, framed
+from seqtool.tables.parquet.pages import PagedChunk, paged_chunk
+from seqtool.tables.parquet.sizes import decoded_bytes, leaves_of
+from seqtool.tables.readers import base
+from seqtool.tables.readers.base import OpenTable, Piece, ready, widening
 
-_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
-_FEW_VALUES = 1000
 _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
+# A step of streaming is the least that is worth a call to pyarrow: these bytes of each column.
+_STEP_BYTES, _STEP_ROWS = 32 << 10, 32
+
+
+class _Extent(NamedTuple):
+    """Of a column chunk."""
+
+    values: int
+    bytes: int  # Once decoded.
+    dictionary_bytes: int  # Of categories, which pyarrow builds anew for each batch.
+
+
+_Extents: TypeAlias = dict[int, _Extent]  # Of a row group, by leaf.
+
+
+@contextmanager
+def _trusting_the_footer() -> Iterator[None]:
+    """pyarrow passes over malformed fields, so a file that it opens may still have them."""
+    try:
+        yield
+    except (SeqtoolError, pa.ArrowException):
+        raise
+    except thrift.MALFORMED:
+        raise damaged("its footer is malformed") from None
 
 
 def _open(
@@ -56,19 +84,17 @@ def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
     return "ns"
 
 
-def _value_bytes(chunk: pq.ColumnChunkMetaData) -> int:
-    return _VALUE_BYTES.get(chunk.physical_type, 8)
-
-
 def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
-    file, first, last = chunk.file_with(start, end)
-    batches = _open(file, buffer=0).reader.iter_batches(
-        last - first, [0], [chunk.leaf], use_threads=False
+    with _trusting_the_footer():
+        file, first, last, values = chunk.file_with(start, end)
+    batches = list(
+        _open(file, buffer=0).reader.iter_batches(last - first, [0], [chunk.leaf], False)
     )
-    column = pa.Table.from_batches(batches)[0]
-    if len(column) != last - first:
-        raise DataError("it is damaged: its pages do not hold the rows that they claim")
-    return column[start - first : end - first]
+    audit = Audit(last - first, Counter({batch.schema.names[0]: values for batch in batches}))
+    for batch in batches:
+        audit.passed(batch)
+    audit.close()
+    return pa.Table.from_batches(batches)[0][start - first : end - first]
 
 
 def _joined(
@@ -82,85 +108,151 @@ def _joined(
     return batches
 
 
+def _gathered(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
 class _Reader:
     """Small row groups are decoded whole, several at once. A large one is cut where its pages are
     known to start at rows; failing that, one thread streams it."""
 
     def __init__(self, file: pa.NativeFile) -> None:
-        self._file, self.metadata = file, _open(file).metadata
-        self._open = partial(_open, file, self.metadata, unit=_int96_unit(file, self.metadata))
-        self.schema = annotations.remembering(self._open().schema_arrow, file)
-        # Each Parquet column's field. Paths will not do for this: a name may hold a dot.
-        self._owners = [field.name for field in self.schema for _ in range(leaf_count(field.type))]
+        self._file, self._encoded_footer = file, footer_bytes(file)
+        # pyarrow makes room for a list before it reads it, whatever length damage gave it.
+        self._metadata = pq.ParquetFile(
+            pa.BufferReader(framed(self._encoded_footer)),
+            thrift_container_size_limit=len(self._encoded_footer),
+            thrift_string_size_limit=len(self._encoded_footer),
+        ).metadata
+        groups = range(self._metadata.num_row_groups)
+        self.group_rows = [self._metadata.row_group(group).num_rows for group in groups]
+        # Early versions of the Rust writer left the file's own count at 0.
+        counted = self._metadata.num_rows in (0, sum(self.group_rows))
+        if not counted or min(self.group_rows, default=0) < 0:
+            raise damaged("its footer's counts of rows disagree")
+        self._open = partial(_open, file, self._metadata, unit=_int96_unit(file, self._metadata))
+        self._prober = self._open(buffer=64)
+        self.schema = annotations.remembering(self._prober.schema_arrow, self._encoded_footer)
+        self._leaves = leaves_of(self.schema, self._metadata.schema)
 
     @cached_property
     def _footer(self) -> tuple[thrift.Struct, list[thrift.Struct]]:
-        footer = read_footer(self._file)[1]
+        footer = thrift.Decoder(self._encoded_footer).struct()
         groups = thrift.items(footer, File.ROW_GROUPS)
         del footer[File.ROW_GROUPS]
         return thrift.frozen(footer), groups
 
-    def _chunk_bytes(self, chunk: pq.ColumnChunkMetaData) -> int:
-        each = _value_bytes(chunk)
-        # Texts that repeat are stored once, and may be any number of times larger when read.
-        if chunk.physical_type == "BYTE_ARRAY" and chunk.num_values > _FEW_VALUES:
-            each += mean_entry_bytes(
-                self._file, chunk.dictionary_page_offset or chunk.data_page_offset
-            )
-        return int(max(chunk.total_uncompressed_size, chunk.num_values * each))
+    def _probe(self, group: int, leaves: list[int]) -> None:
+        """Reads no rows. That raises an error for the chunks, encrypted or damaged, on which
+        `RowGroupMetaData.column` would abort the process."""
+        try:
+            list(self._prober.reader.iter_batches(0, [group], leaves, use_threads=False))
+        except OSError as error:
+            if "crypt" not in str(error):
+                raise
+            for leaf in leaves[:-1]:
+                self._probe(group, [leaf])
+            raise DataError(
+                f"column {self._leaves[leaves[-1]].owner!r} is encrypted; decrypt the file with "
+                "the program that wrote it, or leave the column out with --drop"
+            ) from None
 
-    def _decoded_bytes(self, group: int, leaves: list[int]) -> dict[int, int]:
-        chunks = self.metadata.row_group(group)
-        return {leaf: self._chunk_bytes(chunks.column(leaf)) for leaf in leaves}
+    def _nulls(self, group: int, leaf: int) -> int:
+        """From our own reading of the footer: pyarrow's aborts on damaged statistics."""
+        meta = thrift.items(self._footer[1][group], Group.CHUNKS)[leaf][Chunk.METADATA][1]
+        return max(0, int(meta.get(Meta.STATISTICS, (0, {}))[1].get(Statistics.NULLS, (0, 0))[1]))
 
-    def _whole(self, groups: list[int], leaves: list[int]) -> list[pa.RecordBatch]:
-        table = self._open(buffer=0).reader.read_row_groups(groups, leaves, use_threads=False)
-        batches: list[pa.RecordBatch] = table.to_batches()
-        return batches
-
-    def _streamed(self, group: int, sizes: dict[int, int]) -> Iterator[pa.RecordBatch]:
-        reader = self._open().reader
-        rows = self.metadata.row_group(group).num_rows
-        usual_rows = max(1, min(rows, rows * BATCH_BYTES // max(1, sum(sizes.values()))))
-        # Rows may be far larger than the sizes say, as when they are sorted by length, or are texts
-        # from a dictionary. So batches start small, and follow what they turn out to hold.
-        for batch in reader.iter_batches(
-            -(-usual_rows // 64), [group], list(sizes), use_threads=False
-        ):
-            fitting = batch.num_rows * BATCH_BYTES // max(1, batch.get_total_buffer_size())
-            reader.set_batch_size(max(1, min(usual_rows, 2 * fitting)))
-            yield batch
-
-    def _paged(self, group: int, sizes: dict[int, int]) -> dict[str, PagedChunk]:
-        """The group's large columns of numbers, largest first, if most of it can be cut."""
-        paged, total = {}, sum(sizes.values())
-        for leaf in sorted(sizes, key=sizes.__getitem__, reverse=True):
-            name, chunk = self._owners[leaf], self.metadata.row_group(group).column(leaf)
+    def _extents(self, group: int, leaves: list[int]) -> _Extents:
+        self._probe(group, leaves)
+        chunks, extents = self._metadata.row_group(group), {}
+        for index in leaves:
+            leaf, chunk = self._leaves[index], chunks.column(index)
             if (
-                8 * sizes[leaf] >= total
-                and self._owners.count(name) == 1
-                and chunk.physical_type in _NUMBER_TYPES
+                chunk.path_in_schema not in ("", leaf.path)
+                or chunk.physical_type != leaf.physical_type
+            ):
+                raise damaged(f"its footer gives column {leaf.owner!r} two names or types")
+            if chunk.num_values < chunks.num_rows:
+                raise damaged(f"its footer gives column {leaf.owner!r} fewer values than rows")
+            size = decoded_bytes(self._file, leaf, chunk, chunks.num_rows)
+            if leaf.entry_width > 1:
+                size += self._nulls(group, index) * leaf.entry_width * leaf.value_bytes
+            dictionary = chunk.total_uncompressed_size if leaf.is_category else 0
+            extents[index] = _Extent(chunk.num_values, size, dictionary)
+        return extents
+
+    @contextmanager
+    def _audit(self, groups: dict[int, _Extents]) -> Iterator[Audit]:
+        values, leaves = Counter[str](), set[int]()
+        for extents in groups.values():
+            leaves.update(extents)
+            for leaf, extent in extents.items():
+                values[self._leaves[leaf].owner] += extent.values
+        audit = Audit(sum(self.group_rows[group] for group in groups), values)
+        try:
+            yield audit
+        except pa.ArrowInvalid as error:
+            # pyarrow checks some types of text itself, without saying in which column.
+            for group, leaf in product(groups, sorted(leaves) if "UTF" in str(error) else ()):
+                try:
+                    deque(self._open().reader.iter_batches(1024, [group], [leaf], False), 0)
+                except pa.ArrowInvalid:
+                    raise bad_text(self._leaves[leaf].owner) from None
+            raise
+        audit.close()
+
+    def _whole(self, groups: dict[int, _Extents], leaves: list[int]) -> list[pa.RecordBatch]:
+        with self._audit(groups) as audit:
+            table = self._open(buffer=0).reader.read_row_groups(list(groups), leaves, False)
+            return list(map(audit.passed, table.to_batches()))
+
+    def _streamed(self, group: int, extents: _Extents, limit: float) -> Iterator[pa.RecordBatch]:
+        """Some rows may be far larger than the rest, so batches are gathered from small steps."""
+        rows, size = self.group_rows[group], sum(extent.bytes for extent in extents.values())
+        step_bytes = min(limit, max(_STEP_BYTES * len(extents), _STEP_ROWS * size / rows))
+        step_bytes += sum(extent.dictionary_bytes for extent in extents.values())
+        step = max(1, min(rows, int(rows * step_bytes / size)))
+        reader = self._open(buffer=min(1 << 20, (64 << 20) // len(extents))).reader
+        gathered, held = [], 0
+        with self._audit({group: extents}) as audit:
+            for batch in reader.iter_batches(step, [group], list(extents), use_threads=False):
+                gathered.append(batch)
+                held += batch.get_total_buffer_size()
+                if held + held / len(gathered) > limit:
+                    yield audit.passed(_gathered(gathered))
+                    gathered, held = [], 0
+            if gathered:
+                yield audit.passed(_gathered(gathered))
+
+    def _paged(self, group: int, extents: _Extents, limit: float) -> dict[str, PagedChunk]:
+        """The group's large columns of numbers, largest first, if most of it can be cut."""
+        paged, total = {}, sum(extent.bytes for extent in extents.values())
+        for index in sorted(extents, key=lambda index: -extents[index].bytes):
+            leaf, (values, size, _) = self._leaves[index], extents[index]
+            if (
+                8 * size >= total
+                and sum(other.owner == leaf.owner for other in self._leaves) == 1
+                and leaf.physical_type in _NUMBER_TYPES
             ):
                 footer, groups = self._footer
-                if found := paged_chunk(
-                    self._file, footer, groups[group], leaf, 8 * BATCH_BYTES // _value_bytes(chunk)
-                ):
-                    paged[name] = found
-        return paged if 2 * sum(sizes[chunk.leaf] for chunk in paged.values()) > total else {}
+                most_values = int(8 * limit * values / size)
+                if found := paged_chunk(self._file, footer, groups[group], index, most_values):
+                    paged[leaf.owner] = found
+        return paged if 2 * sum(extents[c.leaf].bytes for c in paged.values()) > total else {}
 
     def _cut(
-        self, group: int, sizes: dict[int, int], paged: dict[str, PagedChunk]
+        self, group: int, extents: _Extents, paged: dict[str, PagedChunk], limit: float
     ) -> Iterator[Piece]:
-        rest = {leaf: size for leaf, size in sizes.items() if self._owners[leaf] not in paged}
+        rest = {leaf: x for leaf, x in extents.items() if self._leaves[leaf].owner not in paged}
         leader = next(iter(paged.values()))
-        bytes_a_value = sum(sizes.values()) / sum(page.values for page in leader.pages)
+        bytes_a_value = sum(x.bytes for x in extents.values()) / extents[leader.leaf].values
         cuts, held = [0], 0.0
         for page, end in zip(leader.pages, leader.first_rows[1:], strict=True):
             held += page.values * bytes_a_value
-            if held >= BATCH_BYTES or page is leader.pages[-1]:
+            if held >= limit or page is leader.pages[-1]:
                 cuts.append(end)
                 held = 0
-        stream = self._streamed(group, rest)
+        stream = self._streamed(group, rest, limit) if rest else iter(())
         waiting: list[pa.RecordBatch] = []
         for start, end in pairwise(cuts):
             others, lacking = [], end - start if rest else 0
@@ -170,29 +262,36 @@ class _Reader:
                 waiting += [batch[lacking:]] if batch.num_rows > lacking else []
                 lacking -= others[-1].num_rows
             yield partial(_joined, paged, others, start, end)
+        next(stream, None)  # Its audit comes at its end.
 
     def pieces(self, columns: list[str], threads: int) -> Iterator[Piece]:
-        leaves = [leaf for leaf, owner in enumerate(self._owners) if owner in columns]
-        waiting: list[int] = []
+        wanted = set(columns)
+        leaves = [index for index, leaf in enumerate(self._leaves) if leaf.owner in wanted]
+        limit = base.BATCH_BYTES * widening(len(columns))
+        # pyarrow cannot join two groups' categories inside a list or record.
+        joins = not any(x.is_category and x.path != x.owner for x in self._leaves)
+        waiting: dict[int, _Extents] = {}
         waiting_bytes = 0
-        for group in range(self.metadata.num_row_groups):
-            sizes = self._decoded_bytes(group, leaves)
-            size = sum(sizes.values())
-            if waiting and waiting_bytes + size > BATCH_BYTES:
-                yield partial(self._whole, waiting, leaves)
-                waiting, waiting_bytes = [], 0
-            if size > 4 * BATCH_BYTES and (paged := self._paged(group, sizes)):
-                yield from self._cut(group, sizes, paged)
-            # More threads come with more memory, and need more groups at once to stay busy.
-            elif size > BATCH_BYTES * min(64, max(4, 2 * threads)):
-                yield from map(ready, self._streamed(group, sizes))
-            else:
-                waiting.append(group)
-                waiting_bytes += size
+        with _trusting_the_footer():
+            for group in (group for group, rows in enumerate(self.group_rows) if rows):
+                extents = self._extents(group, leaves)
+                size = sum(extent.bytes for extent in extents.values())
+                if waiting and (waiting_bytes + size > limit or not joins):
+                    yield partial(self._whole, waiting, leaves)
+                    waiting, waiting_bytes = {}, 0
+                if size > 4 * limit and (paged := self._paged(group, extents, limit)):
+                    yield from self._cut(group, extents, paged, limit)
+                # More threads come with more memory, and need more groups at once to stay busy.
+                elif size > max(limit, base.BATCH_BYTES * min(64, max(4, 2 * threads))):
+                    yield from map(ready, self._streamed(group, extents, limit))
+                else:
+                    waiting[group] = extents
+                    waiting_bytes += size
         if waiting:
             yield partial(self._whole, waiting, leaves)
 
 
 def open_parquet(file: pa.NativeFile) -> OpenTable:
-    reader = _Reader(file)
-    return OpenTable("parquet", reader.schema, reader.metadata.num_rows, reader.pieces)
+    with _trusting_the_footer():
+        reader = _Reader(file)
+    return OpenTable("parquet", reader.schema, sum(reader.group_rows), reader.pieces)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
-from seqtool.tables.buffers import without_views
+from seqtool.tables.buffers import leaf_types, without_views
 from seqtool.tables.parquet import annotations, thrift
 from seqtool.tables.parquet.encode import can_encode, encode_chunk
 from seqtool.tables.parquet.footer import (
@@ -20,7 +20,6 @@ from seqtool.tables.parquet.footer import (
     Group,
     Meta,
     ending,
-    leaf_count,
     moved,
     pages_start,
     read_footer,
@@ -76,7 +75,7 @@ class ParquetWriter(Writer):
             raise DataError(
                 f"Parquet cannot hold a column ({error}); write .arrow instead"
             ) from None
-        self._footer = read_footer(empty_file)[1]
+        self._footer = read_footer(empty_file)
         annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
         self._options = _pyarrow_options(leaves)
@@ -90,13 +89,13 @@ class ParquetWriter(Writer):
                     Meta.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
                     Meta.PATH: (thrift.LIST, (thrift.BINARY, [part.encode() for part in path])),
                 }
-            first += leaf_count(field.type)
+            first += len(leaf_types(field.type))
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
     def _by_pyarrow(self, table: pa.Table) -> list[tuple[Any, thrift.Struct]]:
         file = _whole_file(table, self._options)
-        [group] = thrift.items(read_footer(pa.BufferReader(file))[1], File.ROW_GROUPS)
+        [group] = thrift.items(read_footer(pa.BufferReader(file)), File.ROW_GROUPS)
         metas = [chunk[Chunk.METADATA][1] for chunk in thrift.items(group, Group.CHUNKS)]
         return [(file.slice(pages_start(meta), meta[Meta.STORED_BYTES][1]), meta) for meta in metas]
 
@@ -112,7 +111,7 @@ class ParquetWriter(Writer):
         chunks = [
             own.get(field.name) or next(others)
             for field in self.schema
-            for _ in range(leaf_count(field.type))
+            for _ in leaf_types(field.type)
         ]
         return RowGroup(table.num_rows, chunks)
 

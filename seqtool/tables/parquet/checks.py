@@ -1,0 +1,69 @@
+"""Holds what pyarrow decodes to the footer's counts. By itself it stops quietly where pages end."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.errors import DataError
+from seqtool.tables.buffers import leaf_types, to_numpy
+
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def damaged(cause: str) -> DataError:
+    return DataError(f"it is damaged: {cause}")
+
+
+def bad_text(column: str) -> DataError:
+    return DataError(f"column {column!r} holds text that is not UTF-8")
+
+
+def _stored_values(array: pa.Array) -> int:
+    """As Parquet counts them, over all leaves: a list that is null or empty counts as one."""
+    array = getattr(array, "storage", array)
+    if not array.type.num_fields or not len(array):
+        return len(array)
+    if pa.types.is_struct(array.type):
+        return sum(map(_stored_values, array.flatten()))
+    if size := getattr(array.type, "list_size", 0):
+        start, count = array.offset * size, len(array) * size
+        others = array.null_count * (1 - size)  # A null one is filled with nulls.
+    elif pa.types.is_fixed_size_list(array.type):
+        start, count, others = 0, 0, len(array)
+    else:
+        offsets = to_numpy(array.offsets)
+        lengths = to_numpy(array.sizes) if hasattr(array, "sizes") else np.diff(offsets)
+        start, count, others = offsets[0], lengths.sum(), np.count_nonzero(lengths == 0)
+    inner = _stored_values(array.values.slice(start, count))
+    return inner + int(others) * len(leaf_types(array.type))
+
+
+class Audit:
+    """Of the batches that one reading gives. `values` is for each column."""
+
+    def __init__(self, rows: int, values: Counter[str]) -> None:
+        self._rows, self._values = rows, values
+        self._rows_seen, self._values_seen = 0, Counter[str]()
+
+    def passed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        self._rows_seen += batch.num_rows
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if len(column) != batch.num_rows:
+                raise damaged("its columns differ in length")
+            self._values_seen[name] += _stored_values(column)
+            if any(getattr(t, "value_type", t) in _TEXT for t in leaf_types(column.type)):
+                try:
+                    column.validate(full=True)
+                except pa.ArrowInvalid as error:
+                    raise (bad_text(name) if "UTF" in str(error) else error) from None
+        return batch
+
+    def close(self) -> None:
+        if self._rows_seen != self._rows:
+            raise damaged(f"pages that should hold {self._rows:,} rows hold {self._rows_seen:,}")
+        for name, count in self._values.items():
+            if (seen := self._values_seen[name]) != count:
+                raise damaged(
+                    f"pages of column {name!r} that should hold {count:,} values hold {seen:,}"
+                )
