@@ -1,6 +1,7 @@
 """The batch loop: decoding, computing, encoding and writing overlap."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import pyarrow as pa
 
@@ -8,6 +9,7 @@ from seqtool.errors import SeqtoolError
 from seqtool.run.progress import Progress
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
+from seqtool.tables.buffers import categories_in, has_categories, sharing_categories
 from seqtool.tables.readers.base import batch_bytes
 from seqtool.tables.sinks import Output
 from seqtool.tables.writers.base import Writer
@@ -16,23 +18,33 @@ from seqtool.tables.writers.base import Writer
 _GROUP_BATCHES = 4096
 
 
-def _narrow_dictionaries(batch: pa.RecordBatch) -> list[pa.Array]:
-    encoded = (column for column in batch.columns if pa.types.is_dictionary(column.type))
-    return [column.dictionary for column in encoded if column.type.index_type.bit_width < 32]
+def _new_categories(
+    batch: pa.RecordBatch, earlier: pa.RecordBatch, names: list[str]
+) -> list[pa.DictionaryArray]:
+    return [
+        part
+        for name in names
+        for part, known in zip(
+            categories_in(batch[name]), categories_in(earlier[name]), strict=True
+        )
+        if not part.dictionary.equals(known.dictionary)
+    ]
 
 
-def _grouped(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.Table]:
+def _grouped(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterator[pa.Table]:
     group: list[pa.RecordBatch] = []
     size = 0
-    for batch in batches:
-        if batch.num_rows:
-            # A group has one dictionary, and two together might outgrow their indices.
-            if group and _narrow_dictionaries(batch) != _narrow_dictionaries(group[-1]):
-                yield pa.Table.from_batches(group)
-                group, size = [], 0
-            group.append(batch)
-            size += batch_bytes(batch)
-        if group and (size >= least_bytes or len(group) >= _GROUP_BATCHES):
+    categorical = [field.name for field in writer.schema if has_categories(field.type)]
+    for batch in filter(len, batches):
+        new = _new_categories(batch, group[-1], categorical) if group else []
+        # A group has one dictionary: two together might outgrow their codes or lose their order.
+        if any(part.type.bit_width < 32 or part.type.ordered for part in new):
+            yield pa.Table.from_batches(group)
+            group, size, new = [], 0, []
+        size += sum(part.dictionary.nbytes for part in new)
+        group.append(sharing_categories(batch, group[-1] if group else None, categorical))
+        size += batch_bytes(batch)
+        if size >= writer.group_bytes or len(group) >= _GROUP_BATCHES:
             yield pa.Table.from_batches(group)
             group, size = [], 0
     if group:
@@ -64,7 +76,9 @@ def write_all(
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
             raise SeqtoolError(f"cannot write {output.name}: {error}") from None
 
-    for encoded in workers.map(encode, _grouped(batches(), writer.group_bytes)):
+    groups = _grouped(batches(), writer)
+    # The first is encoded alone, so that what a writer learns from it does not depend on timing.
+    for encoded in chain(map(encode, islice(groups, 1)), workers.map(encode, groups)):
         writer.write(encoded)
     if output.is_terminal:
         progress.hide_bar()

@@ -4,12 +4,14 @@ These go through the buffers: `pa.array` and `to_numpy` import pandas where it i
 takes longer than a small job.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.ragged import Array
+
+_WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def is_number(type_: pa.DataType) -> bool:
@@ -107,6 +109,10 @@ def map_categories(array: pa.Array, change: Callable[[pa.DictionaryArray], pa.Ar
     return pa.Array.from_buffers(type_, len(array), own, offset=start, children=children)
 
 
+def recoded(like: pa.DictionaryArray, codes: pa.Array, dictionary: pa.Array) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=like.type.ordered, safe=False)
+
+
 def categories_in(array: pa.Array) -> list[pa.DictionaryArray]:
     found = []
 
@@ -118,22 +124,44 @@ def categories_in(array: pa.Array) -> list[pa.DictionaryArray]:
     return found
 
 
-def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.DataType:
-    """With plain text and bytes for the view types that Polars uses, and pyarrow half supports."""
+def sharing_categories(
+    batch: pa.RecordBatch, earlier: pa.RecordBatch | None, names: Iterable[str]
+) -> pa.RecordBatch:
+    """Those columns with the earlier batch's dictionaries where they are equal, for one copy."""
 
+    def shared(part: pa.DictionaryArray) -> pa.Array:
+        known = next(before).dictionary
+        return recoded(part, part.indices, known) if part.dictionary.equals(known) else part
+
+    if earlier is not None:
+        for name in names:
+            index, before = batch.schema.get_field_index(name), iter(categories_in(earlier[name]))
+            batch = batch.set_column(index, batch.field(index), map_categories(batch[name], shared))
+    return batch
+
+
+def map_leaf_types(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
     def child(field: pa.Field) -> pa.Field:
-        return field.with_type(without_views(field.type, in_dictionaries_only))
+        return field.with_type(map_leaf_types(field.type, change))
 
-    if pa.types.is_dictionary(type_):
-        return pa.dictionary(type_.index_type, without_views(type_.value_type), type_.ordered)
     if pa.types.is_struct(type_):
         return pa.struct(map(child, type_))
     if pa.types.is_large_list(type_):
         return pa.large_list(child(type_.value_field))
     if pa.types.is_list(type_) or pa.types.is_fixed_size_list(type_):
         return pa.list_(child(type_.value_field), getattr(type_, "list_size", -1))
-    plain = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
-    return type_ if in_dictionaries_only else plain.get(type_.id, type_)
+    return change(type_)
+
+
+def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.DataType:
+    """With plain text and bytes for the view types that Polars uses, and pyarrow half supports."""
+
+    def plain(leaf: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(leaf):
+            return pa.dictionary(leaf.index_type, without_views(leaf.value_type), leaf.ordered)
+        return leaf if in_dictionaries_only else _WITHOUT_VIEWS.get(leaf.id, leaf)
+
+    return map_leaf_types(type_, plain)
 
 
 def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Damaged input is an error that names the file and the cause."""
 
+import base64
 import os
 import re
 from pathlib import Path
@@ -82,6 +83,7 @@ MISCOUNTS = {
     "negative": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(-30_001)}),
     "half": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(15_000)}),
     "no pages": lambda footer: chunk(footer, 0).update({Meta.STORED_BYTES: thrift.i64(0)}),
+    "codec": lambda footer: chunk(footer, 0).update({Meta.CODEC: thrift.i32(0)}),
     "name": lambda footer: thrift.items(footer, File.SCHEMA)[-1].update({4: (8, b"ie")}),
     "statistics": lambda footer: chunk(footer, 0)[16][1].update({3: (9, (6, [1]))}),
 }
@@ -109,6 +111,15 @@ def test_a_page_header_that_cuts_the_last_row_short():
     Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(five, four, 1))
     assert pq.read_table("in.parquet")["tokens"].to_pylist() == [[1, 2], [3, 4]]
     assert "should hold 5 values hold 4" in refused("cat in.parquet")
+
+
+def test_a_fixed_size_that_the_values_cannot_fill():
+    def stored(size):
+        return base64.b64encode(pa.schema({"x": pa.list_(pa.float32(), size)}).serialize())
+
+    save({"x": pa.array([None, [1, 2]], pa.list_(pa.float32(), 2))})
+    Path("bad").write_bytes(Path("in.parquet").read_bytes().replace(stored(2), stored(1 << 27)))
+    assert "bad: it is damaged: its footer gives column 'x' too few values" in refused("cat bad")
 
 
 def save_encrypted(name, plaintext_footer):

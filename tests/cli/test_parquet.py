@@ -1,11 +1,14 @@
 """The pages that seqtool encodes itself, and large row groups that it cuts at pages."""
 
+import os
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 from seqtool.tables.readers import parquet
 from tests.cli.running import invoke, refused, result, save
@@ -34,7 +37,7 @@ def columns(draw):
         pool = rng.normal(size=draw(st.sampled_from([3, 5000]))).astype(dtype)
     else:
         held = np.iinfo(dtype)
-        span = min(held.max - held.min, draw(st.sampled_from([0, 3, 255, 256, 1 << 64])))
+        span = min(held.max - held.min, draw(st.sampled_from([0, 3, 20, 255, 256, 1500, 1 << 64])))
         low = draw(st.sampled_from([held.min, held.max - span]))
         pool = np.append(
             rng.integers(low, low + span, 99, dtype, True), np.array([low, low + span], dtype)
@@ -74,6 +77,7 @@ def test_three_readers_get_back_what_was_written(column):
         pq.ParquetFile("out.parquet", page_checksum_verification=True).read().to_pylist()
         == table.to_pylist()
     )
+    assert result("cat out.parquet").to_pylist() == table.to_pylist()
     duckdb = pytest.importorskip("duckdb")
     assert duckdb.sql("FROM 'out.parquet'").fetchall() == list(zip(ids, rows, ids, strict=True))
     assert pytest.importorskip("polars").read_parquet("out.parquet")["a.b"].to_list() == rows
@@ -90,6 +94,115 @@ def test_windows_are_stored_about_as_small_as_polars_stores_them(vocabulary):
     frame.write_parquet("theirs.parquet")
     ours, theirs = (pa.OSFile(name).size() for name in ("ours.parquet", "theirs.parquet"))
     assert ours < 1.1 * theirs
+
+
+def in_rows(values):
+    return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 100), values)
+
+
+def log_probabilities(rng, count):
+    logits = 4 * rng.standard_normal((count // 25, 25), np.float32)
+    return (logits - np.log(np.exp(logits).sum(1, keepdims=True))).ravel()
+
+
+def windows(rng, count):
+    tokens = rng.integers(0, 50_000, count + 2, np.int32)
+    return pa.FixedSizeListArray.from_arrays(sliding_window_view(tokens, 3).ravel(), 3)
+
+
+def names(rng, count, kinds):
+    return pa.array([f"{n:x}" for n in rng.integers(1 << 62, size=kinds)]).take(
+        rng.integers(kinds, size=count)
+    )
+
+
+TABLES = {
+    "floats": lambda rng, n: [in_rows(rng.standard_normal(n, np.float32))],
+    "log-probabilities": lambda rng, n: [in_rows(log_probabilities(rng, n))],
+    "4 floats": lambda rng, n: [in_rows(rng.choice([0.0, -0.0, 0.1, np.inf], n))],
+    "1000 floats": lambda rng, n: [in_rows(rng.choice(rng.random(1000), n))],
+    "half floats": lambda rng, n: [in_rows(rng.standard_normal(n).astype("f2").astype("f4"))],
+    "tokens": lambda rng, n: [in_rows(rng.integers(0, 30_000, n, np.int32))],
+    "labels": lambda rng, n: [in_rows(rng.choice([-100, 0, 1, 2], n))],
+    "flags": lambda rng, n: [in_rows(rng.integers(0, 2, n))],
+    "windows": lambda rng, n: [in_rows(windows(rng, n))],
+    "records": lambda rng, n: [in_rows(pa.StructArray.from_arrays([rng.random(n)], ["p"]))],
+    "scalars": lambda rng, n: list(rng.random((4, n // 2))),
+    "codes": lambda rng, n: [rng.integers(0, 1000, n)],
+    "text": lambda rng, n: [names(rng, n, 2000)],
+}
+
+
+def encodings(name):
+    footer = pq.read_metadata(name).to_dict()
+    return {e for g in footer["row_groups"] for c in g["columns"] for e in c["encodings"]}
+
+
+def assert_readable_and_no_larger(table):
+    invoke(f"cat {save(table)} -o out.parquet")
+    assert pq.read_table("out.parquet").equals(pq.read_table("in.parquet"))
+    assert encodings("out.parquet") <= {"PLAIN", "RLE", "RLE_DICTIONARY"}
+    assert os.path.getsize("out.parquet") <= 1.02 * os.path.getsize("in.parquet")
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_default_suits_old_readers_and_is_as_small_as_pyarrows(kind):
+    columns = TABLES[kind](np.random.default_rng(0), 1_200_000)
+    assert_readable_and_no_larger({f"c{i}": column for i, column in enumerate(columns)})
+
+
+def test_real_logits_by_default(shared):
+    assert_readable_and_no_larger(pq.read_table(shared / "speech/speech.parquet"))
+
+
+@pytest.mark.parametrize("kind", ["floats", "records"])
+def test_compact_splits_the_bytes_of_floats(kind):
+    [column] = TABLES[kind](np.random.default_rng(0), 200_000)
+    invoke(f"cat {save({'x': column})} -o default.parquet")
+    invoke("cat in.parquet --compact -o compact.parquet")
+    assert pq.read_table("compact.parquet").equals(pq.read_table("in.parquet"))
+    assert "BYTE_STREAM_SPLIT" in encodings("compact.parquet")
+    assert os.path.getsize("compact.parquet") < 0.97 * os.path.getsize("default.parquet")
+
+
+@pytest.mark.parametrize("bits", range(1, 19))
+def test_dictionary_indices_of_every_width(bits):
+    rng = np.random.default_rng(bits)
+    values = rng.integers(-5, 2**bits - 5, max(1000, 3 << bits) // 100 * 100, np.int32)
+    assert (
+        result(f"cat {save({'x': in_rows(values)})}")["x"].chunk(0).values.equals(pa.array(values))
+    )
+
+
+def test_a_dictionary_keeps_the_sign_of_zero():
+    values = np.random.default_rng(0).choice([0.0, -0.0, np.nan], 50_000)
+    read = result(f"cat {save({'x': in_rows(values)}, 'in.arrow')}")["x"].chunk(0).values
+    assert read.to_numpy().tobytes() == values.tobytes()
+
+
+ITEM = pa.field("item", pa.int32(), nullable=False)
+PAIR = pa.field("pair", pa.list_(ITEM, 2), nullable=False)
+
+
+@pytest.mark.parametrize(
+    ("type_", "rows"),
+    [
+        (
+            pa.struct([PAIR.with_nullable(True), ("b", pa.list_(pa.string()))]),
+            [{"pair": [1, 2], "b": []}],
+        ),
+        (pa.list_(PAIR, 3), [[[1, 2]] * 3]),
+        (pa.list_(pa.struct([PAIR.with_nullable(True)]), 2), [[{"pair": [1, 2]}, None]]),
+        (pa.list_(pa.list_(pa.string()), 2), [[["a", None], []], [None, None]]),
+        (pa.map_(pa.string(), pa.list_(pa.int8())), [[("a", [1, 2]), ("b", None)], []]),
+        (pa.list_view(pa.int8()), [[1, 2], []]),
+        (pa.list_(pa.null()), [[None, None], []]),
+    ],
+)
+def test_sound_files_pass_the_count_of_values(type_, rows):
+    rows = [None, *rows, None, *rows]
+    save({"x": pa.array(rows, type_)}, row_group_size=3)
+    assert result("cat in.parquet")["x"].to_pylist() == rows
 
 
 @pytest.fixture

@@ -204,7 +204,7 @@ def test_row_groups_are_joined_into_one_file(monkeypatch):
         {"id": range(3000), "text": [f"t{i % 7}" for i in range(3000)], "x": [[0.5, 1]] * 3000}
     )
     invoke(f"cat {save(table)} -o out.parquet --threads 3")
-    assert pq.read_metadata("out.parquet").num_row_groups > 15
+    assert pq.read_metadata("out.parquet").num_row_groups > 10
     assert pq.read_table("out.parquet", page_checksum_verification=True).equals(table)
     assert pq.read_table("out.parquet", filters=[("id", "=", 2500)])["id"].to_pylist() == [2500]
     assert pytest.importorskip("polars").read_parquet("out.parquet").to_dicts() == table.to_pylist()

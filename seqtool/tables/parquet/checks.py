@@ -4,9 +4,12 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
 from seqtool.tables.buffers import leaf_types, to_numpy
+from seqtool.tables.parquet.footer import Page
+from seqtool.tables.parquet.sizes import Leaf, first_page
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
@@ -17,6 +20,22 @@ def damaged(cause: str) -> DataError:
 
 def bad_text(column: str) -> DataError:
     return DataError(f"column {column!r} holds text that is not UTF-8")
+
+
+def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int) -> None:
+    """Where the footer says a thing twice, both must agree."""
+    column = f"column {leaf.owner!r}"
+    if chunk.path_in_schema not in ("", leaf.path) or chunk.physical_type != leaf.physical_type:
+        raise damaged(f"its footer gives {column} two names or types")
+    # With more values than rows, some list is not null. Arrow fills those that are before it looks.
+    width = max(leaf.row_width, leaf.entry_width)
+    if chunk.num_values < rows or (chunk.num_values > rows and width > max(chunk.num_values, 1e6)):
+        raise damaged(f"its footer gives {column} too few values")
+    shrunk = chunk.total_compressed_size != chunk.total_uncompressed_size
+    if shrunk and chunk.compression == "UNCOMPRESSED":
+        header = first_page(file, chunk)[0]
+        if header[Page.BYTES] != header[Page.STORED_BYTES]:
+            raise damaged(f"{column} is compressed, and its footer says that it is not")
 
 
 def _stored_values(array: pa.Array) -> int:

@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.ragged import Array, offsets_of
+from seqtool.tables.buffers import from_numpy, to_numpy
 from seqtool.tables.lists import peel
 from seqtool.tables.nest import Nest, without_hidden
 from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.footer import Encoding, Meta, Page
+from seqtool.tables.parquet.footer import Encoding, Meta, Page, Statistics
 
 _ZSTD, _DATA_PAGE, _DICTIONARY_PAGE = 6, 0, 2
 # A chunk is one page. A larger one is left to pyarrow, which splits it.
@@ -24,6 +25,8 @@ _MAX_BYTES = 64 << 20
 _MAX_DEPTH = 7  # Levels then fit four bits.
 # Up to 256 kB zstd uses other settings, so a smaller sample would mislead.
 _SAMPLE_BYTES = 300_000
+_MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
+_REPEAT_SAMPLE = 1 << 14
 
 
 def can_encode(type_: pa.DataType) -> bool:
@@ -44,12 +47,29 @@ def _run(value: int, count: int) -> bytes:
     return thrift.varint(count << 1) + bytes([value])
 
 
+def _packed_wide(numbers: Array, groups: int, bits: int) -> Array:
+    lanes = np.zeros((groups, 8), "<u1" if bits <= 8 else "<u2" if bits <= 16 else "<u4")
+    lanes.reshape(-1)[: len(numbers)] = numbers
+    if bits == 8 * lanes.itemsize:
+        return lanes
+    words = np.zeros((-(-bits // 8), groups), "<u8")
+    for lane in range(8):
+        word, shift = divmod(lane * bits, 64)
+        wide = lanes[:, lane].astype("<u8")
+        words[word] |= wide << np.uint64(shift)
+        if shift + bits > 64:
+            words[word + 1] |= wide >> np.uint64(64 - shift)
+    return np.ascontiguousarray(words.T).view(np.uint8)[:, :bits]
+
+
 def _packed(numbers: Array, bits: int) -> bytes:
-    """Bytes of at most four bits each, as one bit-packed run."""
+    """Numbers of that many bits each, as one bit-packed run."""
     groups = -(-len(numbers) // 8)
     header = thrift.varint(groups << 1 | 1)
     if bits == 1:
         return header + np.packbits(numbers, bitorder="little").tobytes()
+    if bits > 4:
+        return header + _packed_wide(numbers, groups, bits).tobytes()
     words = np.zeros(groups, "<u8")
     words.view(np.uint8)[: len(numbers)] = numbers
     # Neighbours close up in pairs, then in fours, then all eight.
@@ -120,13 +140,13 @@ def _stored(values: Array) -> Array:
 class _Method(NamedTuple):
     encoding: Encoding
     level: int  # zstd's
-    encode: Callable[[Array], Any]
+    encode: Callable[[slice], Any]  # Those of the values.
     dictionary: Array | None = None
 
 
 def _split_bytes(values: Array) -> Array:
     planes = np.empty((values.itemsize, len(values)), np.uint8)
-    bits = values.view(f"u{values.itemsize}")
+    bits = _bits(values)
     for start in range(0, len(values), 1 << 16):
         for byte, plane in enumerate(planes):
             part = slice(start, start + (1 << 16))
@@ -134,39 +154,77 @@ def _split_bytes(values: Array) -> Array:
     return planes
 
 
-def _byte_indices(low: int, values: Array) -> bytes:
-    groups = -(-len(values) // 8)
-    indices = np.zeros(8 * groups, np.uint8)
-    np.subtract(values.astype(np.uint8), np.uint8(low % 256), out=indices[: len(values)])
-    return b"".join([bytes([8]), thrift.varint(groups << 1 | 1), indices.data])
+def _indexing(dictionary: Array, indices: Callable[[slice], Array]) -> list[_Method]:
+    """Whole bytes are quick to write, and let zstd see which indices are common and what repeats.
+    Where all are as common, only the fewest bits are as small as other writers' pages."""
+
+    def encode(bits: int, part: slice) -> bytes:
+        return bytes([bits]) + _packed(indices(part), bits)
+
+    fewest = max(1, (len(dictionary) - 1).bit_length())
+    return [
+        _Method(Encoding.RLE_DICTIONARY, 1, partial(encode, bits), _stored(dictionary))
+        for bits in dict.fromkeys([-(-fewest // 8) * 8, fewest])
+    ]
 
 
-def _methods(values: Array) -> list[_Method]:
-    """Fastest first. Splitting bytes suits a model's output, but hides values that repeat exactly.
-    Plain values let zstd see that windows overlap, which it often does at its fastest level."""
-    thorough = _Method(Encoding.PLAIN, 3, _stored)
-    if values.dtype.kind == "f":
-        return [_Method(Encoding.BYTE_STREAM_SPLIT, 1, _split_bytes), thorough]
-    methods = [thorough._replace(level=1), thorough]
-    low, high = int(values.min()), int(values.max())
-    if high - low < 256:
-        # With every integer from the lowest to the highest, an index is a subtraction away.
-        dictionary = _stored(np.array(range(low, high + 1), values.dtype))
-        methods.insert(
-            0, _Method(Encoding.RLE_DICTIONARY, 1, partial(_byte_indices, low), dictionary)
-        )
-    return methods
+def _bits(values: Array) -> Array:
+    """So that integers wrap, and -0.0 and each NaN stay what they are."""
+    return values.view(f"u{values.itemsize}")
 
 
-def _best_method(values: Array) -> tuple[_Method, float]:
-    """The fastest that is nearly the smallest on a sample, and its bytes a value there."""
+def _range_methods(values: Array, most: int) -> list[_Method]:
+    """With every integer from the lowest to the highest, an index is a subtraction away."""
+    low = values.min(keepdims=True)
+    span = int(values.max()) - int(low[0]) + 1
+    if span > min(most, max(256, len(values))):
+        return []
+    every = np.arange(span, dtype=_bits(low).dtype) + _bits(low)
+    return _indexing(every.view(values.dtype), lambda part: _bits(values[part]) - _bits(low))
+
+
+def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[_Method]:
+    """Hashing is slow, so the number of distinct values is first estimated, by Chao's formula."""
+    counts = np.unique(_bits(values[:: len(values) // _REPEAT_SAMPLE | 1]), return_counts=True)[1]
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    distinct = int(len(counts) + once * (once - 1) / (2 * twice + 2))
+    if distinct > most or (distinct - 1).bit_length() / 8 > 0.99 * size_to_beat:
+        return []
+    coded = from_numpy(_bits(values)).dictionary_encode()
+    dictionary, indices = to_numpy(coded.dictionary).view(values.dtype), to_numpy(coded.indices)
+    return _indexing(dictionary, lambda part: indices[part])
+
+
+def _best_method(values: Array, compact: bool) -> tuple[_Method, float]:
+    """The fastest that is nearly the smallest on a sample, and its bytes a value there.
+
+    Plain values let zstd see that windows overlap, which it often does at its fastest level. Split
+    bytes suit a model's output, but hide values that repeat exactly, and Spark 3 cannot read them.
+    """
+    plain = _Method(Encoding.PLAIN, 1, lambda part: _stored(values[part]))
     if not len(values):
-        return _Method(Encoding.PLAIN, 1, _stored), 0
-    count = _SAMPLE_BYTES // max(4, values.itemsize)
-    sample, methods = values[max(0, len(values) - count) // 2 :][:count], _methods(values)
-    sizes = [len(_compressed(method.encode(sample), method.level)) for method in methods]
-    best = next(i for i, size in enumerate(sizes) if size <= 1.03 * min(sizes))
-    return methods[best], sizes[best] / len(sample)
+        return plain, 0
+    width = max(4, values.itemsize)
+    count, most = min(len(values), _SAMPLE_BYTES // width), _MAX_DICTIONARY_BYTES // width
+    sample = slice((len(values) - count) // 2, (len(values) + count) // 2)
+
+    def size_of(method: _Method) -> float:
+        return len(_compressed(method.encode(sample), method.level)) / count
+
+    methods = [plain, plain._replace(level=3)]
+    if values.dtype.kind != "f":
+        methods[:0] = _range_methods(values, most)
+    elif compact:
+        methods[:0] = [_Method(Encoding.BYTE_STREAM_SPLIT, 1, lambda p: _split_bytes(values[p]))]
+    sizes = list(map(size_of, methods))
+    for method in _hashing_methods(values, most, min(sizes)):
+        methods.append(method)
+        sizes.append(size_of(method))
+    for index, method in enumerate(methods):
+        if method.dictionary is not None:  # It compresses to about half.
+            sizes[index] += method.dictionary.nbytes / 2 / len(values)
+    best = next(i for i, size in enumerate(sizes) if size <= 1.015 * min(sizes))
+    return methods[best], sizes[best]
 
 
 def _page(
@@ -189,7 +247,7 @@ def _page(
 
 
 def encode_chunk(
-    parts: list[pa.Array], nullable: bool, named: thrift.Struct
+    parts: list[pa.Array], nullable: bool, named: thrift.Struct, compact: bool
 ) -> tuple[bytes, thrift.Struct] | None:
     """The pages and their metadata, or None if this column is better left to pyarrow. `named` has
     the chunk's type and path."""
@@ -203,8 +261,8 @@ def encode_chunk(
         return None
     levels, count = _levels(nest, allowed)
     values = nest.values if nest.valid is None else nest.values[nest.valid]
-    (encoding, level, encode, dictionary), expected = _best_method(values)
-    described, parts = [count, encoding, Encoding.RLE, Encoding.RLE], [levels, encode(values)]
+    (encoding, level, encode, dictionary), expected = _best_method(values, compact)
+    described, parts = [count, encoding, Encoding.RLE, Encoding.RLE], [levels, encode(slice(None))]
     pages = [_page(_DATA_PAGE, Page.DATA, described, parts, level)]
     # The fastest level finds overlaps only once it has stumbled on one.
     if (
@@ -232,4 +290,6 @@ def encode_chunk(
         Meta.VALUES: thrift.i64(count),
         Meta.BYTES: thrift.i64(sum(size for _, size in pages)),
         Meta.STORED_BYTES: thrift.i64(len(data)),
+        # Tells a reader how much room null lists of a fixed size will take.
+        Meta.STATISTICS: (thrift.STRUCT, {Statistics.NULLS: thrift.i64(count - len(values))}),
     }

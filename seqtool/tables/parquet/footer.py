@@ -6,13 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqtool.errors import DataError
 from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.checks import damaged
 
 MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
 # Our footers end with a checksum and this. Readers allow for such bytes, since a signature goes
 # there, and a program that writes a new footer leaves them behind.
 _SEAL = b"SQT1"
+PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
 
 
 class File(IntEnum):
@@ -62,7 +63,7 @@ def footer_bytes(file: pa.NativeFile) -> bytes:
         raise pa.ArrowInvalid("it does not end with a Parquet footer")
     footer: bytes = file.read_at(length, end - length)
     if footer.endswith(_SEAL) and footer[-8:] != _seal(footer[:-8]):
-        raise damaged("its footer does not match its checksum")
+        raise DataError("it is damaged: its footer does not match its checksum")
     return footer
 
 

@@ -13,6 +13,7 @@ from seqtool.errors import DataError
 from seqtool.tables.parquet import thrift
 from seqtool.tables.parquet.footer import (
     MAGIC,
+    PAGE_HEADER_BYTES,
     Chunk,
     Encoding,
     Group,
@@ -22,7 +23,6 @@ from seqtool.tables.parquet.footer import (
     pages_start,
 )
 
-_HEADER_BYTES = 1 << 14
 # Fields of the headers within a page's header, and of the offset index.
 _VALUES, _ENCODING, _V2_ROWS, _V2_ENCODING = 1, 2, 3, 4
 _LOCATIONS, _LOCATION_OFFSET, _LOCATION_FIRST_ROW = 1, 1, 3
@@ -40,7 +40,7 @@ def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
     pages, start = [], pages_start(meta)
     last = start + meta[Meta.STORED_BYTES][1]
     while start < last:
-        decoder = thrift.Decoder(file.read_at(min(_HEADER_BYTES, last - start), start))
+        decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
         header = decoder.struct()
         end = start + decoder.position + max(0, header[Page.STORED_BYTES][1])
         if Page.DICTIONARY not in header:
@@ -63,7 +63,7 @@ def _first_rows(
         return list(accumulate((page.rows or 0 for page in pages), initial=0))
     if Chunk.OFFSET_INDEX not in chunk:
         return None
-    size = min(chunk[Chunk.OFFSET_INDEX_BYTES][1], file.size())
+    size = min(max(0, chunk[Chunk.OFFSET_INDEX_BYTES][1]), file.size())
     index = file.read_at(size, chunk[Chunk.OFFSET_INDEX][1])
     locations = thrift.items(thrift.Decoder(index).struct(), _LOCATIONS)
     if [location[_LOCATION_OFFSET][1] for location in locations] != [page.start for page in pages]:

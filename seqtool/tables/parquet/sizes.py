@@ -6,13 +6,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.footer import Page
+from seqtool.tables.parquet.footer import PAGE_HEADER_BYTES, Page
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _CODECS = {"LZ4": "lz4_raw"}
 # Text whose every value could be all of its chunk, and still stay below this, is not looked into.
 _HARMLESS_BYTES = 1 << 19
 _PREFIXED_TEXT_BYTES = 4096  # A guess: such a value may repeat all of the one before it.
+_SEARCHED_BYTES = 2 << 20  # Writers stop at 1 MB; a larger dictionary lists categories.
+_MANY_CATEGORIES_BYTES, _SHORT_TEXT_BYTES = 1 << 20, 256
 
 
 class Leaf(NamedTuple):
@@ -22,22 +24,30 @@ class Leaf(NamedTuple):
     path: str
     physical_type: str
     value_bytes: int
-    is_category: bool
+    type: pa.DataType
     # Arrow gives a null fixed-size list all its values. These are the most that one null can stand
     # for: in a row, and inside a list of any length.
     row_width: int
     entry_width: int
 
 
-def _widths(type_: pa.DataType) -> list[tuple[bool, int, int]]:
+class Extent(NamedTuple):
+    """Of a column chunk."""
+
+    values: int
+    bytes: int  # Once decoded.
+    category_bytes: int  # Of a dictionary that comes with each batch.
+    as_text: bool  # Its categories are too many for that, and are read as text.
+
+
+def _widths(type_: pa.DataType) -> list[tuple[pa.DataType, int, int]]:
     type_ = getattr(type_, "storage_type", type_)
     below = [leaf for i in range(type_.num_fields) for leaf in _widths(type_.field(i).type)]
     if pa.types.is_fixed_size_list(type_):
-        return [(category, row * type_.list_size, entry) for category, row, entry in below]
+        return [(leaf, row * type_.list_size, entry) for leaf, row, entry in below]
     if pa.types.is_struct(type_):
         return below
-    inside = [(category, 1, max(row, entry)) for category, row, entry in below]
-    return inside or [(pa.types.is_dictionary(type_), 1, 1)]
+    return [(leaf, 1, max(row, entry)) for leaf, row, entry in below] or [(type_, 1, 1)]
 
 
 def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
@@ -48,38 +58,53 @@ def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
     ]
 
 
-def _entry_bytes(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> int:
-    """What to allow for each text of a dictionary: the mean, unless the longest, which may be
-    the one that repeats, is far longer."""
-    start, mean = chunk.dictionary_page_offset or chunk.data_page_offset, 0
+def first_page(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[thrift.Struct, int]:
+    """Its header, and where that ends."""
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    decoder = thrift.Decoder(file.read_at(PAGE_HEADER_BYTES, start))
+    return decoder.struct(), start + decoder.position
+
+
+def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    """The size of a dictionary of texts, and what to allow for each value: its mean entry, unless
+    the longest, which may be the one that repeats, is far longer."""
+    size = mean = 0
     try:
-        decoder = thrift.Decoder(file.read_at(64, start))
-        header = decoder.struct()
-        size, count = header[Page.BYTES][1], header[Page.DICTIONARY][1][1][1]
-        if count >= chunk.num_values or size > chunk.total_uncompressed_size:
-            return 0
+        header, start = first_page(file, chunk)
+        count = header[Page.DICTIONARY][1][1][1]
+        size = min(header[Page.BYTES][1], chunk.total_uncompressed_size)
         mean = size // count
-        stored = min(header[Page.STORED_BYTES][1], chunk.total_compressed_size)
-        page = file.read_at(min(stored, file.size()), start + decoder.position)
+        if count == chunk.num_values or size > _SEARCHED_BYTES:
+            return size, mean
+        page = file.read_at(min(max(0, header[Page.STORED_BYTES][1]), file.size()), start)
         if (codec := chunk.compression) != "UNCOMPRESSED":
             page = pa.decompress(page, size, _CODECS.get(codec, codec), asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
-        return mean  # There is no dictionary, or damage that is for pyarrow to name.
+        return size, mean  # There is no dictionary, or damage that is for pyarrow to name.
     at = longest = 0
     while at < len(page):
         length = int.from_bytes(page[at : at + 4], "little")
         at += 4 + length
         longest = max(longest, length)
-    return int(max(mean, min(longest, size) // 4))
+    return size, max(mean, min(longest, size) // 4)
 
 
-def decoded_bytes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int) -> int:
-    size, each = chunk.total_uncompressed_size, leaf.value_bytes
-    if leaf.physical_type == "BYTE_ARRAY" and not leaf.is_category:
-        if size * chunk.num_values < _HARMLESS_BYTES:
-            each += size
+def extent_of(
+    file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int, nulls: int
+) -> Extent:
+    stored, values = chunk.total_uncompressed_size, chunk.num_values
+    dictionary = text = 0
+    if leaf.physical_type == "BYTE_ARRAY":
+        if stored * values < _HARMLESS_BYTES:
+            text = max(0, stored)
         elif "DELTA_BYTE_ARRAY" in chunk.encodings:
-            each += _PREFIXED_TEXT_BYTES
+            text = _PREFIXED_TEXT_BYTES
         else:
-            each += _entry_bytes(file, chunk)
-    return int(max(size, max(chunk.num_values, rows * leaf.row_width) * each))
+            dictionary, text = _dictionary(file, chunk)
+    is_category = pa.types.is_dictionary(leaf.type)
+    many = dictionary > _MANY_CATEGORIES_BYTES and text < _SHORT_TEXT_BYTES
+    as_text = is_category and many and not leaf.type.ordered
+    coded = is_category and not as_text
+    filled = max(values + nulls * (leaf.entry_width - 1), rows * leaf.row_width)
+    size = max(stored, filled * (leaf.value_bytes + (0 if coded else max(0, text))))
+    return Extent(values, size, dictionary if coded else 0, as_text)

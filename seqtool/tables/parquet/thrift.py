@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 Struct: TypeAlias = dict[int, tuple[int, Any]]
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+_BYTES = [bytes([n]) for n in range(256)]
+_FIXED_SIZES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
 # What decoding damaged bytes raises, or using a struct that came of them.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
@@ -48,9 +50,11 @@ class Decoder:
 
     def _unsigned(self) -> int:
         number = shift = 0
-        while (byte := self._byte()) & 0x80:
+        while (byte := self._data[self.position]) & 0x80:
             number |= (byte & 0x7F) << shift
             shift += 7
+            self.position += 1
+        self.position += 1
         return number | byte << shift
 
     def _value(self, type_: int) -> Any:
@@ -65,7 +69,7 @@ class Decoder:
             return element, [self._value(element) for _ in range(count)]
         if type_ == BINARY:
             return self._take(self._unsigned())
-        return self._take({TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}[type_])
+        return self._take(_FIXED_SIZES[type_])
 
     def struct(self, last_field: int | None = None) -> Struct:
         fields: Struct = {}
@@ -79,6 +83,8 @@ class Decoder:
 
 
 def varint(number: int) -> bytes:
+    if number <= 0x7F:
+        return _BYTES[number]
     out = bytearray()
     while number > 0x7F:
         out.append(number & 0x7F | 0x80)
@@ -106,7 +112,7 @@ def encode(struct: Struct) -> bytes:
     previous = 0
     for number, (type_, value) in sorted(struct.items()):
         step = number - previous
-        out += bytes([step << 4 | type_]) if step < 16 else bytes([type_]) + _value(I16, number)
+        out += _BYTES[step << 4 | type_] if step < 16 else _BYTES[type_] + _value(I16, number)
         out += _value(type_, value)
         previous = number
     return bytes(out + b"\0")

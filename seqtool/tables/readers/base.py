@@ -49,6 +49,8 @@ def batch_bytes(batch: pa.RecordBatch) -> int:
 
 def _column_bytes(column: pa.Array) -> int:
     """What a column's rows take up, without what they share with other slices."""
+    if isinstance(column, pa.NumericArray):  # Quicker, for wide tables.
+        return len(column) * int(column.type.byte_width)
     if pa.types.is_dictionary(column.type):
         return int(column.indices.nbytes)
     try:

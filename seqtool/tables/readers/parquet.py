@@ -1,21 +1,22 @@
 """Parquet, in flat memory and on many threads, with page checksums verified."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import pairwise, product
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError, SeqtoolError
-from seqtool.tables.parquet import annotations, thrift
-from seqtool.tables.parquet.checks import Audit, bad_text, damaged
+from seqtool.tables.buffers import sharing_categories
+from seqtool.tables.parquet import annotations, categories, thrift
+from seqtool.tables.parquet.checks import Audit, bad_text, check_chunk, damaged
 from seqtool.tables.parquet.footer import Chunk, File, Group, Meta, Statistics, footer_bytes, framed
 from seqtool.tables.parquet.pages import PagedChunk, paged_chunk
-from seqtool.tables.parquet.sizes import decoded_bytes, leaves_of
+from seqtool.tables.parquet.sizes import Extent, extent_of, leaves_of
 from seqtool.tables.readers import base
 from seqtool.tables.readers.base import OpenTable, Piece, ready, widening
 
@@ -24,15 +25,7 @@ _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 _STEP_BYTES, _STEP_ROWS = 32 << 10, 32
 
 
-class _Extent(NamedTuple):
-    """Of a column chunk."""
-
-    values: int
-    bytes: int  # Once decoded.
-    dictionary_bytes: int  # Of categories, which pyarrow builds anew for each batch.
-
-
-_Extents: TypeAlias = dict[int, _Extent]  # Of a row group, by leaf.
+_Extents: TypeAlias = dict[int, Extent]  # Of a row group, by leaf.
 
 
 @contextmanager
@@ -60,7 +53,17 @@ def _open(
         buffer_size=buffer,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit=unit,
+        thrift_string_size_limit=16 << 20,  # The most that pyarrow reads of a page's header.
     )
+
+
+def _metadata_of(footer: bytes) -> pq.FileMetaData:
+    # pyarrow makes room for a list before it reads it, whatever length damage gave it.
+    return pq.ParquetFile(
+        pa.BufferReader(framed(footer)),
+        thrift_container_size_limit=len(footer),
+        thrift_string_size_limit=len(footer),
+    ).metadata
 
 
 def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
@@ -108,32 +111,27 @@ def _joined(
     return batches
 
 
-def _gathered(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-
-
 class _Reader:
     """Small row groups are decoded whole, several at once. A large one is cut where its pages are
     known to start at rows; failing that, one thread streams it."""
 
     def __init__(self, file: pa.NativeFile) -> None:
         self._file, self._encoded_footer = file, footer_bytes(file)
-        # pyarrow makes room for a list before it reads it, whatever length damage gave it.
-        self._metadata = pq.ParquetFile(
-            pa.BufferReader(framed(self._encoded_footer)),
-            thrift_container_size_limit=len(self._encoded_footer),
-            thrift_string_size_limit=len(self._encoded_footer),
-        ).metadata
+        self._metadata = _metadata_of(self._encoded_footer)
         groups = range(self._metadata.num_row_groups)
         self.group_rows = [self._metadata.row_group(group).num_rows for group in groups]
         # Early versions of the Rust writer left the file's own count at 0.
         counted = self._metadata.num_rows in (0, sum(self.group_rows))
         if not counted or min(self.group_rows, default=0) < 0:
             raise damaged("its footer's counts of rows disagree")
-        self._open = partial(_open, file, self._metadata, unit=_int96_unit(file, self._metadata))
+        self._open = partial(
+            _open, file, metadata=self._metadata, unit=_int96_unit(file, self._metadata)
+        )
         self._prober = self._open(buffer=64)
         self.schema = annotations.remembering(self._prober.schema_arrow, self._encoded_footer)
         self._leaves = leaves_of(self.schema, self._metadata.schema)
+        self._categorical = {x.owner for x in self._leaves if pa.types.is_dictionary(x.type)}
+        self._variants = {frozenset[str](): self._metadata}
 
     @cached_property
     def _footer(self) -> tuple[thrift.Struct, list[thrift.Struct]]:
@@ -167,18 +165,9 @@ class _Reader:
         chunks, extents = self._metadata.row_group(group), {}
         for index in leaves:
             leaf, chunk = self._leaves[index], chunks.column(index)
-            if (
-                chunk.path_in_schema not in ("", leaf.path)
-                or chunk.physical_type != leaf.physical_type
-            ):
-                raise damaged(f"its footer gives column {leaf.owner!r} two names or types")
-            if chunk.num_values < chunks.num_rows:
-                raise damaged(f"its footer gives column {leaf.owner!r} fewer values than rows")
-            size = decoded_bytes(self._file, leaf, chunk, chunks.num_rows)
-            if leaf.entry_width > 1:
-                size += self._nulls(group, index) * leaf.entry_width * leaf.value_bytes
-            dictionary = chunk.total_uncompressed_size if leaf.is_category else 0
-            extents[index] = _Extent(chunk.num_values, size, dictionary)
+            check_chunk(self._file, leaf, chunk, chunks.num_rows)
+            nulls = self._nulls(group, index) if leaf.entry_width > 1 else 0
+            extents[index] = extent_of(self._file, leaf, chunk, chunks.num_rows, nulls)
         return extents
 
     @contextmanager
@@ -201,34 +190,59 @@ class _Reader:
             raise
         audit.close()
 
+    def _reader(self, groups: Iterable[_Extents], buffer: int) -> Any:
+        """One that gives text for the categories that are too many."""
+        names = frozenset(
+            self._leaves[leaf].owner
+            for extents in groups
+            for leaf, x in extents.items()
+            if x.as_text
+        )
+        if names not in self._variants:
+            stored = self._metadata.metadata[b"ARROW:schema"]
+            footer = categories.read_as_text(self._encoded_footer, stored, self.schema, names)
+            self._variants[names] = _metadata_of(footer)
+        return self._open(metadata=self._variants[names], buffer=buffer).reader
+
+    def _finished(self, batches: list[pa.RecordBatch], audit: Audit) -> pa.RecordBatch:
+        batch = audit.passed(batches[0] if len(batches) == 1 else pa.concat_batches(batches))
+        for name in self._categorical.intersection(batch.schema.names):
+            field = self.schema.field(name)
+            if batch[name].type != field.type:
+                index = batch.schema.get_field_index(name)
+                batch = batch.set_column(index, field, batch[name].cast(field.type))
+        return batch
+
     def _whole(self, groups: dict[int, _Extents], leaves: list[int]) -> list[pa.RecordBatch]:
         with self._audit(groups) as audit:
-            table = self._open(buffer=0).reader.read_row_groups(list(groups), leaves, False)
-            return list(map(audit.passed, table.to_batches()))
+            table = self._reader(groups.values(), 0).read_row_groups(list(groups), leaves, False)
+            return [self._finished([batch], audit) for batch in table.to_batches()]
 
     def _streamed(self, group: int, extents: _Extents, limit: float) -> Iterator[pa.RecordBatch]:
         """Some rows may be far larger than the rest, so batches are gathered from small steps."""
         rows, size = self.group_rows[group], sum(extent.bytes for extent in extents.values())
         step_bytes = min(limit, max(_STEP_BYTES * len(extents), _STEP_ROWS * size / rows))
-        step_bytes += sum(extent.dictionary_bytes for extent in extents.values())
+        step_bytes += sum(extent.category_bytes for extent in extents.values()) / 4
         step = max(1, min(rows, int(rows * step_bytes / size)))
-        reader = self._open(buffer=min(1 << 20, (64 << 20) // len(extents))).reader
-        gathered, held = [], 0
+        reader = self._reader([extents], min(1 << 20, (64 << 20) // len(extents)))
+        coded = {self._leaves[leaf].owner for leaf, x in extents.items() if x.category_bytes}
+        gathered, held, earlier = [], 0, None
         with self._audit({group: extents}) as audit:
             for batch in reader.iter_batches(step, [group], list(extents), use_threads=False):
-                gathered.append(batch)
+                earlier = sharing_categories(batch, earlier, coded)
+                gathered.append(earlier)
                 held += batch.get_total_buffer_size()
                 if held + held / len(gathered) > limit:
-                    yield audit.passed(_gathered(gathered))
-                    gathered, held = [], 0
+                    whole, gathered, held = self._finished(gathered, audit), [], 0
+                    yield whole
             if gathered:
-                yield audit.passed(_gathered(gathered))
+                yield self._finished(gathered, audit)
 
     def _paged(self, group: int, extents: _Extents, limit: float) -> dict[str, PagedChunk]:
         """The group's large columns of numbers, largest first, if most of it can be cut."""
         paged, total = {}, sum(extent.bytes for extent in extents.values())
         for index in sorted(extents, key=lambda index: -extents[index].bytes):
-            leaf, (values, size, _) = self._leaves[index], extents[index]
+            leaf, (values, size, *_) = self._leaves[index], extents[index]
             if (
                 8 * size >= total
                 and sum(other.owner == leaf.owner for other in self._leaves) == 1
@@ -269,7 +283,7 @@ class _Reader:
         leaves = [index for index, leaf in enumerate(self._leaves) if leaf.owner in wanted]
         limit = base.BATCH_BYTES * widening(len(columns))
         # pyarrow cannot join two groups' categories inside a list or record.
-        joins = not any(x.is_category and x.path != x.owner for x in self._leaves)
+        joins = not any(self.schema.field(name).type.num_fields for name in self._categorical)
         waiting: dict[int, _Extents] = {}
         waiting_bytes = 0
         with _trusting_the_footer():

@@ -4,14 +4,14 @@ pyarrow encodes a file on one thread. So each row group is encoded by itself, an
 are joined, untouched and with their checksums, under one footer.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
 from seqtool.tables.buffers import leaf_types, without_views
-from seqtool.tables.parquet import annotations, thrift
+from seqtool.tables.parquet import annotations, categories, thrift
 from seqtool.tables.parquet.encode import can_encode, encode_chunk
 from seqtool.tables.parquet.footer import (
     MAGIC,
@@ -19,6 +19,7 @@ from seqtool.tables.parquet.footer import (
     File,
     Group,
     Meta,
+    Page,
     ending,
     moved,
     pages_start,
@@ -27,11 +28,20 @@ from seqtool.tables.parquet.footer import (
 from seqtool.tables.writers.base import Sink, Writer
 
 _PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5}
+# What a column costs in each row group, in the footer and in its pages' headers.
+_CHUNK_BYTES = 150
+_STATISTICS_BYTES = 1000
+# Row groups grow, up to this many times, until what each repeats is this share of it.
+_MOST_GROWTH, _REPEATED_SHARE = 3.5, 0.005
+# A wide table's row groups have this much of each column, up to a limit.
+_COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
+
+_Chunk: TypeAlias = tuple[Any, thrift.Struct]  # A Parquet column's pages and metadata.
 
 
 class RowGroup(NamedTuple):
     rows: int
-    chunks: list[tuple[Any, thrift.Struct]]  # Each Parquet column's pages and metadata.
+    chunks: list[_Chunk]
 
 
 def _writable(field: pa.Field) -> pa.Field:
@@ -46,21 +56,36 @@ def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
     return memory.getvalue()
 
 
-def _pyarrow_options(leaves: list[pq.ColumnSchema]) -> dict[str, Any]:
-    """Dictionaries make floats in lists larger and far slower to write. Nobody filters on the range
-    of the values inside lists, so those go without statistics."""
+def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, Any]:
+    """Nobody filters on the range of the values inside lists, so those go without statistics."""
     floats = [
         x.path for x in leaves if x.max_repetition_level and x.physical_type in ("FLOAT", "DOUBLE")
     ]
     return {
         "compression": "zstd",
-        "use_dictionary": [leaf.path for leaf in leaves if leaf.path not in floats],
-        "use_byte_stream_split": floats,
-        "write_statistics": [leaf.path for leaf in leaves if not leaf.max_repetition_level],
+        "data_page_version": "1.0",
+        "use_dictionary": {leaf.path for leaf in leaves},
+        # Where there is no dictionary.
+        "use_byte_stream_split": floats if compact else [],
+        "write_statistics": {leaf.path for leaf in leaves if not leaf.max_repetition_level},
         "write_page_checksum": True,
         "write_page_index": False,
         "store_schema": False,
     }
+
+
+def _dictionary_bytes(chunk: _Chunk) -> int:
+    return int(chunk[1][Meta.DATA_OFFSET][1] - pages_start(chunk[1]))
+
+
+def _repeated_bytes(chunk: _Chunk, type_: pa.DataType) -> int:
+    """What the column is likely to store again in each row group."""
+    if size := _dictionary_bytes(chunk):
+        entries = thrift.Decoder(bytes(chunk[0][:64])).struct()[Page.DICTIONARY][1][1][1]
+        # Entries that are hardly used twice will be others in the next group.
+        if chunk[1][Meta.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
+            size = 0
+    return _CHUNK_BYTES + size
 
 
 class ParquetWriter(Writer):
@@ -78,7 +103,10 @@ class ParquetWriter(Writer):
         self._footer = read_footer(empty_file)
         annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
-        self._options = _pyarrow_options(leaves)
+        self._options = _pyarrow_options(leaves, compact)
+        self._is_first = True
+        if len(leaves) > _WIDE_COLUMNS:
+            self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
         # The type and path of each column whose pages are encoded here.
         self._own: dict[str, thrift.Struct] = {}
         first = 0
@@ -93,26 +121,52 @@ class ParquetWriter(Writer):
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
-    def _by_pyarrow(self, table: pa.Table) -> list[tuple[Any, thrift.Struct]]:
-        file = _whole_file(table, self._options)
+    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[_Chunk]:
+        if not table.num_columns:
+            return []
+        file = _whole_file(table, self._options | changes)
         [group] = thrift.items(read_footer(pa.BufferReader(file)), File.ROW_GROUPS)
         metas = [chunk[Chunk.METADATA][1] for chunk in thrift.items(group, Group.CHUNKS)]
         return [(file.slice(pages_start(meta), meta[Meta.STORED_BYTES][1]), meta) for meta in metas]
 
+    def _by_trial(self, table: pa.Table) -> list[_Chunk]:
+        """Columns go without a dictionary that does not pay, and without statistics that quote
+        long texts, in this group and the later ones."""
+        chunks = plain = self._by_pyarrow(table)
+        if any(_dictionary_bytes(chunk) > _CHUNK_BYTES for chunk in chunks):
+            plain = self._by_pyarrow(table, use_dictionary=False)
+        types = leaf_types(pa.struct(table.schema))
+        for index, (pages, meta) in enumerate(chunks):
+            path = b".".join(thrift.items(meta, Meta.PATH)).decode()
+            if len(plain[index][0]) < len(pages) and not pa.types.is_dictionary(types[index]):
+                chunks[index] = plain[index]
+                self._options["use_dictionary"].discard(path)
+            if len(thrift.encode(meta.get(Meta.STATISTICS, (0, {}))[1])) > _STATISTICS_BYTES:
+                self._options["write_statistics"].discard(path)
+        return chunks
+
     def encode(self, table: pa.Table) -> RowGroup:
         table = table if table.schema == self.schema else table.cast(self.schema)
-        own = {
-            name: chunk
-            for name, named in self._own.items()
-            if (chunk := encode_chunk(table[name].chunks, self.schema.field(name).nullable, named))
-        }
+        own = {}
+        for name, named in self._own.items():
+            nullable = self.schema.field(name).nullable
+            if chunk := encode_chunk(table[name].chunks, nullable, named, self._compact):
+                own[name] = chunk
         rest = table.drop_columns(list(own))
-        others = iter(self._by_pyarrow(rest) if rest.num_columns else ())
+        # Readers take the categories, and their order, from the first group.
+        columns = [categories.for_one_group(column, self._is_first) for column in rest.columns]
+        rest = pa.Table.from_arrays(columns, schema=rest.schema)
+        others = iter(self._by_trial(rest) if self._is_first else self._by_pyarrow(rest))
         chunks = [
             own.get(field.name) or next(others)
             for field in self.schema
             for _ in leaf_types(field.type)
         ]
+        if self._is_first:
+            repeated = sum(map(_repeated_bytes, chunks, leaf_types(pa.struct(self.schema))))
+            growth = repeated / _REPEATED_SHARE / sum(len(pages) for pages, _ in chunks)
+            grown = int(ParquetWriter.group_bytes * min(_MOST_GROWTH, growth))
+            self.group_bytes, self._is_first = max(self.group_bytes, grown), False
         return RowGroup(table.num_rows, chunks)
 
     def write(self, encoded: RowGroup) -> None:
