@@ -123,6 +123,7 @@ TABLES = {
     "1000 floats": lambda rng, n: [in_rows(rng.choice(rng.random(1000), n))],
     "half floats": lambda rng, n: [in_rows(rng.standard_normal(n).astype("f2").astype("f4"))],
     "tokens": lambda rng, n: [in_rows(rng.integers(0, 30_000, n, np.int32))],
+    "64-bit tokens": lambda rng, n: [in_rows(rng.integers(0, 1 << 15, n))],
     "labels": lambda rng, n: [in_rows(rng.choice([-100, 0, 1, 2], n))],
     "flags": lambda rng, n: [in_rows(rng.integers(0, 2, n))],
     "windows": lambda rng, n: [in_rows(windows(rng, n))],

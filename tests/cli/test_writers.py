@@ -86,12 +86,19 @@ def test_categories_that_outgrow_their_codes():
     assert pq.read_table("out.parquet")["kind"].to_pylist() == names
 
 
-@pytest.mark.parametrize(("year", "unit"), [(2020, "ns"), (9999, "us"), (1500, "us")])
-def test_old_style_timestamps(year, unit):
-    moments = [datetime.datetime(year, 12, 31)]
+@pytest.mark.parametrize(
+    ("moment", "unit"),
+    [
+        ("2020-12-31T01:02:03.123456789", "ns"),
+        ("2020-12-31T01:02:03.123456", "us"),
+        ("9999-12-31", "us"),
+        ("1500-12-31", "us"),
+    ],
+)
+def test_old_style_timestamps(moment, unit):
+    moments = pa.array(np.array([moment], f"datetime64[{unit}]"))
     save({"when": moments}, use_deprecated_int96_timestamps=True, store_schema=False)
-    read = result("cat in.parquet")["when"]
-    assert (read.type.unit, read.cast(pa.timestamp("us")).to_pylist()) == (unit, moments)
+    assert result("cat in.parquet")["when"].chunk(0).equals(moments)
 
 
 def test_text_as_polars_keeps_it():

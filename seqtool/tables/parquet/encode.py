@@ -27,6 +27,7 @@ _MAX_DEPTH = 7  # Levels then fit four bits.
 _SAMPLE_BYTES = 300_000
 _MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
 _REPEAT_SAMPLE = 1 << 14
+_NEARLY = 1.015
 
 
 def can_encode(type_: pa.DataType) -> bool:
@@ -220,10 +221,11 @@ def _best_method(values: Array, compact: bool) -> tuple[_Method, float]:
     for method in _hashing_methods(values, most, min(sizes)):
         methods.append(method)
         sizes.append(size_of(method))
+    without = min(s for s, m in zip(sizes, methods, strict=True) if m.dictionary is None)
     for index, method in enumerate(methods):
-        if method.dictionary is not None:  # It compresses to about half.
-            sizes[index] += method.dictionary.nbytes / 2 / len(values)
-    best = next(i for i, size in enumerate(sizes) if size <= 1.015 * min(sizes))
+        if method.dictionary is not None and sizes[index] <= _NEARLY * without:
+            sizes[index] += len(_compressed(method.dictionary, 1)) / len(values)
+    best = next(i for i, size in enumerate(sizes) if size <= _NEARLY * min(sizes))
     return methods[best], sizes[best]
 
 

@@ -67,7 +67,8 @@ def _metadata_of(footer: bytes) -> pq.FileMetaData:
 
 
 def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
-    """Nanoseconds reach only from 1677 to 2262, and pyarrow wraps a date beyond that silently."""
+    """Microseconds, unless that loses digits. Spark 3 cannot read nanoseconds, which also reach
+    only from 1677 to 2262; pyarrow wraps a date beyond that silently."""
     leaves = [i for i, leaf in enumerate(metadata.schema) if leaf.physical_type == "INT96"]
     if not leaves:
         return "ns"
@@ -79,12 +80,13 @@ def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
         _open(file, metadata, unit=unit).reader.iter_batches(1 << 16, groups, leaves, False)
         for unit in ("ns", "us")
     )
+    has_nanoseconds = False
     for exact, safe in zip(fine, coarse, strict=True):
         try:
-            safe.cast(exact.schema)
+            has_nanoseconds |= not safe.cast(exact.schema).equals(exact)
         except pa.ArrowInvalid:
             return "us"
-    return "ns"
+    return "ns" if has_nanoseconds else "us"
 
 
 def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
