@@ -211,7 +211,41 @@ def rates(folder):
         row(f"`{name}`", f"{seconds:.2f}", f"{hours / seconds:.1f}")
 
 
-OTHER_SECTIONS = {f.__name__: f for f in (startup, rates, hour, memory)}
+def sized_tables():
+    rng, count = np.random.default_rng(0), 6_000_000
+    normal = rng.standard_normal(count, np.float32)
+    if SPEECH.exists():
+        yield "speech", pq.read_table(SPEECH)
+    for name, values in {
+        "random float32": normal,
+        "float16 values in float32": normal.astype(np.float16).astype(np.float32),
+        "1,000 distinct float64": rng.choice(rng.random(1000), count),
+        "50,000 tokens, by Zipf's law": (50_000 ** rng.random(count)).astype(np.int32),
+        "50,000 tokens, all as common": rng.integers(0, 50_000, count, np.int32),
+        "128,000 tokens, all as common": rng.integers(0, 128_000, count, np.int32),
+    }.items():
+        yield name, pa.table({"x": lists_of(values, count // 100)})
+    yield "6 columns of random float64", pa.table(list(rng.random((6, count // 8))), [*"abcdef"])
+    names = pa.array([f"speaker-{n:016x}" for n in rng.integers(1 << 62, size=20_000)])
+    yield (
+        "20,000 distinct names",
+        pa.table({"x": names.take(rng.integers(20_000, size=count // 4))}),
+    )
+
+
+def sizes(folder):
+    heading("`cat`, against pyarrow's default file", "table", "pyarrow, MB", "default", "compact")
+    source, output = folder / "sized.parquet", folder / "sized.out.parquet"
+    for name, table in sized_tables():
+        pq.write_table(table, source)
+        theirs, shares = source.stat().st_size, []
+        for options in ([], ["--compact"]):
+            subprocess.run([*SEQTOOL, "cat", source, "-q", "-o", output, *options], check=True)
+            shares.append(f"{output.stat().st_size / theirs:.2f}")
+        row(name, f"{theirs / 1e6:.1f}", *shares)
+
+
+OTHER_SECTIONS = {f.__name__: f for f in (startup, rates, hour, memory, sizes)}
 
 
 def draw(results, path):

@@ -83,7 +83,6 @@ MISCOUNTS = {
     "negative": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(-30_001)}),
     "half": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(15_000)}),
     "no pages": lambda footer: chunk(footer, 0).update({Meta.STORED_BYTES: thrift.i64(0)}),
-    "codec": lambda footer: chunk(footer, 0).update({Meta.CODEC: thrift.i32(0)}),
     "name": lambda footer: thrift.items(footer, File.SCHEMA)[-1].update({4: (8, b"ie")}),
     "statistics": lambda footer: chunk(footer, 0)[16][1].update({3: (9, (6, [1]))}),
 }
@@ -111,6 +110,12 @@ def test_a_page_header_that_cuts_the_last_row_short():
     Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(five, four, 1))
     assert pq.read_table("in.parquet")["tokens"].to_pylist() == [[1, 2], [3, 4]]
     assert "should hold 5 values hold 4" in refused("cat in.parquet")
+
+
+def test_compressed_pages_that_the_footer_calls_plain():
+    save({"x": np.random.default_rng(0).random(100)})
+    rewrite_footer("in.parquet", lambda f: chunk(f, 0).update({Meta.CODEC: thrift.i32(0)}))
+    assert "column 'x' is compressed, and its footer says" in refused("cat in.parquet")
 
 
 def test_a_fixed_size_that_the_values_cannot_fill():

@@ -105,7 +105,7 @@ def test_text_as_polars_keeps_it():
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame({"id": ["a", "b"], "tokens": [[1, 2], [3]], "kinds": [["x"], []]})
     frame.cast({"kinds": pl.List(pl.Categorical)}).write_ipc("in.arrow")
-    invoke("unpack in.arrow -o long.arrow")
+    invoke("unpack in.arrow -c tokens -o long.arrow")
     assert result("pack long.arrow --by id").to_pylist() == frame.to_dicts()
     assert '"kinds":["x"]' in text("cat in.arrow", "jsonl")
 
