@@ -27,6 +27,7 @@ _MAX_DEPTH = 7  # Levels then fit four bits.
 _SAMPLE_BYTES = 300_000
 _MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
 _REPEAT_SAMPLE = 1 << 14
+_FEW_VALUES = 1 << 11
 _NEARLY = 1.015
 
 
@@ -186,6 +187,8 @@ def _range_methods(values: Array, most: int) -> list[_Method]:
 
 def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[_Method]:
     """Hashing is slow, so the number of distinct values is first estimated, by Chao's formula."""
+    if len(values) < _FEW_VALUES:  # Not worth loading pyarrow's functions for.
+        return []
     counts = np.unique(_bits(values[:: len(values) // _REPEAT_SAMPLE | 1]), return_counts=True)[1]
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     distinct = int(len(counts) + once * (once - 1) / (2 * twice + 2))

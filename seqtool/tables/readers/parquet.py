@@ -23,6 +23,7 @@ from seqtool.tables.readers.base import OpenTable, Piece, ready, widening
 _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 # A step of streaming is the least that is worth a call to pyarrow: these bytes of each column.
 _STEP_BYTES, _STEP_ROWS = 32 << 10, 32
+_FEW_VALUES = 1 << 16
 
 
 _Extents: TypeAlias = dict[int, Extent]  # Of a row group, by leaf.
@@ -168,7 +169,9 @@ class _Reader:
         for index in leaves:
             leaf, chunk = self._leaves[index], chunks.column(index)
             check_chunk(self._file, leaf, chunk, chunks.num_rows)
-            nulls = self._nulls(group, index) if leaf.entry_width > 1 else 0
+            nulls = chunk.num_values  # At most; they are counted only where that would matter.
+            if nulls * (leaf.entry_width - 1) > _FEW_VALUES:
+                nulls = self._nulls(group, index)
             extents[index] = extent_of(self._file, leaf, chunk, chunks.num_rows, nulls)
         return extents
 
