@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from seqtool.cli import cli
 from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.footer import Chunk, File, Group, Meta
+from seqtool.tables.parquet.footer import Chunk, File, Group, Meta, Page
 from tests.cli.running import column, invoke, refused, result, save
 from tests.support import process
 
@@ -110,6 +110,17 @@ def test_a_page_header_that_cuts_the_last_row_short():
     Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(five, four, 1))
     assert pq.read_table("in.parquet")["tokens"].to_pylist() == [[1, 2], [3, 4]]
     assert "should hold 5 values hold 4" in refused("cat in.parquet")
+
+
+def test_a_page_that_claims_a_gigabyte(monkeypatch):
+    monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", 9000)
+    save(random_tokens(3000), data_page_version="1.0", use_dictionary=False)
+    data = bytearray(Path("in.parquet").read_bytes())
+    header = thrift.Decoder(bytes(data[4:])).struct() | {Page.STORED_BYTES: thrift.i32(1 << 30)}
+    encoded = thrift.encode(header)
+    data[4 : 4 + len(encoded)] = encoded
+    Path("in.parquet").write_bytes(data)
+    assert "a page of column 'tokens' claims to be larger" in refused("cat in.parquet")
 
 
 def test_compressed_pages_that_the_footer_calls_plain():

@@ -1,6 +1,8 @@
 """Holds what pyarrow decodes to the footer's counts. By itself it stops quietly where pages end."""
 
 from collections import Counter
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +10,9 @@ import pyarrow.parquet as pq
 
 from seqtool.errors import DataError
 from seqtool.tables.buffers import leaf_types, to_numpy
+from seqtool.tables.parquet import thrift
 from seqtool.tables.parquet.footer import Page
-from seqtool.tables.parquet.sizes import Leaf, first_page
+from seqtool.tables.parquet.sizes import Leaf, page_headers
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
@@ -33,9 +36,19 @@ def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, 
         raise damaged(f"its footer gives {column} too few values")
     shrunk = chunk.total_compressed_size != chunk.total_uncompressed_size
     if shrunk and chunk.compression == "UNCOMPRESSED":
-        header = first_page(file, chunk)[0]
+        [(header, _)] = islice(page_headers(file, chunk), 1)
         if header[Page.BYTES] != header[Page.STORED_BYTES]:
             raise damaged(f"{column} is compressed, and its footer says that it is not")
+
+
+def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData) -> None:
+    """When it streams, pyarrow makes room for whatever size a page claims, up to 2 GB."""
+    largest = 0
+    with suppress(*thrift.MALFORMED):  # That is for pyarrow to name.
+        for header, _ in page_headers(file, chunk):
+            largest = max(largest, header[Page.STORED_BYTES][1])
+    if largest > chunk.total_compressed_size:
+        raise damaged(f"a page of column {leaf.owner!r} claims to be larger than the column")
 
 
 def _stored_values(array: pa.Array) -> int:

@@ -1,5 +1,7 @@
 """How large a column chunk is once decoded, which may be any number of times its size on disk."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -58,11 +60,17 @@ def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
     ]
 
 
-def first_page(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[thrift.Struct, int]:
-    """Its header, and where that ends."""
+def page_headers(
+    file: pa.NativeFile, chunk: pq.ColumnChunkMetaData
+) -> Iterator[tuple[thrift.Struct, int]]:
+    """Each, with where it ends."""
     start = chunk.dictionary_page_offset or chunk.data_page_offset
-    decoder = thrift.Decoder(file.read_at(PAGE_HEADER_BYTES, start))
-    return decoder.struct(), start + decoder.position
+    last = start + chunk.total_compressed_size
+    while start < last:
+        decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
+        header = decoder.struct()
+        yield header, start + decoder.position
+        start += decoder.position + max(0, header[Page.STORED_BYTES][1])
 
 
 def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -70,7 +78,7 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
     the longest, which may be the one that repeats, is far longer."""
     size = mean = 0
     try:
-        header, start = first_page(file, chunk)
+        [(header, start)] = islice(page_headers(file, chunk), 1)
         count = header[Page.DICTIONARY][1][1][1]
         size = min(header[Page.BYTES][1], chunk.total_uncompressed_size)
         mean = size // count

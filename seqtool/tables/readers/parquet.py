@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from seqtool.errors import DataError, SeqtoolError
 from seqtool.tables.buffers import sharing_categories
 from seqtool.tables.parquet import annotations, categories, thrift
-from seqtool.tables.parquet.checks import Audit, bad_text, check_chunk, damaged
+from seqtool.tables.parquet.checks import Audit, bad_text, check_chunk, check_page_sizes, damaged
 from seqtool.tables.parquet.footer import Chunk, File, Group, Meta, Statistics, footer_bytes, framed
 from seqtool.tables.parquet.pages import PagedChunk, paged_chunk
 from seqtool.tables.parquet.sizes import Extent, extent_of, leaves_of
@@ -229,7 +229,12 @@ class _Reader:
         step_bytes = min(limit, max(_STEP_BYTES * len(extents), _STEP_ROWS * size / rows))
         step_bytes += sum(extent.category_bytes for extent in extents.values()) / 4
         step = max(1, min(rows, int(rows * step_bytes / size)))
-        reader = self._reader([extents], min(1 << 20, (64 << 20) // len(extents)))
+        chunks = {leaf: self._metadata.row_group(group).column(leaf) for leaf in extents}
+        is_small = sum(chunk.total_compressed_size for chunk in chunks.values()) <= limit
+        if not is_small and isinstance(self._file, pa.OSFile):  # A store charges a request a page.
+            for leaf, chunk in chunks.items():
+                check_page_sizes(self._file, self._leaves[leaf], chunk)
+        reader = self._reader([extents], 0 if is_small else min(1 << 20, (64 << 20) // len(chunks)))
         coded = {self._leaves[leaf].owner for leaf, x in extents.items() if x.category_bytes}
         gathered, held, earlier = [], 0, None
         with self._audit({group: extents}) as audit:
