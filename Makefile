@@ -6,7 +6,7 @@ INSTALL_FROM ?= wheel sdist git
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 
 .PHONY: setup demo lint test test-services test-external bench gpu-check
-.PHONY: dist test-release test-aarch64 test-sanitizers
+.PHONY: dist test-release test-aarch64 test-sanitizers test-readers
 
 setup: $(BUILT)
 
@@ -58,6 +58,9 @@ test-aarch64: | $(BIN)/python
 
 test-sanitizers: .venv/with-dev
 	bash tests/release/sanitizers.sh
+
+test-readers: $(BUILT)
+	$(BIN)/python tests/release/check_readers.py
 
 bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py
