@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from seqtool.errors import DataError
+from seqtool.errors import DataError, SeqtoolError, UsageError, refuse_rows
 
 # A NumPy array, or a CuPy array, which has the same interface.
 Array: TypeAlias = NDArray[Any]
 Offsets: TypeAlias = NDArray[np.int64]
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # A GPU's own memory, and managed memory.
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "mean": np.add,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
 def on_device(array: object) -> bool:
@@ -24,9 +35,63 @@ def to_host(array: Any) -> Array:
     return np.asarray(array.get() if on_device(array) else array)
 
 
+def device_of(array: Any) -> Any:
+    """A context in which the array's GPU is current, since CuPy allocates on the current one."""
+    return array.device if on_device(array) else nullcontext()
+
+
+def as_array(values: Any, dtype: DTypeLike | None = None) -> Array:
+    """A list or any library's tensor as a NumPy or CuPy array, in the same memory if it can be."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(values, torch.Tensor):
+        # DLPack has no place for PyTorch's graph, or for a negation that it has put off.
+        values = values.detach().resolve_neg()
+        values = values.float() if values.dtype == torch.bfloat16 else values
+    array: Array
+    if _in_cuda_memory(values):
+        try:
+            import cupy
+        except ImportError as error:
+            raise SeqtoolError(
+                "a CUDA tensor needs CuPy; in seqtool's folder, pip install '.[cuda12]' or "
+                "'.[cuda13]', for the CUDA version that nvidia-smi shows"
+            ) from error
+        array = values if isinstance(values, cupy.ndarray) else cupy.from_dlpack(values)
+    elif on_device(values):
+        array = values
+    elif hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
+        array = np.from_dlpack(values)
+    else:
+        array = np.asarray(values, dtype)
+    # JAX's bfloat16 arrives as a type that is not NumPy's own.
+    if dtype is None and array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):
+        dtype = np.float32
+    if dtype is None:
+        return array
+    with device_of(array):
+        return array.astype(dtype, copy=False)
+
+
+def _in_cuda_memory(values: Any) -> bool:
+    # Arrow and JAX raise for what DLPack cannot describe, such as packed booleans.
+    with suppress(TypeError, BufferError):
+        if hasattr(values, "__dlpack_device__"):
+            return values.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+    return False
+
+
 def empty_beside(neighbour: Array, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array on the device that holds `neighbour`."""
     return np.empty_like(neighbour, dtype, order="C", shape=shape)
+
+
+def check_fill(fill: float, dtype: np.dtype[Any], name: str = "padding value") -> None:
+    if dtype.kind == "f":
+        fits = not math.isfinite(fill) or abs(fill) <= float(np.finfo(dtype).max)
+    else:
+        fits = np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max and fill == int(fill)
+    if not fits:
+        raise UsageError(f"the {name} {fill} does not fit {dtype}")
 
 
 def offsets_of(lengths: ArrayLike) -> Offsets:
@@ -64,8 +129,15 @@ def _refuse_masked(values: object) -> None:
 class Ragged:
     """N sequences: sequence i is `values[offsets[i]:offsets[i + 1]]`.
 
-    `values` is a NumPy or CuPy array of shape [steps, ...], and is not copied if it is contiguous.
+    `values` has the shape [steps, ...]. It may be a list, an array or a tensor with DLPack, and is
+    kept as a NumPy or CuPy array: not copied if it is contiguous, but bfloat16 becomes float32.
     `offsets` is a read-only NumPy copy of the N+1 offsets, checked once here.
+
+    >>> x = Ragged([1, 2, 3], [0, 2, 2, 3])
+    >>> x.to_list()
+    [[1, 2], [], [3]]
+    >>> len(x), x.lengths.tolist()
+    (3, [2, 0, 1])
     """
 
     __slots__ = ("_offsets", "_values")
@@ -73,19 +145,20 @@ class Ragged:
     def __init__(self, values: Any, offsets: Any) -> None:
         _refuse_masked(values)
         try:
-            values = values if on_device(values) else np.asarray(values)
+            values = as_array(values)
         except ValueError as error:
             raise DataError("the steps are of unequal width") from error
         if values.ndim == 0 or values.dtype.kind not in "iuf" or values.dtype.itemsize > 8:
             raise DataError(
                 f"values must be numbers of shape [steps, ...], not {values.dtype} {values.shape}"
             )
-        offsets = to_host(offsets)
+        offsets = to_host(as_array(offsets))
         if offsets.ndim != 1 or (offsets.size and offsets.dtype.kind not in "iu"):
             raise DataError(f"offsets must be a list of integers, not {offsets.dtype}")
         if fault := offsets_fault(offsets, len(values)):
             raise DataError(fault)
-        self._values: Array = values.astype(values.dtype.newbyteorder("="), "C", copy=False)
+        with device_of(values):
+            self._values: Array = values.astype(values.dtype.newbyteorder("="), "C", copy=False)
         self._offsets: Offsets = offsets.astype(np.int64)
         self._offsets.flags.writeable = False
 
@@ -97,41 +170,142 @@ class Ragged:
         return ragged
 
     @classmethod
-    def from_sequences(
-        cls, sequences: Iterable[ArrayLike], dtype: DTypeLike | None = None
-    ) -> Ragged:
-        """From one array or list for each sequence."""
+    def from_sequences(cls, sequences: Iterable[Any], dtype: DTypeLike | None = None) -> Ragged:
+        """From one list, array or tensor for each sequence.
+
+        >>> x = Ragged.from_sequences([[1, 2], [], [3]])
+        >>> x.values.tolist(), x.offsets.tolist()
+        ([1, 2, 3], [0, 2, 2, 3])
+        """
         sequences = list(sequences)
         for sequence in sequences:
             _refuse_masked(sequence)
         try:
-            arrays = [np.asarray(sequence, dtype) for sequence in sequences]
-            filled = [array for array in arrays if len(array)]
-            values = np.concatenate(filled) if filled else np.empty(0, dtype or np.int64)
+            arrays = [as_array(sequence, dtype) for sequence in sequences]
+            filled = [array for array in arrays if len(array)] or [np.empty(0, dtype or np.int64)]
+            with device_of(filled[0]):
+                values = np.concatenate(filled)
         except (ValueError, TypeError) as error:
             raise DataError(
                 f"the sequences are not lists of numbers of one width: {error}"
             ) from error
-        if values.dtype.kind == "f" and filled and all(a.dtype.kind in "iu" for a in filled):
+        if values.dtype.kind == "f" and all(a.dtype.kind in "iu" for a in filled):
             raise DataError("the integers fit no one type; give a dtype")
         return cls(values, offsets_of([len(array) for array in arrays]))
 
     @classmethod
     def from_arrow(cls, column: Any) -> Ragged:
-        """From an Arrow list or tensor column without nulls, one sequence a row."""
+        """From an Arrow list or tensor column without nulls, one sequence a row.
+
+        >>> import pyarrow as pa
+        >>> Ragged.from_arrow(pa.array([[1, 2], [], [3]])).to_list()
+        [[1, 2], [], [3]]
+        """
         from seqtool.tables.lists import ragged_from_arrow
 
         return ragged_from_arrow(column)
 
     def to_arrow(self) -> Any:
-        """An Arrow list array, with a fixed-size list for each further axis."""
+        """An Arrow list array, with a fixed-size list for each further axis.
+
+        >>> Ragged.from_sequences([[[1, 2], [3, 4]], []]).to_arrow().to_pylist()
+        [[[1, 2], [3, 4]], []]
+        """
         from seqtool.tables.lists import ragged_to_arrow
 
         return ragged_to_arrow(self)
 
     def to_list(self) -> list[Any]:
+        """
+        >>> Ragged([[1, 2], [3, 4], [5, 6]], [0, 1, 3]).to_list()
+        [[[1, 2]], [[3, 4], [5, 6]]]
+        """
         values = to_host(self._values)
         return [values[start:end].tolist() for start, end in pairwise(self._offsets)]
+
+    def take(self, indices: Any) -> Ragged:
+        """Those sequences, in that order. A negative index counts from the end.
+
+        >>> Ragged.from_sequences([[1, 2], [], [3]]).take([-1, 0, 0]).to_list()
+        [[3], [1, 2], [1, 2]]
+        """
+        rows = to_host(as_array(indices))
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+            raise UsageError(f"indices must be a list of integers, not {rows.dtype} {rows.shape}")
+        outside = rows[(rows < -len(self)) | (rows >= len(self))]
+        if len(outside):
+            raise IndexError(f"there is no sequence {outside[0]} among {len(self)}")
+        rows = rows.astype(np.int64)
+        starts, lengths = self._offsets[:-1][rows], self.lengths[rows]
+        offsets = offsets_of(lengths)
+        steps = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+        with device_of(self._values):
+            return Ragged(self._values.take(steps, 0), offsets)
+
+    def keep(self, mask: Any) -> Ragged:
+        """The steps where `mask` is true. Every sequence stays, even if it is left empty.
+
+        `mask` has a boolean for each step, flat or as a list for each sequence. It may also be a
+        Ragged of these lengths, in which any number but 0 is true.
+
+        >>> x = Ragged.from_sequences([[1, 2], [], [3]])
+        >>> x.keep(x.values < 3).to_list()
+        [[1, 2], [], []]
+        >>> x.keep([[False, True], [], [True]]).to_list()
+        [[2], [], [3]]
+        """
+        if isinstance(mask, list) and mask and np.iterable(mask[0]):
+            mask = Ragged.from_sequences(mask, np.float32)
+        if isinstance(mask, Ragged):
+            if not np.array_equal(mask.offsets, self._offsets):
+                raise DataError("the mask's sequences must be as many and as long as the values'")
+            mask = to_host(mask.values) != 0
+        mask = to_host(as_array(mask))
+        if mask.shape != self._values.shape[:1] or (mask.size and mask.dtype != bool):
+            raise DataError(
+                f"mask must be one boolean for each of the {len(self._values)} steps, "
+                f"not {mask.dtype} {mask.shape}"
+            )
+        steps = np.flatnonzero(mask)
+        with device_of(self._values):
+            return Ragged(self._values.take(steps, 0), np.searchsorted(steps, self._offsets))
+
+    def reduce(self, op: str, empty: float | None = None) -> Array:
+        """Each sequence's "sum", "mean", "max" or "min" over its steps, of shape [N, ...].
+
+        An empty sequence gives `empty`. Without that its sum is 0, and the others are refused.
+        Means and the sums of floats are float64. The sums of integers are exact, in 64 bits, or
+        refused. NaN stays NaN. CuPy values are reduced on the host, and the result is copied back.
+
+        >>> x = Ragged.from_sequences([[1, 2], [], [3]])
+        >>> x.reduce("sum").tolist(), x.reduce("max", empty=-1).tolist()
+        ([3, 0, 3], [2, -1, 3])
+        >>> Ragged.from_sequences([[[1, 10], [2, 30]], [[5, 6]]]).reduce("mean").tolist()
+        [[1.5, 20.0], [5.0, 6.0]]
+        """
+        if op not in _REDUCTIONS:
+            raise UsageError(f"op must be one of {', '.join(_REDUCTIONS)}, not {op!r}")
+        # CuPy has no maximum of segments, and its sums are differences of one running total.
+        values, lengths = to_host(self._values), self.lengths
+        if empty is None and op != "sum":
+            cause = f"an empty sequence has no {op}; give empty= a value for it"
+            refuse_rows(np.flatnonzero(lengths == 0), lambda _: cause)
+        dtype = values.dtype
+        if op in ("sum", "mean"):
+            dtype = np.dtype(np.float64 if op == "mean" else f"{dtype.kind}8")
+        check_fill(empty or 0, dtype, "empty value")
+        result = np.full((len(self), *values.shape[1:]), 0 if empty is None else empty, dtype)
+        rows = np.flatnonzero(lengths)
+        with np.errstate(over="ignore", invalid="ignore"):
+            reduced = _REDUCTIONS[op].reduceat(values, self._offsets[rows], dtype=dtype)
+        if op == "sum" and dtype.kind != "f":
+            # A sum that wrapped is a multiple of 2**64 from the truth, far beyond any rounding.
+            rounded = np.add.reduceat(values, self._offsets[rows], dtype=np.float64)
+            wrapped = np.unique(np.nonzero(abs(rounded - reduced) > 2.0**63)[0])
+            refuse_rows(rows[wrapped], lambda _: f"its sum does not fit {dtype}")
+        result[rows] = (reduced.T / lengths[rows]).T if op == "mean" else reduced
+        with device_of(self._values):
+            return np.asarray(result, like=self._values)
 
     @property
     def values(self) -> Array:
@@ -148,9 +322,24 @@ class Ragged:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
-    def __getitem__(self, index: int) -> Array:
-        index = range(len(self))[index]
-        return self._values[self._offsets[index] : self._offsets[index + 1]]
+    @overload
+    def __getitem__(self, index: int) -> Array: ...
+    @overload
+    def __getitem__(self, index: slice) -> Ragged: ...
+    def __getitem__(self, index: int | slice) -> Array | Ragged:
+        """A sequence's values, or a Ragged of a slice. Only a slice with a step is a copy.
+
+        >>> x = Ragged.from_sequences([[1, 2], [], [3]])
+        >>> x[0].tolist(), x[1:3].to_list(), x[::-2].to_list()
+        ([1, 2], [[], [3]], [[3], [1, 2]])
+        """
+        rows = range(len(self))[index]
+        if isinstance(rows, int):
+            return self._values[self._offsets[rows] : self._offsets[rows + 1]]
+        if rows.step != 1:
+            return self.take(rows)
+        offsets = self._offsets[rows.start : rows.start + len(rows) + 1]
+        return Ragged(self._values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def __repr__(self) -> str:
         return f"<Ragged: {len(self)} sequences, values {self._values.dtype} {self._values.shape}>"

@@ -1,11 +1,19 @@
+import doctest
+from fractions import Fraction
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import seqtool
 from seqtool import Ragged
 from seqtool.kernels import pool
 from seqtool.kernels.contract import Provider
+from seqtool.ragged import on_device, to_host
+from tests.cuda.dlpack import Exported, extended
+from tests.cuda.emulator import Device, as_cupy
 
 
 @pytest.mark.parametrize(
@@ -87,3 +95,160 @@ def test_the_pool_takes_the_best_provider_that_can_serve(monkeypatch):
     assert pool.choose("vexp", "float32", pool.Target(provider="outside")).name == "outside"
     with pytest.raises(seqtool.SeqtoolError, match="unwilling cannot serve: not today"):
         pool.choose("vexp", "float32", pool.Target(provider="unwilling"))
+
+
+def test_the_docstrings_examples():
+    failed, attempted = doctest.testmod(seqtool.ragged)
+    assert attempted and not failed
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def ragged(request):
+    """Makes a Ragged of nested lists on each device."""
+    if request.param == "cpu":
+        yield Ragged.from_sequences
+        return
+    with extended(request.getfixturevalue("cupy")) as cupy:
+
+        def on_gpu(lists, dtype=None):
+            x = Ragged.from_sequences(lists, dtype)
+            return Ragged(cupy.asarray(x.values), x.offsets)
+
+        yield on_gpu
+
+
+def lists_of(steps):
+    return st.lists(st.lists(steps, max_size=5), max_size=6)
+
+
+NUMBERS = st.integers(-99, 99)
+NESTED = lists_of(NUMBERS) | lists_of(st.lists(NUMBERS, min_size=2, max_size=2))
+
+
+def assert_holds(result, expected, source):
+    assert result.to_list() == expected
+    assert result.offsets.tolist() == np.cumsum([0, *map(len, expected)]).tolist()
+    assert result.values.shape == (sum(map(len, expected)), *source.values.shape[1:])
+    assert result.values.dtype == source.values.dtype
+    assert on_device(result.values) == on_device(source.values)
+
+
+@given(lists=NESTED, part=st.slices(8))
+def test_slices_are_those_of_lists(ragged, lists, part):
+    x = ragged(lists, np.int16)
+    assert_holds(x[part], lists[part], x)
+
+
+def test_a_plain_slice_is_no_copy():
+    x = Ragged([1, 2, 3], [0, 1, 3])
+    assert np.shares_memory(x[1:].values, x.values)
+
+
+@given(lists=NESTED, data=st.data())
+def test_take(ragged, lists, data):
+    x, count = ragged(lists, np.float32), len(lists)
+    indices = data.draw(st.lists(st.integers(-count, count - 1))) if count else []
+    assert_holds(x.take(indices), [lists[i] for i in indices], x)
+
+
+@given(lists=NESTED, data=st.data())
+def test_keep(ragged, lists, data):
+    mask = [[data.draw(st.booleans()) for _ in steps] for steps in lists]
+    expected = [[step for j, step in enumerate(s) if mask[i][j]] for i, s in enumerate(lists)]
+    x, flat = ragged(lists), [kept for steps in mask for kept in steps]
+    for form in (flat, np.array(flat, bool), pa.array(flat, pa.bool_()), mask, ragged(mask, "u1")):
+        assert_holds(x.keep(form), expected, x)
+
+
+REDUCTIONS = {"sum": sum, "max": max, "min": min, "mean": lambda v: sum(v) / len(v)}
+
+
+@pytest.mark.parametrize("op", REDUCTIONS)
+@given(lists=NESTED, dtype=st.sampled_from(["int8", "int64", "float16", "float32"]))
+def test_reduce(ragged, op, lists, dtype):
+    x, reduce = ragged(lists, dtype), REDUCTIONS[op]
+    if x.values.ndim == 1:
+        expected = [reduce(steps) if steps else 7 for steps in lists]
+    else:
+        expected = [[reduce(c) for c in zip(*steps, strict=True)] or [7, 7] for steps in lists]
+    result = x.reduce(op, empty=7)
+    assert to_host(result).tolist() == expected
+    assert on_device(result) == on_device(x.values)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@given(data=st.data())
+def test_a_sum_of_integers_is_exact_or_refused(dtype, data):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    lists = data.draw(lists_of(st.sampled_from([low, high, 1]) | st.integers(low, high)))
+    x = Ragged.from_sequences(lists, dtype)
+    if beyond := [row for row, steps in enumerate(lists) if not low <= sum(steps) <= high]:
+        with pytest.raises(seqtool.BadRowsError, match="its sum does not fit") as refusal:
+            x.reduce("sum")
+        assert refusal.value.rows == beyond
+    else:
+        assert x.reduce("sum").tolist() == [sum(steps) for steps in lists]
+    means = [float(Fraction(sum(steps), len(steps) or 1)) for steps in lists]
+    np.testing.assert_allclose(x.reduce("mean", empty=0), means, atol=high * 1e-15)
+
+
+def test_floats_are_summed_in_float64_and_each_sequence_alone(ragged):
+    x = ragged([[1e30], [2**24, 1, 1], [np.inf, -np.inf], [1, np.nan], [3]], np.float32)
+    np.testing.assert_array_equal(to_host(x.reduce("sum"))[1:], [2**24 + 2, np.nan, np.nan, 3])
+    np.testing.assert_array_equal(to_host(x.reduce("min"))[1:], [1, -np.inf, np.nan, 3])
+
+
+@pytest.mark.parametrize("op", ["max", "min", "mean"])
+def test_an_empty_sequence_needs_a_value(op):
+    x = Ragged.from_sequences([[], [1.0], []])
+    with pytest.raises(seqtool.BadRowsError, match=f"has no {op}; give empty=") as refusal:
+        x.reduce(op)
+    assert refusal.value.rows == [0, 2]
+    np.testing.assert_array_equal(x.reduce(op, empty=np.nan), [np.nan, 1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: x.take([2]), IndexError, "no sequence 2 among 2"),
+        (lambda x: x.take([-3]), IndexError, "no sequence -3"),
+        (lambda x: x.take([2**64 - 1]), IndexError, "no sequence"),
+        (lambda x: x.take([True, False]), seqtool.UsageError, "integers, not bool"),
+        (lambda x: x.keep([0, 1, 2]), seqtool.DataError, "one boolean for each of the 3 steps"),
+        (lambda x: x.keep([True, False]), seqtool.DataError, "each of the 3 steps"),
+        (lambda x: x.keep([[True], [True, True]]), seqtool.DataError, "as long as"),
+        (lambda x: x.reduce("median"), seqtool.UsageError, "sum, mean, max, min"),
+        (lambda x: x.reduce("max", empty=0.5), seqtool.UsageError, "0.5 does not fit int64"),
+        (lambda x: x.reduce("min", empty=np.inf), seqtool.UsageError, "inf does not fit int64"),
+    ],
+)
+def test_wrong_calls(call, error, message):
+    with pytest.raises(error, match=message):
+        call(Ragged([1, 2, 3], [0, 2, 3]))
+
+
+def test_anything_with_dlpack():
+    values, lengths = np.arange(6.0).reshape(3, 2), Exported(np.array([2, 0, 1]))
+    x = Ragged(Exported(values), Exported(np.array([0, 1, 3])))
+    assert x.to_list() == [[[0, 1]], [[2, 3], [4, 5]]]
+    assert np.shares_memory(x.values, values)
+    assert Ragged.from_sequences(map(Exported, values)).to_list() == values.tolist()
+    assert seqtool.unpad(Exported(values), lengths).to_list() == [[0, 1], [], [4]]
+
+
+def test_dlpack_on_a_second_gpu(emulator):
+    values = np.arange(4.0)
+    tensor = Exported(values, (2, 1))
+    with extended(emulator):
+        x = Ragged(tensor, Exported(np.array([0, 1, 4]), (2, 1)))
+        assert x.values.data.ptr == values.ctypes.data
+        joined = Ragged.from_sequences([tensor, [], tensor], np.float32)
+        assert joined.to_list() == [[0, 1, 2, 3], [], [0, 1, 2, 3]]
+        with Device(0):
+            results = [y.values for y in (x, joined, x[::-1], x.keep(values > 1))]
+            assert {array.device.id for array in (*results, x.reduce("sum"))} == {1}
+
+
+def test_a_gpu_tensor_without_cupy():
+    with as_cupy(None), pytest.raises(seqtool.SeqtoolError, match="needs CuPy"):
+        Ragged(Exported(np.arange(4.0), (2, 0)), [0, 4])

@@ -1,6 +1,5 @@
 """Ragged arrays to padded ones, and back. Values only move, so no kernel is involved."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,18 @@ import numpy as np
 from seqtool.errors import DataError, UsageError, refuse_rows
 from seqtool.ops.dispatch import beside_operands, target_for
 from seqtool.ops.limits import refuse_beyond_memory
-from seqtool.ragged import Array, Offsets, Ragged, empty_beside, offsets_of, on_device, to_host
+from seqtool.ragged import (
+    Array,
+    Offsets,
+    Ragged,
+    as_array,
+    device_of,
+    empty_beside,
+    offsets_of,
+    on_device,
+    to_host,
+)
+from seqtool.ragged import check_fill as check_fill
 
 # Batch-major and time-major: N sequences, T steps, C channels.
 LAYOUTS = ("ntc", "tnc")
@@ -34,13 +44,19 @@ def _check_placement(
     target_for(device, None, threads, x)
 
 
-def check_fill(fill: float, dtype: np.dtype[Any]) -> None:
-    if dtype.kind == "f":
-        fits = not math.isfinite(fill) or abs(fill) <= float(np.finfo(dtype).max)
-    else:
-        fits = np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max and fill == int(fill)
-    if not fits:
-        raise UsageError(f"the padding value {fill} does not fit {dtype}")
+def checked_lengths(lengths: Any, rows: int, steps: int, name: str) -> Offsets:
+    """The lengths of that many sequences, each padded to `steps`."""
+    given = to_host(as_array(lengths))
+    if given.shape != (rows,) or (rows and given.dtype.kind not in "iu"):
+        raise DataError(
+            f"the padded values need {rows} integer {name}, not {given.dtype} {given.shape}"
+        )
+    refuse_rows(
+        np.flatnonzero((given < 0) | (given > steps)),
+        lambda row: f"the length {given[row]} does not fit {steps} steps",
+        name,
+    )
+    return given.astype(np.int64)
 
 
 @beside_operands
@@ -78,20 +94,12 @@ def unpad(
     threads: int | None = None,
 ) -> Ragged:
     """The inverse of `pad`."""
-    values, lengths = values if on_device(values) else np.asarray(values), to_host(lengths)
+    values = as_array(values)
     if values.ndim < 2:
         raise DataError(f"padded values need two axes or more, not the shape {values.shape}")
     view = _batch_major(values, layout)
-    if lengths.shape != view.shape[:1] or (lengths.size and lengths.dtype.kind not in "iu"):
-        raise DataError(
-            f"{layout} values of shape {values.shape} need {len(view)} integer lengths, "
-            f"not {lengths.dtype} {lengths.shape}"
-        )
-    refuse_rows(
-        np.flatnonzero((lengths < 0) | (lengths > view.shape[1])),
-        lambda row: f"the length {lengths[row]} does not fit {view.shape[1]} steps",
-        "lengths",
-    )
-    ragged = Ragged(view[_true_steps(view, lengths)], offsets_of(lengths))
+    lengths = checked_lengths(lengths, len(view), view.shape[1], "lengths")
+    with device_of(values):
+        ragged = Ragged(view[_true_steps(view, lengths)], offsets_of(lengths))
     _check_placement(ragged, device, kernel, threads)
     return ragged

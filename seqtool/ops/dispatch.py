@@ -14,7 +14,7 @@ import numpy as np
 from seqtool.errors import UsageError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.pool import Target, parse_device, usable_cores
-from seqtool.ragged import Array, Offsets, Ragged, on_device
+from seqtool.ragged import Array, Offsets, Ragged, device_of, on_device
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -61,7 +61,7 @@ def _target(device: str, kernel: str | None, threads: int) -> Target:
 
 
 def beside_operands(operation: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Runs an operation with its operands' GPU current, since CuPy allocates on the current one."""
+    """Runs an operation with its operands' GPU current."""
 
     @wraps(operation)
     def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
@@ -69,7 +69,7 @@ def beside_operands(operation: Callable[Arguments, Value]) -> Callable[Arguments
             for given in (*arguments, *options.values()):
                 for operand in given.values() if isinstance(given, Mapping) else (given,):
                     if isinstance(operand, Ragged) and on_device(operand.values):
-                        with operand.values.device:  # type: ignore[attr-defined]
+                        with device_of(operand.values):
                             return operation(*arguments, **options)
         return operation(*arguments, **options)
 
