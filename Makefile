@@ -5,7 +5,7 @@ BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 
-.PHONY: setup demo lint test test-services test-external bench gpu-check
+.PHONY: setup demo lint test test-services test-external test-torch bench gpu-check
 .PHONY: dist test-release test-aarch64 test-sanitizers test-readers
 
 setup: $(BUILT)
@@ -35,7 +35,10 @@ lint: $(BUILT) .venv/with-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q --ignore tests/services
+	$(BIN)/pytest -q --ignore tests/services --ignore tests/pytorch
+
+test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests
+	$(BIN)/pytest -q tests/pytorch
 
 # A real S3 server and a real Ray cluster, on loopback.
 test-services: $(BUILT) .venv/with-dev $(MINIO)
@@ -64,6 +67,7 @@ test-readers: $(BUILT)
 
 bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/pytorch.py
 	$(BIN)/python benchmarks/commands.py
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.

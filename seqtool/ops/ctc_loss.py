@@ -3,9 +3,27 @@
 import numpy as np
 
 from seqtool.kernels import pool
+from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Array, Ragged, empty_beside
+
+
+def run_ctc(
+    batch: CtcBatch, target: pool.Target, gradient: Array | None = None
+) -> tuple[Array, Array]:
+    """Each sequence's loss and `CtcStatus`. It fills `gradient`, if that is given."""
+    count = len(batch.frame_offsets) - 1
+    loss, status = empty_beside(batch.logits, (count,), np.float64), np.empty(count, np.int8)
+    name, outputs = ("ctc_loss", []) if gradient is None else ("ctc_grad", [gradient])
+    run = pool.load(name, dtype_name(batch.logits.dtype), target, optional_last=batch.optional_last)
+    split_sequences(
+        target,
+        count,
+        lambda: lattice_work(batch),
+        lambda a, b: run(loss[a:b], status[a:b], *outputs, batch.part(a, b)),
+    )
+    return loss, status
 
 
 @beside_operands
@@ -28,15 +46,7 @@ def ctc_loss(
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last)
-    loss = empty_beside(batch.logits, len(logits), np.float64)
-    status = np.empty(len(logits), np.int8)
-    run = pool.load("ctc_loss", dtype_name(batch.logits.dtype), target, optional_last=optional_last)
-    split_sequences(
-        target,
-        len(logits),
-        lambda: lattice_work(batch),
-        lambda a, b: run(loss[a:b], status[a:b], batch.part(a, b)),
-    )
+    loss, status = run_ctc(batch, target)
     refuse_bad_status(status, batch, labels)
     return loss
 
@@ -60,16 +70,8 @@ def ctc_loss_and_grad(
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last)
-    loss = empty_beside(batch.logits, len(logits), np.float64)
-    status = np.empty(len(logits), np.int8)
     gradient = empty_beside(batch.logits, batch.logits.shape, batch.logits.dtype)
-    run = pool.load("ctc_grad", dtype_name(batch.logits.dtype), target, optional_last=optional_last)
-    split_sequences(
-        target,
-        len(logits),
-        lambda: lattice_work(batch),
-        lambda a, b: run(loss[a:b], status[a:b], gradient, batch.part(a, b)),
-    )
+    loss, status = run_ctc(batch, target, gradient)
     refuse_bad_status(status, batch, labels)
     if norm_by_times:
         frames = np.repeat(logits.lengths, logits.lengths)[:, None]
