@@ -82,7 +82,9 @@ def _labels(targets: Tensor, target_lengths: Tensor, rows: int) -> Ragged:
         raise DataError(
             f"targets must be of shape [{rows}, S], or concatenated, not {tuple(targets.shape)}"
         )
-    lengths = checked_lengths(target_lengths.cpu(), rows, targets.shape[-1], "target_lengths")
+    lengths = checked_lengths(
+        target_lengths.cpu(), rows, targets.shape[-1], "target_lengths", "targets"
+    )
     ids = as_array(targets.cpu())
     if ids.ndim == 2:
         ids = ids[np.arange(ids.shape[1]) < lengths[:, None]]
@@ -128,7 +130,7 @@ def _loss_and_gradient(
     """Each sequence's loss, and its padded gradient, which is empty unless it is asked for."""
     steps, count, classes = log_probs.shape
     labels = _labels(targets, target_lengths, count)
-    lengths = checked_lengths(input_lengths.cpu(), count, steps, "input_lengths")
+    lengths = checked_lengths(input_lengths.cpu(), count, steps, "input_lengths", "log_probs")
     rows, times = np.nonzero(np.arange(steps) < lengths[:, None])
     frames = torch.as_tensor(_for_copying(log_probs)[times, rows])
     unpadded = _empty(frames.shape if with_gradient else (0, classes), frames)

@@ -44,13 +44,11 @@ def _check_placement(
     target_for(device, None, threads, x)
 
 
-def checked_lengths(lengths: Any, rows: int, steps: int, name: str) -> Offsets:
-    """The lengths of that many sequences, each padded to `steps`."""
+def checked_lengths(lengths: Any, rows: int, steps: int, name: str, of: str) -> Offsets:
+    """The lengths of that many sequences, each padded to `steps`. Errors use `name` and `of`."""
     given = to_host(as_array(lengths))
     if given.shape != (rows,) or (rows and given.dtype.kind not in "iu"):
-        raise DataError(
-            f"the padded values need {rows} integer {name}, not {given.dtype} {given.shape}"
-        )
+        raise DataError(f"{of} need {rows} integer {name}, not {given.dtype} {given.shape}")
     refuse_rows(
         np.flatnonzero((given < 0) | (given > steps)),
         lambda row: f"the length {given[row]} does not fit {steps} steps",
@@ -98,7 +96,8 @@ def unpad(
     if values.ndim < 2:
         raise DataError(f"padded values need two axes or more, not the shape {values.shape}")
     view = _batch_major(values, layout)
-    lengths = checked_lengths(lengths, len(view), view.shape[1], "lengths")
+    described = f"{layout} values of shape {values.shape}"
+    lengths = checked_lengths(lengths, len(view), view.shape[1], "lengths", described)
     with device_of(values):
         ragged = Ragged(view[_true_steps(view, lengths)], offsets_of(lengths))
     _check_placement(ragged, device, kernel, threads)
