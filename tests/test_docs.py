@@ -24,6 +24,8 @@ SET_UP = re.compile(
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
+    if page.name == "pytorch.md":
+        pytest.skip("`make test-torch` runs these")
     os.symlink(SAMPLES, tmp_path / "sample_data")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
         prelude = f'set -eo pipefail; seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}\n'

@@ -11,7 +11,7 @@ from seqtool.kernels import pool
 from seqtool.kernels.graph import Node
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_values, target_for
 from seqtool.ops.expression import parse
-from seqtool.ragged import Array, Ragged, on_device, to_host
+from seqtool.ragged import Array, Ragged, as_array, on_device, to_host
 
 
 def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -64,7 +64,7 @@ def _beside(name: str, operand: Any, model: Ragged) -> Array:
         )
         values = operand.values.ravel()
     else:
-        numbers = to_host(operand)
+        numbers = to_host(as_array(operand))
         if numbers.shape != (len(model),) or numbers.dtype.kind not in "iuf":
             raise DataError(
                 f"{name} must be a Ragged, or one number for each of {len(model)} sequences"

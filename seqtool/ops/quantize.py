@@ -10,7 +10,7 @@ from seqtool.errors import DataError, UsageError, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ops.evaluate import narrowed
-from seqtool.ragged import Array, Offsets, Ragged, empty_beside, to_host
+from seqtool.ragged import Array, Offsets, Ragged, as_array, empty_beside, to_host
 
 TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}
 # iDeep's scale masks 1, 2, 3 and 0: whether a scale belongs to one sequence, and to one channel.
@@ -42,7 +42,7 @@ def _scale_shape(per: str, sequences: int, channels: int) -> tuple[int, ...]:
 
 
 def _scale_matrix(scale: ArrayLike, per: str, sequences: int, channels: int) -> Array:
-    scales = to_host(scale).astype(np.float64)
+    scales = to_host(as_array(scale)).astype(np.float64)
     shape = _scale_shape(per, sequences, channels)
     if scales.shape not in (shape, ()):
         raise UsageError(f"scales per {per} must be of shape {shape}, not {scales.shape}")
@@ -135,7 +135,8 @@ def quantize(
         lambda: offsets * matrix.shape[1],
         lambda a, b: run(q, matrix, offsets[a : b + 1], scales[a:b], down),
     )
-    given = np.broadcast_to(to_host(scale), _scale_shape(per, *scales.shape)).astype(np.float64)
+    scale = to_host(as_array(scale))
+    given = np.broadcast_to(scale, _scale_shape(per, *scales.shape)).astype(np.float64)
     return Ragged.unchecked(q.reshape(x.values.shape), x.offsets), given
 
 

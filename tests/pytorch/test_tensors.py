@@ -24,6 +24,8 @@ def test_tensors_are_taken(form):
     assert Ragged.from_sequences(values).to_list() == ROWS
     assert Ragged.from_sequences(values, "float64").to_list() == ROWS
     assert seqtool.unpad(values, torch.tensor([1, 2, 0])).to_list() == [[1], ROWS[1], []]
+    shifted = seqtool.evaluate("x + w", {"x": Ragged([0.0, 0], [0, 1, 2]), "w": values[1]})
+    assert shifted.values.tolist() == ROWS[1]
     assert x.take(torch.tensor([1])).to_list() == [ROWS[1:]]
     assert x.keep(values[:, 0] >= 1).to_list() == [ROWS[:1], ROWS[2:]]
 
