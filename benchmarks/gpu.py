@@ -18,10 +18,10 @@ from harness import against, best_times, ctc_workloads, heading, ms, processor, 
 
 import seqtool
 from seqtool import Ragged
+from seqtool.arrays import offsets_of
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.graph import Node
-from seqtool.ragged import offsets_of
 
 CTC_ROWS = (128, 2048)
 CTC_TARGETS = (5, 3)

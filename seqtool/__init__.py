@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from seqtool.errors import BadRowsError, DataError, SeqtoolError, UsageError
+    from seqtool.formats.vocabulary import read_vocabulary
     from seqtool.ops.activate import activate
     from seqtool.ops.ctc_align import Alignment, ctc_align
     from seqtool.ops.ctc_decode import ctc_decode
@@ -16,9 +17,8 @@ if TYPE_CHECKING:
     from seqtool.ops.enumerate import enumerate_windows
     from seqtool.ops.evaluate import evaluate
     from seqtool.ops.quantize import dequantize, quantize
-    from seqtool.ops.vocabulary import Vocabulary
     from seqtool.ragged import Ragged
-    from seqtool.tables.vocabulary_file import read_vocabulary
+    from seqtool.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
 
@@ -29,7 +29,7 @@ _HOMES = {
     "Ragged": "ragged",
     "SeqtoolError": "errors",
     "UsageError": "errors",
-    "Vocabulary": "ops.vocabulary",
+    "Vocabulary": "text.vocabulary",
     "activate": "ops.activate",
     "ctc_align": "ops.ctc_align",
     "ctc_decode": "ops.ctc_decode",
@@ -40,7 +40,7 @@ _HOMES = {
     "evaluate": "ops.evaluate",
     "pad": "ops.dense",
     "quantize": "ops.quantize",
-    "read_vocabulary": "tables.vocabulary_file",
+    "read_vocabulary": "formats.vocabulary",
     "unpad": "ops.dense",
 }
 

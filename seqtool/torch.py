@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqtool.arrays import as_array, device_of, offsets_of
 from seqtool.errors import BadRowsError, DataError, UsageError
 from seqtool.kernels.contract import CtcStatus
 from seqtool.ops.ctc_input import ctc_batch, refuse_bad_status
 from seqtool.ops.ctc_loss import run_ctc
 from seqtool.ops.dense import checked_lengths
 from seqtool.ops.dispatch import target_for
-from seqtool.ragged import Ragged, as_array, device_of, offsets_of
+from seqtool.ragged import Ragged
 
 __all__ = ["CTCLoss", "ctc_loss"]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from seqtool.arrays import offsets_of
 from seqtool.kernels import contract, external, reference
 from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.kernels.graph import FUNCTIONS, Node
-from seqtool.ragged import offsets_of
 from tests.conftest import PROVIDERS
 from tests.support import assert_losses, ctc_rows
 

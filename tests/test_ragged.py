@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import seqtool
 from seqtool import Ragged
+from seqtool.arrays import on_device, to_host
 from seqtool.kernels import pool
 from seqtool.kernels.contract import Provider
-from seqtool.ragged import on_device, to_host
 from tests.cuda.dlpack import Exported, extended
 from tests.cuda.emulator import Device, as_cupy
 

@@ -6,12 +6,13 @@ import click
 import pyarrow as pa
 
 from seqtool.commands.options import Placement, Shared, column_option, layout_options, table_command
+from seqtool.layouts.columns import NUMBERS, pick_column
+from seqtool.layouts.companions import sequences_of
+from seqtool.layouts.layout import Layout, LayoutOptions, find_layout
 from seqtool.ops.activate import ELEMENTWISE, NORMALISING, activate
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform
-from seqtool.tables.columns import NUMBERS, pick_column
-from seqtool.tables.layout import Layout, LayoutOptions, find_layout
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Activate(Transform):
             nest.refuse_nulls(1, name)
         if self.one_wide:
             nest = nest.as_steps(1, name)
-        result = activate(nest.sequences(), self.function, **self.on)
+        result = activate(sequences_of(nest), self.function, **self.on)
         return Outcome([column.like(result.values)])
 
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from seqtool.commands.options import Shared, table_command
 from seqtool.errors import UsageError
+from seqtool.formats.metadata import carry_metadata, with_first_rows
 from seqtool.run.inputs import Inputs
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables.metadata import carry_metadata, with_first_rows
 
 
 class Cat(Plan):

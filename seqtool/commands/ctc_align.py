@@ -6,18 +6,20 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import Level, wrap
 from seqtool.commands.ctc_columns import TranscriptsTransform, find_ctc_layouts
 from seqtool.commands.ctc_options import Frames, Transcripts, frames_options, transcripts_options
 from seqtool.commands.options import FORMATS, Shared, column_option, table_command
 from seqtool.errors import UsageError
+from seqtool.layouts.columns import find_column
+from seqtool.layouts.companions import sequences_of
 from seqtool.ops.ctc_align import ctc_align, merged_spans
-from seqtool.ragged import Array, Ragged, offsets_of
+from seqtool.ragged import Ragged
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, as_rows
-from seqtool.tables import buffers
-from seqtool.tables.columns import find_column
-from seqtool.tables.nest import Level, wrap
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class CtcAlign(TranscriptsTransform):
         nest, vocabulary = problem.logits.nest, self.frames.vocabulary
         with as_rows(nest, self.operands):
             best = ctc_align(
-                nest.sequences(),
+                sequences_of(nest),
                 problem.labels,
                 optional_last=problem.optional_last,
                 **self.settings,

@@ -8,18 +8,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow.lists import anatomy, is_list
+from seqtool.arrow.nest import Level, Nest
 from seqtool.commands.ctc_options import Frames, Transcripts
 from seqtool.commands.options import Placement
 from seqtool.errors import DataError, plural, refuse_rows
+from seqtool.layouts import companions
+from seqtool.layouts.columns import LABELS, LOGITS, find_column, pick_column
+from seqtool.layouts.companions import sequences_of
+from seqtool.layouts.layout import Column, Layout, LayoutOptions, find_layout
+from seqtool.layouts.regroup import entries_of
 from seqtool.ops.ctc_input import frames_needed
-from seqtool.ragged import Array, Ragged, offsets_of
+from seqtool.ragged import Ragged
 from seqtool.run.transform import Remark, Result, Transform, as_rows, sequence_prefix
-from seqtool.tables import companions
-from seqtool.tables.columns import LABELS, LOGITS, find_column, pick_column
-from seqtool.tables.layout import Column, Layout, LayoutOptions, find_layout
-from seqtool.tables.lists import anatomy, is_list
-from seqtool.tables.nest import Level, Nest
-from seqtool.tables.regroup import entries_of
 
 
 def find_logits(schema: pa.Schema, frames: Frames, labels: str | None = None) -> Layout:
@@ -132,7 +134,7 @@ class Problem(NamedTuple):
             return []
         first = int(sequences[0])
         needs = frames_needed(self.labels[first][: self.label_counts[first]])
-        has = len(nest.sequences()[first])
+        has = len(sequences_of(nest)[first])
         cause = f"needs {plural(needs, 'frame')}, has {has}"
         if needs <= has:
             cause = "every path crosses a logit of -inf"
@@ -165,7 +167,7 @@ class TranscriptsTransform(FramesTransform):
         if self.given.label_pad is not None:
             nest = companions.by_pad_value(nest, self.given.label_pad, name)
         _refuse_unpaired(logits, nest, name)
-        return nest.sequences()
+        return sequences_of(nest)
 
     def read_problem(self, batch: pa.RecordBatch) -> Problem:
         logits, vocabulary = self.read_logits(batch), self.frames.vocabulary

@@ -5,18 +5,19 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import wrap
 from seqtool.commands.ctc_columns import FramesTransform, check_text_column, find_logits, read_texts
 from seqtool.commands.ctc_options import Frames, frames_options
 from seqtool.commands.options import Shared, column_option, table_command
 from seqtool.errors import UsageError
+from seqtool.layouts.companions import sequences_of
 from seqtool.ops.ctc_decode import ctc_decode
-from seqtool.ops.error_rates import Errors, character_errors, word_errors
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.tally import Tally
 from seqtool.run.transform import Outcome, Result, as_rows
-from seqtool.tables import buffers
-from seqtool.tables.nest import wrap
+from seqtool.text.error_rates import Errors, character_errors, word_errors
 
 _MEASURES = {"wer": (word_errors, "words"), "cer": (character_errors, "characters")}
 
@@ -33,7 +34,7 @@ class CtcDecode(FramesTransform):
         nest, vocabulary = self.read_logits(batch).nest, self.frames.vocabulary
         operands = {"logits": self.layouts[0].name, "text": self.reference or ""}
         with as_rows(nest, operands):
-            decoded = ctc_decode(nest.sequences(), **self.settings)
+            decoded = ctc_decode(sequences_of(nest), **self.settings)
         columns = [decoded.to_arrow()]
         sums: Counter[str] = Counter()
         if vocabulary is not None:

@@ -6,18 +6,20 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import wrap
 from seqtool.commands.ctc_columns import Problem, TranscriptsTransform, find_ctc_layouts
 from seqtool.commands.ctc_options import Frames, Transcripts, frames_options, transcripts_options
 from seqtool.commands.options import Shared, table_command
 from seqtool.errors import UsageError
+from seqtool.layouts.companions import sequences_of
 from seqtool.ops.ctc_decode import ctc_decode
 from seqtool.ops.ctc_loss import ctc_loss, ctc_loss_and_grad
-from seqtool.ragged import Array, Ragged, offsets_of
+from seqtool.ragged import Ragged
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, as_rows
-from seqtool.tables import buffers
-from seqtool.tables.nest import wrap
 
 SCORE_NAMES = ("loss_per_frame", "loss_per_label", "gap")
 
@@ -42,7 +44,7 @@ class CtcLoss(TranscriptsTransform):
     extras: Extras
 
     def _scores(self, problem: Problem, loss: Array) -> list[Array]:
-        logits, vocabulary = problem.logits.nest.sequences(), self.frames.vocabulary
+        logits, vocabulary = sequences_of(problem.logits.nest), self.frames.vocabulary
         # A provider that is asked for by name serves the main kernel, and may not have this one.
         any_kernel: dict[str, Any] = self.settings | {"kernel": None}
         greedy = ctc_decode(logits, **any_kernel)
@@ -60,10 +62,10 @@ class CtcLoss(TranscriptsTransform):
         with as_rows(nest, self.operands):
             if self.extras.grad:
                 settings["norm_by_times"] = self.extras.norm_by_times
-                loss, grad = ctc_loss_and_grad(nest.sequences(), problem.labels, **settings)
+                loss, grad = ctc_loss_and_grad(sequences_of(nest), problem.labels, **settings)
                 gradients = [problem.logits.like(grad.values, keep_padding=False)]
             else:
-                loss = ctc_loss(nest.sequences(), problem.labels, **settings)
+                loss = ctc_loss(sequences_of(nest), problem.labels, **settings)
             numbers = [loss, *(self._scores(problem, loss) if self.extras.with_scores else ())]
         columns = [wrap(nest.outline(-1), buffers.from_numpy(each)) for each in numbers]
         return Outcome([*columns, *gradients], problem.unalignable(np.isinf(loss)))

@@ -8,10 +8,10 @@ import click
 
 from seqtool.commands.options import column_option, layout_options, note_side_input, options
 from seqtool.errors import UsageError
+from seqtool.formats.vocabulary import read_vocabulary
+from seqtool.layouts.layout import LayoutOptions
 from seqtool.ops.ctc_input import SCORE_KINDS
-from seqtool.ops.vocabulary import Vocabulary
-from seqtool.tables.layout import LayoutOptions
-from seqtool.tables.vocabulary_file import read_vocabulary
+from seqtool.text.vocabulary import Vocabulary
 
 
 class Frames(NamedTuple):

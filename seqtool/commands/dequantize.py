@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from seqtool.commands.options import Shared, column_option, table_command
 from seqtool.errors import DataError, UsageError
+from seqtool.layouts.columns import NUMBERS, listing, pick_column, recorded
+from seqtool.layouts.layout import Layout, LayoutOptions, find_layout
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform
-from seqtool.tables.columns import NUMBERS, listing, pick_column, recorded
-from seqtool.tables.layout import Layout, LayoutOptions, find_layout
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,19 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import offsets_of
+from seqtool.arrow.lists import steps_to_arrow
+from seqtool.arrow.nest import Nest, wrap
 from seqtool.commands.options import Placement, Shared, column_option, layout_options, table_command
 from seqtool.errors import UsageError, refuse_rows
+from seqtool.layouts.columns import TOKENS, pick_column
+from seqtool.layouts.companions import recounted, sequences_of
+from seqtool.layouts.layout import Layout, LayoutOptions, find_layout
 from seqtool.ops.enumerate import enumerate_windows
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
-from seqtool.ragged import offsets_of
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform
-from seqtool.tables.columns import TOKENS, pick_column
-from seqtool.tables.companions import recounted
-from seqtool.tables.layout import Layout, LayoutOptions, find_layout
-from seqtool.tables.lists import steps_to_arrow
-from seqtool.tables.nest import Nest, wrap
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Enumerate(Transform):
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         nest = self.layouts[0].read_ids(batch)
         self._refuse_huge_rows(nest)
-        windows = enumerate_windows(nest.sequences(), self.win, self.pad, **self.on)
+        windows = enumerate_windows(sequences_of(nest), self.win, self.pad, **self.on)
         levels = (*nest.outline(-1), nest.levels[-1].resized(windows.offsets))
         offsets = []
         if described_by := self.layouts[0].companion("offsets"):

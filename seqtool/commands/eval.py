@@ -5,21 +5,22 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import anatomy
+from seqtool.arrow.nest import Nest
 from seqtool.commands.options import Placement, Shared, layout_options, table_command
 from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.layouts.columns import NUMBERS, find_column, holds_sequences
+from seqtool.layouts.companions import sequences_of
+from seqtool.layouts.layout import Layout, LayoutOptions, find_layout
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.evaluate import explain, run_mixed
 from seqtool.ops.expression import Statement, parse
-from seqtool.ragged import Array
 from seqtool.run.bad_rows import on_present_rows
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform
-from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, find_column, holds_sequences
-from seqtool.tables.layout import Layout, LayoutOptions, find_layout
-from seqtool.tables.lists import anatomy
-from seqtool.tables.nest import Nest
 
 
 def _refuse_other_shape(nest: Nest, name: str, model: Nest, model_name: str) -> None:
@@ -53,7 +54,7 @@ class Assignment:
                 inputs.append(columns[name].nest.values)
             else:
                 numbers = buffers.to_numpy(batch.column(name))
-                repeats = 1 if model is None else model.nest.sequences_at(0).lengths
+                repeats = 1 if model is None else sequences_of(model.nest, 0).lengths
                 inputs.append(np.repeat(numbers, repeats))
         values = run_mixed(self.statement.graph, target_for(**self.on), inputs)
         if model is None:

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Offsets, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import anatomy
 from seqtool.errors import BadRowsError, plural, refuse_rows
-from seqtool.ragged import Offsets, offsets_of
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import companions_of, holds_sequences, noting, with_per
+from seqtool.layouts.companions import upper_groups
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.regroup import as_lists, entries_of, exploded
+from seqtool.layouts.sharing import Shared, Sharing
 from seqtool.run.bad_rows import on_good_rows
 from seqtool.run.inputs import Chunk, Inputs
 from seqtool.run.plan import Plan
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import companions_of, holds_sequences, noting, with_per
-from seqtool.tables.companions import upper_groups
-from seqtool.tables.layout import Layout
-from seqtool.tables.lists import anatomy
-from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.regroup import as_lists, entries_of, exploded
-from seqtool.tables.sharing import Shared, Sharing
 
 
 class Finding(NamedTuple):

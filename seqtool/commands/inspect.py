@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from seqtool.commands.options import column_option, inputs_argument, layout_options, require_input
 from seqtool.errors import DataError, UsageError, plural
+from seqtool.formats.files import STANDARD_STREAM, find_sources, refuse_changed
+from seqtool.formats.sinks import Output, Stream
 from seqtool.kernels.pool import usable_cores
+from seqtool.layouts.columns import NUMBERS, pick_column
+from seqtool.layouts.layout import Layout, LayoutOptions, all_layouts
 from seqtool.run.bad_rows import on_good_rows
 from seqtool.run.inputs import Chunk, Inputs
 from seqtool.run.workers import Workers, interruptibly
-from seqtool.tables.columns import NUMBERS, pick_column
-from seqtool.tables.files import STANDARD_STREAM, find_sources, refuse_changed
-from seqtool.tables.layout import Layout, LayoutOptions, all_layouts
-from seqtool.tables.sinks import Output, Stream
 
 _BINS = 10
 _BAR_WIDTH = 40
@@ -97,7 +97,7 @@ def _describe(column: pa.Field, layout: Layout | None, found: Survey) -> dict[st
 def _draw(report: dict[str, Any], output: Output) -> None:
     from rich.table import Table
 
-    from seqtool.tables.writers.terminal import as_text, new_table, render
+    from seqtool.formats.terminal import as_text, new_table, render
 
     columns = new_table()
     for heading in ("column", "type", "layout", "nulls"):

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 import click
 
 from seqtool.errors import DataError, SeqtoolError, UsageError
+from seqtool.formats.files import display_name
+from seqtool.formats.remote import parse_uri
 from seqtool.kernels import pool
+from seqtool.layouts.columns import LongTableError
+from seqtool.layouts.layout import LayoutOptions
 from seqtool.run.jobs import Destination
 from seqtool.run.plan import Carry, Planner
 from seqtool.run.runner import Request, run
-from seqtool.tables.columns import LongTableError
-from seqtool.tables.files import display_name
-from seqtool.tables.layout import LayoutOptions
-from seqtool.tables.remote import parse_uri
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 FORMATS = ("parquet", "arrow", "jsonl", "tsv", "table")

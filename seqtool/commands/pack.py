@@ -5,18 +5,14 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_fault
+from seqtool.arrow import buffers
 from seqtool.commands.exploding import Explode, Finding, Regrouping
 from seqtool.commands.options import Shared, column_option, layout_options, names_in, table_command
 from seqtool.commands.pack_runs import PackRuns
 from seqtool.errors import BadRowsError, DataError, UsageError
-from seqtool.ragged import Array, offsets_fault
-from seqtool.run.inputs import Inputs
-from seqtool.run.plan import Carry, Plan, Planner
-from seqtool.run.selection import carried_columns
-from seqtool.run.tally import Tally
-from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import (
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import (
     NUMBERS,
     OTHER,
     TOKENS,
@@ -28,11 +24,15 @@ from seqtool.tables.columns import (
     recorded,
     sequence_columns,
 )
-from seqtool.tables.companions import read_companion
-from seqtool.tables.layout import Layout, LayoutOptions, all_layouts, find_layout, side_layout
-from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.regroup import Backlog, all_null, gathered, list_field
-from seqtool.tables.sharing import Sharing
+from seqtool.layouts.companions import read_companion
+from seqtool.layouts.layout import Layout, LayoutOptions, all_layouts, find_layout, side_layout
+from seqtool.layouts.regroup import Backlog, all_null, gathered, list_field
+from seqtool.layouts.sharing import Sharing
+from seqtool.run.inputs import Inputs
+from seqtool.run.plan import Carry, Plan, Planner
+from seqtool.run.selection import carried_columns
+from seqtool.run.tally import Tally
+from seqtool.run.workers import Workers
 
 
 class PackOffsets(Plan):

@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.json_text import scalar_texts
 from seqtool.errors import DataError, UsageError
-from seqtool.ragged import Array, offsets_of
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import find_column, listing, recorded, with_per
+from seqtool.layouts.ids import SeenIds, comparable, run_starts
+from seqtool.layouts.regroup import Backlog, all_null, gathered, list_field
 from seqtool.run.inputs import Chunk, Inputs
 from seqtool.run.plan import Carry, Plan
 from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import find_column, listing, recorded, with_per
-from seqtool.tables.ids import SeenIds, comparable, run_starts
-from seqtool.tables.json_text import scalar_texts
-from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.regroup import Backlog, all_null, gathered, list_field
 
 _FOR_SHARDS = (
     "a sequence cannot span shards, so write one file with -o FILE, or if these are two "

@@ -6,18 +6,19 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import check_fill
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import Level, wrap
 from seqtool.commands.options import Shared, column_option, layout_options, table_command
 from seqtool.errors import UsageError, refuse_rows
-from seqtool.ops.dense import LAYOUTS, check_fill
+from seqtool.layouts.columns import NUMBERS, find_column, pick_column
+from seqtool.layouts.layout import LayoutOptions, find_layout
+from seqtool.ops.dense import LAYOUTS
 from seqtool.run.bad_rows import on_good_rows
 from seqtool.run.inputs import Inputs
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, find_column, pick_column
-from seqtool.tables.layout import LayoutOptions, find_layout
-from seqtool.tables.nest import Level, wrap
 
 
 class Pad(Plan):

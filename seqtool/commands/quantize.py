@@ -7,18 +7,20 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import Level, Nest, wrap
 from seqtool.commands.options import Placement, Shared, column_option, layout_options, table_command
 from seqtool.errors import DataError, UsageError
+from seqtool.layouts.columns import NUMBERS, pick_column
+from seqtool.layouts.companions import sequences_of
+from seqtool.layouts.layout import Column, Layout, LayoutOptions, find_layout
+from seqtool.layouts.scaled import Scheme
 from seqtool.ops.quantize import MASKS, ROUNDINGS, TYPES, largest_magnitudes, quantize, scales_for
-from seqtool.ragged import Array, Ragged, offsets_of
+from seqtool.ragged import Ragged
 from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.row_plan import RowPlan
 from seqtool.run.transform import Outcome, Result, Transform, as_rows
-from seqtool.tables import buffers
-from seqtool.tables.columns import NUMBERS, pick_column
-from seqtool.tables.layout import Column, Layout, LayoutOptions, find_layout
-from seqtool.tables.nest import Level, Nest, wrap
-from seqtool.tables.scaled import Scheme
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Quantize(Transform):
         nest, depth = column.nest, self.layouts[0].sequence_depth
         if self._has_channels:
             nest = nest.as_steps(self.channels, self.layouts[0].name)
-        return nest._replace(levels=nest.levels[: depth + 1]), nest.sequences_at(depth)
+        return nest._replace(levels=nest.levels[: depth + 1]), sequences_of(nest, depth)
 
     @property
     def needs_survey(self) -> bool:

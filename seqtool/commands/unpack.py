@@ -5,17 +5,15 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Offsets, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import anatomy
+from seqtool.arrow.nest import Level
 from seqtool.commands.exploding import Explode, Finding, Regrouping
 from seqtool.commands.options import Shared, column_option, names_in, table_command
 from seqtool.errors import UsageError
-from seqtool.ragged import Offsets, offsets_of
-from seqtool.run.inputs import Chunk, Inputs
-from seqtool.run.plan import Carry, Plan, Planner
-from seqtool.run.selection import carried_columns
-from seqtool.run.tally import Tally
-from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import (
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import (
     NUMBERS,
     companions_of,
     find_column,
@@ -26,13 +24,15 @@ from seqtool.tables.columns import (
     sequence_columns,
     with_per,
 )
-from seqtool.tables.companions import offsets_column
-from seqtool.tables.layout import Layout, LayoutOptions, find_layout, side_layout
-from seqtool.tables.lists import anatomy
-from seqtool.tables.metadata import carry_metadata
-from seqtool.tables.nest import Level
-from seqtool.tables.regroup import Backlog, entries_of, list_field
-from seqtool.tables.sharing import Sharing
+from seqtool.layouts.companions import offsets_column
+from seqtool.layouts.layout import Layout, LayoutOptions, find_layout, side_layout
+from seqtool.layouts.regroup import Backlog, entries_of, list_field
+from seqtool.layouts.sharing import Sharing
+from seqtool.run.inputs import Chunk, Inputs
+from seqtool.run.plan import Carry, Plan, Planner
+from seqtool.run.selection import carried_columns
+from seqtool.run.tally import Tally
+from seqtool.run.workers import Workers
 
 
 def _refuse_null_sequences(chunk: Chunk, name: str) -> None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool.arrays import Array
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.graph import FUNCTIONS, Backend, Constant, Node
-from seqtool.ragged import Array
 
 # An input, a result and an intermediate of this size stay in a core's second-level cache.
 _TILE_BYTES = 1 << 17

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.graph import Node
-from seqtool.ragged import Array, Offsets
 
 Kernel: TypeAlias = Callable[..., None]
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import (
     KERNELS,
     MASKED_LOG_PATHS,
@@ -15,7 +16,6 @@ from seqtool.kernels.contract import (
     Provider,
 )
 from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
-from seqtool.ragged import Array, Offsets
 
 
 def vmul(out: Array, x: Array, y: Array) -> None:

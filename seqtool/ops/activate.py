@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from seqtool.arrays import Offsets
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
 from seqtool.kernels.graph import FUNCTIONS, Node
@@ -13,7 +14,7 @@ from seqtool.ops.dispatch import (
     target_for,
 )
 from seqtool.ops.evaluate import narrowed, run_graph
-from seqtool.ragged import Offsets, Ragged
+from seqtool.ragged import Ragged
 
 ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in FUNCTIONS}
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}

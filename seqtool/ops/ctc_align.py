@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool.arrays import Array, empty_beside, offsets_of
 from seqtool.kernels import pool
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ragged import Array, Ragged, empty_beside, offsets_of
+from seqtool.ragged import Ragged
 
 
 class Alignment(NamedTuple):

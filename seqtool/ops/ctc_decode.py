@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from seqtool.arrays import empty_beside, to_host
 from seqtool.kernels import pool
 from seqtool.ops.ctc_input import ctc_batch, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ragged import Ragged, empty_beside, to_host
+from seqtool.ragged import Ragged
 
 
 @beside_operands

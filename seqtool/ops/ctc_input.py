@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
 from seqtool.errors import BadRowsError, DataError, UsageError, plural, refuse_rows
 from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.ops.dispatch import as_float, whole_number
-from seqtool.ragged import Array, Offsets, Ragged, offsets_of, owners, to_host
+from seqtool.ragged import Ragged
 
 SCORE_KINDS = ("logits", "probs")
 

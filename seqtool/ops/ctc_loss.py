@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from seqtool.arrays import Array, empty_beside
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ragged import Array, Ragged, empty_beside
+from seqtool.ragged import Ragged
 
 
 def run_ctc(

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.errors import DataError, UsageError, refuse_rows
-from seqtool.ops.dispatch import beside_operands, target_for
-from seqtool.ops.limits import refuse_beyond_memory
-from seqtool.ragged import (
+from seqtool.arrays import (
     Array,
     Offsets,
-    Ragged,
     as_array,
+    check_fill,
     device_of,
     empty_beside,
     offsets_of,
     on_device,
     to_host,
 )
-from seqtool.ragged import check_fill as check_fill
+from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.ops.dispatch import beside_operands, target_for
+from seqtool.ops.limits import refuse_beyond_memory
+from seqtool.ragged import Ragged
 
 # Batch-major and time-major: N sequences, T steps, C channels.
 LAYOUTS = ("ntc", "tnc")

@@ -11,10 +11,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets, device_of, on_device
 from seqtool.errors import UsageError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.pool import Target, parse_device, usable_cores
-from seqtool.ragged import Array, Offsets, Ragged, device_of, on_device
+from seqtool.ragged import Ragged
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")

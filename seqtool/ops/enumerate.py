@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from seqtool.arrays import empty_beside, offsets_of
 from seqtool.errors import DataError, UsageError, byte_size, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import (
@@ -12,7 +13,7 @@ from seqtool.ops.dispatch import (
     whole_number,
 )
 from seqtool.ops.limits import MAX_ROW_VALUES, MAX_WINDOW, too_many_values
-from seqtool.ragged import Ragged, empty_beside, offsets_of
+from seqtool.ragged import Ragged
 
 
 @beside_operands

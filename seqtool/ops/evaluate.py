@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from seqtool.arrays import Array, as_array, on_device, to_host
 from seqtool.errors import DataError, UsageError, plural, refuse_rows
 from seqtool.kernels import pool
 from seqtool.kernels.graph import Node
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_values, target_for
 from seqtool.ops.expression import parse
-from seqtool.ragged import Array, Ragged, as_array, on_device, to_host
+from seqtool.ragged import Ragged
 
 
 def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from seqtool.arrays import Array, Offsets, as_array, empty_beside, to_host
 from seqtool.errors import DataError, UsageError, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ops.evaluate import narrowed
-from seqtool.ragged import Array, Offsets, Ragged, as_array, empty_beside, to_host
+from seqtool.ragged import Ragged
 
 TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}
 # iDeep's scale masks 1, 2, 3 and 0: whether a scale belongs to one sequence, and to one channel.

@@ -6,10 +6,10 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
+from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError
-from seqtool.ragged import Array
 from seqtool.run.inputs import Chunk
-from seqtool.tables import buffers
 
 Value = TypeVar("Value")
 

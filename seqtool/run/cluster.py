@@ -14,12 +14,12 @@ from unittest.mock import patch
 
 from seqtool import __version__
 from seqtool.errors import SeqtoolError, StoreError, UsageError
+from seqtool.formats import remote
+from seqtool.formats.remote import parse_uri
+from seqtool.formats.sinks import output_for
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_shard
 from seqtool.run.task import Report, Task
-from seqtool.tables import remote
-from seqtool.tables.remote import parse_uri
-from seqtool.tables.sinks import output_for
 
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
 _TASKS_AT_ONCE = 2000

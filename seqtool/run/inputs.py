@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrow import sizing
+from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import BadRowsError, DataError
+from seqtool.formats.arrow import spooled
+from seqtool.formats.base import OpenTable, Piece
+from seqtool.formats.files import Source
+from seqtool.formats.metadata import with_index_column
+from seqtool.formats.opening import open_table, reading
+from seqtool.formats.schemas import conform, merge_schemas
 from seqtool.run.workers import Workers
-from seqtool.tables.buffers import from_numpy
-from seqtool.tables.files import Source
-from seqtool.tables.metadata import with_index_column
-from seqtool.tables.readers import open_table, reading
-from seqtool.tables.readers.arrow import spooled
-from seqtool.tables.readers.base import BATCH_BYTES, OpenTable, Piece, slices, widening
-from seqtool.tables.schemas import conform, merge_schemas
 
 # Schema metadata that says what a shard's output was made from. It is never carried over.
 ORIGIN_KEY = b"seqtool.origin"
@@ -102,7 +104,7 @@ class Inputs:
     def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
         schema = pa.schema([self.schema.field(name) for name in columns])
-        limit = BATCH_BYTES * widening(len(columns)) / growth
+        limit = sizing.BATCH_BYTES * widening(len(columns)) / growth
 
         def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
             index, piece = numbered

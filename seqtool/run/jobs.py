@@ -7,15 +7,15 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
-from seqtool.tables.files import (
+from seqtool.formats.files import (
     PAGE_CODEC_SUFFIXES,
     STANDARD_STREAM,
     Source,
     as_given,
     display_name,
 )
-from seqtool.tables.remote import parse_uri
-from seqtool.tables.sinks import is_stream
+from seqtool.formats.remote import parse_uri
+from seqtool.formats.sinks import is_stream
 
 EXTENSIONS = {
     ".parquet": "parquet",

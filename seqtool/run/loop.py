@@ -5,14 +5,14 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from seqtool.arrow.categories import categories_in, has_categories, sharing_categories
+from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import SeqtoolError
+from seqtool.formats.base import Writer
+from seqtool.formats.sinks import Output
 from seqtool.run.progress import Progress
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables.buffers import categories_in, has_categories, sharing_categories
-from seqtool.tables.readers.base import batch_bytes
-from seqtool.tables.sinks import Output
-from seqtool.tables.writers.base import Writer
 
 # A small slice can keep a large buffer alive, so a group is also bounded in batches.
 _GROUP_BATCHES = 4096

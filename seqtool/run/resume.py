@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from seqtool import __version__
 from seqtool.errors import SeqtoolError
+from seqtool.formats.files import Source, open_file
+from seqtool.formats.opening import open_table, reading
 from seqtool.run.inputs import ORIGIN_KEY
-from seqtool.tables.files import Source, open_file
-from seqtool.tables.readers import open_table, reading
 
 RESUMABLE_FORMATS = ("parquet", "arrow")
 _TAIL_BYTES = 1 << 16

@@ -5,7 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqtool.arrow import buffers
 from seqtool.errors import UsageError
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import noting, recorded
 from seqtool.run.bad_rows import on_good_rows
 from seqtool.run.inputs import Chunk, Inputs
 from seqtool.run.plan import Carry, Plan
@@ -13,9 +16,6 @@ from seqtool.run.selection import carried_columns
 from seqtool.run.tally import Tally
 from seqtool.run.transform import Result, Transform
 from seqtool.run.workers import Workers
-from seqtool.tables import buffers
-from seqtool.tables.columns import noting, recorded
-from seqtool.tables.metadata import carry_metadata
 
 ERROR_FIELD = pa.field("error", pa.string(), metadata={"seqtool.errors": "1"})
 _COMPANION_KEYS = ("seqtool.shape", "seqtool.lengths", "seqtool.offsets", "seqtool.scale")

@@ -5,6 +5,8 @@ from contextlib import closing
 from typing import NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, plural
+from seqtool.formats.files import find_sources
+from seqtool.formats.sinks import output_for
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.jobs import Destination, format_named, plan_jobs
 from seqtool.run.plan import Carry, Planner
@@ -13,8 +15,6 @@ from seqtool.run.shards import run_here
 from seqtool.run.tally import Tally
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import interruptibly
-from seqtool.tables.files import find_sources
-from seqtool.tables.sinks import output_for
 
 
 class Request(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from seqtool.errors import UsageError
+from seqtool.layouts.columns import companions_of, find_column, sequence_columns
 from seqtool.run.plan import Carry
-from seqtool.tables.columns import companions_of, find_column, sequence_columns
 
 
 def carried_columns(

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from seqtool.errors import SeqtoolError, StoreError, UsageError
+from seqtool.formats.files import Source, refuse_changed
+from seqtool.formats.sinks import Output, output_for
 from seqtool.run.progress import Progress
 from seqtool.run.task import Report, Task, run_task
-from seqtool.tables.files import Source, refuse_changed
-from seqtool.tables.sinks import Output, output_for
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from seqtool.errors import DataError, StoreError, UsageError
+from seqtool.formats import open_writer
+from seqtool.formats.files import refuse_changed
+from seqtool.formats.sinks import Compressed, Output
 from seqtool.run.inputs import Inputs
 from seqtool.run.jobs import Job, codec_of
 from seqtool.run.loop import write_all
@@ -15,9 +18,6 @@ from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.progress import Progress
 from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-from seqtool.tables.files import refuse_changed
-from seqtool.tables.sinks import Compressed, Output
-from seqtool.tables.writers import open_writer
 
 _COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrow.lists import anatomy
+from seqtool.arrow.nest import Nest
 from seqtool.errors import BadRowsError
+from seqtool.layouts.layout import Layout
 from seqtool.run.tally import Tally
-from seqtool.tables.layout import Layout
-from seqtool.tables.lists import anatomy
-from seqtool.tables.nest import Nest
 
 # Narrow types that are computed in much wider ones.
 _WIDENED = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16())

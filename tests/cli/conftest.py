@@ -10,4 +10,4 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def tiny_batches(monkeypatch):
     """One row a batch."""
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", 1)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 1)

@@ -27,7 +27,7 @@ def categories(names):
 @pytest.mark.parametrize("extension", ["parquet", "arrow"])
 def test_polars_reads_categories_of_several_inputs(extension, held, monkeypatch, tiny_batches):
     pl = pytest.importorskip("polars")
-    monkeypatch.setattr("seqtool.tables.writers.arrow._HELD_BATCHES", held, raising=False)
+    monkeypatch.setattr("seqtool.formats.arrow._HELD_BATCHES", held, raising=False)
     parts = [categories(names) for names in (["x", "y", None], ["z", "x"], ["w", "y", "z"])]
     inputs = " ".join(save(part, f"{i}.{extension}") for i, part in enumerate(parts))
     rows = [row for part in parts for row in part.to_pylist()]

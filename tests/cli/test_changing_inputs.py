@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqtool.formats.sinks import AtomicFile
 from seqtool.run import task
-from seqtool.tables.sinks import AtomicFile
 from tests.cli.running import invoke, refused, save
 from tests.support import SEQTOOL, process
 

@@ -41,7 +41,7 @@ def test_ctm():
 
 
 def test_a_failed_run_does_not_look_whole(monkeypatch):
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", 50_000)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 50_000)
     values = np.random.default_rng(0).integers(0, 1 << 60, 50_000).tolist()
     command = f"enumerate --win 1 {save({'x': [[n] for n in [*values, None]]})} --threads 1"
     invoke(f"{command} -o x.tsv.gz", 1)

@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from seqtool.cli import cli
-from seqtool.tables.parquet import thrift
-from seqtool.tables.parquet.footer import Chunk, File, Group, Meta, Page
+from seqtool.formats.parquet import thrift
+from seqtool.formats.parquet.footer import Chunk, File, Group, Meta, Page
 from tests.cli.running import column, invoke, refused, result, save
 from tests.support import process
 
@@ -91,7 +91,7 @@ MISCOUNTS = {
 @pytest.mark.parametrize("fault", MISCOUNTS)
 @pytest.mark.parametrize(("version", "batch"), [("1.0", 1 << 22), ("1.0", 9000), ("2.0", 9000)])
 def test_a_footer_that_disagrees_with_the_pages(monkeypatch, fault, version, batch):
-    monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", batch)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", batch)
     table = random_tokens(3000).append_column("id", [range(3000)])
     save(table, data_page_version=version, max_rows_per_page=100)
     rewrite_footer("in.parquet", MISCOUNTS[fault])
@@ -113,7 +113,7 @@ def test_a_page_header_that_cuts_the_last_row_short():
 
 
 def test_a_page_that_claims_a_gigabyte(monkeypatch):
-    monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", 9000)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 9000)
     save(random_tokens(3000), data_page_version="1.0", use_dictionary=False)
     data = bytearray(Path("in.parquet").read_bytes())
     header = thrift.Decoder(bytes(data[4:])).struct() | {Page.STORED_BYTES: thrift.i32(1 << 30)}
@@ -205,7 +205,7 @@ def test_flipped_bits_give_the_right_rows_or_a_refusal(monkeypatch, writer):
         data = bytearray(whole)
         data[-1 - back] ^= 1 << rng.integers(8)
         Path("bad.parquet").write_bytes(data)
-        monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", rng.choice([400, 1 << 22]))
+        monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", rng.choice([400, 1 << 22]))
         command = ["cat", "bad.parquet", "-o", "out.arrow", "--threads", str(rng.integers(1, 3))]
         run = CliRunner().invoke(cli, command, catch_exceptions=False)
         if run.exit_code:

@@ -96,7 +96,7 @@ def stored(columns, name, batch_bytes, threads, patch):
     table = pa.table(columns)
     table = pa.concat_tables([table, table]).combine_chunks()[len(table) :]
     save(table, name, **{"max_chunksize" if name.endswith("arrow") else "row_group_size": 3})
-    patch.setattr("seqtool.run.inputs.BATCH_BYTES", batch_bytes)
+    patch.setattr("seqtool.arrow.sizing.BATCH_BYTES", batch_bytes)
     return f"{name} --threads {threads}"
 
 

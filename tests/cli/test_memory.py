@@ -94,8 +94,8 @@ def test_many_categories():
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("nested", [lambda x: x, lambda x: lists(x, 2)], ids=["column", "list"])
 def test_row_groups_hold_the_categories_that_they_need(monkeypatch, nested, ordered):
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", 2000)
-    monkeypatch.setattr("seqtool.tables.writers.parquet.ParquetWriter.group_bytes", 2000)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 2000)
+    monkeypatch.setattr("seqtool.formats.parquet.writer.ParquetWriter.group_bytes", 2000)
     names = [f"speaker {i}" for i in reversed(range(9000))]
     codes = pa.array([i * 7 % 8000 if i % 5 else None for i in range(8000)], pa.int32())
     column = nested(pa.DictionaryArray.from_arrays(codes, names, ordered=ordered))

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqtool.tables.readers import parquet
+from seqtool.formats.parquet import reader as parquet
 from tests.cli.running import invoke, refused, result, save
 
 NUMBERS = [
@@ -209,7 +209,7 @@ def test_sound_files_pass_the_count_of_values(type_, rows):
 @pytest.fixture
 def large_group(monkeypatch):
     """A table that counts as large, and the ranges of rows that get decoded from its pages."""
-    monkeypatch.setattr("seqtool.tables.readers.base.BATCH_BYTES", 20_000)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 20_000)
     ranges, from_pages = [], parquet._from_pages
     monkeypatch.setattr(parquet, "_from_pages", lambda *a: ranges.append(a[1:]) or from_pages(*a))
     rng = np.random.default_rng(0)

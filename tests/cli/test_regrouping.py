@@ -30,7 +30,7 @@ def test_pack_by_runs(tiny_batches):
     batch_bytes=st.sampled_from([1, 60, 1 << 22]),
 )
 def test_an_id_that_comes_back_is_refused(monkeypatch, ids, in_order, batch_bytes):
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", batch_bytes)
     ids = sorted(ids, key=str) if in_order else ids
     numbers, letters = zip(*ids, strict=True)
     save({"n": pa.array(numbers, pa.int8()), "c": letters, "step": range(len(ids))})
@@ -170,7 +170,7 @@ def test_unpack():
     batch_bytes=st.sampled_from([1, 40, 1 << 22]),
 )
 def test_there_and_back(monkeypatch, there, back, rows, batch_bytes):
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", batch_bytes)
     table = {"id": list(range(len(rows))), "words": [["w"]] * len(rows), "tokens": rows}
     invoke(f"unpack {save(table)} {there} -o there.parquet")
     expected = {"tokens": rows} if "--keep" in there else table

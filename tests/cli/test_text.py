@@ -203,7 +203,7 @@ def test_keys_that_are_data_are_refused_and_can_be_a_list():
 
 
 def test_json_lines_beyond_the_limit_can_be_split(monkeypatch):
-    monkeypatch.setattr("seqtool.tables.readers.jsonl.MAX_BYTES", 100)
+    monkeypatch.setattr("seqtool.formats.jsonl.MAX_BYTES", 100)
     rows = [{"day": f"2020-01-0{i}"} for i in range(1, 9)]
     assert "split it between lines" in refused(f"cat {save_lines(rows)}")
     parts = f"{save_lines(rows[:4], 'a.jsonl')} {save_lines(rows[4:], 'b.jsonl')}"

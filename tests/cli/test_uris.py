@@ -17,7 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 import seqtool
 from seqtool.cli import cli
 from seqtool.errors import SeqtoolError
-from seqtool.tables.remote import parse_uri
+from seqtool.formats.remote import parse_uri
 from tests.cli.running import column, invoke, save
 from tests.support import process
 
@@ -41,7 +41,7 @@ def roots(monkeypatch):
         asked.append(root)
         return pa.fs.PyFileSystem(Store()), os.path.abspath("other" if "other" in root else "")
 
-    monkeypatch.setattr("seqtool.tables.remote._filesystem", filesystem)
+    monkeypatch.setattr("seqtool.formats.remote._filesystem", filesystem)
     return asked
 
 
@@ -170,7 +170,7 @@ def test_an_empty_object_may_mark_a_folder(monkeypatch):
 
 
 def test_an_azure_host_that_names_only_the_account(monkeypatch):
-    monkeypatch.setattr("seqtool.tables.remote._filesystem", pa.fs.FileSystem.from_uri)
+    monkeypatch.setattr("seqtool.formats.remote._filesystem", pa.fs.FileSystem.from_uri)
     uri = parse_uri("abfs://account@127.0.0.1:1/container/x?credential_kind=anonymous")
     assert uri.locate()[1] == pa.fs.FileSystem.from_uri(uri.whole)[1] == "container/x"
 
@@ -187,7 +187,7 @@ def test_a_store_that_cannot_rename(monkeypatch):
 
 @pytest.mark.parametrize(("files", "size"), [(3, "too much"), (40, "about")])
 def test_an_object_too_large_for_s3(monkeypatch, files, size):
-    monkeypatch.setattr("seqtool.tables.sinks._S3_OBJECT_BYTES", 10_000, raising=False)
+    monkeypatch.setattr("seqtool.formats.sinks._S3_OBJECT_BYTES", 10_000, raising=False)
     os.mkdir("in")
     for number in range(files):
         save({"text": ["x" * 4000]}, f"in/{number}.parquet")

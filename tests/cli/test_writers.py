@@ -205,8 +205,8 @@ def test_carried_columns_keep_type_and_value(name):
 
 
 def test_row_groups_are_joined_into_one_file(monkeypatch):
-    monkeypatch.setattr("seqtool.run.inputs.BATCH_BYTES", 2000)
-    monkeypatch.setattr("seqtool.tables.writers.parquet.ParquetWriter.group_bytes", 2000)
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 2000)
+    monkeypatch.setattr("seqtool.formats.parquet.writer.ParquetWriter.group_bytes", 2000)
     table = pa.table(
         {"id": range(3000), "text": [f"t{i % 7}" for i in range(3000)], "x": [[0.5, 1]] * 3000}
     )

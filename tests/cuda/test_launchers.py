@@ -7,11 +7,11 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
+from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.cuda import ctc_plan, staging, transfer
 from seqtool.kernels.graph import Node
-from seqtool.ragged import offsets_of, on_device, to_host
 from tests.cuda.emulator import EmulatedCupy
 from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
 from tests.support import assert_losses, ctc_rows

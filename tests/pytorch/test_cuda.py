@@ -9,7 +9,7 @@ from torch._subclasses import FakeTensorMode
 
 import seqtool
 from seqtool import Ragged
-from seqtool.ragged import on_device
+from seqtool.arrays import on_device
 from seqtool.torch import _loss_and_gradient, ctc_loss
 from tests.cuda import emulator as emulation
 from tests.cuda.dlpack import CUDA, extended

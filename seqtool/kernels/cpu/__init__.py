@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels import chain, contract
 from seqtool.kernels.contract import CtcBatch, Kernel, Provider
 from seqtool.kernels.cpu._abi import ffi
 from seqtool.kernels.graph import Node
-from seqtool.ragged import Array, Offsets
 
 # In the order of `widest_build()`, with what each asks of the processor.
 BUILDS = {"baseline": "", "avx2": "AVX2 and FMA", "avx512": "AVX-512 (F, DQ, BW and VL)"}

@@ -4,13 +4,13 @@ from functools import cache, partial
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import MASKED_LOG_PATHS, CtcBatch, Kernel
 from seqtool.kernels.cuda.ctc_piece import Piece
 from seqtool.kernels.cuda.ctc_plan import LEAF, MAX_THREADS, SHARED_SLOTS, plan
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array, Offsets
 
 # As on the CPU, float32 arithmetic meets the stated error only on rows this short and this likely;
 # others take float64. The choice looks at the row alone, so batching cannot change a result.

@@ -1,12 +1,12 @@
 """Launches `ctc_align.cu`."""
 
+from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch, Kernel
 from seqtool.kernels.cuda.ctc_piece import Piece
 from seqtool.kernels.cuda.ctc_plan import CELLS, LEAF, MAX_THREADS, alignment_plan
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:

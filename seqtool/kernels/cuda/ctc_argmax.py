@@ -1,11 +1,11 @@
 """Launches `ctc_argmax.cu`."""
 
+from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch, Kernel
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:

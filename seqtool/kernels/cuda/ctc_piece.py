@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqtool.arrays import Offsets
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.cuda.ctc_plan import Plan
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job
-from seqtool.ragged import Offsets
 
 # Rows this long get a launch of their own, so that their large blocks are not forced on the rest.
 _MANY_LABELS = 512

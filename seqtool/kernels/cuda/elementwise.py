@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+from seqtool.arrays import Array
 from seqtool.kernels.contract import UNARY, WITH_NUMBER, Kernel
 from seqtool.kernels.cuda.fusion import Fused, fuse
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
 from seqtool.kernels.graph import OPERATORS, Node
-from seqtool.ragged import Array
 
 _X, _Y, _NUMBER = Node("input", (), 0), Node("input", (), 1), Node("constant")
 GRAPHS = {

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import SCALED_INTEGERS, Kernel
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array, Offsets
 
 _THREADS = 256
 _DEPTH = 32

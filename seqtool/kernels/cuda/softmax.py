@@ -4,11 +4,11 @@ from bisect import bisect_left
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array, Offsets
 
 TEAM_BLOCK = 256  # As in team.cuh.
 # The threads that share a segment, and the longest segments that all but the last size take.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets, on_device
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.cuda.runtime import Gpu, summary
-from seqtool.ragged import Array, Offsets, on_device
 
 # Larger pieces are no faster, and CuPy's pool would keep their memory from other programs.
 PIECE_BYTES = 1 << 28

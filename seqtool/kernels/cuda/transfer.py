@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqtool.ragged import Array
+from seqtool.arrays import Array
 
 SLAB_BYTES = 1 << 22
 

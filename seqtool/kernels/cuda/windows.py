@@ -1,10 +1,10 @@
 """Launches `enumerate.cu`."""
 
+from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
-from seqtool.ragged import Array, Offsets
 
 _THREADS, _PACKS = 256, 8
 _TILE_BYTES = _THREADS * _PACKS * 16

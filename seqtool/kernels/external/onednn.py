@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from seqtool.arrays import Array, Offsets
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.onednn_api import engine
 from seqtool.kernels.graph import Node
-from seqtool.ragged import Array, Offsets
 
 # It scales in float32. Between these, a scale and its reciprocal keep their precision there, and
 # no dequantized int32 overflows.

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from threading import Lock
 from typing import Any
 
+from seqtool.arrays import Array
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.external.loader import once, open_library
-from seqtool.ragged import Array
 
 _MAJOR = 2
 # Version 3 is looked for only so that it can be refused by name.

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqtool.arrays import Array
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.loader import once
 from seqtool.kernels.graph import Backend, Constant, Node
-from seqtool.ragged import Array
 
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",  # Or some processors compute in bfloat16.

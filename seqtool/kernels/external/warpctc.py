@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from seqtool.arrays import Array
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import reference
 from seqtool.kernels.contract import CtcBatch, CtcStatus, Kernel
 from seqtool.kernels.external.loader import Library, once, open_library
-from seqtool.ragged import Array
 
 _VERSION = 2
 _NAMES = ("libwarpctc.so", "libwarpctc.dylib")

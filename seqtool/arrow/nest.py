@@ -1,0 +1,159 @@
+"""Nested lists of numbers, as levels of offsets over one flat array."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, offsets_of, owners
+from seqtool.arrow import buffers
+from seqtool.errors import DataError, refuse_rows
+
+
+class Level(NamedTuple):
+    """One depth of lists. List i holds entries offsets[i]:offsets[i + 1] of the next depth."""
+
+    offsets: Offsets
+    valid: Array | None = None  # False for a null list; None if there is none.
+    size: int | None = None  # The length of every list, if the type fixes it.
+    large: bool = False
+    entry: pa.Field | None = None  # The entries' name and nullability, as stored.
+
+    @classmethod
+    def fixed(cls, count: int, size: int, valid: Array | None = None) -> Level:
+        return cls(np.arange(count + 1, dtype=np.int64) * size, valid, size)
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def resized(self, offsets: Offsets) -> Level:
+        return Level(offsets, self.valid, large=self.large)
+
+    def wrap(self, child: pa.Array) -> pa.Array:
+        nulls = buffers.bitmap(self.valid)
+        entry = child.type if self.entry is None else self.entry.with_type(child.type)
+        if self.size is not None:
+            type_, own = pa.list_(entry, self.size), [nulls]
+        elif self.large:
+            type_, own = pa.large_list(entry), [nulls, pa.py_buffer(self.offsets)]
+        elif self.offsets[-1] < 1 << 31:
+            type_, own = pa.list_(entry), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
+        else:
+            raise DataError("the result has too many entries for a list; save it as a large list")
+        return pa.Array.from_buffers(type_, len(self.offsets) - 1, own, children=[child])
+
+
+def wrap(levels: tuple[Level, ...], array: pa.Array) -> pa.Array:
+    for level in reversed(levels):
+        array = level.wrap(array)
+    return array
+
+
+def _kept(valid: Array | None, mask: Array) -> Array | None:
+    return None if valid is None or valid[mask].all() else valid[mask]
+
+
+class Nest(NamedTuple):
+    """Level 0 has a list for each row of the table."""
+
+    levels: tuple[Level, ...]
+    values: Array
+    valid: Array | None = None
+    origin: Array | None = None  # Which of the stored values these are; None for all.
+
+    def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> Nest:
+        """Keeps only that many entries of each list at that depth, after those that are skipped."""
+        level = self.levels[depth]
+        levels = [*self.levels[:depth], level.resized(offsets_of(lengths))]
+        if np.array_equal(lengths, level.lengths):
+            return self._replace(levels=(*levels, *self.levels[depth + 1 :]))
+        before = np.zeros_like(lengths) if skipped is None else skipped
+        runs = np.stack([before, lengths, level.lengths - before - lengths], axis=1).ravel()
+        keep = np.repeat(np.tile([False, True, False], len(lengths)), runs)
+        for below in self.levels[depth + 1 :]:
+            sizes = below.lengths
+            levels.append(
+                below._replace(offsets=offsets_of(sizes[keep]), valid=_kept(below.valid, keep))
+            )
+            keep = np.repeat(keep, sizes)
+        origin = keep
+        if self.origin is not None:
+            origin = self.origin.copy()
+            origin[self.origin] = keep
+        return Nest(tuple(levels), self.values[keep], _kept(self.valid, keep), origin)
+
+    def split(self, depth: int, outer: Offsets, inner: Level) -> Nest:
+        """Groups the entries of that depth's lists: `outer` counts the groups in `inner`."""
+        above = (*self.levels[:depth], self.levels[depth].resized(outer))
+        return self._replace(levels=(*above, inner, *self.levels[depth + 1 :]))
+
+    def outline(self, depth: int | None = None) -> tuple[Level, ...]:
+        """The levels above that depth as plain lists, to hold a result."""
+        return tuple(level.resized(level.offsets) for level in self.levels[:depth])
+
+    def bounds(self, depth: int, below: int) -> Offsets:
+        """Offsets from the lists of one depth to those below; past the last depth, to values."""
+        bounds = np.arange(len(self.levels[depth].offsets), dtype=np.int64)
+        for level in self.levels[depth:below]:
+            bounds = level.offsets[bounds]
+        return bounds
+
+    def rows_of(self, depth: int, entries: Array) -> Offsets:
+        """The row that holds each list of that depth; at the deepest, each value."""
+        for level in reversed(self.levels[:depth]):
+            entries = owners(level.offsets, entries)
+        return entries
+
+    def refuse_nulls(self, first_depth: int, column: str) -> None:
+        masks = [*(level.valid for level in self.levels), self.valid]
+        rows = [
+            self.rows_of(depth, np.flatnonzero(~mask))
+            for depth, mask in enumerate(masks)
+            if depth >= first_depth and mask is not None
+        ]
+        if rows:
+            cause = "it holds a null; remove or fill the nulls"
+            refuse_rows(np.unique(np.concatenate(rows)), lambda _: cause, column)
+
+    def first_width(self) -> int | None:
+        """The length of the innermost lists in the first row where they agree and are not empty."""
+        widths = self.levels[-1].lengths
+        bounds = self.bounds(0, len(self.levels) - 1)
+        for row in np.flatnonzero(bounds[1:] > bounds[:-1]):
+            own = widths[bounds[row] : bounds[row + 1]]
+            if own[0] and (own == own[0]).all():
+                return int(own[0])
+        return None
+
+    def as_steps(self, width: int | None, column: str) -> Nest:
+        """Folds the innermost lists, which must all be that wide, into an axis of the values."""
+        *outer, steps = self.levels
+        if steps.size is None:
+            width = width or self.first_width() or 0
+            odd = np.flatnonzero(steps.lengths != width)
+            rows = self.rows_of(len(outer), odd)
+
+            def cause(row: int) -> str:
+                own = steps.lengths[self.rows_of(len(outer), np.arange(len(steps.lengths))) == row]
+                widths = np.unique(own).tolist()
+                if len(widths) > 1:
+                    return f"its frames are of unequal width, from {widths[0]} to {widths[-1]}"
+                return f"its frames are of width {widths[0]}, where {width} was expected"
+
+            refuse_rows(np.unique(rows), cause, column)
+        else:
+            width = steps.size
+        shape = (len(steps.offsets) - 1, width, *self.values.shape[1:])
+        return self._replace(levels=tuple(outer), values=self.values.reshape(shape))
+
+
+def without_hidden(nest: Nest) -> Nest:
+    """Drops the values that null lists hide."""
+    for depth in range(len(nest.levels)):
+        level = nest.levels[depth]
+        if level.valid is not None and level.lengths[~level.valid].any():
+            nest = nest.trim(depth, level.lengths * level.valid)
+    return nest

@@ -1,0 +1,45 @@
+"""The size of batches."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from seqtool.arrow.categories import categories_in
+
+# Batches are sized by their contents, since a row may be ten bytes or ten megabytes.
+# Read it through this module, so that a test which changes it changes it everywhere.
+BATCH_BYTES = 4 << 20
+
+
+def widening(columns: int) -> float:
+    """How many times larger a wide table's batches are, since each column of each takes time."""
+    return min(16, max(1, columns / 256))
+
+
+def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
+    """The batch in parts of about `limit` bytes at most, or of one row."""
+    if batch.num_rows > 1 and batch.get_total_buffer_size() > 1.5 * limit:
+        size = batch_bytes(batch)
+        if size > 1.5 * limit:
+            step = max(1, int(batch.num_rows / -(-size // limit)))
+            for start in range(0, batch.num_rows, step):
+                yield from slices(batch.slice(start, step), limit)
+            return
+    yield batch
+
+
+def batch_bytes(batch: pa.RecordBatch) -> int:
+    return sum(_column_bytes(column) for column in batch.columns)
+
+
+def _column_bytes(column: pa.Array) -> int:
+    """What a column's rows take up, without what they share with other slices."""
+    if isinstance(column, pa.NumericArray):  # Quicker, for wide tables.
+        return len(column) * int(column.type.byte_width)
+    if pa.types.is_dictionary(column.type):
+        return int(column.indices.nbytes)
+    try:
+        shared = categories_in(column) if column.type.num_fields else ()
+        return int(column.nbytes - sum(part.dictionary.nbytes for part in shared))
+    except pa.ArrowTypeError:  # pyarrow cannot measure a slice of its view types.
+        return 16 * len(column)

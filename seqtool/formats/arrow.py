@@ -1,0 +1,236 @@
+"""Arrow IPC: a stream for a pipe, and a file otherwise."""
+
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from seqtool.arrow import sizing
+from seqtool.arrow.buffers import no_rows
+from seqtool.arrow.categories import categories_in
+from seqtool.errors import DataError
+from seqtool.formats.base import OpenTable, Piece, Sink, Writer, ready
+
+_CUT_SHORT = (
+    "the Arrow stream ends early, so it is damaged, or whatever wrote it failed or was stopped"
+)
+# A damaged message may claim any size, so memory is taken only as its bytes arrive.
+_READ_BYTES = 1 << 26
+# Less than a message: its alignment, and the marker at the end.
+_PADDING = 72
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DataError(f"a batch is damaged, or too large for this machine ({error})") from None
+
+
+def _checked_schema(schema: pa.Schema) -> pa.Schema:
+    str(schema.types)  # Nested names and time zones are decoded only when they are asked for.
+    return schema
+
+
+def _checked(batch: pa.RecordBatch, columns: list[str]) -> Piece:
+    batch = batch.select(columns)
+    # Arrow's offsets are taken on trust, here and by the kernels.
+    batch.validate(full=True)
+    return ready(batch)
+
+
+def _listed_messages(footer: bytes) -> list[tuple[int, int]]:
+    """Where the dictionaries and batches start and end. pyarrow has verified this FlatBuffer."""
+
+    def number(kind: str, at: int) -> int:
+        return int(struct.unpack_from(f"<{kind}", footer, at)[0])
+
+    table = number("I", 0)
+    slots = table - number("i", table)
+    messages = []
+    for slot in (8, 10):
+        if slot < number("H", slots) and (field := number("H", slots + slot)):
+            blocks = table + field + number("I", table + field)
+            for index in range(number("I", blocks)):
+                start, head, body = struct.unpack_from("<qi4xq", footer, blocks + 4 + 24 * index)
+                messages.append((start, start + head + body))
+    return sorted(messages)
+
+
+def _check_footer(file: pa.NativeFile, schema: pa.Schema) -> None:
+    """It has no checksum, and pyarrow reads only the batches and columns that it lists."""
+
+    def read(start: int, size: int) -> bytes:
+        file.seek(start)
+        return bytes(file.read(size))
+
+    size = int.from_bytes(read(file.size() - 10, 4), "little")
+    end = file.size() - 10 - size
+    messages = _listed_messages(read(end, size))
+    # Before the first message there is only the schema, which the footer holds too.
+    reached = messages[0][0] if messages else min(size, end)
+    for start, stop in [*messages, (end, end)]:
+        if not 0 <= start - reached <= _PADDING:
+            raise DataError("it is damaged: its footer does not list the batches that it holds")
+        reached = stop
+    # Polars starts its files with a schema that is not a message.
+    if read(8, 4) == b"\xff\xff\xff\xff":
+        first = read(8, min(end, 8 + int.from_bytes(read(12, 4), "little")))
+        if pa.ipc.open_stream(first).schema != schema:
+            raise DataError("it is damaged: its start and its footer give different columns")
+
+
+def open_arrow_file(file: pa.NativeFile) -> OpenTable:
+    schema = _checked_schema(pa.ipc.open_file(file).schema)
+    _check_footer(file, schema)
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        wanted = [i for i, name in enumerate(schema.names) if name in columns]
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
+        with _within_memory():
+            for i in range(reader.num_record_batches):
+                yield _checked(reader.get_batch(i), columns)
+
+    return OpenTable("arrow", schema, None, pieces)
+
+
+class WholeStream:
+    """Fails at the end of the bytes. A whole stream stops at its end marker, before that point;
+    pyarrow itself takes a stream that was cut between two batches for a whole one."""
+
+    closed = False
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self._start, self._rest = start, rest
+
+    def __del__(self) -> None:
+        self._rest.close()
+
+    def read(self, size: int) -> bytes:
+        start, self._start = self._start[:size], self._start[size:]
+        parts, left = [start] if start else [], size - len(start)
+        while left > 0:
+            parts.append(self._rest.read(min(left, _READ_BYTES)))
+            if not parts[-1]:
+                raise DataError(_CUT_SHORT)
+            left -= len(parts[-1])
+        return b"".join(parts)
+
+
+def open_arrow_stream(start: bytes, rest: BinaryIO) -> OpenTable:
+    reader = pa.ipc.open_stream(WholeStream(start, rest))
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        with _within_memory():
+            for batch in reader:
+                yield _checked(batch, columns)
+        if rest.read(1):
+            raise DataError(
+                "more data follows the Arrow stream's end; if streams were joined, give each as "
+                "its own input"
+            )
+
+    return OpenTable("arrow-stream", _checked_schema(reader.schema), None, pieces)
+
+
+def spooled(stream: OpenTable) -> OpenTable:
+    """Copies a stream to a file that has no name, from which it can be read again and again."""
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
+    with pa.ipc.new_stream(spool, stream.schema) as writer:
+        for piece in stream.pieces(stream.schema.names, 1):
+            for batch in piece():
+                writer.write_batch(batch)
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        spool.seek(0)
+        return (ready(batch.select(columns)) for batch in pa.ipc.open_stream(spool))
+
+    return stream._replace(pieces=pieces)
+
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_HELD_BATCHES = 256
+
+
+class ArrowStreamWriter(Writer):
+    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+        super().__init__(sink, schema)
+        self._writer = pa.ipc.new_stream(pa.PythonFile(sink, "w"), schema)
+
+    def write(self, encoded: pa.Table) -> None:
+        self._writer.write_table(encoded)
+
+    def finish(self) -> None:
+        self._writer.close()
+
+
+def _categories(batch: pa.RecordBatch) -> list[pa.Array]:
+    return [part.dictionary for part in categories_in(*batch.columns)]
+
+
+def _extended(known: pa.RecordBatch, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """The batches as one, whose dictionaries start with those of `known`."""
+    try:
+        # Equal dictionaries are joined without being hashed, so they go first.
+        runs = [pa.concat_batches(list(run)) for _, run in groupby(batches, _categories)]
+        whole = pa.concat_batches([known, *runs] if any(map(len, _categories(known))) else runs)
+        pairs = zip(_categories(known), _categories(whole), strict=True)
+        if not all(new[: len(old)].equals(old) for old, new in pairs):
+            raise pa.ArrowInvalid("a category is listed twice")
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataError(
+            f"an Arrow file cannot hold these categories together ({error}); "
+            "write a stream, with -o NAME.arrows"
+        ) from None
+    return whole
+
+
+class ArrowFileWriter(Writer):
+    """A file has one dictionary a column. Arrow lets later batches add to it, but Polars cannot
+    read that, so batches with categories wait in a file until the last category is known."""
+
+    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+        super().__init__(sink, schema)
+        self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
+        self._known = no_rows(schema)  # It carries the dictionaries so far.
+        self._held: list[pa.RecordBatch] = []
+        self._spool = tempfile.TemporaryFile() if _categories(self._known) else None  # noqa: SIM115
+
+    def write(self, encoded: pa.Table) -> None:
+        if not self._spool:
+            self._writer.write_table(encoded)
+            return
+        self._held += encoded.to_batches()
+        # Extending a dictionary costs its whole size, so a large one is extended seldom.
+        known = sum(each.get_total_buffer_size() for each in _categories(self._known))
+        held = pa.Table.from_batches(self._held).get_total_buffer_size()
+        if held > sizing.BATCH_BYTES + known or len(self._held) >= _HELD_BATCHES:
+            self._spool_held(self._spool)
+
+    def _spool_held(self, spool: BinaryIO) -> None:
+        if self._held:
+            whole = _extended(self._known, self._held)
+            spool.write(whole.serialize())  # The codes, without their dictionaries.
+            self._known, self._held = whole[:0], []
+            pa.default_memory_pool().release_unused()  # The hash tables would otherwise add up.
+
+    def finish(self) -> None:
+        if self._spool:
+            self._spool_held(self._spool)
+            # Behind the final dictionaries, the spool is a stream whose batches all share them.
+            start = pa.BufferOutputStream()
+            stream = pa.ipc.new_stream(start, self.schema)
+            stream.write_batch(self._known)
+            self._spool.write(_END_OF_STREAM)
+            self._spool.seek(0)
+            for batch in pa.ipc.open_stream(
+                WholeStream(start.getvalue().to_pybytes(), self._spool)
+            ):
+                if len(batch):
+                    self._writer.write_batch(batch)
+        self._writer.close()

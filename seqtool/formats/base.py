@@ -1,0 +1,71 @@
+"""What every reader and writer offers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import pyarrow as pa
+
+from seqtool.errors import DataError
+
+# Decodes the next few batches. Pieces of one table may run at once, on any threads.
+Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
+
+
+class OpenTable(NamedTuple):
+    format: str
+    schema: pa.Schema
+    rows: int | None  # None if only reading it tells.
+    # Takes the columns that are wanted, and the number of threads that will decode them.
+    pieces: Callable[[list[str], int], Iterator[Piece]]
+
+
+def ready(batch: pa.RecordBatch) -> Piece:
+    return lambda: [batch]
+
+
+def whole_table(format_: str, table: pa.Table) -> OpenTable:
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        return map(ready, table.select(columns).to_batches())
+
+    return OpenTable(format_, table.schema, table.num_rows, pieces)
+
+
+class Sink(Protocol):
+    is_terminal: bool
+
+    def write(self, data: Any) -> int: ...
+
+
+@contextmanager
+def as_text_of(column: str) -> Iterator[None]:
+    """Names the column whose values have no text."""
+    try:
+        yield
+    except (DataError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
+        raise DataError(
+            f"column {column!r} cannot be written as text ({error}); leave it out with --drop"
+        ) from None
+
+
+class Writer:
+    """`encode` may run on many threads at once; `write` gets its results in order.
+
+    Only `finish` marks the output as whole, so a run that fails cannot pass for a shorter one.
+    """
+
+    # Smaller results are gathered up to this size before they are encoded.
+    group_bytes = 0
+    draws_at_the_end = False
+
+    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+        self.sink, self.schema = sink, schema
+
+    def encode(self, table: pa.Table) -> Any:
+        return table
+
+    def write(self, encoded: Any) -> None:
+        self.sink.write(encoded)
+
+    def finish(self) -> None:
+        pass

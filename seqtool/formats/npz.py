@@ -1,0 +1,147 @@
+"""NumPy's .npz: the last column as dense `values` with `lengths`, and the others beside them."""
+
+import json
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import steps_to_arrow
+from seqtool.errors import BadRowsError, DataError
+from seqtool.formats.base import OpenTable, Sink, Writer, whole_table
+from seqtool.ops.dense import LAYOUTS, pad, unpad
+from seqtool.ops.limits import refuse_beyond_memory
+from seqtool.ragged import Ragged
+
+
+def _notes(comment: bytes) -> dict[str, str]:
+    """What `pad` wrote in the archive's comment, where NumPy does not look."""
+    if not comment.startswith(b"seqtool "):
+        return {}
+    notes = json.loads(comment.removeprefix(b"seqtool "))
+    if notes["layout"] not in LAYOUTS:
+        raise ValueError(f"its comment gives the layout {notes['layout']!r}")
+    return {"layout": notes["layout"], "column": str(notes["column"])}
+
+
+def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
+    # zipfile does not hold the members that it finds to the count at the archive's end.
+    file.seek(archive.start_dir)
+    end = file.read().rpartition(b"PK\x05\x06")[2]
+    if int.from_bytes(end[6:8], "little") not in (len(archive.infolist()), 0xFFFF):
+        raise ValueError("its list of arrays is damaged")
+    arrays = {}
+    for entry in archive.infolist():
+        with archive.open(entry) as member:
+            name = entry.filename.removesuffix(".npy")
+            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            # The checksum is compared only at a member's end, which np.load need not reach.
+            if member.read(1):
+                raise ValueError(f"its array {name!r} is longer than its header says")
+    return arrays
+
+
+def _layout(values: Array, lengths: Array, given: str | None, noted: str | None) -> str:
+    if given and noted and given != noted:
+        raise DataError(f"it was written as {noted}, not {given}; leave out --layout")
+    fitting = [
+        name for name, size in zip(LAYOUTS, values.shape, strict=False) if size == lengths.size
+    ]
+    if not (given or noted) and len(fitting) == 2 and lengths.size > 1:
+        raise DataError(
+            f"values of shape {values.shape} could be ntc or tnc; say which with unpad --layout"
+        )
+    return given or noted or [*fitting, "ntc"][0]
+
+
+def open_npz(file: pa.NativeFile, layout: str | None) -> OpenTable:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
+            notes, arrays = _notes(archive.comment), _arrays(archive, file)
+    except DataError:
+        raise
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
+        raise DataError(f"it is damaged, or cannot be read as a NumPy .npz file: {error}") from None
+    if not {"values", "lengths"} <= arrays.keys():
+        raise DataError(
+            f"it needs arrays `values` and `lengths`, and has {', '.join(arrays) or 'none'}"
+        )
+    values, lengths = arrays.pop("values"), arrays.pop("lengths")
+    try:
+        sequences = unpad(values, lengths, _layout(values, lengths, layout, notes.get("layout")))
+    except BadRowsError as error:
+        raise DataError(str(error)) from None
+    columns = {}
+    for name, array in arrays.items():
+        if (
+            array.shape[:1] != lengths.shape
+            or array.dtype.kind not in "biufU"
+            or (array.dtype.kind == "f" and array.itemsize > 8)
+        ):
+            raise DataError(f"its array {name!r} is not a number or a text for each sequence")
+        native = array.astype(array.dtype.newbyteorder("="))
+        columns[name] = (
+            pa.array(native.tolist()) if array.dtype.kind == "U" else steps_to_arrow(native)
+        )
+    if (name := notes.get("column", "values")) in columns:
+        raise DataError(f"two columns are named {name!r}")
+    columns[name] = sequences.to_arrow()
+    return whole_table("npz", pa.table(columns))
+
+
+class _Unseekable:
+    def __init__(self, sink: Sink) -> None:
+        self.write = lambda data: sink.write(memoryview(data).cast("B"))
+
+    def flush(self) -> None:
+        pass
+
+
+def _array(column: pa.ChunkedArray) -> Array:
+    if buffers.is_number(column.type) or pa.types.is_boolean(column.type):
+        return buffers.to_numpy(column.combine_chunks())
+    return np.array(column.to_pylist(), str)
+
+
+class NpzWriter(Writer):
+    """The schema's `seqtool.dense` metadata has the layout and the fill."""
+
+    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
+        super().__init__(sink, schema)
+        self._options = json.loads(schema.metadata[b"seqtool.dense"])
+        self._others = [schema.empty_table().drop_columns(schema.names[-1])]
+        self._parts = [Ragged.from_arrow(buffers.no_rows(schema).columns[-1])]
+        self._rows = self._longest = self._bytes = 0
+
+    def write(self, encoded: pa.Table) -> None:
+        part = Ragged.from_arrow(encoded.columns[-1])
+        self._others.append(encoded.drop_columns(self.schema.names[-1]))
+        self._parts.append(part)
+        self._rows += len(part)
+        self._longest = max(self._longest, int(part.lengths.max()))
+        self._bytes += part.values.nbytes
+        shape = (self._rows, self._longest, *part.values.shape[1:])
+        refuse_beyond_memory(shape, part.values.dtype, beside=self._bytes)
+
+    def finish(self) -> None:
+        filled = [part.values for part in self._parts if len(part.values)] or [
+            self._parts[0].values
+        ]
+        offsets = offsets_of(np.concatenate([part.lengths for part in self._parts]))
+        whole = Ragged(np.concatenate(filled), offsets)
+        del filled, self._parts
+        arrays = dict(zip(("values", "lengths"), pad(whole, **self._options), strict=True))
+        others = pa.concat_tables(self._others)
+        arrays |= {name: _array(others[name]) for name in others.column_names}
+        notes = {"version": 1, "layout": self._options["layout"], "column": self.schema.names[-1]}
+
+        archive = zipfile.ZipFile(_Unseekable(self.sink), "w")  # type: ignore[call-overload]
+        archive.comment = f"seqtool {json.dumps(notes)}".encode()
+        with archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)

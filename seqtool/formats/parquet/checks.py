@@ -1,0 +1,101 @@
+"""Holds what pyarrow decodes to the footer's counts. By itself it stops quietly where pages end."""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqtool.arrow.buffers import leaf_types, to_numpy
+from seqtool.errors import DataError
+from seqtool.formats.parquet import thrift
+from seqtool.formats.parquet.footer import Page
+from seqtool.formats.parquet.sizes import Leaf, page_headers
+
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def damaged(cause: str) -> DataError:
+    return DataError(f"it is damaged: {cause}")
+
+
+def bad_text(column: str) -> DataError:
+    return DataError(f"column {column!r} holds text that is not UTF-8")
+
+
+def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int) -> None:
+    """Where the footer says a thing twice, both must agree."""
+    column = f"column {leaf.owner!r}"
+    if chunk.path_in_schema not in ("", leaf.path) or chunk.physical_type != leaf.physical_type:
+        raise damaged(f"its footer gives {column} two names or types")
+    # With more values than rows, some list is not null. Arrow fills those that are before it looks.
+    width = max(leaf.row_width, leaf.entry_width)
+    if chunk.num_values < rows or (chunk.num_values > rows and width > max(chunk.num_values, 1e6)):
+        raise damaged(f"its footer gives {column} too few values")
+    shrunk = chunk.total_compressed_size != chunk.total_uncompressed_size
+    if shrunk and chunk.compression == "UNCOMPRESSED":
+        [(header, _)] = islice(page_headers(file, chunk), 1)
+        if header[Page.BYTES] != header[Page.STORED_BYTES]:
+            raise damaged(f"{column} is compressed, and its footer says that it is not")
+
+
+def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData) -> None:
+    """When it streams, pyarrow makes room for whatever size a page claims, up to 2 GB."""
+    largest = 0
+    with suppress(*thrift.MALFORMED):  # That is for pyarrow to name.
+        for header, _ in page_headers(file, chunk):
+            largest = max(largest, header[Page.STORED_BYTES][1])
+    if largest > chunk.total_compressed_size:
+        raise damaged(f"a page of column {leaf.owner!r} claims to be larger than the column")
+
+
+def _stored_values(array: pa.Array) -> int:
+    """As Parquet counts them, over all leaves: a list that is null or empty counts as one."""
+    array = getattr(array, "storage", array)
+    if not array.type.num_fields or not len(array):
+        return len(array)
+    if pa.types.is_struct(array.type):
+        return sum(map(_stored_values, array.flatten()))
+    if size := getattr(array.type, "list_size", 0):
+        start, count = array.offset * size, len(array) * size
+        others = array.null_count * (1 - size)  # A null one is filled with nulls.
+    elif pa.types.is_fixed_size_list(array.type):
+        start, count, others = 0, 0, len(array)
+    else:
+        offsets = to_numpy(array.offsets)
+        lengths = to_numpy(array.sizes) if hasattr(array, "sizes") else np.diff(offsets)
+        start, count, others = offsets[0], lengths.sum(), np.count_nonzero(lengths == 0)
+    inner = _stored_values(array.values.slice(start, count))
+    return inner + int(others) * len(leaf_types(array.type))
+
+
+class Audit:
+    """Of the batches that one reading gives. `values` is for each column."""
+
+    def __init__(self, rows: int, values: Counter[str]) -> None:
+        self._rows, self._values = rows, values
+        self._rows_seen, self._values_seen = 0, Counter[str]()
+
+    def passed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        self._rows_seen += batch.num_rows
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if len(column) != batch.num_rows:
+                raise damaged("its columns differ in length")
+            self._values_seen[name] += _stored_values(column)
+            if any(getattr(t, "value_type", t) in _TEXT for t in leaf_types(column.type)):
+                try:
+                    column.validate(full=True)
+                except pa.ArrowInvalid as error:
+                    raise (bad_text(name) if "UTF" in str(error) else error) from None
+        return batch
+
+    def close(self) -> None:
+        if self._rows_seen != self._rows:
+            raise damaged(f"pages that should hold {self._rows:,} rows hold {self._rows_seen:,}")
+        for name, count in self._values.items():
+            if (seen := self._values_seen[name]) != count:
+                raise damaged(
+                    f"pages of column {name!r} that should hold {count:,} values hold {seen:,}"
+                )

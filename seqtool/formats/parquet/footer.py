@@ -1,0 +1,95 @@
+"""A Parquet file's frame, and the numbers that parquet.thrift gives its fields."""
+
+import zlib
+from enum import IntEnum
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.errors import DataError
+from seqtool.formats.parquet import thrift
+
+MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
+# Our footers end with a checksum and this. Readers allow for such bytes, since a signature goes
+# there, and a program that writes a new footer leaves them behind.
+_SEAL = b"SQT1"
+PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
+
+
+class File(IntEnum):
+    SCHEMA, ROWS, ROW_GROUPS = 2, 3, 4
+
+
+class Group(IntEnum):
+    CHUNKS, BYTES, ROWS = 1, 2, 3
+
+
+class Chunk(IntEnum):
+    OFFSET, METADATA, OFFSET_INDEX, OFFSET_INDEX_BYTES = 2, 3, 4, 5
+
+
+class Meta(IntEnum):
+    """Of a chunk."""
+
+    TYPE, ENCODINGS, PATH, CODEC, VALUES, BYTES, STORED_BYTES = range(1, 8)
+    DATA_OFFSET, DICTIONARY_OFFSET, STATISTICS = 9, 11, 12
+
+
+class Statistics(IntEnum):
+    NULLS = 3
+
+
+class Page(IntEnum):
+    """A page's header. Each of the last three is a header within it, which starts with its count
+    of values."""
+
+    KIND, BYTES, STORED_BYTES, CHECKSUM, DATA = range(1, 6)
+    DICTIONARY, DATA_V2 = 7, 8
+
+
+class Encoding(IntEnum):
+    PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY, BYTE_STREAM_SPLIT = 0, 2, 3, 8, 9
+
+
+def _seal(footer: bytes) -> bytes:
+    return zlib.crc32(footer).to_bytes(4, "little") + _SEAL
+
+
+def footer_bytes(file: pa.NativeFile) -> bytes:
+    end = max(0, file.size() - 8)
+    tail = file.read_at(8, end)
+    length = int.from_bytes(tail[:4], "little")
+    if tail[4:] != MAGIC or not 0 < length <= end:
+        raise pa.ArrowInvalid("it does not end with a Parquet footer")
+    footer: bytes = file.read_at(length, end - length)
+    if footer.endswith(_SEAL) and footer[-8:] != _seal(footer[:-8]):
+        raise DataError("it is damaged: its footer does not match its checksum")
+    return footer
+
+
+def read_footer(file: pa.NativeFile) -> thrift.Struct:
+    return thrift.Decoder(footer_bytes(file)).struct()
+
+
+def framed(footer: bytes) -> bytes:
+    return footer + len(footer).to_bytes(4, "little") + MAGIC
+
+
+def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
+    """What follows the pages, for a file with that footer's schema and these row groups."""
+    own: thrift.Struct = {File.ROWS: thrift.i64(rows), File.ROW_GROUPS: thrift.structs(groups)}
+    encoded = thrift.encode({**footer, **own})
+    return framed(encoded + _seal(encoded))
+
+
+def pages_start(meta: thrift.Struct) -> int:
+    # Some writers give a dictionary offset of 0 for none.
+    return int(meta.get(Meta.DICTIONARY_OFFSET, (0, 0))[1] or meta[Meta.DATA_OFFSET][1])
+
+
+def moved(meta: thrift.Struct, start: int) -> thrift.Struct:
+    """A chunk with that metadata, whose pages now begin at `start`."""
+    distance = start - pages_start(meta)
+    offsets = [field for field in (Meta.DATA_OFFSET, Meta.DICTIONARY_OFFSET) if field in meta]
+    shifted: thrift.Struct = {field: thrift.i64(meta[field][1] + distance) for field in offsets}
+    return {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, {**meta, **shifted})}

@@ -1,0 +1,118 @@
+"""How large a column chunk is once decoded, which may be any number of times its size on disk."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqtool.formats.parquet import thrift
+from seqtool.formats.parquet.footer import PAGE_HEADER_BYTES, Page
+
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_CODECS = {"LZ4": "lz4_raw"}
+# Text whose every value could be all of its chunk, and still stay below this, is not looked into.
+_HARMLESS_BYTES = 1 << 19
+_PREFIXED_TEXT_BYTES = 4096  # A guess: such a value may repeat all of the one before it.
+_SEARCHED_BYTES = 2 << 20  # Writers stop at 1 MB; a larger dictionary lists categories.
+_MANY_CATEGORIES_BYTES, _SHORT_TEXT_BYTES = 1 << 20, 256
+
+
+class Leaf(NamedTuple):
+    """A Parquet column."""
+
+    owner: str  # Its field. Paths will not do for this: a name may hold a dot.
+    path: str
+    physical_type: str
+    value_bytes: int
+    type: pa.DataType
+    # Arrow gives a null fixed-size list all its values. These are the most that one null can stand
+    # for: in a row, and inside a list of any length.
+    row_width: int
+    entry_width: int
+
+
+class Extent(NamedTuple):
+    """Of a column chunk."""
+
+    values: int
+    bytes: int  # Once decoded.
+    category_bytes: int  # Of a dictionary that comes with each batch.
+    as_text: bool  # Its categories are too many for that, and are read as text.
+
+
+def _widths(type_: pa.DataType) -> list[tuple[pa.DataType, int, int]]:
+    type_ = getattr(type_, "storage_type", type_)
+    below = [leaf for i in range(type_.num_fields) for leaf in _widths(type_.field(i).type)]
+    if pa.types.is_fixed_size_list(type_):
+        return [(leaf, row * type_.list_size, entry) for leaf, row, entry in below]
+    if pa.types.is_struct(type_):
+        return below
+    return [(leaf, 1, max(row, entry)) for leaf, row, entry in below] or [(type_, 1, 1)]
+
+
+def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
+    widths = [(field.name, leaf) for field in schema for leaf in _widths(field.type)]
+    return [
+        Leaf(name, x.path, x.physical_type, _VALUE_BYTES.get(x.physical_type, max(8, x.length)), *w)
+        for (name, w), x in zip(widths, stored, strict=True)
+    ]
+
+
+def page_headers(
+    file: pa.NativeFile, chunk: pq.ColumnChunkMetaData
+) -> Iterator[tuple[thrift.Struct, int]]:
+    """Each, with where it ends."""
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    last = start + chunk.total_compressed_size
+    while start < last:
+        decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
+        header = decoder.struct()
+        yield header, start + decoder.position
+        start += decoder.position + max(0, header[Page.STORED_BYTES][1])
+
+
+def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    """The size of a dictionary of texts, and what to allow for each value: its mean entry, unless
+    the longest, which may be the one that repeats, is far longer."""
+    size = mean = 0
+    try:
+        [(header, start)] = islice(page_headers(file, chunk), 1)
+        count = header[Page.DICTIONARY][1][1][1]
+        size = min(header[Page.BYTES][1], chunk.total_uncompressed_size)
+        mean = size // count
+        if count == chunk.num_values or size > _SEARCHED_BYTES:
+            return size, mean
+        page = file.read_at(min(max(0, header[Page.STORED_BYTES][1]), file.size()), start)
+        if (codec := chunk.compression) != "UNCOMPRESSED":
+            page = pa.decompress(page, size, _CODECS.get(codec, codec), asbytes=True)
+    except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
+        return size, mean  # There is no dictionary, or damage that is for pyarrow to name.
+    at = longest = 0
+    while at < len(page):
+        length = int.from_bytes(page[at : at + 4], "little")
+        at += 4 + length
+        longest = max(longest, length)
+    return size, max(mean, min(longest, size) // 4)
+
+
+def extent_of(
+    file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int, nulls: int
+) -> Extent:
+    stored, values = chunk.total_uncompressed_size, chunk.num_values
+    dictionary = text = 0
+    if leaf.physical_type == "BYTE_ARRAY":
+        if stored * values < _HARMLESS_BYTES:
+            text = max(0, stored)
+        elif "DELTA_BYTE_ARRAY" in chunk.encodings:
+            text = _PREFIXED_TEXT_BYTES
+        else:
+            dictionary, text = _dictionary(file, chunk)
+    is_category = pa.types.is_dictionary(leaf.type)
+    many = dictionary > _MANY_CATEGORIES_BYTES and text < _SHORT_TEXT_BYTES
+    as_text = is_category and many and not leaf.type.ordered
+    coded = is_category and not as_text
+    filled = max(values + nulls * (leaf.entry_width - 1), rows * leaf.row_width)
+    size = max(stored, filled * (leaf.value_bytes + (0 if coded else max(0, text))))
+    return Extent(values, size, dictionary if coded else 0, as_text)

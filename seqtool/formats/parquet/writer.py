@@ -1,0 +1,186 @@
+"""Parquet, encoded on many threads.
+
+pyarrow encodes a file on one thread. So each row group is encoded by itself, and the groups' pages
+are joined, untouched and with their checksums, under one footer.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqtool.arrow.buffers import leaf_types, without_views
+from seqtool.errors import DataError
+from seqtool.formats.base import Sink, Writer
+from seqtool.formats.parquet import annotations, categories, thrift
+from seqtool.formats.parquet.encode import can_encode, encode_chunk
+from seqtool.formats.parquet.footer import (
+    MAGIC,
+    Chunk,
+    File,
+    Group,
+    Meta,
+    Page,
+    ending,
+    moved,
+    pages_start,
+    read_footer,
+)
+
+_PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5}
+# What a column costs in each row group, in the footer and in its pages' headers.
+_CHUNK_BYTES = 150
+_STATISTICS_BYTES = 1000
+# Row groups grow, up to this many times, until what each repeats is this share of it.
+_MOST_GROWTH, _REPEATED_SHARE = 3.5, 0.005
+# A wide table's row groups have this much of each column, up to a limit.
+_COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
+
+_Chunk: TypeAlias = tuple[Any, thrift.Struct]  # A Parquet column's pages and metadata.
+
+
+class RowGroup(NamedTuple):
+    rows: int
+    chunks: list[_Chunk]
+
+
+def _writable(field: pa.Field) -> pa.Field:
+    return field.with_type(without_views(field.type, in_dictionaries_only=True))
+
+
+def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
+    memory = pa.BufferOutputStream()
+    with pq.ParquetWriter(memory, table.schema, **options) as writer:
+        if table.num_rows:
+            writer.write_table(table, table.num_rows)
+    return memory.getvalue()
+
+
+def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, Any]:
+    """Nobody filters on the range of the values inside lists, so those go without statistics."""
+    floats = [
+        x.path for x in leaves if x.max_repetition_level and x.physical_type in ("FLOAT", "DOUBLE")
+    ]
+    return {
+        "compression": "zstd",
+        "data_page_version": "1.0",
+        "use_dictionary": {leaf.path for leaf in leaves},
+        # Where there is no dictionary.
+        "use_byte_stream_split": floats if compact else [],
+        "write_statistics": {leaf.path for leaf in leaves if not leaf.max_repetition_level},
+        "write_page_checksum": True,
+        "write_page_index": False,
+        "store_schema": False,
+    }
+
+
+def _dictionary_bytes(chunk: _Chunk) -> int:
+    return int(chunk[1][Meta.DATA_OFFSET][1] - pages_start(chunk[1]))
+
+
+def _repeated_bytes(chunk: _Chunk, type_: pa.DataType) -> int:
+    """What the column is likely to store again in each row group."""
+    if size := _dictionary_bytes(chunk):
+        entries = thrift.Decoder(bytes(chunk[0][:64])).struct()[Page.DICTIONARY][1][1][1]
+        # Entries that are hardly used twice will be others in the next group.
+        if chunk[1][Meta.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
+            size = 0
+    return _CHUNK_BYTES + size
+
+
+class ParquetWriter(Writer):
+    group_bytes = 3 << 20
+
+    def __init__(self, sink: Sink, schema: pa.Schema, compact: bool = False) -> None:
+        super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata))
+        self._compact = compact
+        try:
+            empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(
+                f"Parquet cannot hold a column ({error}); write .arrow instead"
+            ) from None
+        self._footer = read_footer(empty_file)
+        annotations.restore(self._footer, self.schema)
+        leaves = list(pq.ParquetFile(empty_file).schema)
+        self._options = _pyarrow_options(leaves, compact)
+        self._is_first = True
+        if len(leaves) > _WIDE_COLUMNS:
+            self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
+        # The type and path of each column whose pages are encoded here.
+        self._own: dict[str, thrift.Struct] = {}
+        first = 0
+        for field in self.schema:
+            if can_encode(field.type):
+                path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
+                self._own[field.name] = {
+                    Meta.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
+                    Meta.PATH: (thrift.LIST, (thrift.BINARY, [part.encode() for part in path])),
+                }
+            first += len(leaf_types(field.type))
+        self._groups: list[bytes] = []
+        self._rows, self._position = 0, sink.write(MAGIC)
+
+    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[_Chunk]:
+        if not table.num_columns:
+            return []
+        file = _whole_file(table, self._options | changes)
+        [group] = thrift.items(read_footer(pa.BufferReader(file)), File.ROW_GROUPS)
+        metas = [chunk[Chunk.METADATA][1] for chunk in thrift.items(group, Group.CHUNKS)]
+        return [(file.slice(pages_start(meta), meta[Meta.STORED_BYTES][1]), meta) for meta in metas]
+
+    def _by_trial(self, table: pa.Table) -> list[_Chunk]:
+        """Columns go without a dictionary that does not pay, and without statistics that quote
+        long texts, in this group and the later ones."""
+        chunks = plain = self._by_pyarrow(table)
+        if any(_dictionary_bytes(chunk) > _CHUNK_BYTES for chunk in chunks):
+            plain = self._by_pyarrow(table, use_dictionary=False)
+        types = leaf_types(pa.struct(table.schema))
+        for index, (pages, meta) in enumerate(chunks):
+            path = b".".join(thrift.items(meta, Meta.PATH)).decode()
+            if len(plain[index][0]) < len(pages) and not pa.types.is_dictionary(types[index]):
+                chunks[index] = plain[index]
+                self._options["use_dictionary"].discard(path)
+            if len(thrift.encode(meta.get(Meta.STATISTICS, (0, {}))[1])) > _STATISTICS_BYTES:
+                self._options["write_statistics"].discard(path)
+        return chunks
+
+    def encode(self, table: pa.Table) -> RowGroup:
+        table = table if table.schema == self.schema else table.cast(self.schema)
+        own = {}
+        for name, named in self._own.items():
+            nullable = self.schema.field(name).nullable
+            if chunk := encode_chunk(table[name].chunks, nullable, named, self._compact):
+                own[name] = chunk
+        rest = table.drop_columns(list(own))
+        # Readers take the categories, and their order, from the first group.
+        columns = [categories.for_one_group(column, self._is_first) for column in rest.columns]
+        rest = pa.Table.from_arrays(columns, schema=rest.schema)
+        others = iter(self._by_trial(rest) if self._is_first else self._by_pyarrow(rest))
+        chunks = [
+            own.get(field.name) or next(others)
+            for field in self.schema
+            for _ in leaf_types(field.type)
+        ]
+        if self._is_first:
+            repeated = sum(map(_repeated_bytes, chunks, leaf_types(pa.struct(self.schema))))
+            growth = repeated / _REPEATED_SHARE / sum(len(pages) for pages, _ in chunks)
+            grown = int(ParquetWriter.group_bytes * min(_MOST_GROWTH, growth))
+            self.group_bytes, self._is_first = max(self.group_bytes, grown), False
+        return RowGroup(table.num_rows, chunks)
+
+    def write(self, encoded: RowGroup) -> None:
+        chunks = []
+        for pages, meta in encoded.chunks:
+            chunks.append(moved(meta, self._position))
+            self._position += self.sink.write(pages)
+        group: thrift.Struct = {
+            Group.CHUNKS: thrift.structs(chunks),
+            Group.BYTES: thrift.i64(sum(meta[Meta.BYTES][1] for _, meta in encoded.chunks)),
+            Group.ROWS: thrift.i64(encoded.rows),
+        }
+        self._groups.append(thrift.encode(group))
+        self._rows += encoded.rows
+
+    def finish(self) -> None:
+        self.sink.write(ending(self._footer, self._rows, self._groups))

@@ -1,0 +1,1 @@
+"""Arrow columns to sequences, and results back to columns with their notes."""

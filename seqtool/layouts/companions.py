@@ -1,0 +1,221 @@
+"""Applies a shape, lengths or offsets column to the column that it describes."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, offsets_fault, offsets_of, owners
+from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.lists import peel
+from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
+from seqtool.errors import refuse_rows
+from seqtool.ragged import Ragged
+
+# (bad rows, the cause for one of them) -> raises if there are any.
+Refuse = Callable[[Array, Callable[[int], str]], None]
+
+
+def whole_numbers(nest: Nest, column: str) -> Nest:
+    """Accepts floats that hold integers, as pandas makes of any integer column with a gap."""
+    if nest.values.dtype.kind != "f":
+        return nest
+    bad = np.flatnonzero((nest.values != np.floor(nest.values)) | ~(abs(nest.values) < 2.0**63))
+    rows = nest.rows_of(len(nest.levels), bad)
+    refuse_rows(
+        np.unique(rows),
+        lambda row: f"{nest.values[bad[np.searchsorted(rows, row)]]} is not a whole number",
+        column,
+    )
+    return nest._replace(values=nest.values.astype(np.int64))
+
+
+def read_companion(array: pa.Array, name: str) -> Nest:
+    nest = without_hidden(peel(array))
+    nest.refuse_nulls(0, name)
+    nest = whole_numbers(nest, name)
+    return nest._replace(values=nest.values.astype(np.int64, copy=False))
+
+
+def _row(nest: Nest, row: int) -> Array:
+    return nest.values[slice(*nest.levels[0].offsets[row : row + 2])]
+
+
+def by_width(nest: Nest, width: int, refuse: Refuse) -> Nest:
+    counts = nest.levels[0].lengths
+    refuse(
+        np.flatnonzero(counts % width),
+        lambda row: f"its {counts[row]} values are not whole frames of width {width}",
+    )
+    outer = nest.levels[0].offsets // width
+    return nest.split(0, outer, Level.fixed(int(outer[-1]), width))
+
+
+def by_shape(nest: Nest, shapes: Nest, refuse: Refuse) -> Nest:
+    counts = nest.levels[0].lengths
+
+    def cause(row: int) -> str:
+        shape = _row(shapes, row).tolist()
+        return f"the shape {shape} is not [frames, classes] of its {counts[row]} values"
+
+    # An empty array's shape is often just [0].
+    ranks = shapes.levels[0].lengths
+    refuse(np.flatnonzero((ranks != 2) & (counts > 0)), cause)
+    starts = shapes.levels[0].offsets[:-1][ranks == 2]
+    frames, widths = np.zeros((2, len(counts)), np.int64)
+    frames[ranks == 2], widths[ranks == 2] = shapes.values[starts], shapes.values[starts + 1]
+    # Frames of no width are refused too: nothing else would bound their number.
+    fits = (frames >= 0) & (frames <= counts) & (frames * widths.astype(float) == counts)
+    refuse(np.flatnonzero(~fits), cause)
+    return nest.split(0, offsets_of(frames), Level(offsets_of(np.repeat(widths, frames))))
+
+
+def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Array]:
+    """Where each list's true flags start and how many they are, and the lists in which they are
+    not all side by side."""
+    opens = flags.copy()
+    opens[1:] &= ~flags[:-1]
+    firsts = offsets[:-1][np.diff(offsets) > 0]
+    opens[firsts] = flags[firsts]
+    places = np.flatnonzero(opens)
+    lists = owners(offsets, places)
+    starts = np.zeros(len(offsets) - 1, np.int64)
+    starts[lists] = places - offsets[lists]
+    scattered = np.unique(lists[1:][lists[1:] == lists[:-1]])
+    return starts, np.diff(offsets_of(flags)[offsets]), scattered
+
+
+def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
+    steps = nest.levels[0].lengths
+    if not lengths.levels:
+        true = lengths.values
+        refuse(
+            np.flatnonzero((true < 0) | (true > steps)),
+            lambda row: f"the length {true[row]} does not fit its {steps[row]} steps",
+        )
+        return nest.trim(0, true)
+    mask = lengths.levels[0]
+    sizes = mask.lengths
+    refuse(
+        np.flatnonzero(sizes != steps),
+        lambda row: f"the mask has {sizes[row]} entries for {steps[row]} steps",
+    )
+    starts, true, scattered = _single_runs(lengths.values == 1, mask.offsets)
+    other = owners(mask.offsets, np.flatnonzero((lengths.values != 0) & (lengths.values != 1)))
+    refuse(
+        np.union1d(scattered, other),
+        lambda _: "the mask is not one run of ones, with zeros before or after it",
+    )
+    return nest.trim(0, true, starts)
+
+
+def _misfits(lists: Level, marks: Array, totals: Array) -> Array:
+    """The lists of marks that are not offsets from 0 to their total."""
+    filled = lists.lengths > 0
+    firsts, lasts = lists.offsets[:-1][filled], lists.offsets[1:][filled] - 1
+    bad = ~filled & (totals > 0)
+    bad[filled] = (marks[firsts] != 0) | (marks[lasts] != totals[filled])
+    falls = np.setdiff1d(np.flatnonzero(marks[1:] < marks[:-1]), lasts)
+    bad[owners(lists.offsets, falls)] = True
+    return np.flatnonzero(bad)
+
+
+def last_levels(lod: Nest) -> Array:
+    """Of a LoD's levels, the one in each row that counts steps."""
+    rows = lod.levels[0]
+    is_last = np.zeros(rows.offsets[-1], bool)
+    is_last[rows.offsets[1:][rows.lengths > 0] - 1] = True
+    return is_last
+
+
+def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
+    """Paddle's LoD is a list of levels. Each counts the sequences of the next, the last steps."""
+    rows, levels = lod.levels
+    is_last = last_levels(lod)
+    sequences_below = np.append(np.maximum(levels.lengths[1:] - 1, 0), 0)[: len(is_last)]
+    bad = _misfits(levels, lod.values, sequences_below)
+    bad = bad[~is_last[bad]]
+    bad_rows = owners(rows.offsets, bad)
+
+    def cause(row: int) -> str:
+        level = bad[np.searchsorted(bad_rows, row)]
+        return (
+            f"level {level - rows.offsets[row]} of the LoD does not rise from 0 to "
+            f"{sequences_below[level]}, the number of sequences in the next level"
+        )
+
+    refuse(np.unique(bad_rows), cause)
+    last = lod.trim(1, levels.lengths * is_last)
+    return Nest((Level(last.bounds(0, 2)),), last.values)
+
+
+def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
+    if len(offsets.levels) == 2:
+        offsets = _step_offsets(offsets, refuse)
+    steps, marks, level = nest.levels[0].lengths, offsets.values, offsets.levels[0]
+    refuse(
+        _misfits(level, marks, steps),
+        lambda row: offsets_fault(_row(offsets, row), steps[row]) or "",
+    )
+    counts = level.lengths
+    filled = counts > 0
+    starts_sequence = np.ones(len(marks), bool)
+    starts_sequence[level.offsets[1:][filled] - 1] = False
+    starts = (marks + np.repeat(nest.levels[0].offsets[:-1], counts))[starts_sequence]
+    inner = Level(np.append(starts, nest.levels[0].offsets[-1]))
+    return nest.split(0, offsets_of(counts - filled), inner)
+
+
+def by_pad_value(nest: Nest, pad: int, column: str) -> Nest:
+    depth = len(nest.levels) - 1
+    starts, true, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
+    refuse_rows(
+        np.unique(nest.rows_of(depth, np.union1d(scattered, np.flatnonzero(starts)))),
+        lambda _: f"the padding value {pad} comes before a label; padding must be at the end",
+        column,
+    )
+    return nest.trim(depth, true)
+
+
+def offsets_column(offsets: Offsets, groups: Offsets) -> pa.Array:
+    """For each group of the sequences, its own offsets from 0: what `by_offsets` reads."""
+    counts = np.diff(groups) + 1
+    bounds = offsets_of(counts)
+    sequences = np.arange(bounds[-1]) - np.repeat(np.arange(len(counts)), counts)
+    return Level(bounds).wrap(
+        from_numpy(offsets[sequences] - np.repeat(offsets[groups[:-1]], counts))
+    )
+
+
+def recounted(column: pa.Array, offsets: Offsets, groups: Offsets) -> pa.Array:
+    """As `offsets_column`, for sequences that `column` described before they changed in length.
+    A LoD keeps its upper levels."""
+    new = offsets_column(offsets, groups)
+    lod = read_companion(column, "")
+    if len(lod.levels) < 2:
+        return new
+    # A row without sequences may have no level, or an empty one, where `new` has a lone 0.
+    counts = lod.levels[1].lengths * last_levels(lod)
+    marks = lod.values.copy()
+    had_marks = np.diff(offsets_of(counts)[lod.levels[0].offsets]) > 0
+    new_marks = peel(new).values[np.repeat(had_marks, np.diff(groups) + 1)]
+    marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
+    return wrap(lod.outline(), from_numpy(marks))
+
+
+def upper_groups(column: pa.Array) -> pa.Array:
+    """For each sequence of a LoD, the number of its group in each upper level, outermost first."""
+    rows = []
+    for levels in column.to_pylist():
+        *upper, last = levels or [[]]
+        path = [np.arange(max(0, len(last) - 1))]
+        for level in reversed(upper):
+            path.insert(0, owners(np.array(level), path[0]))
+        rows.append(np.stack(path, axis=1)[:, :-1].tolist())
+    return pa.array(rows, pa.list_(pa.list_(pa.int64())))
+
+
+def sequences_of(nest: Nest, depth: int | None = None) -> Ragged:
+    """The innermost lists, or those of that depth, each with all the values under it."""
+    offsets = nest.levels[-1].offsets if depth is None else nest.bounds(depth, len(nest.levels))
+    return Ragged.unchecked(nest.values, offsets)

@@ -1,0 +1,116 @@
+"""Rows into lists and lists into rows, for columns of any type."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, offsets_of
+from seqtool.arrow import buffers, sizing
+from seqtool.arrow.lists import is_list, list_level
+from seqtool.arrow.nest import Level, wrap
+from seqtool.arrow.plain import plain
+from seqtool.arrow.sizing import batch_bytes
+from seqtool.errors import DataError, byte_size
+from seqtool.layouts.columns import SUFFIXES, holds_sequences, noting, recorded
+from seqtool.layouts.layout import Layout
+from seqtool.ops.limits import MAX_ROW_VALUES
+
+
+def list_field(field: pa.Field, **notes: str) -> pa.Field:
+    """The field for lists of this field's values."""
+    if recorded(field, "quantized"):
+        raise DataError(f"column {field.name!r} is quantized; dequantize it before it is regrouped")
+    disowned = {kind: "" for kind in SUFFIXES if recorded(field, kind) == ""}
+    return noting(pa.field(field.name, pa.list_(field.type)), **(disowned | notes))
+
+
+def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
+    """Each row's number of entries, 0 for a null, and the entries."""
+    column = plain(column)
+    if not is_list(column.type):
+        return np.zeros(len(column), np.int64), column[:0]
+    level = list_level(column)[0]
+    return level.lengths * (1 if level.valid is None else level.valid), column.flatten()
+
+
+def as_lists(layout: Layout, batch: pa.RecordBatch) -> pa.Array:
+    """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
+    if not holds_sequences(layout.field.type):
+        # Text and records go where their positions go.
+        lengths, entries = entries_of(batch[layout.name])
+        positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
+        index = batch.schema.get_field_index(layout.name)
+        nest = layout.read(batch.set_column(index, layout.name, positions)).nest
+        return wrap(nest.outline(), buffers.take(entries, nest.values))
+    nest = layout.read(batch).nest
+    frames = nest.levels[-1:] if layout.step_depth > 1 else ()
+    levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)
+    return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
+
+
+def exploded(
+    batch: pa.RecordBatch, lengths: Offsets, entries: dict[str, pa.Array], schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """A row for each of the entries, beside copies of the batch's other columns. A row without
+    entries gets one null, so that its other columns are not lost."""
+    counts = np.maximum(lengths, 1)
+    sources = np.repeat(np.arange(len(counts)), counts)
+    real = np.repeat(lengths > 0, counts)
+    entries = {n: buffers.spread(a, np.flatnonzero(real), len(real)) for n, a in entries.items()}
+    copied = batch.select([name for name in schema.names if name not in entries])
+    step = max(1, sizing.BATCH_BYTES * batch.num_rows // max(1, batch_bytes(copied)))
+    for start in range(0, len(sources), step):
+        rows = buffers.from_numpy(sources[start : start + step])
+        columns = [
+            entries[name].slice(start, step)
+            if name in entries
+            else buffers.take(copied.column(name), rows)
+            for name in schema.names
+        ]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def gathered(
+    steps: pa.RecordBatch, offsets: Offsets, schema: pa.Schema, keys: list[str]
+) -> pa.RecordBatch:
+    """A row for each run of steps: the keys' first values, and lists of the other columns."""
+    columns = [
+        buffers.take(steps.column(name), offsets[:-1])
+        if name in keys
+        else Level(offsets).wrap(steps.column(name))
+        for name in schema.names
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def all_null(batch: pa.RecordBatch, names: list[str]) -> Array:
+    """The rows in which each of those columns is null."""
+    masks = [buffers.validity(batch.column(name)) for name in names]
+    if not masks or any(mask is None for mask in masks):
+        return np.zeros(batch.num_rows, bool)
+    return np.asarray(~np.logical_or.reduce(np.array(masks)))
+
+
+class Backlog:
+    """Rows that wait for the end of their group."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._batches = [buffers.no_rows(schema)]
+        self._bytes = self.rows = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self.rows += batch.num_rows
+        self._bytes += batch_bytes(batch)
+        if self.rows > MAX_ROW_VALUES or self._bytes > 8 * MAX_ROW_VALUES:
+            raise DataError(
+                f"one row would need over {byte_size(self._bytes)}; the limit is "
+                f"{MAX_ROW_VALUES:,} values, so make the groups smaller"
+            )
+
+    def take(self, count: int) -> pa.RecordBatch:
+        whole = pa.concat_batches(self._batches)
+        self._batches, self._bytes, self.rows = [], 0, 0
+        self.add(whole[count:])
+        return whole[:count]

@@ -1,1 +1,0 @@
-"""Readers, writers, and the column layouts to and from Ragged. The home of pyarrow."""

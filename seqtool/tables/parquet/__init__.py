@@ -1,1 +1,0 @@
-"""The parts of the Parquet format that seqtool handles itself, for speed."""

@@ -1,0 +1,1 @@
+"""Vocabularies, spelling and error rates."""
