@@ -7,64 +7,71 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from seqtool.errors import BadRowsError, DataError, SeqtoolError, UsageError
-    from seqtool.formats.vocabulary import read_vocabulary
-    from seqtool.ops.activate import activate
-    from seqtool.ops.ctc_align import Alignment, ctc_align
-    from seqtool.ops.ctc_decode import ctc_decode
-    from seqtool.ops.ctc_loss import ctc_loss, ctc_loss_and_grad
-    from seqtool.ops.dense import pad, unpad
-    from seqtool.ops.enumerate import enumerate_windows
-    from seqtool.ops.evaluate import evaluate
-    from seqtool.ops.quantize import dequantize, quantize
-    from seqtool.ragged import Ragged
-    from seqtool.text.vocabulary import Vocabulary
+    from seqtool.errors import (
+        BadRowsError as BadRowsError,
+        DataError as DataError,
+        SeqtoolError as SeqtoolError,
+        UsageError as UsageError,
+    )
+    from seqtool.formats.vocabulary import read_vocabulary as read_vocabulary
+    from seqtool.ops.activate import activate as activate
+    from seqtool.ops.ctc_align import Alignment as Alignment, ctc_align as ctc_align
+    from seqtool.ops.ctc_decode import ctc_decode as ctc_decode
+    from seqtool.ops.ctc_loss import ctc_loss as ctc_loss, ctc_loss_and_grad as ctc_loss_and_grad
+    from seqtool.ops.dense import pad as pad, unpad as unpad
+    from seqtool.ops.enumerate import enumerate_windows as enumerate_windows
+    from seqtool.ops.evaluate import evaluate as evaluate
+    from seqtool.ops.quantize import dequantize as dequantize, quantize as quantize
+    from seqtool.ragged import Ragged as Ragged
+    from seqtool.run.apply import apply as apply
+    from seqtool.text.vocabulary import Vocabulary as Vocabulary
+    from seqtool.transforms.activate import Activate as Activate
+    from seqtool.transforms.cat import Cat as Cat
+    from seqtool.transforms.ctc_align import CtcAlign as CtcAlign
+    from seqtool.transforms.ctc_decode import CtcDecode as CtcDecode
+    from seqtool.transforms.ctc_loss import CtcLoss as CtcLoss
+    from seqtool.transforms.dequantize import Dequantize as Dequantize
+    from seqtool.transforms.enumerate import Enumerate as Enumerate
+    from seqtool.transforms.eval import Eval as Eval
+    from seqtool.transforms.inspect import Inspect as Inspect
+    from seqtool.transforms.pack import Pack as Pack
+    from seqtool.transforms.pad import Pad as Pad, Unpad as Unpad
+    from seqtool.transforms.quantize import Quantize as Quantize
+    from seqtool.transforms.unpack import Unpack as Unpack
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "Alignment": "ops.ctc_align",
-    "BadRowsError": "errors",
-    "DataError": "errors",
-    "Ragged": "ragged",
-    "SeqtoolError": "errors",
-    "UsageError": "errors",
-    "Vocabulary": "text.vocabulary",
-    "activate": "ops.activate",
-    "ctc_align": "ops.ctc_align",
-    "ctc_decode": "ops.ctc_decode",
-    "ctc_loss": "ops.ctc_loss",
-    "ctc_loss_and_grad": "ops.ctc_loss",
-    "dequantize": "ops.quantize",
-    "enumerate_windows": "ops.enumerate",
-    "evaluate": "ops.evaluate",
-    "pad": "ops.dense",
-    "quantize": "ops.quantize",
-    "read_vocabulary": "formats.vocabulary",
-    "unpad": "ops.dense",
+_NAMES = {
+    "errors": ["BadRowsError", "DataError", "SeqtoolError", "UsageError"],
+    "formats.vocabulary": ["read_vocabulary"],
+    "ops.activate": ["activate"],
+    "ops.ctc_align": ["Alignment", "ctc_align"],
+    "ops.ctc_decode": ["ctc_decode"],
+    "ops.ctc_loss": ["ctc_loss", "ctc_loss_and_grad"],
+    "ops.dense": ["pad", "unpad"],
+    "ops.enumerate": ["enumerate_windows"],
+    "ops.evaluate": ["evaluate"],
+    "ops.quantize": ["dequantize", "quantize"],
+    "ragged": ["Ragged"],
+    "run.apply": ["apply"],
+    "text.vocabulary": ["Vocabulary"],
+    "transforms.activate": ["Activate"],
+    "transforms.cat": ["Cat"],
+    "transforms.ctc_align": ["CtcAlign"],
+    "transforms.ctc_decode": ["CtcDecode"],
+    "transforms.ctc_loss": ["CtcLoss"],
+    "transforms.dequantize": ["Dequantize"],
+    "transforms.enumerate": ["Enumerate"],
+    "transforms.eval": ["Eval"],
+    "transforms.inspect": ["Inspect"],
+    "transforms.pack": ["Pack"],
+    "transforms.pad": ["Pad", "Unpad"],
+    "transforms.quantize": ["Quantize"],
+    "transforms.unpack": ["Unpack"],
 }
-
-__all__ = [
-    "Alignment",
-    "BadRowsError",
-    "DataError",
-    "Ragged",
-    "SeqtoolError",
-    "UsageError",
-    "Vocabulary",
-    "activate",
-    "ctc_align",
-    "ctc_decode",
-    "ctc_loss",
-    "ctc_loss_and_grad",
-    "dequantize",
-    "enumerate_windows",
-    "evaluate",
-    "pad",
-    "quantize",
-    "read_vocabulary",
-    "unpad",
-]
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -75,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

@@ -42,8 +42,9 @@ def as_array(values: Any, dtype: DTypeLike | None = None) -> Array:
             import cupy
         except ImportError as error:
             raise SeqtoolError(
-                "a CUDA tensor needs CuPy; in seqtool's folder, pip install '.[cuda12]' or "
-                "'.[cuda13]', for the CUDA version that nvidia-smi shows"
+                "a CUDA tensor needs CuPy",
+                "in seqtool's folder, pip install '.[cuda12]' or "
+                "'.[cuda13]', for the CUDA version that nvidia-smi shows",
             ) from error
         array = values if isinstance(values, cupy.ndarray) else cupy.from_dlpack(values)
     elif on_device(values):

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from seqtool import __version__
+from seqtool.commands.flags import with_flags
 from seqtool.errors import SeqtoolError, printable, without_secrets
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
@@ -49,7 +50,7 @@ class Commands(click.Group):
         command: click.Command = import_module(
             f"seqtool.commands.{cmd_name.replace('-', '_')}"
         ).command
-        command.short_help = COMMANDS[cmd_name]
+        command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
         return command
 
     def resolve_command(
@@ -75,7 +76,7 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except SeqtoolError as error:
-            _fail(str(error), error.exit_status)
+            _fail(error.message(with_flags), error.exit_status)
         except BrokenPipeError:
             raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
         except KeyboardInterrupt:

@@ -1,7 +1,9 @@
 """Everything that seqtool raises on purpose. A message names the cause and the way out."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, SupportsIndex
 
 # Control codes, line separators, overrides of the writing direction, and a file name's stray bytes.
 _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,12 +20,39 @@ def without_secrets(text: str) -> str:
 
 
 class SeqtoolError(Exception):
-    """Bad data or a failed run."""
+    """Bad data or a failed run: where it lies, the `reason`, and the `remedy`.
+
+    A remedy names options as Python has them, in backticks, such as `label_pad=-100`.
+    """
 
     exit_status = 1
+    column = ""
+    row: int | None = None
+    remark = ""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(without_secrets(message))
+    def __init__(self, reason: str, remedy: str = "", source: str = "") -> None:
+        super().__init__(without_secrets(reason))
+        self.reason, self.remedy, self.source = map(without_secrets, (reason, remedy, source))
+
+    def _place(self) -> str:
+        column = f"column {self.column!r}" if self.column else ""
+        row = "" if self.row is None else f"row {self.row}"
+        place = ", ".join(filter(None, [self.source, column, row]))
+        return f"{place}: " if place else ""
+
+    def message(self, word: Callable[[str], str] = str) -> str:
+        """`word` spells the remedy's options for the reader."""
+        remedy = f"; {word(self.remedy)}" if self.remedy else ""
+        remark = f" ({self.remark})" if self.remark else ""
+        return self._place() + self.reason + remedy + remark
+
+    def __str__(self) -> str:
+        return self.message()
+
+    def is_like(self, other: "SeqtoolError") -> bool:
+        """Whether they differ only in their source."""
+        fields = ("reason", "remedy", "column", "row")
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
 
 
 class StoreError(SeqtoolError):
@@ -40,27 +69,91 @@ class DataError(SeqtoolError, ValueError):
     """Input that cannot be used as it is."""
 
 
+class DamagedError(DataError):
+    """A file that its own format's reader fails on."""
+
+    def _place(self) -> str:
+        return f"{self.source} is "
+
+
+class Fault(NamedTuple):
+    """What is wrong with one row."""
+
+    reason: str
+    remedy: str = ""
+    table_remedy: str = ""  # If a transform has a better one than a plain function has.
+
+
 class BadRowsError(DataError):
     """Rows that fail one check, in rising order. `cause(row)` words the failure of any of them.
 
     `operand` names the argument or column at fault.
     """
 
-    def __init__(self, rows: Iterable[int], cause: Callable[[int], str], operand: str = "") -> None:
-        self.rows = [int(row) for row in rows]
-        self.cause = cause
-        self.operand = operand
-        where = f"{operand}, row {self.rows[0]}" if operand else f"row {self.rows[0]}"
-        super().__init__(f"{where}: {cause(self.rows[0])}")
+    def __init__(
+        self, rows: Iterable[int], fault: Callable[[int], Fault | str], operand: str = ""
+    ) -> None:
+        self.rows, self._fault, self.operand = [int(row) for row in rows], fault, operand
+        super().__init__(*self.fault(self.rows[0])[:2], source=operand)
+        self.row = self.rows[0]
+
+    def fault(self, row: int) -> Fault:
+        found = self._fault(row)
+        return Fault(found) if isinstance(found, str) else found
+
+    def cause(self, row: int) -> str:
+        return self.fault(row).reason
+
+    def renumbered(
+        self, rows: Iterable[int], operand: str, prefix: Callable[[int], str] = lambda row: ""
+    ) -> "BadRowsError":
+        """With those numbers for its rows, of which several may now have the same."""
+        firsts: dict[int, int] = {}
+        for new, old in zip(rows, self.rows, strict=True):
+            firsts.setdefault(int(new), old)
+
+        def fault(row: int) -> Fault:
+            old = self.fault(firsts[row])
+            return old._replace(reason=prefix(firsts[row]) + old.reason)
+
+        return BadRowsError(firsts, fault, operand)
 
     def __reduce__(self) -> tuple[type[DataError], tuple[str]]:
-        # `cause` holds the input and cannot cross to another process; the message can.
+        # `fault` holds the input and cannot cross to another process; the message can.
         return DataError, (str(self),)
 
 
-def refuse_rows(rows: Collection[int], cause: Callable[[int], str], operand: str = "") -> None:
+def refuse_rows(
+    rows: Collection[int], fault: Callable[[int], Fault | str], operand: str = ""
+) -> None:
     if len(rows):
-        raise BadRowsError(rows, cause, operand)
+        raise BadRowsError(rows, fault, operand)
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Gives that source to an error of the input or the call which has none yet."""
+    try:
+        yield
+    except (DataError, UsageError) as error:
+        error.source = error.source or source
+        raise
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def check_count(option: str, value: object, least: int = 1) -> None:
+    """None is for an option that was left out."""
+    if value is not None and not (isinstance(value, SupportsIndex) and int(value) >= least):
+        raise UsageError(f"{option} must be a whole number from {least}, not {value!r}")
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
 
 
 def plural(count: int, noun: str) -> str:

@@ -19,7 +19,7 @@ from seqtool.arrays import (
     offsets_of,
     to_host,
 )
-from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 
 _REDUCTIONS: dict[str, np.ufunc] = {
     "sum": np.add,
@@ -31,7 +31,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
 
 def _refuse_masked(values: object) -> None:
     if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
-        raise DataError("values are masked; remove or fill the masked ones")
+        raise DataError("values are masked", "remove or fill the masked ones")
 
 
 class Ragged:
@@ -98,7 +98,7 @@ class Ragged:
                 f"the sequences are not lists of numbers of one width: {error}"
             ) from error
         if values.dtype.kind == "f" and all(a.dtype.kind in "iu" for a in filled):
-            raise DataError("the integers fit no one type; give a dtype")
+            raise DataError("the integers fit no one type", "give a dtype")
         return cls(values, offsets_of([len(array) for array in arrays]))
 
     @classmethod
@@ -191,12 +191,11 @@ class Ragged:
         >>> Ragged.from_sequences([[[1, 10], [2, 30]], [[5, 6]]]).reduce("mean").tolist()
         [[1.5, 20.0], [5.0, 6.0]]
         """
-        if op not in _REDUCTIONS:
-            raise UsageError(f"op must be one of {', '.join(_REDUCTIONS)}, not {op!r}")
+        check_choice("op", op, _REDUCTIONS)
         # CuPy has no maximum of segments, and its sums are differences of one running total.
         values, lengths = to_host(self._values), self.lengths
         if empty is None and op != "sum":
-            cause = f"an empty sequence has no {op}; give empty= a value for it"
+            cause = Fault(f"an empty sequence has no {op}", "give `empty=` a value for it")
             refuse_rows(np.flatnonzero(lengths == 0), lambda _: cause)
         dtype = values.dtype
         if op in ("sum", "mean"):

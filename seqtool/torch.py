@@ -145,7 +145,7 @@ def _loss_and_gradient(
     try:
         refuse_bad_status(np.where(status == CtcStatus.BAD_LABEL, status, 0), batch, labels)
     except BadRowsError as error:
-        raise BadRowsError(error.rows, error.cause, "targets") from None
+        raise error.renumbered(error.rows, "targets") from None
     # As in PyTorch, NaN and +inf give NaN, so that a GradScaler can skip the step.
     # The only other fault is a frame that is all -inf, which no path can cross.
     for row in np.flatnonzero(status):

@@ -1,10 +1,12 @@
 """The manual's examples run, and print what their comments say."""
 
+import doctest
 import os
 import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 
 import click
 import pytest
@@ -15,6 +17,7 @@ from tests.support import ROOT, SAMPLES, SEQTOOL
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
+WITH_DOCTESTS = [p for p in sorted((ROOT / "seqtool").rglob("*.py")) if ">>> " in p.read_text()]
 # These install or build, which other checks do.
 SET_UP = re.compile(
     r"^(make|pip|python3 -m venv|\. ).*$|^.*(unzip|export|with_libraries|--device cuda).*$",
@@ -47,12 +50,33 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_every_command_option_and_function_is_in_the_manual():
-    for name in COMMANDS:
-        assert re.search(rf"^## .*\b{name}\b", MANUAL, re.MULTILINE), name
-        for option in cli.get_command(None, name).params:
-            if isinstance(option, click.Option):
-                assert any(re.search(rf"{flag}\b", MANUAL) for flag in option.opts), option.opts
+def section_on(command):
+    """Its own section, and what the manual says of all commands or of all that do CTC."""
+    own = re.search(rf"^## (?:[\w-]+, )*{command}\b.*?(?=^## |\Z)", MANUAL, re.M | re.S)
+    assert own, command
+    commands, speech = ((ROOT / "docs" / name).read_text() for name in ("commands.md", "speech.md"))
+    general = commands.partition("## enumerate")[0] + (ROOT / "docs/layouts.md").read_text()
+    return own[0] + general + (speech.partition("## ctc-loss")[0] if "ctc" in command else "")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_spelling_of_every_option_is_in_the_manual(name):
+    words = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", section_on(name)))
+    for option in cli.get_command(None, name).params:
+        if isinstance(option, click.Option) and not option.hidden:
+            assert set(option.opts) <= words
+
+
+def test_every_python_name_is_in_the_manual():
+    page = (ROOT / "docs/python.md").read_text()
     for name in seqtool.__all__:
-        assert name in MANUAL
+        assert re.search(rf"[`.]{name}\b", page), name
         assert getattr(seqtool, name).__name__ == name
+
+
+@pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.stem)
+def test_doctests(path):
+    module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
+    assert attempted
+    assert not failed

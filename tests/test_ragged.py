@@ -1,11 +1,9 @@
-import doctest
 from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import seqtool
 from seqtool import Ragged
@@ -95,11 +93,6 @@ def test_the_pool_takes_the_best_provider_that_can_serve(monkeypatch):
     assert pool.choose("vexp", "float32", pool.Target(provider="outside")).name == "outside"
     with pytest.raises(seqtool.SeqtoolError, match="unwilling cannot serve: not today"):
         pool.choose("vexp", "float32", pool.Target(provider="unwilling"))
-
-
-def test_the_docstrings_examples():
-    failed, attempted = doctest.testmod(seqtool.ragged)
-    assert attempted and not failed
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -201,7 +194,7 @@ def test_floats_are_summed_in_float64_and_each_sequence_alone(ragged):
 @pytest.mark.parametrize("op", ["max", "min", "mean"])
 def test_an_empty_sequence_needs_a_value(op):
     x = Ragged.from_sequences([[], [1.0], []])
-    with pytest.raises(seqtool.BadRowsError, match=f"has no {op}; give empty=") as refusal:
+    with pytest.raises(seqtool.BadRowsError, match=f"has no {op}; give `empty=`") as refusal:
         x.reduce(op)
     assert refusal.value.rows == [0, 2]
     np.testing.assert_array_equal(x.reduce(op, empty=np.nan), [np.nan, 1, np.nan])

@@ -42,7 +42,7 @@ def test_a_space_and_a_digit_as_tokens(tmp_path, text):
         ('{"A": 0,', "cannot be read"),
         ("", "fewer than two"),
         ("a\nb\n", "names no blank"),
-        ("<s>\n<pad>\n</s>\n<unk>\n|\nE\n", "--blank 0 or --blank 1"),
+        ("<s>\n<pad>\n</s>\n<unk>\n|\nE\n", "`blank=0` or `blank=1`"),
     ],
 )
 def test_bad_files(tmp_path, text, message):
@@ -87,7 +87,7 @@ def test_unknown_characters():
         [3, 2, 4, 2],
         [2],
     ]
-    with pytest.raises(seqtool.BadRowsError, match="--delimiter"):
+    with pytest.raises(seqtool.BadRowsError, match="`delimiter=`"):
         Vocabulary(["<b>", "a", "#"]).encode(["a a"])
     assert Vocabulary(["<b>", "a", "#"], delimiter="#").encode(["a a"]).to_list() == [[1, 2, 1]]
 
@@ -122,5 +122,5 @@ def test_subwords_decode_but_do_not_encode(pieces):
     vocabulary = Vocabulary(["<blk>", *pieces])
     assert vocabulary.decode(Ragged([1, 2, 3, 4, 5], [0, 5])) == ["the café"]
     assert vocabulary.normalise(["The  Café"]) == ["the café"]
-    with pytest.raises(seqtool.UsageError, match="--labels"):
+    with pytest.raises(seqtool.UsageError, match="`labels=`"):
         vocabulary.encode(["the"])

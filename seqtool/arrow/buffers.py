@@ -18,6 +18,10 @@ def is_number(type_: pa.DataType) -> bool:
     return bool(pa.types.is_integer(type_) or pa.types.is_floating(type_))
 
 
+def is_string(type_: pa.DataType) -> bool:
+    return type_ in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def numpy_type(type_: pa.DataType) -> str:
     kind = "f" if pa.types.is_floating(type_) else "i" if pa.types.is_signed_integer(type_) else "u"
     return f"{kind}{type_.byte_width}"
@@ -118,4 +122,7 @@ def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
 
 
 def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    """The rows rise."""
+    if len(rows) == batch.num_rows:
+        return batch
     return pa.RecordBatch.from_arrays([take(c, rows) for c in batch.columns], schema=batch.schema)

@@ -20,21 +20,30 @@ def is_list(type_: pa.DataType) -> bool:
     return isinstance(type_, (*lists, pa.LargeListViewType)) and not pa.types.is_map(type_)
 
 
-def anatomy(type_: pa.DataType) -> tuple[int, pa.DataType]:
-    """How many levels of lists a type has, and what they hold."""
+def _depth_and_leaf(type_: pa.DataType) -> tuple[int, pa.DataType]:
     if _is_tensor(type_, "fixed"):
         return len(type_.shape), type_.value_type
     if _is_tensor(type_, "variable"):
         data, shape = type_.storage_type["data"].type, type_.storage_type["shape"].type
         return shape.list_size, data.value_type
     if isinstance(type_, pa.BaseExtensionType):
-        return anatomy(type_.storage_type)
+        return _depth_and_leaf(type_.storage_type)
     if pa.types.is_dictionary(type_):
-        return anatomy(type_.value_type)
+        return _depth_and_leaf(type_.value_type)
     if is_list(type_):
-        depth, leaf = anatomy(type_.value_type)
+        depth, leaf = _depth_and_leaf(type_.value_type)
         return depth + 1, leaf
     return 0, type_
+
+
+def list_depth(type_: pa.DataType) -> int:
+    """How many levels of lists a type has."""
+    return _depth_and_leaf(type_)[0]
+
+
+def leaf_type(type_: pa.DataType) -> pa.DataType:
+    """What its innermost lists hold."""
+    return _depth_and_leaf(type_)[1]
 
 
 def list_level(array: pa.Array) -> tuple[Level, pa.Array]:
@@ -69,8 +78,9 @@ def _fixed_tensor(array: pa.Array) -> tuple[list[Level], pa.Array]:
 
 
 def _variable_tensor(array: pa.Array) -> tuple[list[Level], pa.Array]:
-    if "permutation" in str(array.type):
-        raise DataError("variable-shape tensors with a permutation cannot be read; save as lists")
+    # pyarrow has no class for this type, and gives its parameters only in a serialised schema.
+    if b'"permutation"' in pa.schema([("", array.type)]).serialize().to_pybytes():
+        raise DataError("variable-shape tensors with a permutation cannot be read", "save as lists")
     parts = dict(zip(array.storage.type.names, array.storage.flatten(), strict=True))
     valid = buffers.validity(array.storage)
     shapes = buffers.to_numpy(list_level(parts["shape"])[1])
@@ -87,7 +97,7 @@ def _variable_tensor(array: pa.Array) -> tuple[list[Level], pa.Array]:
     return [levels[0]._replace(valid=valid), *levels[1:]], parts["data"].flatten()
 
 
-def peel(array: pa.Array) -> Nest:
+def stored_nest(array: pa.Array) -> Nest:
     """The column as stored: values that null lists hide are still there."""
     levels: list[Level] = []
     while True:
@@ -132,13 +142,13 @@ def values_and_offsets(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Offse
     if not isinstance(column, pa.Array):
         column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array(column)
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    depth, leaf = anatomy(column.type)
+    depth, leaf = _depth_and_leaf(column.type)
     if depth == 0 or not (buffers.is_number(leaf) or pa.types.is_null(leaf)):
         raise DataError(f"expected lists or tensors of numbers, not {column.type}")
-    nest = without_hidden(peel(column))
+    nest = without_hidden(stored_nest(column))
     nest.refuse_nulls(0, "")
     while len(nest.levels) > 1:
-        nest = nest.as_steps(None, "")
+        nest = nest.folded(None, "")
     return nest.values, nest.levels[0].offsets
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of, owners
 from seqtool.arrow import buffers
-from seqtool.errors import DataError, refuse_rows
+from seqtool.errors import DataError, Fault, refuse_rows
 
 
 class Level(NamedTuple):
@@ -42,7 +42,7 @@ class Level(NamedTuple):
         elif self.offsets[-1] < 1 << 31:
             type_, own = pa.list_(entry), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
         else:
-            raise DataError("the result has too many entries for a list; save it as a large list")
+            raise DataError("the result has too many entries for a list", "save it as a large list")
         return pa.Array.from_buffers(type_, len(self.offsets) - 1, own, children=[child])
 
 
@@ -57,15 +57,27 @@ def _kept(valid: Array | None, mask: Array) -> Array | None:
 
 
 class Nest(NamedTuple):
-    """Level 0 has a list for each row of the table."""
+    """Level 0 has a list for each row of the table.
+
+    >>> nest = Nest((Level(np.array([0, 2, 3])), Level(np.array([0, 2, 4, 6]))), np.arange(6))
+    >>> nest.to_list()
+    [[[0, 1], [2, 3]], [[4, 5]]]
+    """
 
     levels: tuple[Level, ...]
     values: Array
     valid: Array | None = None
     origin: Array | None = None  # Which of the stored values these are; None for all.
 
+    def to_list(self) -> list[Any]:
+        return list(wrap(self.levels, buffers.from_numpy(self.values, self.valid)).to_pylist())
+
     def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> Nest:
-        """Keeps only that many entries of each list at that depth, after those that are skipped."""
+        """Keeps only that many entries of each list at that depth, after those that are skipped.
+
+        >>> Nest((Level(np.array([0, 3, 5])),), np.arange(5)).trim(0, np.array([2, 0])).to_list()
+        [[0, 1], []]
+        """
         level = self.levels[depth]
         levels = [*self.levels[:depth], level.resized(offsets_of(lengths))]
         if np.array_equal(lengths, level.lengths):
@@ -115,7 +127,7 @@ class Nest(NamedTuple):
             if depth >= first_depth and mask is not None
         ]
         if rows:
-            cause = "it holds a null; remove or fill the nulls"
+            cause = Fault("it holds a null", "remove or fill the nulls")
             refuse_rows(np.unique(np.concatenate(rows)), lambda _: cause, column)
 
     def first_width(self) -> int | None:
@@ -128,7 +140,7 @@ class Nest(NamedTuple):
                 return int(own[0])
         return None
 
-    def as_steps(self, width: int | None, column: str) -> Nest:
+    def folded(self, width: int | None, column: str) -> Nest:
         """Folds the innermost lists, which must all be that wide, into an axis of the values."""
         *outer, steps = self.levels
         if steps.size is None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import anatomy, peel
+from seqtool.arrow.lists import leaf_type, stored_nest
 from seqtool.arrow.nest import wrap
 
 
@@ -18,8 +18,8 @@ def plain(array: pa.Array) -> pa.Array:
         return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
     if name == "arrow.bool8":
         return array.storage.cast(pa.bool_())
-    if name and name.endswith("_shape_tensor") and buffers.is_number(anatomy(array.type)[1]):
-        nest = peel(array)
+    if name and name.endswith("_shape_tensor") and buffers.is_number(leaf_type(array.type)):
+        nest = stored_nest(array)
         return wrap(nest.levels, buffers.from_numpy(nest.values, nest.valid))
     if name:
         return plain(array.storage)

@@ -1,1 +1,1 @@
-"""One file a command: its options, and the transform that they describe."""
+"""One file a command, with Click alone: its options become the fields of a transform."""

@@ -1,26 +1,75 @@
-"""A writer for each output format."""
+"""Files and pipes to Arrow batches, and back. Every format is a row of FORMATS."""
 
-from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-import pyarrow as pa
 
-from seqtool.formats.base import Sink, Writer
+class Format(NamedTuple):
+    name: str
+    extensions: tuple[str, ...]  # The first is given to a shard that has none of them.
+    # "module:name" within this package, imported when it is chosen, since some are slow to load.
+    writer: str
+    reader: str = ""
+    magics: tuple[bytes, ...] = ()  # How a file of it starts.
+    is_text: bool = False
+    is_stream: bool = False  # Read as it comes, and only once.
+    keeps_metadata: bool = False  # In a file, as --resume needs.
+    takes_any_table: bool = True
 
-# Imported when chosen: the text formats need modules that are slow to load.
-_WRITERS = {
-    "parquet": ("parquet.writer", "ParquetWriter"),
-    "arrow": ("arrow", "ArrowFileWriter"),
-    "arrow-stream": ("arrow", "ArrowStreamWriter"),
-    "jsonl": ("text", "JsonLinesWriter"),
-    "tsv": ("text", "TsvWriter"),
-    "ctm": ("ctm", "CtmWriter"),
-    "npz": ("npz", "NpzWriter"),
-    "table": ("terminal", "TableWriter"),
+    def load(self, which: str) -> Any:
+        return resolve_name(f"{__name__}.{which}")
+
+
+# A file's format is the first whose magic it has.
+FORMATS = {
+    each.name: each
+    for each in (
+        Format(
+            "parquet",
+            (".parquet", ".pq", ".parq"),
+            "parquet.writer:ParquetWriter",
+            "parquet.reader:open_parquet",
+            (b"PAR1", b"PARE"),
+            keeps_metadata=True,
+        ),
+        Format(
+            "arrow",
+            (".arrow", ".feather"),
+            "arrow:ArrowFileWriter",
+            "arrow:open_arrow_file",
+            (b"ARROW1",),
+            keeps_metadata=True,
+        ),
+        Format(
+            "arrow-stream",
+            (".arrows",),
+            "arrow:ArrowStreamWriter",
+            "arrow:open_arrow_stream",
+            (b"\xff\xff\xff\xff",),
+            is_stream=True,
+        ),
+        Format(
+            "npz",
+            (".npz",),
+            "npz:NpzWriter",
+            "npz:open_npz",
+            (b"PK\x03\x04",),
+            takes_any_table=False,
+        ),
+        Format(
+            "jsonl",
+            (".jsonl", ".ndjson"),
+            "text:JsonLinesWriter",
+            "jsonl:open_jsonl",
+            (b"",),
+            is_text=True,
+        ),
+        Format("tsv", (".tsv",), "text:TsvWriter", is_text=True),
+        Format("ctm", (".ctm",), "ctm:CtmWriter", is_text=True, takes_any_table=False),
+        Format("table", (), "terminal:TableWriter", is_text=True),
+    )
 }
-
-
-def open_writer(format_: str, sink: Sink, schema: pa.Schema, compact: bool = False) -> Writer:
-    module, name = _WRITERS[format_]
-    options = {"compact": True} if compact else {}
-    writer: Writer = getattr(import_module(f"{__name__}.{module}"), name)(sink, schema, **options)
-    return writer
+# What --format offers. Whether Arrow is a stream follows from where it goes.
+TABLE_FORMATS = [
+    name for name, each in FORMATS.items() if each.takes_any_table and not each.is_stream
+]

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -13,7 +13,16 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import no_rows
 from seqtool.arrow.categories import categories_in
 from seqtool.errors import DataError
-from seqtool.formats.base import OpenTable, Piece, Sink, Writer, ready
+from seqtool.formats.base import (
+    InputFile,
+    OpenTable,
+    Options,
+    Piece,
+    Sink,
+    Writer,
+    ready,
+    whole_table,
+)
 
 _CUT_SHORT = (
     "the Arrow stream ends early, so it is damaged, or whatever wrote it failed or was stopped"
@@ -85,7 +94,8 @@ def _check_footer(file: pa.NativeFile, schema: pa.Schema) -> None:
             raise DataError("it is damaged: its start and its footer give different columns")
 
 
-def open_arrow_file(file: pa.NativeFile) -> OpenTable:
+def open_arrow_file(given: InputFile) -> OpenTable:
+    file = given.seekable()
     schema = _checked_schema(pa.ipc.open_file(file).schema)
     _check_footer(file, schema)
 
@@ -122,20 +132,33 @@ class WholeStream:
         return b"".join(parts)
 
 
-def open_arrow_stream(start: bytes, rest: BinaryIO) -> OpenTable:
-    reader = pa.ipc.open_stream(WholeStream(start, rest))
+def open_arrow_stream(file: InputFile) -> OpenTable:
+    reader = pa.ipc.open_stream(WholeStream(file.start, file.rest))
 
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         with _within_memory():
             for batch in reader:
                 yield _checked(batch, columns)
-        if rest.read(1):
+        if file.rest.read(1):
             raise DataError(
-                "more data follows the Arrow stream's end; if streams were joined, give each as "
-                "its own input"
+                "more data follows the Arrow stream's end",
+                "if streams were joined, give each as its own input",
             )
 
     return OpenTable("arrow-stream", _checked_schema(reader.schema), None, pieces)
+
+
+def open_in_memory(table: Any) -> OpenTable:
+    """Of anything that gives an Arrow stream."""
+    reader = pa.RecordBatchReader.from_stream(table)
+    # pandas keeps some indexes as metadata alone, and only the number of rows tells if they hold.
+    if isinstance(table, pa.Table) or reader.schema.pandas_metadata:
+        return whole_table("arrow", reader.read_all())
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        return (ready(batch.select(columns)) for batch in reader)
+
+    return OpenTable("arrow-stream", reader.schema, None, pieces)
 
 
 def spooled(stream: OpenTable) -> OpenTable:
@@ -158,8 +181,8 @@ _HELD_BATCHES = 256
 
 
 class ArrowStreamWriter(Writer):
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        super().__init__(sink, schema)
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_stream(pa.PythonFile(sink, "w"), schema)
 
     def write(self, encoded: pa.Table) -> None:
@@ -184,8 +207,8 @@ def _extended(known: pa.RecordBatch, batches: list[pa.RecordBatch]) -> pa.Record
             raise pa.ArrowInvalid("a category is listed twice")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise DataError(
-            f"an Arrow file cannot hold these categories together ({error}); "
-            "write a stream, with -o NAME.arrows"
+            f"an Arrow file cannot hold these categories together ({error})",
+            "write a stream, with -o NAME.arrows",
         ) from None
     return whole
 
@@ -194,8 +217,8 @@ class ArrowFileWriter(Writer):
     """A file has one dictionary a column. Arrow lets later batches add to it, but Polars cannot
     read that, so batches with categories wait in a file until the last category is known."""
 
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        super().__init__(sink, schema)
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
         self._known = no_rows(schema)  # It carries the dictionaries so far.
         self._held: list[pa.RecordBatch] = []

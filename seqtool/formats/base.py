@@ -1,13 +1,14 @@
 """What every reader and writer offers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from seqtool.errors import DataError
 
+Options: TypeAlias = Mapping[str, Any]  # A format takes those that it knows.
 # Decodes the next few batches. Pieces of one table may run at once, on any threads.
 Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
 
@@ -18,6 +19,16 @@ class OpenTable(NamedTuple):
     rows: int | None  # None if only reading it tells.
     # Takes the columns that are wanted, and the number of threads that will decode them.
     pieces: Callable[[list[str], int], Iterator[Piece]]
+    is_in_memory: bool = False
+
+
+class InputFile(NamedTuple):
+    """What a reader is given: the first bytes, and the rest or the whole."""
+
+    start: bytes
+    rest: BinaryIO
+    seekable: Callable[[], pa.NativeFile]
+    options: Options
 
 
 def ready(batch: pa.RecordBatch) -> Piece:
@@ -28,7 +39,7 @@ def whole_table(format_: str, table: pa.Table) -> OpenTable:
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         return map(ready, table.select(columns).to_batches())
 
-    return OpenTable(format_, table.schema, table.num_rows, pieces)
+    return OpenTable(format_, table.schema, table.num_rows, pieces, is_in_memory=True)
 
 
 class Sink(Protocol):
@@ -44,7 +55,7 @@ def as_text_of(column: str) -> Iterator[None]:
         yield
     except (DataError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
         raise DataError(
-            f"column {column!r} cannot be written as text ({error}); leave it out with --drop"
+            f"column {column!r} cannot be written as text ({error})", "leave it out with `drop=`"
         ) from None
 
 
@@ -58,8 +69,8 @@ class Writer:
     group_bytes = 0
     draws_at_the_end = False
 
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        self.sink, self.schema = sink, schema
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        self.sink, self.schema, self.options = sink, schema, options
 
     def encode(self, table: pa.Table) -> Any:
         return table

@@ -14,13 +14,15 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from seqtool.errors import DataError, SeqtoolError, UsageError
+from seqtool.formats import FORMATS
+from seqtool.formats.base import OpenTable
 from seqtool.formats.remote import Uri, files_at, parse_uri
 
 STANDARD_STREAM = "-"
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_PARQUET_SUFFIXES = FORMATS["parquet"].extensions
 # After a Parquet file's name, these only tell how its pages are compressed.
 PAGE_CODEC_SUFFIXES = (".gzip", ".gz", ".snappy", ".zstd", ".zst", ".brotli", ".lz4")
-_PARQUET_MAGICS = {b"PAR1", b"PARE"}
+_PARQUET_MAGICS = FORMATS["parquet"].magics
 _REQUESTS_AT_ONCE = 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -45,9 +47,9 @@ class Source(NamedTuple):
     relative: str = ""  # Its name under the folder that was given, or else its base name.
     size: int | None = None  # None for a pipe, which can be neither opened again nor replaced.
     stamp: tuple[int, ...] = ()  # The times that change when it is written.
-    # The values of its `key=value` folders, each with the type of that key in the whole folder.
+    # The values of its key=value folders, each with the type of that key in the whole folder.
     partitions: tuple[tuple[pa.Field, str | int | None], ...] = ()
-    dense_layout: str | None = None  # Of an .npz file, if the user gave it.
+    opened: OpenTable | None = None  # A table in memory, whose path is only its name.
 
     @property
     def name(self) -> str:
@@ -82,7 +84,7 @@ def _has_changed(source: Source) -> bool:
     try:
         now = _local_source(source.path, source.relative)
     except OSError as error:
-        raise SeqtoolError(f"{source.name}: {error.strerror}") from None
+        raise SeqtoolError(str(error.strerror), source=source.name) from None
     return (now.size, now.stamp) != (source.size, source.stamp)
 
 
@@ -90,7 +92,9 @@ def refuse_changed(sources: Sequence[Source]) -> None:
     """Fails if a file is no longer as it was when it was found."""
     files = [source for source in sources if source.is_file]
     for source in compress(files, _ask_each(_has_changed, files)):
-        raise SeqtoolError(f"{source.name} changed during the run, and is left as it is; run again")
+        raise SeqtoolError(
+            f"{source.name} changed during the run, and is left as it is", "run again"
+        )
 
 
 def _is_hidden(name: str) -> bool:
@@ -124,15 +128,15 @@ def _is_numbered(path: PurePath) -> bool:
 
 def _delta_lake(folder: object) -> DataError:
     return DataError(
-        f"{folder} is a Delta Lake table, whose folder also holds deleted rows; "
-        "export its current version as Parquet"
+        f"{folder} is a Delta Lake table, whose folder also holds deleted rows",
+        "export its current version as Parquet",
     )
 
 
 def _walk(folder: Path, root: Path, seen: dict[Path, Path]) -> Iterator[Source]:
     if (first := seen.setdefault(folder.resolve(), folder)) != folder:
         link = folder if folder.is_symlink() else first
-        raise DataError(f"{link} leads to a folder that is already read; remove that link")
+        raise DataError(f"{link} leads to a folder that is already read", "remove that link")
     if (folder / "_delta_log").is_dir():
         raise _delta_lake(folder)
     for path in sorted(folder.iterdir()):
@@ -164,14 +168,14 @@ def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
         if verdict or (verdict is None and is_lost_shard(path))
     ]
     if not sources:
-        raise DataError(f"{folder} holds no Parquet files; name other kinds of file one by one")
+        raise DataError(f"{folder} holds no Parquet files", "name other kinds of file one by one")
     return sources
 
 
 def _remote_sources(uri: Uri) -> list[Source]:
     found = files_at(uri)
     if found is None:
-        raise UsageError(f"{uri}: there is no such file or folder")
+        raise UsageError("there is no such file or folder", source=str(uri))
     sources = []
     for name, info in sorted(found, key=lambda pair: pair[0].split("/")):
         if not name:
@@ -209,7 +213,7 @@ def _with_partitions(sources: list[Source]) -> list[Source]:
     ]
 
 
-def find_sources(inputs: Sequence[str], dense_layout: str | None = None) -> list[Source]:
+def find_sources(inputs: Sequence[str]) -> list[Source]:
     if list(inputs).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input can be read only once")
     sources = []
@@ -223,5 +227,5 @@ def find_sources(inputs: Sequence[str], dense_layout: str | None = None) -> list
         elif os.path.exists(path):
             sources.append(_local_source(path, os.path.basename(path)))
         else:
-            raise UsageError(f"{path}: there is no such file or folder")
-    return [source._replace(dense_layout=dense_layout) for source in _with_partitions(sources)]
+            raise UsageError("there is no such file or folder", source=path)
+    return _with_partitions(sources)

@@ -8,13 +8,13 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
 from seqtool.arrays import offsets_of
 from seqtool.errors import DataError
-from seqtool.formats.base import OpenTable, whole_table
+from seqtool.formats.base import InputFile, OpenTable, whole_table
 
 MAX_BYTES = 64_000_000
 # Parquet readers stop at 49 lists within each other, and a command may add a few.
@@ -50,8 +50,8 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
             row = decoder.decode(line)
         except json.JSONDecodeError as error:
             raise DataError(
-                f"line {number} is not JSON ({error.msg} at character {error.colno}); "
-                "input must be Parquet, Arrow, or one JSON object a line"
+                f"line {number} is not JSON ({error.msg} at character {error.colno})",
+                "input must be Parquet, Arrow, or one JSON object a line",
             ) from None
         except RecursionError:
             raise DataError(f"line {number} is {_TOO_DEEP}") from None
@@ -77,8 +77,8 @@ class _Columns:
         if min(self._keys_left, self._gaps_left) < 0:
             owner = f"the objects in column {column!r}" if depth else "its rows"
             raise DataError(
-                f"{owner} have {len(names):,} different keys, too many for each to be a column; "
-                'write keys that are data as a list, such as [{"key": "a", "value": 1}]'
+                f"{owner} have {len(names):,} different keys, too many for each to be a column",
+                'write keys that are data as a list, such as [{"key": "a", "value": 1}]',
             )
         objects = [each or {} for each in objects]
         return {
@@ -124,12 +124,13 @@ def _scalars(values: list[Any], kinds: set[type]) -> pa.Array:
     return pa.array(values, pa.uint64() if is_unsigned else None)
 
 
-def open_jsonl(start: bytes, rest: BinaryIO) -> OpenTable:
-    data = start + rest.read(MAX_BYTES)
+def open_jsonl(file: InputFile) -> OpenTable:
+    data = file.start + file.rest.read(MAX_BYTES)
     if len(data) > MAX_BYTES:
         raise DataError(
             f"it is not Parquet or Arrow, and JSON Lines is read only up to "
-            f"{MAX_BYTES // 10**6} MB; split it between lines, and give all the parts"
+            f"{MAX_BYTES // 10**6} MB",
+            "split it between lines, and give all the parts",
         )
     columns = _Columns(len(data)).of_objects(list(_rows(data)))
     if not columns:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import steps_to_arrow
-from seqtool.errors import BadRowsError, DataError
-from seqtool.formats.base import OpenTable, Sink, Writer, whole_table
-from seqtool.ops.dense import LAYOUTS, pad, unpad
+from seqtool.errors import BadRowsError, DataError, UsageError
+from seqtool.formats.base import InputFile, OpenTable, Options, Sink, Writer, whole_table
+from seqtool.ops.dense import AXIS_ORDERS, pad, unpad
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
@@ -21,7 +21,7 @@ def _notes(comment: bytes) -> dict[str, str]:
     if not comment.startswith(b"seqtool "):
         return {}
     notes = json.loads(comment.removeprefix(b"seqtool "))
-    if notes["layout"] not in LAYOUTS:
+    if notes["layout"] not in AXIS_ORDERS:
         raise ValueError(f"its comment gives the layout {notes['layout']!r}")
     return {"layout": notes["layout"], "column": str(notes["column"])}
 
@@ -43,20 +43,22 @@ def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
     return arrays
 
 
-def _layout(values: Array, lengths: Array, given: str | None, noted: str | None) -> str:
+def _axis_order(values: Array, lengths: Array, given: str | None, noted: str | None) -> str:
     if given and noted and given != noted:
-        raise DataError(f"it was written as {noted}, not {given}; leave out --layout")
+        raise DataError(f"it was written as {noted}, not {given}", "leave out `layout=`")
     fitting = [
-        name for name, size in zip(LAYOUTS, values.shape, strict=False) if size == lengths.size
+        name for name, size in zip(AXIS_ORDERS, values.shape, strict=False) if size == lengths.size
     ]
     if not (given or noted) and len(fitting) == 2 and lengths.size > 1:
         raise DataError(
-            f"values of shape {values.shape} could be ntc or tnc; say which with unpad --layout"
+            f"values of shape {values.shape} could be ntc or tnc",
+            "say which with `Unpad(layout=)`",
         )
     return given or noted or [*fitting, "ntc"][0]
 
 
-def open_npz(file: pa.NativeFile, layout: str | None) -> OpenTable:
+def open_npz(given: InputFile) -> OpenTable:
+    file, order = given.seekable(), given.options.get("read_order")
     try:
         with zipfile.ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -72,7 +74,7 @@ def open_npz(file: pa.NativeFile, layout: str | None) -> OpenTable:
         )
     values, lengths = arrays.pop("values"), arrays.pop("lengths")
     try:
-        sequences = unpad(values, lengths, _layout(values, lengths, layout, notes.get("layout")))
+        sequences = unpad(values, lengths, _axis_order(values, lengths, order, notes.get("layout")))
     except BadRowsError as error:
         raise DataError(str(error)) from None
     columns = {}
@@ -108,11 +110,12 @@ def _array(column: pa.ChunkedArray) -> Array:
 
 
 class NpzWriter(Writer):
-    """The schema's `seqtool.dense` metadata has the layout and the fill."""
-
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        super().__init__(sink, schema)
-        self._options = json.loads(schema.metadata[b"seqtool.dense"])
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
+        if "write_order" not in options:
+            raise UsageError(
+                "only pad writes npz", "give -o FILE.parquet, or -o FOLDER/ and --format parquet"
+            )
         self._others = [schema.empty_table().drop_columns(schema.names[-1])]
         self._parts = [Ragged.from_arrow(buffers.no_rows(schema).columns[-1])]
         self._rows = self._longest = self._bytes = 0
@@ -134,10 +137,13 @@ class NpzWriter(Writer):
         offsets = offsets_of(np.concatenate([part.lengths for part in self._parts]))
         whole = Ragged(np.concatenate(filled), offsets)
         del filled, self._parts
-        arrays = dict(zip(("values", "lengths"), pad(whole, **self._options), strict=True))
+        order = self.options["write_order"]
+        arrays = dict(
+            zip(("values", "lengths"), pad(whole, order, self.options["fill"]), strict=True)
+        )
         others = pa.concat_tables(self._others)
         arrays |= {name: _array(others[name]) for name in others.column_names}
-        notes = {"version": 1, "layout": self._options["layout"], "column": self.schema.names[-1]}
+        notes = {"version": 1, "layout": order, "column": self.schema.names[-1]}
 
         archive = zipfile.ZipFile(_Unseekable(self.sink), "w")  # type: ignore[call-overload]
         archive.comment = f"seqtool {json.dumps(notes)}".encode()

@@ -6,18 +6,18 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from seqtool.errors import DataError, SeqtoolError
-from seqtool.formats.arrow import open_arrow_file, open_arrow_stream
-from seqtool.formats.base import OpenTable
+from seqtool.errors import DamagedError, DataError, SeqtoolError
+from seqtool.formats import FORMATS
+from seqtool.formats.base import InputFile, OpenTable, Options
 from seqtool.formats.files import STANDARD_STREAM, Source, open_file
-from seqtool.formats.jsonl import open_jsonl
-from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC, MAGIC
-from seqtool.formats.parquet.reader import open_parquet
 from seqtool.formats.remote import parse_uri
+
+_MAGIC_BYTES = max(len(magic) for each in FORMATS.values() for magic in each.magics)
 
 
 @contextmanager
@@ -26,17 +26,18 @@ def reading(source: Source) -> Iterator[None]:
     try:
         yield
     except SeqtoolError as error:
-        raise type(error)(f"{source.name}: {error}") from None
+        error.source = error.source or source.name
+        raise
     except MemoryError:
         raise
     except (OSError, pa.ArrowException, UnicodeError) as error:
         if isinstance(error, OSError) and error.errno:
-            raise SeqtoolError(f"{source.name}: {os.strerror(error.errno)}") from None
+            raise SeqtoolError(os.strerror(error.errno), source=source.name) from None
         cause = str(error).strip().partition("\n")[0]
         unsupported = isinstance(error, pa.ArrowNotImplementedError)
         if unsupported or (isinstance(error, OSError) and parse_uri(source.path)):
-            raise SeqtoolError(f"cannot read {source.name}: {cause}") from None
-        raise DataError(f"{source.name} is damaged or cut short: {cause}") from None
+            raise SeqtoolError(f"it cannot be read: {cause}", source=source.name) from None
+        raise DamagedError(f"damaged or cut short: {cause}", source=source.name) from None
 
 
 def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
@@ -56,28 +57,25 @@ def _stream(source: Source) -> BinaryIO:
     return open_file(source.path) if parse_uri(source.path) else open(source.path, "rb")
 
 
-def open_table(source: Source) -> OpenTable:
-    with reading(source), ExitStack() as cleanup:
+def _open_file(source: Source, options: Options) -> OpenTable:
+    with ExitStack() as cleanup:
         stream = cleanup.enter_context(_stream(source))
-        start = stream.read(6)
+        start = stream.read(_MAGIC_BYTES)
         if not start:
-            hint = "" if source.is_file else "; did the command before this one fail?"
-            raise DataError(f"it is empty{hint}")
-        if start.startswith(ENCRYPTED_MAGIC):
-            raise DataError("it is encrypted Parquet; decrypt it with the program that wrote it")
-        if start.startswith(MAGIC):
-            table = open_parquet(_seekable(source, start, stream))
-        elif start == b"ARROW1":
-            table = open_arrow_file(_seekable(source, start, stream))
-        elif start.startswith(b"\xff\xff\xff\xff"):
-            table = open_arrow_stream(start, stream)
+            raise DataError(
+                "it is empty", "" if source.is_file else "did the command before this one fail?"
+            )
+        format_ = next(each for each in FORMATS.values() if start.startswith(each.magics))
+        file = InputFile(start, stream, partial(_seekable, source, start, stream), options)
+        table: OpenTable = format_.load(format_.reader)(file)
+        if format_.is_stream:
             cleanup.pop_all()
-        elif start.startswith(b"PK\x03\x04"):
-            from seqtool.formats.npz import open_npz
+        return table
 
-            table = open_npz(_seekable(source, start, stream), source.dense_layout)
-        else:
-            table = open_jsonl(start, stream)
+
+def open_table(source: Source, options: Options) -> OpenTable:
+    with reading(source):
+        table = source.opened or _open_file(source, options)
         if twice := [name for name, count in Counter(table.schema.names).items() if count > 1]:
-            raise DataError(f"two columns are named {twice[0]!r}; rename one")
+            raise DataError(f"two columns are named {twice[0]!r}", "rename one")
         return table

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from seqtool.errors import DataError
-from seqtool.layouts.columns import listing
+from seqtool.errors import DataError, listing
+from seqtool.layouts.notes import notes_of
 
 
 def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
@@ -33,31 +33,33 @@ def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 
 def _merged_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
     type_ = _merged_type(a.type, b.type)
-    if type_ is None or _own_metadata(a) != _own_metadata(b):
+    if type_ is None or _meaningful_notes(a) != _meaningful_notes(b):
         return None
     return a.with_nullable(a.nullable or b.nullable).with_type(type_)
 
 
-def _own_metadata(field: pa.Field) -> dict[bytes, bytes]:
-    """seqtool's notes change what a column's values mean, so they must agree too."""
-    return {k: v for k, v in (field.metadata or {}).items() if k.startswith(b"seqtool.") and v}
+def _meaningful_notes(field: pa.Field) -> dict[str, str]:
+    """Notes change what a column's values mean, so they must agree too."""
+    return {key: text for key, text in notes_of(field).items() if text}
 
 
 def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str) -> pa.Schema:
-    disagree = f"{first_name} and {name} disagree"
+    both = f"{first_name} and {name}"
     for has, lacks, owner in ((first, other, first_name), (other, first, name)):
         if extra := [column for column in has.names if lacks.get_field_index(column) < 0]:
-            raise DataError(f"{disagree}: only {owner} has {listing(extra)}; run them separately")
+            raise DataError(
+                f"only {owner} has {listing(extra)}", "run them separately", f"{both} disagree"
+            )
     fields = []
     for field in first:
         merged = _merged_field(field, other.field(field.name))
         if merged is None:
             theirs = other.field(field.name).type
             how = f"{field.type} in one and {theirs} in the other"
-            raise DataError(
-                f"{disagree}: column {field.name!r} is "
-                f"{'stored differently' if theirs == field.type else how}; run them separately"
+            reason = (
+                f"column {field.name!r} is {'stored differently' if theirs == field.type else how}"
             )
+            raise DataError(reason, "run them separately", f"{both} disagree")
         fields.append(merged)
     return pa.schema(fields, first.metadata)
 

@@ -197,7 +197,8 @@ class RemoteFile(Output):
     def _too_large(self, size: str) -> SeqtoolError:
         return SeqtoolError(
             f"{self.name} would take {size}, and seqtool can write {byte_size(self._limit)} to one "
-            "S3 object; write a local file and upload that, or smaller shards with -o FOLDER/"
+            "S3 object",
+            "write a local file and upload that, or smaller shards with -o FOLDER/",
         )
 
     def foresee(self, share: float) -> None:

@@ -10,7 +10,7 @@ from rich.text import Text
 from seqtool.arrow.buffers import is_number
 from seqtool.errors import plural, printable
 from seqtool.formats.abbreviate import abbreviated
-from seqtool.formats.base import Sink, Writer, as_text_of
+from seqtool.formats.base import Options, Sink, Writer, as_text_of
 
 SHOWN_ROWS = 20
 _PIPE_WIDTH = 160
@@ -54,8 +54,8 @@ def _widths(wanted: dict[str, int], least: dict[str, int], room: int) -> dict[st
 class TableWriter(Writer):
     draws_at_the_end = True
 
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        super().__init__(sink, schema)
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
         self._rows = 0
         self._values: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
 

@@ -13,7 +13,7 @@ from seqtool.arrow.nest import Level
 from seqtool.arrow.plain import plain
 from seqtool.arrow.sizing import slices
 from seqtool.errors import printable
-from seqtool.formats.base import Sink, Writer, as_text_of
+from seqtool.formats.base import Options, Sink, Writer, as_text_of
 
 # A spreadsheet would run the first two as a formula, and a CSV reader takes a leading quote as the
 # start of a field that spans lines.
@@ -98,8 +98,8 @@ def _tsv_lines(batch: pa.RecordBatch) -> pa.Array:
 class TsvWriter(Writer):
     """A header, then one line a row. Lists are JSON, and a null is an empty cell."""
 
-    def __init__(self, sink: Sink, schema: pa.Schema) -> None:
-        super().__init__(sink, schema)
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
         sink.write(("\t".join(map(_escaped, schema.names)) + "\n").encode())
 
     def encode(self, table: pa.Table) -> Iterable[pa.Buffer]:

@@ -5,9 +5,9 @@ import json
 import os
 import re
 
-from seqtool.errors import DataError, UsageError
-from seqtool.formats.files import as_given, display_name
-from seqtool.formats.remote import parse_uri
+from seqtool.errors import DataError, naming
+from seqtool.formats.files import display_name
+from seqtool.formats.side_inputs import SideInput
 from seqtool.text.vocabulary import Vocabulary, in_id_order
 
 _MAX_BYTES = 64_000_000
@@ -21,8 +21,8 @@ def _from_json(text: str) -> list[str]:
         return entries
     if not isinstance(entries, dict) or any(type(number) is not int for number in entries.values()):
         raise DataError(
-            'it must map each token to its id, as in {"<pad>": 0, "A": 1}; '
-            "if it holds several such maps, save the model's own by itself"
+            'it must map each token to its id, as in {"<pad>": 0, "A": 1}',
+            "if it holds several such maps, save the model's own by itself",
         )
     return in_id_order(entries.items())
 
@@ -41,32 +41,25 @@ def _from_lines(text: str) -> list[str]:
     return tokens
 
 
-def _first_bytes(path: str, count: int) -> bytes:
-    if uri := parse_uri(path):
-        with uri.reporting("read"):
-            filesystem, inside = uri.locate()
-            with filesystem.open_input_file(inside) as remote:
-                return bytes(remote.read(min(count, remote.size())))
-    with open(path, "rb") as file:
-        return file.read(count)
+def vocabulary_file(path: str | os.PathLike[str]) -> SideInput:
+    return SideInput.read(os.fspath(path), _MAX_BYTES)
+
+
+def parse_vocabulary(file: SideInput, blank: int | None, delimiter: str | None) -> Vocabulary:
+    name = display_name(file.path)
+    with naming(name):
+        try:
+            text = io.StringIO(file.content.decode("utf-8-sig"), newline=None).read()
+            is_json = name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"', text)
+            tokens = _from_json(text) if is_json else _from_lines(text)
+        except UnicodeDecodeError:
+            raise DataError("it is not UTF-8", "save it in that encoding") from None
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise DataError(f"it cannot be read as a vocabulary: {error}") from None
+        return Vocabulary(tokens, blank, delimiter)
 
 
 def read_vocabulary(
     path: str | os.PathLike[str], blank: int | None = None, delimiter: str | None = None
 ) -> Vocabulary:
-    path = as_given(os.fspath(path))
-    name = display_name(path)
-    try:
-        data = _first_bytes(path, _MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise DataError(f"it is over {_MAX_BYTES // 10**6} MB")
-        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
-        is_json = name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"', text)
-        tokens = _from_json(text) if is_json else _from_lines(text)
-    except OSError as error:
-        raise UsageError(f"{name}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise DataError(f"{name} is not UTF-8; save it in that encoding") from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{name} cannot be read as a vocabulary: {error}") from None
-    return Vocabulary(tokens, blank, delimiter)
+    return parse_vocabulary(vocabulary_file(path), blank, delimiter)

@@ -28,7 +28,7 @@ class Target(NamedTuple):
 def parse_device(name: str) -> tuple[str, int]:
     match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", name)
     if not match:
-        raise UsageError(f"unknown device {name!r}; use cpu, cuda or cuda:N")
+        raise UsageError(f"unknown device {name!r}", "use cpu, cuda or cuda:N")
     return name.partition(":")[0], int(match[1] or 0)
 
 
@@ -61,8 +61,8 @@ def choose(kernel: str, dtype: str, target: Target, **settings: object) -> Provi
         if not candidates:
             names = ", ".join(provider.name for provider in available)
             raise UsageError(
-                f"there is no kernel provider {target.provider!r} on {target.device}; "
-                f"choose from {names}"
+                f"there is no kernel provider {target.provider!r} on {target.device}",
+                f"choose from {names}",
             )
     reasons = []
     for provider in candidates:
@@ -76,3 +76,9 @@ def choose(kernel: str, dtype: str, target: Target, **settings: object) -> Provi
 @lru_cache(256)
 def load(kernel: str, dtype: str, target: Target, **settings: object) -> Kernel:
     return choose(kernel, dtype, target, **settings).load(kernel, dtype, target.number, **settings)
+
+
+def require_device(name: str) -> None:
+    reasons = [provider.use_me() for provider in providers(parse_device(name)[0])]
+    if all(reasons):
+        raise SeqtoolError(f"{name} cannot be had: {reasons[0]}")

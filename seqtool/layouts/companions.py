@@ -1,4 +1,15 @@
-"""Applies a shape, lengths or offsets column to the column that it describes."""
+"""Applies a shape, lengths or offsets column to the column that it describes.
+
+>>> def applied(kind, companion):
+...     nest = stored_nest(pa.array([[1, 2, 3, 4]]))
+...     return APPLY[kind](nest, read_companion(pa.array(companion), ""), refuse_rows).to_list()
+>>> applied("shape", [[2, 2]])
+[[[1, 2], [3, 4]]]
+>>> applied("lengths", [3]), applied("lengths", [[0, 1, 1, 0]])
+([[1, 2, 3]], [[2, 3]])
+>>> applied("offsets", [[0, 1, 4]]), applied("offsets", [[[0, 2], [0, 1, 4]]])
+([[[1], [2, 3, 4]]], [[[1], [2, 3, 4]]])
+"""
 
 from collections.abc import Callable
 
@@ -7,10 +18,9 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_fault, offsets_of, owners
 from seqtool.arrow.buffers import from_numpy
-from seqtool.arrow.lists import peel
+from seqtool.arrow.lists import stored_nest
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
 from seqtool.errors import refuse_rows
-from seqtool.ragged import Ragged
 
 # (bad rows, the cause for one of them) -> raises if there are any.
 Refuse = Callable[[Array, Callable[[int], str]], None]
@@ -31,7 +41,7 @@ def whole_numbers(nest: Nest, column: str) -> Nest:
 
 
 def read_companion(array: pa.Array, name: str) -> Nest:
-    nest = without_hidden(peel(array))
+    nest = without_hidden(stored_nest(array))
     nest.refuse_nulls(0, name)
     nest = whole_numbers(nest, name)
     return nest._replace(values=nest.values.astype(np.int64, copy=False))
@@ -166,6 +176,9 @@ def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
     return nest.split(0, offsets_of(counts - filled), inner)
 
 
+APPLY = {"shape": by_shape, "lengths": by_lengths, "offsets": by_offsets}
+
+
 def by_pad_value(nest: Nest, pad: int, column: str) -> Nest:
     depth = len(nest.levels) - 1
     starts, true, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
@@ -198,7 +211,7 @@ def recounted(column: pa.Array, offsets: Offsets, groups: Offsets) -> pa.Array:
     counts = lod.levels[1].lengths * last_levels(lod)
     marks = lod.values.copy()
     had_marks = np.diff(offsets_of(counts)[lod.levels[0].offsets]) > 0
-    new_marks = peel(new).values[np.repeat(had_marks, np.diff(groups) + 1)]
+    new_marks = stored_nest(new).values[np.repeat(had_marks, np.diff(groups) + 1)]
     marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
     return wrap(lod.outline(), from_numpy(marks))
 
@@ -213,9 +226,3 @@ def upper_groups(column: pa.Array) -> pa.Array:
             path.insert(0, owners(np.array(level), path[0]))
         rows.append(np.stack(path, axis=1)[:, :-1].tolist())
     return pa.array(rows, pa.list_(pa.list_(pa.int64())))
-
-
-def sequences_of(nest: Nest, depth: int | None = None) -> Ragged:
-    """The innermost lists, or those of that depth, each with all the values under it."""
-    offsets = nest.levels[-1].offsets if depth is None else nest.bounds(depth, len(nest.levels))
-    return Ragged.unchecked(nest.values, offsets)

@@ -1,98 +1,66 @@
-"""How a column stores its sequences, and the way from that layout to a Nest and back."""
+"""How a column stores its sequences: reading them from a batch, and writing results beside them.
+
+>>> layout = Layout(pa.field("x", pa.list_(pa.int64())), (Companion("offsets", "cuts"),))
+>>> column = layout.read(pa.record_batch({"x": [[1, 2, 3]], "cuts": [[0, 2, 3]]}))
+>>> column.sequences().to_list()
+[[1, 2], [3]]
+>>> column.per_sequence("sum", pa.array([3, 3])).values.to_pylist()
+[[3, 3]]
+>>> doubled = column.same_shape("y", 2 * column.nest.values)
+>>> doubled.values.to_pylist(), doubled.notes
+([[2, 4, 6]], {'offsets': 'cuts'})
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets, to_host
-from seqtool.arrow.buffers import is_number
-from seqtool.arrow.lists import anatomy, peel, refill
-from seqtool.arrow.nest import Level, Nest, without_hidden
-from seqtool.errors import DataError, UsageError, refuse_rows
-from seqtool.layouts.columns import (
-    LABELS,
-    NUMBERS,
-    OTHER,
-    Role,
-    find_column,
-    listing,
-    named_companions,
-    recorded,
-    sequence_columns,
-)
-from seqtool.layouts.companions import (
-    Refuse,
-    by_lengths,
-    by_offsets,
-    by_shape,
-    by_width,
-    read_companion,
-)
-from seqtool.layouts.scaled import Scheme, by_scale, stored_scheme
-
-
-class LayoutOptions(NamedTuple):
-    """What the user said. A companion of "none" is not looked for."""
-
-    offsets: str | None = None
-    lengths: str | None = None
-    shape: str | None = None
-    width: int | None = None
+from seqtool.arrays import Array, Offsets, offsets_of, to_host
+from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.lists import is_list, leaf_type, list_depth, refill, steps_to_arrow, stored_nest
+from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
+from seqtool.errors import BadRowsError, DataError, refuse_rows
+from seqtool.layouts import companions
+from seqtool.layouts.companions import Refuse
+from seqtool.layouts.notes import COMPANION_KINDS, Notes, with_only_notes
+from seqtool.layouts.scaled import Scheme, by_scale
+from seqtool.ops.quantize import SCALE_AXES
+from seqtool.ragged import Ragged
 
 
 class Companion(NamedTuple):
-    kind: str  # "shape", "lengths", "offsets" or "scale"
+    kind: str  # One of COMPANION_KINDS.
     name: str
-    option: str
-    guessed: bool
+    guessed_for: str = ""  # The option that would have named it, if it was found by its name.
 
 
-class Column(NamedTuple):
-    """One batch of a column: `nest` holds its sequences, `stored` everything that it stores."""
+class Result(NamedTuple):
+    """A column to write."""
 
-    type: pa.DataType
-    stored: Nest
-    nest: Nest
-    stored_steps: Offsets  # Each row's steps, with its padding and over all its sequences.
+    name: str
+    values: pa.Array
+    notes: Notes = MappingProxyType({})
+    model: pa.Field | None = None  # The field that it is shaped like.
 
-    def with_nulls(self, valid: Array | None) -> Column:
-        """Allowed to hold nulls, and with one wherever its sequences' value is not valid."""
-        levels = tuple(level._replace(entry=None) for level in self.stored.levels)
-        whole = self.stored.valid
-        if valid is not None:
-            whole = np.ones(len(self.stored.values), bool) if whole is None else whole.copy()
-            whole[slice(None) if self.nest.origin is None else self.nest.origin] &= valid
-        return self._replace(stored=self.stored._replace(levels=levels, valid=whole))
+    @property
+    def companions(self) -> list[str]:
+        return [self.notes[kind] for kind in COMPANION_KINDS if self.notes.get(kind)]
 
-    def like(self, values: Array, keep_padding: bool = True) -> pa.Array:
-        """The column as it is stored, with these values in the place of its sequences' own."""
-        values = to_host(values).ravel()
-        if self.nest.origin is not None:
-            padding = self.stored.values if keep_padding else np.zeros(len(self.nest.origin), "i1")
-            with np.errstate(over="ignore"):
-                whole = padding.astype(values.dtype)
-            whole[self.nest.origin] = values
-            values = whole
-        return refill(self.stored, self.type, values)
-
-
-_APPLY = {
-    "shape": by_shape,
-    "lengths": by_lengths,
-    "offsets": by_offsets,
-}
-_COMPANION_DEPTHS = {"shape": (1,), "lengths": (0, 1), "offsets": (1, 2)}
-_COMPANION_FORMS = {
-    "shape": "lists [frames, classes]",
-    "lengths": "a number a row, or a list of ones and zeros",
-    "offsets": "lists of integers",
-}
+    def field(self, nullable: bool = True) -> pa.Field:
+        """It has its model's metadata if it has that type. Only a replacement may be required."""
+        model, type_ = self.model, self.values.type
+        replaces = model is not None and model.name == self.name
+        metadata = model.metadata if model is not None and model.type == type_ else None
+        return with_only_notes(
+            pa.field(self.name, type_, nullable or not replaces, metadata), self.notes
+        )
 
 
 @dataclass(frozen=True)
@@ -101,13 +69,15 @@ class Layout:
     companions: tuple[Companion, ...] = ()  # In the order in which they apply.
     width: int | None = None
     scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
-    dequantize_on: Mapping[str, Any] = dataclasses.field(
-        default_factory=lambda: {"device": "cpu", "threads": 1}
-    )
+    dequantize_on: Mapping[str, Any] | None = None
 
     @property
     def name(self) -> str:
         return str(self.field.name)
+
+    @property
+    def leaf(self) -> pa.DataType:
+        return leaf_type(self.field.type)
 
     @property
     def columns(self) -> list[str]:
@@ -119,13 +89,16 @@ class Layout:
     @property
     def sequence_depth(self) -> int:
         """The depth of the lists whose entries are steps: offsets put them under the rows."""
-        return int(self.companion("offsets") is not None)
+        return 1 if self.companion("offsets") else 0
+
+    @property
+    def _shaping_levels(self) -> int:
+        return 1 if self.width or self.companion("shape") else 0
 
     @property
     def step_depth(self) -> int:
         """The levels of lists in the column once it is shaped, without those that offsets add."""
-        shaped = self.width is not None or self.companion("shape") is not None
-        return max(1, anatomy(self.field.type)[0]) + shaped
+        return max(1, list_depth(self.field.type)) + self._shaping_levels
 
     @property
     def is_plain(self) -> bool:
@@ -134,64 +107,7 @@ class Layout:
     @property
     def is_blank(self) -> bool:
         """Whether the writer saw no value, and so could not tell the type or the depth."""
-        return bool(pa.types.is_null(anatomy(self.field.type)[1]))
-
-    def notes(self) -> list[str]:
-        return [
-            f"reading {self.name!r} with {each.name!r} as its {each.kind} "
-            f"(found by its name; see {each.option})"
-            for each in self.companions
-            if each.guessed
-        ]
-
-    def record(self, *kinds: str) -> dict[str, str]:
-        """Field metadata for a result that only those kinds of companion describe."""
-        noted = {f"seqtool.{companion.kind}": "" for companion in self.companions}
-        noted.pop("seqtool.scale", None)
-        noted |= {f"seqtool.{c.kind}": c.name for c in self.companions if c.kind in kinds}
-        if self.width is not None and "shape" in kinds:
-            noted["seqtool.width"] = str(self.width)
-        return noted
-
-    def record_per_sequence(self) -> dict[str, str]:
-        """Field metadata for a result with an entry for each sequence."""
-        return self.record() | {"seqtool.per": "sequence"} if self.companion("offsets") else {}
-
-    def _refuser(self, companion: Companion | None) -> Refuse:
-        source = "" if companion is None else f" (by column {companion.name!r})"
-
-        def refuse(rows: Array, cause: Callable[[int], str]) -> None:
-            refuse_rows(rows, lambda row: cause(row) + source, self.name)
-
-        return refuse
-
-    def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
-        """A blank column is given `least_depth` levels of lists."""
-        array = batch.column(self.name)
-        stored = peel(array)
-        missing = least_depth - len(stored.levels) - (self.step_depth > max(1, len(stored.levels)))
-        for _ in range(missing if self.is_blank else 0):
-            empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
-            stored = Nest((*stored.levels, empty), stored.values[:0])
-        nest = without_hidden(stored)
-        if self.width is not None:
-            nest = by_width(nest, self.width, self._refuser(None))
-        stored_steps = nest.levels[0].lengths
-        for each in self.companions:
-            describing, refuse = batch.column(each.name), self._refuser(each)
-            if each.kind == "scale" and self.scheme is not None:
-                scales = without_hidden(peel(describing))
-                scales.refuse_nulls(0, each.name)
-                depth = self.sequence_depth
-                nest = by_scale(nest, scales, self.scheme, depth, self.dequantize_on, refuse)
-                continue
-            described = read_companion(describing, each.name)
-            # A column of type null has just refused all its rows, so this batch has none.
-            if not pa.types.is_null(describing.type):
-                nest = _APPLY[each.kind](nest, described, refuse)
-            if each.kind == "shape":
-                stored_steps = nest.levels[0].lengths
-        return Column(array.type, stored, nest, stored_steps)
+        return bool(pa.types.is_null(self.leaf))
 
     @property
     def may_be_one_wide(self) -> bool:
@@ -199,107 +115,180 @@ class Layout:
         Elsewhere, lists within lists are sequences of their own."""
         if self.step_depth < 2:
             return False
-        innermost = peel(pa.nulls(0, self.field.type)).levels[-1:]
-        fixed_at_one = any(level.size == 1 for level in innermost) or self.width == 1
-        return fixed_at_one or self.companion("offsets") is not None
+        sizes = [level.size for level in stored_nest(pa.nulls(0, self.field.type)).levels]
+        return sizes[-1:] == [1] or self.width == 1 or self.companion("offsets") is not None
 
-    def read_ids(self, batch: pa.RecordBatch) -> Nest:
+    def notices(self) -> list[str]:
+        return [
+            f"reading {self.name!r} with {each.name!r} as its {each.kind} "
+            f"(found by its name; see `{each.guessed_for}=`)"
+            for each in self.companions
+            if each.guessed_for
+        ]
+
+    def notes(self, *kinds: str) -> dict[str, str]:
+        """For a result that only those kinds of this column's companions describe."""
+        own = [each for each in self.companions if each.kind != "scale"]
+        notes = {each.kind: each.name if each.kind in kinds else "" for each in own}
+        if self.width is not None and "shape" in kinds:
+            notes["width"] = str(self.width)
+        return notes
+
+    def _refuser(self, companion: str = "") -> Refuse:
+        blame = f" (by column {companion!r})" if companion else ""
+
+        def refuse(rows: Array, cause: Callable[[int], str]) -> None:
+            refuse_rows(rows, lambda row: cause(row) + blame, self.name)
+
+        return refuse
+
+    def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
+        """A blank column is given `least_depth` levels of lists."""
+        stored = stored_nest(batch.column(self.name))
+        while self.is_blank and len(stored.levels) < max(1, least_depth - self._shaping_levels):
+            empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
+            stored = Nest((*stored.levels, empty), stored.values[:0])
+        nest = without_hidden(stored)
+        if self.width is not None:
+            nest = companions.by_width(nest, self.width, self._refuser())
+        stored_steps = nest.levels[0].lengths
+        for kind, name, _ in self.companions:
+            describing, refuse = batch.column(name), self._refuser(name)
+            if kind == "scale" and self.scheme is not None:
+                scales = without_hidden(stored_nest(describing))
+                scales.refuse_nulls(0, name)
+                on = self.dequantize_on or {"device": "cpu", "threads": 1}
+                nest = by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
+                continue
+            numbers = companions.read_companion(describing, name)
+            # A column of type null has just refused all its rows, so this batch has none.
+            if not pa.types.is_null(describing.type):
+                nest = companions.APPLY[kind](nest, numbers, refuse)
+            if kind == "shape":
+                stored_steps = nest.levels[0].lengths
+        return Column(self, stored, nest, stored_steps)
+
+    def read_without_nulls(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
+        column = self.read(batch, least_depth)
+        column.nest.refuse_nulls(0, self.name)
+        return column
+
+    def read_ids(self, batch: pa.RecordBatch) -> Column:
         """Sequences of one number a step, without nulls. Ids of shape [N, 1] are N steps."""
-        nest = self.read(batch).nest
-        if self.may_be_one_wide:
-            nest.refuse_nulls(len(nest.levels) - 1, self.name)
-            if nest.levels[-1].size not in (None, 1):
-                raise DataError(
-                    f"column {self.name!r} has {nest.levels[-1].size} ids a step, not 1"
-                )
-            nest = nest.as_steps(1, self.name)
-            return nest._replace(values=nest.values.ravel())
-        nest.refuse_nulls(len(nest.levels), self.name)
-        return nest
+        column = self.read(batch)
+        levels = column.nest.levels
+        if not self.may_be_one_wide:
+            column.nest.refuse_nulls(len(levels), self.name)
+            return column
+        column.nest.refuse_nulls(len(levels) - 1, self.name)
+        if levels[-1].size not in (None, 1):
+            raise DataError(f"column {self.name!r} has {levels[-1].size} ids a step, not 1")
+        nest = column.folded(1).nest
+        return column._replace(nest=nest._replace(values=nest.values.ravel()))
 
 
-def _can_describe(type_: pa.DataType, kind: str) -> bool:
-    depth, leaf = anatomy(type_)
-    is_mask = kind == "lengths" and depth == 1 and pa.types.is_boolean(leaf)
-    holds_numbers = is_number(leaf) or pa.types.is_null(leaf) or is_mask
-    return (depth in _COMPANION_DEPTHS[kind] and holds_numbers) or pa.types.is_null(type_)
+class Column(NamedTuple):
+    """One batch of a column: `nest` holds its sequences, `stored` everything that it stores."""
 
+    layout: Layout
+    stored: Nest
+    nest: Nest
+    stored_steps: Offsets  # Each row's steps, with its padding and over all its sequences.
+    has_open_width: bool = False  # Whether it was folded at a width that its type does not fix.
 
-def _refuse_regrouped(companion: pa.Field, column: str) -> None:
-    if recorded(companion, "per") == "sequence":
-        raise DataError(
-            f"{column!r} and {companion.name!r} hold several sequences a row, each with a layout "
-            "of its own; pipe the table through seqtool pack first"
+    @property
+    def name(self) -> str:
+        return self.layout.name
+
+    def folded(self, width: int | None) -> Column:
+        """With the innermost lists, which must all be that wide, as an axis of the values."""
+        is_open = self.nest.levels[-1].size is None
+        return self._replace(nest=self.nest.folded(width, self.name), has_open_width=is_open)
+
+    def sequences(self, depth: int | None = None) -> Ragged:
+        """The innermost lists, or those of that depth, each with all the values under it."""
+        levels = self.nest.levels
+        offsets = levels[-1].offsets if depth is None else self.nest.bounds(depth, len(levels))
+        return Ragged.unchecked(self.nest.values, offsets)
+
+    def rows_of(self, sequences: Array, depth: int | None = None) -> Offsets:
+        return self.nest.rows_of(len(self.nest.levels) - 1 if depth is None else depth, sequences)
+
+    def which_sequence(self, sequence: int, depth: int | None = None) -> str:
+        """The start of a message about it, where a row has several."""
+        depth = len(self.nest.levels) - 1 if depth is None else depth
+        [row] = self.rows_of(np.array([sequence]), depth)
+        return f"sequence {sequence - self.nest.bounds(0, depth)[row]}: " if depth else ""
+
+    @contextmanager
+    def naming_rows(self, columns: Mapping[str, str], depth: int | None = None) -> Iterator[None]:
+        """Turns an operation's bad sequences into bad rows, and its operands into those columns."""
+        try:
+            yield
+        except BadRowsError as bad:
+            rows, column = self.rows_of(np.array(bad.rows), depth), columns[bad.operand]
+            raise bad.renumbered(rows, column, lambda i: self.which_sequence(i, depth)) from None
+
+    def with_nulls(self, valid: Array | None) -> Column:
+        """Allowed to hold nulls, and with one wherever its sequences' value is not valid."""
+        levels = tuple(level._replace(entry=None) for level in self.stored.levels)
+        whole = self.stored.valid
+        if valid is not None:
+            whole = np.ones(len(self.stored.values), bool) if whole is None else whole.copy()
+            whole[slice(None) if self.nest.origin is None else self.nest.origin] &= valid
+        return self._replace(stored=self.stored._replace(levels=levels, valid=whole))
+
+    def per_sequence(self, name: str, values: pa.Array) -> Result:
+        """A result with one of these values for each sequence."""
+        several = self.layout.companion("offsets") is not None
+        notes = self.layout.notes() if several or is_list(values.type) else {}
+        if several:
+            notes["per"] = "sequence"
+        return Result(name, wrap(self.nest.outline(-1), values), notes)
+
+    def same_shape(self, name: str, values: Array, keep_padding: bool = True) -> Result:
+        """A result that is stored as this column is, with these values for its sequences'."""
+        values = to_host(values).ravel()
+        if self.nest.origin is not None:
+            padding = self.stored.values if keep_padding else np.zeros(len(self.nest.origin), "i1")
+            with np.errstate(over="ignore"):
+                whole = padding.astype(values.dtype)
+            whole[self.nest.origin] = values
+            values = whole
+        field, notes = self.layout.field, self.layout.notes("shape", "lengths", "offsets")
+        return Result(name, refill(self.stored, field.type, values), notes, field)
+
+    def resized(
+        self, name: str, sequences: Ragged, batch: pa.RecordBatch, same_lengths: bool
+    ) -> list[Result]:
+        """A result with other steps and no padding, and its own offsets if it needs them."""
+        levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(sequences.offsets))
+        steps, offsets = steps_to_arrow(sequences.values), self.layout.companion("offsets")
+        if offsets is None:
+            return [Result(name, wrap(levels, steps), self.layout.notes())]
+        # The sequences stay in their row, one after another.
+        rows, within, *deeper = levels
+        values = wrap((rows.resized(within.offsets[rows.offsets]), *deeper), steps)
+        if same_lengths:
+            return [Result(name, values, self.layout.notes("offsets"))]
+        own = Result(
+            f"{name}_offsets", companions.recounted(batch[offsets], within.offsets, rows.offsets)
         )
+        return [Result(name, values, self.layout.notes() | {"offsets": own.name}), own]
 
-
-def _companion(
-    schema: pa.Schema, column: str, kind: str, given: str | None, role: Role
-) -> Companion | None:
-    option = role.companion_option(kind)
-    if given == "none":
-        return None
-    names = named_companions(schema, column, kind, role) if given is None else [given]
-    if not names:
-        return None
-    if len(names) > 1:
-        raise UsageError(f"say which is the {kind} of {column!r} with {option}: {listing(names)}")
-    if given is None and schema.get_field_index(names[0]) < 0:
-        fitting = [f.name for f in schema if f.name != column and _can_describe(f.type, kind)]
-        renamed = f", or if it was renamed, say which with {option}: {listing(fitting)}"
-        raise DataError(
-            f"column {column!r} was written beside its {kind} {names[0]!r}, which is gone; "
-            f"use a file that still has it{renamed if fitting else ''}"
-        )
-    field = find_column(schema, names[0], option)
-    _refuse_regrouped(field, column)
-    if not _can_describe(field.type, kind):
-        unrelated = f"; only if {column!r} has no {kind} at all, give {option} none"
-        raise DataError(
-            f"column {field.name!r} holds {field.type}, which cannot be the {kind} of {column!r}; "
-            f"save it as {_COMPANION_FORMS[kind]}{unrelated if given is None else ''}"
-        )
-    was_recorded = recorded(schema.field(column), kind) is not None
-    return Companion(kind, names[0], option, guessed=given is None and not was_recorded)
-
-
-def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptions) -> Layout:
-    field = schema.field(column)
-    width, shape = options.width, options.shape
-    if width is not None and shape not in (None, "none"):
-        raise UsageError("give --shape or --width, not both")
-    if anatomy(field.type)[0] > 1:
-        if width is not None or shape not in (None, "none"):
-            raise UsageError(f"--shape and --width are for flat lists; {column!r} is {field.type}")
-        shape = "none"
-    elif width is not None or role.is_labels:
-        shape = "none"
-    elif shape is None and (noted := recorded(field, "width")):
-        width = int(noted)
-    given = {"shape": shape, "lengths": options.lengths, "offsets": options.offsets}
-    found = (_companion(schema, column, kind, name, role) for kind, name in given.items())
-    companions = [each for each in found if each]
-    if scheme := stored_scheme(schema, column):
-        scale = recorded(field, "scale")
-        if scale is None or scale not in schema.names:
-            raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
-        _refuse_regrouped(schema.field(scale), column)
-        companions.append(Companion("scale", scale, "", guessed=False))
-    return Layout(field, tuple(companions), width, scheme)
-
-
-def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:
-    """Of a column other than the main one. Of the options, only a "none" holds for it too."""
-    role = LABELS if column in LABELS.usual_names else OTHER
-    offsets, lengths, shape = ("none" if given == "none" else None for given in options[:3])
-    return find_layout(schema, column, role, LayoutOptions(offsets, lengths, shape))
-
-
-def all_layouts(schema: pa.Schema, main: str | None, options: LayoutOptions) -> dict[str, Layout]:
-    """Every sequence column's layout. The options, and names such as `offsets`, are `main`'s."""
-    layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
-    taken = [name for layout in layouts.values() for name in layout.columns]
-    for name in sequence_columns(schema):
-        if name not in taken and recorded(schema.field(name), "per") != "sequence":
-            layouts[name] = side_layout(schema, name, options)
-    return layouts
+    def quantized(self, name: str, integers: Array, scales: Array, scheme: Scheme) -> list[Result]:
+        """The integers in this column's shape, and their scales."""
+        axes, depth = SCALE_AXES[scheme.per], self.layout.sequence_depth
+        levels = self.nest.outline(depth) if axes.per_sequence else ()
+        if not axes.per_sequence:
+            scales = np.broadcast_to(scales, (len(self.stored_steps), *scales.shape))
+        if axes.per_channel:
+            listed = np.ones(len(scales), bool)
+            if axes.per_sequence and self.has_open_width:
+                listed = self.sequences(depth).lengths > 0  # An empty one cannot tell its channels.
+            levels, scales = (*levels, Level(offsets_of(listed * scales.shape[1]))), scales[listed]
+        scale = Result(f"{name}_scale", wrap(levels, from_numpy(scales.ravel())))
+        result = self.same_shape(name, integers, keep_padding=False)
+        # The scales fit this layout alone, so no companion may be found by name later.
+        notes = {**dict.fromkeys(COMPANION_KINDS, ""), **result.notes, **scheme.notes(scale.name)}
+        return [result._replace(notes=notes), scale]

@@ -12,17 +12,20 @@ from seqtool.arrow.nest import Level, wrap
 from seqtool.arrow.plain import plain
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
-from seqtool.layouts.columns import SUFFIXES, holds_sequences, noting, recorded
+from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
+from seqtool.layouts.notes import COMPANION_KINDS, note, with_only_notes
 from seqtool.ops.limits import MAX_ROW_VALUES
 
 
 def list_field(field: pa.Field, **notes: str) -> pa.Field:
     """The field for lists of this field's values."""
-    if recorded(field, "quantized"):
-        raise DataError(f"column {field.name!r} is quantized; dequantize it before it is regrouped")
-    disowned = {kind: "" for kind in SUFFIXES if recorded(field, kind) == ""}
-    return noting(pa.field(field.name, pa.list_(field.type)), **(disowned | notes))
+    if note(field, "quantized"):
+        raise DataError(
+            f"column {field.name!r} is quantized", "put it through `Dequantize()` first"
+        )
+    disowned = {kind: "" for kind in COMPANION_KINDS if note(field, kind) == ""}
+    return with_only_notes(pa.field(field.name, pa.list_(field.type)), disowned | notes)
 
 
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
@@ -49,7 +52,7 @@ def as_lists(layout: Layout, batch: pa.RecordBatch) -> pa.Array:
     return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
 
 
-def exploded(
+def spread_rows(
     batch: pa.RecordBatch, lengths: Offsets, entries: dict[str, pa.Array], schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     """A row for each of the entries, beside copies of the batch's other columns. A row without
@@ -71,17 +74,9 @@ def exploded(
         yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def gathered(
-    steps: pa.RecordBatch, offsets: Offsets, schema: pa.Schema, keys: list[str]
-) -> pa.RecordBatch:
-    """A row for each run of steps: the keys' first values, and lists of the other columns."""
-    columns = [
-        buffers.take(steps.column(name), offsets[:-1])
-        if name in keys
-        else Level(offsets).wrap(steps.column(name))
-        for name in schema.names
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
+def gathered(steps: pa.RecordBatch, offsets: Offsets) -> dict[str, pa.Array]:
+    """Each column as a list for each run of steps."""
+    return {name: Level(offsets).wrap(steps.column(name)) for name in steps.schema.names}
 
 
 def all_null(batch: pa.RecordBatch, names: list[str]) -> Array:
@@ -105,8 +100,8 @@ class Backlog:
         self._bytes += batch_bytes(batch)
         if self.rows > MAX_ROW_VALUES or self._bytes > 8 * MAX_ROW_VALUES:
             raise DataError(
-                f"one row would need over {byte_size(self._bytes)}; the limit is "
-                f"{MAX_ROW_VALUES:,} values, so make the groups smaller"
+                f"one row would need over {byte_size(self._bytes)}",
+                f"the limit is {MAX_ROW_VALUES:,} values, so make the groups smaller",
             )
 
     def take(self, count: int) -> pa.RecordBatch:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrow.lists import anatomy
+from seqtool.arrow.lists import leaf_type
 from seqtool.arrow.nest import Nest
 from seqtool.errors import DataError
-from seqtool.layouts.columns import recorded
-from seqtool.layouts.companions import Refuse, sequences_of
-from seqtool.ops.quantize import MASKS, TYPES, dequantize
+from seqtool.layouts.companions import Refuse
+from seqtool.layouts.notes import note
+from seqtool.ops.quantize import SCALE_AXES, TYPES, dequantize
 from seqtool.ragged import Ragged
 
 FORMAT_VERSION = 1
@@ -26,27 +26,28 @@ class Scheme(NamedTuple):
 
     def notes(self, scale_column: str) -> dict[str, str]:
         scheme = json.dumps({"version": FORMAT_VERSION, **self._asdict()})
-        return {"seqtool.quantized": scheme, "seqtool.scale": scale_column}
+        return {"quantized": scheme, "scale": scale_column}
 
 
 def stored_scheme(schema: pa.Schema, column: str) -> Scheme | None:
     field = schema.field(column)
-    leaf = anatomy(field.type)[1]
-    text = recorded(field, "quantized")
+    leaf = leaf_type(field.type)
+    text = note(field, "quantized")
     if text is None:
         if pa.types.is_integer(leaf) and f"{column}_scale" in schema.names:
             raise DataError(
                 f"column {column!r} looks quantized, but has lost the metadata that says how "
-                f"{column + '_scale'!r} applies; use the Parquet or Arrow file that seqtool wrote. "
-                "If they are plain integers, first leave the other out with seqtool cat --drop"
+                f"{column + '_scale'!r} applies",
+                "use the Parquet or Arrow file that seqtool wrote. "
+                "If they are plain integers, first leave the other out with `Cat(drop=)`",
             )
         return None
     try:
         entry = json.loads(text)
         if entry["version"] != FORMAT_VERSION:
-            raise DataError(f"it is in format {entry['version']}; install a newer seqtool")
+            raise DataError(f"it is in format {entry['version']}", "install a newer seqtool")
         scheme = Scheme(*(entry[key] for key in Scheme._fields))
-        if scheme.per not in MASKS or leaf != pa.from_numpy_dtype(TYPES[scheme.type]):
+        if scheme.per not in SCALE_AXES or leaf != pa.from_numpy_dtype(TYPES[scheme.type]):
             raise DataError("its type or scheme is not what the metadata says")
         np.dtype(scheme.original)
     except (ValueError, KeyError, TypeError) as error:
@@ -58,10 +59,10 @@ def by_scale(
     nest: Nest, scales: Nest, scheme: Scheme, depth: int, on: Mapping[str, Any], refuse: Refuse
 ) -> Nest:
     """Dequantizes the sequences, which are the lists of that depth."""
-    per_sequence, per_channel = MASKS[scheme.per]
+    per_sequence, per_channel = SCALE_AXES[scheme.per]
     if len(scales.levels) != (depth if per_sequence else 0) + per_channel:
-        raise DataError("the scales do not fit the column's layout; leave out the layout options")
-    flat = sequences_of(nest, depth)
+        raise DataError("the scales do not fit the column's layout", "leave out the layout options")
+    flat = Ragged.unchecked(nest.values, nest.bounds(depth, len(nest.levels)))
     rows = nest.rows_of(depth, np.arange(len(flat)))
     # Which scale, or list of scales, each sequence takes.
     own = np.arange(len(flat)) if per_sequence else rows

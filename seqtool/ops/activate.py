@@ -53,5 +53,5 @@ def activate(
         )
     else:
         names = ", ".join([*ELEMENTWISE, *NORMALISING])
-        raise UsageError(f"unknown function {function!r}; choose from {names}")
+        raise UsageError(f"unknown function {function!r}", f"choose from {names}")
     return Ragged.unchecked(narrowed(out, x.values.dtype).reshape(x.values.shape), x.offsets)

@@ -55,7 +55,7 @@ def ctc_align(
     )
 
 
-def merged_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:
+def word_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:
     """A span and a score for each run of labels between those that `separates` marks: the words.
 
     A word's score is the mean probability of its labels' frames.

@@ -1,10 +1,13 @@
 """Greedy decoding."""
 
+from typing import Any
+
 import numpy as np
 
-from seqtool.arrays import empty_beside, to_host
+from seqtool.arrays import Array, empty_beside, offsets_of, to_host
 from seqtool.kernels import pool
 from seqtool.ops.ctc_input import ctc_batch, refuse_bad_status
+from seqtool.ops.ctc_loss import ctc_loss
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Ragged
 
@@ -38,6 +41,24 @@ def ctc_decode(
     emits = np.ones(len(path), bool)
     emits[1:] = path[1:] != path[:-1]
     emits[logits.offsets[:-1][logits.lengths > 0]] = True
-    frames = np.flatnonzero(emits & (path != batch.blank))
-    decoded = np.asarray(path[frames], like=best)
-    return Ragged.unchecked(decoded, np.searchsorted(frames, logits.offsets))
+    decoded = Ragged.unchecked(path, logits.offsets).keep(emits & (path != batch.blank))
+    return Ragged.unchecked(np.asarray(decoded.values, like=best), decoded.offsets)
+
+
+def _closed(labels: Ragged, delimiter: int) -> Ragged:
+    """Each sequence with the delimiter at its end, if it is not there yet."""
+    ends, filled = labels.offsets[1:], labels.lengths > 0
+    lacking = ~filled
+    lacking[filled] = labels.values[ends[filled] - 1] != delimiter
+    values = np.insert(labels.values, ends[lacking], delimiter)
+    return Ragged.unchecked(values, offsets_of(labels.lengths + lacking))
+
+
+def greedy_loss(logits: Ragged, closing: int | None, **settings: Any) -> Array:
+    """The loss of the greedy transcript, from which a transcript's `gap` is measured. `closing` is
+    a delimiter that it may end with or not."""
+    # A provider that is asked for by name serves the main kernel, and may not have this one.
+    any_kernel: dict[str, Any] = settings | {"kernel": None}
+    greedy = ctc_decode(logits, **any_kernel)
+    labels = greedy if closing is None else _closed(greedy, closing)
+    return ctc_loss(logits, labels, optional_last=closing is not None, **settings)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
-from seqtool.errors import BadRowsError, DataError, UsageError, plural, refuse_rows
+from seqtool.errors import BadRowsError, DataError, Fault, UsageError, plural, refuse_rows
 from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.ops.dispatch import as_float, whole_number
 from seqtool.ragged import Ragged
 
-SCORE_KINDS = ("logits", "probs")
+FRAME_KINDS = ("logits", "probs")
+_IF_PADDING = "if it is padding, leave it out", "if it is padding, give `lengths=`"
 
 
 def frames_needed(labels: Array) -> int:
@@ -22,7 +23,7 @@ def _log_of_probabilities(probs: Ragged) -> Array:
     outside = ~((values >= 0) & (values <= 1.001))
     frames = np.flatnonzero(to_host(outside.any(1) | (abs(values.sum(1) - 1) > 0.05)))
 
-    def cause(row: int) -> str:
+    def cause(row: int) -> Fault:
         at = frames[np.searchsorted(frames, probs.offsets[row])]
         frame = to_host(values[at])
         fault = (
@@ -30,10 +31,11 @@ def _log_of_probabilities(probs: Ragged) -> Array:
             f"{frame.min():.4g} to {frame.max():.4g} and sum to {frame.sum():.4g}"
         )
         if frame.min() == frame.max():
-            return f"{fault}; if it is padding, give --lengths"
+            return Fault(fault, *_IF_PADDING)
         if frame.min() < 0:
-            return f"{fault}; logits and log-probabilities take --from logits"
-        return f"{fault}; if they are weights, divide each frame by its sum"
+            remedy = "logits and log-probabilities take `{}='logits'`"
+            return Fault(fault, remedy.format("scores"), remedy.format("from_"))
+        return Fault(fault, "if they are weights, divide each frame by its sum")
 
     refuse_rows(np.unique(owners(probs.offsets, frames)), cause, "logits")
     with np.errstate(divide="ignore"):
@@ -42,7 +44,7 @@ def _log_of_probabilities(probs: Ragged) -> Array:
 
 def frame_matrix(logits: Ragged, scores: str | None) -> Array:
     """The logits as floats of shape [frames, classes]."""
-    if scores not in (None, *SCORE_KINDS):
+    if scores not in (None, *FRAME_KINDS):
         raise UsageError(f"scores must be 'logits' or 'probs', not {scores!r}")
     values = logits.values
     if values.ndim != 2:
@@ -88,26 +90,28 @@ def lattice_work(batch: CtcBatch) -> Offsets:
     return offsets_of(frames * (batch.logits.shape[1] + 2 * labels + 32))
 
 
-def _label_fault(labels: Array, classes: int, blank: int) -> str:
+def _label_fault(labels: Array, classes: int, blank: int) -> Fault:
     bad = (labels < 0) | (labels == blank) | (labels >= (classes or 2.0**63))
     at = int(bad.argmax())
     label = f"label {labels[at]} at position {at}"
+    for_arrays = "if it is padding, leave it out"
+    for_tables = f"if it is padding, give `label_pad={labels[at]}`"
     if labels[at] < 0:
-        return f"{label} is negative; if it is padding, give --label-pad {labels[at]}"
+        return Fault(f"{label} is negative", for_arrays, for_tables)
     if labels[at] == blank:
-        return (
-            f"{label} is the blank; if the model's blank is another class, give --blank, "
-            f"and if this is padding, --label-pad {blank}"
-        )
-    return f"{label} is out of range: the logits have {classes} classes"
+        other = "if the model's blank is another class, give `blank=`, and "
+        return Fault(f"{label} is the blank", other + for_arrays, other + for_tables)
+    return Fault(f"{label} is out of range: the logits have {classes} classes")
 
 
-def _logit_fault(frames: Array) -> str:
+def _logit_fault(frames: Array) -> Fault:
     peaks = frames.max(1)
     at = int((~np.isfinite(peaks)).argmax())
     if peaks[at] == -np.inf:
-        return f"frame {at} is all -inf; if it is padding, give --lengths"
-    return f"frame {at} holds {'+inf' if peaks[at] == np.inf else 'NaN'}, which is not a logit"
+        return Fault(f"frame {at} is all -inf", *_IF_PADDING)
+    return Fault(
+        f"frame {at} holds {'+inf' if peaks[at] == np.inf else 'NaN'}, which is not a logit"
+    )
 
 
 def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
@@ -123,14 +127,13 @@ def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
             "labels",
         )
 
-    def cause(row: int) -> str:
+    def cause(row: int) -> Fault:
         if status[row] == CtcStatus.PROBABILITIES:
-            return (
-                "the values look like probabilities, not logits; "
-                "say which with --from probs or --from logits"
-            )
+            remedy = "say which with `{0}='probs'` or `{0}='logits'`"
+            reason = "the values look like probabilities, not logits"
+            return Fault(reason, remedy.format("scores"), remedy.format("from_"))
         if status[row] == CtcStatus.OUT_OF_RANGE:
-            return "this provider cannot compute it exactly; leave out --kernel"
+            return Fault("this provider cannot compute it exactly", "leave out `kernel=`")
         return _logit_fault(to_host(batch.logits[slice(*batch.frame_offsets[row : row + 2])]))
 
     raise BadRowsError(np.flatnonzero((status != 0) & ~bad_labels), cause, "logits")

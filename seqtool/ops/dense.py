@@ -21,11 +21,11 @@ from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
 # Batch-major and time-major: N sequences, T steps, C channels.
-LAYOUTS = ("ntc", "tnc")
+AXIS_ORDERS = ("ntc", "tnc")
 
 
 def _batch_major(dense: Array, layout: str) -> Array:
-    if layout not in LAYOUTS:
+    if layout not in AXIS_ORDERS:
         raise UsageError(f"layout must be ntc or tnc, not {layout!r}")
     return dense if layout == "ntc" else dense.swapaxes(0, 1)
 
@@ -40,7 +40,7 @@ def _check_placement(
     if kernel is not None:
         raise UsageError("padding runs no kernel, so none can be chosen")
     if device not in (None, "cpu") and not on_device(x.values):
-        raise UsageError("padding happens where the values are; give CuPy values for a GPU")
+        raise UsageError("padding happens where the values are", "give CuPy values for a GPU")
     target_for(device, None, threads, x)
 
 

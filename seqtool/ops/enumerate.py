@@ -41,7 +41,8 @@ def enumerate_windows(
     if win > MAX_WINDOW:
         raise UsageError(
             f"a window of {win:,} steps would need {byte_size(win * values.itemsize)} for every "
-            f"step of the input; the limit is {MAX_WINDOW:,} steps"
+            f"step of the input",
+            f"the limit is {MAX_WINDOW:,} steps",
         )
     if pad is None:
         out_offsets = offsets_of(np.maximum(tokens.lengths - (win - 1), 0))

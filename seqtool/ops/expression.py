@@ -111,7 +111,7 @@ def parse(text: str) -> list[Statement]:
     """Statements are separated by `;` or by lines."""
     if len(text) > MAX_CHARACTERS:
         raise UsageError(
-            f"the expression has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}"
+            f"the expression has {len(text):,} characters", f"the limit is {MAX_CHARACTERS:,}"
         )
     indent = len(text) - len(text.lstrip(" "))
     text = "\n".join(line.lstrip() for line in text.splitlines())
@@ -125,5 +125,5 @@ def parse(text: str) -> list[Statement]:
     except (ValueError, RecursionError, MemoryError):
         raise UsageError("the expression is nested too deeply, or is not text") from None
     if not body:
-        raise UsageError("the expression is empty; give one such as 'y = relu(a + b)'")
+        raise UsageError("the expression is empty", "give one such as 'y = relu(a + b)'")
     return list(map(_Parser(text, indent).statement, body))

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.errors import DataError, byte_size
+from seqtool.errors import DataError, Fault, byte_size
 
 MAX_WINDOW = 1 << 20
 MAX_ROW_VALUES = 1 << 30
 
 
-def too_many_values(values: int, itemsize: int) -> str:
-    return (
-        f"the result would hold {values:,} values ({byte_size(values * itemsize)}); the limit for "
-        f"one row is {MAX_ROW_VALUES:,}, so split the row"
+def too_many_values(values: int, itemsize: int) -> Fault:
+    return Fault(
+        f"the result would hold {values:,} values ({byte_size(values * itemsize)})",
+        f"the limit for one row is {MAX_ROW_VALUES:,}, so split the row",
     )
 
 
@@ -34,5 +34,6 @@ def refuse_beyond_memory(shape: tuple[int, ...], dtype: np.dtype[Any], beside: i
     if size + beside > 0.8 * room:
         raise DataError(
             f"a dense {dtype} array of shape {shape} needs {byte_size(size)}, too much for this "
-            f"machine's {byte_size(room)} of memory; take fewer rows at a time, of similar lengths"
+            f"machine's {byte_size(room)} of memory",
+            "take fewer rows at a time, of similar lengths",
         )

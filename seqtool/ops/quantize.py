@@ -1,45 +1,49 @@
 """Scaled integers: q = saturate(round(x * scale)), and back."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from seqtool.arrays import Array, Offsets, as_array, empty_beside, to_host
-from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ops.evaluate import narrowed
 from seqtool.ragged import Ragged
 
 TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}
-# iDeep's scale masks 1, 2, 3 and 0: whether a scale belongs to one sequence, and to one channel.
-MASKS = {
-    "sequence": (True, False),
-    "channel": (False, True),
-    "sequence-channel": (True, True),
-    "tensor": (False, False),
+
+
+class ScaleAxes(NamedTuple):
+    per_sequence: bool
+    per_channel: bool
+
+
+# iDeep's scale masks 1, 2, 3 and 0.
+SCALE_AXES = {
+    "sequence": ScaleAxes(per_sequence=True, per_channel=False),
+    "channel": ScaleAxes(per_sequence=False, per_channel=True),
+    "sequence-channel": ScaleAxes(per_sequence=True, per_channel=True),
+    "tensor": ScaleAxes(per_sequence=False, per_channel=False),
 }
 ROUNDINGS = ("nearest", "down")
 
 
-def _choice(value: str, choices: Any, name: str) -> None:
-    if value not in choices:
-        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
 def _matrix(x: Ragged, values: Array, per: str) -> tuple[Array, Offsets]:
     """The values as [steps, channels], with their offsets. Channels are the innermost axis."""
-    _choice(per, MASKS, "per")
+    check_choice("per", per, SCALE_AXES)
     shape = values.shape[1:]
-    channels = shape[-1] if shape and MASKS[per][1] else 1
+    channels = shape[-1] if shape and SCALE_AXES[per].per_channel else 1
     lines = math.prod(shape) // channels if channels else 0
     return values.reshape(len(values) * lines, channels), x.offsets * lines
 
 
 def _scale_shape(per: str, sequences: int, channels: int) -> tuple[int, ...]:
-    return tuple(size for size, own in zip((sequences, channels), MASKS[per], strict=True) if own)
+    return tuple(
+        size for size, own in zip((sequences, channels), SCALE_AXES[per], strict=True) if own
+    )
 
 
 def _scale_matrix(scale: ArrayLike, per: str, sequences: int, channels: int) -> Array:
@@ -68,9 +72,11 @@ def _magnitudes(
     )
     finite = np.isfinite(high.max(1, initial=0))
 
-    def cause(row: int) -> str:
+    def cause(row: int) -> Fault | str:
         if finite[row]:
-            return f"it holds {low[row].min():.4g}, and u8 has no negative values; use --type s8"
+            return Fault(
+                f"it holds {low[row].min():.4g}, and u8 has no negative values", "use `type='s8'`"
+            )
         held = "NaN" if np.isnan(to_host(x[row])).any() else "an infinity"
         return f"it holds {held}, which no integer can stand for"
 
@@ -79,7 +85,7 @@ def _magnitudes(
 
 
 def _reduced(magnitudes: Array, per: str) -> Array:
-    axes = tuple(axis for axis, own in enumerate(MASKS[per]) if not own)
+    axes = tuple(axis for axis, own in enumerate(SCALE_AXES[per]) if not own)
     return np.asarray(magnitudes.max(axes, initial=0))
 
 
@@ -117,8 +123,8 @@ def quantize(
     number per "tensor". Unless `scale` gives them, they take the largest magnitude to the type's
     maximum. `round` is "nearest", with ties to even, or "down".
     """
-    _choice(type, TYPES, "type")
-    _choice(round, ROUNDINGS, "round")
+    check_choice("type", type, TYPES)
+    check_choice("round", round, ROUNDINGS)
     target = target_for(device, kernel, threads, x)
     matrix, offsets = _matrix(x, as_float(x.values), per)
     down = round == "down"
@@ -157,7 +163,7 @@ def dequantize(
     integers = dtype_name(q.values.dtype)
     if integers not in TYPES.values():
         raise DataError(f"scaled integers are {', '.join(TYPES.values())}, not {integers}")
-    _choice(dtype.name, ("float16", "float32", "float64"), "dtype")
+    check_choice("dtype", dtype.name, ("float16", "float32", "float64"))
     matrix, offsets = _matrix(q, q.values, per)
     scales = _scale_matrix(scale, per, len(q), matrix.shape[1])
     x = empty_beside(matrix, matrix.shape, np.promote_types(dtype, np.float32))

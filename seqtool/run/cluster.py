@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -27,12 +28,14 @@ _RETRIES = 3
 _RETRY_PAUSE_SECONDS = 2  # Ray would try again at once.
 
 
-def _on_worker(task: Task, run_id: str, version: str) -> Report | SeqtoolError:
+def _on_worker(task: Task, side_inputs: Any, run_id: str, version: str) -> Report | SeqtoolError:
     if version != __version__:
-        return SeqtoolError(f"a worker has seqtool {__version__}, not {version}; install the same")
+        return SeqtoolError(
+            f"a worker has seqtool {__version__}, not {version}", "install the same"
+        )
     output = output_for(task.job.output, make_folder=True, run_id=run_id)
     remote.watch_reads = True
-    result = run_shard(task, output, Progress(None))
+    result = run_shard(task._replace(side_inputs=side_inputs), output, Progress())
     if isinstance(result, StoreError):
         time.sleep(_RETRY_PAUSE_SECONDS)
         raise result
@@ -45,7 +48,8 @@ def _absolute(path: str) -> str:
 
 def _for_workers(task: Task) -> Task:
     sources = tuple(source._replace(path=_absolute(source.path)) for source in task.job.sources)
-    return task._replace(job=task.job._replace(sources=sources, output=_absolute(task.job.output)))
+    job = task.job._replace(sources=sources, output=_absolute(task.job.output))
+    return task._replace(job=job, side_inputs={})
 
 
 def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError:
@@ -55,8 +59,19 @@ def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError
     if written and not parse_uri(output) and not os.path.exists(output):
         folder, name = os.path.split(os.path.abspath(output))
         if not (os.path.isdir(folder) and name in os.listdir(folder)):
-            return SeqtoolError(f"{output} was written on a node's own disk; use shared storage")
+            return SeqtoolError(f"{output} was written on a node's own disk", "use shared storage")
     return result
+
+
+def _result(ray: Any, reference: Any, task: Task) -> Report | SeqtoolError:
+    try:
+        return _checked(task, ray.get(reference))
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", error)
+        if isinstance(cause, StoreError):
+            return cause
+        first_line = str(cause).strip().partition("\n")[0]
+        return SeqtoolError(first_line or repr(error), source=task.job.sources[0].name)
 
 
 def _run(
@@ -64,32 +79,22 @@ def _run(
 ) -> list[Report | SeqtoolError]:
     run_id = os.urandom(4).hex()
     shard = ray.remote(**resources, max_retries=_RETRIES, retry_exceptions=[StoreError])(_on_worker)
+    side_inputs = ray.put(tasks[0].side_inputs)  # Sent once to each node, not with each task.
     results: dict[int, Report | SeqtoolError] = {}
     running: dict[Any, int] = {}
+    waiting = iter(enumerate(tasks))
     try:
         while len(results) < len(tasks):
-            for index in range(len(results) + len(running), len(tasks))[
-                : _TASKS_AT_ONCE - len(running)
-            ]:
-                running[shard.remote(_for_workers(tasks[index]), run_id, __version__)] = index
+            for index, task in islice(waiting, _TASKS_AT_ONCE - len(running)):
+                running[shard.remote(_for_workers(task), side_inputs, run_id, __version__)] = index
             # With a timeout, signals are handled while it waits.
             for done in ray.wait(list(running), timeout=0.2)[0]:
                 index = running.pop(done)
-                job = tasks[index].job
-                try:
-                    results[index] = result = _checked(tasks[index], ray.get(done))
-                except StoreError as error:
-                    results[index] = result = error.cause  # type: ignore[attr-defined]
-                except ray.exceptions.RayError as error:
-                    cause = str(getattr(error, "cause", error)).strip().splitlines() or [
-                        repr(error)
-                    ]
-                    results[index] = result = SeqtoolError(f"{job.sources[0].name}: {cause[0]}")
+                results[index] = result = _result(ray, done, tasks[index])
                 if isinstance(result, Report):
-                    for note in result.plan.notes:
-                        progress.say(note)
+                    progress.say(*result.notices)
                     if result.tally is not None:
-                        progress.expect(result.tally.rows_read, job.size)
+                        progress.expect(result.tally.rows_read, tasks[index].job.size)
                         progress.advance(result.tally.rows_read)
     finally:
         for reference in running:
@@ -121,14 +126,14 @@ def on_cluster(
     address: str, device: str, threads: int
 ) -> Iterator[Callable[[list[Task], Progress], list[Report | SeqtoolError]]]:
     if device not in ("cpu", "cuda"):
-        raise UsageError("with --ray, Ray chooses each task's GPU; give --device cpu or cuda")
+        raise UsageError("with --ray, Ray chooses each task's GPU", "give --device cpu or cuda")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Listen on loopback, on any system.
     try:
         import ray
     except ImportError:
-        raise SeqtoolError("--ray needs Ray; install seqtool with its extra `ray`") from None
+        raise SeqtoolError("--ray needs Ray", "install seqtool with its extra `ray`") from None
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         try:
@@ -141,7 +146,8 @@ def on_cluster(
         if not any(all(node.get(kind, 0) >= n for kind, n in needs.items()) for node in nodes):
             raise SeqtoolError(
                 f"no node of the Ray cluster has the {threads} CPU and {needs['GPU']} GPU that a "
-                "task needs; start one, or change --threads or --device"
+                "task needs",
+                "start one, or change --threads or --device",
             )
         yield partial(_run, ray, {"num_cpus": threads, "num_gpus": needs["GPU"]})
     finally:

@@ -1,7 +1,6 @@
 """Several inputs as one stream of batches with one schema."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,51 +8,30 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.sizing import slices, widening
-from seqtool.errors import BadRowsError, DataError
+from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.base import OpenTable, Piece
+from seqtool.formats.base import OpenTable, Options, Piece
 from seqtool.formats.files import Source
 from seqtool.formats.metadata import with_index_column
 from seqtool.formats.opening import open_table, reading
 from seqtool.formats.schemas import conform, merge_schemas
+from seqtool.layouts.notes import ORIGIN_KEY
 from seqtool.run.workers import Workers
-
-# Schema metadata that says what a shard's output was made from. It is never carried over.
-ORIGIN_KEY = b"seqtool.origin"
-
-
-class Chunk(NamedTuple):
-    """A batch, and where it came from."""
-
-    batch: pa.RecordBatch
-    source: str
-    first_row: int
-
-    def place(self, row: int) -> str:
-        return f"{self.source}, row {self.first_row + row}"
-
-    def error(self, row: int, column: str, cause: str) -> DataError:
-        where = f", column {column!r}" if column else ""
-        return DataError(f"{self.source}{where}, row {self.first_row + row}: {cause}")
-
-    def located(self, bad: BadRowsError) -> DataError:
-        return self.error(bad.rows[0], bad.operand, bad.cause(bad.rows[0]))
+from seqtool.transforms.base import Excerpt, Item, Value
 
 
 class Inputs:
     """Every schema is checked here, before anything is computed or written."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = sources
-        self.name = sources[0].name
+    def __init__(self, sources: Sequence[Source], workers: Workers, options: Options) -> None:
+        self.sources, self.workers, self._options = sources, workers, options
         counts = []
         # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
         for index, source in enumerate(sources):
-            table = open_table(source)
-            only_parquet = len(sources) == 1 and table.format == "parquet"
-            if only_parquet or not source.is_file or table.format in ("jsonl", "npz"):
+            table = open_table(source, options)
+            if len(sources) == 1 or not source.is_file or table.is_in_memory:
                 self._held[index] = table
             extra = [
                 field for field, _ in source.partitions if field.name not in table.schema.names
@@ -67,24 +45,24 @@ class Inputs:
                 self.schema, self.format = schema, table.format
                 self.partition_columns = [field.name for field in extra]
             else:
-                self.schema = merge_schemas(self.schema, self.name, schema, source.name)
+                self.schema = merge_schemas(self.schema, sources[0].name, schema, source.name)
             counts.append(table.rows)
         self.rows = None if None in counts else sum(filter(None, counts))
 
     def allow_second_pass(self) -> None:
         for index, table in self._held.items():
-            if table.format == "arrow-stream":
+            if FORMATS[table.format].is_stream:
                 with reading(self.sources[index]):
                     self._held[index] = spooled(table)
 
-    def _pieces(self, columns: list[str], threads: int) -> Iterator[tuple[int, Piece]]:
+    def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
         wanted = set(columns)
         for index, source in enumerate(self.sources):
-            table = self._held.get(index) or open_table(source)
+            table = self._held.get(index) or open_table(source, self._options)
             # Some column has to be read, to tell the number of rows.
             stored = [name for name in table.schema.names if name in wanted]
             with reading(source):
-                for piece in table.pieces(stored or table.schema.names[:1], threads):
+                for piece in table.pieces(stored or table.schema.names[:1], self.workers.threads):
                     yield index, piece
 
     def _with_implied(
@@ -101,7 +79,10 @@ class Inputs:
             batch = batch.append_column(name, from_numpy(np.arange(own.start, own.stop, own.step)))
         return batch
 
-    def chunks(self, columns: list[str], workers: Workers, growth: float = 1) -> Iterator[Chunk]:
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        return self.workers.map(function, items)
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
         schema = pa.schema([self.schema.field(name) for name in columns])
         limit = sizing.BATCH_BYTES * widening(len(columns)) / growth
@@ -112,11 +93,11 @@ class Inputs:
                 return index, [part for batch in piece() for part in slices(batch, limit)]
 
         rows_before = [0] * len(self.sources)
-        for index, batches in workers.map(decode, self._pieces(columns, workers.threads)):
+        for index, batches in self.map(decode, self._pieces(columns)):
             for batch in batches:
                 if batch.num_rows:
                     whole = self._with_implied(batch, index, rows_before[index], columns)
-                    yield Chunk(
+                    yield Excerpt(
                         conform(whole, schema), self.sources[index].name, rows_before[index]
                     )
                     rows_before[index] += batch.num_rows

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
+from seqtool.formats import FORMATS, Format
 from seqtool.formats.files import (
     PAGE_CODEC_SUFFIXES,
     STANDARD_STREAM,
@@ -17,19 +18,6 @@ from seqtool.formats.files import (
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.sinks import is_stream
 
-EXTENSIONS = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".arrows": "arrow-stream",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".tsv": "tsv",
-    ".ctm": "ctm",
-    ".npz": "npz",
-}
-_BINARY_FORMATS = ("parquet", "arrow", "npz")
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _COMPRESSION_SUFFIXES = (*PAGE_CODEC_SUFFIXES, ".7z", ".br", ".bz2", ".lzma", ".xz", ".z", ".zip")
 
@@ -48,7 +36,15 @@ class Job(NamedTuple):
 class Destination(NamedTuple):
     output: str | None
     format: str | None
-    in_place: bool
+    in_place: bool = False
+    compact: bool = False
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether each input file gets an output of its own."""
+        output = as_given(self.output or STANDARD_STREAM)
+        is_folder = display_name(output).endswith("/") or os.path.isdir(output)
+        return self.in_place or (output != STANDARD_STREAM and is_folder)
 
 
 def _split_name(name: str) -> tuple[str, str, str]:
@@ -61,25 +57,26 @@ def _split_name(name: str) -> tuple[str, str, str]:
 
 
 def format_named(path: str) -> str | None:
-    return EXTENSIONS.get(_split_name(display_name(path))[1])
+    extension = _split_name(display_name(path))[1]
+    return next((name for name, each in FORMATS.items() if extension in each.extensions), None)
 
 
-def codec_of(job: Job, format_: str) -> str | None:
+def codec_of(job: Job, format_: Format) -> str | None:
     """The compression that the output's name promises."""
     name = display_name(job.output)
     suffix = _split_name(name)[2]
     if not suffix:
         return None
-    if format_ not in (*_BINARY_FORMATS, "arrow-stream"):
+    if format_.is_text:
         if suffix not in _CODECS:
-            raise UsageError(f"{name}: seqtool cannot write {suffix}; use .gz or .zst")
+            raise UsageError(f"seqtool cannot write {suffix}", "use .gz or .zst", name)
         return _CODECS[suffix]
     # x.parquet.gzip is pandas' name for plain Parquet. But .gz and .zst promise a file that gunzip
     # or unzstd opens, unless the input was Parquet by that very name.
     names_pages = suffix in PAGE_CODEC_SUFFIXES and (job.is_shard or suffix not in (".gz", ".zst"))
-    if format_ == "parquet" and names_pages:
+    if format_.name == "parquet" and names_pages:
         return None
-    raise UsageError(f"{name}: {format_} is not written as {suffix}; take that off the name")
+    raise UsageError(f"{format_.name} is not written as {suffix}", "take that off the name", name)
 
 
 def _identity(path: str) -> PurePosixPath:
@@ -90,18 +87,16 @@ def _identity(path: str) -> PurePosixPath:
 
 def _stream_format(path: str, given: str | None) -> str:
     given = given or format_named(path)
+    is_text = given is not None and FORMATS[given].is_text
     if path == STANDARD_STREAM and os.isatty(1):
-        if given in _BINARY_FORMATS:
-            raise UsageError(f"{given} is not for a terminal; give -o FILE, or redirect the output")
+        if given and not is_text:
+            raise UsageError(
+                f"{given} is not for a terminal", "give -o FILE, or redirect the output"
+            )
         return given or "table"
     if _file_key(path, 1) is not None:
-        if (
-            given in (None, *_BINARY_FORMATS)
-            and os.stat(1 if path == STANDARD_STREAM else path).st_size
-        ):
-            raise UsageError(
-                "this format cannot be appended to a file; join files with seqtool cat"
-            )
+        if not is_text and os.stat(1 if path == STANDARD_STREAM else path).st_size:
+            raise UsageError("this format cannot be appended to a file", "join files with `Cat()`")
         return given or "parquet"
     return "arrow-stream" if given in (None, "arrow") else given
 
@@ -127,7 +122,7 @@ def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) ->
             raise UsageError(f"{need} takes files as input, and {source.name} is not one")
         name = source.relative
         if given is not None and format_named(name) != given:
-            name = _split_name(name)[0] + (".txt" if given == "table" else f".{given}")
+            name = _split_name(name)[0] + next(iter(FORMATS[given].extensions), ".txt")
         if folder is None:
             path = source.path
         else:
@@ -172,25 +167,26 @@ def _refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[
             if parent in folders:
                 raise UsageError(
                     f"{display_name(job.output)} is inside the input folder {folders[parent]}, "
-                    "where the next run would read it as input; write it elsewhere"
+                    "where the next run would read it as input",
+                    "write it elsewhere",
                 )
 
 
 def plan_jobs(sources: list[Source], destination: Destination, given: Sequence[str]) -> list[Job]:
     """`given` is every file and folder that the user named for reading."""
-    output, format_, in_place = destination
+    output, format_, in_place, _ = destination
     if output == "":
-        raise UsageError("-o is empty; give a file or a folder")
+        raise UsageError("-o is empty", "give a file or a folder")
     if in_place:
         if output is not None or format_ is not None:
             raise UsageError(
-                "--in-place keeps each file's name and format; drop it, or drop -o and --format"
+                "--in-place keeps each file's name and format", "drop it, or drop -o and --format"
             )
         if any(parse_uri(source.path) for source in sources):
-            raise UsageError("--in-place is for local files; give -o instead")
+            raise UsageError("--in-place is for local files", "give -o instead")
         return _shard_jobs(sources, None, None)
     output = as_given(output or STANDARD_STREAM)
-    if output != STANDARD_STREAM and (display_name(output).endswith("/") or os.path.isdir(output)):
+    if destination.is_sharded:
         jobs = _shard_jobs(sources, output, format_)
     else:
         jobs = [_single_job(sources, output, format_)]

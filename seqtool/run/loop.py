@@ -11,8 +11,8 @@ from seqtool.errors import SeqtoolError
 from seqtool.formats.base import Writer
 from seqtool.formats.sinks import Output
 from seqtool.run.progress import Progress
-from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
+from seqtool.transforms.aggregate import Tally
 
 # A small slice can keep a large buffer alive, so a group is also bounded in batches.
 _GROUP_BATCHES = 4096
@@ -66,7 +66,7 @@ def write_all(
     def batches() -> Iterator[pa.RecordBatch]:
         for batch, tally in results:
             tally.rows_written = batch.num_rows
-            total.add(tally)
+            total.merge(tally)
             progress.advance(tally.rows_read)
             yield batch
 

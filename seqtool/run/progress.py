@@ -3,10 +3,11 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
-from seqtool.errors import plural, printable, without_secrets
-from seqtool.run.tally import Tally
+from seqtool.errors import SeqtoolError, plural, printable, without_secrets
+from seqtool.transforms.aggregate import Tally
 
 # A run that is over by then gets no bar, and does not pay for importing one.
 _BAR_DELAY_SECONDS = 0.3
@@ -33,13 +34,15 @@ def _bar() -> Any:
 
 
 class Progress:
-    """Notes as they come, a bar on a terminal, and one line at the end. Any thread may call it.
+    """Notices as they come, a bar on a terminal, and one line at the end. Any thread may call it.
 
     Without a command it says nothing. `size` is that of all the inputs, in bytes.
     """
 
-    def __init__(self, command: str | None, quiet: bool = True, size: int = 0) -> None:
-        self._command, self._quiet, self._size = command, quiet, size
+    def __init__(
+        self, command: str = "", word: Callable[[str], str] = str, quiet: bool = True, size: int = 0
+    ) -> None:
+        self._command, self._word, self._quiet, self._size = command, word, quiet, size
         self._started = time.perf_counter()
         self._said: set[str] = set()
         self._rows = self._rows_opened = self._size_opened = 0
@@ -50,12 +53,15 @@ class Progress:
             self._timer = threading.Timer(_BAR_DELAY_SECONDS, self._show_bar)
             self._timer.start()
 
-    def say(self, text: str) -> None:
-        with self._lock:
-            if self._command is not None and text not in self._said:
-                self._said.add(text)
-                line = f"seqtool {self._command}: {printable(without_secrets(text))}"
-                print(line, file=sys.stderr, flush=True)
+    def say(self, *messages: str | SeqtoolError) -> None:
+        """Each only once, since every shard has the same notices."""
+        for message in messages if self._command else ():
+            text = self._word(message) if isinstance(message, str) else message.message(self._word)
+            with self._lock:
+                if text not in self._said:
+                    self._said.add(text)
+                    line = f"seqtool {self._command}: {printable(without_secrets(text))}"
+                    print(line, file=sys.stderr, flush=True)
 
     def _show_bar(self) -> None:
         bar = _bar()

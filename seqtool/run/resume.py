@@ -1,6 +1,7 @@
 """Records in a shard's output what it was made from, so that a later run can skip the shard."""
 
 import hashlib
+from collections.abc import Mapping
 
 import pyarrow as pa
 
@@ -8,13 +9,16 @@ from seqtool import __version__
 from seqtool.errors import SeqtoolError
 from seqtool.formats.files import Source, open_file
 from seqtool.formats.opening import open_table, reading
-from seqtool.run.inputs import ORIGIN_KEY
+from seqtool.formats.side_inputs import SideInput
+from seqtool.layouts.notes import ORIGIN_KEY
+from seqtool.transforms.base import Transform
 
-RESUMABLE_FORMATS = ("parquet", "arrow")
 _TAIL_BYTES = 1 << 16
 
 
-def origin(source: Source, recipe: str, survey: object) -> bytes:
+def origin(
+    source: Source, transform: Transform, side_inputs: Mapping[str, SideInput], settings: object
+) -> bytes:
     """A digest, so that no path or option ends up in the data.
 
     The input is known by its size, its times and its last bytes, which hold a Parquet footer:
@@ -23,8 +27,10 @@ def origin(source: Source, recipe: str, survey: object) -> bytes:
     size = source.size or 0
     with reading(source), open_file(source.path) as file:
         tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
-    learnt = survey.tolist() if hasattr(survey, "tolist") else survey
-    facts = __version__, recipe, learnt, source.relative, size, source.stamp
+    # A side input is known by its content, wherever it lies.
+    options = vars(transform) | {option: each.digest for option, each in side_inputs.items()}
+    command = type(transform).__name__, sorted(options.items()), settings
+    facts = __version__, command, source.relative, size, source.stamp
     return hashlib.sha256(ascii(facts).encode() + tail).hexdigest().encode()
 
 
@@ -34,7 +40,7 @@ def with_origin(schema: pa.Schema, digest: bytes) -> pa.Schema:
 
 def was_made_from(output: str, digest: bytes) -> bool:
     try:
-        metadata = open_table(Source(output, size=0)).schema.metadata
+        metadata = open_table(Source(output, size=0), {}).schema.metadata
     except SeqtoolError:
         return False
     return bool((metadata or {}).get(ORIGIN_KEY) == digest)

@@ -2,121 +2,130 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from seqtool.errors import SeqtoolError, UsageError, plural
+from seqtool.formats import FORMATS
 from seqtool.formats.files import find_sources
 from seqtool.formats.sinks import output_for
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.jobs import Destination, format_named, plan_jobs
-from seqtool.run.plan import Carry, Planner
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here
-from seqtool.run.tally import Tally
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import interruptibly
+from seqtool.transforms.aggregate import Tally, merged
+from seqtool.transforms.base import Computation, Transform
+
+Execute: TypeAlias = Callable[[list[Task], Progress], list[Report | SeqtoolError]]
 
 
 class Request(NamedTuple):
-    """The options that every command shares."""
+    """What to read, where to write, and with what to run."""
 
-    command: str
     inputs: tuple[str, ...]
-    side_inputs: tuple[str, ...]  # Files that are read besides the tables.
-    dense_layout: str | None
     destination: Destination
-    carry: Carry
-    device: str
-    threads: int | None
-    recipe: str
-    resume: bool
-    ray: str | None
-    quiet: bool
+    threads: int | None = None
+    resume: bool = False
+    ray: str | None = None
+    quiet: bool = False
 
 
 def _run_one(task: Task, progress: Progress) -> None:
     output = output_for(task.job.output)
     try:
-        plan, tally, _ = interruptibly(run_task, task, output, progress)
+        tally = interruptibly(run_task, task, output, progress).tally or Tally()
         output.publish()
     finally:
         output.discard()
-    if tally is not None:
-        progress.summarise(tally, output.name, plan.figures(tally))
+    progress.summarise(tally, output.name, task.transform.figures(tally))
 
 
-def _run_shards(
-    tasks: list[Task],
-    execute: Callable[[list[Task], Progress], list[Report | SeqtoolError]],
-    progress: Progress,
-) -> None:
+def _findings(transform: Transform, surveys: list[Any]) -> list[Any]:
+    if not transform.scope.ids:
+        return transform.findings(surveys)
+    from seqtool.transforms.ids import refuse_split_sequences  # Its imports are slow.
+
+    refuse_split_sequences(surveys, transform.scope)
+    return [True] * len(surveys)
+
+
+def _in_two_passes(
+    tasks: list[Task], execute: Execute, progress: Progress
+) -> list[Report | SeqtoolError]:
+    """The second is for the shards that came back with a survey."""
     results = execute(tasks, progress)
-    surveyed = {
-        i: r for i, r in enumerate(results) if isinstance(r, Report) and r.survey is not None
+    surveys = {
+        i: r.survey for i, r in enumerate(results) if isinstance(r, Report) and r.survey is not None
     }
-    if surveyed:
-        plan = next(iter(surveyed.values())).plan
-        findings = plan.findings([report.survey for report in surveyed.values()])
-        informed = [tasks[i]._replace(survey=f) for i, f in zip(surveyed, findings, strict=True)]
-        for index, result in zip(surveyed, execute(informed, progress), strict=True):
+    if surveys:
+        findings = _findings(tasks[0].transform, list(surveys.values()))
+        informed = [tasks[i]._replace(finding=f) for i, f in zip(surveys, findings, strict=True)]
+        for index, result in zip(surveys, execute(informed, progress), strict=True):
             results[index] = result
-    progress.hide_bar()
+    return results
 
+
+def _run_shards(tasks: list[Task], execute: Execute, progress: Progress) -> None:
+    results = _in_two_passes(tasks, execute, progress)
+    progress.hide_bar()
     reports = [result for result in results if isinstance(result, Report)]
     failures = [result for result in results if isinstance(result, SeqtoolError)]
     # What fails alike on every shard is a wrong call, or a missing device, and is said once.
-    named = zip(results, tasks, strict=True)
-    if not reports and len({str(e).replace(t.job.sources[0].relative, "") for e, t in named}) == 1:
-        others = f" (and so for all {len(failures):,} shards)" if len(failures) > 1 else ""
-        raise type(failures[0])(f"{failures[0]}{others}")
-    for failure in failures:
-        progress.say(str(failure))
+    if not reports and all(failure.is_like(failures[0]) for failure in failures):
+        failures[0].remark = f"and so for all {len(tasks):,} shards" if len(tasks) > 1 else ""
+        raise failures[0]
+    progress.say(*failures)
     if reports:
-        total = Tally()
         written = [report.tally for report in reports if report.tally is not None]
-        for tally in written:
-            total.add(tally)
-        figures = reports[0].plan.figures(total) if written else []
+        total = merged(Tally(), written)
+        figures = tasks[0].transform.figures(total) if written else []
         if skipped := len(reports) - len(written):
             figures.insert(0, f"{plural(skipped, 'shard')} skipped as done, and not counted here")
         progress.summarise(total, plural(len(written), "file"), figures)
     if failures:
-        from seqtool.run.resume import RESUMABLE_FORMATS
-
         formats = {task.job.format or format_named(task.job.output) or "parquet" for task in tasks}
-        resumable = formats.issubset(RESUMABLE_FORMATS)
+        resumable = all(FORMATS[name].keeps_metadata for name in formats)
         raise SeqtoolError(
-            f"{len(failures):,} of {plural(len(tasks), 'shard')} failed; once they are mended, "
-            + ("--resume does only those" if resumable else "run it again")
+            f"{len(failures):,} of {plural(len(tasks), 'shard')} failed",
+            f"once they are mended, {'--resume does only those' if resumable else 'run it again'}",
         )
 
 
-def run(request: Request, planner: Planner) -> None:
-    carry = request.carry
-    if carry.in_place and carry.keep is not None:
+def run(transform: Transform, request: Request, command: str, word: Callable[[str], str]) -> None:
+    """`word` spells the options in what is said on standard error."""
+    destination = request.destination
+    if destination.in_place and transform.keep is not None:
         raise UsageError(
-            "--in-place with --keep would erase the other columns; "
-            "name those with --drop, or give -o instead of --in-place"
+            "--in-place with --keep would erase the other columns",
+            "name those with --drop, or give -o instead of --in-place",
         )
-    sources = interruptibly(find_sources, request.inputs, request.dense_layout)
-    jobs = plan_jobs(sources, request.destination, (*request.inputs, *request.side_inputs))
-    if (request.resume or request.ray) and (carry.in_place or not jobs[0].is_shard):
-        raise UsageError(
-            f"{'--ray' if request.ray else '--resume'} works on shards; give -o FOLDER/"
-            + (" instead of --in-place" if carry.in_place else "")
+    if (request.resume or request.ray) and (destination.in_place or not destination.is_sharded):
+        remedy = (
+            "give -o FOLDER/ instead of --in-place" if destination.in_place else "give -o FOLDER/"
         )
+        raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
+    side_inputs = interruptibly(transform.side_inputs)
+    sources = interruptibly(find_sources, request.inputs)
+    jobs = plan_jobs(
+        sources, destination, [*request.inputs, *(x.path for x in side_inputs.values())]
+    )
+    if transform.scope.is_whole and len(jobs) > 1:
+        raise UsageError("its result is of the whole input", "write one file with -o FILE")
     threads = request.threads or (1 if request.ray else usable_cores())
-    carry = carry._replace(is_one_of_several=len(jobs) > 1)
-    tasks = [Task(job, planner, carry, threads, request.recipe, request.resume) for job in jobs]
+    tasks = [
+        Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
+        for job in jobs
+    ]
 
-    size = sum(job.size for job in jobs)
-    with closing(Progress(request.command, request.quiet, size)) as progress:
+    with closing(Progress(command, word, request.quiet, sum(job.size for job in jobs))) as progress:
         if request.ray:
             from seqtool.run.cluster import on_cluster
 
-            with on_cluster(request.ray, request.device, threads) as execute:
+            device = transform.device if isinstance(transform, Computation) else None
+            with on_cluster(request.ray, device or "cpu", threads) as execute:
                 _run_shards(tasks, execute, progress)
-        elif jobs[0].is_shard:
+        elif destination.is_sharded:
             _run_shards(tasks, run_here, progress)
         else:
             _run_one(tasks[0], progress)

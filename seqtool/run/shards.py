@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
-from seqtool.errors import SeqtoolError, StoreError, UsageError
+from seqtool.errors import SeqtoolError
 from seqtool.formats.files import Source, refuse_changed
 from seqtool.formats.sinks import Output, output_for
 from seqtool.run.progress import Progress
@@ -48,7 +48,7 @@ def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
                     locked.add(key)
             except BlockingIOError:
                 raise SeqtoolError(
-                    f"{source.name} is locked by another run or program; run it again after that"
+                    f"{source.name} is locked by another run or program", "run it again after that"
                 ) from None
             except OSError:
                 continue  # Some file systems have no locks. The check still holds.
@@ -65,11 +65,11 @@ def run_shard(task: Task, output: Output, progress: Progress) -> Report | Seqtoo
         if report.tally is not None:
             output.publish()
         return report
-    except (SeqtoolError, MemoryError) as error:
-        name = task.job.sources[0].name
-        message = str(error) if name in str(error) else f"{name}: {error}"
-        kind = type(error) if isinstance(error, UsageError | StoreError) else SeqtoolError
-        return kind(message)
+    except SeqtoolError as error:
+        error.source = error.source or task.job.sources[0].name
+        return error.with_traceback(None)
+    except MemoryError as error:
+        return SeqtoolError(f"out of memory ({error})", source=task.job.sources[0].name)
     finally:
         output.discard()
 
@@ -80,7 +80,7 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
 
     In place, the first failure stops all, and nothing is replaced until all have succeeded.
     """
-    threads, in_place = tasks[0].threads, tasks[0].carry.in_place
+    threads, in_place = tasks[0].threads, tasks[0].destination.in_place
     total = sum(task.job.size for task in tasks) or 1
     outputs = [output_for(task.job.output, make_folder=True) for task in tasks]
 

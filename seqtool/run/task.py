@@ -1,82 +1,64 @@
 """One job from start to end. Threads and Ray run the same function."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import reduce
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from seqtool.errors import DataError, StoreError, UsageError
-from seqtool.formats import open_writer
+from seqtool.errors import StoreError, UsageError, naming
+from seqtool.formats import FORMATS
 from seqtool.formats.files import refuse_changed
+from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.sinks import Compressed, Output
+from seqtool.run import resume
 from seqtool.run.inputs import Inputs
-from seqtool.run.jobs import Job, codec_of
+from seqtool.run.jobs import Destination, Job, codec_of
 from seqtool.run.loop import write_all
-from seqtool.run.plan import Carry, Plan, Planner
 from seqtool.run.progress import Progress
-from seqtool.run.tally import Tally
 from seqtool.run.workers import Workers
-
-_COMMANDS_OF_FORMATS = {"ctm": "ctc-align", "npz": "pad"}
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Batches, Context, Plan, Transform
 
 
 class Task(NamedTuple):
     job: Job
-    planner: Planner
-    carry: Carry
+    transform: Transform
+    side_inputs: Mapping[str, SideInput]
+    destination: Destination
     threads: int
-    recipe: str  # The command and its options, as far as they decide the output.
-    resume: bool = False
-    survey: Any = None  # What a first pass over all the shards found.
+    resume: bool
+    is_one_of_several: bool
+    finding: Any = None  # What a first pass over all the shards has found for this one.
 
 
 class Report(NamedTuple):
-    plan: Plan
+    """All that comes back from a task."""
+
+    notices: Sequence[str]
     tally: Tally | None = None  # None if nothing was written.
     survey: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
 
 
-def _plan(task: Task, inputs: Inputs, format_: str) -> Plan:
-    in_path = tuple(inputs.partition_columns) if task.job.is_shard else ()
-    try:
-        carry = task.carry._replace(
-            format=format_, in_path=in_path, input_format=inputs.format, finding=task.survey
-        )
-        plan = task.planner(inputs.schema, carry)
-        if format_ in _COMMANDS_OF_FORMATS and format_ != plan.own_format:
-            other = "FOLDER/ and --format parquet" if task.job.is_shard else "FILE.parquet"
-            raise UsageError(
-                f"only {_COMMANDS_OF_FORMATS[format_]} writes {format_}; give -o {other}"
-            )
-        if task.carry.compact and format_ != "parquet":
-            raise UsageError(f"--compact is for Parquet, and the output is {format_}")
-        if not plan.schema.names:
-            raise UsageError("no column is left to write")
-    except (DataError, UsageError) as error:
-        error.args = (f"{inputs.name}: {error}",)
-        raise
-    return plan
-
-
-def _watched(
-    results: Iterator[tuple[pa.RecordBatch, Tally]], inputs: Inputs, output: Output
-) -> Iterator[tuple[pa.RecordBatch, Tally]]:
+def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
     """What fails here does so before the output is marked as whole."""
     rows = 0
     for batch, tally in results:
         rows += tally.rows_read
-        if inputs.rows:
-            output.foresee(rows / inputs.rows)
+        if table.rows:
+            output.foresee(rows / table.rows)
         yield batch, tally
-    refuse_changed(inputs.sources)
+    refuse_changed(table.sources)
 
 
 def run_task(task: Task, output: Output, progress: Progress) -> Report:
     """Leaves the output complete, for the caller to publish."""
     try:
-        return _run(task, output, progress)
+        with closing(Workers(task.threads)) as workers, naming(task.job.sources[0].name):
+            return _run(
+                task,
+                Inputs(task.job.sources, workers, task.transform.format_options),
+                output,
+                progress,
+            )
     except (BrokenPipeError, StoreError):
         raise
     except Exception:
@@ -85,39 +67,59 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
         raise
 
 
-def _run(task: Task, output: Output, progress: Progress) -> Report:
-    job = task.job
-    inputs = Inputs(job.sources)
-    format_ = job.format or inputs.format
-    plan = _plan(task, inputs, format_)
-    codec = codec_of(job, format_)
-    with closing(Workers(task.threads)) as workers:
-        for note in plan.notes:
-            progress.say(note)
-        if plan.needs_survey:
-            survey = reduce(plan.merged, plan.survey(inputs, workers))
-            if job.is_shard:
-                return Report(plan, survey=survey)
-            plan = _plan(task._replace(survey=plan.findings([survey])[0]), inputs, format_)
-            for note in plan.notes:
-                progress.say(note)
-        schema = plan.schema
-        if job.is_shard and not task.carry.in_place:
-            from seqtool.run import resume
+def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Report:
+    job, transform = task.job, task.transform
+    context = Context(
+        table.schema,
+        table.format,
+        task.side_inputs,
+        output_format=job.format or table.format,
+        in_place=task.destination.in_place,
+        in_path=tuple(table.partition_columns) if job.is_shard else (),
+        is_one_of_several=task.is_one_of_several,
+        finding=task.finding,
+    )
+    plan = transform.fit(context)
+    progress.say(*plan.notices)
+    if transform.scope.ids and task.is_one_of_several and task.finding is None:
+        from seqtool.transforms.ids import runs_of_shard  # Its imports are slow.
 
-            if task.resume and format_ not in resume.RESUMABLE_FORMATS:
-                raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
-            origin = resume.origin(job.sources[0], task.recipe, task.survey)
-            if task.resume and resume.was_made_from(job.output, origin):
-                return Report(plan)
-            schema = resume.with_origin(schema, origin)
-        progress.expect(inputs.rows, job.size)
-        output.open()
-        compressed = Compressed(output, codec) if codec else None
-        writer = open_writer(format_, compressed or output, schema, task.carry.compact)
-        results = _watched(plan.run(inputs, workers), inputs, output)
-        tally = write_all(results, writer, output, workers, progress)
+        return Report(plan.notices, survey=runs_of_shard(table, transform.scope))
+    if plan.needs_survey:
+        survey = plan.surveyed(table)
+        if task.is_one_of_several:
+            return Report(plan.notices, survey=survey)
+        task = task._replace(finding=transform.findings([survey])[0])
+        plan = transform.fit(context._replace(finding=task.finding))
+        progress.say(*plan.notices)
+    return Report(plan.notices, _write(task, plan, table, output, progress))
+
+
+def _write(
+    task: Task, plan: Plan, table: Inputs, output: Output, progress: Progress
+) -> Tally | None:
+    job, destination, schema = task.job, task.destination, plan.schema
+    format_ = FORMATS[job.format or table.format]
+    codec = codec_of(job, format_)
+    if destination.compact and format_.name != "parquet":
+        raise UsageError(f"--compact is for Parquet, and the output is {format_.name}")
+    if job.is_shard and not destination.in_place:
+        if task.resume and not format_.keeps_metadata:
+            raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
+        settings = format_.name, destination.compact, task.finding
+        origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
+        if task.resume and resume.was_made_from(job.output, origin):
+            return None
+        schema = resume.with_origin(schema, origin)
+    progress.expect(table.rows, job.size)
+    output.open()
+    compressed = Compressed(output, codec) if codec else None
+    options = {"compact": destination.compact, **task.transform.format_options}
+    writer = format_.load(format_.writer)(compressed or output, schema, options)
+    tally = write_all(
+        _watched(plan.run(table), table, output), writer, output, table.workers, progress
+    )
     if compressed:
         compressed.finish()
     output.complete()
-    return Report(plan, tally)
+    return tally

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from seqtool.errors import refuse_rows
+from seqtool.errors import Fault, refuse_rows
 
 # What word processors make of plain characters, and what they leave behind unseen.
 _PLAIN = {"\u2019": "'", "\u2018": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-", "\u0130": "I"}
@@ -63,16 +63,18 @@ class Speller(dict[int, str]):
             text = re.sub(r"(?<=\w)\u03a3\b", _FINAL_SIGMA, text)
         return text
 
-    def _fault(self, text: str, marks: str) -> str:
+    def _fault(self, text: str, marks: str) -> Fault:
         character = next(c for c in text if self[ord(c)] in tuple(marks))
         named = f"the character {character!r} (U+{ord(character):04X})"
         if self[ord(character)] == _AMBIGUOUS:
-            return f"{named} may be the dotted or the dotless letter; give the text in one case"
+            return Fault(
+                f"{named} may be the dotted or the dotless letter", "give the text in one case"
+            )
+        remedy = "write what is spoken, or give `{}` if it is silent within a word"
         if character.isspace():
-            way_out = "name a word --delimiter, or give --unknown skip if the model has none"
-        else:
-            way_out = "write what is spoken, or give --unknown skip if it is silent within a word"
-        return f"{named} is not in the vocabulary; {way_out}"
+            remedy = "name a word `delimiter=`, or give `{}` if the model has none"
+        reason = f"{named} is not in the vocabulary"
+        return Fault(reason, remedy.format("skip_unknown=True"), remedy.format("unknown='skip'"))
 
     def spell(self, texts: Sequence[str], skip_unknown: bool) -> list[str]:
         """In the vocabulary's case and characters, with one space between words."""

@@ -27,7 +27,7 @@ _SPECIAL = re.compile(r"<.+>|\[.+\]")
 _BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _FAIRSEQ_START = ["<s>", "<pad>", "</s>", "<unk>"]
 _PLACES_OF_AN_UNLISTED_BLANK = (
-    "if the blank is one more class after the tokens, as in NeMo, give --blank -1; if it comes "
+    "if the blank is one more class after the tokens, as in NeMo, give `blank=-1`; if it comes "
     "before them, as in PaddleOCR, list <blank> as the first token"
 )
 
@@ -42,8 +42,8 @@ def in_id_order(pairs: Iterable[tuple[str, int]]) -> list[str]:
     for expected, (token, number) in enumerate(ordered):
         if number != expected:
             raise DataError(
-                f"its ids must run from 0 to {len(ordered) - 1}, but {token!r} has {number}; if "
-                "these are counts, list the model's classes instead, one a line and in order"
+                f"its ids must run from 0 to {len(ordered) - 1}, but {token!r} has {number}",
+                "if these are counts, list the model's classes instead, one a line and in order",
             )
     return [token for token, _ in ordered]
 
@@ -93,12 +93,13 @@ class Vocabulary:
         if named == 1 and self.tokens[:4] == _FAIRSEQ_START:
             raise UsageError(
                 "the vocabulary is in fairseq's order, in which some models take <s> for the blank "
-                "and others <pad>; give --blank 0 or --blank 1, the class that most frames have"
+                "and others <pad>",
+                "give `blank=0` or `blank=1`, the class that most frames have",
             )
         if named is None and self._is_letter(self.tokens[0]):
             raise UsageError(
-                f"the vocabulary names no blank, and its first token is {self.tokens[0]!r}; "
-                f"{_PLACES_OF_AN_UNLISTED_BLANK}; if it is one of them, give its class as --blank"
+                f"the vocabulary names no blank, and its first token is {self.tokens[0]!r}",
+                f"{_PLACES_OF_AN_UNLISTED_BLANK}; if it is one of them, give its class as `blank=`",
             )
         return named or 0
 
@@ -141,8 +142,8 @@ class Vocabulary:
             hint = _PLACES_OF_AN_UNLISTED_BLANK if one_more else "is it this model's?"
             blank = " and a blank" if count not in fitting else ""
             raise DataError(
-                f"the vocabulary has {count} tokens{blank}, but the logits have {classes} classes; "
-                + hint
+                f"the vocabulary has {count} tokens{blank}, but the logits have {classes} classes",
+                hint,
             )
 
     def normalise(self, texts: Sequence[str], skip_unknown: bool = False) -> list[str]:
@@ -160,7 +161,8 @@ class Vocabulary:
             piece = next(token for token in self._ordinary if len(token) > 1)
             raise UsageError(
                 f"the vocabulary has subwords such as {piece!r}, so only the model's own tokenizer "
-                "can split a text; give its ids with --labels"
+                "can split a text",
+                "give its ids with `labels=`",
             )
         ending = " " if close and self.delimiter is not None else ""
         texts = [text + ending for text in self.normalise(texts, skip_unknown)]

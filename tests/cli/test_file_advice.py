@@ -63,7 +63,7 @@ def test_in_place_is_not_advised_where_it_does_something_else():
 
 def test_shards_of_a_format_that_only_one_command_writes():
     invoke("pad in -o a.npz")
-    assert "give -o FOLDER/ and --format parquet" in invoke(f"{RUN} a.npz -o out/", 2)
+    assert "-o FOLDER/ and --format parquet" in invoke(f"{RUN} a.npz -o out/", 2)
     invoke(f"{RUN} a.npz -o out/ --format parquet")
     assert column("cat out", "windows") == WINDOWS
 

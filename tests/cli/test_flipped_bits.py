@@ -119,7 +119,9 @@ def test_joined_streams_can_be_given_apart():
 
 def test_advice_on_an_npz_layout():
     np.savez("square.npz", values=[[1, 2], [3, 4]], lengths=[2, 1])
-    assert "could be ntc or tnc; say which with unpad --layout" in refused("unpad square.npz")
+    assert "could be ntc or tnc; say which with seqtool unpad --layout" in refused(
+        "unpad square.npz"
+    )
     assert column("unpad square.npz --layout ntc", "values") == [[1, 2], [3]]
     assert column("unpad square.npz --layout tnc", "values") == [[1, 3], [2]]
     invoke(f"pad {save({'x': [[1, 2], [3]]})} --layout tnc -o noted.npz")

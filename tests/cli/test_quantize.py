@@ -111,7 +111,7 @@ def test_integers_never_lose_their_scale():
         assert "'logits_scale' describes 'logits'" in refused(
             f"{command} q.parquet --drop logits_scale", 2
         )
-    assert "dequantize it" in refused("pack q.parquet --by id")
+    assert "seqtool dequantize first" in refused("pack q.parquet --by id")
     table = pq.read_table("q.parquet")
     assert "its scale 'logits_scale' is gone" in refused(
         f"ctc-loss {save(table.drop_columns('logits_scale'))}"

@@ -7,8 +7,7 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.cli.running import column, invoke, refused, result, save
 from tests.support import process
@@ -189,7 +188,7 @@ def test_unpack_padded_rows():
     save({"input_ids": [[1, 2, 0]], "attention_mask": [[1, 1, 0]]})
     assert column("unpack in.parquet", "input_ids") == [1, 2]
     both = "unpack in.parquet -c input_ids,attention_mask"
-    assert "leave it out of -c" in refused(both, 2)
+    assert "leave it out of --column" in refused(both, 2)
     assert column(f"{both} --lengths none", "attention_mask") == [1, 1, 0]
 
 
@@ -204,7 +203,9 @@ def test_all_lists_are_spread_together():
     }
     assert result("unpack windows.parquet --keep id,windows").column_names == ["id", "windows"]
     invoke("enumerate --win 2 --no-pad in.parquet -o full.parquet")
-    assert "say with -c which of 'tokens', 'words', 'windows'" in refused("unpack full.parquet")
+    assert "say with --column which of 'tokens', 'words', 'windows'" in refused(
+        "unpack full.parquet"
+    )
     assert result("unpack full.parquet -c windows --drop tokens,words").to_pydict() == {
         "id": ["a", "a"],
         "windows": [[1, 2], [2, 3]],

@@ -115,7 +115,8 @@ def test_spans_words_and_ctm():
     ctm = text(f"ctc-align in.parquet {TEXT} --frame-ms 20", "ctm")
     assert ctm == "one 1 0.020 0.060 AB 0.9996\none 1 0.120 0.020 B 0.9996\n"
     assert "--frame-ms" in refused(f"ctc-align in.parquet {TEXT} --format ctm", 2)
-    assert "only ctc-align writes ctm" in invoke("cat in.parquet -o out.ctm", 2)
+    assert "seqtool ctc-align adds them" in invoke("cat in.parquet -o out.ctm", 2)
+    assert text("cat out.parquet", "ctm") == ctm
     assert "cannot name a recording" in refused(
         f"ctc-align in.parquet {TEXT} --format ctm --frame-ms 20 --id text"
     )

@@ -59,7 +59,7 @@ def test_saturation_where_the_product_overflows():
 
 @pytest.mark.parametrize("scale", [1e-40, 1e40])
 def test_a_scale_beyond_float32_is_an_error(scale):
-    with pytest.raises(SeqtoolError, match=r"oneDNN takes scales from.*leave out --kernel"):
+    with pytest.raises(SeqtoolError, match=r"oneDNN takes scales from.*leave out `kernel=`"):
         quantized([0, 1], scale)
 
 

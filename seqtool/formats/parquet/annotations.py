@@ -11,8 +11,8 @@ import pyarrow as pa
 from seqtool.errors import DataError
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import File
+from seqtool.layouts.notes import ANNOTATION_KEY
 
-_KEY = b"seqtool:annotation"
 # Fields of a schema element, and their values.
 _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 5, 6, 10
 _CONVERTED_BSON, _CONVERTED_INTERVAL = 20, 21
@@ -42,14 +42,14 @@ def remembering(schema: pa.Schema, footer: bytes) -> pa.Schema:
         if _would_be_lost(element):
             annotation = {n: element[n] for n in (_CONVERTED_TYPE, _LOGICAL_TYPE) if n in element}
             field = schema.field(index)
-            noted = (field.metadata or {}) | {_KEY: thrift.encode(annotation).hex()}
+            noted = (field.metadata or {}) | {ANNOTATION_KEY: thrift.encode(annotation).hex()}
             schema = schema.set(index, field.with_metadata(noted))
     return schema
 
 
 def restore(footer: thrift.Struct, schema: pa.Schema) -> None:
     for field, element in zip(schema, _top_level(footer), strict=True):
-        if noted := (field.metadata or {}).get(_KEY):
+        if noted := (field.metadata or {}).get(ANNOTATION_KEY):
             element.pop(_LOGICAL_TYPE, None)
             try:
                 element |= thrift.Decoder(bytes.fromhex(noted.decode())).struct()

@@ -22,7 +22,7 @@ def damaged(cause: str) -> DataError:
 
 
 def bad_text(column: str) -> DataError:
-    return DataError(f"column {column!r} holds text that is not UTF-8")
+    return DataError(f"column {column!r} holds text that is not UTF-8, or is damaged")
 
 
 def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int) -> None:
@@ -87,8 +87,8 @@ class Audit:
             if any(getattr(t, "value_type", t) in _TEXT for t in leaf_types(column.type)):
                 try:
                     column.validate(full=True)
-                except pa.ArrowInvalid as error:
-                    raise (bad_text(name) if "UTF" in str(error) else error) from None
+                except pa.ArrowInvalid:
+                    raise bad_text(name) from None
         return batch
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import from_numpy, to_numpy
-from seqtool.arrow.lists import peel
+from seqtool.arrow.lists import stored_nest
 from seqtool.arrow.nest import Nest, without_hidden
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding, Meta, Page, Statistics
@@ -257,7 +257,7 @@ def encode_chunk(
     """The pages and their metadata, or None if this column is better left to pyarrow. `named` has
     the chunk's type and path."""
     parts = [getattr(part, "storage", part) for part in parts]
-    stored = peel(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
+    stored = stored_nest(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
     nest = without_hidden(stored)
     allowed = [nullable, *(level.entry.nullable for level in stored.levels if level.entry)]
     masks = [*(level.valid for level in nest.levels), nest.valid]

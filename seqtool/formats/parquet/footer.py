@@ -25,7 +25,7 @@ class Group(IntEnum):
 
 
 class Chunk(IntEnum):
-    OFFSET, METADATA, OFFSET_INDEX, OFFSET_INDEX_BYTES = 2, 3, 4, 5
+    OFFSET, METADATA, OFFSET_INDEX, OFFSET_INDEX_BYTES, ENCRYPTION = 2, 3, 4, 5, 8
 
 
 class Meta(IntEnum):

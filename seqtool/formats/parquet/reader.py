@@ -14,10 +14,11 @@ from seqtool.arrow import sizing
 from seqtool.arrow.categories import sharing_categories
 from seqtool.arrow.sizing import widening
 from seqtool.errors import DataError, SeqtoolError
-from seqtool.formats.base import OpenTable, Piece, ready
+from seqtool.formats.base import InputFile, OpenTable, Piece, ready
 from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.checks import Audit, bad_text, check_chunk, check_page_sizes, damaged
 from seqtool.formats.parquet.footer import (
+    ENCRYPTED_MAGIC,
     Chunk,
     File,
     Group,
@@ -157,15 +158,16 @@ class _Reader:
         `RowGroupMetaData.column` would abort the process."""
         try:
             list(self._prober.reader.iter_batches(0, [group], leaves, use_threads=False))
-        except OSError as error:
-            if "crypt" not in str(error):
-                raise
-            for leaf in leaves[:-1]:
-                self._probe(group, [leaf])
-            raise DataError(
-                f"column {self._leaves[leaves[-1]].owner!r} is encrypted; decrypt the file with "
-                "the program that wrote it, or leave the column out with --drop"
-            ) from None
+        except OSError:
+            chunks = thrift.items(self._footer[1][group], Group.CHUNKS)
+            for leaf in leaves:
+                if Chunk.ENCRYPTION in chunks[leaf]:
+                    raise DataError(
+                        f"column {self._leaves[leaf].owner!r} is encrypted",
+                        "decrypt the file with the program that wrote it, or leave the column out "
+                        "with `drop=`",
+                    ) from None
+            raise
 
     def _nulls(self, group: int, leaf: int) -> int:
         """From our own reading of the footer: pyarrow's aborts on damaged statistics."""
@@ -194,9 +196,12 @@ class _Reader:
         audit = Audit(sum(self.group_rows[group] for group in groups), values)
         try:
             yield audit
-        except pa.ArrowInvalid as error:
+        except pa.ArrowInvalid:
             # pyarrow checks some types of text itself, without saying in which column.
-            for group, leaf in product(groups, sorted(leaves) if "UTF" in str(error) else ()):
+            texts = [
+                leaf for leaf in sorted(leaves) if self._leaves[leaf].physical_type == "BYTE_ARRAY"
+            ]
+            for group, leaf in product(groups, texts):
                 try:
                     deque(self._open().reader.iter_batches(1024, [group], [leaf], False), 0)
                 except pa.ArrowInvalid:
@@ -324,7 +329,9 @@ class _Reader:
             yield partial(self._whole, waiting, leaves)
 
 
-def open_parquet(file: pa.NativeFile) -> OpenTable:
+def open_parquet(file: InputFile) -> OpenTable:
+    if file.start.startswith(ENCRYPTED_MAGIC):
+        raise DataError("it is encrypted Parquet", "decrypt it with the program that wrote it")
     with _trusting_the_footer():
-        reader = _Reader(file)
+        reader = _Reader(file.seekable())
     return OpenTable("parquet", reader.schema, sum(reader.group_rows), reader.pieces)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from seqtool.arrow.buffers import leaf_types, without_views
 from seqtool.errors import DataError
-from seqtool.formats.base import Sink, Writer
+from seqtool.formats.base import Options, Sink, Writer
 from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.encode import can_encode, encode_chunk
 from seqtool.formats.parquet.footer import (
@@ -91,19 +91,19 @@ def _repeated_bytes(chunk: _Chunk, type_: pa.DataType) -> int:
 class ParquetWriter(Writer):
     group_bytes = 3 << 20
 
-    def __init__(self, sink: Sink, schema: pa.Schema, compact: bool = False) -> None:
-        super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata))
-        self._compact = compact
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata), options)
+        self._compact = options["compact"]
         try:
             empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
         except pa.ArrowNotImplementedError as error:
             raise DataError(
-                f"Parquet cannot hold a column ({error}); write .arrow instead"
+                f"Parquet cannot hold a column ({error})", "write .arrow instead"
             ) from None
         self._footer = read_footer(empty_file)
         annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
-        self._options = _pyarrow_options(leaves, compact)
+        self._options = _pyarrow_options(leaves, self._compact)
         self._is_first = True
         if len(leaves) > _WIDE_COLUMNS:
             self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)

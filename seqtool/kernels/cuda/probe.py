@@ -27,8 +27,8 @@ def _import_cupy() -> Any:
             return import_module("cupy")
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            raise SeqtoolError(f"CuPy is not installed; {_INSTALL}") from error
-        raise SeqtoolError(f"CuPy cannot be imported ({summary(error)}); {_INSTALL}") from error
+            raise SeqtoolError("CuPy is not installed", f"{_INSTALL}") from error
+        raise SeqtoolError(f"CuPy cannot be imported ({summary(error)})", f"{_INSTALL}") from error
 
 
 def _device_count(cupy: Any) -> int:
@@ -38,13 +38,13 @@ def _device_count(cupy: Any) -> int:
     except RuntimeError as error:
         if getattr(error, "status", None) != _CUDA_ERROR_NO_DEVICE:
             raise SeqtoolError(
-                f"there is no NVIDIA driver that this CuPy can use ({summary(error)}); "
-                "install or update the driver, so that nvidia-smi works"
+                f"there is no NVIDIA driver that this CuPy can use ({summary(error)})",
+                "install or update the driver, so that nvidia-smi works",
             ) from error
         count = 0
     if count == 0:
         raise SeqtoolError(
-            "the NVIDIA driver finds no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+            "the NVIDIA driver finds no CUDA device", "check nvidia-smi and CUDA_VISIBLE_DEVICES"
         )
     return count
 
@@ -63,8 +63,9 @@ def _try_a_launch(gpu: Gpu) -> None:
         fault = summary(error.__cause__ or error)
     if fault:
         raise SeqtoolError(
-            f"a test kernel does not run on {gpu} ({fault}); unless another program has filled or "
-            f"locked the device, the CUDA toolkit is missing or broken: {_INSTALL}"
+            f"a test kernel does not run on {gpu} ({fault})",
+            f"unless another program has filled or "
+            f"locked the device, the CUDA toolkit is missing or broken: {_INSTALL}",
         )
 
 
@@ -74,8 +75,8 @@ def working_gpu(index: int) -> Gpu:
     count = _device_count(cupy)
     if index >= count:
         raise SeqtoolError(
-            f"there is no cuda:{index}; this machine has {plural(count, 'CUDA device')}, "
-            "counted from cuda:0"
+            f"there is no cuda:{index}",
+            f"this machine has {plural(count, 'CUDA device')}, counted from cuda:0",
         )
     gpu = Gpu(cupy, index)
     _try_a_launch(gpu)

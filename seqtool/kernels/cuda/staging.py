@@ -127,8 +127,8 @@ def run_in_pieces(
             with gpu.every_turn():
                 if not fits(stream, start, end):
                     raise SeqtoolError(
-                        f"{gpu} has too little free memory for one sequence; "
-                        "free some, split the sequence, or use --device cpu"
+                        f"{gpu} has too little free memory for one sequence",
+                        "free some, split the sequence, or use `device='cpu'`",
                     )
 
     if count == 0:

@@ -71,5 +71,6 @@ def open_library(title: str, variable: str, names: Sequence[str], declarations: 
     ]
     raise SeqtoolError(
         f"cannot load {title}: tried {', '.join(names)} on the system's search path"
-        f"{''.join(causes)}; set {variable} to the library's file"
+        f"{''.join(causes)}",
+        f"set {variable} to the library's file",
     )

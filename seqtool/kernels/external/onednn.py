@@ -50,8 +50,8 @@ def _rescale(out: Array, x: Array, offsets: Offsets, scales: Array, divide: bool
     outside = scales[(scales < _LEAST_SCALE) | (scales > _MOST_SCALE)]
     if len(outside):
         raise SeqtoolError(
-            f"oneDNN takes scales from {_LEAST_SCALE:g} to {_MOST_SCALE:g}, "
-            f"not {outside[0]:.3g}; leave out --kernel"
+            f"oneDNN takes scales from {_LEAST_SCALE:g} to {_MOST_SCALE:g}, not {outside[0]:.3g}",
+            "leave out `kernel=`",
         )
     factors = (1 / scales if divide else scales).astype(np.float32).repeat(np.diff(offsets), 0)
     steps = slice(offsets[0], offsets[-1])

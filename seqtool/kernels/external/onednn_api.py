@@ -65,7 +65,8 @@ class Engine:
         if version.major != _MAJOR:
             raise SeqtoolError(
                 f"{path} is oneDNN {version.major}.{version.minor}.{version.patch}, and only "
-                f"version {_MAJOR} is supported; set SEQTOOL_ONEDNN_LIB to a libdnnl.so.{_MAJOR}"
+                f"version {_MAJOR} is supported",
+                f"set SEQTOOL_ONEDNN_LIB to a libdnnl.so.{_MAJOR}",
             )
         self._lock = Lock()
         self._lasting = ExitStack()

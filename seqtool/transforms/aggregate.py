@@ -1,17 +1,33 @@
-"""What a run counts, in a form that merges across batches and files."""
+"""What is learnt of one batch, in a form that merges across batches and shards."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, TypeVar
 
 from seqtool.errors import plural
 
 
+class Aggregate(Protocol):
+    def merge(self, later: Self) -> None: ...
+
+
+Total = TypeVar("Total", bound=Aggregate)
+
+
+def merged(total: Total, parts: Iterable[Total]) -> Total:
+    for part in parts:
+        total.merge(part)
+    return total
+
+
 @dataclass
 class Tally:
+    """Counts, such as those of a run's summary."""
+
     rows_read: int = 0
     rows_written: int = 0
-    # Sums that a command turns into figures of its own.
-    sums: Counter[str] = field(default_factory=Counter)
+    sums: Counter[Any] = field(default_factory=Counter)
     # How many rows each remark is true of, and where and why for the first.
     remarks: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, str] = field(default_factory=dict)
@@ -20,7 +36,7 @@ class Tally:
         self.remarks[text] += count
         self.firsts.setdefault(text, first)
 
-    def add(self, later: "Tally") -> None:
+    def merge(self, later: Self) -> None:
         self.rows_read += later.rows_read
         self.rows_written += later.rows_written
         self.sums.update(later.sums)

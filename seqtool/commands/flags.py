@@ -1,0 +1,27 @@
+"""Words the library's remedies for the command line.
+
+They are written for Python, with options in backticks: `label_pad=-100`, `runs=True`, `lengths=`,
+and `Pack(by=COL)` for another command.
+"""
+
+import re
+
+_OPTION = r"([a-z_]+)=([^`)]*)"
+
+
+def flag(field: str) -> str:
+    return "--" + field.rstrip("_").replace("_", "-")
+
+
+def _option(field: str, value: str) -> str:
+    return flag(field) if value in ("", "True") else flag(field) + " " + value.strip("'")
+
+
+def _command(match: re.Match[str]) -> str:
+    name = re.sub(r"(?<=.)([A-Z])", r"-\1", match[1]).lower()
+    return f"seqtool {name} {_option(match[2], match[3])}" if match[2] else f"seqtool {name}"
+
+
+def with_flags(text: str) -> str:
+    text = re.sub(rf"`([A-Z]\w+)\((?:{_OPTION})?\)`", _command, text)
+    return re.sub(f"`{_OPTION}`", lambda match: _option(match[1], match[2]), text)

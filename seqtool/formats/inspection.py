@@ -1,0 +1,72 @@
+"""Shows what `Inspect` has found, to people or as JSON."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.errors import plural
+from seqtool.formats.files import STANDARD_STREAM
+from seqtool.formats.sinks import Output, Stream
+
+_BAR_WIDTH = 40
+
+
+def _draw(report: dict[str, Any], output: Output) -> None:
+    from rich.table import Table
+
+    from seqtool.formats.terminal import as_text, new_table, render
+
+    columns = new_table()
+    for heading in ("column", "type", "layout", "nulls"):
+        columns.add_column(
+            heading, justify="right" if heading == "nulls" else "left", overflow="fold"
+        )
+    drawings: list[Any] = []
+    for entry in report["columns"]:
+        beside = "".join(f", beside {name}" for name in entry.get("companions", {}).values())
+        cells = (
+            entry["name"],
+            entry["type"],
+            entry.get("layout", "") + beside,
+            f"{entry['nulls']:,}",
+        )
+        columns.add_row(*map(as_text, cells))
+        if entry.get("sequences"):
+            counts = f"{plural(entry['sequences'], 'sequence')}, {plural(entry['steps'], 'step')}"
+            mean = entry["steps"] / entry["sequences"]
+            drawings += [
+                as_text(""),
+                as_text(f"{entry['name']}: {counts}, {mean:,.1f} on average", "bold"),
+            ]
+            bars = Table.grid(padding=(0, 1))
+            for _ in range(2):
+                bars.add_column(justify="right")
+            tallest = max(bin_["sequences"] for bin_ in entry["histogram"])
+            for bin_ in entry["histogram"]:
+                span = "-".join(dict.fromkeys(f"{bin_[end]:,}" for end in ("from", "to")))
+                bar = "█" * -(-bin_["sequences"] * _BAR_WIDTH // tallest)
+                bars.add_row(span, f"{bin_['sequences']:,}", as_text(bar, "cyan"))
+            drawings.append(bars)
+        if entry.get("bad_rows"):
+            count = plural(entry["bad_rows"], "bad row")
+            drawings.append(as_text(f"{count} (first: {entry['first_bad_row']})", "red"))
+    head = f"{plural(report['rows'], 'row')} in {plural(report['files'], 'file')}"
+    render(output, as_text(head, "bold"), as_text(""), columns, *drawings)
+
+
+def _entry(row: dict[str, Any]) -> dict[str, Any]:
+    if row["layout"] is None:
+        return {key: row[key] for key in ("name", "type", "nulls")}
+    return row | {"companions": {kind: name for kind, name in row["companions"].items() if name}}
+
+
+def show_inspection(columns: pa.Table, rows: int, files: int, as_json: bool) -> None:
+    report = {"files": files, "rows": rows, "columns": list(map(_entry, columns.to_pylist()))}
+    output = Stream(STANDARD_STREAM)
+    output.open()
+    if as_json:
+        output.write(f"{json.dumps(report, indent=2)}\n".encode())
+    else:
+        _draw(report, output)
+    output.complete()

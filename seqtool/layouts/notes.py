@@ -1,0 +1,40 @@
+"""What seqtool records in Arrow metadata (docs/formats.md). No other module spells these keys."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import pyarrow as pa
+
+# A field's notes, by their keys without the prefix. For a companion, an empty note means "none".
+Notes: TypeAlias = Mapping[str, str]
+
+_PREFIX = "seqtool."
+# The notes that name a companion, in the order in which those apply.
+COMPANION_KINDS = ("shape", "lengths", "offsets", "scale")
+ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
+# Of a field: a Parquet type that Arrow lacks. Unlike a note, it stays when the others go.
+ANNOTATION_KEY = b"seqtool:annotation"
+# Of a schema: what a shard's output was made from. It is never carried over.
+ORIGIN_KEY = f"{_PREFIX}origin".encode()
+
+
+def notes_of(field: pa.Field) -> dict[str, str]:
+    prefix = _PREFIX.encode()
+    own = [(key, text) for key, text in (field.metadata or {}).items() if key.startswith(prefix)]
+    return {key.removeprefix(prefix).decode(): text.decode() for key, text in own}
+
+
+def note(field: pa.Field, key: str) -> str | None:
+    return notes_of(field).get(key)
+
+
+def with_only_notes(field: pa.Field, notes: Notes) -> pa.Field:
+    """Other programs' metadata stays."""
+    others = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(_PREFIX.encode())}
+    return field.with_metadata(others | {_PREFIX + key: text for key, text in notes.items()})
+
+
+def with_note(field: pa.Field, key: str, text: str | None) -> pa.Field:
+    """None takes the note away."""
+    notes = {other: old for other, old in notes_of(field).items() if other != key}
+    return with_only_notes(field, notes if text is None else notes | {key: text})

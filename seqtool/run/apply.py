@@ -1,0 +1,68 @@
+"""A transform on a table in memory."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.errors import UsageError, check_count, naming
+from seqtool.formats.arrow import open_in_memory
+from seqtool.formats.files import Source, find_sources, refuse_changed
+from seqtool.kernels.pool import usable_cores
+from seqtool.run.inputs import Inputs
+from seqtool.run.workers import Workers
+from seqtool.transforms.aggregate import Tally, merged
+from seqtool.transforms.base import Context, Transform
+
+_log = logging.getLogger("seqtool")
+
+
+def _sources_of(table: Any) -> list[Source]:
+    if hasattr(table, "__arrow_c_stream__"):
+        return [Source("the table", opened=open_in_memory(table))]
+    paths = table if isinstance(table, list | tuple) else [table]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(
+            f"a {type(table).__name__} is no table",
+            "give a path, a list of paths, or anything with an Arrow stream, such as a data frame",
+        )
+    return find_sources([os.fspath(path) for path in paths])
+
+
+def collect(
+    transform: Transform, sources: Sequence[Source], threads: int | None
+) -> tuple[pa.Table, Tally]:
+    side_inputs = transform.side_inputs()
+    with closing(Workers(threads or usable_cores())) as workers, naming(sources[0].name):
+        table = Inputs(sources, workers, transform.format_options)
+        context = Context(table.schema, table.format, side_inputs)
+        plan = transform.fit(context)
+        if plan.needs_survey:
+            [finding] = transform.findings([plan.surveyed(table)])
+            plan = transform.fit(context._replace(finding=finding))
+        parts = list(plan.run(table))
+    refuse_changed(sources)
+    tally = merged(Tally(), (tally for _, tally in parts))
+    for line in (*plan.notices, *transform.figures(tally), *tally.sentences()):
+        _log.info("%s", line)
+    return pa.Table.from_batches([batch for batch, _ in parts if len(batch)], plan.schema), tally
+
+
+def apply(transform: Transform, table: Any, *, threads: int | None = None) -> pa.Table:
+    """What the transform's command would write, as a pyarrow Table.
+
+    `table` is a path or a list of paths, or anything that gives an Arrow stream: a table of
+    pyarrow, Polars or pandas, or a DuckDB relation. What the command would say on standard error
+    goes to the logger "seqtool", as INFO.
+
+    >>> import seqtool
+    >>> seqtool.apply(seqtool.Enumerate(2), pa.table({"tokens": [[1, 2]]})).to_pylist()
+    [{'tokens': [1, 2], 'windows': [[1, 2], [2, 0]]}]
+    """
+    if not isinstance(transform, Transform):
+        raise UsageError(f"{transform!r} is no transform", "give one such as seqtool.Cat()")
+    check_count("threads", threads)
+    return collect(transform, _sources_of(table), threads)[0]

@@ -1,0 +1,1 @@
+"""A frozen dataclass for each command: its options, and what it makes of Arrow batches."""

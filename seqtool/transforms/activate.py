@@ -1,0 +1,48 @@
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from seqtool.layouts.columns import NUMBERS
+from seqtool.layouts.detection import ColumnOptions
+from seqtool.ops.activate import NORMALISING, activate
+from seqtool.transforms.base import Computation, Context, Plan
+from seqtool.transforms.column_plan import ColumnPlan, Outcome
+
+
+@dataclass(frozen=True)
+class Activate(Computation, ColumnOptions):
+    """Replaces a column by a function of it, or with `as_` adds the result."""
+
+    function: str
+
+    def plan(self, context: Context) -> Plan:
+        return _Activation(self, context)
+
+
+class _Activation(ColumnPlan):
+    def __init__(self, options: Activate, context: Context) -> None:
+        self._options = options
+        self._layout = layout = options.main_layout(context.schema, NUMBERS)
+        self._normalises = options.function in NORMALISING
+        may_be_one_wide = layout.may_be_one_wide or layout.companion("shape") is not None
+        self.needs_width = self._normalises and may_be_one_wide
+        self.arrange(options, context, [layout], may_replace=[layout.name])
+
+    def first_width(self, batch: pa.RecordBatch) -> int | None:
+        """1 if the first row that has steps is [N, 1], and 0 for any other width."""
+        nest = self._layout.read(batch).nest
+        nest.refuse_nulls(1, self._layout.name)
+        row_ends = nest.bounds(0, len(nest.levels) - 1)
+        if not row_ends[-1]:
+            return None
+        widths = nest.levels[-1].lengths[: row_ends[row_ends > 0][0]]
+        return int((widths == 1).all())
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        column, options = self._layout.read(batch), self._options
+        if self._normalises:
+            column.nest.refuse_nulls(1, column.name)
+        if width == 1:
+            column = column.folded(1)
+        result = activate(column.sequences(), options.function, **options.placement)
+        return Outcome([column.same_shape(options.as_ or column.name, result.values)])

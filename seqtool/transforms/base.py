@@ -1,0 +1,159 @@
+"""A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
+
+import pyarrow as pa
+
+from seqtool.errors import BadRowsError, DataError, UsageError, check_choice
+from seqtool.formats.side_inputs import SideInput
+from seqtool.transforms.aggregate import Aggregate, Tally
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+Names: TypeAlias = str | Sequence[str]  # In a str, commas separate them.
+Batches: TypeAlias = Iterator[tuple[pa.RecordBatch, Tally]]
+ERROR_MODES = ("stop", "null")
+
+
+class Excerpt(NamedTuple):
+    """A batch of the input, and where it came from."""
+
+    batch: pa.RecordBatch
+    source: str = ""
+    first_row: int = 0
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {self.first_row + row}"
+
+    def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
+        """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
+        fault = bad.fault(bad.rows[0])
+        error = DataError(fault.reason, fault.table_remedy or fault.remedy, self.source)
+        error.column = bad.operand
+        error.row = self.first_row + (bad.rows[0] if row is None else row)
+        return error
+
+
+class Input(Protocol):
+    """What a plan reads from, with the threads that it may use."""
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]: ...
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]: ...
+    def allow_second_pass(self) -> None: ...
+
+
+class Context(NamedTuple):
+    """What a transform is fitted to."""
+
+    schema: pa.Schema
+    input_format: str
+    side_inputs: Mapping[str, SideInput]
+    output_format: str | None = None  # None for a table in memory.
+    in_place: bool = False
+    in_path: tuple[str, ...] = ()  # Partition columns, where the output's path holds them.
+    is_one_of_several: bool = False  # Shards.
+    finding: Any = None  # What the survey has learnt, once there has been one.
+
+
+class Plan:
+    schema: pa.Schema  # Of the output.
+    notices: Sequence[str] = ()  # What was guessed.
+    # Whether it must first see all the input. The transform is then planned again, with a finding.
+    needs_survey = False
+
+    def survey(self, table: Input) -> Aggregate:
+        raise NotImplementedError
+
+    def surveyed(self, table: Input) -> Aggregate:
+        table.allow_second_pass()
+        return self.survey(table)
+
+    def run(self, table: Input) -> Batches:
+        raise NotImplementedError
+
+
+class Scope(NamedTuple):
+    """Which rows must reach the same output. By default each row stands alone."""
+
+    ids: tuple[str, ...] = ()  # Those that agree in these columns,
+    only_adjacent: bool = False  # or only a run of them;
+    is_whole: bool = False  # or all of them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform:
+    """It is small and can be pickled, so that threads and Ray run the same one."""
+
+    keep: Names | None = None
+    drop: Names = ()
+
+    def __post_init__(self) -> None:
+        self._split_names("keep", "drop")
+
+    def _split_names(self, *fields: str) -> None:
+        for field in fields:
+            names = getattr(self, field)
+            if isinstance(names, str):
+                names = filter(None, names.split(","))
+            object.__setattr__(self, field, None if names is None else tuple(dict.fromkeys(names)))
+
+    @property
+    def scope(self) -> Scope:
+        return Scope()
+
+    @property
+    def format_options(self) -> Mapping[str, Any]:
+        """The options that are meant for a file's reader or writer."""
+        return {}
+
+    def side_inputs(self) -> Mapping[str, SideInput]:
+        """The files that it needs besides the table, by the options that name them."""
+        return {}
+
+    def plan(self, context: Context) -> Plan:
+        raise NotImplementedError
+
+    def fit(self, context: Context) -> Plan:
+        plan = self.plan(context)
+        if not plan.schema.names:
+            raise UsageError("no column is left to write")
+        return plan
+
+    def findings(self, surveys: list[Any]) -> list[Any]:
+        """From the survey of each shard, what each is planned with. None of them may be None."""
+        raise NotImplementedError
+
+    def figures(self, tally: Tally) -> list[str]:
+        """Its own part of the summary."""
+        return []
+
+
+class Placement(TypedDict):
+    """The operations' arguments that say where they run."""
+
+    device: str | None
+    kernel: str | None
+    threads: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computation(Transform):
+    """A transform that runs a kernel, to add or replace columns."""
+
+    as_: str | None = None
+    on_error: str = "stop"
+    device: str | None = None
+    kernel: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("on_error", self.on_error, ERROR_MODES)
+        if self.as_ == "":
+            raise UsageError("the result's name is empty", "give `as_=` a column name")
+
+    @property
+    def placement(self) -> Placement:
+        # Each thread has a batch of its own, so an operation takes just one.
+        return Placement(device=self.device, kernel=self.kernel, threads=1)

@@ -1,0 +1,41 @@
+"""Which input columns are carried through."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from seqtool.errors import UsageError
+from seqtool.layouts.columns import companions_of, find_column, sequence_columns
+from seqtool.transforms.base import Context, Transform
+
+
+def carried_columns(
+    transform: Transform,
+    context: Context,
+    companions: Mapping[str, Sequence[str]] = {},
+    also_keep: Iterable[str] = (),
+) -> list[str]:
+    """In output order, each with its companions. `companions` gives those of the columns that the
+    transform reads; for the rest they are looked for."""
+    schema = context.schema
+    for option, names in (("keep", transform.keep or ()), ("drop", transform.drop)):
+        for name in names:
+            find_column(schema, name, option)
+    asked = schema.names if transform.keep is None else [*transform.keep, *also_keep]
+    kept = [name for name in asked if name not in transform.drop and name not in context.in_path]
+
+    claimed = {name for names in companions.values() for name in names}
+    sequences = set(sequence_columns(schema))
+    for name in list(kept):
+        if name in companions:
+            kept += undroppable(transform, name, companions[name])
+        elif name in sequences:
+            # A name without a prefix, such as `offsets`, belongs to the column that was read by it.
+            own = [c for c in companions_of(schema, name) if c not in claimed or c.startswith(name)]
+            kept += undroppable(transform, name, own)
+    return list(dict.fromkeys(kept))
+
+
+def undroppable(transform: Transform, owner: str, companions: Sequence[str]) -> Sequence[str]:
+    for name in companions:
+        if name in transform.drop:
+            raise UsageError(f"{name!r} describes {owner!r}, so it cannot be dropped without it")
+    return companions

@@ -1,0 +1,180 @@
+"""Computes results row by row, and puts them among the carried columns."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.arrow import buffers
+from seqtool.errors import UsageError
+from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.layout import Layout, Result
+from seqtool.layouts.notes import ERROR_FIELD, note
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.bad_rows import Attempt, on_good_rows
+from seqtool.transforms.base import Batches, Computation, Context, Excerpt, Input, Plan, Value
+from seqtool.transforms.carried import carried_columns, undroppable
+
+# Narrow types that are computed in 8 bytes.
+_WIDENED = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16())
+
+
+class Remark(NamedTuple):
+    """Something that the summary says of some rows, such as "cannot be aligned"."""
+
+    text: str
+    rows: int
+    first_row: int
+    cause: str
+
+
+class Outcome(NamedTuple):
+    results: Sequence[Result]
+    remarks: Sequence[Remark] = ()
+    sums: Counter[str] | None = None
+
+
+class ColumnPlan(Plan):
+    """A subclass sets what `compute` needs, and then calls `arrange`.
+
+    `compute` never sees a row in which a required column is null, and has no error mode: it raises
+    BadRowsError with every row that fails a check.
+    """
+
+    # Where a type leaves the steps' width open, `first_width` finds it, and it holds from then on.
+    needs_width = False
+    growth: float = 1  # Roughly how many times larger than the input the results are.
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        raise NotImplementedError
+
+    def first_width(self, batch: pa.RecordBatch) -> int | None:
+        raise NotImplementedError
+
+    def arrange(
+        self,
+        transform: Computation,
+        context: Context,
+        layouts: Sequence[Layout],
+        may_replace: Collection[str] = (),
+        required: Sequence[str] | None = None,
+        also_reads: Sequence[str] = (),
+    ) -> None:
+        """A null in a `required` column, by default one of the layouts', gives null results."""
+        schema, self._stop = context.schema, transform.on_error == "stop"
+        self.notices = [notice for layout in layouts for notice in layout.notices()]
+        self._required = [layout.name for layout in layouts] if required is None else required
+        columns = [name for layout in layouts for name in layout.columns]
+        self.reads = list(dict.fromkeys([*self._required, *columns, *also_reads]))
+        narrow = [layout.leaf.byte_width for layout in layouts if layout.leaf in _WIDENED]
+        self.growth = max(self.growth, 8 / min(narrow, default=8))
+
+        # A trial on no rows gives the results' types, and fails now if the kernel cannot be had.
+        results = self.compute(buffers.no_rows(schema), None).results
+        written = [result.name for result in results]
+        # Integers that are replaced take their scale with them.
+        stale = [layout.companion("scale") for layout in layouts if layout.name in written]
+        companions = {
+            x.name: [name for name in x.columns[1:] if name not in stale] for x in layouts
+        }
+        kept = [n for n in carried_columns(transform, context, companions) if n not in stale]
+        for result in results:
+            needed = [name for name in result.companions if name not in (*written, *kept)]
+            kept += undroppable(transform, result.name, needed)
+        describing = {name for names in companions.values() for name in names if name in kept}
+        self._check_names(written, describing)
+        for name in written:
+            if name in kept:
+                self._check_replacing(name, transform, context, may_replace, name == written[0])
+
+        fields = {name: schema.field(name) for name in kept}
+        nullable = not self._stop or any(schema.field(name).nullable for name in self.reads)
+        fields |= {result.name: result.field(nullable) for result in results}
+        self._has_earlier_errors = ERROR_FIELD.name in kept
+        if not self._stop:
+            if self._has_earlier_errors and not note(fields[ERROR_FIELD.name], "errors"):
+                raise UsageError(
+                    f"the input already has a column {ERROR_FIELD.name!r}",
+                    "`on_error='null'` adds one, so leave the old one out with `drop=`",
+                )
+            fields[ERROR_FIELD.name] = ERROR_FIELD
+        self.schema = carry_metadata(schema, list(fields.values()))
+        wanted = {*(set(kept) - set(written)), *self.reads}
+        self._all_reads = [name for name in schema.names if name in wanted]
+
+    def _check_names(self, written: list[str], describing: set[str]) -> None:
+        taken = describing if self._stop else describing | {ERROR_FIELD.name}
+        for name in written:
+            if name in taken or written.count(name) > 1:
+                raise UsageError(f"the name {name!r} is needed for another column")
+
+    def _check_replacing(
+        self,
+        name: str,
+        transform: Computation,
+        context: Context,
+        may_replace: Collection[str],
+        can_be_renamed: bool,
+    ) -> None:
+        if name != transform.as_ and name not in may_replace:
+            rename = "name the result with `as_=`, or " if can_be_renamed else ""
+            raise UsageError(
+                f"the input already has a column {name!r}",
+                f"{rename}leave the old one out with `drop=`",
+            )
+        if context.in_place and not self._stop:
+            raise UsageError(
+                f"in place, nulls would erase the bad rows' {name!r}",
+                "write to another file, or add the result with `as_=`",
+            )
+
+    def attempts(
+        self,
+        function: Callable[[pa.RecordBatch, int | None], Value],
+        table: Input,
+        reads: list[str],
+    ) -> Iterator[tuple[Excerpt, Attempt[Value]]]:
+        def with_widths() -> Iterator[tuple[Excerpt, int | None]]:
+            width = None
+            for excerpt in table.excerpts(reads, self.growth):
+                if self.needs_width and width is None:
+                    found = on_good_rows(
+                        self.first_width, excerpt, self.reads, self._required, False
+                    )
+                    width = found.value
+                yield excerpt, width
+
+        def attempt(work: tuple[Excerpt, int | None]) -> tuple[Excerpt, Attempt[Value]]:
+            excerpt, width = work
+            return excerpt, on_good_rows(
+                lambda batch: function(batch, width),
+                excerpt,
+                self.reads,
+                self._required,
+                self._stop,
+            )
+
+        return table.map(attempt, with_widths())
+
+    def run(self, table: Input) -> Batches:
+        for excerpt, attempt in self.attempts(self.compute, table, self._all_reads):
+            (outcome, rows, causes), count = attempt, excerpt.batch.num_rows
+            columns = dict(zip(excerpt.batch.schema.names, excerpt.batch.columns, strict=True))
+            for result in outcome.results:
+                columns[result.name] = buffers.spread(result.values, rows, count)
+
+            tally = Tally(rows_read=count, sums=outcome.sums or Counter())
+            for remark in outcome.remarks:
+                place = excerpt.place(int(rows[remark.first_row]))
+                tally.remark(remark.text, remark.rows, f"{place}: {remark.cause}")
+            if causes:
+                first = min(causes)
+                tally.remark("failed", len(causes), f"{excerpt.place(first)}: {causes[first]}")
+            if not self._stop:
+                errors = pa.array(map(causes.get, range(count)), pa.string(), size=count)
+                if self._has_earlier_errors:  # In a pipeline the first cause is what matters.
+                    errors = columns[ERROR_FIELD.name].fill_null(errors)
+                columns[ERROR_FIELD.name] = errors
+            arrays = [columns[name] for name in self.schema.names]
+            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema), tally

@@ -1,0 +1,39 @@
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, UsageError, listing
+from seqtool.layouts.columns import NUMBERS
+from seqtool.layouts.detection import ColumnOptions
+from seqtool.layouts.notes import note
+from seqtool.transforms.base import Computation, Context, Plan
+from seqtool.transforms.column_plan import ColumnPlan, Outcome
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dequantize(Computation):
+    """Restores a quantized column as q / scale, in its original type, and drops the scale."""
+
+    column: str | None = None
+
+    def plan(self, context: Context) -> Plan:
+        return _Restoring(self, context)
+
+
+class _Restoring(ColumnPlan):
+    def __init__(self, options: Dequantize, context: Context) -> None:
+        quantized = [field.name for field in context.schema if note(field, "quantized")]
+        if options.column is None and len(quantized) > 1:
+            remedy = f"say which with `column=`: {listing(quantized)}"
+            raise UsageError("several columns are quantized", remedy)
+        column = options.column or next(iter(quantized), None)
+        layout = ColumnOptions(column=column).main_layout(context.schema, NUMBERS)
+        if layout.scheme is None:
+            raise DataError(f"column {layout.name!r} is not quantized")
+        self._layout = replace(layout, dequantize_on=options.placement)
+        self._name = options.as_ or layout.name
+        self.arrange(options, context, [layout], may_replace=[layout.name])
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        column = self._layout.read(batch)
+        return Outcome([column.same_shape(self._name, column.nest.values)])

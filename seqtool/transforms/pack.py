@@ -1,0 +1,108 @@
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from seqtool.arrow.buffers import is_number
+from seqtool.errors import UsageError, listing
+from seqtool.layouts.columns import (
+    NUMBERS,
+    USUAL_NAMES,
+    companions_of,
+    find_column,
+    pick_column,
+    sequence_columns,
+)
+from seqtool.layouts.detection import ColumnOptions, all_layouts, find_layout
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.notes import note
+from seqtool.layouts.sharing import Sharing
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Context, Names, Plan, Scope, Transform
+from seqtool.transforms.carried import carried_columns
+from seqtool.transforms.gathering import GatheringByOffsets, GatheringRuns
+from seqtool.transforms.spreading import Finding, Regrouping, Spreading, spreading_findings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(Transform, ColumnOptions):
+    """One sequence a row, as plain lists: from one step a row, or from any other layout."""
+
+    by: Names = ()
+    runs: bool = False
+
+    def __post_init__(self) -> None:
+        self._split_names("keep", "drop", "by")
+        if self.by and (self.column or self.gives_layout):
+            raise UsageError("an id packs every other column, in no layout", "choose with `keep=`")
+        if self.runs and not self.by:
+            raise UsageError("there is no id", "`runs=True` needs `by=`")
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(tuple(self.by), only_adjacent=self.runs)
+
+    def plan(self, context: Context) -> Plan:
+        if self.by:
+            return GatheringRuns(self, context)
+        offsets = None if self.offsets == "none" else self.offsets
+        if offsets and is_number(find_column(context.schema, offsets, "offsets").type):
+            return GatheringByOffsets(self, context, offsets)
+        return Spreading(context, self._regrouping(context))
+
+    def findings(self, surveys: list[Tally]) -> list[Finding]:
+        return spreading_findings(surveys)
+
+    def _main_column(self, schema: pa.Schema) -> str:
+        lists = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]
+        if self.column is None and not lists:
+            raise UsageError(
+                "the table has one step a row",
+                "say which sequence a row belongs to with `by=`, or where the sequences end with "
+                f"`offsets=`; the columns are {listing(schema.names, 40)}",
+            )
+        likely = [name for name in lists if name in USUAL_NAMES] or lists
+        return pick_column(
+            schema, self.column or (likely[0] if len(likely) == 1 else None), NUMBERS
+        )
+
+    def _layouts(self, schema: pa.Schema, main: Layout) -> dict[str, Layout]:
+        """Beside a column that is named, only those that cannot stay as they are: they have one of
+        its companions, or have offsets as it has."""
+
+        def is_affected(name: str) -> bool:
+            shares = set(companions_of(schema, name, is_main=False)) & set(main.columns)
+            has_offsets = companions_of(schema, name, is_main=False, kinds=["offsets"])
+            return not self.column or bool(shares or (has_offsets and main.companion("offsets")))
+
+        found = all_layouts(schema, main.name, self, is_affected)
+        return {name: layout for name, layout in found.items() if not layout.is_plain}
+
+    def _regrouping(self, context: Context) -> Regrouping:
+        schema = context.schema
+        main = find_layout(schema, self._main_column(schema), NUMBERS, self)
+        layouts = self._layouts(schema, main)
+        if not layouts:
+            raise UsageError(
+                f"{main.name!r} has no offsets, lengths or shape to apply",
+                "name them with `offsets=`, `lengths=`, `shape=` or `width=`, or to gather rows "
+                "into sequences, give `by=`",
+            )
+        # These companions are used up, so they may be dropped.
+        companions = {
+            n: [c for c in x.columns[1:] if c not in self.drop] for n, x in layouts.items()
+        }
+        kept = carried_columns(self, context, companions)
+        sharing, shared = Sharing.among(schema, main, kept), (context.finding or Finding()).shared
+        layouts |= sharing.layouts_of(schema, shared.steps)
+        offsets = {name: layout.companion("offsets") for name, layout in layouts.items()}
+        spread = [name for name in layouts if offsets[name]]
+        if spread:
+            spread += [field.name for field in schema if note(field, "per") == "sequence"]
+            spread += shared.sequences
+            if not set(spread) & set(kept):
+                if spread[0] in self.drop:
+                    raise UsageError(f"{spread[0]!r} gives the rows, so it cannot be dropped")
+                return replace(self, keep=(*kept, spread[0]))._regrouping(context)
+        kept = [name for name in kept if name not in offsets.values()]
+        layouts = {name: layouts[name] for name in kept if name in layouts}
+        return Regrouping(kept, layouts, [n for n in kept if n in spread], "sequence", sharing)

@@ -1,0 +1,103 @@
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.errors import DataError, UsageError, check_choice
+from seqtool.layouts.columns import NUMBERS
+from seqtool.layouts.detection import ColumnOptions
+from seqtool.layouts.layout import Column
+from seqtool.layouts.scaled import Scheme
+from seqtool.ops.quantize import SCALE_AXES, largest_magnitudes, quantize, scales_for
+from seqtool.transforms.aggregate import merged
+from seqtool.transforms.base import Computation, Context, Input, Plan
+from seqtool.transforms.column_plan import ColumnPlan, Outcome
+
+
+@dataclass
+class Magnitudes:
+    """The largest of all values, or of each channel. Empty before the first step."""
+
+    largest: Array = field(default_factory=lambda: np.zeros(0))
+
+    def merge(self, later: Self) -> None:
+        ours, theirs = self.largest, later.largest
+        if ours.size and theirs.size and ours.shape != theirs.shape:
+            raise DataError(f"some inputs have {ours.size} channels and others {theirs.size}")
+        if theirs.size:
+            self.largest = np.maximum(ours, theirs) if ours.size else theirs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantize(Computation, ColumnOptions):
+    """Replaces a column by q = saturate(round(x * scale)), and adds `<column>_scale`."""
+
+    type: str = "s8"
+    per: str | None = None
+    round: str = "nearest"
+    scale: float | None = None
+
+    def plan(self, context: Context) -> Plan:
+        check_choice("per", self.per or "sequence", SCALE_AXES)
+        if self.scale is not None and self.per not in (None, "tensor"):
+            raise UsageError(
+                f"a given scale holds for everything, not per {self.per}", "leave out `per=`"
+            )
+        return _Quantizing(self, context)
+
+    def findings(self, surveys: list[Magnitudes]) -> list[object]:
+        return [merged(Magnitudes(), surveys).largest.tolist()] * len(surveys)
+
+
+class _Quantizing(ColumnPlan):
+    def __init__(self, options: Quantize, context: Context) -> None:
+        self._options = options
+        self._layout = layout = options.main_layout(context.schema, NUMBERS)
+        self._per = options.per or ("sequence" if options.scale is None else "tensor")
+        axes = SCALE_AXES[self._per]
+        self._has_channels = self.needs_width = axes.per_channel and layout.step_depth > 1
+        self._largest = None if context.finding is None else np.array(context.finding)
+        self.needs_survey = (
+            self._largest is None and not axes.per_sequence and options.scale is None
+        )
+        self.arrange(options, context, [layout], may_replace=[layout.name])
+
+    def first_width(self, batch: pa.RecordBatch) -> int | None:
+        return self._layout.read_without_nulls(batch).nest.first_width()
+
+    def _column(self, batch: pa.RecordBatch, width: int | None) -> Column:
+        column = self._layout.read_without_nulls(batch)
+        if self._largest is not None:
+            width = self._largest.size
+        return column.folded(width) if self._has_channels else column
+
+    def _magnitudes(self, batch: pa.RecordBatch, width: int | None) -> Magnitudes:
+        column, options = self._column(batch, width), self._options
+        depth = self._layout.sequence_depth
+        with column.naming_rows({"": column.name}, depth):
+            x = column.sequences(depth)
+            return Magnitudes(largest_magnitudes(x, options.type, self._per, **options.placement))
+
+    def survey(self, table: Input) -> Magnitudes:
+        attempts = self.attempts(self._magnitudes, table, self.reads)
+        return merged(Magnitudes(), (attempt.value for _, attempt in attempts))
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        column, options = self._column(batch, width), self._options
+        depth = self._layout.sequence_depth
+        scale: float | Array | None = options.scale
+        if self._largest is not None and self._largest.size:
+            scale = scales_for(self._largest, options.type)
+            if (
+                options.type == "u8"
+            ):  # A derived scale refuses negative values; a given one does not.
+                self._magnitudes(batch, width)
+        with column.naming_rows({"": column.name}, depth):
+            x = column.sequences(depth)
+            q, scales = quantize(
+                x, options.type, self._per, options.round, scale, **options.placement
+            )
+        scheme = Scheme(options.type, self._per, options.round, column.nest.values.dtype.name)
+        return Outcome(column.quantized(options.as_ or column.name, q.values, scales, scheme))
