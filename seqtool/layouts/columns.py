@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import product
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,9 +18,10 @@ _SUFFIXES = {
     "lengths": ("_len", "_length", "_lengths"),
     "shape": ("_shape",),
 }
+_MASK = "attention_mask"
 _MAIN_COMPANIONS = {
     "offsets": ("offsets", "lod"),
-    "lengths": ("lengths", "input_lengths", "attention_mask"),
+    "lengths": ("lengths", "input_lengths", _MASK),
 }
 
 
@@ -75,17 +77,34 @@ def find_column(schema: pa.Schema, name: str, option: str = "") -> pa.Field:
     raise UsageError(f"there is no column {name!r}", f"for `{option}=`, {hint}" if option else hint)
 
 
+def _own_masks(column: str) -> list[str]:
+    """Tokenizers name a second text's columns alike: `neg_input_ids` has `neg_attention_mask`, and
+    `labels_chosen` has `attention_mask_chosen`."""
+    words = column.split("_")
+    before = ["_".join([*words[:end], _MASK]) for end in range(len(words), 0, -1)]
+    return before + ["_".join([_MASK, *words[start:]]) for start in range(1, len(words))]
+
+
+def own_companions(schema: pa.Schema, column: str, kind: str) -> list[str]:
+    """Those that are named after the column."""
+    masks = _present(schema, _own_masks(column), column) if kind == "lengths" else []
+    masks = [name for name in masks if list_depth(schema.field(name).type) == 1]
+    return masks[:1] or _present(schema, [column + end for end in _SUFFIXES.get(kind, ())], column)
+
+
+def _present(schema: pa.Schema, names: Iterable[str], but: str) -> list[str]:
+    # `schema.names` would build the whole list for every look.
+    return [name for name in names if name != but and schema.get_field_index(name) >= 0]
+
+
 def named_companions(schema: pa.Schema, column: str, kind: str, role: Role) -> list[str]:
-    """The columns that describe `column` by their name, those that spell out its name first."""
+    """The columns that describe `column` by a note, or else by their name."""
     if (noted := note(schema.field(column), kind)) is not None:
         return [noted] if noted else []
-
-    def present(names: Iterable[str]) -> list[str]:
-        # `schema.names` would build the whole list for every look.
-        return [name for name in names if name != column and schema.get_field_index(name) >= 0]
-
-    own = present(column + suffix for suffix in _SUFFIXES.get(kind, ()))
-    return own or present(role.companions.get(kind, ()))
+    general = _present(schema, role.companions.get(kind, ()), column)
+    own = own_companions(schema, column, kind)
+    # Unlike a length of its own, the mask says on which side the padding is.
+    return [_MASK] if column == "input_ids" and own and _MASK in general else own or general
 
 
 def holds_sequences(type_: pa.DataType) -> bool:
@@ -93,17 +112,17 @@ def holds_sequences(type_: pa.DataType) -> bool:
     return list_depth(type_) > 0 and (is_number(leaf) or pa.types.is_null(leaf))
 
 
+def describing_columns(schema: pa.Schema) -> set[str]:
+    """Whatever may be some column's companion."""
+    lists = [field.name for field in schema if holds_sequences(field.type)]
+    places = product(lists, COMPANION_KINDS, (NUMBERS, LABELS))
+    return {name for place in places for name in named_companions(schema, *place)}
+
+
 def sequence_columns(schema: pa.Schema) -> list[str]:
     """The columns of number sequences that do not just describe another."""
-    lists = [field.name for field in schema if holds_sequences(field.type)]
-    describing = {
-        name
-        for column in lists
-        for kind in COMPANION_KINDS
-        for role in (NUMBERS, LABELS)
-        for name in named_companions(schema, column, kind, role)
-    }
-    return [name for name in lists if name not in describing]
+    describing = describing_columns(schema)
+    return [f.name for f in schema if holds_sequences(f.type) and f.name not in describing]
 
 
 def companions_of(

@@ -12,6 +12,7 @@
 """
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +23,11 @@ from seqtool.arrow.lists import stored_nest
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
 from seqtool.errors import refuse_rows
 
-# (bad rows, the cause for one of them) -> raises if there are any.
-Refuse = Callable[[Array, Callable[[int], str]], None]
+
+class Refuse(Protocol):
+    """Raises if there are any bad rows."""
+
+    def __call__(self, rows: Array, cause: Callable[[int], str], remedy: str = "") -> None: ...
 
 
 def whole_numbers(nest: Nest, column: str) -> Nest:
@@ -154,7 +158,8 @@ def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
             f"{sequences_below[level]}, the number of sequences in the next level"
         )
 
-    refuse(np.unique(bad_rows), cause)
+    spans = "if these are the tokens' spans in a text, give `offsets='none'`"
+    refuse(np.unique(bad_rows), cause, spans if (levels.lengths == 2).all() else "")
     last = lod.trim(1, levels.lengths * is_last)
     return Nest((Level(last.bounds(0, 2)),), last.values)
 

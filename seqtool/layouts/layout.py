@@ -26,7 +26,7 @@ from seqtool.arrays import Array, Offsets, offsets_of, to_host
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, refill, steps_to_arrow, stored_nest
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
-from seqtool.errors import BadRowsError, DataError, refuse_rows
+from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
 from seqtool.layouts.companions import Refuse
 from seqtool.layouts.notes import COMPANION_KINDS, Notes, with_only_notes
@@ -137,8 +137,8 @@ class Layout:
     def _refuser(self, companion: str = "") -> Refuse:
         blame = f" (by column {companion!r})" if companion else ""
 
-        def refuse(rows: Array, cause: Callable[[int], str]) -> None:
-            refuse_rows(rows, lambda row: cause(row) + blame, self.name)
+        def refuse(rows: Array, cause: Callable[[int], str], remedy: str = "") -> None:
+            refuse_rows(rows, lambda row: Fault(cause(row) + blame, remedy), self.name)
 
         return refuse
 
@@ -152,7 +152,7 @@ class Layout:
         if self.width is not None:
             nest = companions.by_width(nest, self.width, self._refuser())
         stored_steps = nest.levels[0].lengths
-        for kind, name, _ in self.companions:
+        for kind, name, guessed_for in self.companions:
             describing, refuse = batch.column(name), self._refuser(name)
             if kind == "scale" and self.scheme is not None:
                 scales = without_hidden(stored_nest(describing))
@@ -166,7 +166,22 @@ class Layout:
                 nest = companions.APPLY[kind](nest, numbers, refuse)
             if kind == "shape":
                 stored_steps = nest.levels[0].lengths
+            if guessed_for and (self.name, name) == ("labels", "attention_mask"):
+                self._refuse_cut_labels(stored, nest)
         return Column(self, stored, nest, stored_steps)
+
+    def _refuse_cut_labels(self, stored: Nest, trimmed: Nest) -> None:
+        """A decoder's labels may be padded to the length of the encoder's mask."""
+        cut = np.flatnonzero(~trimmed.origin) if trimmed.origin is not None else np.zeros(0, int)
+        cut = cut if stored.valid is None else cut[stored.valid[cut]]
+        rows, values = stored.rows_of(len(stored.levels), cut), stored.values[cut]
+        fault = Fault(
+            "it has several values where 'attention_mask' has zeros",
+            "if the labels are a decoder's, `lengths='none'` takes them whole, with their own "
+            "padding; if the mask does describe them, give `lengths='attention_mask'`",
+        )
+        varies = (rows[1:] == rows[:-1]) & (values[1:] != values[:-1])
+        refuse_rows(np.unique(rows[1:][varies]), lambda _: fault, self.name)
 
     def read_without_nulls(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         column = self.read(batch, least_depth)

@@ -1,6 +1,7 @@
 """Rows into lists and lists into rows, for columns of any type."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_of
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.lists import is_list, list_level
-from seqtool.arrow.nest import Level, wrap
+from seqtool.arrow.nest import Level, Nest, wrap
 from seqtool.arrow.plain import plain
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
@@ -37,17 +38,25 @@ def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
     return level.lengths * (1 if level.valid is None else level.valid), column.flatten()
 
 
-def as_lists(layout: Layout, batch: pa.RecordBatch) -> pa.Array:
+def entry_positions(layout: Layout, batch: pa.RecordBatch) -> tuple[Nest, pa.Array]:
+    """A column's entries, of any type, and where its lengths and offsets put them."""
+    lengths, entries = entries_of(batch[layout.name])
+    positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
+    index = batch.schema.get_field_index(layout.name)
+    # The checks of its values are not for their positions.
+    named = replace(layout, companions=tuple(c._replace(guessed_for="") for c in layout.companions))
+    return named.read(batch.set_column(index, layout.name, positions)).nest, entries
+
+
+def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Array:
     """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
     if not holds_sequences(layout.field.type):
-        # Text and records go where their positions go.
-        lengths, entries = entries_of(batch[layout.name])
-        positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
-        index = batch.schema.get_field_index(layout.name)
-        nest = layout.read(batch.set_column(index, layout.name, positions)).nest
-        return wrap(nest.outline(), buffers.take(entries, nest.values))
+        positions, entries = entry_positions(layout, batch)
+        return wrap(positions.outline(), buffers.take(entries, positions.values))
     nest = layout.read(batch).nest
     frames = nest.levels[-1:] if layout.step_depth > 1 else ()
+    if is_one_wide:  # Without its offsets, only the type still says that [N, 1] is N steps.
+        frames = tuple(level._replace(size=1) for level in frames)
     levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)
     return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
 

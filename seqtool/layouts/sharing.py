@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrow.buffers import to_numpy
+from seqtool.arrow.buffers import take, take_rows, to_numpy
 from seqtool.arrow.lists import list_depth
-from seqtool.layouts.columns import LABELS, companions_of, holds_sequences
+from seqtool.arrow.plain import plain
+from seqtool.layouts.columns import companions_of, describing_columns, own_companions
 from seqtool.layouts.layout import Companion, Layout
 from seqtool.layouts.notes import COMPANION_KINDS, notes_of
-from seqtool.layouts.regroup import entries_of
+from seqtool.layouts.regroup import entries_of, entry_positions
 
 
 class Shared(NamedTuple):
@@ -41,17 +42,18 @@ class Sharing(NamedTuple):
     main: Layout
     companions: tuple[Companion, ...]  # Those that other columns may share.
     candidates: list[str]
+    trusted: Sequence[str] = ("position_ids",)  # To be cut whatever their padding holds.
 
     @classmethod
     def among(cls, schema: pa.Schema, main: Layout, names: list[str]) -> "Sharing":
         # A companion that is named after the main column, such as `audio_length`, is its own.
         shareable = [each for each in main.companions if each.kind in ("lengths", "offsets")]
-        companions = tuple(each for each in shareable if not each.name.startswith(f"{main.name}_"))
+        own = [name for c in shareable for name in own_companions(schema, main.name, c.kind)]
+        companions = tuple(each for each in shareable if each.name not in own)
         if not companions and not main.companion("offsets"):
             return cls(main, (), [])
-        return cls(
-            main, companions, [n for n in names if n not in main.columns and _may_share(schema, n)]
-        )
+        taken = {*main.columns, *describing_columns(schema)}
+        return cls(main, companions, [n for n in names if n not in taken and _may_share(schema, n)])
 
     @property
     def reads(self) -> list[str]:
@@ -60,18 +62,16 @@ class Sharing(NamedTuple):
     def layouts_of(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, Layout]:
         return {n: Layout(schema.field(n), self.companions) for n in names if n in self.candidates}
 
-    def _classes_in_padding(self, field: pa.Field, batch: pa.RecordBatch) -> list[int]:
-        """Two of them at most, and only of labels."""
-        if field.name not in LABELS.usual_names or not holds_sequences(field.type):
+    def _values_in_padding(self, field: pa.Field, batch: pa.RecordBatch) -> list[str]:
+        """Two of them at most."""
+        masks = tuple(each for each in self.companions if each.kind == "lengths")
+        positions, entries = entry_positions(Layout(field, masks), batch)
+        cut = take(entries, np.setdiff1d(np.arange(len(entries)), positions.values, True))
+        while list_depth(cut.type):
+            cut = entries_of(cut)[1]
+        if pa.types.is_nested(cut.type) or pa.types.is_null(cut.type):
             return []
-        column = Layout(field, tuple(c for c in self.companions if c.kind == "lengths")).read(batch)
-        if column.nest.origin is None:
-            return []
-        is_cut = ~column.nest.origin
-        if column.stored.valid is not None:
-            is_cut &= column.stored.valid
-        cut = column.stored.values[is_cut]
-        return list(np.unique(cut[cut >= 0])[:2].tolist())
+        return list(map(repr, plain(cut).drop_null().unique()[:2]))
 
     def evidence(self, batch: pa.RecordBatch) -> Counter[Any]:
         """For `shared_columns`, of rows whose main column is not null."""
@@ -89,23 +89,27 @@ class Sharing(NamedTuple):
             if self.companions:
                 fitting = rows & (lengths == column.stored_steps)
                 counts[name, "steps"] = int(fitting.sum())
-                classes = self._classes_in_padding(batch.schema.field(name), batch.filter(fitting))
-                counts.update((name, "cut", each) for each in classes)
+            if self.companions and name not in self.trusted:
+                cut = self._values_in_padding(
+                    batch.schema.field(name), take_rows(batch, np.flatnonzero(fitting))
+                )
+                counts.update((name, "cut", value) for value in cut)
         return counts
 
 
 def shared_columns(counts: Counter[Any]) -> Shared:
     """A column that fits in most rows is described, and its other rows are then bad ones.
 
-    An encoder's mask says nothing of a decoder's labels, even if they are padded to the same
-    length. Padding is one class or a negative number, so more than that gives them away.
+    Padding is one value throughout. More than that gives away a column that only happens to be as
+    long, such as a decoder's labels beside an encoder's mask.
     """
-    names = sorted({key[0] for key in counts if counts[key[0], "rows"]})
-    fitting = [name for name in names if 2 * counts[name, "steps"] >= counts[name, "rows"]]
-    classes_cut = Counter(key[0] for key in counts if key[1] == "cut")
-    others = [name for name in names if name not in fitting]
-    return Shared(
-        steps=tuple(name for name in fitting if classes_cut[name] < 2),
-        sequences=tuple(n for n in others if counts[n, "sequences"] == counts[n, "rows"]),
-        doubtful=tuple(name for name in fitting if classes_cut[name] >= 2),
-    )
+    steps, sequences = [], []
+    for name in sorted({key[0] for key in counts if counts[key[0], "rows"]}):
+        rows, fitting = counts[name, "rows"], counts[name, "steps"]
+        if counts[name, "sequences"] == rows > fitting:
+            sequences.append(name)
+        elif 2 * fitting >= rows:
+            steps.append(name)
+    values_cut = Counter(key[0] for key in counts if key[1] == "cut")
+    doubtful = tuple(name for name in steps if values_cut[name] > 1)
+    return Shared(tuple(n for n in steps if n not in doubtful), tuple(sequences), doubtful)

@@ -152,8 +152,9 @@ class SeenIds:
     def _remedy(self, spans_files: bool) -> str:
         if spans_files and self._sources_are_shards:
             return (
-                "a sequence cannot span shards, so write one file with -o FILE, or if these are "
-                "two sequences, run each file by itself"
+                "a sequence cannot span shards, so write one file with -o FILE, after sorting by "
+                "the id if other rows lie between. If these are two sequences, add a column that "
+                "tells them apart to `by=`, such as a partition's, or run each file by itself"
             )
         return (
             f"sort the rows first, keeping the steps in order: sort({self._names}, "

@@ -93,6 +93,8 @@ class Pack(Transform, ColumnOptions):
         }
         kept = carried_columns(self, context, companions)
         sharing, shared = Sharing.among(schema, main, kept), (context.finding or Finding()).shared
+        if self.lengths:
+            sharing = sharing._replace(trusted=sharing.candidates)
         layouts |= sharing.layouts_of(schema, shared.steps)
         offsets = {name: layout.companion("offsets") for name, layout in layouts.items()}
         spread = [name for name in layouts if offsets[name]]

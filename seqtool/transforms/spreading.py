@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_depth
+from seqtool.arrow.lists import list_depth, stored_nest
 from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import companions_of, holds_sequences
 from seqtool.layouts.companions import upper_groups
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.notes import with_note, with_only_notes
+from seqtool.layouts.notes import notes_of, with_note, with_only_notes
 from seqtool.layouts.regroup import as_lists, entries_of, spread_rows
 from seqtool.layouts.sharing import Shared, Sharing, shared_columns
 from seqtool.transforms.aggregate import Tally, merged
@@ -27,13 +27,17 @@ class Finding(NamedTuple):
     shared: Shared = Shared()
     rows_before: int = 0  # In the shards before this one.
     has_upper_levels: bool = False  # Of a LoD.
+    one_wide: tuple[str, ...] = ()  # The columns of shape [N, 1].
 
 
 def spreading_findings(surveys: list[Tally]) -> list[Finding]:
-    total = merged(Tally(), surveys)
-    shared = shared_columns(total.sums)
+    sums = merged(Tally(), surveys).sums
+    one_wide = sorted(
+        {name for name, *_ in sums if sums[name, "narrow"] and not sums[name, "wide"]}
+    )
+    found = Finding(shared_columns(sums), 0, sums["", "upper levels"] > 0, tuple(one_wide))
     starts = offsets_of([survey.rows_written for survey in surveys])[:-1].tolist()
-    return [Finding(shared, start, bool(total.remarks)) for start in starts]
+    return [found._replace(rows_before=start) for start in starts]
 
 
 class Regrouping(NamedTuple):
@@ -52,6 +56,11 @@ class Opened(NamedTuple):
     entries: dict[str, pa.Array]
 
 
+def _has_open_width(type_: pa.DataType) -> bool:
+    levels = stored_nest(pa.nulls(0, type_)).levels if holds_sequences(type_) else ()
+    return len(levels) == 2 and levels[1].size is None
+
+
 class Spreading(Plan):
     def __init__(self, context: Context, regrouping: Regrouping) -> None:
         schema, self._how = context.schema, regrouping
@@ -59,7 +68,8 @@ class Spreading(Plan):
         layouts, self.spread = regrouping.layouts, regrouping.spread
         self.notices = [notice for layout in layouts.values() for notice in layout.notices()]
         self.notices += [
-            f"{name!r} is left as it is, since it has values where the others have padding"
+            f"{name!r} is left as it is, since it has several values where the others have padding "
+            "(if they are padding too, name the mask with `lengths=`)"
             for name in self._finding.shared.doubtful
         ]
         applied = [name for layout in layouts.values() for name in layout.columns[1:]]
@@ -71,7 +81,11 @@ class Spreading(Plan):
             (name for name in offsets if list_depth(schema.field(name).type) == 2), None
         )
         numbers_shards = regrouping.number_as and context.is_one_of_several
-        has_questions = regrouping.sharing.candidates or numbers_shards or self._lod
+        candidates = regrouping.sharing.candidates
+        beside_offsets = [name for name, layout in layouts.items() if layout.companion("offsets")]
+        maybe_one_wide = [*beside_offsets, *candidates] if beside_offsets else []
+        self._of_open_width = [n for n in maybe_one_wide if _has_open_width(schema.field(n).type)]
+        has_questions = candidates or numbers_shards or self._lod or self._of_open_width
         self.needs_survey = bool(has_questions) and context.finding is None
         if self._finding.has_upper_levels and self._lod:
             self.spread = [*self.spread, f"{self._lod}_groups"]
@@ -83,6 +97,7 @@ class Spreading(Plan):
             if name in layouts:
                 # A companion that stays for another column's sake no longer describes this one.
                 disowned = {c.kind: "" for c in layouts[name].companions if c.name in staying}
+                disowned |= {k: "" for k, text in notes_of(schema.field(name)).items() if not text}
                 field = with_only_notes(field, disowned)
             elif name not in entries:
                 field = schema.field(name)
@@ -90,6 +105,8 @@ class Spreading(Plan):
             elif name in self._kept:
                 field = with_note(schema.field(name).with_type(field.type), "per", None)
                 field = field.with_nullable(True)
+            else:
+                field = with_note(field, "per", "row")  # A LoD's groups are no steps.
             fields.append(field)
         self.schema = carry_metadata(schema, fields, same_rows=not self.spread)
 
@@ -110,19 +127,25 @@ class Spreading(Plan):
             tally.sums = on_good_rows(
                 sharing.evidence, excerpt, sharing.reads, sharing.reads[:1]
             ).value
-        if self._lod and (entries_of(batch[self._lod])[0] > 1).any():
-            tally.remark("has upper levels", 1, excerpt.source)
+        if self._lod:
+            tally.sums["", "upper levels"] = int((entries_of(batch[self._lod])[0] > 1).sum())
+        for name in self._of_open_width:
+            widths = entries_of(entries_of(batch[name])[1])[0]
+            tally.sums[name, "narrow"] = int((widths == 1).sum())
+            tally.sums[name, "wide"] = int((widths != 1).sum())
         return tally
 
     def survey(self, table: Input) -> Tally:
-        reads = [*self._how.sharing.reads, *filter(None, [self._lod])] or self._reads[:1]
+        reads = [*self._how.sharing.reads, *self._of_open_width, *filter(None, [self._lod])]
+        reads = reads or self._reads[:1]
         return merged(Tally(), table.map(self._count, table.excerpts(list(dict.fromkeys(reads)))))
 
     def _as_lists(self, name: str, excerpt: Excerpt) -> pa.Array:
         if name not in self._how.layouts:
             return excerpt.batch.column(name)
         layout = self._how.layouts[name]
-        lists, rows, _ = on_good_rows(partial(as_lists, layout), excerpt, layout.columns, [name])
+        convert = partial(as_lists, layout, name in self._finding.one_wide)
+        lists, rows, _ = on_good_rows(convert, excerpt, layout.columns, [name])
         return buffers.spread(lists, rows, excerpt.batch.num_rows)
 
     def _open(self, excerpt: Excerpt) -> Opened:

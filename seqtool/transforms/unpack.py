@@ -5,9 +5,10 @@ import pyarrow as pa
 from seqtool.arrow.lists import list_depth
 from seqtool.errors import UsageError, check_count, listing
 from seqtool.layouts.columns import (
+    LABELS,
     NUMBERS,
     USUAL_NAMES,
-    companions_of,
+    describing_columns,
     find_column,
     holds_sequences,
     pick_column,
@@ -100,8 +101,7 @@ class Unpack(Transform):
 
     def _all_lists(self, schema: pa.Schema) -> list[str]:
         """Those that are wanted, but for companions and what an earlier `Unpack` has repeated."""
-        left_out = {self.lengths, self.shape, *self.drop}
-        left_out |= {c for name in sequence_columns(schema) for c in companions_of(schema, name)}
+        left_out = {self.lengths, self.shape, *self.drop, *describing_columns(schema)}
         lists = [
             field.name for field in schema if list_depth(field.type) and field.name not in left_out
         ]
@@ -142,6 +142,9 @@ class Unpack(Transform):
         ids = [self.by] if self.by and self.by in schema.names else []
         kept = carried_columns(self, context, companions, also_keep=[*ids, *spread])
         sharing = Sharing.among(schema, main_layout, kept)
+        # What is spread with the steps has an entry for each, but for a decoder's labels.
+        trusted = [name for name in spread if self.lengths or name not in LABELS.usual_names]
+        sharing = sharing._replace(trusted=trusted)
         layouts |= sharing.layouts_of(schema, (context.finding or Finding()).shared.steps)
         layouts = {name: layouts[name] for name in spread if not layouts[name].is_plain}
         return Regrouping(kept, layouts, [n for n in kept if n in spread], "step", sharing, remedy)

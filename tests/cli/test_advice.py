@@ -83,6 +83,21 @@ def test_a_companion_of_the_wrong_type():
     assert column("enumerate --win 2 in.parquet --offsets none", "windows") == [[[1, 2], [2, 0]]]
 
 
+def test_spans_of_characters_that_are_named_offsets():
+    save({"input_ids": [[5, 6]], "offsets": [[[0, 3], [4, 6]]]})
+    assert "spans in a text, give --offsets none" in refused("enumerate --win 2 in.parquet")
+    assert column("enumerate --win 2 in.parquet --offsets none", "windows") == [[[5, 6], [6, 0]]]
+
+
+def test_partitions_that_tell_sequences_apart():
+    for day in (1, 2):
+        os.makedirs(f"in/day={day}")
+        save({"user": ["a", "b"], "item": [day, day]}, f"in/day={day}/0.parquet")
+    assert "tells them apart to --by" in invoke("pack --by user in -o out/", 1)
+    invoke("pack --by user,day in -o out/")
+    assert column("cat out", "item") == [[1], [1], [2], [2]]
+
+
 def test_a_companion_that_is_gone():
     invoke(f"activate relu {save({'x': [[0.0, 0.0, 5.0]], 'lod': [[0, 2, 3]]})} -o a.parquet")
     save(pq.read_table("a.parquet").rename_columns({"lod": "cuts"}))

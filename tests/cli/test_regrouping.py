@@ -249,7 +249,9 @@ PADDED = {
     "labels": [[5, 6, -100, -100], [-100, 7, 8, 9], [1, 2, 3, 4]],
     "token_type_ids": [[0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]],
     "pieces": [list("ab__"), list("_cde"), list("fghi")],
-    "scores": [[0.5, 0.25, 3.0, 7.0], [9.0, 1.0, 2.0, 3.0], [4.0] * 4],
+    "scores": [[0.5, 0.25, 0.0, 0.0], [0.0, 1.0, 2.0, 3.0], [4.0] * 4],
+    "position_ids": [[0, 1, 2, 3]] * 3,
+    "offset_mapping": [[[0, 1], [2, 3], [0, 0], [0, 0]], *[[[0, 0], [0, 1], [1, 2], [2, 3]]] * 2],
     "attention_mask": [[1, 1, 0, 0], [0, 1, 1, 1], [1, 1, 1, 1]],
 }
 TRIMMED = {
@@ -300,12 +302,78 @@ def test_an_encoders_mask_does_not_cut_a_decoders_labels():
     assert column("enumerate --win 1 out.parquet", "windows") == [[[5]]]
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"labels": [[11, 12, 13, -100]]}, {"genres": [list("abcd")]}, {"x": [[0.5, 0.6, 0.7, 0.8]]}],
+)
+def test_values_that_are_no_padding_are_cut_only_on_request(other):
+    table = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]], **other}
+    assert "name the mask with --lengths" in invoke(f"pack {save(table)} -o out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == table | {"input_ids": [[5, 6]]}
+    [(name, [values])] = other.items()
+    assert column("pack in.parquet --lengths attention_mask", name) == [values[:2]]
+
+
+@pytest.mark.parametrize("command", ["enumerate --win 1", "pack", "unpack"])
+def test_a_decoders_labels_are_not_cut_when_they_are_named(command):
+    save({"input_ids": [[5, 0, 0]], "labels": [[7, 8, 1]], "attention_mask": [[1, 0, 0]]})
+    said = refused(f"{command} in.parquet -c labels")
+    assert "--lengths none takes them whole" in said
+    windows = "enumerate --win 1 in.parquet -c labels --lengths"
+    assert column(f"{windows} none", "windows") == [[[7], [8], [1]]]
+    assert column(f"{windows} attention_mask", "windows") == [[[7]]]
+
+
+@pytest.mark.parametrize("named", ["neg_{}", "{}_rejected"])
+def test_a_second_text_has_a_mask_of_its_own(named):
+    ids, mask = named.format("input_ids"), named.format("attention_mask")
+    first = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]]}
+    second = {ids: [[7, 8, 9, 0]], mask: [[1, 1, 1, 0]]}
+    save(first | second)
+    assert result("pack in.parquet").to_pydict() == {"input_ids": [[5, 6]], ids: [[7, 8, 9]]}
+    assert result("pack in.parquet -c input_ids").to_pydict() == {"input_ids": [[5, 6]], **second}
+    assert result(f"pack in.parquet -c {ids} --lengths {mask}").to_pydict() == first | {
+        ids: [[7, 8, 9]]
+    }
+    assert column(f"enumerate --win 1 in.parquet -c {ids}", "windows") == [[[7], [8], [9]]]
+
+
+def test_a_length_does_not_hide_left_padding():
+    save({"input_ids": [[0, 0, 5, 6]], "attention_mask": [[0, 0, 1, 1]], "input_ids_len": [2]})
+    assert column("enumerate --win 2 in.parquet", "windows") == [[[5, 6], [6, 0]]]
+
+
+def test_steps_that_are_one_wide_stay_so_when_packed():
+    save({"values": [[[1], [2], [3]]], "lod": [[[0, 1, 2], [0, 2, 3]]]})
+    invoke("pack in.parquet -o packed.parquet")
+    assert column("cat packed.parquet", "values") == [[[1], [2]], [[3]]]
+    assert column("enumerate --win 2 packed.parquet", "windows") == [[[1, 2], [2, 0]], [[3, 0]]]
+    assert column("unpack packed.parquet --by n", "lod_groups") == [[0], [0], [1]]
+
+
+def test_another_columns_offsets_are_not_spread():
+    save({"values": [[1, 2, 3]], "offsets": [[0, 2, 3]]})
+    invoke("enumerate --win 2 --no-pad in.parquet -o windows.parquet")
+    assert result("pack windows.parquet").to_pydict() == {
+        "values": [[1, 2], [3]],
+        "windows": [[[1, 2]], []],
+    }
+
+
+def test_a_label_for_each_sequence_where_some_have_one_step():
+    save({"values": [[1, 2, 3], [1, 2]], "offsets": [[0, 2, 3], [0, 1, 2]], "y": [[0, 1], [2, 3]]})
+    assert column("pack in.parquet", "y") == [0, 1, 2, 3]
+
+
 def test_a_mask_stays_with_a_carried_column():
     save(PADDED)
     invoke("unpack in.parquet -c input_ids --by n -o long.parquet")
     invoke("pack long.parquet --by n -o back.parquet")
     back = pq.read_table("back.parquet").to_pydict()
     assert back == PADDED | {"n": [0, 1, 2], "input_ids": TRIMMED["input_ids"]}
+    assert column("enumerate --win 1 back.parquet", "windows")[0] == [[5], [6]]
+    invoke("unpack in.parquet -c input_ids --per-row 2 -o several.parquet")
+    invoke("pack several.parquet -o back.parquet")
     assert column("enumerate --win 1 back.parquet", "windows")[0] == [[5], [6]]
 
 
