@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from seqtool.commands import options
-from seqtool.commands.table_command import require_input, transform_from
+from seqtool.commands.table_command import built, require_input
 from seqtool.formats.files import find_sources
 from seqtool.formats.inspection import show_inspection
 from seqtool.run.apply import collect
@@ -26,5 +26,5 @@ def command(as_json: bool, inputs: tuple[str, ...], threads: int | None, **given
     """
     require_input(inputs)
     sources = find_sources(inputs)
-    report, tally = interruptibly(collect, transform_from(Inspect, given), sources, threads)
+    report, tally = interruptibly(collect, built(Inspect, given), sources, threads)
     show_inspection(report, tally.rows_read, len(sources), as_json)

@@ -39,7 +39,8 @@ def _as_lines(entries: list[dict[str, Any]]) -> list[str]:
     rows += [[kernel, " ".join(dtypes), *rest] for (kernel, *rest), dtypes in groups.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return lines + [""] * bool(reasons) + [f"{name} cannot serve: {why}" for name, why in reasons]
+    obstacles = [f"{name} cannot serve: {why}" for name, why in reasons]
+    return [*lines, "", *obstacles] if obstacles else lines
 
 
 @click.command("kernels")

@@ -1,6 +1,6 @@
 """Makes a command of a transform, with the options for its input, its output and its run."""
 
-import dataclasses
+import inspect
 import os
 import shlex
 from collections.abc import Callable, Collection, Sequence
@@ -17,7 +17,7 @@ from seqtool.kernels.pool import require_device
 from seqtool.layouts.columns import LongTableError
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
-from seqtool.transforms.base import ERROR_MODES, Computation, Transform
+from seqtool.transforms.base import ERROR_MODES, Computation, Transform, Value
 
 
 def _shared_options(formats: Sequence[str], computes: bool) -> list[click.Parameter]:
@@ -75,12 +75,13 @@ def require_input(inputs: tuple[str, ...]) -> None:
         raise click.UsageError("Give an INPUT file or folder, or pipe a table in.")
 
 
-def transform_from(kind: type[Transform], given: dict[str, Any]) -> Transform:
-    """An option that was left out gets the field's own default."""
-    fields = {field.name for field in dataclasses.fields(kind)}
-    return kind(
-        **{name: value for name, value in given.items() if name in fields and value is not None}
-    )
+def built(kind: Callable[..., Value], given: dict[str, Any]) -> Value:
+    """From the options that it has a field for. One that was left out gets the field's default."""
+    values = {}
+    for name, field in inspect.signature(kind).parameters.items():
+        if given.get(name) is not None or field.default is field.empty:
+            values[name] = given[name]
+    return kind(**values)
 
 
 def _pipeline(error: LongTableError, inputs: tuple[str, ...]) -> str:
@@ -99,24 +100,10 @@ def _run(kind: type[Transform], given: dict[str, Any]) -> None:
         given["device"] = given["device"] or os.environ.get("SEQTOOL_DEVICE") or "cpu"
     elif given["device"]:
         require_device(given["device"])
-    destination = Destination(
-        output, given["format"], given.get("in_place", False), given.get("compact", False)
-    )
-    request = Request(
-        inputs,
-        destination,
-        given["threads"],
-        given.get("resume", False),
-        given["ray"],
-        given["quiet"],
-    )
+    given["destination"] = destination = built(Destination, given)
+    command = str(click.get_current_context().info_name)
     try:
-        run(
-            transform_from(kind, given),
-            request,
-            str(click.get_current_context().info_name),
-            with_flags,
-        )
+        run(built(kind, given), built(Request, given), command, with_flags)
     except LongTableError as error:
         # Shards take no pipe, and a URI would be printed without its credentials and settings.
         is_remote = any(map(parse_uri, (*inputs, output or "")))

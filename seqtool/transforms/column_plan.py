@@ -73,17 +73,7 @@ class ColumnPlan(Plan):
         # A trial on no rows gives the results' types, and fails now if the kernel cannot be had.
         results = self.compute(buffers.no_rows(schema), None).results
         written = [result.name for result in results]
-        # Integers that are replaced take their scale with them.
-        stale = [layout.companion("scale") for layout in layouts if layout.name in written]
-        companions = {
-            x.name: [name for name in x.columns[1:] if name not in stale] for x in layouts
-        }
-        kept = [n for n in carried_columns(transform, context, companions) if n not in stale]
-        for result in results:
-            needed = [name for name in result.companions if name not in (*written, *kept)]
-            kept += undroppable(transform, result.name, needed)
-        describing = {name for names in companions.values() for name in names if name in kept}
-        self._check_names(written, describing)
+        kept = self._kept_columns(transform, context, layouts, results)
         for name in written:
             if name in kept:
                 self._check_replacing(name, transform, context, may_replace, name == written[0])
@@ -103,11 +93,29 @@ class ColumnPlan(Plan):
         wanted = {*(set(kept) - set(written)), *self.reads}
         self._all_reads = [name for name in schema.names if name in wanted]
 
-    def _check_names(self, written: list[str], describing: set[str]) -> None:
-        taken = describing if self._stop else describing | {ERROR_FIELD.name}
+    def _kept_columns(
+        self,
+        transform: Computation,
+        context: Context,
+        layouts: Sequence[Layout],
+        results: Sequence[Result],
+    ) -> list[str]:
+        written = [result.name for result in results]
+        # Integers that are replaced take their scale with them.
+        stale = [layout.companion("scale") for layout in layouts if layout.name in written]
+        companions = {}
+        for layout in layouts:
+            companions[layout.name] = [name for name in layout.columns[1:] if name not in stale]
+        kept = [n for n in carried_columns(transform, context, companions) if n not in stale]
+        for result in results:
+            needed = [name for name in result.companions if name not in (*written, *kept)]
+            kept += undroppable(transform, result.name, needed)
+        taken = [name for names in companions.values() for name in names if name in kept]
         for name in written:
-            if name in taken or written.count(name) > 1:
+            is_for_errors = name == ERROR_FIELD.name and not self._stop
+            if name in taken or written.count(name) > 1 or is_for_errors:
                 raise UsageError(f"the name {name!r} is needed for another column")
+        return kept
 
     def _check_replacing(
         self,

@@ -20,7 +20,8 @@ from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Context, Names, Plan, Scope, Transform
 from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.gathering import GatheringByOffsets, GatheringRuns
-from seqtool.transforms.spreading import Finding, Regrouping, Spreading, spreading_findings
+from seqtool.transforms.regrouping import Finding, Regrouping, regrouping_findings
+from seqtool.transforms.spreading import Spreading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,7 @@ class Pack(Transform, ColumnOptions):
         return Spreading(context, self._regrouping(context))
 
     def findings(self, surveys: list[Tally]) -> list[Finding]:
-        return spreading_findings(surveys)
+        return regrouping_findings(surveys)
 
     def _main_column(self, schema: pa.Schema) -> str:
         lists = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]

@@ -7,58 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Offsets, offsets_of
+from seqtool.arrays import Offsets
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_depth, stored_nest
 from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import companions_of, holds_sequences
 from seqtool.layouts.companions import upper_groups
-from seqtool.layouts.layout import Layout
 from seqtool.layouts.notes import notes_of, with_note, with_only_notes
 from seqtool.layouts.regroup import as_lists, entries_of, spread_rows
-from seqtool.layouts.sharing import Shared, Sharing, shared_columns
-from seqtool.transforms.aggregate import Tally, merged
+from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import on_good_rows
 from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan
-
-
-class Finding(NamedTuple):
-    shared: Shared = Shared()
-    rows_before: int = 0  # In the shards before this one.
-    has_upper_levels: bool = False  # Of a LoD.
-    one_wide: tuple[str, ...] = ()  # The columns of shape [N, 1].
-
-
-def spreading_findings(surveys: list[Tally]) -> list[Finding]:
-    sums = merged(Tally(), surveys).sums
-    one_wide = sorted(
-        {name for name, *_ in sums if sums[name, "narrow"] and not sums[name, "wide"]}
-    )
-    found = Finding(shared_columns(sums), 0, sums["", "upper levels"] > 0, tuple(one_wide))
-    starts = offsets_of([survey.rows_written for survey in surveys])[:-1].tolist()
-    return [found._replace(rows_before=start) for start in starts]
-
-
-class Regrouping(NamedTuple):
-    kept: list[str]  # The columns to write, with companions that may turn out to be used up.
-    layouts: dict[str, Layout]  # Of the columns that become plain lists. The rest is not touched.
-    spread: list[str]  # The columns that then lose their outer level.
-    unit: str  # What an entry of that level is.
-    sharing: Sharing
-    remedy: str = ""  # For spread columns of unequal lengths.
-    number_as: str | None = None
+from seqtool.transforms.regrouping import Finding, Regrouping, RegroupingSurvey
 
 
 class Opened(NamedTuple):
     lists: pa.RecordBatch  # The batch, with plain lists in the place of other layouts.
     lengths: Offsets  # Each row's number of entries.
     entries: dict[str, pa.Array]
-
-
-def _has_open_width(type_: pa.DataType) -> bool:
-    levels = stored_nest(pa.nulls(0, type_)).levels if holds_sequences(type_) else ()
-    return len(levels) == 2 and levels[1].size is None
 
 
 class Spreading(Plan):
@@ -76,39 +42,31 @@ class Spreading(Plan):
         self._reads = list(dict.fromkeys([*regrouping.kept, *applied]))
         staying = self._companions_of_untouched(schema)
         self._kept = [name for name in regrouping.kept if name not in applied or name in staying]
-        offsets = filter(None, (layout.companion("offsets") for layout in layouts.values()))
-        self._lod = next(
-            (name for name in offsets if list_depth(schema.field(name).type) == 2), None
-        )
-        numbers_shards = regrouping.number_as and context.is_one_of_several
-        candidates = regrouping.sharing.candidates
-        beside_offsets = [name for name, layout in layouts.items() if layout.companion("offsets")]
-        maybe_one_wide = [*beside_offsets, *candidates] if beside_offsets else []
-        self._of_open_width = [n for n in maybe_one_wide if _has_open_width(schema.field(n).type)]
-        has_questions = candidates or numbers_shards or self._lod or self._of_open_width
-        self.needs_survey = bool(has_questions) and context.finding is None
-        if self._finding.has_upper_levels and self._lod:
+        self._survey = RegroupingSurvey(context, regrouping)
+        self.needs_survey = self._survey.is_needed and context.finding is None
+        self._lod = self._survey.lod if self._finding.has_upper_levels else None
+        if self._lod:
             self.spread = [*self.spread, f"{self._lod}_groups"]
 
         lists, _, entries = self._open(Excerpt(buffers.no_rows(schema)))
         fields = [pa.field(regrouping.number_as, pa.int64())] if regrouping.number_as else []
         for name in lists.schema.names:
             field = pa.field(name, entries.get(name, lists[name]).type)
-            if name in layouts:
-                # A companion that stays for another column's sake no longer describes this one.
-                disowned = {c.kind: "" for c in layouts[name].companions if c.name in staying}
-                disowned |= {k: "" for k, text in notes_of(schema.field(name)).items() if not text}
-                field = with_only_notes(field, disowned)
-            elif name not in entries:
-                field = schema.field(name)
-                field = with_note(field, "per", "row") if regrouping.unit == "step" else field
-            elif name in self._kept:
-                field = with_note(schema.field(name).with_type(field.type), "per", None)
-                field = field.with_nullable(True)
-            else:
-                field = with_note(field, "per", "row")  # A LoD's groups are no steps.
-            fields.append(field)
+            fields.append(self._with_notes(field, schema, staying))
         self.schema = carry_metadata(schema, fields, same_rows=not self.spread)
+
+    def _with_notes(self, field: pa.Field, schema: pa.Schema, staying: set[str]) -> pa.Field:
+        if field.name not in self._kept:
+            return with_note(field, "per", "row")  # A LoD's groups are no steps.
+        stored = schema.field(field.name)
+        if layout := self._how.layouts.get(field.name):
+            # A companion that stays for another column's sake no longer describes this one.
+            disowned = [each.kind for each in layout.companions if each.name in staying]
+            disowned += [kind for kind, text in notes_of(stored).items() if not text]
+            return with_only_notes(field, dict.fromkeys(disowned, ""))
+        if field.name in self.spread:
+            return with_note(stored.with_type(field.type).with_nullable(True), "per", None)
+        return with_note(stored, "per", "row") if self._how.unit == "step" else stored
 
     def _companions_of_untouched(self, schema: pa.Schema) -> set[str]:
         sharing, shared = self._how.sharing, self._finding.shared
@@ -120,25 +78,8 @@ class Spreading(Plan):
                 needed |= set(companions_of(schema, name, is_main=False))
         return needed
 
-    def _count(self, excerpt: Excerpt) -> Tally:
-        batch, sharing = excerpt.batch, self._how.sharing
-        tally = Tally(rows_written=batch.num_rows if self._how.number_as else 0)
-        if sharing.candidates:
-            tally.sums = on_good_rows(
-                sharing.evidence, excerpt, sharing.reads, sharing.reads[:1]
-            ).value
-        if self._lod:
-            tally.sums["", "upper levels"] = int((entries_of(batch[self._lod])[0] > 1).sum())
-        for name in self._of_open_width:
-            widths = entries_of(entries_of(batch[name])[1])[0]
-            tally.sums[name, "narrow"] = int((widths == 1).sum())
-            tally.sums[name, "wide"] = int((widths != 1).sum())
-        return tally
-
     def survey(self, table: Input) -> Tally:
-        reads = [*self._how.sharing.reads, *self._of_open_width, *filter(None, [self._lod])]
-        reads = reads or self._reads[:1]
-        return merged(Tally(), table.map(self._count, table.excerpts(list(dict.fromkeys(reads)))))
+        return self._survey.of(table)
 
     def _as_lists(self, name: str, excerpt: Excerpt) -> pa.Array:
         if name not in self._how.layouts:
@@ -150,7 +91,7 @@ class Spreading(Plan):
 
     def _open(self, excerpt: Excerpt) -> Opened:
         columns = {name: self._as_lists(name, excerpt) for name in self._kept}
-        if self._finding.has_upper_levels and self._lod:
+        if self._lod:
             columns[self.spread[-1]] = upper_groups(excerpt.batch[self._lod])
         lengths, entries = np.ones(excerpt.batch.num_rows, np.int64), {}
         for name in self.spread:

@@ -21,7 +21,8 @@ from seqtool.layouts.sharing import Sharing
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Context, Names, Plan, Transform
 from seqtool.transforms.carried import carried_columns
-from seqtool.transforms.spreading import Finding, Regrouping, Spreading, spreading_findings
+from seqtool.transforms.regrouping import Finding, Regrouping, regrouping_findings
+from seqtool.transforms.spreading import Spreading
 from seqtool.transforms.with_offsets import SequencesWithOffsets, StepsWithOffsets
 
 
@@ -89,7 +90,7 @@ class Unpack(Transform):
         return SequencesWithOffsets(steps, self.per_row, offsets, context.schema)
 
     def findings(self, surveys: list[Tally]) -> list[Finding]:
-        return spreading_findings(surveys)
+        return regrouping_findings(surveys)
 
     def _named_lists(self, schema: pa.Schema) -> list[str]:
         for name in self.column:
