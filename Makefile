@@ -4,6 +4,8 @@ BIN := .venv/bin
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
 NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
+# What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
+INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
 
 .PHONY: setup demo lint test test-services test-external test-torch bench gpu-check
 .PHONY: dist test-release test-aarch64 test-sanitizers test-readers
@@ -13,16 +15,21 @@ setup: $(BUILT)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-$(BUILT): pyproject.toml setup.py $(NATIVE) | $(BIN)/python
+$(BUILT): pyproject.toml setup.py $(NATIVE) $(INSTALLED_COPY) | $(BIN)/python
+	@echo "Compiling the kernels and installing seqtool in .venv. This takes about a minute."
 	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q seqtool
 	touch $@
 
 .venv/with-%: pyproject.toml | $(BUILT)
+	@echo "Installing the extra '$*', which compiles the kernels again. This takes a few minutes."
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
+ifeq ($(INSTALLED_COPY),)
 demo: $(BUILT)
+endif
+demo:
 	$(BIN)/seqtool enumerate --win 3 sample_data/tokens.parquet --format table
 	$(BIN)/seqtool activate log-softmax sample_data/speech.parquet --keep id --format table
 	@echo; echo "The highest loss belongs to the row with the wrong transcript:"
