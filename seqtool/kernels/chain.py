@@ -107,7 +107,10 @@ def _assign_slots(calls: list[Call], inputs: int) -> tuple[list[list[int]], list
     for i, call in enumerate(calls):
         arguments = list(map(slot, call.arguments))
         free += {tiles[a] for a in call.arguments if isinstance(a, Call) and last_use[a] == i}
-        tiles[call] = 0 if call is calls[-1] else free.pop() if free else new_slot(call)
+        if call is calls[-1]:
+            tiles[call] = 0
+        else:
+            tiles[call] = free.pop() if free else new_slot(call)
         program.append([tiles[call], *arguments])
     return program, rest
 

@@ -2,7 +2,7 @@
 
 A kernel writes into arrays that its caller allocated, and returns nothing. Arrays are contiguous.
 Offsets are int64 NumPy arrays that index the whole of their values, so a slice of the offsets is a
-smaller job on the same arrays. Offsets and statuses are always on the host; other arrays are CuPy
+smaller call on the same arrays. Offsets and statuses are always on the host; other arrays are CuPy
 arrays only if the provider's device is CUDA.
 """
 

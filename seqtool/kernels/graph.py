@@ -42,6 +42,8 @@ class Node(NamedTuple):
         return list(visit(self))
 
 
+MINUS_ONE = Node("constant", (), Constant(-1))
+
 Value = TypeVar("Value")
 # (the back end's own context, the node, the values of its operands...) -> the node's value.
 Converter = Callable[..., Value]

@@ -194,10 +194,8 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
 def good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
-        frames, labels = (
-            slice(*batch.frame_offsets[i : i + 2]),
-            slice(*batch.label_offsets[i : i + 2]),
-        )
+        frames = slice(batch.frame_offsets[i], batch.frame_offsets[i + 1])
+        labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
         status[i] = _ctc_status(batch.logits[frames], batch.labels[labels], batch)
         if status[i] == CtcStatus.OK:
             yield i, frames, labels

@@ -6,13 +6,7 @@ from seqtool.arrays import Offsets
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
 from seqtool.kernels.graph import FUNCTIONS, Node
-from seqtool.ops.dispatch import (
-    as_float,
-    beside_operands,
-    dtype_name,
-    split_sequences,
-    target_for,
-)
+from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ops.evaluate import narrowed, run_graph
 from seqtool.ragged import Ragged
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside, offsets_of
+from seqtool.arrays import Array, empty_beside
 from seqtool.kernels import pool
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
@@ -50,9 +50,8 @@ def ctc_align(
         lambda a, b: run(path_score[a:b], status[a:b], spans, means, batch.part(a, b)),
     )
     refuse_bad_status(status, batch, labels)
-    return Alignment(
-        path_score, *(Ragged.unchecked(each, labels.offsets) for each in (spans, means))
-    )
+    offsets = labels.offsets
+    return Alignment(path_score, Ragged.unchecked(spans, offsets), Ragged.unchecked(means, offsets))
 
 
 def word_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:
@@ -70,4 +69,4 @@ def word_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, 
     frames = ends - starts
     words = np.stack([starts[firsts], np.maximum.reduceat(ends, firsts)], axis=1)
     means = np.add.reduceat(scores[inside] * frames, firsts) / np.add.reduceat(frames, firsts)
-    return Ragged.unchecked(words, offsets_of(opens)[spans.offsets]), means
+    return Ragged.unchecked(words, spans.keep(opens).offsets), means

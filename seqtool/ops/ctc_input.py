@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
-from seqtool.errors import BadRowsError, DataError, Fault, UsageError, plural, refuse_rows
+from seqtool.errors import DataError, Fault, UsageError, check_choice, plural, refuse_rows
 from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.ops.dispatch import as_float, whole_number
 from seqtool.ragged import Ragged
@@ -42,10 +42,10 @@ def _log_of_probabilities(probs: Ragged) -> Array:
         return np.asarray(np.log(values), like=values)
 
 
-def frame_matrix(logits: Ragged, scores: str | None) -> Array:
+def _frame_matrix(logits: Ragged, frame_kind: str | None) -> Array:
     """The logits as floats of shape [frames, classes]."""
-    if scores not in (None, *FRAME_KINDS):
-        raise UsageError(f"scores must be 'logits' or 'probs', not {scores!r}")
+    if frame_kind is not None:
+        check_choice("scores", frame_kind, FRAME_KINDS)
     values = logits.values
     if values.ndim != 2:
         if len(values):
@@ -53,7 +53,7 @@ def frame_matrix(logits: Ragged, scores: str | None) -> Array:
         return as_float(values.reshape(0, 0))
     if values.shape[1] == 0:
         refuse_rows(np.flatnonzero(logits.lengths), lambda _: "its frames are empty", "logits")
-    return _log_of_probabilities(logits) if scores == "probs" else as_float(values)
+    return _log_of_probabilities(logits) if frame_kind == "probs" else as_float(values)
 
 
 def blank_class(blank: int, classes: int) -> int:
@@ -66,21 +66,21 @@ def blank_class(blank: int, classes: int) -> int:
 
 
 def ctc_batch(
-    logits: Ragged, labels: Ragged, blank: int, scores: str | None, optional_last: bool
+    logits: Ragged, labels: Ragged, blank: int, frame_kind: str | None, optional_last: bool
 ) -> CtcBatch:
     if len(logits) != len(labels):
         raise DataError(f"{plural(len(logits), 'logit sequence')}, but {len(labels)} of labels")
     ids = labels.values
     if ids.shape[1:] not in ((), (1,)) or (ids.dtype.kind == "f" and ids.size):
         raise DataError(f"labels must be one integer a step, not {ids.dtype} {ids.shape}")
-    matrix = frame_matrix(logits, scores)
+    matrix = _frame_matrix(logits, frame_kind)
     return CtcBatch(
         matrix,
         logits.offsets,
         ids.ravel().astype(np.int64, copy=False),
         labels.offsets,
         blank_class(blank, matrix.shape[1]),
-        refuse_probabilities=scores is None,
+        refuse_probabilities=frame_kind is None,
         optional_last=optional_last,
     )
 
@@ -109,9 +109,8 @@ def _logit_fault(frames: Array) -> Fault:
     at = int((~np.isfinite(peaks)).argmax())
     if peaks[at] == -np.inf:
         return Fault(f"frame {at} is all -inf", *_IF_PADDING)
-    return Fault(
-        f"frame {at} holds {'+inf' if peaks[at] == np.inf else 'NaN'}, which is not a logit"
-    )
+    held = "+inf" if peaks[at] == np.inf else "NaN"
+    return Fault(f"frame {at} holds {held}, which is not a logit")
 
 
 def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
@@ -121,7 +120,7 @@ def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
     bad_labels = status == CtcStatus.BAD_LABEL
     if bad_labels[(status != 0).argmax()]:
         classes = batch.logits.shape[1]
-        raise BadRowsError(
+        refuse_rows(
             np.flatnonzero(bad_labels),
             lambda row: _label_fault(to_host(labels[row]).ravel(), classes, batch.blank),
             "labels",
@@ -136,4 +135,4 @@ def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
             return Fault("this provider cannot compute it exactly", "leave out `kernel=`")
         return _logit_fault(to_host(batch.logits[slice(*batch.frame_offsets[row : row + 2])]))
 
-    raise BadRowsError(np.flatnonzero((status != 0) & ~bad_labels), cause, "logits")
+    refuse_rows(np.flatnonzero((status != 0) & ~bad_labels), cause, "logits")

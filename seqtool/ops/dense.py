@@ -15,7 +15,7 @@ from seqtool.arrays import (
     on_device,
     to_host,
 )
-from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.errors import DataError, UsageError, check_choice, refuse_rows
 from seqtool.ops.dispatch import beside_operands, target_for
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
@@ -24,10 +24,9 @@ from seqtool.ragged import Ragged
 AXIS_ORDERS = ("ntc", "tnc")
 
 
-def _batch_major(dense: Array, layout: str) -> Array:
-    if layout not in AXIS_ORDERS:
-        raise UsageError(f"layout must be ntc or tnc, not {layout!r}")
-    return dense if layout == "ntc" else dense.swapaxes(0, 1)
+def _batch_major(dense: Array, axis_order: str) -> Array:
+    check_choice("layout", axis_order, AXIS_ORDERS)
+    return dense if axis_order == "ntc" else dense.swapaxes(0, 1)
 
 
 def _true_steps(batch_major: Array, lengths: Offsets) -> Array:
@@ -71,8 +70,9 @@ def pad(
     _check_placement(x, device, kernel, threads)
     check_fill(fill, x.values.dtype)
     lengths = x.lengths
-    sizes = len(x), int(lengths.max(initial=0))
-    shape = (*(sizes if layout == "ntc" else sizes[::-1]), *x.values.shape[1:])
+    longest = int(lengths.max(initial=0))
+    outer_axes = (len(x), longest) if layout == "ntc" else (longest, len(x))
+    shape = outer_axes + x.values.shape[1:]
     if not on_device(x.values):
         refuse_beyond_memory(shape, x.values.dtype)
     dense = empty_beside(x.values, shape, x.values.dtype)

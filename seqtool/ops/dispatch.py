@@ -19,6 +19,7 @@ from seqtool.ragged import Ragged
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+RangeRunner = Callable[[int, int], None]
 
 # Work is counted in values touched. Less than this does not repay waking another thread.
 _LEAST_SHARE = 1 << 18
@@ -97,12 +98,12 @@ def _share_count(threads: int, work: int) -> int:
     return 1 if threads == 1 else min(threads * _SHARES_PER_THREAD, work // _LEAST_SHARE)
 
 
-def _run_shares(threads: int, bounds: list[int], job: Callable[[int, int], None]) -> None:
+def _run_shares(threads: int, bounds: list[int], run_range: RangeRunner) -> None:
     shares = iter([(start, end) for start, end in pairwise(bounds) if start < end])
 
     def work() -> None:
         for share in shares:
-            job(*share)
+            run_range(*share)
 
     helpers = [_helpers(threads - 1).submit(work) for _ in range(min(threads, len(bounds) - 1) - 1)]
     try:
@@ -126,14 +127,14 @@ def split_values(target: Target, kernel: Kernel, *arrays: Array) -> None:
 
 
 def split_sequences(
-    target: Target, count: int, work_before: Callable[[], Offsets], job: Callable[[int, int], None]
+    target: Target, count: int, work_before: Callable[[], Offsets], run_range: RangeRunner
 ) -> None:
-    """Runs `job(start, end)` over ranges of sequences. `work_before()` is their work as offsets."""
+    """Calls `run_range(start, end)` on the sequences. `work_before()` is their work as offsets."""
     if target.threads > 1:
         work = work_before()
         shares = _share_count(target.threads, int(work[-1]))
         if shares > 1:
             cuts = np.searchsorted(work, np.arange(1, shares) * (work[-1] // shares))
-            _run_shares(target.threads, [0, *cuts.tolist(), count], job)
+            _run_shares(target.threads, [0, *cuts.tolist(), count], run_range)
             return
-    job(0, count)
+    run_range(0, count)

@@ -60,7 +60,7 @@ def enumerate_windows(
         )
 
     bits = values.ravel().view(f"u{values.itemsize}")
-    pad_bits = int(pad or 0) % (1 << 8 * values.itemsize)
+    pad_bits = int(pad or 0) % 2 ** (8 * values.itemsize)
     out = empty_beside(bits, (windows, win), bits.dtype)
     run = pool.load("enumerate", dtype_name(bits.dtype), target)
     split_sequences(

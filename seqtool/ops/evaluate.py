@@ -1,5 +1,6 @@
 """Elementwise expressions over ragged arrays."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -22,7 +23,7 @@ def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
 
 def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
     """Back in float16, if that was widened to be computed."""
-    if dtype.char != "e":
+    if dtype.type is not np.float16:
         return values
     with np.errstate(over="ignore"):
         return values.astype(dtype)
@@ -31,9 +32,8 @@ def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
 def run_graph(graph: Node, target: pool.Target, *inputs: Array) -> Array:
     """On flat arrays of one length and one type, float32 or float64."""
     out = np.empty_like(inputs[0])
-    split_values(
-        target, pool.load("graph", dtype_name(out.dtype), target, graph=graph), out, *inputs
-    )
+    run = pool.load("graph", dtype_name(out.dtype), target, graph=graph)
+    split_values(target, run, out, *inputs)
     return out
 
 
@@ -70,9 +70,8 @@ def _beside(name: str, operand: Any, model: Ragged) -> Array:
             raise DataError(
                 f"{name} must be a Ragged, or one number for each of {len(model)} sequences"
             )
-        values = np.repeat(
-            numbers, model.lengths * (model.values.size // max(1, len(model.values)))
-        )
+        step_width = math.prod(model.values.shape[1:])
+        values = np.repeat(numbers, model.lengths * step_width)
     return np.asarray(values, like=model.values) if on_device(model.values) else to_host(values)
 
 

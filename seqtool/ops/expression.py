@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.errors import UsageError
-from seqtool.kernels.graph import FUNCTIONS, Constant, Node
+from seqtool.kernels.graph import FUNCTIONS, MINUS_ONE, Constant, Node
 from seqtool.kernels.reference import run_graph
 
 MAX_CHARACTERS = 10_000
@@ -61,7 +61,8 @@ class _Parser:
         return ast.get_source_segment(self._text, node) or node.id
 
     def _graph(self, node: ast.expr) -> Node:
-        self._operations += not isinstance(node, ast.Name | ast.Constant)
+        if not isinstance(node, ast.Name | ast.Constant):
+            self._operations += 1
         if self._operations > MAX_OPERATIONS:
             advice = "split it, as in `t = a + b; y = t * c`"
             raise self._error(node, f"a statement may have {MAX_OPERATIONS} operations; {advice}")
@@ -75,9 +76,7 @@ class _Parser:
             case ast.UnaryOp(op=ast.UAdd()):
                 return self._graph(node.operand)
             case ast.UnaryOp(op=ast.USub()):
-                return _operation(
-                    "mul", self._graph(node.operand), Node("constant", (), Constant(-1))
-                )
+                return _operation("mul", self._graph(node.operand), MINUS_ONE)
             case ast.BinOp() if type(node.op) in _OPERATORS:
                 operands = self._graph(node.left), self._graph(node.right)
                 return _operation(_OPERATORS[type(node.op)], *operands)

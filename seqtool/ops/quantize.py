@@ -1,6 +1,8 @@
 """Scaled integers: q = saturate(round(x * scale)), and back."""
 
 import math
+from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +42,12 @@ def _matrix(x: Ragged, values: Array, per: str) -> tuple[Array, Offsets]:
     return values.reshape(len(values) * lines, channels), x.offsets * lines
 
 
+def _split(target: pool.Target, matrix: Array, offsets: Offsets, run: Callable[..., None]) -> None:
+    split_sequences(target, len(offsets) - 1, lambda: offsets * matrix.shape[1], run)
+
+
 def _scale_shape(per: str, sequences: int, channels: int) -> tuple[int, ...]:
-    return tuple(
-        size for size, own in zip((sequences, channels), SCALE_AXES[per], strict=True) if own
-    )
+    return tuple(compress((sequences, channels), SCALE_AXES[per]))
 
 
 def _scale_matrix(scale: ArrayLike, per: str, sequences: int, channels: int) -> Array:
@@ -64,23 +68,20 @@ def _magnitudes(
     low, high = np.empty((2, len(x), matrix.shape[1]))
     # A provider that is asked for by name serves the main kernel, and may not have this one.
     run = pool.load("extremes", dtype_name(matrix.dtype), target._replace(provider=None))
-    split_sequences(
-        target,
-        len(x),
-        lambda: offsets * matrix.shape[1],
-        lambda a, b: run(low[a:b], high[a:b], matrix, offsets[a : b + 1]),
+    _split(
+        target, matrix, offsets, lambda a, b: run(low[a:b], high[a:b], matrix, offsets[a : b + 1])
     )
     finite = np.isfinite(high.max(1, initial=0))
 
     def cause(row: int) -> Fault | str:
         if finite[row]:
-            return Fault(
-                f"it holds {low[row].min():.4g}, and u8 has no negative values", "use `type='s8'`"
-            )
+            reason = f"it holds {low[row].min():.4g}, and u8 has no negative values"
+            return Fault(reason, "use `type='s8'`")
         held = "NaN" if np.isnan(to_host(x[row])).any() else "an infinity"
         return f"it holds {held}, which no integer can stand for"
 
-    refuse_rows(np.flatnonzero(~finite if signed else ~finite | (low < 0).any(1)), cause)
+    fits = finite if signed else finite & (low >= 0).all(1)
+    refuse_rows(np.flatnonzero(~fits), cause)
     return np.asarray(np.maximum(high, -low))
 
 
@@ -136,11 +137,8 @@ def quantize(
         scale = scales_for(_reduced(magnitudes, per), type)
     scales = _scale_matrix(scale, per, *magnitudes.shape)
     q = empty_beside(matrix, matrix.shape, TYPES[type])
-    split_sequences(
-        target,
-        len(x),
-        lambda: offsets * matrix.shape[1],
-        lambda a, b: run(q, matrix, offsets[a : b + 1], scales[a:b], down),
+    _split(
+        target, matrix, offsets, lambda a, b: run(q, matrix, offsets[a : b + 1], scales[a:b], down)
     )
     scale = to_host(as_array(scale))
     given = np.broadcast_to(scale, _scale_shape(per, *scales.shape)).astype(np.float64)
@@ -168,10 +166,5 @@ def dequantize(
     scales = _scale_matrix(scale, per, len(q), matrix.shape[1])
     x = empty_beside(matrix, matrix.shape, np.promote_types(dtype, np.float32))
     run = pool.load("dequantize", dtype_name(x.dtype), target, integers=integers)
-    split_sequences(
-        target,
-        len(q),
-        lambda: offsets * matrix.shape[1],
-        lambda a, b: run(x, matrix, offsets[a : b + 1], scales[a:b]),
-    )
+    _split(target, matrix, offsets, lambda a, b: run(x, matrix, offsets[a : b + 1], scales[a:b]))
     return Ragged.unchecked(narrowed(x, dtype).reshape(q.values.shape), q.offsets)

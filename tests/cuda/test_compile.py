@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from seqtool.kernels import contract, cuda, pool
-from seqtool.kernels.cuda import ctc, ctc_piece, ctc_plan, scaled
+from seqtool.kernels.cuda import ctc, ctc_piece, ctc_shape, scaled
 from seqtool.kernels.cuda.source import OPTIONS, source
 from tests.cuda import nvrtc
 from tests.cuda.graphs import EVERY_OP, long_chain
@@ -34,7 +34,7 @@ def kernels(emulator):
         found += [(scaled.rescale_source(*each), "rescale") for each in (types, types[::-1])]
     for types in [("float32", "float32"), ("float32", "float64"), ("float64", "float64")]:
         found.append((ctc_piece.frames_source(*types), "ctc_frames"))
-        for variant in product((False, True), (ctc_plan.FEW_CELLS, ctc_plan.CELLS)):
+        for variant in product((False, True), (ctc_shape.FEW_CELLS, ctc_shape.CELLS)):
             found.append((ctc.lattice_source(*types, *variant), "ctc"))
     return list(dict.fromkeys(found))
 

@@ -10,7 +10,7 @@ from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
 from seqtool.kernels.contract import CtcBatch
-from seqtool.kernels.cuda import ctc_plan, staging, transfer
+from seqtool.kernels.cuda import ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
 from tests.cuda.emulator import EmulatedCupy
 from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
@@ -195,9 +195,9 @@ def test_ctc_rows_do_not_depend_on_the_shape_of_the_launch(cupy, classes, monkey
         result = seqtool.ctc_loss_and_grad(*alone, device="cuda")
         assert_same_bits(result, (loss[row : row + 1], gradient[row]))
     # One block takes every row in turn, with several levels of checkpoints.
-    monkeypatch.setattr(ctc_plan, "SCRATCH_BYTES", 1)
+    monkeypatch.setattr(ctc_shape, "SCRATCH_BYTES", 1)
     for fan in (2, 5):
-        monkeypatch.setattr(ctc_plan, "MAX_FAN", fan)
+        monkeypatch.setattr(ctc_shape, "MAX_FAN", fan)
         assert_same_bits(seqtool.ctc_loss_and_grad(logits, labels, device="cuda"), together)
 
 
@@ -211,9 +211,9 @@ def test_ctc_with_fewer_strips_than_warps_and_more(cupy):
 
 
 def test_the_gradient_of_an_hour_needs_bounded_scratch():
-    hour = ctc_plan.plan(100, 180_000, 50_000, 32, 8, True)
+    hour = ctc_shape.loss_shape(100, 180_000, 50_000, 32, 8, True)
     assert hour.scratch_bytes < 350e6
-    assert hour.blocks * hour.scratch_bytes <= ctc_plan.SCRATCH_BYTES
+    assert hour.blocks * hour.scratch_bytes <= ctc_shape.SCRATCH_BYTES
 
 
 def test_an_hour_in_one_row(cupy):
@@ -241,17 +241,17 @@ def test_alignments_do_not_depend_on_the_shape_of_the_launch(cupy, optional_last
     assert np.isfinite(together[0][:-1]).all()
     assert_same_alignment(together, align(logits, labels, optional_last, "cpu"))
     # One block takes every row in turn, with several levels of checkpoints.
-    monkeypatch.setattr(ctc_plan, "SCRATCH_BYTES", 1)
+    monkeypatch.setattr(ctc_shape, "SCRATCH_BYTES", 1)
     for fan, threads in [(2, 32), (5, 64)]:
-        monkeypatch.setattr(ctc_plan, "MAX_FAN", fan)
-        monkeypatch.setattr(ctc_plan, "MAX_THREADS", threads)
+        monkeypatch.setattr(ctc_shape, "MAX_FAN", fan)
+        monkeypatch.setattr(ctc_shape, "MAX_THREADS", threads)
         assert_same_bits(align(logits, labels, optional_last), together)
 
 
 def test_the_alignment_of_an_hour_needs_bounded_scratch():
-    hour = ctc_plan.alignment_plan(100, 180_000, 50_000)
+    hour = ctc_shape.alignment_shape(100, 180_000, 50_000)
     assert hour.scratch_bytes < 175e6
-    assert hour.blocks * hour.scratch_bytes <= ctc_plan.SCRATCH_BYTES
+    assert hour.blocks * hour.scratch_bytes <= ctc_shape.SCRATCH_BYTES
 
 
 def test_the_alignment_of_an_hour_in_one_row(cupy):

@@ -6,11 +6,11 @@ import numpy as np
 
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import MASKED_LOG_PATHS, CtcBatch, Kernel
-from seqtool.kernels.cuda.ctc_piece import Piece
-from seqtool.kernels.cuda.ctc_plan import LEAF, MAX_THREADS, SHARED_SLOTS, plan
+from seqtool.kernels.cuda.ctc_piece import CtcPiece
+from seqtool.kernels.cuda.ctc_shape import LEAF, MAX_THREADS, SHARED_SLOTS, loss_shape
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 # As on the CPU, float32 arithmetic meets the stated error only on rows this short and this likely;
 # others take float64. The choice looks at the row alone, so batching cannot change a result.
@@ -36,12 +36,12 @@ def lattice_source(dtype: str, real: str, with_gradient: bool, cells: int) -> st
     )
 
 
-class _LossPiece(Piece):
+class _LossPiece(CtcPiece):
     def solve(self, loss: Array, status: Array, gradient: Array | None) -> None:
-        job = self.job
-        self._loss = job.write(loss, 0, len(loss))
+        stage = self.stage
+        self._loss = stage.write(loss, 0, len(loss))
         self._with_gradient = gradient is not None
-        self._gradient = 0 if gradient is None else job.write(gradient, *self.frame_span)
+        self._gradient = 0 if gradient is None else stage.write(gradient, *self.frame_span)
         short = self.frames <= _FLOAT32_FRAMES
         if self.dtype == "float64" or not short.any():
             self._launch("float64", None)
@@ -50,16 +50,16 @@ class _LossPiece(Piece):
         else:
             self._launch("float32", np.flatnonzero(short))
             self._launch("float64", np.flatnonzero(~short))
-        job.download(status, self.status)
+        stage.download(status, self.status)
         if status.min() == _UNSETTLED:
             self._launch("float64", np.flatnonzero(status == _UNSETTLED))
-            job.download(status, self.status)
+            stage.download(status, self.status)
 
     def _launch(self, real: str, rows: Offsets | None) -> None:
         real_size = 4 if real == "float32" else 8
         for group in self.groups(rows):
             self.launch_frames(real, group, self._gradient)
-            shape = plan(
+            shape = loss_shape(
                 group.rows, group.frames, group.labels, self.classes, real_size, self._with_gradient
             )
             text = lattice_source(self.dtype, real, self._with_gradient, shape.cells)
@@ -74,8 +74,8 @@ def _ctc_grad(
         frames = int(batch.frame_offsets[end] - batch.frame_offsets[start])
         return staged_bytes(frames, batch.logits, gradient) + 16 * frames
 
-    def work(job: Job, start: int, end: int) -> None:
-        piece = _LossPiece(gpu, job, dtype, batch.part(start, end))
+    def work(stage: Stage, start: int, end: int) -> None:
+        piece = _LossPiece(gpu, stage, dtype, batch.part(start, end))
         piece.solve(loss[start:end], status[start:end], gradient)
 
     run_in_pieces(gpu, (loss, gradient, batch.logits, batch.labels), len(status), size, work)

@@ -2,11 +2,11 @@
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch, Kernel
-from seqtool.kernels.cuda.ctc_piece import Piece
-from seqtool.kernels.cuda.ctc_plan import CELLS, LEAF, MAX_THREADS, alignment_plan
+from seqtool.kernels.cuda.ctc_piece import CtcPiece
+from seqtool.kernels.cuda.ctc_shape import CELLS, LEAF, MAX_THREADS, alignment_shape
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:
@@ -20,15 +20,15 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             of_labels = staged_bytes(labels, batch.labels, spans, means)
             return staged_bytes(frames, batch.logits) + 16 * frames + of_labels
 
-        def work(job: Job, start: int, end: int) -> None:
-            piece = Piece(gpu, job, dtype, batch.part(start, end))
-            scores = job.write(score[start:end], 0, end - start)
-            of_labels = [job.write(array, *piece.label_span) for array in (spans, means)]
+        def work(stage: Stage, start: int, end: int) -> None:
+            piece = CtcPiece(gpu, stage, dtype, batch.part(start, end))
+            scores = stage.write(score[start:end], 0, end - start)
+            of_labels = [stage.write(array, *piece.label_span) for array in (spans, means)]
             for group in piece.groups():
                 piece.launch_frames("float64", group)
-                shape = alignment_plan(group.rows, group.frames, group.labels)
+                shape = alignment_shape(group.rows, group.frames, group.labels)
                 piece.launch_lattice(kernel, group, shape, scores, piece.status, *of_labels)
-            job.download(status[start:end], piece.status)
+            stage.download(status[start:end], piece.status)
 
         arrays = score, spans, means, batch.logits, batch.labels
         run_in_pieces(gpu, arrays, len(status), size, work)

@@ -2,10 +2,10 @@
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch, Kernel
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:
@@ -20,22 +20,22 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             frames = int(offsets[end] - offsets[start])
             return staged_bytes(frames, batch.logits, best) + itemsize * frames
 
-        def work(job: Job, start: int, end: int) -> None:
+        def work(stage: Stage, start: int, end: int) -> None:
             first, last = int(offsets[start]), int(offsets[end])
-            logits = job.read(batch.logits, first, last)
-            peaks = job.allocate((last - first) * itemsize) - first * itemsize
-            job.launch(
+            logits = stage.read(batch.logits, first, last)
+            peaks = stage.allocate((last - first) * itemsize) - first * itemsize
+            stage.launch(
                 of_frames,
-                -(-(last - first) * team // TEAM_BLOCK),
+                ceil_div((last - first) * team, TEAM_BLOCK),
                 TEAM_BLOCK,
-                *(job.write(best, first, last), peaks, logits, first, last, classes, team),
+                *(stage.write(best, first, last), peaks, logits, first, last, classes, team),
             )
-            job.launch(
+            stage.launch(
                 of_rows,
                 end - start,
                 TEAM_BLOCK,
-                job.write(status[start:end], 0, end - start),
-                *(logits, peaks, job.upload(offsets[start : end + 1])),
+                stage.write(status[start:end], 0, end - start),
+                *(logits, peaks, stage.upload(offsets[start : end + 1])),
                 *(classes, batch.refuse_probabilities),
             )
 

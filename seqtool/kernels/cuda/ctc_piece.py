@@ -7,11 +7,11 @@ import numpy as np
 
 from seqtool.arrays import Offsets
 from seqtool.kernels.contract import CtcBatch
-from seqtool.kernels.cuda.ctc_plan import Plan
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.ctc_shape import LaunchShape
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job
+from seqtool.kernels.cuda.staging import Stage
 
 # Rows this long get a launch of their own, so that their large blocks are not forced on the rest.
 _MANY_LABELS = 512
@@ -23,7 +23,7 @@ def frames_source(dtype: str, real: str) -> str:
     return source("ctc_frames.cu", In=dtype, Real=real)
 
 
-class Group(NamedTuple):
+class LaunchGroup(NamedTuple):
     """The rows of one launch."""
 
     listed: int  # The address of their numbers, or 0 if they are all the rows.
@@ -32,26 +32,26 @@ class Group(NamedTuple):
     labels: int
 
 
-class Piece:
+class CtcPiece:
     """Some rows of a batch, on the device."""
 
-    def __init__(self, gpu: Gpu, job: Job, dtype: str, batch: CtcBatch) -> None:
-        self.gpu, self.job, self.dtype, self._batch = gpu, job, dtype, batch
+    def __init__(self, gpu: Gpu, stage: Stage, dtype: str, batch: CtcBatch) -> None:
+        self.gpu, self.stage, self.dtype, self._batch = gpu, stage, dtype, batch
         frames, labels = batch.frame_offsets, batch.label_offsets
         self.frames, self._lengths = frames[1:] - frames[:-1], labels[1:] - labels[:-1]
         self.classes = batch.logits.shape[1]
         self.frame_span = first, last = int(frames[0]), int(frames[-1])
         self.label_span = int(labels[0]), int(labels[-1])
-        self._frame_offsets, self._label_offsets = job.upload_together(frames, labels)
-        self._logits = job.read(batch.logits, first, last)
-        self._labels = job.read(batch.labels, *self.label_span)
+        self._frame_offsets, self._label_offsets = stage.upload_together(frames, labels)
+        self._logits = stage.read(batch.logits, first, last)
+        self._labels = stage.read(batch.labels, *self.label_span)
         count, itemsize = last - first, batch.logits.itemsize
-        memory = job.allocate(count * (8 + itemsize) + len(self.frames))
+        memory = stage.allocate(count * (8 + itemsize) + len(self.frames))
         self._log_sums = memory - first * 8
         self._peaks = memory + count * 8 - first * itemsize
         self.status = memory + count * (8 + itemsize)
 
-    def groups(self, rows: Offsets | None = None) -> Iterator[Group]:
+    def groups(self, rows: Offsets | None = None) -> Iterator[LaunchGroup]:
         """None stands for every row, which spares the common case a list of them."""
         many = (self._lengths if rows is None else self._lengths[rows]) >= _MANY_LABELS
         if not many.any() or many.all():
@@ -60,16 +60,16 @@ class Piece:
             for chosen in (many, ~many):
                 yield self._group(np.flatnonzero(chosen) if rows is None else rows[chosen])
 
-    def _group(self, rows: Offsets | None) -> Group:
+    def _group(self, rows: Offsets | None) -> LaunchGroup:
         frames = self.frames if rows is None else self.frames[rows]
         lengths = self._lengths if rows is None else self._lengths[rows]
-        listed = 0 if rows is None else self.job.upload(rows)
-        return Group(listed, len(frames), int(frames.max()), int(lengths.max()))
+        listed = 0 if rows is None else self.stage.upload(rows)
+        return LaunchGroup(listed, len(frames), int(frames.max()), int(lengths.max()))
 
-    def launch_frames(self, real: str, group: Group, gradient: int = 0) -> None:
+    def launch_frames(self, real: str, group: LaunchGroup, gradient: int = 0) -> None:
         team = team_size(self.classes)
-        parts = min(-(-group.frames * team // TEAM_BLOCK), -(-_FRAME_BLOCKS // group.rows))
-        self.job.launch(
+        parts = min(ceil_div(group.frames * team, TEAM_BLOCK), ceil_div(_FRAME_BLOCKS, group.rows))
+        self.stage.launch(
             self.gpu.kernel(frames_source(self.dtype, real), "ctc_frames"),
             group.rows * parts,
             TEAM_BLOCK,
@@ -77,10 +77,12 @@ class Piece:
             *(group.listed, self.classes, parts, team),
         )
 
-    def launch_lattice(self, kernel: Any, group: Group, shape: Plan, *results: int) -> None:
+    def launch_lattice(
+        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *results: int
+    ) -> None:
         """After `launch_frames`. The lattice kernels' parameters differ only in their results."""
-        batch, scratch = self._batch, self.job.allocate(shape.blocks * shape.scratch_bytes)
-        self.job.launch(
+        batch, scratch = self._batch, self.stage.allocate(shape.blocks * shape.scratch_bytes)
+        self.stage.launch(
             kernel,
             shape.blocks,
             shape.threads,

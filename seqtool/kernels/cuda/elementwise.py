@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from seqtool.arrays import Array
 from seqtool.kernels.contract import UNARY, WITH_NUMBER, Kernel
 from seqtool.kernels.cuda.fusion import Fused, fuse
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 from seqtool.kernels.graph import OPERATORS, Node
 
 _X, _Y, _NUMBER = Node("input", (), 0), Node("input", (), 1), Node("constant")
@@ -41,15 +41,15 @@ def _launcher(
     kernel, tile_bytes = gpu.kernel(text, "elementwise"), _THREADS * packs * 16
 
     def run(out: Array, inputs: Sequence[Array], constants: Sequence[float]) -> None:
-        def work(job: Job, start: int, end: int) -> None:
+        def work(stage: Stage, start: int, end: int) -> None:
             skipped = start * out.itemsize
-            job.launch(
+            stage.launch(
                 kernel,
-                -(-(end - start) * out.itemsize // tile_bytes),
+                ceil_div((end - start) * out.itemsize, tile_bytes),
                 _THREADS,
-                job.write(out, start, end) + skipped,
+                stage.write(out, start, end) + skipped,
                 end - start,
-                *(job.read(x, start, end) + skipped for x in inputs),
+                *(stage.read(x, start, end) + skipped for x in inputs),
                 *constants,
             )
 

@@ -10,7 +10,7 @@ import numpy as np
 from seqtool.errors import SeqtoolError, plural
 from seqtool.kernels.cuda.runtime import Gpu, summary
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces
 
 _INSTALL = (
     "in seqtool's folder, pip install '.[cuda12]' or '.[cuda13]', "
@@ -27,8 +27,8 @@ def _import_cupy() -> Any:
             return import_module("cupy")
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            raise SeqtoolError("CuPy is not installed", f"{_INSTALL}") from error
-        raise SeqtoolError(f"CuPy cannot be imported ({summary(error)})", f"{_INSTALL}") from error
+            raise SeqtoolError("CuPy is not installed", _INSTALL) from error
+        raise SeqtoolError(f"CuPy cannot be imported ({summary(error)})", _INSTALL) from error
 
 
 def _device_count(cupy: Any) -> int:
@@ -53,8 +53,8 @@ def _try_a_launch(gpu: Gpu) -> None:
     """A broken toolkit imports well, and fails only at the first kernel."""
     heard, sent = np.zeros(1, np.int64), 0x5E9_7001
 
-    def work(job: Job, start: int, end: int) -> None:
-        job.launch(gpu.kernel(source("probe.cu"), "probe"), 1, 1, job.write(heard, 0, 1), sent)
+    def work(stage: Stage, start: int, end: int) -> None:
+        stage.launch(gpu.kernel(source("probe.cu"), "probe"), 1, 1, stage.write(heard, 0, 1), sent)
 
     try:
         run_in_pieces(gpu, [heard], 1, lambda start, end: heard.nbytes, work)
@@ -64,8 +64,8 @@ def _try_a_launch(gpu: Gpu) -> None:
     if fault:
         raise SeqtoolError(
             f"a test kernel does not run on {gpu} ({fault})",
-            f"unless another program has filled or "
-            f"locked the device, the CUDA toolkit is missing or broken: {_INSTALL}",
+            "unless another program has filled or locked the device, "
+            f"the CUDA toolkit is missing or broken: {_INSTALL}",
         )
 
 

@@ -6,10 +6,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from seqtool.kernels.cuda.source import OPTIONS
-from seqtool.kernels.cuda.transfer import Channel
+from seqtool.kernels.cuda.transfer import Copier
 
 # Enough to keep both copy engines and the processors busy. More would only hold more memory.
-_JOBS_AT_ONCE = 4
+_PIECES_AT_ONCE = 4
+
+
+def ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
 
 
 def summary(error: BaseException) -> str:
@@ -23,7 +27,7 @@ class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy
         self.index = index
-        self.turn = threading.Semaphore(_JOBS_AT_ONCE)
+        self.turn = threading.Semaphore(_PIECES_AT_ONCE)
         self._gathering_turns = threading.Lock()
         self._kernels: dict[tuple[str, str], Any] = {}
         self._of_thread = threading.local()
@@ -37,17 +41,17 @@ class Gpu:
             self._kernels[source, name] = self.cupy.RawKernel(source, name, OPTIONS)
         return self._kernels[source, name]
 
-    def channel(self) -> Channel:
+    def copier(self) -> Copier:
         """The calling thread's own. This GPU must be the current device."""
-        if not hasattr(self._of_thread, "channel"):
-            self._of_thread.channel = Channel(self.cupy)
-        channel: Channel = self._of_thread.channel
-        return channel
+        if not hasattr(self._of_thread, "copier"):
+            self._of_thread.copier = Copier(self.cupy)
+        copier: Copier = self._of_thread.copier
+        return copier
 
     @contextmanager
     def every_turn(self) -> Iterator[None]:
-        """Waits until no other job holds memory, and keeps it so."""
+        """Waits until no other piece holds memory, and keeps it so."""
         with self._gathering_turns, ExitStack() as turns:
-            for _ in range(_JOBS_AT_ONCE):
+            for _ in range(_PIECES_AT_ONCE):
                 turns.enter_context(self.turn)
             yield

@@ -7,9 +7,9 @@ import numpy as np
 
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import SCALED_INTEGERS, Kernel
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 _THREADS = 256
 _DEPTH = 32
@@ -20,9 +20,9 @@ def _run_over_steps(
     gpu: Gpu,
     arrays: tuple[Array, ...],
     offsets: Offsets,
-    work: Callable[[Job, slice, Offsets], None],
+    work: Callable[[Stage, slice, Offsets], None],
 ) -> None:
-    """Calls `work(job, some sequences, their offsets cut to the piece's steps)`."""
+    """Calls `work(stage, some sequences, their offsets cut to the piece's steps)`."""
     first, channels = int(offsets[0]), int(arrays[0].shape[1])
 
     def sequences(start: int, end: int) -> slice:
@@ -33,9 +33,9 @@ def _run_over_steps(
         count = len(offsets[sequences(start, end)])
         return staged_bytes(end - start, *arrays) + count * (16 * channels + 8)
 
-    def work_on_steps(job: Job, start: int, end: int) -> None:
+    def work_on_steps(stage: Stage, start: int, end: int) -> None:
         met = sequences(start, end)
-        work(job, met, offsets[met.start : met.stop + 1].clip(first + start, first + end))
+        work(stage, met, offsets[met.start : met.stop + 1].clip(first + start, first + end))
 
     run_in_pieces(gpu, arrays, int(offsets[-1]) - first if channels else 0, size, work_on_steps)
 
@@ -46,20 +46,20 @@ def load_extremes(gpu: Gpu, dtype: str) -> Kernel:
     def extremes(low: Array, high: Array, x: Array, offsets: Offsets) -> None:
         channels = x.shape[1]
 
-        def work(job: Job, sequences: slice, part: Offsets) -> None:
-            bands = -(-channels // _THREADS)
-            columns = -(-channels // bands)
-            tiles = -(-int(part[-1] - part[0]) // (_THREADS // columns * _DEPTH))
+        def work(stage: Stage, sequences: slice, part: Offsets) -> None:
+            bands = ceil_div(channels, _THREADS)
+            columns = ceil_div(channels, bands)
+            tiles = ceil_div(int(part[-1] - part[0]), _THREADS // columns * _DEPTH)
             reach = np.zeros((len(part) - 1, channels, 2), dtype)
-            totals = job.upload(reach)
-            job.launch(
+            totals = stage.upload(reach)
+            stage.launch(
                 kernel,
                 tiles * bands,
                 _THREADS,
-                *(totals, job.read(x, part[0], part[-1]), job.upload(part)),
+                *(totals, stage.read(x, part[0], part[-1]), stage.upload(part)),
                 *(len(reach), channels, columns, bands),
             )
-            job.download(reach, totals)
+            stage.download(reach, totals)
             above, below = reach[..., 0], reach[..., 1]
             above[~np.isfinite(np.maximum(above, below))] = np.nan
             np.maximum(high[sequences], above, out=high[sequences])
@@ -90,15 +90,15 @@ def load_rescale(gpu: Gpu, dtype: str) -> Kernel:
         kernel = gpu.kernel(rescale_source(given.dtype.name, out.dtype.name), "rescale")
         channels = given.shape[1]
 
-        def work(job: Job, sequences: slice, part: Offsets) -> None:
+        def work(stage: Stage, sequences: slice, part: Offsets) -> None:
             first, last = int(part[0]), int(part[-1])
-            job.launch(
+            stage.launch(
                 kernel,
                 # The first tile may start a few values early.
-                -(-((last - first) * channels + _RUN - 1) // (_THREADS * _RUNS * _RUN)),
+                ceil_div((last - first) * channels + _RUN - 1, _THREADS * _RUNS * _RUN),
                 _THREADS,
-                *(job.write(out, first, last), job.read(given, first, last)),
-                *(job.upload(part), job.upload(scales[sequences])),
+                *(stage.write(out, first, last), stage.read(given, first, last)),
+                *(stage.upload(part), stage.upload(scales[sequences])),
                 *(len(part) - 1, channels, round_down),
             )
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import Kernel
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 TEAM_BLOCK = 256  # As in team.cuh.
 # The threads that share a segment, and the longest segments that all but the last size take.
@@ -35,19 +35,19 @@ def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
         def size(start: int, end: int) -> int:
             return staged_bytes(offsets[end] - offsets[start], out, x) + 16 * (end - start)
 
-        def work(job: Job, start: int, end: int) -> None:
+        def work(stage: Stage, start: int, end: int) -> None:
             part, span = offsets[start : end + 1], (offsets[start], offsets[end])
-            arrays = job.write(out, *span), job.read(x, *span), job.upload(part)
+            arrays = stage.write(out, *span), stage.read(x, *span), stage.upload(part)
             # All memory is had before anything is written, so that a retry finds `x` as it was.
-            launches = [
-                (team, 0, end - start)
-                if chosen is None
-                else (team, job.upload(chosen), len(chosen))
-                for team, chosen in _teams(np.diff(part))
-            ]
+            launches = []
+            for team, chosen in _teams(np.diff(part)):
+                if chosen is None:
+                    launches.append((team, 0, end - start))
+                else:
+                    launches.append((team, stage.upload(chosen), len(chosen)))
             for team, listed, count in launches:
-                blocks = -(-count * team // TEAM_BLOCK)
-                job.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, team, take_log)
+                blocks = ceil_div(count * team, TEAM_BLOCK)
+                stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, team, take_log)
 
         run_in_pieces(gpu, (out, x), len(offsets) - 1, size, work)
 

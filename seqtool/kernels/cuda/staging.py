@@ -23,8 +23,8 @@ def staged_bytes(steps: int, *arrays: Array | None) -> int:
     return int(steps) * sum(_step_bytes(array) for array in arrays if isinstance(array, np.ndarray))
 
 
-class Job:
-    """One piece of work on one stream. Arrays become addresses, which kernels take as pointers.
+class Stage:
+    """One piece's memory and stream. Arrays become addresses, which kernels take as pointers.
 
     `read` and `write` cover the steps from `start` to `end`, but give the address that step 0 would
     have, so that offsets into the whole array hold on the device too.
@@ -33,7 +33,7 @@ class Job:
     def __init__(self, gpu: Gpu, stream: Any) -> None:
         self._gpu = gpu
         self._stream = stream
-        self._channel = gpu.channel()
+        self._copier = gpu.copier()
         self._memory: list[Any] = []
         self._results: list[tuple[Array, int]] = []
 
@@ -43,7 +43,7 @@ class Job:
 
     def upload(self, array: Array) -> int:
         address = self.allocate(array.nbytes)
-        self._channel.upload(address, array, self._stream)
+        self._copier.upload(address, array, self._stream)
         return address
 
     def upload_together(self, first: Offsets, second: Offsets) -> tuple[int, int]:
@@ -53,7 +53,7 @@ class Job:
 
     def download(self, array: Array, address: int) -> None:
         """Waits for the kernels launched so far."""
-        self._channel.download(array, address, self._stream)
+        self._copier.download(array, address, self._stream)
 
     def read(self, array: Array, start: int, end: int) -> int:
         if on_device(array):
@@ -61,7 +61,7 @@ class Job:
         return self.upload(array[start:end]) - int(start) * _step_bytes(array)
 
     def write(self, array: Array, start: int, end: int) -> int:
-        """Kernels must fill all of these steps. A host array gets them when the job ends."""
+        """Kernels must fill all of these steps. A host array gets them when `run` ends."""
         if on_device(array):
             return self._address_of(array)
         part = array[start:end]
@@ -75,7 +75,7 @@ class Job:
             numbers = tuple(a if isinstance(a, float) else int(a) for a in arguments)
             kernel((int(blocks),), (threads,), numbers)
 
-    def run(self, work: Callable[["Job", int, int], None], start: int, end: int) -> None:
+    def run(self, work: Callable[["Stage", int, int], None], start: int, end: int) -> None:
         try:
             work(self, start, end)
             for array, address in self._results:
@@ -95,9 +95,9 @@ def run_in_pieces(
     arrays: Sequence[Array | None],
     count: int,
     size: Callable[[int, int], int],
-    work: Callable[[Job, int, int], None],
+    work: Callable[[Stage, int, int], None],
 ) -> None:
-    """Calls `work(job, start, end)` over ranges of `count` independent items.
+    """Calls `work(stage, start, end)` over ranges of `count` independent items.
 
     `size(start, end)` is roughly the memory that a range needs. A range is halved while that is
     large, and again whenever the device turns out to have too little. With a CuPy array among
@@ -107,7 +107,7 @@ def run_in_pieces(
 
     def fits(stream: Any, start: int, end: int) -> bool:
         try:
-            Job(gpu, stream).run(work, start, end)
+            Stage(gpu, stream).run(work, start, end)
         except cuda.memory.OutOfMemoryError:
             return False
         return True
@@ -138,7 +138,7 @@ def run_in_pieces(
             if any(map(on_device, arrays)):
                 run(cuda.get_current_stream())
             else:
-                with gpu.channel().stream as stream:
+                with gpu.copier().stream as stream:
                     run(stream)
     # The errors of CUDA's runtime, its driver and NVRTC are all RuntimeErrors.
     except (RuntimeError, cuda.compiler.CompileException) as error:

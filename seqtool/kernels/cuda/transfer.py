@@ -28,7 +28,7 @@ def _wait_for(slabs: list[_Slab]) -> None:
             slab.copied.synchronize()
 
 
-class Channel:
+class Copier:
     """A thread's stream and two pinned slabs. The host works on one while the other is copied."""
 
     def __init__(self, cupy: Any) -> None:

@@ -2,9 +2,9 @@
 
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import Kernel
-from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.source import source
-from seqtool.kernels.cuda.staging import Job, run_in_pieces, staged_bytes
+from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 _THREADS, _PACKS = 256, 8
 _TILE_BYTES = _THREADS * _PACKS * 16
@@ -18,7 +18,7 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
         out: Array, values: Array, offsets: Offsets, out_offsets: Offsets, pad: int
     ) -> None:
         win = out.shape[1]
-        signed_pad = pad - (pad >> 63 << 64)
+        signed_pad = pad if pad < 2**63 else pad - 2**64
         # With padding the two are one array, which then crosses to the device once.
         same_offsets = offsets.ctypes.data == out_offsets.ctypes.data
 
@@ -26,20 +26,20 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             steps, windows = offsets[end] - offsets[start], out_offsets[end] - out_offsets[start]
             return staged_bytes(steps, values) + staged_bytes(windows, out) + 16 * (end - start)
 
-        def work(job: Job, start: int, end: int) -> None:
+        def work(stage: Stage, start: int, end: int) -> None:
             first, last = int(out_offsets[start]), int(out_offsets[end])
             if first == last:
                 return
-            steps = job.upload(offsets[start : end + 1])
-            job.launch(
+            steps = stage.upload(offsets[start : end + 1])
+            stage.launch(
                 kernel,
                 # The first tile may start up to 15 bytes early.
-                -(-((last - first) * win * out.itemsize + 15) // _TILE_BYTES),
+                ceil_div((last - first) * win * out.itemsize + 15, _TILE_BYTES),
                 _THREADS,
-                job.write(out, first, last),
-                job.read(values, offsets[start], offsets[end]),
+                stage.write(out, first, last),
+                stage.read(values, offsets[start], offsets[end]),
                 steps,
-                steps if same_offsets else job.upload(out_offsets[start : end + 1]),
+                steps if same_offsets else stage.upload(out_offsets[start : end + 1]),
                 end - start,
                 win,
                 signed_pad,

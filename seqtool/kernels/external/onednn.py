@@ -33,7 +33,8 @@ def _with_number(name: str, out: Array, x: Array, number: float) -> None:
         _binary(name, out, x, np.full_like(x, number))
     else:
         # Adding -0.0 changes nothing, where adding 0.0 would change a zero's sign.
-        engine().eltwise("linear", out, x, *((number, -0.0) if name == "mul" else (1, number)))
+        factor, term = (number, -0.0) if name == "mul" else (1, number)
+        engine().eltwise("linear", out, x, factor, term)
 
 
 def _relu(out: Array, x: Array) -> None:

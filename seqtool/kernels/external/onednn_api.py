@@ -94,7 +94,7 @@ class Engine:
         self._call(initializer, descriptor, *arguments)
         return descriptor
 
-    def _layout(self, array: Array) -> Any:
+    def _describe_array(self, array: Array) -> Any:
         type_ = _TYPES[array.dtype.name]
         return self._describe("memory_desc_init_by_strides", 1, [len(array)], type_, [1])
 
@@ -113,7 +113,7 @@ class Engine:
         primitive = self._create(owner, "primitive", description)
         arguments = []
         for role, array in arrays.items():
-            memory = self._layout(array), self._engine, self._ffi.from_buffer(array)
+            memory = self._describe_array(array), self._engine, self._ffi.from_buffer(array)
             arguments.append((role, self._create(owner, "memory", *memory)))
         self._call("primitive_execute", primitive, self._stream, len(arguments), arguments)
         self._call("stream_wait", self._stream)
@@ -125,18 +125,19 @@ class Engine:
             self._execute(owner, description, arrays)
 
     def eltwise(self, name: str, out: Array, x: Array, alpha: float = 0, beta: float = 0) -> None:
-        arguments = _INFERENCE, _ELTWISE[name], self._layout(x), alpha, beta
+        arguments = _INFERENCE, _ELTWISE[name], self._describe_array(x), alpha, beta
         operation = self._describe("eltwise_forward_desc_init", *arguments)
         self._run(operation, {_SOURCE: x, _DESTINATION: out})
 
     def binary(self, name: str, out: Array, x: Array, y: Array) -> None:
-        operation = self._describe("binary_desc_init", _BINARY[name], *[self._layout(x)] * 3)
+        flat = self._describe_array(x)
+        operation = self._describe("binary_desc_init", _BINARY[name], flat, flat, flat)
         self._run(operation, {_SOURCE: x, _SECOND_SOURCE: y, _DESTINATION: out})
 
     def reorder(self, out: Array, x: Array, factors: Array) -> None:
         """x * factors in float32, a factor to each value, rounded and saturated to out's type."""
         marker = self._ffi.new("uint32_t *", _GIVEN_LATER)
-        ends = self._layout(x), self._engine, self._layout(out), self._engine
+        ends = self._describe_array(x), self._engine, self._describe_array(out), self._engine
         with self._turn() as owner:
             attributes = self._create(owner, "primitive_attr")
             scales = 1, 0b1, self._ffi.cast("float *", marker)  # The mask: one along dimension 0.

@@ -14,7 +14,7 @@ from seqtool.arrays import Array
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.loader import once
-from seqtool.kernels.graph import Backend, Constant, Node
+from seqtool.kernels.graph import MINUS_ONE, Backend, Node
 
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",  # Or some processors compute in bfloat16.
@@ -22,7 +22,6 @@ _SETTINGS = {
     "ENABLE_CPU_PINNING": False,
 }
 _TELEMETRY = "openvino_telemetry"
-_MINUS_ONE = Node("constant", (), Constant(-1))
 
 
 def _import_without_telemetry() -> Any:
@@ -62,7 +61,7 @@ def _same_op(name: str, builder: _Builder, node: Node, *operands: Any) -> Any:
 
 def _subtract(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
     """Its own subtraction makes 0.0 of -0.0 - 0.0."""
-    return builder.ops.add(a, builder.ops.multiply(b, builder.parameters[_MINUS_ONE]))
+    return builder.ops.add(a, builder.ops.multiply(b, builder.parameters[MINUS_ONE]))
 
 
 def _divide(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
@@ -114,7 +113,7 @@ def load(kernel: str, graph: Node, **settings: object) -> Kernel:
     ops = openvino.opset13
     inputs = sorted(node for node in graph.in_order() if node.op == "input")
     constants = [
-        node for node in dict.fromkeys([*graph.in_order(), _MINUS_ONE]) if node.op == "constant"
+        node for node in dict.fromkeys([*graph.in_order(), MINUS_ONE]) if node.op == "constant"
     ]
     with np.errstate(over="ignore"):
         numbers = [np.array([node.number], np.float32) for node in constants]

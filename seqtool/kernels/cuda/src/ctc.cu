@@ -102,7 +102,7 @@ class Recursion {
 };
 
 // The log of the sum over all paths. If that is above FLOOR, the gradient is finished too.
-// `scratch` is laid out as `plan` in ctc_plan.py counts it.
+// `scratch` is laid out as `loss_shape` in ctc_shape.py counts it.
 INLINE double log_paths(const Row<In>& row, In* gradient, char* scratch, i64 lattices, Checkpoints checkpoints) {
   if (row.required > row.frames) return -infinity<double>();
   if (row.frames == 0) return 0;

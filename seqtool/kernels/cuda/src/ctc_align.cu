@@ -163,7 +163,7 @@ INLINE void write_spans(const Row<In>& row, const i64* path, const double* log_s
 }
 
 // `chosen` lists the rows to do; null means all. Each block has `scratch_bytes` of its own, laid out as
-// `alignment_plan` in ctc_plan.py counts them.
+// `alignment_shape` in ctc_shape.py counts them.
 KERNEL(MAX_THREADS) ctc_align(double* scores, signed char* statuses, i64* spans, double* means, const In* logits,
                               const In* peaks, const double* log_sums, const i64* frame_offsets, const i64* labels,
                               const i64* label_offsets, const i64* chosen, i64 rows, i64 classes, i64 blank,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from seqtool.kernels.cuda.runtime import ceil_div
+
 # Frames between renormalisations, checkpoints and barriers. A mantissa grows 2^34 in these at most.
 LEAF = 16
 # The most classes whose emissions are kept in shared memory.
@@ -17,7 +19,7 @@ _WARP = 32
 FEW_CELLS, CELLS = 2, 5
 
 
-class Plan(NamedTuple):
+class LaunchShape(NamedTuple):
     cells: int
     threads: int
     blocks: int
@@ -28,7 +30,7 @@ class Plan(NamedTuple):
 
 def _checkpoint_tree(frames: int) -> tuple[int, int]:
     """(levels, fan), with fan ** levels above the number of leaves."""
-    leaves = -(-frames // LEAF)
+    leaves = ceil_div(frames, LEAF)
     levels = 1
     while MAX_FAN**levels <= leaves:
         levels += 1
@@ -38,28 +40,32 @@ def _checkpoint_tree(frames: int) -> tuple[int, int]:
     return levels, fan
 
 
-def plan(rows: int, frames: int, length: int, classes: int, real_size: int, gradient: bool) -> Plan:
+def _shape(rows: int, cells: int, strips: int, fan: int, lattices: int, size: int) -> LaunchShape:
+    aligned = ceil_div(size, 128) * 128
+    blocks = max(1, min(rows, SCRATCH_BYTES // aligned))
+    return LaunchShape(cells, min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, aligned)
+
+
+def loss_shape(
+    rows: int, frames: int, length: int, classes: int, real_size: int, gradient: bool
+) -> LaunchShape:
     """For rows of at most this many frames and labels, in arithmetic of `real_size` bytes."""
     positions = min(length, frames + 1) + 1  # A row with more labels has no path, and no lattice.
     cells = FEW_CELLS if positions <= _WARP * FEW_CELLS else CELLS
-    strips = 1 if positions <= _WARP * cells else -(-positions // (_WARP * cells - 2 * LEAF))
+    strips = 1 if positions <= _WARP * cells else ceil_div(positions, _WARP * cells - 2 * LEAF)
     levels, fan = _checkpoint_tree(frames)
     lattices = 2 + (levels * fan if gradient else 0)
     slots = min(classes, positions)
     # The lattices; a leaf's emissions and shares; the maps from slot to class and back.
     size = (4 * lattices * positions + 3 * LEAF * slots) * real_size + 4 * (slots + classes)
-    size += -size % 128
-    blocks = max(1, min(rows, SCRATCH_BYTES // size))
-    return Plan(cells, min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, size)
+    return _shape(rows, cells, strips, fan, lattices, size)
 
 
-def alignment_plan(rows: int, frames: int, length: int) -> Plan:
+def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
     """For rows of at most this many frames and labels."""
     positions = min(length, frames + 1) + 1
-    strips = max(1, -(-(positions - LEAF) // (_WARP * CELLS - LEAF)))
+    strips = max(1, ceil_div(positions - LEAF, _WARP * CELLS - LEAF))
     levels, fan = _checkpoint_tree(frames)
     # The checkpoints, with two scores a position; then the path.
     size = 16 * levels * fan * positions + 8 * frames
-    size += -size % 128
-    blocks = max(1, min(rows, SCRATCH_BYTES // size))
-    return Plan(CELLS, min(strips * _WARP, MAX_THREADS), blocks, fan, levels * fan, size)
+    return _shape(rows, CELLS, strips, fan, levels * fan, size)
