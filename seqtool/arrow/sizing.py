@@ -1,5 +1,6 @@
 """The size of batches."""
 
+import math
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ from seqtool.arrow.categories import categories_in
 # Batches are sized by their contents, since a row may be ten bytes or ten megabytes.
 # Read it through this module, so that a test which changes it changes it everywhere.
 BATCH_BYTES = 4 << 20
+# pyarrow keeps buffers for each column that it decodes or encodes, so it gets this many at a time.
+COLUMNS_AT_ONCE = 128
 
 
 def widening(columns: int) -> float:
@@ -21,7 +24,7 @@ def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
     if batch.num_rows > 1 and batch.get_total_buffer_size() > 1.5 * limit:
         size = batch_bytes(batch)
         if size > 1.5 * limit:
-            step = max(1, int(batch.num_rows / -(-size // limit)))
+            step = max(1, batch.num_rows // math.ceil(size / limit))
             for start in range(0, batch.num_rows, step):
                 yield from slices(batch.slice(start, step), limit)
             return

@@ -69,7 +69,23 @@ FORMATS = {
         Format("table", (), "terminal:TableWriter", is_text=True),
     )
 }
+_COMPRESSIONS = {
+    "gzip": b"\x1f\x8b",
+    "zstd": b"\x28\xb5\x2f\xfd",
+    "bzip2": b"BZh",
+    "xz": b"\xfd7zXZ",
+    "lz4": b"\x04\x22\x4d\x18",
+    "7z": b"7z\xbc\xaf",
+}
 # What --format offers. Whether Arrow is a stream follows from where it goes.
 TABLE_FORMATS = [
     name for name, each in FORMATS.items() if each.takes_any_table and not each.is_stream
 ]
+
+
+def format_of(start: bytes) -> Format:
+    return next(each for each in FORMATS.values() if start.startswith(each.magics))
+
+
+def compression_of(start: bytes) -> str | None:
+    return next((name for name, magic in _COMPRESSIONS.items() if start.startswith(magic)), None)

@@ -1,6 +1,5 @@
 """Arrow IPC: a stream for a pipe, and a file otherwise."""
 
-import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import no_rows
 from seqtool.arrow.categories import categories_in
 from seqtool.errors import DataError
+from seqtool.formats import flatbuffers
 from seqtool.formats.base import (
     InputFile,
     OpenTable,
@@ -24,9 +24,7 @@ from seqtool.formats.base import (
     whole_table,
 )
 
-_CUT_SHORT = (
-    "the Arrow stream ends early, so it is damaged, or whatever wrote it failed or was stopped"
-)
+_CUT_SHORT = "the Arrow stream ends early, so it is damaged, or its writer failed or was stopped"
 # A damaged message may claim any size, so memory is taken only as its bytes arrive.
 _READ_BYTES = 1 << 26
 # Less than a message: its alignment, and the marker at the end.
@@ -54,32 +52,25 @@ def _checked(batch: pa.RecordBatch, columns: list[str]) -> Piece:
 
 
 def _listed_messages(footer: bytes) -> list[tuple[int, int]]:
-    """Where the dictionaries and batches start and end. pyarrow has verified this FlatBuffer."""
-
-    def number(kind: str, at: int) -> int:
-        return int(struct.unpack_from(f"<{kind}", footer, at)[0])
-
-    table = number("I", 0)
-    slots = table - number("i", table)
-    messages = []
-    for slot in (8, 10):
-        if slot < number("H", slots) and (field := number("H", slots + slot)):
-            blocks = table + field + number("I", table + field)
-            for index in range(number("I", blocks)):
-                start, head, body = struct.unpack_from("<qi4xq", footer, blocks + 4 + 24 * index)
-                messages.append((start, start + head + body))
-    return sorted(messages)
+    """Where the dictionaries and batches start and end."""
+    slots = flatbuffers.FOOTER_DICTIONARIES, flatbuffers.FOOTER_BATCHES
+    blocks = [block for slot in slots for block in flatbuffers.Place(footer).slot(slot).items(24)]
+    return sorted(
+        (x.number("q"), x.number("q") + x.number("i", 8) + x.number("q", 16)) for x in blocks
+    )
 
 
-def _check_footer(file: pa.NativeFile, schema: pa.Schema) -> None:
-    """It has no checksum, and pyarrow reads only the batches and columns that it lists."""
+def _verified_schema(file: pa.NativeFile) -> pa.Schema:
+    """The footer has no checksum, and pyarrow reads only the batches and columns that it lists."""
 
     def read(start: int, size: int) -> bytes:
         file.seek(start)
         return bytes(file.read(size))
 
-    size = int.from_bytes(read(file.size() - 10, 4), "little")
+    size = int.from_bytes(read(max(0, file.size() - 10), 4), "little")
     end = file.size() - 10 - size
+    with flatbuffers.naming_int128(lambda: read(end, size), flatbuffers.FOOTER_SCHEMA):
+        schema = _checked_schema(pa.ipc.open_file(file).schema)
     messages = _listed_messages(read(end, size))
     # Before the first message there is only the schema, which the footer holds too.
     reached = messages[0][0] if messages else min(size, end)
@@ -92,12 +83,12 @@ def _check_footer(file: pa.NativeFile, schema: pa.Schema) -> None:
         first = read(8, min(end, 8 + int.from_bytes(read(12, 4), "little")))
         if pa.ipc.open_stream(first).schema != schema:
             raise DataError("it is damaged: its start and its footer give different columns")
+    return schema
 
 
 def open_arrow_file(given: InputFile) -> OpenTable:
     file = given.seekable()
-    schema = _checked_schema(pa.ipc.open_file(file).schema)
-    _check_footer(file, schema)
+    schema = _verified_schema(file)
 
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         wanted = [i for i, name in enumerate(schema.names) if name in columns]
@@ -114,6 +105,7 @@ class WholeStream:
     pyarrow itself takes a stream that was cut between two batches for a whole one."""
 
     closed = False
+    last_read = b""
 
     def __init__(self, start: bytes, rest: BinaryIO) -> None:
         self._start, self._rest = start, rest
@@ -129,11 +121,14 @@ class WholeStream:
             if not parts[-1]:
                 raise DataError(_CUT_SHORT)
             left -= len(parts[-1])
-        return b"".join(parts)
+        self.last_read = b"".join(parts)
+        return self.last_read
 
 
 def open_arrow_stream(file: InputFile) -> OpenTable:
-    reader = pa.ipc.open_stream(WholeStream(file.start, file.rest))
+    stream = WholeStream(file.start, file.rest)
+    with flatbuffers.naming_int128(lambda: stream.last_read, flatbuffers.MESSAGE_SCHEMA):
+        reader = pa.ipc.open_stream(stream)
 
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         with _within_memory():
@@ -251,9 +246,7 @@ class ArrowFileWriter(Writer):
             stream.write_batch(self._known)
             self._spool.write(_END_OF_STREAM)
             self._spool.seek(0)
-            for batch in pa.ipc.open_stream(
-                WholeStream(start.getvalue().to_pybytes(), self._spool)
-            ):
-                if len(batch):
-                    self._writer.write_batch(batch)
+            whole = WholeStream(start.getvalue().to_pybytes(), self._spool)
+            for batch in filter(len, pa.ipc.open_stream(whole)):
+                self._writer.write_batch(batch)
         self._writer.close()

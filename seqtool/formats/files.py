@@ -23,6 +23,11 @@ _PARQUET_SUFFIXES = FORMATS["parquet"].extensions
 # After a Parquet file's name, these only tell how its pages are compressed.
 PAGE_CODEC_SUFFIXES = (".gzip", ".gz", ".snappy", ".zstd", ".zst", ".brotli", ".lz4")
 _PARQUET_MAGICS = FORMATS["parquet"].magics
+# Names of copies, of unfinished files and of other kinds of file, whatever they hold.
+_NO_SHARD = re.compile(
+    r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
+    r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log))$"
+)
 _REQUESTS_AT_ONCE = 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -106,11 +111,11 @@ def _is_parquet(source: Source) -> bool | None:
     name = PurePosixPath(source.relative.lower())
     if name.suffix in PAGE_CODEC_SUFFIXES:
         name = name.with_suffix("")
-    elif name.suffix not in ("", *_PARQUET_SUFFIXES):
-        return False
     if name.suffix in _PARQUET_SUFFIXES:
         return True
-    # Hive and Trino write files without an extension.
+    if _NO_SHARD.search(name.name):
+        return False
+    # Hive and Trino write files without an extension, and a dot need not start one.
     if not source.size:
         return None if source.is_file else False
     uri = parse_uri(source.path)
@@ -122,8 +127,8 @@ def _is_parquet(source: Source) -> bool | None:
 
 
 def _is_numbered(path: PurePath) -> bool:
-    """As 000001_0 and part-7 are."""
-    return not path.suffix and any(map(str.isdigit, path.name))
+    """As 000001_0, part-7 and part.7 are."""
+    return path.suffix[1:].isdigit() if path.suffix else any(map(str.isdigit, path.name))
 
 
 def _delta_lake(folder: object) -> DataError:

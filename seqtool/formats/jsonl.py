@@ -6,14 +6,17 @@ above 2^63.
 
 import io
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
 from seqtool.arrays import offsets_of
 from seqtool.errors import DataError
+from seqtool.formats import compression_of, format_of
 from seqtool.formats.base import InputFile, OpenTable, whole_table
 
 MAX_BYTES = 64_000_000
@@ -35,6 +38,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+def _float(text: str) -> float:
+    """More digits than float64's 17 must be those of the float itself, as %.20f prints them."""
+    value = float(text)
+    digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
+    is_out_of_range = digits and not 0 < abs(value) < math.inf
+    if is_out_of_range or (digits > 17 and Decimal(text) != Decimal(f"{value:.{digits - 1}e}")):
+        raise DataError(f"float64 would make {text[:40]} into {value}", "put it in quotes, as text")
+    return value
+
+
 def _rows(data: bytes) -> Iterator[dict[str, Any]]:
     try:
         text = data.decode("utf-8-sig")
@@ -42,7 +55,7 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
         raise DataError(
             f"it is not Parquet, Arrow or JSON Lines in UTF-8 (byte {error.start} is not UTF-8)"
         ) from None
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
@@ -56,7 +69,8 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
         except RecursionError:
             raise DataError(f"line {number} is {_TOO_DEEP}") from None
         except ValueError as error:
-            raise DataError(f"line {number}: {str(error).partition(';')[0]}") from None
+            reason = f"line {number}: {str(error).partition(';')[0]}"
+            raise DataError(reason, getattr(error, "remedy", "")) from None
         if not isinstance(row, dict):
             raise DataError(f'line {number} is not an object such as {{"tokens": [1, 2, 3]}}')
         yield row
@@ -126,10 +140,16 @@ def _scalars(values: list[Any], kinds: set[type]) -> pa.Array:
 
 def open_jsonl(file: InputFile) -> OpenTable:
     data = file.start + file.rest.read(MAX_BYTES)
+    if codec := compression_of(data):
+        if codec not in ("gzip", "zstd"):
+            raise DataError(f"it is compressed with {codec}", "decompress it first")
+        data = pa.input_stream(pa.py_buffer(data), codec).read(MAX_BYTES + 1)
+        if (inner := format_of(data).name) != "jsonl":
+            raise DataError(f"it is {inner} compressed with {codec}", "decompress it first")
     if len(data) > MAX_BYTES:
         raise DataError(
             f"it is not Parquet or Arrow, and JSON Lines is read only up to "
-            f"{MAX_BYTES // 10**6} MB",
+            f"{MAX_BYTES // 10**6} MB of text",
             "split it between lines, and give all the parts",
         )
     columns = _Columns(len(data)).of_objects(list(_rows(data)))

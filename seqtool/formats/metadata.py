@@ -1,4 +1,4 @@
-"""Keeps other libraries' schema metadata true when the columns or rows change.
+"""What other libraries' metadata means, and how it stays true when the columns or rows change.
 
 Stale entries make pandas and Awkward fail on the file, and make Spark miss its new columns.
 """
@@ -9,12 +9,54 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from seqtool.arrow.buffers import leaf_types
+from seqtool.layouts.notes import ANNOTATION_KEY
+
 # Each of these describes the whole schema, and its library does without it.
 _WHOLE_SCHEMAS = (
     b"org.apache.spark.sql.parquet.row.metadata",
     b"parquet.avro.schema",
     b"avro.schema",
 )
+_EXTENSION_NAME = b"ARROW:extension:name"
+# How the keys start that say what a field's values stand for.
+_MEANINGFUL = (b"ARROW:extension:", b"_PL_ENUM_VALUES", ANNOTATION_KEY)
+
+
+def _meaning(field: pa.Field) -> list[tuple[bytes, bytes]]:
+    """At any depth."""
+    own = [pair for pair in (field.metadata or {}).items() if pair[0].startswith(_MEANINGFUL)]
+    if name := getattr(field.type, "extension_name", None):
+        own.append((_EXTENSION_NAME, name.encode()))
+    inner = map(field.type.field, range(field.type.num_fields))
+    return sorted(own) + [pair for each in inner for pair in _meaning(each)]
+
+
+def _class_labels(feature: Any) -> list[Any]:
+    if isinstance(feature, dict):
+        if feature.get("_type") == "ClassLabel":
+            return [feature.get("names")]
+        feature = list(feature.values())
+    return [x for each in feature for x in _class_labels(each)] if isinstance(feature, list) else []
+
+
+def meanings(schema: pa.Schema) -> dict[str, list[Any]]:
+    """For each column that can have values, the metadata that says what they stand for."""
+    features = {}
+    with suppress(ValueError, KeyError, TypeError):
+        features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    typed = [field for field in schema if not all(map(pa.types.is_null, leaf_types(field.type)))]
+    return {f.name: _meaning(f) + _class_labels(features.get(f.name)) for f in typed}
+
+
+def coded_kind(field: pa.Field) -> str | None:
+    """What the column holds, if its stored values would mislead as text."""
+    meaning = _meaning(field)
+    if (_EXTENSION_NAME, b"pandas.period") in meaning:
+        return "pandas Period"
+    if ANNOTATION_KEY in dict(meaning) and not pa.types.is_time(field.type):
+        return "INTERVAL" if field.type == pa.binary(12) else "VARIANT or BSON"
+    return None
 
 
 class _Change(NamedTuple):

@@ -16,14 +16,14 @@ from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
 
-def _notes(comment: bytes) -> dict[str, str]:
-    """What `pad` wrote in the archive's comment, where NumPy does not look."""
+def _described(comment: bytes) -> tuple[str | None, str]:
+    """The axis order and column name that `pad` put in the comment, where NumPy does not look."""
     if not comment.startswith(b"seqtool "):
-        return {}
-    notes = json.loads(comment.removeprefix(b"seqtool "))
-    if notes["layout"] not in AXIS_ORDERS:
-        raise ValueError(f"its comment gives the layout {notes['layout']!r}")
-    return {"layout": notes["layout"], "column": str(notes["column"])}
+        return None, "values"
+    stored = json.loads(comment.removeprefix(b"seqtool "))
+    if stored["layout"] not in AXIS_ORDERS:
+        raise ValueError(f"its comment gives the axis order {stored['layout']!r}")
+    return stored["layout"], str(stored["column"])
 
 
 def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
@@ -32,6 +32,8 @@ def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
     end = file.read().rpartition(b"PK\x05\x06")[2]
     if int.from_bytes(end[6:8], "little") not in (len(archive.infolist()), 0xFFFF):
         raise ValueError("its list of arrays is damaged")
+    if not any(name.endswith(".npy") for name in archive.namelist()):
+        raise DataError("it is a zip archive without NumPy arrays", "unzip it first")
     arrays = {}
     for entry in archive.infolist():
         with archive.open(entry) as member:
@@ -43,18 +45,18 @@ def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
     return arrays
 
 
-def _axis_order(values: Array, lengths: Array, given: str | None, noted: str | None) -> str:
-    if given and noted and given != noted:
-        raise DataError(f"it was written as {noted}, not {given}", "leave out `layout=`")
+def _axis_order(values: Array, lengths: Array, given: str | None, stored: str | None) -> str:
+    if given and stored and given != stored:
+        raise DataError(f"it was written as {stored}, not {given}", "leave out `layout=`")
     fitting = [
         name for name, size in zip(AXIS_ORDERS, values.shape, strict=False) if size == lengths.size
     ]
-    if not (given or noted) and len(fitting) == 2 and lengths.size > 1:
+    if not (given or stored) and len(fitting) == 2 and lengths.size > 1:
         raise DataError(
             f"values of shape {values.shape} could be ntc or tnc",
             "say which with `Unpad(layout=)`",
         )
-    return given or noted or [*fitting, "ntc"][0]
+    return given or stored or [*fitting, "ntc"][0]
 
 
 def open_npz(given: InputFile) -> OpenTable:
@@ -63,7 +65,8 @@ def open_npz(given: InputFile) -> OpenTable:
         with zipfile.ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())
             refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
-            notes, arrays = _notes(archive.comment), _arrays(archive, file)
+            stored_order, column = _described(archive.comment)
+            arrays = _arrays(archive, file)
     except DataError:
         raise
     except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
@@ -74,7 +77,7 @@ def open_npz(given: InputFile) -> OpenTable:
         )
     values, lengths = arrays.pop("values"), arrays.pop("lengths")
     try:
-        sequences = unpad(values, lengths, _axis_order(values, lengths, order, notes.get("layout")))
+        sequences = unpad(values, lengths, _axis_order(values, lengths, order, stored_order))
     except BadRowsError as error:
         raise DataError(str(error)) from None
     columns = {}
@@ -89,9 +92,9 @@ def open_npz(given: InputFile) -> OpenTable:
         columns[name] = (
             pa.array(native.tolist()) if array.dtype.kind == "U" else steps_to_arrow(native)
         )
-    if (name := notes.get("column", "values")) in columns:
-        raise DataError(f"two columns are named {name!r}")
-    columns[name] = sequences.to_arrow()
+    if column in columns:
+        raise DataError(f"two columns are named {column!r}")
+    columns[column] = sequences.to_arrow()
     return whole_table("npz", pa.table(columns))
 
 
@@ -131,22 +134,19 @@ class NpzWriter(Writer):
         refuse_beyond_memory(shape, part.values.dtype, beside=self._bytes)
 
     def finish(self) -> None:
-        filled = [part.values for part in self._parts if len(part.values)] or [
-            self._parts[0].values
-        ]
+        filled = [part.values for part in self._parts if len(part.values)]
         offsets = offsets_of(np.concatenate([part.lengths for part in self._parts]))
-        whole = Ragged(np.concatenate(filled), offsets)
+        whole = Ragged(np.concatenate(filled or [self._parts[0].values]), offsets)
         del filled, self._parts
         order = self.options["write_order"]
-        arrays = dict(
-            zip(("values", "lengths"), pad(whole, order, self.options["fill"]), strict=True)
-        )
+        values, lengths = pad(whole, order, self.options["fill"])
+        arrays = {"values": values, "lengths": lengths}
         others = pa.concat_tables(self._others)
         arrays |= {name: _array(others[name]) for name in others.column_names}
-        notes = {"version": 1, "layout": order, "column": self.schema.names[-1]}
+        comment = {"version": 1, "layout": order, "column": self.schema.names[-1]}
 
         archive = zipfile.ZipFile(_Unseekable(self.sink), "w")  # type: ignore[call-overload]
-        archive.comment = f"seqtool {json.dumps(notes)}".encode()
+        archive.comment = f"seqtool {json.dumps(comment)}".encode()
         with archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -11,13 +11,13 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from seqtool.errors import DamagedError, DataError, SeqtoolError
-from seqtool.formats import FORMATS
+from seqtool.errors import DamagedError, DataError, SeqtoolError, plural
+from seqtool.formats import FORMATS, format_of
 from seqtool.formats.base import InputFile, OpenTable, Options
 from seqtool.formats.files import STANDARD_STREAM, Source, open_file
 from seqtool.formats.remote import parse_uri
 
-_MAGIC_BYTES = max(len(magic) for each in FORMATS.values() for magic in each.magics)
+_MAGICS = [magic for each in FORMATS.values() for magic in each.magics]
 
 
 @contextmanager
@@ -60,12 +60,14 @@ def _stream(source: Source) -> BinaryIO:
 def _open_file(source: Source, options: Options) -> OpenTable:
     with ExitStack() as cleanup:
         stream = cleanup.enter_context(_stream(source))
-        start = stream.read(_MAGIC_BYTES)
+        start = stream.read(max(map(len, _MAGICS)))
         if not start:
             raise DataError(
                 "it is empty", "" if source.is_file else "did the command before this one fail?"
             )
-        format_ = next(each for each in FORMATS.values() if start.startswith(each.magics))
+        if any(magic.startswith(start) and magic != start for magic in _MAGICS):
+            raise DamagedError(f"cut short: it has only {plural(len(start), 'byte')}")
+        format_ = format_of(start)
         file = InputFile(start, stream, partial(_seekable, source, start, stream), options)
         table: OpenTable = format_.load(format_.reader)(file)
         if format_.is_stream:

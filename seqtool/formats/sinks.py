@@ -106,14 +106,13 @@ class Stream(Output):
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self._path = path
-        self._descriptor = -1
+        self._path, self._descriptor = path, -1
 
     def _open(self) -> None:
-        is_standard = self._path == STANDARD_STREAM
-        self._descriptor = (
-            os.dup(1) if is_standard else os.open(self._path, os.O_WRONLY | os.O_APPEND)
-        )
+        if self._path == STANDARD_STREAM:
+            self._descriptor = os.dup(1)
+        else:
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
         self.is_terminal = os.isatty(self._descriptor)
 
     def _write(self, data: Any) -> None:

@@ -11,6 +11,7 @@ from seqtool.arrow.buffers import is_number
 from seqtool.errors import plural, printable
 from seqtool.formats.abbreviate import abbreviated
 from seqtool.formats.base import Options, Sink, Writer, as_text_of
+from seqtool.formats.metadata import coded_kind
 
 SHOWN_ROWS = 20
 _PIPE_WIDTH = 160
@@ -66,6 +67,8 @@ class TableWriter(Writer):
         self._rows += encoded.num_rows
 
     def _cells(self, name: str, width: int) -> list[str]:
+        if kind := coded_kind(self.schema.field(name)):
+            return [printable(name), *(f"<{kind}>" for _ in self._values[name])]
         with as_text_of(name):
             return [printable(name), *(abbreviated(value, width) for value in self._values[name])]
 

@@ -12,8 +12,9 @@ from seqtool.arrow.json_text import each, is_text, joined, json_texts, objects, 
 from seqtool.arrow.nest import Level
 from seqtool.arrow.plain import plain
 from seqtool.arrow.sizing import slices
-from seqtool.errors import printable
+from seqtool.errors import DataError, printable
 from seqtool.formats.base import Options, Sink, Writer, as_text_of
+from seqtool.formats.metadata import coded_kind
 
 # A spreadsheet would run the first two as a formula, and a CSV reader takes a leading quote as the
 # start of a field that spans lines.
@@ -26,8 +27,13 @@ def _concatenated(lines: pa.Array) -> pa.Buffer:
 
 
 def _texts(batch: pa.RecordBatch, spell: Callable[[pa.Array], pa.Array]) -> Iterator[pa.Array]:
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        with as_text_of(name):
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        if kind := coded_kind(field):
+            raise DataError(
+                f"column {field.name!r} is of type {kind}, for which seqtool has no text",
+                "cast it to text in the program that wrote it, or leave it out with `drop=`",
+            )
+        with as_text_of(field.name):
             yield spell(column)
 
 
@@ -77,7 +83,8 @@ class JsonLinesWriter(Writer):
 
 
 def _escaped(text: str) -> str:
-    return "\\" * bool(_ACTED_ON.match(text)) + printable(text.replace("\\", "\\\\"))
+    escaped = printable(text.replace("\\", "\\\\"))
+    return "\\" + escaped if _ACTED_ON.match(text) else escaped
 
 
 def _cells(column: pa.Array) -> pa.Array:

@@ -8,13 +8,14 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.sizing import slices, widening
+from seqtool.errors import naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
 from seqtool.formats.base import OpenTable, Options, Piece
 from seqtool.formats.files import Source
 from seqtool.formats.metadata import with_index_column
 from seqtool.formats.opening import open_table, reading
-from seqtool.formats.schemas import conform, merge_schemas
+from seqtool.formats.schemas import Meanings, conform, merge_schemas
 from seqtool.layouts.notes import ORIGIN_KEY
 from seqtool.run.workers import Workers
 from seqtool.transforms.base import Excerpt, Item, Value
@@ -25,7 +26,7 @@ class Inputs:
 
     def __init__(self, sources: Sequence[Source], workers: Workers, options: Options) -> None:
         self.sources, self.workers, self._options = sources, workers, options
-        counts = []
+        counts, self._meanings = [], Meanings()
         # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
@@ -33,9 +34,8 @@ class Inputs:
             table = open_table(source, options)
             if len(sources) == 1 or not source.is_file or table.is_in_memory:
                 self._held[index] = table
-            extra = [
-                field for field, _ in source.partitions if field.name not in table.schema.names
-            ]
+            stored = table.schema.names
+            extra = [field for field, _ in source.partitions if field.name not in stored]
             metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != ORIGIN_KEY}
             schema = pa.schema([*table.schema, *extra], metadata)
             schema, ids = with_index_column(schema, table.rows)
@@ -46,6 +46,8 @@ class Inputs:
                 self.partition_columns = [field.name for field in extra]
             else:
                 self.schema = merge_schemas(self.schema, sources[0].name, schema, source.name)
+            if len(sources) > 1:
+                self._meanings.add(schema, source.name)
             counts.append(table.rows)
         self.rows = None if None in counts else sum(filter(None, counts))
 
@@ -84,6 +86,7 @@ class Inputs:
 
     def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
+        self._meanings.check(columns)
         schema = pa.schema([self.schema.field(name) for name in columns])
         limit = sizing.BATCH_BYTES * widening(len(columns)) / growth
 
@@ -94,10 +97,11 @@ class Inputs:
 
         rows_before = [0] * len(self.sources)
         for index, batches in self.map(decode, self._pieces(columns)):
-            for batch in batches:
-                if batch.num_rows:
-                    whole = self._with_implied(batch, index, rows_before[index], columns)
-                    yield Excerpt(
-                        conform(whole, schema), self.sources[index].name, rows_before[index]
-                    )
-                    rows_before[index] += batch.num_rows
+            source = self.sources[index].name
+            for batch in filter(len, batches):
+                whole = self._with_implied(batch, index, rows_before[index], columns)
+                with naming(source):
+                    whole = conform(whole, schema)
+                self._meanings.check_order(whole, source)
+                yield Excerpt(whole, source, rows_before[index])
+                rows_before[index] += batch.num_rows

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
-from seqtool.formats import FORMATS, Format
+from seqtool.formats import FORMATS, Format, compression_of
 from seqtool.formats.files import (
     PAGE_CODEC_SUFFIXES,
     STANDARD_STREAM,
@@ -62,9 +62,12 @@ def format_named(path: str) -> str | None:
 
 
 def codec_of(job: Job, format_: Format) -> str | None:
-    """The compression that the output's name promises."""
+    """The compression that the output's name promises, or else that of the file it replaces."""
     name = display_name(job.output)
     suffix = _split_name(name)[2]
+    if not suffix and job.is_shard and job.output == job.sources[0].path:
+        with open(job.output, "rb") as file:
+            return compression_of(file.read(4))
     if not suffix:
         return None
     if format_.is_text:
@@ -123,12 +126,10 @@ def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) ->
         name = source.relative
         if given is not None and format_named(name) != given:
             name = _split_name(name)[0] + next(iter(FORMATS[given].extensions), ".txt")
-        if folder is None:
-            path = source.path
-        else:
-            path = (
-                uri.child(name).whole if (uri := parse_uri(folder)) else os.path.join(folder, name)
-            )
+        path = source.path
+        if folder is not None:
+            uri = parse_uri(folder)
+            path = uri.child(name).whole if uri else os.path.join(folder, name)
         job = Job((source,), path, given, is_shard=True)
         if (other := jobs.setdefault(_identity(path), job)) is not job:
             raise UsageError(

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.arrow.categories import categories_in, has_categories, sharing_categories
 from seqtool.arrow.sizing import batch_bytes
-from seqtool.errors import SeqtoolError
+from seqtool.errors import DataError
 from seqtool.formats.base import Writer
 from seqtool.formats.sinks import Output
 from seqtool.run.progress import Progress
@@ -21,14 +21,8 @@ _GROUP_BATCHES = 4096
 def _new_categories(
     batch: pa.RecordBatch, earlier: pa.RecordBatch, names: list[str]
 ) -> list[pa.DictionaryArray]:
-    return [
-        part
-        for name in names
-        for part, known in zip(
-            categories_in(batch[name]), categories_in(earlier[name]), strict=True
-        )
-        if not part.dictionary.equals(known.dictionary)
-    ]
+    now, before = (categories_in(*each.select(names).columns) for each in (batch, earlier))
+    return [a for a, b in zip(now, before, strict=True) if not a.dictionary.equals(b.dictionary)]
 
 
 def _grouped(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterator[pa.Table]:
@@ -74,7 +68,7 @@ def write_all(
         try:
             return writer.encode(table)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
-            raise SeqtoolError(f"cannot write {output.name}: {error}") from None
+            raise DataError(f"cannot write {output.name}: {error}") from None
 
     groups = _grouped(batches(), writer)
     # The first is encoded alone, so that what a writer learns from it does not depend on timing.

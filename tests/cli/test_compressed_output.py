@@ -1,6 +1,8 @@
 """An output is compressed as its name says, or refused."""
 
+import bz2
 import gzip
+import lzma
 import os
 import threading
 from pathlib import Path
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import invoke, save, text
+from tests.cli.running import invoke, refused, save, text
 from tests.support import SAMPLES
 
 
@@ -94,3 +96,29 @@ def test_a_name_that_is_kept_is_honoured(output, folder):
     Path("x.jsonl.gz").write_text('{"n":1}\n')
     invoke(f"cat x.jsonl.gz {output}")
     assert gzip.decompress(Path(folder, "x.jsonl.gz").read_bytes()) == b'{"n":1}\n'
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("gz", "gzip"), ("zst", "zstd")])
+@pytest.mark.parametrize("name", ["x.jsonl.{}", "x.jsonl", "x"])
+def test_compressed_json_lines_are_read_and_stay_compressed(suffix, codec, name):
+    invoke(f"cat {save({'n': [1, 2], 'm': [3, 4]})} -o made.jsonl.{suffix}")
+    name = Path(f"made.jsonl.{suffix}").rename(name.format(suffix))
+    invoke(f"cat {name} --drop m --in-place")
+    assert pa.input_stream(name, codec).read() == b'{"n":1}\n{"n":2}\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (bz2.compress(b"{}"), "compressed with bzip2"),
+        (lzma.compress(b"{}"), "compressed with xz"),
+        (gzip.compress(b"PAR1"), "parquet compressed with gzip"),
+        (gzip.compress(b'{"n":1}\n' * 9)[:-4], "cut short"),
+        (gzip.compress(b'{"n":1}\n' * 200), "MB of text"),
+    ],
+    ids=range(5),
+)
+def test_compressed_input_that_cannot_be_read(content, cause, monkeypatch):
+    monkeypatch.setattr("seqtool.formats.jsonl.MAX_BYTES", 1000)
+    Path("x").write_bytes(content)
+    assert cause in refused("cat x")

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from seqtool.cli import cli
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import Chunk, File, Group, Meta, Page
+from seqtool.formats.parquet.footer import ChunkField, FileField, GroupField, MetaField, PageField
 from tests.cli.running import column, invoke, refused, result, save
 from tests.support import process
 
@@ -69,21 +69,21 @@ def rewrite_footer(name, change):
 
 
 def first_group(footer):
-    return thrift.items(footer, File.ROW_GROUPS)[0]
+    return thrift.items(footer, FileField.ROW_GROUPS)[0]
 
 
 def chunk(footer, leaf):
-    return thrift.items(first_group(footer), Group.CHUNKS)[leaf][Chunk.METADATA][1]
+    return thrift.items(first_group(footer), GroupField.CHUNKS)[leaf][ChunkField.METADATA][1]
 
 
 MISCOUNTS = {
-    "file": lambda footer: footer.update({File.ROWS: thrift.i64(2999)}),
-    "group": lambda footer: first_group(footer).update({Group.ROWS: thrift.i64(952)}),
-    "no groups": lambda footer: footer.update({File.ROW_GROUPS: thrift.structs([])}),
-    "negative": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(-30_001)}),
-    "half": lambda footer: chunk(footer, 0).update({Meta.VALUES: thrift.i64(15_000)}),
-    "no pages": lambda footer: chunk(footer, 0).update({Meta.STORED_BYTES: thrift.i64(0)}),
-    "name": lambda footer: thrift.items(footer, File.SCHEMA)[-1].update({4: (8, b"ie")}),
+    "file": lambda footer: footer.update({FileField.ROWS: thrift.i64(2999)}),
+    "group": lambda footer: first_group(footer).update({GroupField.ROWS: thrift.i64(952)}),
+    "no groups": lambda footer: footer.update({FileField.ROW_GROUPS: thrift.structs([])}),
+    "negative": lambda footer: chunk(footer, 0).update({MetaField.VALUES: thrift.i64(-30_001)}),
+    "half": lambda footer: chunk(footer, 0).update({MetaField.VALUES: thrift.i64(15_000)}),
+    "no pages": lambda footer: chunk(footer, 0).update({MetaField.STORED_BYTES: thrift.i64(0)}),
+    "name": lambda footer: thrift.items(footer, FileField.SCHEMA)[-1].update({4: (8, b"ie")}),
     "statistics": lambda footer: chunk(footer, 0)[16][1].update({3: (9, (6, [1]))}),
 }
 
@@ -116,7 +116,9 @@ def test_a_page_that_claims_a_gigabyte(monkeypatch):
     monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 9000)
     save(random_tokens(3000), data_page_version="1.0", use_dictionary=False)
     data = bytearray(Path("in.parquet").read_bytes())
-    header = thrift.Decoder(bytes(data[4:])).struct() | {Page.STORED_BYTES: thrift.i32(1 << 30)}
+    header = thrift.Decoder(bytes(data[4:])).struct() | {
+        PageField.STORED_BYTES: thrift.i32(1 << 30)
+    }
     encoded = thrift.encode(header)
     data[4 : 4 + len(encoded)] = encoded
     Path("in.parquet").write_bytes(data)
@@ -125,7 +127,7 @@ def test_a_page_that_claims_a_gigabyte(monkeypatch):
 
 def test_compressed_pages_that_the_footer_calls_plain():
     save({"x": np.random.default_rng(0).random(100)})
-    rewrite_footer("in.parquet", lambda f: chunk(f, 0).update({Meta.CODEC: thrift.i32(0)}))
+    rewrite_footer("in.parquet", lambda f: chunk(f, 0).update({MetaField.CODEC: thrift.i32(0)}))
     assert "column 'x' is compressed, and its footer says" in refused("cat in.parquet")
 
 

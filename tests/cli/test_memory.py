@@ -114,3 +114,10 @@ def test_a_wide_table_is_not_cut_into_many_row_groups():
     invoke("enumerate --win 3 in.parquet -o out.parquet")
     assert os.path.getsize("out.parquet") < 2 * os.path.getsize("in.parquet")
     assert pq.read_table("out.parquet").drop_columns("windows").equals(pq.read_table("in.parquet"))
+
+
+def test_thousands_of_columns_with_a_page_each():
+    values = np.random.default_rng(0).random((2000, 6000))
+    save({f"c{i}": column for i, column in enumerate(values)})
+    assert peak_of("cat in.parquet") < 500e6
+    assert np.array_equal(pq.read_table("out.parquet").columns, values)

@@ -154,3 +154,13 @@ def test_a_signal_leaves_only_whole_shards():
         run.terminate()
     assert run.returncode == 128 + signal.SIGTERM
     assert sorted(inodes()) == ["a", "b", "c"]
+
+
+def test_a_dot_need_not_start_an_extension():
+    for number, name in enumerate(["x2024.01.02", "y.0", "z.c000"], 3):
+        save({"tokens": [[number]]}, f"in/{name}")
+    for name in ("x.parquet.bak", "x.parquet.Ab12", "x.parquet~", "y.0.crc", "y.0.tmp"):
+        save({"tokens": [[-1]]}, f"in/{name}")
+    assert column("cat in", "tokens") == [[0], [1], [2], [3], [4], [5]]
+    Path("in/y.1").write_bytes(b"PA")
+    assert "in/y.1 is cut short" in refused("cat in")

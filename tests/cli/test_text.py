@@ -207,3 +207,19 @@ def test_json_lines_beyond_the_limit_can_be_split(monkeypatch):
     assert "split it between lines" in refused(f"cat {save_lines(rows)}")
     parts = f"{save_lines(rows[:4], 'a.jsonl')} {save_lines(rows[4:], 'b.jsonl')}"
     assert result(f"cat {parts}").to_pylist() == rows
+
+
+@pytest.mark.parametrize("number", ["1e400", "-1E+400", "1e-400", "12345678901234567.89"])
+def test_a_number_that_float64_would_change_is_refused(number):
+    Path("in.jsonl").write_text(f'{{"x":{number}}}\n')
+    assert f"line 1: float64 would make {number}" in invoke("cat in.jsonl --in-place", 1)
+    Path("in.jsonl").write_text(f'{{"x":"{number}"}}\n')
+    assert column("cat in.jsonl", "x") == [number]
+
+
+@pytest.mark.parametrize("style", [".17g", ".20f", ".18e", ".60f"])
+def test_floats_with_spare_digits_are_read(style):
+    floats = np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-15, 15).repeat(10)
+    texts = ["0.0", "5e-324", "0.10000000000000000000", *(f"{x:{style}}" for x in floats)]
+    Path("in.jsonl").write_text(f'{{"x":[{",".join(texts)}]}}\n')
+    assert column("cat in.jsonl", "x") == [list(map(float, texts))]

@@ -4,29 +4,37 @@ pyarrow reads their values whole, as bytes, times or records, but would write ba
 The annotation waits in the field's metadata. Only top-level columns are covered.
 """
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 
 from seqtool.errors import DataError
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import File
+from seqtool.formats.parquet.footer import FileField
 from seqtool.layouts.notes import ANNOTATION_KEY
 
 # Fields of a schema element, and their values.
-_CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 5, 6, 10
+_NAME, _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 4, 5, 6, 10
 _CONVERTED_BSON, _CONVERTED_INTERVAL = 20, 21
 _LOGICAL_TIME, _LOGICAL_VARIANT, _IS_IN_UTC = 7, 16, 1
+_MAX_DEPTH = 100  # pyarrow's. The root and the value take a level each, and a list two.
 
 
-def _top_level(footer: thrift.Struct) -> Iterator[thrift.Struct]:
-    nested = 0
-    for element in thrift.items(footer, File.SCHEMA)[1:]:
-        if nested:
-            nested -= 1
-        else:
-            yield element
-        nested += element.get(_CHILDREN, (0, 0))[1]
+def top_level(footer: thrift.Struct) -> list[thrift.Struct]:
+    """The schema's element for each column."""
+    columns: list[thrift.Struct] = []
+    depths = [1]  # Of the elements that are still to come, the next one last.
+    elements = thrift.items(footer, FileField.SCHEMA)
+    for element in elements:
+        depth = depths.pop()
+        if depth > _MAX_DEPTH:
+            raise DataError(
+                f"column {columns[-1][_NAME][1].decode()!r} is nested too deeply for Parquet's "
+                "readers: the limit is 49 lists, or 98 records, within each other",
+                "keep it in an Arrow file",
+            )
+        if depth == 2:
+            columns.append(element)
+        depths += [depth + 1] * min(element.get(_CHILDREN, (0, 0))[1], len(elements))
+    return columns
 
 
 def _would_be_lost(element: thrift.Struct) -> bool:
@@ -37,21 +45,21 @@ def _would_be_lost(element: thrift.Struct) -> bool:
     return _LOGICAL_VARIANT in logical or converted in (_CONVERTED_BSON, _CONVERTED_INTERVAL)
 
 
-def remembering(schema: pa.Schema, footer: bytes) -> pa.Schema:
-    for index, element in enumerate(_top_level(thrift.Decoder(footer).struct(File.SCHEMA))):
+def remembering(schema: pa.Schema, columns: list[thrift.Struct]) -> pa.Schema:
+    for index, element in enumerate(columns):
         if _would_be_lost(element):
             annotation = {n: element[n] for n in (_CONVERTED_TYPE, _LOGICAL_TYPE) if n in element}
             field = schema.field(index)
-            noted = (field.metadata or {}) | {ANNOTATION_KEY: thrift.encode(annotation).hex()}
-            schema = schema.set(index, field.with_metadata(noted))
+            metadata = (field.metadata or {}) | {ANNOTATION_KEY: thrift.encode(annotation).hex()}
+            schema = schema.set(index, field.with_metadata(metadata))
     return schema
 
 
 def restore(footer: thrift.Struct, schema: pa.Schema) -> None:
-    for field, element in zip(schema, _top_level(footer), strict=True):
-        if noted := (field.metadata or {}).get(ANNOTATION_KEY):
+    for field, element in zip(schema, top_level(footer), strict=True):
+        if annotation := (field.metadata or {}).get(ANNOTATION_KEY):
             element.pop(_LOGICAL_TYPE, None)
             try:
-                element |= thrift.Decoder(bytes.fromhex(noted.decode())).struct()
+                element |= thrift.Decoder(bytes.fromhex(annotation.decode())).struct()
             except thrift.MALFORMED:
-                raise DataError(f"column {field.name!r} has a damaged note of its type") from None
+                raise DataError(f"column {field.name!r} has a damaged type annotation") from None

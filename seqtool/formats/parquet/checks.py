@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from seqtool.arrow.buffers import leaf_types, to_numpy
 from seqtool.errors import DataError
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import Page
+from seqtool.formats.parquet.footer import PageField
 from seqtool.formats.parquet.sizes import Leaf, page_headers
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -37,7 +37,7 @@ def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, 
     shrunk = chunk.total_compressed_size != chunk.total_uncompressed_size
     if shrunk and chunk.compression == "UNCOMPRESSED":
         [(header, _)] = islice(page_headers(file, chunk), 1)
-        if header[Page.BYTES] != header[Page.STORED_BYTES]:
+        if header[PageField.BYTES] != header[PageField.STORED_BYTES]:
             raise damaged(f"{column} is compressed, and its footer says that it is not")
 
 
@@ -46,7 +46,7 @@ def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaD
     largest = 0
     with suppress(*thrift.MALFORMED):  # That is for pyarrow to name.
         for header, _ in page_headers(file, chunk):
-            largest = max(largest, header[Page.STORED_BYTES][1])
+            largest = max(largest, header[PageField.STORED_BYTES][1])
     if largest > chunk.total_compressed_size:
         raise damaged(f"a page of column {leaf.owner!r} claims to be larger than the column")
 

@@ -17,7 +17,7 @@ from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.arrow.lists import stored_nest
 from seqtool.arrow.nest import Nest, without_hidden
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import Encoding, Meta, Page, Statistics
+from seqtool.formats.parquet.footer import Encoding, MetaField, PageField, StatisticsField
 
 _ZSTD, _DATA_PAGE, _DICTIONARY_PAGE = 6, 0, 2
 # A chunk is one page. A larger one is left to pyarrow, which splits it.
@@ -34,15 +34,10 @@ _NEARLY = 1.015
 def can_encode(type_: pa.DataType) -> bool:
     """Whether the type is plain lists of integers, float32 or float64."""
     type_, depth = getattr(type_, "storage_type", type_), 0
-    while (
-        pa.types.is_list(type_)
-        or pa.types.is_large_list(type_)
-        or pa.types.is_fixed_size_list(type_)
-    ):
+    while isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         type_, depth = type_.value_type, depth + 1
-    return 0 < depth <= _MAX_DEPTH and (
-        pa.types.is_integer(type_) or type_ in (pa.float32(), pa.float64())
-    )
+    is_number = pa.types.is_integer(type_) or type_ in (pa.float32(), pa.float64())
+    return is_number and 0 < depth <= _MAX_DEPTH
 
 
 def _run(value: int, count: int) -> bytes:
@@ -78,12 +73,9 @@ def _packed(numbers: Array, bits: int) -> bytes:
     for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
         words |= words >> np.uint64(width * (8 - bits))
         words &= np.uint64(mask)
-    narrow = (
-        words.astype(f"<u{bits}")
-        if bits in (2, 4)
-        else words.view(np.uint8).reshape(-1, 8)[:, :bits]
-    )
-    return header + narrow.tobytes()
+    if bits == 3:
+        return header + words.view(np.uint8).reshape(-1, 8)[:, :bits].tobytes()
+    return header + words.astype(f"<u{bits}").tobytes()
 
 
 def _definition_runs(count: int, highest: int, places: Array, lower: Array) -> bytes:
@@ -94,9 +86,13 @@ def _definition_runs(count: int, highest: int, places: Array, lower: Array) -> b
         return _packed(levels, highest.bit_length())
     runs, done = [], 0
     for place, level in zip(places.tolist(), lower.tolist(), strict=True):
-        runs += [_run(highest, place - done)] * (place > done) + [_run(level, 1)]
+        if place > done:
+            runs.append(_run(highest, place - done))
+        runs.append(_run(level, 1))
         done = place + 1
-    return b"".join(runs + [_run(highest, count - done)] * (count > done))
+    if count > done:
+        runs.append(_run(highest, count - done))
+    return b"".join(runs)
 
 
 def _levels(nest: Nest, nullable: list[bool]) -> tuple[bytes, int]:
@@ -119,9 +115,8 @@ def _levels(nest: Nest, nullable: list[bool]) -> tuple[bytes, int]:
                 places + np.searchsorted(before, places, "right"), bounds[:-1][empty]
             )
             lower = np.append(lower, np.full(len(before), defined[depth]) - null)
-        repetition[
-            slice(None, None, level.size) if level.size and depth == depths - 1 else bounds[:-1]
-        ] = depth
+        is_evenly_spaced = level.size and depth == depths - 1
+        repetition[slice(None, None, level.size) if is_evenly_spaced else bounds[:-1]] = depth
     order = np.argsort(places)
     parts = (
         _packed(repetition, depths.bit_length()),
@@ -233,18 +228,18 @@ def _best_method(values: Array, compact: bool) -> tuple[_Method, float]:
 
 
 def _page(
-    kind: int, field: Page, described: list[int], parts: list[Any], level: int
+    kind: int, field: PageField, described: list[int], parts: list[Any], level: int
 ) -> tuple[bytes, int]:
     """A page with its header, and its size before compression."""
     data = b"".join(parts)
     stored = _compressed(data, level)
-    checksum = zlib.crc32(stored)
+    checksum = int(np.uint32(zlib.crc32(stored)).view(np.int32))  # Thrift's integers are signed.
     header = thrift.encode(
         {
-            Page.KIND: thrift.i32(kind),
-            Page.BYTES: thrift.i32(len(data)),
-            Page.STORED_BYTES: thrift.i32(len(stored)),
-            Page.CHECKSUM: thrift.i32(checksum - (checksum >> 31 << 32)),
+            PageField.KIND: thrift.i32(kind),
+            PageField.BYTES: thrift.i32(len(data)),
+            PageField.STORED_BYTES: thrift.i32(len(stored)),
+            PageField.CHECKSUM: thrift.i32(checksum),
             field: (thrift.STRUCT, dict(enumerate(map(thrift.i32, described), 1))),
         }
     )
@@ -268,33 +263,31 @@ def encode_chunk(
     values = nest.values if nest.valid is None else nest.values[nest.valid]
     (encoding, level, encode, dictionary), expected = _best_method(values, compact)
     described, parts = [count, encoding, Encoding.RLE, Encoding.RLE], [levels, encode(slice(None))]
-    pages = [_page(_DATA_PAGE, Page.DATA, described, parts, level)]
+    pages = [_page(_DATA_PAGE, PageField.DATA, described, parts, level)]
     # The fastest level finds overlaps only once it has stumbled on one.
-    if (
-        encoding == Encoding.PLAIN
-        and level == 1
-        and len(pages[0][0]) > 1.3 * expected * len(values)
-    ):
-        pages = [_page(_DATA_PAGE, Page.DATA, described, parts, 3)]
+    is_larger_than_sampled = len(pages[0][0]) > 1.3 * expected * len(values)
+    if encoding == Encoding.PLAIN and level == 1 and is_larger_than_sampled:
+        pages = [_page(_DATA_PAGE, PageField.DATA, described, parts, 3)]
     # Any start will do: the chunk is moved later.
-    offsets: thrift.Struct = {Meta.DATA_OFFSET: thrift.i64(1)}
+    offsets: thrift.Struct = {MetaField.DATA_OFFSET: thrift.i64(1)}
     if dictionary is not None:
         described = [len(dictionary), Encoding.PLAIN]
-        pages.insert(0, _page(_DICTIONARY_PAGE, Page.DICTIONARY, described, [dictionary], 1))
-        offsets = {
-            Meta.DICTIONARY_OFFSET: thrift.i64(1),
-            Meta.DATA_OFFSET: thrift.i64(1 + len(pages[0][0])),
-        }
+        pages.insert(0, _page(_DICTIONARY_PAGE, PageField.DICTIONARY, described, [dictionary], 1))
+        offsets[MetaField.DICTIONARY_OFFSET] = thrift.i64(1)
+        offsets[MetaField.DATA_OFFSET] = thrift.i64(1 + len(pages[0][0]))
     data = b"".join(page for page, _ in pages)
     encodings = sorted({Encoding.PLAIN, Encoding.RLE, encoding})
     return data, {
         **named,
         **offsets,
-        Meta.ENCODINGS: (thrift.LIST, (thrift.I32, encodings)),
-        Meta.CODEC: thrift.i32(_ZSTD),
-        Meta.VALUES: thrift.i64(count),
-        Meta.BYTES: thrift.i64(sum(size for _, size in pages)),
-        Meta.STORED_BYTES: thrift.i64(len(data)),
+        MetaField.ENCODINGS: (thrift.LIST, (thrift.I32, encodings)),
+        MetaField.CODEC: thrift.i32(_ZSTD),
+        MetaField.VALUES: thrift.i64(count),
+        MetaField.BYTES: thrift.i64(sum(size for _, size in pages)),
+        MetaField.STORED_BYTES: thrift.i64(len(data)),
         # Tells a reader how much room null lists of a fixed size will take.
-        Meta.STATISTICS: (thrift.STRUCT, {Statistics.NULLS: thrift.i64(count - len(values))}),
+        MetaField.STATISTICS: (
+            thrift.STRUCT,
+            {StatisticsField.NULLS: thrift.i64(count - len(values))},
+        ),
     }

@@ -16,32 +16,31 @@ _SEAL = b"SQT1"
 PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
 
 
-class File(IntEnum):
-    SCHEMA, ROWS, ROW_GROUPS = 2, 3, 4
+class FileField(IntEnum):
+    SCHEMA, ROWS, ROW_GROUPS, KEY_VALUES = 2, 3, 4, 5
 
 
-class Group(IntEnum):
+class GroupField(IntEnum):
     CHUNKS, BYTES, ROWS = 1, 2, 3
 
 
-class Chunk(IntEnum):
+class ChunkField(IntEnum):
     OFFSET, METADATA, OFFSET_INDEX, OFFSET_INDEX_BYTES, ENCRYPTION = 2, 3, 4, 5, 8
 
 
-class Meta(IntEnum):
-    """Of a chunk."""
+class MetaField(IntEnum):
+    """Of a chunk's metadata."""
 
     TYPE, ENCODINGS, PATH, CODEC, VALUES, BYTES, STORED_BYTES = range(1, 8)
     DATA_OFFSET, DICTIONARY_OFFSET, STATISTICS = 9, 11, 12
 
 
-class Statistics(IntEnum):
+class StatisticsField(IntEnum):
     NULLS = 3
 
 
-class Page(IntEnum):
-    """A page's header. Each of the last three is a header within it, which starts with its count
-    of values."""
+class PageField(IntEnum):
+    """Of a page's header. The last three are inner headers, which start with a count of values."""
 
     KIND, BYTES, STORED_BYTES, CHECKSUM, DATA = range(1, 6)
     DICTIONARY, DATA_V2 = 7, 8
@@ -77,19 +76,27 @@ def framed(footer: bytes) -> bytes:
 
 def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
     """What follows the pages, for a file with that footer's schema and these row groups."""
-    own: thrift.Struct = {File.ROWS: thrift.i64(rows), File.ROW_GROUPS: thrift.structs(groups)}
+    own: thrift.Struct = {
+        FileField.ROWS: thrift.i64(rows),
+        FileField.ROW_GROUPS: thrift.structs(groups),
+    }
     encoded = thrift.encode({**footer, **own})
     return framed(encoded + _seal(encoded))
 
 
 def pages_start(meta: thrift.Struct) -> int:
     # Some writers give a dictionary offset of 0 for none.
-    return int(meta.get(Meta.DICTIONARY_OFFSET, (0, 0))[1] or meta[Meta.DATA_OFFSET][1])
+    return int(meta.get(MetaField.DICTIONARY_OFFSET, (0, 0))[1] or meta[MetaField.DATA_OFFSET][1])
 
 
 def moved(meta: thrift.Struct, start: int) -> thrift.Struct:
     """A chunk with that metadata, whose pages now begin at `start`."""
     distance = start - pages_start(meta)
-    offsets = [field for field in (Meta.DATA_OFFSET, Meta.DICTIONARY_OFFSET) if field in meta]
+    offsets = [
+        field for field in (MetaField.DATA_OFFSET, MetaField.DICTIONARY_OFFSET) if field in meta
+    ]
     shifted: thrift.Struct = {field: thrift.i64(meta[field][1] + distance) for field in offsets}
-    return {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, {**meta, **shifted})}
+    return {
+        ChunkField.OFFSET: thrift.i64(0),
+        ChunkField.METADATA: (thrift.STRUCT, {**meta, **shifted}),
+    }

@@ -14,11 +14,11 @@ from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import (
     MAGIC,
     PAGE_HEADER_BYTES,
-    Chunk,
+    ChunkField,
     Encoding,
-    Group,
-    Meta,
-    Page,
+    GroupField,
+    MetaField,
+    PageField,
     ending,
     pages_start,
 )
@@ -38,14 +38,14 @@ class DataPage(NamedTuple):
 
 def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
     pages, start = [], pages_start(meta)
-    last = start + meta[Meta.STORED_BYTES][1]
+    last = start + meta[MetaField.STORED_BYTES][1]
     while start < last:
         decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
         header = decoder.struct()
-        end = start + decoder.position + max(0, header[Page.STORED_BYTES][1])
-        if Page.DICTIONARY not in header:
-            v2 = Page.DATA_V2 in header
-            inner = header[Page.DATA_V2 if v2 else Page.DATA][1]
+        end = start + decoder.position + max(0, header[PageField.STORED_BYTES][1])
+        if PageField.DICTIONARY not in header:
+            v2 = PageField.DATA_V2 in header
+            inner = header[PageField.DATA_V2 if v2 else PageField.DATA][1]
             encoding = inner[_V2_ENCODING if v2 else _ENCODING][1]
             indexed = encoding in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
             pages.append(
@@ -61,10 +61,10 @@ def _first_rows(
     """Each page's first row, and then the number of rows. None if the file does not say."""
     if all(page.rows is not None for page in pages):
         return list(accumulate((page.rows or 0 for page in pages), initial=0))
-    if Chunk.OFFSET_INDEX not in chunk:
+    if ChunkField.OFFSET_INDEX not in chunk:
         return None
-    size = min(max(0, chunk[Chunk.OFFSET_INDEX_BYTES][1]), file.size())
-    index = file.read_at(size, chunk[Chunk.OFFSET_INDEX][1])
+    size = min(max(0, chunk[ChunkField.OFFSET_INDEX_BYTES][1]), file.size())
+    index = file.read_at(size, chunk[ChunkField.OFFSET_INDEX][1])
     locations = thrift.items(thrift.Decoder(index).struct(), _LOCATIONS)
     if [location[_LOCATION_OFFSET][1] for location in locations] != [page.start for page in pages]:
         return None
@@ -103,19 +103,21 @@ class PagedChunk(NamedTuple):
             spans.insert(0, (pages_start(self.meta), self.pages[0].start))
         size = sum(to - from_ for from_, to in spans)
         values = sum(page.values for page in pages)
-        meta = {field: self.meta[field] for field in range(Meta.TYPE, Meta.STORED_BYTES)} | {
-            Meta.VALUES: thrift.i64(values),
-            Meta.STORED_BYTES: thrift.i64(size),
-            Meta.DATA_OFFSET: thrift.i64(len(MAGIC)),
+        meta = {
+            field: self.meta[field] for field in range(MetaField.TYPE, MetaField.STORED_BYTES)
+        } | {
+            MetaField.VALUES: thrift.i64(values),
+            MetaField.STORED_BYTES: thrift.i64(size),
+            MetaField.DATA_OFFSET: thrift.i64(len(MAGIC)),
         }
-        own = {Chunk.OFFSET: thrift.i64(0), Chunk.METADATA: (thrift.STRUCT, meta)}
+        own = {ChunkField.OFFSET: thrift.i64(0), ChunkField.METADATA: (thrift.STRUCT, meta)}
         rows = self.first_rows[last] - self.first_rows[first]
         group = {
-            Group.CHUNKS: thrift.structs(
+            GroupField.CHUNKS: thrift.structs(
                 [*self.chunks[: self.leaf], own, *self.chunks[self.leaf + 1 :]]
             ),
-            Group.BYTES: thrift.i64(size),
-            Group.ROWS: thrift.i64(rows),
+            GroupField.BYTES: thrift.i64(size),
+            GroupField.ROWS: thrift.i64(rows),
         }
         whole = _framed(self.file, spans, ending(self.footer, rows, [group]))
         return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last], values
@@ -125,9 +127,9 @@ def paged_chunk(
     file: pa.NativeFile, footer: thrift.Struct, group: thrift.Struct, leaf: int, most_values: int
 ) -> PagedChunk | None:
     """None unless the pages are known to start at rows, and none has more than `most_values`."""
-    chunks, rows = thrift.items(group, Group.CHUNKS), group[Group.ROWS][1]
+    chunks, rows = thrift.items(group, GroupField.CHUNKS), group[GroupField.ROWS][1]
     try:
-        meta = chunks[leaf][Chunk.METADATA][1]
+        meta = chunks[leaf][ChunkField.METADATA][1]
         pages = _data_pages(file, meta)
         first_rows = _first_rows(file, chunks[leaf], pages, rows)
     except thrift.MALFORMED:
@@ -137,7 +139,7 @@ def paged_chunk(
     values = [page.values for page in pages]
     if (
         any(a >= b for a, b in pairwise(first_rows))
-        or sum(values) != meta[Meta.VALUES][1]
+        or sum(values) != meta[MetaField.VALUES][1]
         or max(values) > most_values
         or pages[-1].end > file.size()
     ):

@@ -1,10 +1,11 @@
 """Parquet, in flat memory and on many threads, with page checksums verified."""
 
+import base64
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
-from itertools import pairwise, product
+from functools import cache, cached_property, partial
+from itertools import groupby, pairwise, product
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -12,23 +13,24 @@ import pyarrow.parquet as pq
 
 from seqtool.arrow import sizing
 from seqtool.arrow.categories import sharing_categories
-from seqtool.arrow.sizing import widening
+from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import DataError, SeqtoolError
+from seqtool.formats import flatbuffers
 from seqtool.formats.base import InputFile, OpenTable, Piece, ready
 from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.checks import Audit, bad_text, check_chunk, check_page_sizes, damaged
 from seqtool.formats.parquet.footer import (
     ENCRYPTED_MAGIC,
-    Chunk,
-    File,
-    Group,
-    Meta,
-    Statistics,
+    ChunkField,
+    FileField,
+    GroupField,
+    MetaField,
+    StatisticsField,
     footer_bytes,
     framed,
 )
 from seqtool.formats.parquet.pages import PagedChunk, paged_chunk
-from seqtool.formats.parquet.sizes import Extent, extent_of, leaves_of
+from seqtool.formats.parquet.sizes import Extent, Leaf, extent_of, leaves_of
 
 _NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
 # A step of streaming is the least that is worth a call to pyarrow: these bytes of each column.
@@ -51,10 +53,7 @@ def _trusting_the_footer() -> Iterator[None]:
 
 
 def _open(
-    file: pa.NativeFile,
-    metadata: pq.FileMetaData | None = None,
-    buffer: int = 1 << 20,
-    unit: str = "ns",
+    file: pa.NativeFile, metadata: Any = None, buffer: int = 1 << 20, unit: str = "us"
 ) -> pq.ParquetFile:
     # With pre-buffering, or without a buffer size, pyarrow holds whole row groups in memory.
     return pq.ParquetFile(
@@ -69,35 +68,45 @@ def _open(
 
 
 def _metadata_of(footer: bytes) -> pq.FileMetaData:
-    # pyarrow makes room for a list before it reads it, whatever length damage gave it.
-    return pq.ParquetFile(
-        pa.BufferReader(framed(footer)),
-        thrift_container_size_limit=len(footer),
-        thrift_string_size_limit=len(footer),
-    ).metadata
+    def schema_message() -> bytes:
+        pairs = thrift.items(thrift.Decoder(footer).struct(), FileField.KEY_VALUES)
+        stored = {pair[1][1]: pair[2][1] for pair in pairs}
+        return base64.b64decode(stored[b"ARROW:schema"])[8:]  # After a marker and the length.
+
+    with flatbuffers.naming_int128(schema_message, flatbuffers.MESSAGE_SCHEMA):
+        # pyarrow makes room for a list before it reads it, whatever length damage gave it.
+        limits = {f"thrift_{kind}_size_limit": len(footer) for kind in ("container", "string")}
+        return pq.ParquetFile(pa.BufferReader(framed(footer)), **limits).metadata
 
 
-def _int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> str:
-    """Microseconds, unless that loses digits. Spark 3 cannot read nanoseconds, which also reach
-    only from 1677 to 2262; pyarrow wraps a date beyond that silently."""
-    leaves = [i for i, leaf in enumerate(metadata.schema) if leaf.physical_type == "INT96"]
-    if not leaves:
-        return "ns"
-    # Spark has microseconds, and all of a folder's files then agree.
-    if any(key.startswith(b"org.apache.spark") for key in metadata.metadata or ()):
-        return "us"
-    groups = list(range(metadata.num_row_groups))
-    fine, coarse = (
-        _open(file, metadata, unit=unit).reader.iter_batches(1 << 16, groups, leaves, False)
-        for unit in ("ns", "us")
-    )
-    has_nanoseconds = False
-    for exact, safe in zip(fine, coarse, strict=True):
-        try:
-            has_nanoseconds |= not safe.cast(exact.schema).equals(exact)
-        except pa.ArrowInvalid:
-            return "us"
-    return "ns" if has_nanoseconds else "us"
+def _int96_needs(
+    file: pa.NativeFile, metadata: pq.FileMetaData, leaves: list[Leaf]
+) -> tuple[set[str], set[str]]:
+    """The columns with nanosecond digits, and those with dates outside 1677 to 2262, which pyarrow
+    wraps in nanoseconds. The usual unit is microseconds, which is all that Spark has."""
+    fine, far = set[str](), set[str]()
+    int96 = [index for index, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
+    if int96 and not any(key.startswith(b"org.apache.spark") for key in metadata.metadata or ()):
+        groups = list(range(metadata.num_row_groups))
+        readers = [_open(file, metadata, unit=unit).reader for unit in ("ns", "us")]
+        batches = [reader.iter_batches(1 << 16, groups, int96, False) for reader in readers]
+        for nano, micro in zip(*batches, strict=True):
+            for name in nano.schema.names:
+                if not micro[name].cast(nano[name].type, safe=False).equals(nano[name]):
+                    fine.add(name)
+                try:
+                    micro[name].cast(nano[name].type)
+                except pa.ArrowInvalid:
+                    far.add(name)
+    return fine, far
+
+
+def _side_by_side(parts: Sequence[Any]) -> Any:
+    """Tables, or batches, of the same rows."""
+    if len(parts) == 1:
+        return parts[0]
+    schema = pa.schema(field for part in parts for field in part.schema)
+    return parts[0].from_arrays([c for part in parts for c in part.columns], schema=schema)
 
 
 def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
@@ -130,6 +139,8 @@ class _Reader:
 
     def __init__(self, file: pa.NativeFile) -> None:
         self._file, self._encoded_footer = file, footer_bytes(file)
+        start = thrift.Decoder(self._encoded_footer).struct(FileField.SCHEMA)
+        columns = annotations.top_level(start)
         self._metadata = _metadata_of(self._encoded_footer)
         groups = range(self._metadata.num_row_groups)
         self.group_rows = [self._metadata.row_group(group).num_rows for group in groups]
@@ -137,21 +148,27 @@ class _Reader:
         counted = self._metadata.num_rows in (0, sum(self.group_rows))
         if not counted or min(self.group_rows, default=0) < 0:
             raise damaged("its footer's counts of rows disagree")
-        self._open = partial(
-            _open, file, metadata=self._metadata, unit=_int96_unit(file, self._metadata)
-        )
+        self._open = partial(_open, file, metadata=self._metadata)
         self._prober = self._open(buffer=64)
-        self.schema = annotations.remembering(self._prober.schema_arrow, self._encoded_footer)
-        self._leaves = leaves_of(self.schema, self._metadata.schema)
+        schema = self._prober.schema_arrow
+        self._leaves = leaves_of(schema, self._metadata.schema)
+        self._fine, self._far = _int96_needs(file, self._metadata, self._leaves)
+        for name in self._fine:
+            field = self._open(unit="ns").schema_arrow.field(name)
+            schema = schema.set(schema.get_field_index(name), field)
+        self.schema = annotations.remembering(schema, columns)
         self._categorical = {x.owner for x in self._leaves if pa.types.is_dictionary(x.type)}
         self._variants = {frozenset[str](): self._metadata}
 
     @cached_property
     def _footer(self) -> tuple[thrift.Struct, list[thrift.Struct]]:
         footer = thrift.Decoder(self._encoded_footer).struct()
-        groups = thrift.items(footer, File.ROW_GROUPS)
-        del footer[File.ROW_GROUPS]
+        groups = thrift.items(footer, FileField.ROW_GROUPS)
+        del footer[FileField.ROW_GROUPS]
         return thrift.frozen(footer), groups
+
+    def _chunk(self, group: int, leaf: int) -> Any:
+        return thrift.items(self._footer[1][group], GroupField.CHUNKS)[leaf]
 
     def _probe(self, group: int, leaves: list[int]) -> None:
         """Reads no rows. That raises an error for the chunks, encrypted or damaged, on which
@@ -159,9 +176,8 @@ class _Reader:
         try:
             list(self._prober.reader.iter_batches(0, [group], leaves, use_threads=False))
         except OSError:
-            chunks = thrift.items(self._footer[1][group], Group.CHUNKS)
             for leaf in leaves:
-                if Chunk.ENCRYPTION in chunks[leaf]:
+                if ChunkField.ENCRYPTION in self._chunk(group, leaf):
                     raise DataError(
                         f"column {self._leaves[leaf].owner!r} is encrypted",
                         "decrypt the file with the program that wrote it, or leave the column out "
@@ -171,8 +187,8 @@ class _Reader:
 
     def _nulls(self, group: int, leaf: int) -> int:
         """From our own reading of the footer: pyarrow's aborts on damaged statistics."""
-        meta = thrift.items(self._footer[1][group], Group.CHUNKS)[leaf][Chunk.METADATA][1]
-        return max(0, int(meta.get(Meta.STATISTICS, (0, {}))[1].get(Statistics.NULLS, (0, 0))[1]))
+        statistics = self._chunk(group, leaf)[ChunkField.METADATA][1].get(MetaField.STATISTICS)
+        return max(0, statistics[1].get(StatisticsField.NULLS, (0, 0))[1]) if statistics else 0
 
     def _extents(self, group: int, leaves: list[int]) -> _Extents:
         self._probe(group, leaves)
@@ -198,10 +214,9 @@ class _Reader:
             yield audit
         except pa.ArrowInvalid:
             # pyarrow checks some types of text itself, without saying in which column.
-            texts = [
-                leaf for leaf in sorted(leaves) if self._leaves[leaf].physical_type == "BYTE_ARRAY"
-            ]
-            for group, leaf in product(groups, texts):
+            for group, leaf in product(groups, sorted(leaves)):
+                if self._leaves[leaf].physical_type != "BYTE_ARRAY":
+                    continue
                 try:
                     deque(self._open().reader.iter_batches(1024, [group], [leaf], False), 0)
                 except pa.ArrowInvalid:
@@ -209,8 +224,11 @@ class _Reader:
             raise
         audit.close()
 
-    def _reader(self, groups: Iterable[_Extents], buffer: int) -> Any:
-        """One that gives text for the categories that are too many."""
+    def _readers(
+        self, groups: Iterable[_Extents], leaves: list[int], buffer: int, most_columns: int
+    ) -> Iterator[tuple[Any, list[int]]]:
+        """Runs of the leaves, each with a reader that has their unit of INT96, and that gives text
+        for the categories that are too many."""
         names = frozenset(
             self._leaves[leaf].owner
             for extents in groups
@@ -221,7 +239,15 @@ class _Reader:
             stored = self._metadata.metadata[b"ARROW:schema"]
             footer = categories.read_as_text(self._encoded_footer, stored, self.schema, names)
             self._variants[names] = _metadata_of(footer)
-        return self._open(metadata=self._variants[names], buffer=buffer).reader
+        opened = cache(partial(self._open, metadata=self._variants[names], buffer=buffer))
+
+        def run_of(leaf: int) -> tuple[str, int]:
+            name = self._leaves[leaf].owner
+            unit = "ns" if name in self._fine else "us"
+            return unit, self.schema.get_field_index(name) // most_columns
+
+        for (unit, _), run in groupby(leaves, run_of):
+            yield opened(unit=unit).reader, list(run)
 
     def _finished(self, batches: list[pa.RecordBatch], audit: Audit) -> pa.RecordBatch:
         batch = audit.passed(batches[0] if len(batches) == 1 else pa.concat_batches(batches))
@@ -234,8 +260,9 @@ class _Reader:
 
     def _whole(self, groups: dict[int, _Extents], leaves: list[int]) -> list[pa.RecordBatch]:
         with self._audit(groups) as audit:
-            table = self._reader(groups.values(), 0).read_row_groups(list(groups), leaves, False)
-            return [self._finished([batch], audit) for batch in table.to_batches()]
+            runs = self._readers(groups.values(), leaves, 0, sizing.COLUMNS_AT_ONCE)
+            tables = [reader.read_row_groups(list(groups), run, False) for reader, run in runs]
+            return [self._finished([batch], audit) for batch in _side_by_side(tables).to_batches()]
 
     def _streamed(self, group: int, extents: _Extents, limit: float) -> Iterator[pa.RecordBatch]:
         """Some rows may be far larger than the rest, so batches are gathered from small steps."""
@@ -248,11 +275,13 @@ class _Reader:
         if not is_small and isinstance(self._file, pa.OSFile):  # A store charges a request a page.
             for leaf, chunk in chunks.items():
                 check_page_sizes(self._file, self._leaves[leaf], chunk)
-        reader = self._reader([extents], 0 if is_small else min(1 << 20, (64 << 20) // len(chunks)))
+        buffer = 0 if is_small else min(1 << 20, (64 << 20) // len(chunks))
+        runs = self._readers([extents], list(extents), buffer, len(self.schema))
         coded = {self._leaves[leaf].owner for leaf, x in extents.items() if x.category_bytes}
         gathered, held, earlier = [], 0, None
         with self._audit({group: extents}) as audit:
-            for batch in reader.iter_batches(step, [group], list(extents), use_threads=False):
+            streams = [reader.iter_batches(step, [group], run, False) for reader, run in runs]
+            for batch in map(_side_by_side, zip(*streams, strict=True)):
                 earlier = sharing_categories(batch, earlier, coded)
                 gathered.append(earlier)
                 held += batch.get_total_buffer_size()
@@ -261,6 +290,14 @@ class _Reader:
                     yield whole
             if gathered:
                 yield self._finished(gathered, audit)
+
+    def _in_order(self, group: int, extents: _Extents, limit: float) -> Iterator[pa.RecordBatch]:
+        """Streaming holds a page of each column several times over: more than a wide group."""
+        beyond_pages = sum(x.bytes - 2 * x.page_bytes for x in extents.values())
+        if beyond_pages > 0 or len(extents) <= sizing.COLUMNS_AT_ONCE:
+            return self._streamed(group, extents, limit)
+        batches = self._whole({group: extents}, list(extents))
+        return (part for batch in batches for part in slices(batch, limit))
 
     def _paged(self, group: int, extents: _Extents, limit: float) -> dict[str, PagedChunk]:
         """The group's large columns of numbers, largest first, if most of it can be cut."""
@@ -297,13 +334,20 @@ class _Reader:
             while lacking:
                 batch = waiting.pop() if waiting else next(stream)
                 others.append(batch[:lacking])
-                waiting += [batch[lacking:]] if batch.num_rows > lacking else []
+                if batch.num_rows > lacking:
+                    waiting.append(batch[lacking:])
                 lacking -= others[-1].num_rows
             yield partial(_joined, paged, others, start, end)
         next(stream, None)  # Its audit comes at its end.
 
     def pieces(self, columns: list[str], threads: int) -> Iterator[Piece]:
         wanted = set(columns)
+        if both := wanted & self._fine & self._far:
+            raise DataError(
+                f"column {min(both)!r} has both nanoseconds and dates outside 1677 to 2262, which "
+                "no Arrow timestamp holds together",
+                "leave it out with `drop=`",
+            )
         leaves = [index for index, leaf in enumerate(self._leaves) if leaf.owner in wanted]
         limit = sizing.BATCH_BYTES * widening(len(columns))
         # pyarrow cannot join two groups' categories inside a list or record.
@@ -321,7 +365,7 @@ class _Reader:
                     yield from self._cut(group, extents, paged, limit)
                 # More threads come with more memory, and need more groups at once to stay busy.
                 elif size > max(limit, sizing.BATCH_BYTES * min(64, max(4, 2 * threads))):
-                    yield from map(ready, self._streamed(group, extents, limit))
+                    yield from map(ready, self._in_order(group, extents, limit))
                 else:
                     waiting[group] = extents
                     waiting_bytes += size

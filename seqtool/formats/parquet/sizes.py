@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import PAGE_HEADER_BYTES, Page
+from seqtool.formats.parquet.footer import PAGE_HEADER_BYTES, PageField
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_PAGE_BYTES = 1 << 20
 _CODECS = {"LZ4": "lz4_raw"}
 # Text whose every value could be all of its chunk, and still stay below this, is not looked into.
 _HARMLESS_BYTES = 1 << 19
@@ -38,6 +39,7 @@ class Extent(NamedTuple):
 
     values: int
     bytes: int  # Once decoded.
+    page_bytes: int  # About what is held of its pages while it is streamed.
     category_bytes: int  # Of a dictionary that comes with each batch.
     as_text: bool  # Its categories are too many for that, and are read as text.
 
@@ -70,7 +72,7 @@ def page_headers(
         decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
         header = decoder.struct()
         yield header, start + decoder.position
-        start += decoder.position + max(0, header[Page.STORED_BYTES][1])
+        start += decoder.position + max(0, header[PageField.STORED_BYTES][1])
 
 
 def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -79,12 +81,12 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
     size = mean = 0
     try:
         [(header, start)] = islice(page_headers(file, chunk), 1)
-        count = header[Page.DICTIONARY][1][1][1]
-        size = min(header[Page.BYTES][1], chunk.total_uncompressed_size)
+        count = header[PageField.DICTIONARY][1][1][1]
+        size = min(header[PageField.BYTES][1], chunk.total_uncompressed_size)
         mean = size // count
         if count == chunk.num_values or size > _SEARCHED_BYTES:
             return size, mean
-        page = file.read_at(min(max(0, header[Page.STORED_BYTES][1]), file.size()), start)
+        page = file.read_at(min(max(0, header[PageField.STORED_BYTES][1]), file.size()), start)
         if (codec := chunk.compression) != "UNCOMPRESSED":
             page = pa.decompress(page, size, _CODECS.get(codec, codec), asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
@@ -115,4 +117,4 @@ def extent_of(
     coded = is_category and not as_text
     filled = max(values + nulls * (leaf.entry_width - 1), rows * leaf.row_width)
     size = max(stored, filled * (leaf.value_bytes + (0 if coded else max(0, text))))
-    return Extent(values, size, dictionary if coded else 0, as_text)
+    return Extent(values, size, min(stored, _PAGE_BYTES), dictionary if coded else 0, as_text)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seqtool.arrow import sizing
 from seqtool.arrow.buffers import leaf_types, without_views
 from seqtool.errors import DataError
 from seqtool.formats.base import Options, Sink, Writer
@@ -16,11 +17,11 @@ from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.encode import can_encode, encode_chunk
 from seqtool.formats.parquet.footer import (
     MAGIC,
-    Chunk,
-    File,
-    Group,
-    Meta,
-    Page,
+    ChunkField,
+    FileField,
+    GroupField,
+    MetaField,
+    PageField,
     ending,
     moved,
     pages_start,
@@ -53,14 +54,13 @@ def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
     with pq.ParquetWriter(memory, table.schema, **options) as writer:
         if table.num_rows:
             writer.write_table(table, table.num_rows)
-    return memory.getvalue()
+    return pa.py_buffer(memory.getvalue().to_pybytes())  # Without the room that it had to grow.
 
 
 def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, Any]:
     """Nobody filters on the range of the values inside lists, so those go without statistics."""
-    floats = [
-        x.path for x in leaves if x.max_repetition_level and x.physical_type in ("FLOAT", "DOUBLE")
-    ]
+    in_lists = [leaf for leaf in leaves if leaf.max_repetition_level]
+    floats = [leaf.path for leaf in in_lists if leaf.physical_type in ("FLOAT", "DOUBLE")]
     return {
         "compression": "zstd",
         "data_page_version": "1.0",
@@ -75,15 +75,15 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, 
 
 
 def _dictionary_bytes(chunk: _Chunk) -> int:
-    return int(chunk[1][Meta.DATA_OFFSET][1] - pages_start(chunk[1]))
+    return int(chunk[1][MetaField.DATA_OFFSET][1] - pages_start(chunk[1]))
 
 
 def _repeated_bytes(chunk: _Chunk, type_: pa.DataType) -> int:
     """What the column is likely to store again in each row group."""
     if size := _dictionary_bytes(chunk):
-        entries = thrift.Decoder(bytes(chunk[0][:64])).struct()[Page.DICTIONARY][1][1][1]
+        entries = thrift.Decoder(bytes(chunk[0][:64])).struct()[PageField.DICTIONARY][1][1][1]
         # Entries that are hardly used twice will be others in the next group.
-        if chunk[1][Meta.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
+        if chunk[1][MetaField.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
             size = 0
     return _CHUNK_BYTES + size
 
@@ -114,20 +114,23 @@ class ParquetWriter(Writer):
             if can_encode(field.type):
                 path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
                 self._own[field.name] = {
-                    Meta.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
-                    Meta.PATH: (thrift.LIST, (thrift.BINARY, [part.encode() for part in path])),
+                    MetaField.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
+                    MetaField.PATH: (
+                        thrift.LIST,
+                        (thrift.BINARY, [part.encode() for part in path]),
+                    ),
                 }
             first += len(leaf_types(field.type))
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
     def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[_Chunk]:
-        if not table.num_columns:
-            return []
         file = _whole_file(table, self._options | changes)
-        [group] = thrift.items(read_footer(pa.BufferReader(file)), File.ROW_GROUPS)
-        metas = [chunk[Chunk.METADATA][1] for chunk in thrift.items(group, Group.CHUNKS)]
-        return [(file.slice(pages_start(meta), meta[Meta.STORED_BYTES][1]), meta) for meta in metas]
+        [group] = thrift.items(read_footer(pa.BufferReader(file)), FileField.ROW_GROUPS)
+        metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
+        return [
+            (file.slice(pages_start(meta), meta[MetaField.STORED_BYTES][1]), meta) for meta in metas
+        ]
 
     def _by_trial(self, table: pa.Table) -> list[_Chunk]:
         """Columns go without a dictionary that does not pay, and without statistics that quote
@@ -137,11 +140,11 @@ class ParquetWriter(Writer):
             plain = self._by_pyarrow(table, use_dictionary=False)
         types = leaf_types(pa.struct(table.schema))
         for index, (pages, meta) in enumerate(chunks):
-            path = b".".join(thrift.items(meta, Meta.PATH)).decode()
+            path = b".".join(thrift.items(meta, MetaField.PATH)).decode()
             if len(plain[index][0]) < len(pages) and not pa.types.is_dictionary(types[index]):
                 chunks[index] = plain[index]
                 self._options["use_dictionary"].discard(path)
-            if len(thrift.encode(meta.get(Meta.STATISTICS, (0, {}))[1])) > _STATISTICS_BYTES:
+            if len(thrift.encode(meta.get(MetaField.STATISTICS, (0, {}))[1])) > _STATISTICS_BYTES:
                 self._options["write_statistics"].discard(path)
         return chunks
 
@@ -156,7 +159,10 @@ class ParquetWriter(Writer):
         # Readers take the categories, and their order, from the first group.
         columns = [categories.for_one_group(column, self._is_first) for column in rest.columns]
         rest = pa.Table.from_arrays(columns, schema=rest.schema)
-        others = iter(self._by_trial(rest) if self._is_first else self._by_pyarrow(rest))
+        by_pyarrow = self._by_trial if self._is_first else self._by_pyarrow
+        names, step = rest.column_names, sizing.COLUMNS_AT_ONCE
+        parts = (rest.select(names[start : start + step]) for start in range(0, len(names), step))
+        others = (chunk for part in parts for chunk in by_pyarrow(part))
         chunks = [
             own.get(field.name) or next(others)
             for field in self.schema
@@ -175,9 +181,11 @@ class ParquetWriter(Writer):
             chunks.append(moved(meta, self._position))
             self._position += self.sink.write(pages)
         group: thrift.Struct = {
-            Group.CHUNKS: thrift.structs(chunks),
-            Group.BYTES: thrift.i64(sum(meta[Meta.BYTES][1] for _, meta in encoded.chunks)),
-            Group.ROWS: thrift.i64(encoded.rows),
+            GroupField.CHUNKS: thrift.structs(chunks),
+            GroupField.BYTES: thrift.i64(
+                sum(meta[MetaField.BYTES][1] for _, meta in encoded.chunks)
+            ),
+            GroupField.ROWS: thrift.i64(encoded.rows),
         }
         self._groups.append(thrift.encode(group))
         self._rows += encoded.rows
