@@ -1,6 +1,7 @@
 """Arrow IPC: a stream for a pipe, and a file otherwise."""
 
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -168,6 +169,7 @@ def spooled(stream: OpenTable) -> OpenTable:
         spool.seek(0)
         return (ready(batch.select(columns)) for batch in pa.ipc.open_stream(spool))
 
+    weakref.finalize(pieces, spool.close)
     return stream._replace(pieces=pieces)
 
 

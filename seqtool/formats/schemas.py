@@ -115,7 +115,7 @@ class Meanings:
 def _clash(column: str, what: str, first: str, other: str) -> DataError:
     return DataError(
         f"each gives column {column!r} {what} of its own",
-        "run them separately, or leave it out with `drop=`",
+        "run them separately, or join the other columns with `Cat(drop=)`",
         f"{first} and {other} disagree",
     )
 
