@@ -65,6 +65,11 @@ class Source(NamedTuple):
         return self.size is not None
 
 
+def name_of_all(sources: Sequence[Source]) -> str:
+    more = f" and {len(sources) - 1:,} more" if len(sources) > 1 else ""
+    return sources[0].name + more
+
+
 def _local_source(path: str, relative: str) -> Source:
     status = os.stat(path)
     size = status.st_size if stat.S_ISREG(status.st_mode) else None

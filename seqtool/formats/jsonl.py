@@ -39,23 +39,39 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _float(text: str) -> float:
-    """More digits than float64's 17 must be those of the float itself, as %.20f prints them."""
-    value = float(text)
-    digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
-    is_out_of_range = digits and not 0 < abs(value) < math.inf
-    if is_out_of_range or (digits > 17 and Decimal(text) != Decimal(f"{value:.{digits - 1}e}")):
-        raise DataError(f"float64 would make {text[:40]} into {value}", "put it in quotes, as text")
+    """Digits beyond float64's are rounded, as by any reader. But 1e400 is not infinity."""
+    if math.isinf(value := float(text)):
+        raise _changed(text)
     return value
 
 
-def _rows(data: bytes) -> Iterator[dict[str, Any]]:
+def _exact_float(text: str) -> float:
+    """More digits than float64's 17 must be those of the float itself, as %.20f prints them."""
+    value = _float(text)
+    digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
+    if digits and not value:
+        raise _changed(text)
+    if digits > 17 and Decimal(text) != Decimal(f"{value:.{digits - 1}e}"):
+        raise _changed(text)
+    return value
+
+
+def _changed(text: str) -> DataError:
+    return DataError(
+        f"float64 would make {text[:40]} into {float(text)}", "put it in quotes, as text"
+    )
+
+
+def _rows(data: bytes, is_replaced: bool) -> Iterator[dict[str, Any]]:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(
             f"it is not Parquet, Arrow or JSON Lines in UTF-8 (byte {error.start} is not UTF-8)"
         ) from None
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_object, parse_float=_exact_float if is_replaced else _float
+    )
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
@@ -68,9 +84,10 @@ def _rows(data: bytes) -> Iterator[dict[str, Any]]:
             ) from None
         except RecursionError:
             raise DataError(f"line {number} is {_TOO_DEEP}") from None
-        except ValueError as error:
-            reason = f"line {number}: {str(error).partition(';')[0]}"
-            raise DataError(reason, getattr(error, "remedy", "")) from None
+        except DataError as error:
+            raise DataError(f"line {number}: {error.reason}", error.remedy) from None
+        except ValueError:
+            raise DataError(f"line {number} has an integer of thousands of digits") from None
         if not isinstance(row, dict):
             raise DataError(f'line {number} is not an object such as {{"tokens": [1, 2, 3]}}')
         yield row
@@ -152,7 +169,7 @@ def open_jsonl(file: InputFile) -> OpenTable:
             f"{MAX_BYTES // 10**6} MB of text",
             "split it between lines, and give all the parts",
         )
-    columns = _Columns(len(data)).of_objects(list(_rows(data)))
+    columns = _Columns(len(data)).of_objects(list(_rows(data, file.options.get("in_place", False))))
     if not columns:
         raise DataError("it holds no rows with columns")
     return whole_table("jsonl", pa.table(columns))

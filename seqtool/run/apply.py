@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count, naming
 from seqtool.formats.arrow import open_in_memory
-from seqtool.formats.files import Source, find_sources, refuse_changed
+from seqtool.formats.files import Source, find_sources, name_of_all, refuse_changed
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.inputs import Inputs
 from seqtool.run.workers import Workers
@@ -36,7 +36,7 @@ def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None
 ) -> tuple[pa.Table, Tally]:
     side_inputs = transform.side_inputs()
-    with closing(Workers(threads or usable_cores())) as workers, naming(sources[0].name):
+    with closing(Workers(threads or usable_cores())) as workers, naming(name_of_all(sources)):
         table = Inputs(sources, workers, transform.format_options)
         context = Context(table.schema, table.format, side_inputs)
         plan = transform.fit(context)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from seqtool.errors import StoreError, UsageError, naming
 from seqtool.formats import FORMATS
-from seqtool.formats.files import refuse_changed
+from seqtool.formats.files import name_of_all, refuse_changed
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.sinks import Compressed, Output
 from seqtool.run import resume
@@ -51,11 +51,12 @@ def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
 
 def run_task(task: Task, output: Output, progress: Progress) -> Report:
     """Leaves the output complete, for the caller to publish."""
+    options = {"in_place": task.destination.in_place, **task.transform.format_options}
     try:
-        with closing(Workers(task.threads)) as workers, naming(task.job.sources[0].name):
+        with closing(Workers(task.threads)) as workers, naming(name_of_all(task.job.sources)):
             return _run(
                 task,
-                Inputs(task.job.sources, workers, task.transform.format_options),
+                Inputs(task.job.sources, workers, options),
                 output,
                 progress,
             )

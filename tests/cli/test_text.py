@@ -217,6 +217,11 @@ def test_a_number_that_float64_would_change_is_refused(number):
     assert column("cat in.jsonl", "x") == [number]
 
 
+def test_digits_beyond_float64_are_rounded_where_the_input_stays():
+    Path("in.jsonl").write_text('{"x": 0.33333333333333333333}')
+    assert column("cat in.jsonl", "x") == [1 / 3]
+
+
 @pytest.mark.parametrize("style", [".17g", ".20f", ".18e", ".60f"])
 def test_floats_with_spare_digits_are_read(style):
     floats = np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-15, 15).repeat(10)
