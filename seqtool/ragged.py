@@ -34,6 +34,16 @@ def _refuse_masked(values: object) -> None:
         raise DataError("values are masked", "remove or fill the masked ones")
 
 
+def _converted(sequence: Any, dtype: DTypeLike | None) -> Array:
+    if dtype is None or np.dtype(dtype).kind not in "iu":
+        return as_array(sequence, dtype)
+    with np.errstate(invalid="ignore"):
+        integers = as_array(sequence, dtype)
+    if (to_host(integers) != to_host(as_array(sequence))).any():
+        raise ValueError(f"a value does not fit {np.dtype(dtype)}")
+    return integers
+
+
 class Ragged:
     """N sequences: sequence i is `values[offsets[i]:offsets[i + 1]]`.
 
@@ -89,13 +99,13 @@ class Ragged:
         for sequence in sequences:
             _refuse_masked(sequence)
         try:
-            arrays = [as_array(sequence, dtype) for sequence in sequences]
+            arrays = [_converted(sequence, dtype) for sequence in sequences]
             filled = [array for array in arrays if len(array)] or [np.empty(0, dtype or np.int64)]
             with device_of(filled[0]):
                 values = np.concatenate(filled)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             raise DataError(
-                f"the sequences are not lists of numbers of one width: {error}"
+                f"the sequences are not lists of numbers of one width and type: {error}"
             ) from error
         if values.dtype.kind == "f" and all(a.dtype.kind in "iu" for a in filled):
             raise DataError("the integers fit no one type", "give a dtype")

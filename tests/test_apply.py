@@ -108,6 +108,25 @@ def test_a_pandas_index_is_kept():
     assert list(apply(seqtool.Enumerate(2), frame).to_pandas().index) == [7, 8]
 
 
+def test_arrays_in_the_cells_of_pandas():
+    pd = pytest.importorskip("pandas")
+    frames = np.eye(3, dtype=np.float32)
+    frame = pd.DataFrame({"logits": [frames[[1, 0, 2]], None, frames[:0]], "id": list("abc")})
+    decoded = apply(seqtool.CtcDecode(from_="logits"), frame)
+    assert decoded["decoded"].to_pylist() == [[1, 2], None, []]
+    assert frame["logits"][0].shape == (3, 3)
+    tokens = pd.DataFrame({"tokens": [np.array([1, 2]), np.array([])]})
+    assert apply(seqtool.Enumerate(1), tokens)["windows"].to_pylist() == [[[1], [2]], []]
+    for cell in (np.array([np.nan]), [np.nan]):
+        [[value]] = apply(seqtool.Cat(), pd.DataFrame({"x": [cell]}))["x"].to_pylist()
+        assert np.isnan(value)
+    with pytest.raises(seqtool.DataError, match="column 'x' cannot be read: values are masked"):
+        apply(seqtool.Cat(), pd.DataFrame({"x": [np.ma.array([1.0, 5], mask=[0, 1])]}))
+    for unfit in (pd.DataFrame({"mixed": [1, "a"]}), tokens["tokens"]):
+        with pytest.raises(seqtool.DataError, match="cannot be read as Arrow"):
+            apply(seqtool.Cat(), unfit)
+
+
 def test_an_error_has_fields_and_names_arguments_where_the_command_names_flags():
     table = pa.table({"logits": [[[0.0, 0.0]]] * 2, "labels": [[1], [1, -100]]})
     with pytest.raises(seqtool.DataError) as caught:
@@ -148,6 +167,9 @@ def test_every_option_that_a_remedy_names_exists():
         (lambda: seqtool.CtcLoss(text="text"), "`text=` needs the model's `vocab=`"),
         (lambda: seqtool.CtcLoss(from_="odds"), "from_ must be one of"),
         (lambda: seqtool.Quantize(per="row"), "per must be one of"),
+        (lambda: seqtool.CtcLoss(scores="probs"), "scores must be True or False"),
+        (lambda: seqtool.Enumerate(2, column=["tokens"]), "column must be a str"),
+        (lambda: seqtool.CtcDecode(vocab={"a": 0}), "seqtool.Vocabulary"),
         (lambda: seqtool.Cat(head=-1), "head must be"),
         (lambda: seqtool.Cat(keep=[]), "no column is left"),
         (lambda: seqtool.Pad(layout="tnc"), "leave out `layout=`"),
@@ -164,6 +186,10 @@ def test_wrong_calls(make, message):
 def test_what_is_no_table():
     with pytest.raises(seqtool.UsageError, match="a dict is no table"):
         apply(seqtool.Cat(), {"tokens": [[1]]})
+    rows = pytest.importorskip("datasets").Dataset.from_dict({"n": [1, 2]}).select([1])
+    with pytest.raises(seqtool.UsageError, match=r'with_format\("arrow"\)\[:\]'):
+        apply(seqtool.Cat(), rows)
+    assert apply(seqtool.Cat(), rows.with_format("arrow")[:]).to_pydict() == {"n": [2]}
 
 
 def test_the_summary_is_logged(caplog):

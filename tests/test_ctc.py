@@ -206,7 +206,7 @@ def test_probabilities_are_refused_until_named(on):
     [
         ([0, 0, 0], 3, "labels, row 1: label 3 at position 0 is out of range.* 3 classes"),
         ([0, 0, 0], 1 << 62, "out of range"),
-        ([0, 0, 0], -100, "negative; if it is padding, leave it out"),
+        ([0, 0, 0], -100, "negative; if it is padding, the sequence.s length"),
         ([0, 0, 0], 0, "is the blank"),
         ([0, np.nan, 0], 1, "logits, row 1: frame 1 holds NaN"),
         ([0, 0, np.inf], 1, r"frame 1 holds \+inf"),

@@ -245,3 +245,13 @@ def test_dlpack_on_a_second_gpu(emulator):
 def test_a_gpu_tensor_without_cupy():
     with as_cupy(None), pytest.raises(seqtool.SeqtoolError, match="needs CuPy"):
         Ragged(Exported(np.arange(4.0), (2, 0)), [0, 4])
+
+
+@pytest.mark.parametrize("sequence", [np.array([70_000]), [1.5], [70_000], np.array([np.nan])])
+def test_a_dtype_does_not_change_a_value(sequence):
+    with pytest.raises(seqtool.DataError, match="of one width and type"):
+        Ragged.from_sequences([sequence], "int16")
+    assert Ragged.from_sequences([[2**64 - 1, 0], [3.0]], "uint64").to_list() == [
+        [2**64 - 1, 0],
+        [3],
+    ]

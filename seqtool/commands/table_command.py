@@ -23,7 +23,10 @@ from seqtool.transforms.base import ERROR_MODES, Computation, Transform, Value
 def _shared_options(formats: Sequence[str], computes: bool) -> list[click.Parameter]:
     """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
     them. They are shown only where they do something."""
-    suffixes = ".npz" if "npz" in formats else ".parquet, .arrow, .jsonl or .tsv"
+    suffixes = ".parquet, .arrow, .jsonl or .tsv"
+    otherwise = "; else a table, Arrow to a pipe, or Parquet to a file"
+    if "npz" in formats:
+        suffixes, otherwise = ".npz", ". A pipe or a folder needs it"
     computing = [
         options.result_name,
         click.option(
@@ -41,7 +44,7 @@ def _shared_options(formats: Sequence[str], computes: bool) -> list[click.Parame
         options.choice(
             "--format",
             among=formats,
-            help="Default: -o's extension; else a table, Arrow to a pipe, or Parquet to a file.",
+            help=f"Default: -o's extension{otherwise}.",
         ),
         options.switch("--compact", help="The smallest Parquet, which older readers may refuse."),
         options.switch("--in-place", help="Write the result back over each input."),

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -22,7 +22,6 @@ from seqtool.formats.base import (
     Sink,
     Writer,
     ready,
-    whole_table,
 )
 
 _CUT_SHORT = "the Arrow stream ends early, so it is damaged, or its writer failed or was stopped"
@@ -142,19 +141,6 @@ def open_arrow_stream(file: InputFile) -> OpenTable:
             )
 
     return OpenTable("arrow-stream", _checked_schema(reader.schema), None, pieces)
-
-
-def open_in_memory(table: Any) -> OpenTable:
-    """Of anything that gives an Arrow stream."""
-    reader = pa.RecordBatchReader.from_stream(table)
-    # pandas keeps some indexes as metadata alone, and only the number of rows tells if they hold.
-    if isinstance(table, pa.Table) or reader.schema.pandas_metadata:
-        return whole_table("arrow", reader.read_all())
-
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
-        return (ready(batch.select(columns)) for batch in reader)
-
-    return OpenTable("arrow-stream", reader.schema, None, pieces)
 
 
 def spooled(stream: OpenTable) -> OpenTable:

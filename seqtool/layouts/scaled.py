@@ -38,8 +38,9 @@ def stored_scheme(schema: pa.Schema, column: str) -> Scheme | None:
             raise DataError(
                 f"column {column!r} looks quantized, but has lost the metadata that says how "
                 f"{column + '_scale'!r} applies",
-                "use the Parquet or Arrow file that seqtool wrote. "
-                "If they are plain integers, first leave the other out with `Cat(drop=)`",
+                "use the Parquet file, Arrow file or pyarrow table as seqtool made it. "
+                "If they are plain integers, first leave the other out with "
+                f"`Cat(drop={column + '_scale'!r})`",
             )
         return None
     try:

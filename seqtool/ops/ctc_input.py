@@ -94,7 +94,7 @@ def _label_fault(labels: Array, classes: int, blank: int) -> Fault:
     bad = (labels < 0) | (labels == blank) | (labels >= (classes or 2.0**63))
     at = int(bad.argmax())
     label = f"label {labels[at]} at position {at}"
-    for_arrays = "if it is padding, leave it out"
+    for_arrays = "if it is padding, the sequence's length must leave it out"
     for_tables = f"if it is padding, give `label_pad={labels[at]}`"
     if labels[at] < 0:
         return Fault(f"{label} is negative", for_arrays, for_tables)

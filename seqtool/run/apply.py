@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count, naming
-from seqtool.formats.arrow import open_in_memory
 from seqtool.formats.files import Source, find_sources, name_of_all, refuse_changed
+from seqtool.formats.in_memory import open_in_memory
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.inputs import Inputs
 from seqtool.run.workers import Workers
@@ -22,12 +22,14 @@ _log = logging.getLogger("seqtool")
 
 def _sources_of(table: Any) -> list[Source]:
     if hasattr(table, "__arrow_c_stream__"):
-        return [Source("the table", opened=open_in_memory(table))]
+        with naming("the table"):
+            return [Source("the table", opened=open_in_memory(table))]
     paths = table if isinstance(table, list | tuple) else [table]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(
             f"a {type(table).__name__} is no table",
-            "give a path, a list of paths, or anything with an Arrow stream, such as a data frame",
+            "give a path, a list of paths, or anything with an Arrow stream: of a Polars LazyFrame "
+            'its collect(), and of a Hugging Face Dataset its with_format("arrow")[:]',
         )
     return find_sources([os.fspath(path) for path in paths])
 

@@ -54,12 +54,7 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
     options = {"in_place": task.destination.in_place, **task.transform.format_options}
     try:
         with closing(Workers(task.threads)) as workers, naming(name_of_all(task.job.sources)):
-            return _run(
-                task,
-                Inputs(task.job.sources, workers, options),
-                output,
-                progress,
-            )
+            return _run(task, Inputs(task.job.sources, workers, options), output, progress)
     except (BrokenPipeError, StoreError):
         raise
     except Exception:

@@ -1,7 +1,7 @@
 """A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
 
 import pyarrow as pa
@@ -90,14 +90,15 @@ class Transform:
     drop: Names = ()
 
     def __post_init__(self) -> None:
-        self._split_names("keep", "drop")
-
-    def _split_names(self, *fields: str) -> None:
-        for field in fields:
-            names = getattr(self, field)
-            if isinstance(names, str):
-                names = filter(None, names.split(","))
-            object.__setattr__(self, field, None if names is None else tuple(dict.fromkeys(names)))
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type in (Names, Names | None) and value is not None:
+                names = filter(None, value.split(",")) if isinstance(value, str) else value
+                object.__setattr__(self, field.name, tuple(dict.fromkeys(names)))
+            elif field.type is bool and value not in (True, False):
+                raise UsageError(f"{field.name} must be True or False, not {value!r}")
+            elif field.type == str | None and not isinstance(value, str | None):
+                raise UsageError(f"{field.name} must be a str, not {value!r}")
 
     @property
     def scope(self) -> Scope:

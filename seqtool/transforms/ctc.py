@@ -44,6 +44,8 @@ class FrameOptions(Computation, LayoutOptions):
         check_choice("unknown", self.unknown or "error", ["error", "skip"])
         if self.delimiter is not None or self.unknown:
             self.require_vocabulary("`delimiter=` or `unknown=`")
+        if not isinstance(self.vocab, str | os.PathLike | Vocabulary | None):
+            raise UsageError("vocab must be a path", "tokens go in seqtool.Vocabulary(tokens)")
         if isinstance(self.vocab, Vocabulary) and (self.blank, self.delimiter) != (None, None):
             raise UsageError("a Vocabulary has its own blank and delimiter", "give them to it")
 
@@ -77,7 +79,8 @@ class TranscriptOptions(FrameOptions):
 def check_text_column(schema: pa.Schema, name: str, option: str) -> None:
     type_ = find_column(schema, name, option).type
     if not (is_string(leaf_type(type_)) or pa.types.is_null(leaf_type(type_))):
-        raise DataError(f"column {name!r} holds {type_}, not text", "class ids go with `labels=`")
+        remedy = "class ids go with `labels=`" if option == "text" else ""
+        raise DataError(f"column {name!r} holds {type_}, not text", remedy)
 
 
 def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:

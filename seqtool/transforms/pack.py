@@ -32,7 +32,7 @@ class Pack(Transform, ColumnOptions):
     runs: bool = False
 
     def __post_init__(self) -> None:
-        self._split_names("keep", "drop", "by")
+        super().__post_init__()
         if self.by and (self.column or self.gives_layout):
             raise UsageError("an id packs every other column, in no layout", "choose with `keep=`")
         if self.runs and not self.by:

@@ -59,7 +59,7 @@ class Unpack(Transform):
     shape: str | None = None
 
     def __post_init__(self) -> None:
-        self._split_names("keep", "drop", "column")
+        super().__post_init__()
         check_count("per_row", self.per_row)
         if self.by and (self.offsets or self.per_row):
             remedy = "give `by=`, or `offsets=` and `per_row=`, not both"

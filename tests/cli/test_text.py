@@ -227,4 +227,5 @@ def test_floats_with_spare_digits_are_read(style):
     floats = np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-15, 15).repeat(10)
     texts = ["0.0", "5e-324", "0.10000000000000000000", *(f"{x:{style}}" for x in floats)]
     Path("in.jsonl").write_text(f'{{"x":[{",".join(texts)}]}}\n')
+    invoke("cat in.jsonl --in-place")
     assert column("cat in.jsonl", "x") == [list(map(float, texts))]
