@@ -113,8 +113,18 @@ def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.
     return map_leaf_types(type_, plain)
 
 
+def _nests_fixed_lists(type_: pa.DataType, is_within_one: bool = False) -> bool:
+    type_ = getattr(type_, "storage_type", type_)
+    is_fixed = pa.types.is_fixed_size_list(type_)
+    children = (type_.field(index).type for index in range(type_.num_fields))
+    return (is_fixed and is_within_one) or any(_nests_fixed_lists(c, is_fixed) for c in children)
+
+
 def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
     rows = from_numpy(rows) if isinstance(rows, np.ndarray) else rows
+    if _nests_fixed_lists(array.type):
+        # From a slice of these, pyarrow takes the wrong rows, and reads past their end.
+        array = pa.concat_arrays([array])
     takeable = without_views(array.type)
     if takeable == array.type:
         return array.take(rows)

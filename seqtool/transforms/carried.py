@@ -2,8 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import pyarrow as pa
+
 from seqtool.errors import UsageError
-from seqtool.layouts.columns import companions_of, find_column, sequence_columns
+from seqtool.layouts.columns import (
+    NUMBERS,
+    companions_of,
+    find_column,
+    named_companions,
+    sequence_columns,
+)
 from seqtool.transforms.base import Context, Transform
 
 
@@ -31,7 +39,15 @@ def carried_columns(
             # A name without a prefix, such as `offsets`, belongs to the column that was read by it.
             own = [c for c in companions_of(schema, name) if c not in claimed or c.startswith(name)]
             kept += undroppable(transform, name, own)
+            kept += [c for c in _maybe_shared(schema, name, own) if c not in transform.drop]
     return list(dict.fromkeys(kept))
+
+
+def _maybe_shared(schema: pa.Schema, name: str, own: list[str]) -> list[str]:
+    """What a later command would read the column by, though it may be another column's alone."""
+    kinds = () if own else ("lengths", "offsets")
+    found = [each for kind in kinds for each in named_companions(schema, name, kind, NUMBERS)]
+    return [each for each in found if schema.get_field_index(each) >= 0]
 
 
 def undroppable(transform: Transform, owner: str, companions: Sequence[str]) -> Sequence[str]:

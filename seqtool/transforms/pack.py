@@ -3,16 +3,18 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
+from seqtool.arrow.lists import list_depth
 from seqtool.errors import UsageError, listing
 from seqtool.layouts.columns import (
     NUMBERS,
     USUAL_NAMES,
     companions_of,
     find_column,
+    holds_sequences,
     pick_column,
     sequence_columns,
 )
-from seqtool.layouts.detection import ColumnOptions, all_layouts, find_layout
+from seqtool.layouts.detection import ColumnOptions, all_layouts, find_layout, side_layout
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.notes import note
 from seqtool.layouts.sharing import Sharing
@@ -76,6 +78,11 @@ class Pack(Transform, ColumnOptions):
             return not self.column or bool(shares or (has_offsets and main.companion("offsets")))
 
         found = all_layouts(schema, main.name, self, is_affected)
+        applied = {name for layout in found.values() for name in layout.columns[1:]}
+        for field in schema:  # Text has a layout only where it shares one with numbers.
+            is_text = list_depth(field.type) and not holds_sequences(field.type)
+            if is_text and applied.intersection(companions_of(schema, field.name, is_main=False)):
+                found[field.name] = side_layout(schema, field.name, self)
         return {name: layout for name, layout in found.items() if not layout.is_plain}
 
     def _regrouping(self, context: Context) -> Regrouping:
@@ -85,8 +92,8 @@ class Pack(Transform, ColumnOptions):
         if not layouts:
             raise UsageError(
                 f"{main.name!r} has no offsets, lengths or shape to apply",
-                "name them with `offsets=`, `lengths=`, `shape=` or `width=`, or to gather rows "
-                "into sequences, give `by=`",
+                "if it has, name them with `offsets=`, `lengths=`, `shape=` or `width=`. For "
+                "another column give `column=`, and to gather rows into sequences, `by=`",
             )
         # These companions are used up, so they may be dropped.
         companions = {

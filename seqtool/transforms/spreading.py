@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from seqtool.arrays import Offsets
 from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth
 from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
-from seqtool.layouts.columns import companions_of, holds_sequences
+from seqtool.layouts.columns import companions_of
 from seqtool.layouts.companions import upper_groups
 from seqtool.layouts.notes import notes_of, with_note, with_only_notes
 from seqtool.layouts.regroup import as_lists, entries_of, spread_rows
@@ -39,6 +40,7 @@ class Spreading(Plan):
             for name in self._finding.shared.doubtful
         ]
         applied = [name for layout in layouts.values() for name in layout.columns[1:]]
+        applied += [companion.name for companion in regrouping.sharing.companions]
         self._reads = list(dict.fromkeys([*regrouping.kept, *applied]))
         staying = self._companions_of_untouched(schema)
         self._kept = [name for name in regrouping.kept if name not in applied or name in staying]
@@ -72,9 +74,9 @@ class Spreading(Plan):
         sharing, shared = self._how.sharing, self._finding.shared
         needed = set()
         for name in set(self._how.kept) - {*self._how.layouts, *self.spread}:
-            if name in (*shared.steps, *shared.doubtful):
+            if name in (sharing.main.name, *shared.steps, *shared.doubtful):
                 needed |= {companion.name for companion in sharing.companions}
-            elif holds_sequences(schema.field(name).type):
+            if list_depth(schema.field(name).type):
                 needed |= set(companions_of(schema, name, is_main=False))
         return needed
 

@@ -4,11 +4,13 @@ import json
 import os
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings, strategies as st
 
+import seqtool
 from tests.cli.running import column, invoke, refused, result, save
 from tests.support import process
 
@@ -329,6 +331,8 @@ def test_a_second_text_has_a_mask_of_its_own(named):
     ids, mask = named.format("input_ids"), named.format("attention_mask")
     first = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]]}
     second = {ids: [[7, 8, 9, 0]], mask: [[1, 1, 1, 0]]}
+    text = named.format("pieces")
+    assert column(f"pack {save(first | second | {text: [list('abc_')]})}", text) == [list("abc")]
     save(first | second)
     assert result("pack in.parquet").to_pydict() == {"input_ids": [[5, 6]], ids: [[7, 8, 9]]}
     assert result("pack in.parquet -c input_ids").to_pydict() == {"input_ids": [[5, 6]], **second}
@@ -363,6 +367,45 @@ def test_another_columns_offsets_are_not_spread():
 def test_a_label_for_each_sequence_where_some_have_one_step():
     save({"values": [[1, 2, 3], [1, 2]], "offsets": [[0, 2, 3], [0, 1, 2]], "y": [[0, 1], [2, 3]]})
     assert column("pack in.parquet", "y") == [0, 1, 2, 3]
+
+
+@pytest.mark.usefixtures("tiny_batches")
+@pytest.mark.parametrize("name", ["in.parquet", "in.arrow"])
+def test_fixed_lists_within_fixed_lists_are_carried_whole(name):
+    boxes = np.arange(60).reshape(10, 3, 2).tolist()
+    type_ = pa.list_(pa.list_(pa.int64(), 2), 3)
+    in_records = pa.array([{"a": box} for box in boxes], pa.struct({"a": type_}))
+    save(
+        {"x": [[1, 0]] * 10, "x_len": [1] * 10, "box": pa.array(boxes, type_), "s": in_records},
+        name,
+    )
+    for command in ("pack -c x", "unpack -c x"):
+        table = result(f"{command} {name}")
+        assert table["box"].to_pylist() == [each["a"] for each in table["s"].to_pylist()] == boxes
+
+
+def test_a_slice_of_padded_frames_beside_a_null_row():
+    frames = np.arange(48.0).reshape(8, 3, 2).tolist()
+    type_ = pa.list_(pa.list_(pa.float64(), 2), 3)
+    table = pa.table({"x": pa.array(frames, type_), "w": [None, 1.0] * 4})[2:]
+    doubled = seqtool.apply(seqtool.Eval("y = x * w"), table)["y"].to_pylist()
+    assert doubled == [row if index % 2 else None for index, row in enumerate(frames[2:])]
+
+
+def test_a_kept_column_keeps_the_companion_that_it_shares():
+    save({"values": [[1, 2, 3]], "offsets": [[0, 2, 3]], "s": [[1.0] * 3]})
+    invoke("enumerate --win 2 --no-pad --keep s in.parquet -o kept.parquet")
+    assert column("activate softmax -c s kept.parquet", "s") == [[0.5, 0.5, 1]]
+    save({"input_ids": [[6, 7, 0]], "attention_mask": [[1, 1, 0]], "labels": [[6, 7, -100]]})
+    invoke("cat --keep labels in.parquet -o kept.parquet")
+    assert column("enumerate --win 2 -c labels kept.parquet", "windows") == [[[6, 7], [7, 0]]]
+    assert result("cat in.parquet --keep labels --drop attention_mask").column_names == ["labels"]
+    save({"input_ids": [[6, 0]], "attention_mask": [[1, 0]], "pieces": [["a", "_"]]})
+    assert result("unpack in.parquet -c pieces").to_pydict() == {
+        "input_ids": [[6, 0]],
+        "attention_mask": [[1, 0]],
+        "pieces": ["a"],
+    }
 
 
 def test_a_mask_stays_with_a_carried_column():
