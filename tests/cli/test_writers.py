@@ -110,6 +110,13 @@ def test_text_as_polars_keeps_it():
     assert '"kinds":["x"]' in text("cat in.arrow", "jsonl")
 
 
+@pytest.mark.usefixtures("tiny_batches")
+def test_records_of_text_as_polars_keeps_them():
+    rows = [{"r": {"a": f"text {i}"}, "lists": [{"a": "x"}] * i} for i in range(5)]
+    pytest.importorskip("polars").DataFrame(rows).write_ipc("in.arrow")
+    assert result("cat in.arrow").to_pylist() == rows
+
+
 def test_polars():
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame(

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import leaf_types, without_views
+from seqtool.arrow.lists import leaf_type
 from seqtool.errors import DataError
 from seqtool.formats.base import Options, Sink, Writer
 from seqtool.formats.parquet import annotations, categories, thrift
@@ -46,7 +47,9 @@ class RowGroup(NamedTuple):
 
 
 def _writable(field: pa.Field) -> pa.Field:
-    return field.with_type(without_views(field.type, in_dictionaries_only=True))
+    """pyarrow cannot write views within categories, or within a slice of records."""
+    has_records = pa.types.is_struct(leaf_type(field.type))
+    return field.with_type(without_views(field.type, in_dictionaries_only=not has_records))
 
 
 def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
