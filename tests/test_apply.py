@@ -108,6 +108,14 @@ def test_a_pandas_index_is_kept():
     assert list(apply(seqtool.Enumerate(2), frame).to_pandas().index) == [7, 8]
 
 
+def test_python_objects_in_polars_are_refused():
+    pl = pytest.importorskip("polars")
+    frame = pl.DataFrame({"tokens": [[1]], "path": pl.Series([Path("a")], dtype=pl.Object)})
+    with pytest.raises(seqtool.DataError, match=r"'path' holds Python objects.*drop"):
+        apply(seqtool.Cat(), frame)
+    assert apply(seqtool.Cat(), frame.drop("path")).to_pylist() == [{"tokens": [1]}]
+
+
 def test_arrays_in_the_cells_of_pandas():
     pd = pytest.importorskip("pandas")
     frames = np.eye(3, dtype=np.float32)

@@ -45,7 +45,18 @@ def _from_pandas(frame: Any) -> pa.Table:
     return table
 
 
+def _refuse_objects(table: Any) -> None:
+    """Polars would give their addresses, as bytes."""
+    polars = sys.modules.get("polars")
+    if polars and isinstance(table, polars.DataFrame):
+        for name, dtype in table.schema.items():
+            if dtype == polars.Object:
+                remedy = "drop it from the frame, or give it a type that Arrow has"
+                raise DataError(f"column {name!r} holds Python objects", remedy)
+
+
 def open_in_memory(table: Any) -> OpenTable:
+    _refuse_objects(table)
     pandas = sys.modules.get("pandas")
     try:
         table = _from_pandas(table) if pandas and isinstance(table, pandas.DataFrame) else table
