@@ -10,11 +10,15 @@ _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 # What stands between a URI's :// and its host. A password may hold a slash, as AWS's do, so
 # name:123/x@y is a host, a port and a path, except on S3, which has no ports.
 CREDENTIALS = r"[^/?\s]*@|(?:(?<=s3://)|(?![^/:]*:\d+\b))[^/?\s:\[]*:\S[^@]*@(?:[^/?\s]*@)?"
+# After a password, all up to a later @ may be more of it.
+_UNCLEAR_CREDENTIALS = r"[^/?\s:@]*:[^\s@]*@\S*@"
 
 
 def without_secrets(text: str) -> str:
     """Without the credentials and the query of any URI in it."""
-    text = re.sub(f"(?<=://)(?:{CREDENTIALS})", "", text, flags=re.IGNORECASE)
+    text = re.sub(
+        f"(?<=://)(?:{_UNCLEAR_CREDENTIALS}|{CREDENTIALS})", "", text, flags=re.IGNORECASE
+    )
     before, separator, rest = text.partition("://")
     return before + separator + re.sub(r"\?\S*[^\s'\"):;,.]", "", rest)
 

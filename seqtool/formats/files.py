@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -35,6 +36,12 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 def as_given(text: str) -> str:
     """A file:// URI is a local path."""
     uri = parse_uri(text)
+    if uri and ":" in uri.credentials and "@" in uri.path + uri.query:
+        raise UsageError(
+            "a URI has a password and a later @, so it is unclear where the password ends",
+            "write an @ of the password or of a setting as %40. For one in the path, give the "
+            "credentials through the environment",
+        )
     return unquote(uri.path) if uri and uri.scheme == "file://" else text
 
 
@@ -159,6 +166,26 @@ def _walk(folder: Path, root: Path, seen: dict[Path, Path]) -> Iterator[Source]:
             yield _local_source(str(path), str(path.relative_to(root)))
 
 
+def _in_order(sources: list[Source]) -> list[Source]:
+    """pyarrow, Dask and DuckDB do not pad their numbers, so part-2 must come before part-10. Names
+    of one length are compared as text, since they may be hexadecimal."""
+
+    def steps(source: Source) -> list[tuple[str, str]]:
+        names = source.relative.split("/")
+        return [("/".join(names[:depth]), name) for depth, name in enumerate(names)]
+
+    lengths = defaultdict(set)
+    for source in sources:
+        for folder, name in steps(source):
+            lengths[folder].add(len(name))
+
+    def key(folder: str, name: str) -> tuple[str, str]:
+        padded = re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
+        return padded if len(lengths[folder]) > 1 else name, name
+
+    return sorted(sources, key=lambda source: [key(*step) for step in steps(source)])
+
+
 def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
     """A blank file that is named like a shard is kept, so that reading it fails."""
     verdicts = _ask_each(_is_parquet, sources)
@@ -179,7 +206,7 @@ def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
     ]
     if not sources:
         raise DataError(f"{folder} holds no Parquet files", "name other kinds of file one by one")
-    return sources
+    return _in_order(sources)
 
 
 def _remote_sources(uri: Uri) -> list[Source]:
@@ -187,7 +214,7 @@ def _remote_sources(uri: Uri) -> list[Source]:
     if found is None:
         raise UsageError("there is no such file or folder", source=str(uri))
     sources = []
-    for name, info in sorted(found, key=lambda pair: pair[0].split("/")):
+    for name, info in found:
         if not name:
             return [Source(uri.whole, info.base_name, info.size, (info.mtime_ns or 0,))]
         if "_delta_log" in name.split("/"):

@@ -53,9 +53,10 @@ SECRET_URIS = [
     "abfs://bucket/x.parquet?sv=hush&sig=hush/hush@hush%3D",
     "abfs://bucket/x.parquet and more?sig=hush",
 ]
+UNCLEAR_URIS = ["s3://hush:hush@hush/hush@bucket/x.parquet", "s3://hush:hush@hush?hush@bucket/x"]
 
 
-@pytest.mark.parametrize("uri", SECRET_URIS)
+@pytest.mark.parametrize("uri", SECRET_URIS + UNCLEAR_URIS)
 @pytest.mark.parametrize(
     "command",
     [
@@ -90,16 +91,25 @@ def test_no_exception_shows_a_secret(uri):
 @pytest.mark.parametrize(
     ("uri", "root"),
     [
-        ("S3://bucket/a@b.parquet", "s3://bucket/"),
-        ("s3://key:a/b+c@bucket/a@b.parquet", "s3://key:a%2Fb%2Bc@bucket/"),
-        ("s3://key:a%2Fb@bucket/a@b.parquet?x=c@d", "s3://key:a%2Fb@bucket/?x=c@d"),
+        ("S3://bucket/a@b.parquet?x=c@d", "s3://bucket/?x=c@d"),
+        ("s3://key:a/b+c@bucket/in.parquet", "s3://key:a%2Fb%2Bc@bucket/"),
+        ("s3://key:a%2Fb@bucket/in.parquet?x=c%40d", "s3://key:a%2Fb@bucket/?x=c%40d"),
         ("hdfs://node:8020/a@b.parquet", "hdfs://node:8020/"),
     ],
 )
 def test_where_a_uri_leads(roots, uri, root):
+    save({"n": [1]})
     save({"n": [1]}, "a@b.parquet")
     assert column(f"cat {uri}", "n") == [1]
     assert set(roots) == {root}
+
+
+def test_a_password_whose_end_is_unclear(roots):
+    save({"n": [1]})
+    assert "%40" in invoke("cat s3://key:a@b/c@bucket/in.parquet", 2)
+    assert not roots
+    assert column("cat s3://key:a%40b/c@bucket/in.parquet", "n") == [1]
+    assert set(roots) == {"s3://key:a%40b%2Fc@bucket/"}
 
 
 def test_a_vocabulary_at_a_uri():
@@ -134,9 +144,16 @@ def test_listed_names_may_hold_any_character():
     names = sorted(["a?b=c.parquet", "a#b.parquet", "a@b.parquet", "a%3Fb.parquet", "a?d"])
     for number, name in enumerate(names):
         save({"n": [number]}, pa.OSFile(f"in/{name}", "w"))
-    assert column("cat s3://bucket/in?x=y", "n") == [0, 1, 2, 3, 4]
+    assert column("cat s3://key:password@bucket/in?x=y", "n") == [0, 1, 2, 3, 4]
     invoke("cat s3://bucket/in -o s3://bucket/out/")
     assert sorted(os.listdir("out")) == names
+
+
+def test_listed_shards_come_in_the_order_of_their_numbers():
+    os.mkdir("in")
+    for number in (1, 2, 10):
+        save({"n": [number]}, f"in/part-{number}.parquet")
+    assert column("cat s3://bucket/in", "n") == [1, 2, 10]
 
 
 def test_shards_without_extensions_are_probed_together(monkeypatch):
