@@ -80,6 +80,11 @@ class DamagedError(DataError):
         return f"{self.source} is "
 
 
+def damaged(cause: str) -> DataError:
+    """For a file that fails one of seqtool's own checks."""
+    return DataError(f"it is damaged: {cause}")
+
+
 class Fault(NamedTuple):
     """What is wrong with one row."""
 
@@ -153,6 +158,10 @@ def check_count(option: str, value: object, least: int = 1) -> None:
     """None is for an option that was left out."""
     if value is not None and not (isinstance(value, SupportsIndex) and int(value) >= least):
         raise UsageError(f"{option} must be a whole number from {least}, not {value!r}")
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import no_rows
 from seqtool.arrow.categories import categories_in
-from seqtool.errors import DataError
+from seqtool.errors import DataError, damaged
 from seqtool.formats import flatbuffers
 from seqtool.formats.base import (
     InputFile,
@@ -76,13 +76,13 @@ def _verified_schema(file: pa.NativeFile) -> pa.Schema:
     reached = messages[0][0] if messages else min(size, end)
     for start, stop in [*messages, (end, end)]:
         if not 0 <= start - reached <= _PADDING:
-            raise DataError("it is damaged: its footer does not list the batches that it holds")
+            raise damaged("its footer does not list the batches that it holds")
         reached = stop
     # Polars starts its files with a schema that is not a message.
     if read(8, 4) == b"\xff\xff\xff\xff":
         first = read(8, min(end, 8 + int.from_bytes(read(12, 4), "little")))
         if pa.ipc.open_stream(first).schema != schema:
-            raise DataError("it is damaged: its start and its footer give different columns")
+            raise damaged("its start and its footer give different columns")
     return schema
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from seqtool.errors import DamagedError, DataError, SeqtoolError, plural
+from seqtool.errors import DamagedError, DataError, SeqtoolError, first_line, plural
 from seqtool.formats import FORMATS, format_of
 from seqtool.formats.base import InputFile, OpenTable, Options
 from seqtool.formats.files import STANDARD_STREAM, Source, open_file
@@ -33,7 +33,7 @@ def reading(source: Source) -> Iterator[None]:
     except (OSError, pa.ArrowException, UnicodeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise SeqtoolError(os.strerror(error.errno), source=source.name) from None
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(str(error))
         unsupported = isinstance(error, pa.ArrowNotImplementedError)
         if unsupported or (isinstance(error, OSError) and parse_uri(source.path)):
             raise SeqtoolError(f"it cannot be read: {cause}", source=source.name) from None

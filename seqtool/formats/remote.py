@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote
 
 import pyarrow as pa
 
-from seqtool.errors import CREDENTIALS, SeqtoolError, StoreError
+from seqtool.errors import CREDENTIALS, SeqtoolError, StoreError, first_line
 
 _URI = re.compile(rf"(?is)([a-z][a-z0-9+.-]+://)({CREDENTIALS})?([^/?]*)([^?]*)(\?.*)?")
 _SAME_SCHEMES = {"abfss://": "abfs://", "gcs://": "gs://"}
@@ -82,7 +82,7 @@ class Uri(NamedTuple):
             raise SeqtoolError(f"{failed}there is no such file or folder") from None
         except (OSError, StoreError, ValueError, pa.ArrowException) as error:
             kind = StoreError if isinstance(error, OSError | StoreError) else SeqtoolError
-            cause = str(error).replace(self.query, "").strip().partition("\n")[0]
+            cause = first_line(str(error).replace(self.query, ""))
             raise kind(failed + cause) from None
 
 

@@ -25,9 +25,8 @@ class Shared(NamedTuple):
 
     steps: tuple[str, ...] = ()
     sequences: tuple[str, ...] = ()
-    doubtful: tuple[
-        str, ...
-    ] = ()  # As long as the steps, but with values where those have padding.
+    # As long as the steps, but with values where those have padding.
+    doubtful: tuple[str, ...] = ()
 
 
 def _may_share(schema: pa.Schema, name: str) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 from seqtool import __version__
-from seqtool.errors import SeqtoolError, StoreError, UsageError
+from seqtool.errors import SeqtoolError, StoreError, UsageError, first_line
 from seqtool.formats import remote
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.sinks import output_for
@@ -70,8 +70,7 @@ def _result(ray: Any, reference: Any, task: Task) -> Report | SeqtoolError:
         cause = getattr(error, "cause", error)
         if isinstance(cause, StoreError):
             return cause
-        first_line = str(cause).strip().partition("\n")[0]
-        return SeqtoolError(first_line or repr(error), source=task.job.sources[0].name)
+        return SeqtoolError(first_line(str(cause)) or repr(error), source=task.job.sources[0].name)
 
 
 def _run(

@@ -90,9 +90,8 @@ class _Quantizing(ColumnPlan):
         scale: float | Array | None = options.scale
         if self._largest is not None and self._largest.size:
             scale = scales_for(self._largest, options.type)
-            if (
-                options.type == "u8"
-            ):  # A derived scale refuses negative values; a given one does not.
+            # A derived scale refuses negative values; a given one does not.
+            if options.type == "u8":
                 self._magnitudes(batch, width)
         with column.naming_rows({"": column.name}, depth):
             x = column.sequences(depth)

@@ -8,17 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqtool.arrow.buffers import leaf_types, to_numpy
-from seqtool.errors import DataError
+from seqtool.arrow.buffers import is_string, leaf_types, to_numpy
+from seqtool.errors import DataError, damaged
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import PageField
-from seqtool.formats.parquet.sizes import Leaf, page_headers
-
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
-
-
-def damaged(cause: str) -> DataError:
-    return DataError(f"it is damaged: {cause}")
+from seqtool.formats.parquet.sizes import Leaf, chunk_pages
 
 
 def bad_text(column: str) -> DataError:
@@ -36,8 +30,8 @@ def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, 
         raise damaged(f"its footer gives {column} too few values")
     shrunk = chunk.total_compressed_size != chunk.total_uncompressed_size
     if shrunk and chunk.compression == "UNCOMPRESSED":
-        [(header, _)] = islice(page_headers(file, chunk), 1)
-        if header[PageField.BYTES] != header[PageField.STORED_BYTES]:
+        [first] = islice(chunk_pages(file, chunk), 1)
+        if first.header[PageField.BYTES] != first.header[PageField.STORED_BYTES]:
             raise damaged(f"{column} is compressed, and its footer says that it is not")
 
 
@@ -45,8 +39,8 @@ def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaD
     """When it streams, pyarrow makes room for whatever size a page claims, up to 2 GB."""
     largest = 0
     with suppress(*thrift.MALFORMED):  # That is for pyarrow to name.
-        for header, _ in page_headers(file, chunk):
-            largest = max(largest, header[PageField.STORED_BYTES][1])
+        for page in chunk_pages(file, chunk):
+            largest = max(largest, page.end - page.body)
     if largest > chunk.total_compressed_size:
         raise damaged(f"a page of column {leaf.owner!r} claims to be larger than the column")
 
@@ -84,7 +78,7 @@ class Audit:
             if len(column) != batch.num_rows:
                 raise damaged("its columns differ in length")
             self._values_seen[name] += _stored_values(column)
-            if any(getattr(t, "value_type", t) in _TEXT for t in leaf_types(column.type)):
+            if any(is_string(getattr(t, "value_type", t)) for t in leaf_types(column.type)):
                 try:
                     column.validate(full=True)
                 except pa.ArrowInvalid:

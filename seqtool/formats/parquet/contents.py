@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqtool.errors import DataError, SeqtoolError
+from seqtool.errors import DataError, SeqtoolError, damaged
 from seqtool.formats import flatbuffers
 from seqtool.formats.parquet import annotations, categories, thrift
-from seqtool.formats.parquet.checks import check_chunk, damaged
+from seqtool.formats.parquet.checks import check_chunk
 from seqtool.formats.parquet.footer import (
     ChunkField,
     FileField,

@@ -1,19 +1,20 @@
 """A Parquet file's frame, and the numbers that parquet.thrift gives its fields."""
 
 import zlib
+from collections.abc import Iterator
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from seqtool.errors import DataError
+from seqtool.errors import damaged
 from seqtool.formats.parquet import thrift
 
 MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
 # Our footers end with a checksum and this. Readers allow for such bytes, since a signature goes
 # there, and a program that writes a new footer leaves them behind.
 _SEAL = b"SQT1"
-PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
+_PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
 
 
 class FileField(IntEnum):
@@ -62,7 +63,7 @@ def footer_bytes(file: pa.NativeFile) -> bytes:
         raise pa.ArrowInvalid("it does not end with a Parquet footer")
     footer: bytes = file.read_at(length, end - length)
     if footer.endswith(_SEAL) and footer[-8:] != _seal(footer[:-8]):
-        raise DataError("it is damaged: its footer does not match its checksum")
+        raise damaged("its footer does not match its checksum")
     return footer
 
 
@@ -87,6 +88,25 @@ def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
 def pages_start(meta: thrift.Struct) -> int:
     # Some writers give a dictionary offset of 0 for none.
     return int(meta.get(MetaField.DICTIONARY_OFFSET, (0, 0))[1] or meta[MetaField.DATA_OFFSET][1])
+
+
+class Page(NamedTuple):
+    header: thrift.Struct
+    start: int
+    body: int  # Where the header ends.
+    end: int
+
+
+def pages_in(file: pa.NativeFile, start: int, size: int) -> Iterator[Page]:
+    """Of the chunk that has those bytes of the file."""
+    last = start + size
+    while start < last:
+        decoder = thrift.Decoder(file.read_at(min(_PAGE_HEADER_BYTES, last - start), start))
+        header = decoder.struct()
+        body = start + decoder.position
+        end = body + max(0, header[PageField.STORED_BYTES][1])
+        yield Page(header, start, body, end)
+        start = end
 
 
 def moved(meta: thrift.Struct, start: int) -> thrift.Struct:

@@ -13,13 +13,13 @@ from seqtool.errors import DataError
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import (
     MAGIC,
-    PAGE_HEADER_BYTES,
     ChunkField,
     Encoding,
     GroupField,
     MetaField,
     PageField,
     ending,
+    pages_in,
     pages_start,
 )
 
@@ -37,12 +37,8 @@ class DataPage(NamedTuple):
 
 
 def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
-    pages, start = [], pages_start(meta)
-    last = start + meta[MetaField.STORED_BYTES][1]
-    while start < last:
-        decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
-        header = decoder.struct()
-        end = start + decoder.position + max(0, header[PageField.STORED_BYTES][1])
+    pages = []
+    for header, start, _, end in pages_in(file, pages_start(meta), meta[MetaField.STORED_BYTES][1]):
         if PageField.DICTIONARY not in header:
             v2 = PageField.DATA_V2 in header
             inner = header[PageField.DATA_V2 if v2 else PageField.DATA][1]
@@ -51,7 +47,6 @@ def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
             pages.append(
                 DataPage(start, end, inner[_VALUES][1], inner[_V2_ROWS][1] if v2 else None, indexed)
             )
-        start = end
     return pages
 
 

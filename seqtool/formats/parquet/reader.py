@@ -122,9 +122,8 @@ class _Reader:
         step = max(1, min(rows, int(rows * step_bytes / size)))
         chunks = {leaf: self._contents.metadata.row_group(group).column(leaf) for leaf in extents}
         is_small = sum(chunk.total_compressed_size for chunk in chunks.values()) <= limit
-        if not is_small and isinstance(
-            self._contents.file, pa.OSFile
-        ):  # A store charges a request a page.
+        # A store charges a request a page.
+        if not is_small and isinstance(self._contents.file, pa.OSFile):
             for leaf, chunk in chunks.items():
                 check_page_sizes(self._contents.file, self._leaves[leaf], chunk)
         buffer = 0 if is_small else min(1 << 20, (64 << 20) // len(chunks))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import PAGE_HEADER_BYTES, PageField
+from seqtool.formats.parquet.footer import Page, PageField, pages_in
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _PAGE_BYTES = 1 << 20
@@ -62,17 +62,9 @@ def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
     ]
 
 
-def page_headers(
-    file: pa.NativeFile, chunk: pq.ColumnChunkMetaData
-) -> Iterator[tuple[thrift.Struct, int]]:
-    """Each, with where it ends."""
+def chunk_pages(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> Iterator[Page]:
     start = chunk.dictionary_page_offset or chunk.data_page_offset
-    last = start + chunk.total_compressed_size
-    while start < last:
-        decoder = thrift.Decoder(file.read_at(min(PAGE_HEADER_BYTES, last - start), start))
-        header = decoder.struct()
-        yield header, start + decoder.position
-        start += decoder.position + max(0, header[PageField.STORED_BYTES][1])
+    return pages_in(file, start, chunk.total_compressed_size)
 
 
 def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -80,13 +72,13 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
     the longest, which may be the one that repeats, is far longer."""
     size = mean = 0
     try:
-        [(header, start)] = islice(page_headers(file, chunk), 1)
+        [(header, _, body, _)] = islice(chunk_pages(file, chunk), 1)
         count = header[PageField.DICTIONARY][1][1][1]
         size = min(header[PageField.BYTES][1], chunk.total_uncompressed_size)
         mean = size // count
         if count == chunk.num_values or size > _SEARCHED_BYTES:
             return size, mean
-        page = file.read_at(min(max(0, header[PageField.STORED_BYTES][1]), file.size()), start)
+        page = file.read_at(min(max(0, header[PageField.STORED_BYTES][1]), file.size()), body)
         if (codec := chunk.compression) != "UNCOMPRESSED":
             page = pa.decompress(page, size, _CODECS.get(codec, codec), asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
