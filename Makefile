@@ -42,7 +42,8 @@ lint: $(BUILT) .venv/with-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q --ignore tests/services --ignore tests/pytorch
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
+		--ignore tests/services --ignore tests/pytorch
 
 test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests
 	$(BIN)/pytest -q tests/pytorch
