@@ -29,7 +29,7 @@ from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
 from seqtool.layouts.companions import Refuse
-from seqtool.layouts.notes import COMPANION_KINDS, Notes, with_only_notes
+from seqtool.layouts.notes import COMPANION_KINDS, MODEL_NOTE, Notes, note, with_only_notes
 from seqtool.layouts.scaled import Scheme, by_scale
 from seqtool.ops.quantize import SCALE_AXES
 from seqtool.ragged import Ragged
@@ -271,6 +271,8 @@ class Column(NamedTuple):
             whole[self.nest.origin] = values
             values = whole
         field, notes = self.layout.field, self.layout.notes("shape", "lengths", "offsets")
+        if model := note(field, MODEL_NOTE):
+            notes[MODEL_NOTE] = model
         return Result(name, refill(self.stored, field.type, values), notes, field)
 
     def resized(

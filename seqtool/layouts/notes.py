@@ -11,6 +11,7 @@ Notes: TypeAlias = Mapping[str, str]
 _PREFIX = "seqtool."
 # The notes that name a companion, in the order in which those apply.
 COMPANION_KINDS = ("shape", "lengths", "offsets", "scale")
+MODEL_NOTE = "model"
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 # Of a field: a Parquet type that Arrow lacks. Unlike a note, it stays when the others go.
 ANNOTATION_KEY = b"seqtool:annotation"
