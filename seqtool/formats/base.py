@@ -29,6 +29,8 @@ class InputFile(NamedTuple):
     rest: BinaryIO
     seekable: Callable[[], pa.NativeFile]
     options: Options
+    name: str = ""  # The file's, for what its content leaves open. A pipe has none.
+    is_file: bool = False  # Whether `seekable` opens it anew, at each call and without a copy.
 
 
 def ready(batch: pa.RecordBatch) -> Piece:

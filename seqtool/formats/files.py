@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import compress
@@ -250,7 +250,7 @@ def _with_partitions(sources: list[Source]) -> list[Source]:
     ]
 
 
-def find_sources(inputs: Sequence[str]) -> list[Source]:
+def find_sources(inputs: Sequence[str], options: Mapping[str, Any] = {}) -> list[Source]:
     if list(inputs).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input can be read only once")
     sources = []

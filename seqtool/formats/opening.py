@@ -68,7 +68,8 @@ def _open_file(source: Source, options: Options) -> OpenTable:
         if any(magic.startswith(start) and magic != start for magic in _MAGICS):
             raise DamagedError(f"cut short: it has only {plural(len(start), 'byte')}")
         format_ = format_of(start)
-        file = InputFile(start, stream, partial(_seekable, source, start, stream), options)
+        seekable = partial(_seekable, source, start, stream)
+        file = InputFile(start, stream, seekable, options, source.relative, source.is_file)
         table: OpenTable = format_.load(format_.reader)(file)
         if format_.is_stream:
             cleanup.pop_all()

@@ -20,7 +20,7 @@ from seqtool.transforms.base import Context, Transform
 _log = logging.getLogger("seqtool")
 
 
-def _sources_of(table: Any) -> list[Source]:
+def _sources_of(table: Any, transform: Transform) -> list[Source]:
     if hasattr(table, "__arrow_c_stream__"):
         with naming("the table"):
             return [Source("the table", opened=open_in_memory(table))]
@@ -31,7 +31,7 @@ def _sources_of(table: Any) -> list[Source]:
             "give a path, a list of paths, or anything with an Arrow stream: of a Polars LazyFrame "
             'its collect(), and of a Hugging Face Dataset its with_format("arrow")[:]',
         )
-    return find_sources([os.fspath(path) for path in paths])
+    return find_sources([os.fspath(path) for path in paths], transform.format_options)
 
 
 def collect(
@@ -67,4 +67,4 @@ def apply(transform: Transform, table: Any, *, threads: int | None = None) -> pa
     if not isinstance(transform, Transform):
         raise UsageError(f"{transform!r} is no transform", "give one such as seqtool.Cat()")
     check_count("threads", threads)
-    return collect(transform, _sources_of(table), threads)[0]
+    return collect(transform, _sources_of(table, transform), threads)[0]

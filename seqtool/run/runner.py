@@ -106,7 +106,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         )
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
     side_inputs = interruptibly(transform.side_inputs)
-    sources = interruptibly(find_sources, request.inputs)
+    sources = interruptibly(find_sources, request.inputs, transform.format_options)
     jobs = plan_jobs(
         sources, destination, [*request.inputs, *(x.path for x in side_inputs.values())]
     )

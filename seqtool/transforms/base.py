@@ -23,8 +23,11 @@ class Excerpt(NamedTuple):
     batch: pa.RecordBatch
     source: str = ""
     first_row: int = 0
+    row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
 
     def place(self, row: int) -> str:
+        if self.row_sources:
+            return self.row_sources[row]
         return f"{self.source}, row {self.first_row + row}"
 
     def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
@@ -32,7 +35,11 @@ class Excerpt(NamedTuple):
         fault = bad.fault(bad.rows[0])
         error = DataError(fault.reason, fault.table_remedy or fault.remedy, self.source)
         error.column = bad.operand
-        error.row = self.first_row + (bad.rows[0] if row is None else row)
+        row = bad.rows[0] if row is None else row
+        if self.row_sources:
+            error.source = self.row_sources[row]
+        else:
+            error.row = self.first_row + row
         return error
 
 
