@@ -33,12 +33,15 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "graph": FLOATS,  # Loaded with the setting `graph`, a `graph.Node`.
     "enumerate": WIDTHS,
     **dict.fromkeys(("extremes", "quantize", "dequantize"), FLOATS),
-    **dict.fromkeys(("ctc_loss", "ctc_grad", "ctc_align", "ctc_argmax"), FLOATS),
+    **dict.fromkeys(("ctc_loss", "ctc_grad", "ctc_align", "ctc_script", "ctc_argmax"), FLOATS),
 }
 
 # Where the log of the sum over paths of exp(logit - its frame's peak) is below this, every path
 # crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is then zeros.
 MASKED_LOG_PATHS = -1e11
+
+# In a script, the label of a whole word that the vocabulary cannot spell.
+UNSPELT = -1
 
 
 class CtcStatus(IntEnum):
@@ -64,6 +67,23 @@ class CtcBatch(NamedTuple):
         return self._replace(
             frame_offsets=self.frame_offsets[start : end + 1],
             label_offsets=self.label_offsets[start : end + 1],
+        )
+
+
+class ScriptBatch(NamedTuple):
+    """Labels in sentences, which need not match the speech. Its own arrays are on the host."""
+
+    rows: CtcBatch  # A label may be UNSPELT, and none is optional.
+    sentence_offsets: Offsets
+    sentence_ends: Offsets  # The labels in its row up to the end of each sentence. None is empty.
+    skip_totals: Array  # float64: the cost of skipping a sentence and all before it in its row.
+    delimiter: int  # The blank, if there is none.
+    free_cost: float  # Of a frame of speech outside the sentences.
+    unspelt_cost: float  # Of a frame of speech in an UNSPELT word.
+
+    def part(self, start: int, end: int) -> "ScriptBatch":
+        return self._replace(
+            rows=self.rows.part(start, end), sentence_offsets=self.sentence_offsets[start : end + 1]
         )
 
 

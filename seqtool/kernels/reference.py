@@ -10,10 +10,12 @@ from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import (
     KERNELS,
     MASKED_LOG_PATHS,
+    UNSPELT,
     CtcBatch,
     CtcStatus,
     Kernel,
     Provider,
+    ScriptBatch,
 )
 from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
 
@@ -159,7 +161,8 @@ def _states(labels: Array, blank: int) -> Array:
 def _moves(before: Array, states: Array) -> Array:
     """The scores that enter each state from `before`, by staying, and by moving one or two."""
     padded = np.concatenate([[-np.inf, -np.inf], before])
-    may_skip = np.concatenate([[False, False], states[2:] != states[:-2]])[: len(states)]
+    differs = (states[2:] != states[:-2]) | (states[2:] == UNSPELT)
+    may_skip = np.concatenate([[False, False], differs])[: len(states)]
     return np.stack([before, padded[1:-1], np.where(may_skip, padded[:-2], -np.inf)])
 
 
@@ -191,12 +194,16 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
     return max(0.0, -log_paths)
 
 
-def good_rows(status: Array, batch: CtcBatch) -> Iterator[tuple[int, slice, slice]]:
+def good_rows(
+    status: Array, batch: CtcBatch, allow_unspelt: bool = False
+) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
         frames = slice(batch.frame_offsets[i], batch.frame_offsets[i + 1])
         labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
-        status[i] = _ctc_status(batch.logits[frames], batch.labels[labels], batch)
+        ids = batch.labels[labels]
+        checked = ids[ids != UNSPELT] if allow_unspelt else ids
+        status[i] = _ctc_status(batch.logits[frames], checked, batch)
         if status[i] == CtcStatus.OK:
             yield i, frames, labels
 
@@ -233,6 +240,13 @@ def _best_path(logits: Array, states: Array, optional_last: bool) -> Array | Non
     return path
 
 
+def _write_spans(spans: Array, means: Array, path: Array, log_probs: Array) -> None:
+    for state in np.unique(path[path % 2 == 1]):
+        start, end = np.searchsorted(path, [state, state + 1])
+        spans[state // 2] = start, end
+        means[state // 2] = np.exp(log_probs[start:end]).mean()
+
+
 def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: CtcBatch) -> None:
     """`score` (float64) is the best path's log-probability, or -inf. For each of `batch.labels`,
     `spans` (int64, [labels, 2]) has its first frame and the one after its last, and `means`
@@ -244,10 +258,83 @@ def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: Ct
         if path is not None:
             log_probs = _log_softmax(logits)[np.arange(len(path)), states[path]]
             score[i] = log_probs.sum()
-            for state in np.unique(path[path % 2 == 1]):
-                start, end = np.searchsorted(path, [state, state + 1])
-                spans[labels][state // 2] = start, end
-                means[labels][state // 2] = np.exp(log_probs[start:end]).mean()
+            _write_spans(spans[labels], means[labels], path, log_probs)
+
+
+def _script_path(
+    emissions: Array, free_emissions: Array, states: Array, free: Array, skip_totals: Array
+) -> tuple[Array, float]:
+    """The state at each frame, and the path's score. `free` lists the free states, and
+    `skip_totals` has the cost of skipping every sentence before each of them.
+
+    A path that leaves a sentence may go to any later free state. Those states keep their scores
+    with `skip_totals` added, so that the best way in is a running maximum, and rounding cannot
+    decide at which frame a skip is made. A tie stays, or else skips the fewest sentences.
+    """
+    scores, credited = np.full(len(states), -np.inf), np.zeros(len(free))
+
+    def enter_free() -> tuple[Array, Array]:
+        """Their credited scores before the next frame's emission, and the states they come from."""
+        leaving = np.append(-np.inf, scores[free[1:] - 1]) + skip_totals
+        arriving = np.maximum.accumulate(leaving)
+        last_labels = np.maximum.accumulate(np.where(leaving == arriving, free - 1, 0))
+        return np.maximum(credited, arriving), np.where(arriving > credited, last_labels, free)
+
+    steps_back, free_sources = [], []
+    for frame, free_emission in zip(emissions, free_emissions, strict=True):
+        scores[free] = credited - skip_totals
+        entered, sources = enter_free()
+        moves = _moves(scores, states)
+        steps_back.append(moves.argmax(0).astype(np.int8))
+        free_sources.append(sources)
+        scores, credited = moves.max(0) + frame[states], entered + free_emission
+
+    entered, sources = enter_free()
+    state, path = int(sources[-1]), np.zeros(len(emissions), np.int64)
+    for t in reversed(range(len(path))):
+        path[t] = state
+        k = np.searchsorted(free, state)
+        state = int(free_sources[t][k]) if free[k] == state else state - int(steps_back[t][state])
+    return path, entered[-1] - skip_totals[-1]
+
+
+def ctc_script(
+    score: Array,
+    status: Array,
+    spans: Array,
+    means: Array,
+    lost: Array,
+    is_unscripted: Array,
+    batch: ScriptBatch,
+) -> None:
+    """As `ctc_align`, with a free state in place of the blank before, between and after sentences.
+
+    A free state and an UNSPELT label take a frame as the blank, as the delimiter, or as speech at
+    their cost, whichever loses least. `score` includes all costs. For each frame, `lost` (float64)
+    is what its state loses against the peak, and `is_unscripted` (bool) whether a free state took
+    it as speech.
+    """
+    rows = batch.rows
+    for i, frames, labels in good_rows(status, rows, allow_unspelt=True):
+        sentences = slice(batch.sentence_offsets[i], batch.sentence_offsets[i + 1])
+        free = 2 * np.append(0, batch.sentence_ends[sentences])
+        skip_totals = np.append(0, batch.skip_totals[sentences])
+        score[i], spans[labels], means[labels] = -skip_totals[-1], 0, 0
+        if frames.start == frames.stop:
+            continue
+        logits, states = rows.logits[frames], _states(rows.labels[labels], rows.blank)
+        relative = logits.astype(np.float64) - logits.max(1, keepdims=True)
+        silence = relative[:, [rows.blank, batch.delimiter]].max(1)
+        # UNSPELT indexes the last column.
+        emissions = np.column_stack([relative, np.maximum(silence, -batch.unspelt_cost)])
+        free_emissions = np.maximum(silence, -batch.free_cost)
+        path, best = _script_path(emissions, free_emissions, states, free, skip_totals)
+
+        is_free, log_peaks = np.isin(path, free), _log_softmax(logits).max(1)
+        taken = np.where(is_free, free_emissions, emissions[np.arange(len(path)), states[path]])
+        score[i], lost[frames] = best + log_peaks.sum(), 0 - taken
+        is_unscripted[frames] = is_free & (taken > silence)
+        _write_spans(spans[labels], means[labels], path, taken + log_peaks)
 
 
 def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:

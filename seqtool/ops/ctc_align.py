@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside
+from seqtool.arrays import Array, empty_beside, offsets_of, to_host
 from seqtool.kernels import pool
+from seqtool.ops.ctc_best import best_classes
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Ragged
@@ -52,6 +53,42 @@ def ctc_align(
     refuse_bad_status(status, batch, labels)
     offsets = labels.offsets
     return Alignment(path_score, Ragged.unchecked(spans, offsets), Ragged.unchecked(means, offsets))
+
+
+@beside_operands
+def frame_losses(
+    logits: Ragged,
+    labels: Ragged,
+    alignment: Alignment,
+    blank: int = 0,
+    *,
+    scores: str | None = None,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> tuple[Ragged, Ragged]:
+    """Each frame's best class, and what the path that `ctc_align` found loses against it there.
+
+    Both are on the host. The losses are float64, and inf throughout a row that has no path.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, False)
+    best = to_host(best_classes(batch, target))
+    starts, ends = to_host(alignment.spans.values).T
+    lengths = ends - starts
+    firsts = starts + np.repeat(logits.offsets[:-1], labels.lengths)
+    frames = np.arange(lengths.sum()) + np.repeat(firsts - offsets_of(lengths)[:-1], lengths)
+    taken = np.full(len(best), batch.blank)
+    taken[frames] = np.repeat(to_host(batch.labels), lengths)
+
+    def logits_at(places: Array) -> Array:
+        return to_host(batch.logits.ravel().take(places)).astype(np.float64)
+
+    lost, differing = np.zeros(len(best)), np.flatnonzero(taken != best)
+    rows = differing * batch.logits.shape[1]
+    lost[differing] = logits_at(rows + best[differing]) - logits_at(rows + taken[differing])
+    lost[np.repeat(to_host(alignment.path_score) == -np.inf, logits.lengths)] = np.inf
+    return Ragged.unchecked(best, logits.offsets), Ragged.unchecked(lost, logits.offsets)
 
 
 def word_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:

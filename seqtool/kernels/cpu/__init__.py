@@ -146,7 +146,7 @@ PROVIDERS = [
     Provider(
         build,
         "cpu",
-        contract.KERNELS,
+        {name: dtypes for name, dtypes in contract.KERNELS.items() if name != "ctc_script"},
         partial(_load, build),
         partial(_use_me, build),
         explain=chain.explain,

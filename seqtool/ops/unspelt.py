@@ -1,0 +1,77 @@
+"""Times for the words that cannot be spelt, from the speech between those that can."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from seqtool.arrays import Array, offsets_of
+
+# A silence that lasts as long as this many characters of the row's speech ends a phrase.
+PAUSE_CHARACTERS = 5
+
+
+def unspelt_spans(
+    spans: Array,
+    is_unspelt: Array,
+    is_delimiter: Array,
+    sentence_lengths: Array,
+    sentence_characters: Array,
+    speech: Array,
+) -> Array:
+    """One row's spans, with each unspelt word on its own frames of `speech`, or empty if none.
+
+    Inside a sentence, such words take all the speech between their neighbours. At its edge they
+    take one phrase, and the rest is unscripted. Several in a row part at the longest silences.
+    """
+    sentence = np.repeat(np.arange(len(sentence_lengths)), sentence_lengths)
+    is_placed = spans[:, 1] > 0
+    anchors = np.flatnonzero(is_placed & ~is_unspelt & ~is_delimiter)
+    words = np.flatnonzero(is_placed & is_unspelt)
+    pause = _pause_frames(spans, is_unspelt, sentence_lengths, sentence_characters)
+    spans = spans.copy()
+    spans[words] = 0
+    following = np.searchsorted(anchors, words)
+    for after in np.unique(following):
+        run = words[following == after]
+        first = np.searchsorted(speech, spans[anchors[after - 1], 1]) if after else 0
+        last = np.searchsorted(speech, spans[anchors[after], 0]) if after < len(anchors) else None
+        frames = speech[first:last]
+        ends_sentence = after > 0 and sentence[anchors[after - 1]] == sentence[run[0]]
+        goes_on = after < len(anchors) and sentence[anchors[after]] == sentence[run[-1]]
+        groups = np.split(run, np.flatnonzero(np.diff(sentence[run])) + 1)
+        phrases = np.split(frames, np.flatnonzero(np.diff(frames) > pause) + 1)
+        if len(phrases) < len(groups) or (len(groups) == 1 and ends_sentence and goes_on):
+            groups, phrases = [run], [frames]
+        # What ends a sentence comes first; a heading or a first word comes just before the next.
+        chosen = phrases[-len(groups) :]
+        if ends_sentence:
+            chosen[0] = phrases[0]
+        for group, phrase in zip(groups, chosen, strict=True):
+            _share(spans, group, phrase)
+    _move_delimiters(spans, words, is_delimiter)
+    return spans
+
+
+def _pause_frames(spans: Array, is_unspelt: Array, lengths: Array, characters: Array) -> float:
+    """From the pace of the spelt labels, since the length of a frame is not known here."""
+    starts, is_spelt = spans[:, 0], (spans[:, 1] > 0) & ~is_unspelt
+    is_step = is_spelt[:-1] & is_spelt[1:]
+    is_step[offsets_of(lengths)[1:-1] - 1] = False
+    if not is_step.any():
+        return np.inf
+    labels_a_character = lengths.sum() / max(1, characters.sum())
+    return float(PAUSE_CHARACTERS * np.diff(starts)[is_step].mean() * labels_a_character)
+
+
+def _share(spans: Array, words: Array, frames: Array) -> None:
+    if len(frames):
+        cuts = np.sort(np.argsort(-np.diff(frames), kind="stable")[: len(words) - 1]) + 1
+        for word, (start, end) in zip(words, pairwise([0, *cuts, len(frames)]), strict=False):
+            spans[word] = frames[start], frames[end - 1] + 1
+
+
+def _move_delimiters(spans: Array, words: Array, is_delimiter: Array) -> None:
+    """One between two unspelt words takes the frames between them, which may be none."""
+    for before, after in pairwise(words):
+        if after == before + 2 and is_delimiter[before + 1]:
+            spans[before + 1] = (spans[before, 1], spans[after, 0]) if spans[after, 1] else 0
