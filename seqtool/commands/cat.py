@@ -1,10 +1,10 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.formats import TABLE_FORMATS
+from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
 from seqtool.transforms.cat import Cat
 
 
-@table_command(Cat, formats=[*TABLE_FORMATS, "ctm"])
+@table_command(Cat, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
 @options.count("--head", "Only the first N rows.", least=0)
 def command() -> None:
     """Show tables, convert them, or concatenate them.

@@ -15,9 +15,25 @@ class Format(NamedTuple):
     is_stream: bool = False  # Read as it comes, and only once.
     keeps_metadata: bool = False  # In a file, as --resume needs.
     takes_any_table: bool = True
+    reads: tuple[str, ...] = ()  # Of timed text: the only columns that its writer looks at.
+    is_one_recording: bool = False  # In a file. A folder then gets a file for each row.
 
     def load(self, which: str) -> Any:
         return resolve_name(f"{__name__}.{which}")
+
+
+def _timed(
+    name: str, extensions: tuple[str, ...], writer: str, reads: str, is_one_recording: bool = False
+) -> Format:
+    return Format(
+        name,
+        extensions,
+        f"timed.{writer}",
+        is_text=True,
+        takes_any_table=False,
+        reads=("id", *reads.split()),
+        is_one_recording=is_one_recording,
+    )
 
 
 # A file's format is the first whose magic it has.
@@ -65,7 +81,23 @@ FORMATS = {
             is_text=True,
         ),
         Format("tsv", (".tsv",), "text:TsvWriter", is_text=True),
-        Format("ctm", (".ctm",), "ctm:CtmWriter", is_text=True, takes_any_table=False),
+        _timed("ctm", (".ctm",), "ctm:CtmWriter", "words spans"),
+        _timed("srt", (".srt",), "subtitles:SrtWriter", "words sentences", is_one_recording=True),
+        _timed("vtt", (".vtt",), "subtitles:VttWriter", "words sentences", is_one_recording=True),
+        _timed(
+            "textgrid",
+            (".TextGrid", ".textgrid"),
+            "textgrid:TextGridWriter",
+            "words sentences spans duration",
+            is_one_recording=True,
+        ),
+        # Its extension alone chooses plain JSON Lines, which comes first.
+        _timed(
+            "manifest",
+            (".jsonl",),
+            "manifest:ManifestWriter",
+            "words sentences unscripted audio audio_filepath offset duration",
+        ),
         Format("table", (), "terminal:TableWriter", is_text=True),
     )
 }
@@ -81,6 +113,7 @@ _COMPRESSIONS = {
 TABLE_FORMATS = [
     name for name, each in FORMATS.items() if each.takes_any_table and not each.is_stream
 ]
+TIMED_FORMATS = [name for name, each in FORMATS.items() if each.reads]
 
 
 def format_of(start: bytes) -> Format:

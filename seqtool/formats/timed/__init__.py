@@ -1,0 +1,1 @@
+"""Text with times, from the table of an alignment: CTM, subtitles, TextGrids and manifests."""

@@ -1,0 +1,68 @@
+"""NIST CTM: `recording channel start duration word confidence`, a line for each spoken word."""
+
+import tempfile
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, UsageError, printable
+from seqtool.formats.base import Options, Sink, Writer
+from seqtool.formats.timed.recordings import (
+    GIVE_NAMES,
+    Entry,
+    RecordingReader,
+    is_spoken,
+    lists_in,
+)
+
+
+def _line(name: str, entry: Entry) -> str:
+    start, end, score = entry["start_s"], entry["end_s"], entry["score"]
+    token = printable(str(entry["word"] if "word" in entry else entry["label"]))
+    confidence = "" if score is None else f" {score:.4f}"
+    return f"{name} 1 {start:.3f} {end - start:.3f} {token}{confidence}\n"
+
+
+class CtmWriter(Writer):
+    """Of any table with `words`, or else `spans`. `id` names the recording, or the first column.
+
+    sclite wants the lines sorted by recording and time. A row's own are in order, so they wait in
+    a file, and only each recording's place there is held.
+    """
+
+    draws_at_the_end = True
+
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
+        needed = lists_in(schema, ["words", "spans"])[:1] or ["words", "spans"]
+        self._reader = RecordingReader("CTM", schema, options, needed)
+        self._id = self._reader.columns.setdefault("id", schema.names[0])
+        if self._id == "path_score" or pa.types.is_nested(schema.field(self._id).type):
+            raise UsageError(f"column {self._id!r} cannot name a recording", GIVE_NAMES)
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
+        self._places: dict[str, tuple[int, int]] = {}
+
+    def _bad_name(self, cause: str) -> DataError:
+        return DataError(f"column {self._id!r}: {cause}", GIVE_NAMES)
+
+    def encode(self, table: pa.Table) -> list[tuple[str, bytes]]:
+        recordings = []
+        for recording in self._reader.read(table):
+            name = recording.id
+            if name is None or name.split() != [name] or name.startswith(";;"):
+                raise self._bad_name(f"{name!r} cannot name a recording in CTM, which takes a word")
+            name, spoken = printable(name), filter(is_spoken, recording.words or recording.spans)
+            recordings.append((name, "".join(_line(name, each) for each in spoken).encode()))
+        return recordings
+
+    def write(self, encoded: list[tuple[str, bytes]]) -> None:
+        for name, lines in encoded:
+            if name in self._places:
+                raise self._bad_name(f"two rows are {name!r}, and the times of both start at 0")
+            self._places[name] = self._spool.tell(), self._spool.write(lines)
+
+    def finish(self) -> None:
+        with self._spool:
+            for name in sorted(self._places):
+                start, size = self._places[name]
+                self._spool.seek(start)
+                self.sink.write(self._spool.read(size))

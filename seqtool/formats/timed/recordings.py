@@ -1,0 +1,158 @@
+"""The rows of an alignment's table, as Python values."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
+from seqtool.arrow.plain import plain
+from seqtool.errors import DataError, UsageError
+from seqtool.formats.base import Options, as_text_of
+from seqtool.layouts.columns import find_column
+
+Entry: TypeAlias = dict[str, Any]  # A span, word, sentence or unscripted part.
+
+_TIMES = dict.fromkeys(("start", "start_s", "end_s", "score", "gap"), pa.float64())
+# What is read of each list. The first member says what was spoken. Others may be missing.
+ENTRY_TYPES = {
+    "spans": pa.struct({"label": pa.int64(), **_TIMES}),
+    "words": pa.struct(
+        dict.fromkeys(("word", "text", "heard"), pa.string()) | {"sentence": pa.int64(), **_TIMES}
+    ),
+    "sentences": pa.struct({"text": pa.string(), **_TIMES}),
+    "unscripted": pa.struct({"heard": pa.string(), **_TIMES}),
+}
+AUDIO_COLUMNS = ("audio", "audio_filepath")
+GIVE_NAMES = "give `id=` a column that has a name of its own for each row"
+
+
+class Recording(NamedTuple):
+    id: str | None = None
+    audio: str | None = None
+    offset: float | None = None  # Where in that file its first frame lies.
+    duration: float | None = None
+    spans: Sequence[Entry] = ()
+    words: Sequence[Entry] = ()
+    sentences: Sequence[Entry] = ()
+    unscripted: Sequence[Entry] = ()
+
+    @property
+    def length(self) -> float:
+        """In seconds, as far as the table tells."""
+        lists = self.spans, self.words, self.sentences, self.unscripted
+        ends = [entry["end_s"] for entries in lists for entry in filter(is_spoken, entries)]
+        if self.duration is not None and math.isfinite(self.duration):
+            ends.append(self.duration)
+        return float(max(ends, default=0))
+
+
+def lists_in(schema: pa.Schema, names: Iterable[str]) -> list[str]:
+    """Those of the columns that hold what an alignment's do."""
+    found = []
+    for name in filter(schema.names.__contains__, names):
+        type_ = schema.field(name).type
+        # JSON Lines cannot tell the type of lists that are all empty.
+        is_empty = pa.types.is_null(leaf_type(type_))
+        if is_empty or ENTRY_TYPES[name].names[0] in getattr(leaf_type(type_), "names", ()):
+            if list_depth(type_) > 1:
+                raise UsageError(
+                    "a row has several recordings", "put the table through `Pack()` first"
+                )
+            found.append(name)
+    return found
+
+
+def has_seconds(field: pa.Field) -> bool:
+    entry = leaf_type(field.type)
+    return pa.types.is_null(entry) or {"start_s", "end_s"} <= set(entry.names)
+
+
+def _is_plain(schema: pa.Schema, name: str) -> bool:
+    return name in schema.names and not pa.types.is_nested(schema.field(name).type)
+
+
+def source_columns(schema: pa.Schema, options: Options) -> dict[str, str]:
+    """The table's columns for a recording's `id`, `audio`, `offset` and `duration`, if it has them.
+
+    The options `id` and `audio` choose the first two.
+    """
+    columns = {}
+    for role, usual in (("id", ("id",)), ("audio", AUDIO_COLUMNS)):
+        if chosen := options.get(role):
+            if pa.types.is_nested(find_column(schema, chosen, role).type):
+                raise UsageError(f"column {chosen!r} holds no names", f"give `{role}=` another")
+            columns[role] = chosen
+        elif found := [name for name in usual if _is_plain(schema, name)]:
+            columns[role] = found[0]
+    # A row of a NeMo manifest may stand for a part of its file.
+    times = ["duration", "offset"] if columns.get("audio") == "audio_filepath" else ["duration"]
+    for field in schema:
+        is_number = pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+        if field.name in times and is_number:
+            columns[field.name] = field.name
+    return columns
+
+
+def uniform(role: str, column: pa.Array) -> pa.Array:
+    """The column for that field of a recording, in one type whichever program wrote it."""
+    column = plain(column)
+    if role in ("offset", "duration"):
+        return column.cast(pa.float64())
+    if role not in ENTRY_TYPES:
+        return column.cast(pa.string())
+    type_ = pa.large_list(ENTRY_TYPES[role])
+    if not is_list(column.type):
+        return pa.nulls(len(column), type_)
+    level, entries = list_level(column)  # pyarrow's own cast garbles list views.
+    return level._replace(size=None, large=True).wrap(entries.cast(type_.value_type)).cast(type_)
+
+
+def entries_of(listed: list[Entry | None] | None) -> list[Entry]:
+    return [entry for entry in listed or () if entry]
+
+
+def is_spoken(entry: Entry) -> bool:
+    start, end = entry["start_s"], entry["end_s"]
+    if start is None or end is None:
+        return False
+    if not 0 <= start <= end < math.inf:
+        raise DataError(f"nothing can be spoken from {start} s to {end} s")
+    return True
+
+
+class RecordingReader:
+    """Reads the lists that are `wanted`. The table must have one of those that are `needed`."""
+
+    def __init__(
+        self,
+        product: str,
+        schema: pa.Schema,
+        options: Options,
+        needed: Collection[str],
+        wanted: Collection[str] = (),
+    ) -> None:
+        if not lists_in(schema, needed):
+            if lists_in(schema, ["spans"]):
+                raise UsageError(f"{product} is of words, not labels", "align with `text=`")
+            raise UsageError(
+                f"{product} is of {' or '.join(needed)}",
+                "`CtcAlign()` adds them; for a table, give -o FILE.parquet",
+            )
+        self.lists = lists_in(schema, [*needed, *wanted])
+        if not all(has_seconds(schema.field(name)) for name in self.lists):
+            raise UsageError(
+                f"{product} is in seconds", "align with `frame_ms=` (20 for wav2vec 2.0)"
+            )
+        self.columns = source_columns(schema, options) | {name: name for name in self.lists}
+
+    def read(self, table: pa.Table) -> Iterator[Recording]:
+        for batch in table.to_batches():
+            columns = {}
+            for role, name in self.columns.items():
+                with as_text_of(name):
+                    values = uniform(role, batch[name]).to_pylist()
+                columns[role] = map(entries_of, values) if role in self.lists else values
+            for values in zip(*columns.values(), strict=True):
+                yield Recording(**dict(zip(columns, values, strict=True)))

@@ -1,0 +1,57 @@
+"""What the formats share whose file holds one recording."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.errors import UsageError
+from seqtool.formats.base import Options, Sink, Writer
+from seqtool.formats.timed.recordings import Recording, RecordingReader
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+def in_ticks(intervals: Iterable[Interval], per_second: int) -> Iterator[tuple[int, int, str]]:
+    """Rounded so that none is empty, and none starts before the last has ended."""
+    end = 0
+    for each in intervals:
+        start = max(end, round(each.start * per_second))
+        end = max(start + 1, round(each.end * per_second))
+        yield start, end, each.text
+
+
+class SingleRecordingWriter(Writer):
+    """Nothing is written until it is sure that no second recording follows."""
+
+    draws_at_the_end = True
+    format_name = ""
+    product = ""  # As errors call it.
+    needed: tuple[str, ...] = ()
+    wanted: tuple[str, ...] = ()
+
+    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+        super().__init__(sink, schema, options)
+        self.reader = RecordingReader(self.product, schema, options, self.needed, self.wanted)
+        self._held: list[bytes] = []
+
+    def text_of(self, recording: Recording) -> str:
+        raise NotImplementedError
+
+    def encode(self, table: pa.Table) -> list[tuple[str | None, bytes]]:
+        return [(each.id, self.text_of(each).encode()) for each in self.reader.read(table)]
+
+    def write(self, encoded: list[tuple[str | None, bytes]]) -> None:
+        self._held += [text for _, text in encoded]
+        if len(self._held) > 1:
+            raise UsageError(
+                f"there are several recordings, and {self.product} holds one",
+                f"for a file of each, give -o FOLDER/ --format {self.format_name}",
+            )
+
+    def finish(self) -> None:
+        self.sink.write(self._held[0] if self._held else self.text_of(Recording()).encode())
