@@ -44,8 +44,27 @@ def switch(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
+def _only_join(
+    context: click.Context, option: click.Parameter, paths: tuple[str, ...]
+) -> str | None:
+    if len(paths) > 1:
+        raise click.UsageError("Give --join once; pipe from `seqtool cat --join` for another.")
+    return paths[0] if paths else None
+
+
 inputs = click.argument("inputs", metavar="[INPUT]...", nargs=-1, type=click.Path(readable=False))
 threads = count("--threads", "Default: all cores.", most=4096)
+join = options(
+    click.option(
+        "--join",
+        type=click.Path(readable=False),
+        metavar="PATH",
+        multiple=True,
+        callback=_only_join,
+        help="Add a table's columns, or text files' `text`, to the rows with the same id.",
+    ),
+    column("--on", help="The key of --join. Default: id, or the like."),
+)
 result_name = click.option("--as", "as_", metavar="NAME", help="The result column's name.")
 lengths = column("--lengths", help="True lengths, or a mask, of padded rows, or none.")
 shape = column("--shape", help="[frames, classes] of flat rows, or none.")
