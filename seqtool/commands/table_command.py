@@ -17,12 +17,13 @@ from seqtool.kernels.pool import require_device
 from seqtool.layouts.columns import LongTableError
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
-from seqtool.transforms.base import ERROR_MODES, Computation, Transform, Value
+from seqtool.transforms.base import ERROR_MODES, Computation, Tolerant, Transform, Value
 
 
-def _shared_options(formats: Sequence[str], computes: bool) -> list[click.Parameter]:
+def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click.Parameter]:
     """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
     them. They are shown only where they do something."""
+    computes, tolerates = issubclass(kind, Computation), issubclass(kind, Tolerant)
     suffixes = ".parquet, .arrow, .jsonl or .tsv"
     otherwise = "; else a table, Arrow to a pipe, or Parquet to a file"
     if "npz" in formats:
@@ -50,12 +51,13 @@ def _shared_options(formats: Sequence[str], computes: bool) -> list[click.Parame
         options.switch("--in-place", help="Write the result back over each input."),
         options.columns("--keep", help="Carry only these input columns."),
         options.columns("--drop", help="Leave out these input columns."),
+        options.join,
         *(computing if computes else ()),
         options.choice(
             "--on-error",
-            among=ERROR_MODES if computes else ["stop"],
+            among=ERROR_MODES if tolerates else ["stop"],
             help="A bad row stops the run (default), or gets a null and a cause in `error`.",
-            hidden=not computes,
+            hidden=not tolerates,
         ),
         click.option(
             "--device",
@@ -124,7 +126,7 @@ def table_command(
 
     def decorate(function: Callable[[], None]) -> click.Command:
         command = click.command()(function)
-        shared = _shared_options(formats, computes=issubclass(kind, Computation))
+        shared = _shared_options(kind, formats)
         command.params += [option for option in shared if option.name not in without]
         command.callback = lambda **given: _run(kind, given)
         return command

@@ -12,6 +12,7 @@ from seqtool.errors import UsageError, check_count, naming
 from seqtool.formats.files import Source, find_sources, name_of_all, refuse_changed
 from seqtool.formats.in_memory import open_in_memory
 from seqtool.kernels.pool import usable_cores
+from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
 from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally, merged
@@ -37,17 +38,21 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
 def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None
 ) -> tuple[pa.Table, Tally]:
-    side_inputs = transform.side_inputs()
-    with closing(Workers(threads or usable_cores())) as workers, naming(name_of_all(sources)):
+    side_inputs, threads = transform.side_inputs(), threads or usable_cores()
+    if transform.join is not None:
+        from seqtool.run.join.start import Join  # Its imports are slow.
+
+        join = Join(transform, sources, threads)
+        sources, side_inputs = join.sources, {**side_inputs, "join": join.side}
+    with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
         table = Inputs(sources, workers, transform.format_options)
-        context = Context(table.schema, table.format, side_inputs)
-        plan = transform.fit(context)
-        if plan.needs_survey:
-            [finding] = transform.findings([plan.surveyed(table)])
-            plan = transform.fit(context._replace(finding=finding))
-        parts = list(plan.run(table))
+        fitting = Fitting(transform, table, Context(table.schema, table.format, side_inputs))
+        fitting.survey_alone()
+        plan = fitting.plan
+        parts = list(plan.run(fitting.table))
     refuse_changed(sources)
     tally = merged(Tally(), (tally for _, tally in parts))
+    tally.merge(fitting.closing_tally())
     for line in (*plan.notices, *transform.figures(tally), *tally.sentences()):
         _log.info("%s", line)
     return pa.Table.from_batches([batch for batch, _ in parts if len(batch)], plan.schema), tally

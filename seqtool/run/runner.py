@@ -66,7 +66,8 @@ def _in_two_passes(
     return results
 
 
-def _run_shards(tasks: list[Task], execute: Execute, progress: Progress) -> None:
+def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all: Tally) -> None:
+    """`of_all` is what was counted of all the shards together."""
     results = _in_two_passes(tasks, execute, progress)
     progress.hide_bar()
     reports = [result for result in results if isinstance(result, Report)]
@@ -78,7 +79,7 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress) -> None
     progress.say(*failures)
     if reports:
         written = [report.tally for report in reports if report.tally is not None]
-        total = merged(Tally(), written)
+        total = merged(Tally(), [*written, of_all])
         figures = tasks[0].transform.figures(total) if written else []
         if skipped := len(reports) - len(written):
             figures.insert(0, f"{plural(skipped, 'shard')} skipped as done, and not counted here")
@@ -107,11 +108,21 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
     side_inputs = interruptibly(transform.side_inputs)
     sources = interruptibly(find_sources, request.inputs, transform.format_options)
-    jobs = plan_jobs(
-        sources, destination, [*request.inputs, *(x.path for x in side_inputs.values())]
-    )
+    given = [*request.inputs, *(each.path for each in side_inputs.values())]
+    jobs = plan_jobs(sources, destination, given)
     if transform.scope.is_whole and len(jobs) > 1:
         raise UsageError("its result is of the whole input", "write one file with -o FILE")
+    of_all = Tally()
+    if transform.join is not None:
+        from seqtool.run.join.start import Join  # Its imports are slow.
+
+        cores = request.threads or usable_cores()
+        join = interruptibly(Join, transform, sources, cores, destination.is_sharded)
+        side_inputs = {**side_inputs, "join": join.side}
+        # A wrong output was refused before the wait. Only now is it known what the join has read.
+        jobs = plan_jobs(join.sources, destination, [*given, *join.paths])
+        if destination.is_sharded:
+            of_all = interruptibly(join.check_shards)
     threads = request.threads or (1 if request.ray else usable_cores())
     tasks = [
         Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
@@ -124,8 +135,8 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
 
             device = transform.device if isinstance(transform, Computation) else None
             with on_cluster(request.ray, device or "cpu", threads) as execute:
-                _run_shards(tasks, execute, progress)
+                _run_shards(tasks, execute, progress, of_all)
         elif destination.is_sharded:
-            _run_shards(tasks, run_here, progress)
+            _run_shards(tasks, run_here, progress, of_all)
         else:
             _run_one(tasks[0], progress)

@@ -10,13 +10,14 @@ from seqtool.formats.files import name_of_all, refuse_changed
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.sinks import Compressed, Output
 from seqtool.run import resume
+from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
 from seqtool.run.jobs import Destination, Job, codec_of
 from seqtool.run.loop import write_all
 from seqtool.run.progress import Progress
 from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Batches, Context, Plan, Transform
+from seqtool.transforms.base import Batches, Context, Transform
 
 
 class Task(NamedTuple):
@@ -75,26 +76,25 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Repor
         is_one_of_several=task.is_one_of_several,
         finding=task.finding,
     )
-    plan = transform.fit(context)
+    fitting = Fitting(transform, table, context, job.is_shard)
+    plan = fitting.plan
     progress.say(*plan.notices)
     if transform.scope.ids and task.is_one_of_several and task.finding is None:
         from seqtool.transforms.ids import runs_of_shard  # Its imports are slow.
 
-        return Report(plan.notices, survey=runs_of_shard(table, transform.scope))
-    if plan.needs_survey:
-        survey = plan.surveyed(table)
-        if task.is_one_of_several:
-            return Report(plan.notices, survey=survey)
-        task = task._replace(finding=transform.findings([survey])[0])
-        plan = transform.fit(context._replace(finding=task.finding))
-        progress.say(*plan.notices)
-    return Report(plan.notices, _write(task, plan, table, output, progress))
+        return Report(plan.notices, survey=runs_of_shard(fitting.table, transform.scope))
+    if plan.needs_survey and task.is_one_of_several:
+        return Report(plan.notices, survey=plan.surveyed(fitting.table))
+    fitting.survey_alone()
+    progress.say(*fitting.plan.notices)
+    return Report(fitting.plan.notices, _write(task, fitting, table, output, progress))
 
 
 def _write(
-    task: Task, plan: Plan, table: Inputs, output: Output, progress: Progress
+    task: Task, fitting: Fitting, table: Inputs, output: Output, progress: Progress
 ) -> Tally | None:
-    job, destination, schema = task.job, task.destination, plan.schema
+    job, destination, plan = task.job, task.destination, fitting.plan
+    schema = plan.schema
     format_ = FORMATS[job.format or table.format]
     codec = codec_of(job, format_)
     if destination.compact and format_.name != "parquet":
@@ -102,7 +102,7 @@ def _write(
     if job.is_shard and not destination.in_place:
         if task.resume and not format_.keeps_metadata:
             raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
-        settings = format_.name, destination.compact, task.finding
+        settings = format_.name, destination.compact, fitting.context.finding
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
         if task.resume and resume.was_made_from(job.output, origin):
             return None
@@ -112,9 +112,9 @@ def _write(
     compressed = Compressed(output, codec) if codec else None
     options = {"compact": destination.compact, **task.transform.format_options}
     writer = format_.load(format_.writer)(compressed or output, schema, options)
-    tally = write_all(
-        _watched(plan.run(table), table, output), writer, output, table.workers, progress
-    )
+    results = _watched(plan.run(fitting.table), table, output)
+    tally = write_all(results, writer, output, table.workers, progress)
+    tally.merge(fitting.closing_tally())
     if compressed:
         compressed.finish()
     output.complete()

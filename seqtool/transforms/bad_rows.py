@@ -1,6 +1,6 @@
 """Steps around null rows and bad rows, so that transforms only have to refuse them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
-from seqtool.errors import BadRowsError
+from seqtool.errors import BadRowsError, UsageError
+from seqtool.layouts.notes import ERROR_FIELD, note
+from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Excerpt, Value
 
 
@@ -41,7 +43,9 @@ def on_good_rows(
     """
     batch = excerpt.batch.select(list(dict.fromkeys(reads)))
     rows = present_rows(batch, required)
-    causes: dict[int, str] = {}
+    causes = dict(excerpt.causes)
+    if causes:
+        rows = np.setdiff1d(rows, list(causes), assume_unique=True)
     failure = None
     while True:
         try:
@@ -58,3 +62,27 @@ def on_good_rows(
         if failure:
             raise failure
         return Attempt(value, rows, causes)
+
+
+def add_error_field(fields: dict[str, pa.Field]) -> None:
+    """An earlier command's column of errors is taken over."""
+    if ERROR_FIELD.name in fields and not note(fields[ERROR_FIELD.name], "errors"):
+        raise UsageError(
+            f"the input already has a column {ERROR_FIELD.name!r}",
+            "`on_error='null'` adds one, so leave the old one out with `drop=`",
+        )
+    fields[ERROR_FIELD.name] = ERROR_FIELD
+
+
+def record_causes(
+    causes: Mapping[int, str], excerpt: Excerpt, columns: dict[str, pa.Array], tally: Tally
+) -> None:
+    """Puts them in the column of errors, and counts them."""
+    count = excerpt.batch.num_rows
+    errors = pa.array(map(causes.get, range(count)), pa.string(), size=count)
+    if ERROR_FIELD.name in columns:  # In a pipeline the first cause is what matters.
+        errors = columns[ERROR_FIELD.name].fill_null(errors)
+    columns[ERROR_FIELD.name] = errors
+    if causes:
+        first = min(causes)
+        tally.remark("failed", len(causes), f"{excerpt.place(first)}: {causes[first]}")

@@ -1,5 +1,6 @@
 """A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
@@ -24,6 +25,7 @@ class Excerpt(NamedTuple):
     source: str = ""
     first_row: int = 0
     row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
+    causes: Mapping[int, str] = {}  # Of the rows that are bad already, under `on_error="null"`.
 
     def place(self, row: int) -> str:
         if self.row_sources:
@@ -62,6 +64,7 @@ class Context(NamedTuple):
     in_path: tuple[str, ...] = ()  # Partition columns, where the output's path holds them.
     is_one_of_several: bool = False  # Shards.
     finding: Any = None  # What the survey has learnt, once there has been one.
+    joined: tuple[str, ...] = ()  # The schema's last columns, which are the side table's.
 
 
 class Plan:
@@ -95,6 +98,8 @@ class Transform:
 
     keep: Names | None = None
     drop: Names = ()
+    join: Any = None  # A path, or a table in memory.
+    on: str | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -106,6 +111,13 @@ class Transform:
                 raise UsageError(f"{field.name} must be True or False, not {value!r}")
             elif field.type == str | None and not isinstance(value, str | None):
                 raise UsageError(f"{field.name} must be a str, not {value!r}")
+        if self.join is None:
+            if self.on is not None:
+                raise UsageError("there is nothing to join", "`on=` needs `join=`")
+        elif not (
+            isinstance(self.join, str | os.PathLike) or hasattr(self.join, "__arrow_c_stream__")
+        ):
+            raise UsageError(f"join must be a path or a table, not a {type(self.join).__name__}")
 
     @property
     def scope(self) -> Scope:
@@ -138,6 +150,17 @@ class Transform:
         return []
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tolerant(Transform):
+    """A transform that can go on after a bad row, and write its cause in `error`."""
+
+    on_error: str = "stop"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("on_error", self.on_error, ERROR_MODES)
+
+
 class Placement(TypedDict):
     """The operations' arguments that say where they run."""
 
@@ -147,17 +170,15 @@ class Placement(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Computation(Transform):
+class Computation(Tolerant):
     """A transform that runs a kernel, to add or replace columns."""
 
     as_: str | None = None
-    on_error: str = "stop"
     device: str | None = None
     kernel: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("on_error", self.on_error, ERROR_MODES)
         if self.as_ == "":
             raise UsageError("the result's name is empty", "give `as_=` a column name")
 

@@ -6,12 +6,13 @@ import pyarrow as pa
 from seqtool.errors import UsageError, check_count
 from seqtool.formats.metadata import carry_metadata, with_first_rows
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Batches, Context, Input, Plan, Transform
+from seqtool.transforms.bad_rows import add_error_field, record_causes
+from seqtool.transforms.base import Batches, Context, Input, Plan, Tolerant
 from seqtool.transforms.carried import carried_columns
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cat(Transform):
+class Cat(Tolerant):
     """The input as it is, or its first `head` rows."""
 
     head: int | None = None
@@ -23,21 +24,35 @@ class Cat(Transform):
                 "in place, the first rows would erase the other rows", "write another file"
             )
         kept = carried_columns(self, context)
-        schema = carry_metadata(context.schema, [context.schema.field(name) for name in kept])
+        fields = {name: context.schema.field(name) for name in kept}
+        if adds_errors := self.on_error == "null":
+            add_error_field(fields)
+        schema = carry_metadata(context.schema, list(fields.values()))
         if self.head is None:
-            return Copying(kept, schema)
-        return Copying(kept, with_first_rows(schema, self.head), self.head)
+            return Copying(kept, schema, adds_errors=adds_errors)
+        return Copying(kept, with_first_rows(schema, self.head), self.head, adds_errors)
 
 
 class Copying(Plan):
-    def __init__(self, reads: list[str], schema: pa.Schema, most_rows: int = sys.maxsize) -> None:
+    def __init__(
+        self,
+        reads: list[str],
+        schema: pa.Schema,
+        most_rows: int = sys.maxsize,
+        adds_errors: bool = False,
+    ) -> None:
         self._reads, self.schema, self._most_rows = reads, schema, most_rows
+        self._adds_errors = adds_errors
 
     def run(self, table: Input) -> Batches:
         left = self._most_rows
         excerpts = table.excerpts(self._reads)
         while left and (excerpt := next(excerpts, None)):
-            columns = excerpt.batch.slice(0, min(left, excerpt.batch.num_rows)).columns
-            batch = pa.RecordBatch.from_arrays(columns, schema=self.schema)
-            yield batch, Tally(rows_read=batch.num_rows)
-            left -= batch.num_rows
+            count = min(left, excerpt.batch.num_rows)
+            batch, tally = excerpt.batch.slice(0, count), Tally(rows_read=count)
+            columns = dict(zip(self._reads, batch.columns, strict=True))
+            if self._adds_errors:
+                causes = {row: cause for row, cause in excerpt.causes.items() if row < count}
+                record_causes(causes, excerpt._replace(batch=batch), columns, tally)
+            yield pa.RecordBatch.from_arrays(list(columns.values()), schema=self.schema), tally
+            left -= count

@@ -10,9 +10,9 @@ from seqtool.arrow import buffers
 from seqtool.errors import UsageError
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.layout import Layout, Result
-from seqtool.layouts.notes import ERROR_FIELD, note
+from seqtool.layouts.notes import ERROR_FIELD
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.bad_rows import Attempt, on_good_rows
+from seqtool.transforms.bad_rows import Attempt, add_error_field, on_good_rows, record_causes
 from seqtool.transforms.base import Batches, Computation, Context, Excerpt, Input, Plan, Value
 from seqtool.transforms.carried import carried_columns, undroppable
 
@@ -81,16 +81,11 @@ class ColumnPlan(Plan):
         fields = {name: schema.field(name) for name in kept}
         nullable = not self._stop or any(schema.field(name).nullable for name in self.reads)
         fields |= {result.name: result.field(nullable) for result in results}
-        self._has_earlier_errors = ERROR_FIELD.name in kept
         if not self._stop:
-            if self._has_earlier_errors and not note(fields[ERROR_FIELD.name], "errors"):
-                raise UsageError(
-                    f"the input already has a column {ERROR_FIELD.name!r}",
-                    "`on_error='null'` adds one, so leave the old one out with `drop=`",
-                )
-            fields[ERROR_FIELD.name] = ERROR_FIELD
+            add_error_field(fields)
         self.schema = carry_metadata(schema, list(fields.values()))
-        wanted = {*(set(kept) - set(written)), *self.reads}
+        self._carried = [name for name in kept if name not in written]
+        wanted = {*self._carried, *self.reads}
         self._all_reads = [name for name in schema.names if name in wanted]
 
     def _kept_columns(
@@ -168,7 +163,7 @@ class ColumnPlan(Plan):
     def run(self, table: Input) -> Batches:
         for excerpt, attempt in self.attempts(self.compute, table, self._all_reads):
             (outcome, rows, causes), count = attempt, excerpt.batch.num_rows
-            columns = dict(zip(excerpt.batch.schema.names, excerpt.batch.columns, strict=True))
+            columns = {name: excerpt.batch[name] for name in self._carried}
             for result in outcome.results:
                 columns[result.name] = buffers.spread(result.values, rows, count)
 
@@ -176,13 +171,7 @@ class ColumnPlan(Plan):
             for remark in outcome.remarks:
                 place = excerpt.place(int(rows[remark.first_row]))
                 tally.remark(remark.text, remark.rows, f"{place}: {remark.cause}")
-            if causes:
-                first = min(causes)
-                tally.remark("failed", len(causes), f"{excerpt.place(first)}: {causes[first]}")
             if not self._stop:
-                errors = pa.array(map(causes.get, range(count)), pa.string(), size=count)
-                if self._has_earlier_errors:  # In a pipeline the first cause is what matters.
-                    errors = columns[ERROR_FIELD.name].fill_null(errors)
-                columns[ERROR_FIELD.name] = errors
+                record_causes(causes, excerpt, columns, tally)
             arrays = [columns[name] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema), tally

@@ -1,0 +1,42 @@
+"""From a transform and its opened input to a plan, for a file and for a table in memory alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from seqtool.run.inputs import Inputs
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Context, Input, Transform
+
+
+class Fitting:
+    """`table` is what the `plan` reads: the input, with any joined columns."""
+
+    def __init__(
+        self, transform: Transform, inputs: Inputs, context: Context, is_shard: bool = False
+    ) -> None:
+        self.table: Input = inputs
+        # Gives what is known only once the plan has run.
+        self.closing_tally: Callable[[], Tally] = Tally
+        if "join" in context.side_inputs:
+            from seqtool.run.join.joined import Joined  # Its imports are slow.
+
+            joined = Joined(inputs, context.side_inputs["join"], transform, is_shard)
+            self.table, self.closing_tally = joined, joined.unused
+            # What was dropped of these is the input's column, which is now gone.
+            transform = replace(
+                transform, drop=[n for n in transform.drop if n not in joined.replaced]
+            )
+            context = context._replace(
+                schema=joined.schema,
+                in_path=tuple(name for name in context.in_path if name not in joined.replaced),
+                joined=tuple(joined.added),
+            )
+        self._transform, self.context = transform, context
+        self.plan = transform.fit(context)
+
+    def survey_alone(self) -> None:
+        """Where there are no other shards to wait for, surveys the input and plans again."""
+        if self.plan.needs_survey:
+            [finding] = self._transform.findings([self.plan.surveyed(self.table)])
+            self.context = self.context._replace(finding=finding)
+            self.plan = self._transform.fit(self.context)

@@ -1,0 +1,116 @@
+"""The input, with the side table's columns beside its own."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrow import sizing
+from seqtool.errors import BadRowsError, DataError, Fault, UsageError, listing
+from seqtool.formats.metadata import carry_metadata
+from seqtool.formats.side_inputs import SideInput
+from seqtool.layouts.notes import with_note
+from seqtool.run.inputs import Inputs
+from seqtool.run.join.keys import input_key, key_texts, stem
+from seqtool.run.join.matching import Claims, Matcher, Matches
+from seqtool.run.join.side_table import SideTable
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Excerpt, Item, Tolerant, Transform, Value
+
+
+class Joined:
+    """An `Input`. A shard keeps no claims, since those of all shards have been checked together."""
+
+    def __init__(
+        self, table: Inputs, side: SideInput, transform: Transform, is_shard: bool
+    ) -> None:
+        self._table, self._side, self._matcher = table, side, side.load(Matcher)
+        self._key, rows = input_key(table.schema, transform.on), self._matcher.side
+        self._claims = None if is_shard else Claims(rows, side.path)
+        self._is_read_through = False
+        self._may_go_on = isinstance(transform, Tolerant)
+        self._stop = not (isinstance(transform, Tolerant) and transform.on_error == "null")
+
+        added = list(rows.schema)[1:]
+        self.added = {field.name: column for column, field in enumerate(added, 1)}
+        self.replaced = [name for name in table.schema.names if name in self.added]
+        if clashes := [name for name in self.replaced if name not in transform.drop]:
+            raise UsageError(
+                f"both the input and {side.path} have {listing(clashes)}",
+                "`drop=` leaves out the input's",
+            )
+        if self._key in transform.scope.ids:  # Gathered by the key, they stay one value a row.
+            added = [with_note(field, "per", "row") for field in added]
+        own = [field for field in table.schema if field.name not in self.added]
+        self.schema = carry_metadata(table.schema, [*own, *added])
+
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        return self._table.map(function, items)
+
+    def allow_second_pass(self) -> None:
+        self._table.allow_second_pass()
+
+    def unused(self) -> Tally:
+        """Nothing is known of that if only the first rows were read."""
+        return self._claims.unused() if self._claims and self._is_read_through else Tally()
+
+    def _fault(self, matches: Matches, row: int) -> Fault:
+        id_, name = matches.ids[row], self._side.path
+        if not id_:
+            return Fault(f"it is null or empty, so it has no match in {name}", "fill it in")
+        if row in matches.doubts:
+            [key] = self._matcher.side.keys([matches.doubts[row]])
+            return Fault(
+                f"{id_!r} is ambiguous in {name}: {key!r} has that name, but may be another file",
+                "give it a key that is its whole id",
+            )
+        example = self._matcher.example
+        keys = f"whose keys are like {example!r}" if example else "which has no keys"
+        remedy = "add it there"
+        if isinstance(self._side, SideTable) and self._side.is_by_file_name:
+            remedy = f"start a line with it, or name a file that is all its text {stem(id_)}.txt"
+        return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
+
+    def _first_failure(self, excerpt: Excerpt, matches: Matches) -> tuple[int, DataError] | None:
+        failure = self._claims.add(matches) if self._claims else None
+        missing = np.flatnonzero(matches.rows[: failure[0] if failure else None] < 0)
+        if self._stop and len(missing):
+            reason, remedy, _ = self._fault(matches, row := int(missing[0]))
+            if self._may_go_on:
+                remedy += ", or give `on_error='null'` to go on"
+            failure = row, DataError(reason, remedy)
+        if failure is None:
+            return None
+        row, error = failure
+        bad = BadRowsError([row], lambda _: Fault(error.reason, error.remedy), self._key)
+        return row, excerpt.located(bad)
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+        schema, side = pa.schema(map(self.schema.field, columns)), self._matcher.side
+        added = {name: self.added[name] for name in columns if name in self.added}
+        reads = list(dict.fromkeys([*(name for name in columns if name not in added), self._key]))
+        # A side row may be far larger than the input's.
+        row_bytes = growth * sum(map(side.mean_bytes, added.values()))
+        step = max(1, int(sizing.BATCH_BYTES / max(1, row_bytes)))
+
+        for excerpt in self._table.excerpts(reads, growth):
+            matches = self._matcher.match(key_texts(excerpt.batch, self._key))
+            # The rows before a failure go first, since one of them may fail in another way.
+            end, error = self._first_failure(excerpt, matches) or (excerpt.batch.num_rows, None)
+            for start in range(0, end, step):
+                rows = matches.rows[start : min(start + step, end)]
+                own = excerpt.batch.slice(start, len(rows))
+                taken = dict(zip(added, side.take(list(added.values()), rows), strict=True))
+                arrays = [taken[name] if name in taken else own[name] for name in columns]
+                yield excerpt._replace(
+                    batch=pa.record_batch(arrays, schema=schema) if arrays else own.select([]),
+                    first_row=excerpt.first_row + start,
+                    row_sources=excerpt.row_sources[start : start + len(rows)],
+                    causes={
+                        row: f"{self._key}: {self._fault(matches, start + row).reason}"
+                        for row in np.flatnonzero(rows < 0).tolist()
+                    },
+                )
+            if error:
+                raise error
+        self._is_read_through = True

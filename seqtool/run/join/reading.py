@@ -1,0 +1,149 @@
+"""Reads the side table, once, where the run starts."""
+
+import os
+import shutil
+import tempfile
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, SeqtoolError, UsageError, listing, naming
+from seqtool.formats.files import (
+    STANDARD_STREAM,
+    Source,
+    as_given,
+    display_name,
+    find_sources,
+    refuse_changed,
+)
+from seqtool.formats.in_memory import open_in_memory
+from seqtool.layouts.columns import find_column
+from seqtool.run.inputs import Inputs
+from seqtool.run.join import finding
+from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
+from seqtool.run.join.matching import Matcher
+from seqtool.run.join.side_table import Part, SideTable, stored
+from seqtool.run.join.transcripts import TEXT, Transcripts, by_first_word, may_be_named_as_id
+from seqtool.run.workers import Workers
+
+_TEXT_NAMES = ("text", "sentence", "transcript")
+
+
+def _side_table(
+    name: str, fields: Sequence[pa.Field], parts: Iterable[Part], is_by_file_name: bool = False
+) -> SideTable:
+    starts, places = [0], []
+
+    def noted() -> Iterator[Part]:
+        for part in parts:
+            starts.append(starts[-1] + len(part.keys))
+            places.append(part.place)
+            yield part
+
+    def place(row: int) -> str:
+        index = bisect_right(starts, row) - 1
+        return places[index](row - starts[index])
+
+    side = SideTable(name, *stored(fields, noted()), is_by_file_name)
+    if repeat := side.load(Matcher).first_repeat():
+        key, first, second = repeat
+        reason = f"the key {key!r} has two rows: {place(first)} and {place(second)}"
+        raise DataError(reason, "keep one of them", name)
+    return side
+
+
+def _key_column(schema: pa.Schema, on: str | None) -> str:
+    if on is not None:
+        return str(find_column(schema, on, "on").name)
+    if key := usual_key(schema):
+        return key
+    raise UsageError(
+        f"none of its columns ({listing(schema.names)}) is named {', '.join(KEY_NAMES)}",
+        "name the key with `on=`, or, if it has no header, add a first line that names id and text",
+    )
+
+
+class SideReader:
+    """`ids` passes over the input, and is called only if the rule for a text file depends on it."""
+
+    def __init__(self, on: str | None, ids: Callable[[], Iterable[pa.Array]]) -> None:
+        self._on, self._ids = on, ids
+        self._options = {"text_columns": (*([on] if on else KEY_NAMES), *_TEXT_NAMES)}
+        self.paths: list[str] = []  # What an output must not replace, or be put into.
+
+    def read(self, join: Any) -> SideTable:
+        if not isinstance(join, str | os.PathLike):
+            with naming(name := "the joined table"):
+                return self._table(name, [Source(name, opened=open_in_memory(join))])
+        path = as_given(os.fspath(join))
+        if (names := finding.files_in(path)) is not None:
+            return self._folder(path, names)
+        self.paths = [path]
+        [file, *others] = find_sources([path], self._options)
+        if others or file.opened:
+            return self._table(display_name(path), [file, *others])
+        if file.is_file:
+            return self._file(file.name, file)
+        with _copied(file) as copy:
+            return self._file(file.name, copy)
+
+    def _stems(self) -> set[str]:
+        return {stem(id_) for ids in self._ids() for id_ in ids.to_pylist() if id_}
+
+    def _folder(self, path: str, names: list[str]) -> SideTable:
+        if files := finding.transcripts_among(path, names):
+            texts = Transcripts(files, self._stems(), is_folder=True)
+            if texts.named or texts.listings or not finding.has_parquet(names):
+                self.paths = [file.path for file in files]
+                return _side_table(display_name(path), [TEXT], texts.parts(), True)
+        self.paths = [path]
+        return self._table(display_name(path), find_sources([path], self._options))
+
+    def _file(self, name: str, file: Source) -> SideTable:
+        stems = self._stems() if may_be_named_as_id(file.relative) else set()
+        if stem(file.relative) not in stems:
+            finding.refuse_bars(file, self._on)
+            if finding.is_table(file, self._on):
+                return self._table(name, [file])
+        if not may_be_named_as_id(file.relative):
+            return _side_table(name, [TEXT], by_first_word(file))
+        return _side_table(name, [TEXT], Transcripts([file], stems, is_folder=False).parts(), True)
+
+    def _table(self, name: str, sources: Sequence[Source]) -> SideTable:
+        # On one thread, so that its batches, and with them its digest, are always the same.
+        with closing(Workers(1)) as workers, naming(name):
+            table = Inputs(sources, workers, self._options)
+            key = _key_column(table.schema, self._on)
+            fields = [field for field in table.schema if field.name != key]
+            parts = (
+                Part(
+                    key_texts(excerpt.batch, key),
+                    excerpt.batch.drop_columns(key).columns,
+                    excerpt._replace(batch=None).place,
+                )
+                for excerpt in table.excerpts(table.schema.names)
+            )
+            side = _side_table(name, fields, parts)
+        refuse_changed(sources)
+        return side
+
+
+@contextmanager
+def _copied(pipe: Source) -> Iterator[Source]:
+    """As a file, since its start has to be seen before a reader is chosen."""
+    with tempfile.NamedTemporaryFile() as copy:
+        is_standard = pipe.path == STANDARD_STREAM
+        with open(0 if is_standard else pipe.path, "rb", closefd=not is_standard) as stream:
+            shutil.copyfileobj(stream, copy)
+        copy.flush()
+        try:
+            if not copy.tell():
+                raise DataError("it is empty", "did its command fail?", pipe.name)
+            yield find_sources([copy.name])[0]._replace(relative=pipe.relative)
+        except SeqtoolError as error:
+            error.reason = error.reason.replace(copy.name, pipe.name)
+            error.source = error.source.replace(copy.name, pipe.name)
+            raise

@@ -1,0 +1,87 @@
+"""The side table: held in a temporary file, and taken from by row number."""
+
+import hashlib
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.formats.side_inputs import SideInput
+
+
+class Part(NamedTuple):
+    """Some rows, as they are read."""
+
+    keys: pa.Array
+    columns: Sequence[pa.Array]
+    place: Callable[[int], str]  # Words where one of them came from.
+
+
+@dataclass(frozen=True)
+class SideTable(SideInput):
+    """Its content is an Arrow stream, whose first column is the key as text."""
+
+    is_by_file_name: bool = False  # Whether a file's name could have been a key.
+
+
+def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.Buffer]:
+    """The digest and the content of a side table. The system keeps in memory what is used of it."""
+    # pyarrow can take from its view types only by converting a whole batch.
+    fields = [f.with_type(buffers.without_views(f.type)).with_nullable(True) for f in fields]
+    schema = pa.schema([("", pa.large_string()), *fields])
+    with tempfile.TemporaryFile() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for keys, columns, _ in parts:
+                writer.write_batch(pa.RecordBatch.from_arrays([keys, *columns], schema=schema))
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return digest, pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+class SideRows:
+    def __init__(self, side: SideInput) -> None:
+        stream = pa.ipc.open_stream(side.content)
+        self.schema, self._batches = stream.schema, list(filter(len, stream))
+        self._starts = offsets_of([batch.num_rows for batch in self._batches])
+        self.count = int(self._starts[-1])
+
+    def key_batches(self) -> Iterator[list[str | None]]:
+        return (batch.column(0).to_pylist() for batch in self._batches)
+
+    def keys(self, rows: Array | Sequence[int]) -> list[str]:
+        return list(self.take([0], np.asarray(rows, np.int64))[0].to_pylist())
+
+    def mean_bytes(self, column: int) -> float:
+        return sum(int(batch.column(column).nbytes) for batch in self._batches) / max(1, self.count)
+
+    def take(self, columns: Sequence[int], rows: Array) -> list[pa.Array]:
+        """Row -1 gives nulls. It goes batch by batch, where pyarrow would first copy them all."""
+        distinct, places = np.unique_inverse(rows[rows >= 0])
+        if not len(distinct):
+            return [pa.nulls(len(rows), self.schema.field(column).type) for column in columns]
+        bounds = pairwise(np.searchsorted(distinct, self._starts).tolist())
+        wanted = [
+            (batch, buffers.from_numpy(distinct[start:stop] - first))
+            for batch, first, (start, stop) in zip(
+                self._batches, self._starts, bounds, strict=False
+            )
+            if start < stop
+        ]
+        order = np.zeros(len(rows), np.int64)
+        order[rows >= 0] = places
+        return [
+            buffers.take(
+                pa.concat_arrays(
+                    [buffers.take(batch.column(column), own) for batch, own in wanted]
+                ),
+                buffers.from_numpy(order, rows >= 0),
+            )
+            for column in columns
+        ]

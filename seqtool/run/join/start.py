@@ -1,0 +1,79 @@
+"""What is done for a join before any row is computed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.errors import DataError, UsageError, naming
+from seqtool.formats import FORMATS
+from seqtool.formats.arrow import spooled
+from seqtool.formats.files import STANDARD_STREAM, Source, name_of_all
+from seqtool.formats.opening import open_table, reading
+from seqtool.run.inputs import Inputs
+from seqtool.run.join.keys import input_key, key_texts
+from seqtool.run.join.matching import Claims, Matcher
+from seqtool.run.join.reading import SideReader
+from seqtool.run.workers import Workers
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Transform
+
+
+class Join:
+    """Reads the side table. `sources` then replace the given ones, which may have been used up."""
+
+    def __init__(
+        self,
+        transform: Transform,
+        sources: Sequence[Source],
+        threads: int,
+        is_sharded: bool = False,
+    ) -> None:
+        self._transform, self._threads, self._is_sharded = transform, threads, is_sharded
+        self.sources = list(sources)
+        is_standard = isinstance(transform.join, str) and transform.join == STANDARD_STREAM
+        if is_standard and any(source.path == STANDARD_STREAM for source in sources):
+            raise UsageError("standard input can be read only once")
+        reader = SideReader(transform.on, self._ids)
+        self.side, self.paths = reader.read(transform.join), reader.paths
+
+    def _readable_twice(self, source: Source) -> Source:
+        if source.is_file:
+            return source
+        table = open_table(source, self._transform.format_options)
+        with reading(source):
+            return source._replace(
+                opened=spooled(table) if FORMATS[table.format].is_stream else table
+            )
+
+    def _ids_of(self, sources: Sequence[Source], threads: int) -> Iterator[pa.Array]:
+        with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
+            table = Inputs(sources, workers, self._transform.format_options)
+            key = input_key(table.schema, self._transform.on)
+            for excerpt in table.excerpts([key]):
+                yield pc.unique(key_texts(excerpt.batch, key))
+
+    def _ids_of_shard(self, source: Source) -> list[pa.Array]:
+        # A bad shard fails when its turn comes, and does not stop the others.
+        with suppress(DataError, UsageError):
+            return list(self._ids_of([source], 1))
+        return []
+
+    def _ids(self) -> Iterator[pa.Array]:
+        if not self._is_sharded:
+            self.sources = list(map(self._readable_twice, self.sources))
+            yield from self._ids_of(self.sources, self._threads)
+            return
+        with closing(Workers(self._threads)) as workers:
+            for ids in workers.map(self._ids_of_shard, self.sources):
+                yield from ids
+
+    def check_shards(self) -> Tally:
+        """A shard cannot tell whether another takes its side rows, or which are unused."""
+        matcher = self.side.load(Matcher)
+        claims = Claims(matcher.side, self.side.path)
+        for ids in self._ids():
+            if rivalry := claims.add(matcher.match(ids)):
+                raise rivalry[1]
+        return claims.unused()

@@ -1,0 +1,137 @@
+"""Text files as a side table: a file named as an id, or lines that each start with one."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow import sizing
+from seqtool.errors import DataError
+from seqtool.formats import compression_of
+from seqtool.formats.files import Source, open_file
+from seqtool.formats.opening import reading
+from seqtool.run.join.keys import stem
+from seqtool.run.join.side_table import Part
+
+TEXT = pa.field("text", pa.string())
+_LISTING_NAME = re.compile(r"(^|/)text$|\.trans\.txt$", re.IGNORECASE)
+_FILES_A_PART = 4096
+
+
+def may_be_named_as_id(name: str) -> bool:
+    return name.lower().endswith((".txt", ".lab"))
+
+
+def is_transcript_name(name: str) -> bool:
+    """Of the files in a folder, only these count."""
+    return may_be_named_as_id(name) or bool(_LISTING_NAME.search(name))
+
+
+@contextmanager
+def opened_text(file: Source, errors: str = "strict") -> Iterator[TextIO]:
+    with reading(file), open_file(file.path) as stream:
+        codec = compression_of(stream.read(4))
+        stream.seek(0)
+        if codec in ("gzip", "zstd"):
+            stream = pa.CompressedInputStream(stream, codec)
+        try:
+            yield io.TextIOWrapper(stream, "utf-8-sig", errors)
+        except UnicodeDecodeError:
+            raise DataError("it is not UTF-8 text", "save it as UTF-8") from None
+
+
+def _line_place(file: Source, numbers: Array, row: int) -> str:
+    return f"{file.name}, line {numbers[row]}"
+
+
+def by_first_word(file: Source) -> Iterator[Part]:
+    first_line = 1
+    with opened_text(file) as text:
+        while lines := text.readlines(sizing.BATCH_BYTES):
+            pairs = [line.split(None, 1) for line in lines]
+            numbers = np.flatnonzero(list(map(bool, pairs))) + first_line
+            keys = pa.array([pair[0] for pair in pairs if pair], pa.large_string())
+            texts = [pair[1].rstrip() if len(pair) > 1 else "" for pair in pairs if pair]
+            yield Part(keys, [pa.array(texts, TEXT.type)], partial(_line_place, file, numbers))
+            first_line += len(lines)
+
+
+def _by_name(files: Sequence[Source]) -> Part:
+    texts = []
+    for file in files:
+        with opened_text(file) as text:
+            texts.append(text.read().strip())
+    keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
+    return Part(keys, [pa.array(texts, TEXT.type)], lambda row: files[row].name)
+
+
+def _key(name: str) -> str:
+    """A file's name may hold bytes that are no text."""
+    return name.encode(errors="replace").decode()
+
+
+def _first_words(file: Source) -> Iterator[str]:
+    # A file that turns out to be unused may be in any encoding.
+    with opened_text(file, "replace") as text:
+        yield from (words[0] for line in text if (words := line.split(None, 1)))
+
+
+def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
+    """Whether a file in a folder has a line an id. It may be the transcript of another recording,
+    so a number or a plain word at a line's start counts only with more evidence."""
+    lines = plain_ids = 0
+    for word in map(stem, _first_words(file)):
+        lines += 1
+        if word in stems:
+            if _LISTING_NAME.search(file.relative) or not (word.isdigit() or word.isalpha()):
+                return True
+            plain_ids += word not in named
+    return lines > 1 and plain_ids > (lines / 2 if named else 0)
+
+
+class Transcripts:
+    """Sorts text files by the stems of the input's ids."""
+
+    def __init__(self, files: Sequence[Source], stems: set[str], is_folder: bool) -> None:
+        self.named: list[Source] = []
+        self.listings: list[Source] = []
+        self._unused: list[str | None] = []  # Their keys, to be counted and shown.
+        others: list[Source] = []
+        for file in files:
+            is_named = may_be_named_as_id(file.relative) and stem(file.relative) in stems
+            (self.named if is_named else others).append(file)
+        named = {stem(file.relative) for file in self.named}
+        for file in others:
+            if not is_folder:
+                self._add_only_file(file, stems)
+            elif _lists_ids(file, stems, named):
+                self.listings.append(file)
+            else:
+                lines = (
+                    sum(1 for _ in _first_words(file)) if _LISTING_NAME.search(file.relative) else 1
+                )
+                self._unused += [_key(file.relative), *[None] * lines][:lines]
+
+    def _add_only_file(self, file: Source, stems: set[str]) -> None:
+        if any(stem(word) in stems for word in _first_words(file)):
+            self.listings.append(file)
+        else:  # Perhaps prose, whose lines may well start alike.
+            for part in by_first_word(file):
+                self._unused += [None] * len(part.keys)
+            self._unused[:1] = islice(_first_words(file), 1)
+
+    def parts(self) -> Iterator[Part]:
+        for start in range(0, len(self.named), _FILES_A_PART):
+            yield _by_name(self.named[start : start + _FILES_A_PART])
+        for file in self.listings:
+            yield from by_first_word(file)
+        keys = pa.array(self._unused, pa.large_string())
+        yield Part(keys, [pa.nulls(len(keys), TEXT.type)], lambda _: "an unused file")

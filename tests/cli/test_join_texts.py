@@ -1,0 +1,124 @@
+"""--join with the files in which people keep transcripts."""
+
+import gzip
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import seqtool
+from tests.cli.running import column, invoke, refused, save
+from tests.support import process
+
+
+def write(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def texts(ids, path, options=""):
+    return column(f"cat {save({'id': ids})} --join {path} {options}", "text")
+
+
+@pytest.mark.parametrize("name", ["text", "all.txt", "19.trans.txt", "text.gz"])
+def test_a_line_an_id(name):
+    lines = '\ufeff007 say "hi",  you \r\n\r\n7\tone\u2028line\r\n  u3\r\nu4 left over'.encode()
+    write({name: gzip.compress(lines) if name.endswith("gz") else lines})
+    assert texts(["u3", "7", "007"], name) == ["", "one\u2028line", 'say "hi",  you']
+    assert f"1 row of {name} unused (first: 'u4')" in invoke(
+        f"cat in.parquet --join {name} -o o.pq"
+    )
+
+
+def test_a_repeated_id_is_named_by_its_lines(tiny_batches):
+    write({"text": "a x\n\nb y\na z\n"})
+    save({"id": ["b"]})
+    assert "'a' has two rows: text, line 1 and text, line 4" in refused(
+        "cat in.parquet --join text"
+    )
+
+
+@pytest.mark.parametrize("start", ["id,text", '{"a": 1}', "a|b", "book"])
+def test_a_file_named_as_the_id_is_taken_whole(start):
+    write({"book.txt": f"\ufeff\r\n{start}\r\nThe one.\r\n\r\nThe other.\r\n"})
+    assert texts(["book"], "book.txt") == [f"{start}\nThe one.\n\nThe other."]
+
+
+def test_prose_under_another_name():
+    write({"chapter.txt": "The one.\nThe other."})
+    save({"id": ["audio/book.wav"]})
+    assert "name a file that is all its text book.txt" in refused(
+        "cat in.parquet --join chapter.txt"
+    )
+    os.rename("chapter.txt", "book.txt")
+    assert texts(["audio/book.wav"], "book.txt") == ["The one.\nThe other."]
+
+
+def test_a_folder_with_both_kinds_and_other_files():
+    write(
+        {
+            "t/s1/001.txt": "First",
+            "t/s2/001.lab": "Second",
+            "t/s2/002.wav.TXT": "",
+            "t/19/19-198.trans.txt": "19-198-0 A\n19-198-1 B\n",
+            "t/dev/text": "u1 C\n",
+            "t/rest.txt": "x D\ny E\n",
+            "t/train/text": "u8 F\nu8 F\n",
+            "t/s2/003.txt": "The end\nThe end",
+            "t/README.TXT": "The caf\xe9\nThe corpus".encode("latin-1"),
+            "t/dev/utt2spk": "u1 s1\n",
+            "t/s1/._001.txt": b"\0\5\x16\7\xff",
+        }
+    )
+    ids = ["s2/001", "s1/001", "s2/002", "19/19-198-1.flac", "u1", "y", "x"]
+    assert texts(ids, "t") == ["Second", "First", "", "B", "C", "E", "D"]
+    assert "5 rows of t unused" in invoke("cat in.parquet --join t -o t/out.parquet")
+    assert "also an input" in invoke("cat in.parquet --join t --format tsv -o t/rest.txt", 2)
+    write({"t/s1/001.lab": "Again"})
+    assert "two rows: t/s1/001.lab and t/s1/001.txt" in refused("cat in.parquet --join t")
+
+
+def test_another_recordings_transcript_is_not_taken():
+    write({"t/1.txt": "one", "t/4.txt": "3 blind mice", "t/5.txt": "1 In\n2 And\n3 So"})
+    assert texts([1, 3], "t", "--on-error null") == ["one", None]
+    os.remove("t/5.txt")
+    assert texts([3], "t", "--on-error null") == [None]
+    write({"s/a/1.txt": "a1", "s/b/2.txt": "b2", "n/part.txt": "1 one\n2 two"})
+    assert texts(["a/2"], "s", "--on-error null") == [None]
+    assert texts([2], "n") == ["two"]
+
+
+@pytest.mark.parametrize(("name", "path"), [("t/a.txt", "t"), ("text", "text"), ("x.txt", "x.txt")])
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_text_that_is_not_utf8(name, path, encoding):
+    write({name: "a café".encode(encoding)})
+    save({"id": ["a"]})
+    assert f"{name}: it is not UTF-8" in refused(f"cat in.parquet --join {path}")
+
+
+def test_a_manifest_by_any_name():
+    lines = '{"audio_filepath": "/d/a.wav", "text": "A"}\n'
+    write({"manifest.json": lines, "manifest": lines, "manifest.txt": lines})
+    for name in ("manifest.json", "manifest", "manifest.txt"):
+        assert texts(["a"], name) == ["A"]
+
+
+def test_streams_are_read_twice_where_the_rule_needs_it():
+    write({"t/a.txt": "A", "t/b.txt": "B"})
+    stream = process("cat", save({"id": ["b", "a"]})).stdout
+    expected = b"id\ttext\nb\tB\na\tA\n"
+    assert process("cat", "--join", "t", "--format", "tsv", input=stream).stdout == expected
+    run = process("cat", "in.parquet", "--join", "-", "--format", "tsv", input=b"a A\nb B\n")
+    assert run.stdout == expected
+    reader = pa.table({"id": ["b", "a"]}).to_reader()
+    assert seqtool.apply(seqtool.Cat(join=Path("t")), reader)["text"].to_pylist() == ["B", "A"]
+
+
+def test_shards_see_each_others_ids():
+    write({"t/u1.txt": "u2 is said here", "t/u2.txt": "B", "in/.keep": ""})
+    save({"id": ["u1"]}, "in/1.parquet")
+    save({"id": ["u2"]}, "in/2.parquet")
+    assert "unused" not in invoke("cat in --join t -o out/")
+    assert column("cat out", "text") == ["u2 is said here", "B"]
