@@ -14,6 +14,8 @@ from seqtool.transforms.inspect import Inspect
 @click.command()
 @options.switch("--json", "as_json", help="For programs.")
 @options.sequences("The sequences that the options below describe.")
+@options.join
+@options.columns("--drop", help="Leave out these input columns.")
 @options.threads
 @click.option("-q", "--quiet", is_flag=True, expose_value=False, hidden=True)
 @options.inputs

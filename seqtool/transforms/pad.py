@@ -122,8 +122,8 @@ class Unpad(Transform):
         if context.input_format != "npz":
             raise UsageError("this is no .npz file", "`Pack()` takes the padding off a table")
         # The reader has done the work; the sequences are its last column.
-        *others, values = context.schema.names
-        if self.as_ in (*others, ""):
+        *others, values = [name for name in context.schema.names if name not in context.joined]
+        if self.as_ in (*others, *context.joined, ""):
             raise UsageError(f"the name {self.as_!r} is empty, or needed for another column")
         kept = carried_columns(self, context, also_keep=[values])
         names = {values: self.as_ or values}
