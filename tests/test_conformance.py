@@ -7,7 +7,7 @@ import pytest
 
 from seqtool.arrays import offsets_of
 from seqtool.kernels import contract, external, reference
-from seqtool.kernels.contract import CtcBatch, CtcStatus
+from seqtool.kernels.contract import UNSPELT, CtcBatch, CtcStatus, ScriptBatch
 from seqtool.kernels.graph import FUNCTIONS, Node
 from tests.conftest import PROVIDERS
 from tests.support import assert_losses, ctc_rows
@@ -285,6 +285,82 @@ def test_alignment_breaks_ties_alike(provider, dtype, optional_last):
     whole = logits.values.round()
     batch = CtcBatch(whole, logits.offsets, labels.values, labels.offsets, 0, False, optional_last)
     check_alignment(provider, batch, np.zeros(len(shapes)))
+
+
+def script_batch(rng, logits, labels, longest, blank=0, delimiter=0, **flags):
+    """Cuts the labels into sentences of up to that many, and makes some of them UNSPELT."""
+    ends = [
+        np.unique(np.cumsum(rng.integers(1, longest + 1, length)).clip(max=length))
+        for length in labels.lengths
+    ]
+    totals = [np.cumsum(rng.integers(0, 3, len(own)) * np.diff(own, prepend=0)) for own in ends]
+    ids = np.where(rng.random(len(labels.values)) < 0.1, UNSPELT, labels.values)
+    rows = CtcBatch(logits.values, logits.offsets, ids, labels.offsets, blank, **flags)
+    sentences = offsets_of(list(map(len, ends))), np.concatenate(ends), np.concatenate(totals) / 2
+    return ScriptBatch(rows, *sentences, delimiter, 2.0, 1.0)
+
+
+def check_script(provider, batch):
+    rows = batch.rows
+    dtype, count = rows.logits.dtype.name, len(rows.frame_offsets) - 1
+    labels, frames = len(rows.labels), len(rows.logits)
+    outputs = [(count, np.float64), (count, np.int8), ((labels, 2), np.int64), (labels, np.float64)]
+    outputs += [(frames, np.float64), (frames, bool)]
+    actual, expected = both(provider, "ctc_script", dtype, outputs, batch)
+    status = actual[1]
+    assert status.tolist() == expected[1].tolist()
+    for row in np.flatnonzero(status):
+        for _, _, spans, means, lost, is_unscripted in (actual, expected):
+            of_labels = slice(*rows.label_offsets[row : row + 2])
+            of_frames = slice(*rows.frame_offsets[row : row + 2])
+            spans[of_labels] = means[of_labels] = lost[of_frames] = is_unscripted[of_frames] = 0
+    assert_losses(-actual[0][status == 0], -expected[0][status == 0], dtype)
+    np.testing.assert_allclose(actual[3], expected[3], rtol=1e-6, atol=1e-300)
+    for exact in (2, 4, 5):
+        np.testing.assert_array_equal(actual[exact], expected[exact])
+    return status.tolist()
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize(("classes", "longest"), [(3, 2), (4, 9), (32, 4), (33, 1), (300, 3)])
+def test_script_shapes(provider, dtype, classes, longest):
+    shapes = [(0, 0), (0, 3), (1, 0), (1, 1), (1, 5), (5, 0), (4, 4), (17, 16), (17, 8), (3, 40)]
+    shapes += [(40, 15), (50, 31), (70, 32), (36, 33), (90, 159), (90, 160)]
+    rng, blank = np.random.default_rng(classes), classes // 2
+    logits, labels = ctc_rows(rng, shapes, classes, dtype, 1, blank)
+    batch = script_batch(rng, logits, labels, longest, blank, delimiter=longest % 2)
+    check_script(provider, batch.part(6, 11))
+    check_script(provider, batch.part(3, 3))
+    logits.values[:] = logits.values.round()  # Whole numbers tie.
+    check_script(provider, batch)
+
+
+@pytest.mark.parametrize(
+    ("frames", "length", "longest"), [(1100, 2700, 1), (1100, 2700, 12), (2600, 900, 70)]
+)
+def test_script_paths_cross_tiles(provider, frames, length, longest):
+    """The speech follows stretches of the labels, and jumps far between them."""
+    if provider.name == "reference":
+        pytest.skip("it would only be compared with itself")
+    rng = np.random.default_rng(longest)
+    logits, labels = ctc_rows(rng, [(frames, length)], 6, "float32", 1)
+    stretches = np.array_split(labels.values, 18)
+    spoken = np.concatenate([stretches[i] for i in (0, 4, 5, 13, 16)])
+    logits.values[np.sort(rng.choice(frames, len(spoken), replace=False)), spoken] += 4
+    logits.values[:] = logits.values.round()
+    check_script(provider, script_batch(rng, logits, labels, longest))
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -3e38])
+def test_script_masks_and_statuses(provider, mask):
+    rng = np.random.default_rng(11)
+    logits, labels = ctc_rows(rng, [(30, 6)] * 9, 5, "float32")
+    logits.values[:, :4][rng.random((len(logits.values), 4)) < 0.3] = mask
+    logits[3][4, 2], logits[4][:], logits[5][:, 0] = np.nan, 0.2, mask
+    batch = script_batch(rng, logits, labels, 3, delimiter=1, refuse_probabilities=True)
+    batch.rows.labels[[0, 6, 12]] = -2, 0, 5
+    bad = [CtcStatus.BAD_LABEL] * 3 + [CtcStatus.BAD_LOGIT, CtcStatus.PROBABILITIES]
+    assert check_script(provider, batch) == bad + [CtcStatus.OK] * 4
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)

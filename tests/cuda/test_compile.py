@@ -16,7 +16,7 @@ from tests.cuda.graphs import EVERY_OP, long_chain
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 # No kernel uses every constant of the headers it includes.
 ALLOW_UNUSED = "--diag-suppress=177"
-KEEP_SUBNORMALS = ("extremes", "rescale", "ctc_align", "ctc_argmax", "ctc_statuses")
+KEEP_SUBNORMALS = ("extremes", "rescale", "ctc_align", "ctc_script", "ctc_argmax", "ctc_statuses")
 
 
 @pytest.fixture

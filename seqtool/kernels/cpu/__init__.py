@@ -14,7 +14,7 @@ import numpy as np
 from seqtool.arrays import Array, Offsets
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain, contract
-from seqtool.kernels.contract import CtcBatch, Kernel, Provider
+from seqtool.kernels.contract import CtcBatch, Kernel, Provider, ScriptBatch
 from seqtool.kernels.graph import Node
 
 try:
@@ -36,7 +36,7 @@ def _pointer(c_type: str) -> Callable[[Array], Any]:
     return partial(ffi.from_buffer, ffi.typeof(f"{c_type}[]"))
 
 
-_int8s, _int64s, _doubles = map(_pointer, ("int8_t", "int64_t", "double"))
+_int8s, _uint8s, _int64s, _doubles = map(_pointer, ("int8_t", "uint8_t", "int64_t", "double"))
 
 
 @cache
@@ -112,6 +112,21 @@ class _Binding:
         results = _doubles(score), _int8s(status), _int64s(spans), _doubles(means)
         self._native("ctc_align")(*results, rows, _scratch(self._native("align_scratch")(rows)))
 
+    def ctc_script(
+        self,
+        score: Array,
+        status: Array,
+        spans: Array,
+        means: Array,
+        lost: Array,
+        is_unscripted: Array,
+        batch: ScriptBatch,
+    ) -> None:
+        inputs = _ctc_batch(batch.rows), _script_batch(batch)
+        results = _doubles(score), _int8s(status), _int64s(spans), _doubles(means), _doubles(lost)
+        scratch = _scratch(self._native("script_scratch")(*inputs))
+        self._native("ctc_script")(*results, _uint8s(is_unscripted), *inputs, scratch)
+
     def ctc_argmax(self, best: Array, status: Array, batch: CtcBatch) -> None:
         self._native("ctc_argmax")(_int64s(best), _int8s(status), _ctc_batch(batch))
 
@@ -120,12 +135,20 @@ def _scratch(size: int) -> Any:
     return ffi.from_buffer(np.empty(size, np.uint8))
 
 
-# These two structs are valid for as long as their arrays live.
+# These structs are valid for as long as their arrays live.
 def _ctc_batch(batch: CtcBatch) -> Any:
     arrays = map(_int64s, (batch.frame_offsets, batch.labels, batch.label_offsets))
     sizes = len(batch.frame_offsets) - 1, batch.logits.shape[1], batch.blank
     flags = batch.refuse_probabilities, batch.optional_last
     return ffi.new("CtcBatch*", (ffi.from_buffer(batch.logits), *arrays, *sizes, *flags))
+
+
+def _script_batch(batch: ScriptBatch) -> Any:
+    sentences = _int64s(batch.sentence_offsets), _int64s(batch.sentence_ends)
+    costs = batch.free_cost, batch.unspelt_cost
+    return ffi.new(
+        "ScriptBatch*", (*sentences, _doubles(batch.skip_totals), batch.delimiter, *costs)
+    )
 
 
 def _scaled(q: Array, offsets: Offsets, scales: Array) -> Any:
@@ -146,7 +169,7 @@ PROVIDERS = [
     Provider(
         build,
         "cpu",
-        {name: dtypes for name, dtypes in contract.KERNELS.items() if name != "ctc_script"},
+        contract.KERNELS,
         partial(_load, build),
         partial(_use_me, build),
         explain=chain.explain,

@@ -78,15 +78,15 @@ class CtcPiece:
         )
 
     def launch_lattice(
-        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *results: int
+        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *own: float
     ) -> None:
-        """After `launch_frames`. The lattice kernels' parameters differ only in their results."""
+        """After `launch_frames`. The lattice kernels' parameters differ only in the first few."""
         batch, scratch = self._batch, self.stage.allocate(shape.blocks * shape.scratch_bytes)
         self.stage.launch(
             kernel,
             shape.blocks,
             shape.threads,
-            *(*results, self._logits, self._peaks, self._log_sums, self._frame_offsets),
+            *(*own, self._logits, self._peaks, self._log_sums, self._frame_offsets),
             *(self._labels, self._label_offsets, group.listed, group.rows, self.classes),
             *(batch.blank, batch.refuse_probabilities, batch.optional_last),
             *(scratch, shape.scratch_bytes, shape.lattices, shape.fan),

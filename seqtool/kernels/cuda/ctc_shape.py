@@ -1,4 +1,4 @@
-"""The shape of one launch of `ctc.cu` or `ctc_align.cu`: its blocks, checkpoints and scratch."""
+"""The shape of one launch of a CTC lattice: its blocks, checkpoints and scratch."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ SHARED_SLOTS = 64
 MAX_THREADS = 512
 # The most checkpoints on one level of their tree. Each further level costs a forward pass.
 MAX_FAN = 128
+# Alignment to a script cuts the frames into spans of this many, or else into the most spans.
+SPAN_FRAMES, MAX_SPANS = 1024, 32
 # Where the rows' scratch would exceed this, fewer blocks take them in turn.
 SCRATCH_BYTES = 1 << 30
 
@@ -69,3 +71,16 @@ def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
     # The checkpoints, with two scores a position; then the path.
     size = 16 * levels * fan * positions + 8 * frames
     return _shape(rows, CELLS, strips, fan, levels * fan, size)
+
+
+def script_shape(rows: int, frames: int, length: int) -> LaunchShape:
+    """For rows of at most this many frames and labels. `fan` is the number of spans."""
+    positions = length + 1
+    warps = ceil_div(positions, _WARP * CELLS)
+    threads = min(warps * _WARP, MAX_THREADS)
+    spans = min(ceil_div(frames + 1, SPAN_FRAMES), MAX_SPANS)
+    edges = ceil_div(positions, threads * CELLS) - 1
+    # The lattices and the strips' edges; the skips' costs and the path; a tile's moves.
+    size = 16 * ((spans + 1) * positions + edges * frames) + 8 * (positions + frames)
+    size += 4 * threads * ceil_div(frames, spans)
+    return _shape(rows, CELLS, warps, spans, spans + 1, size)

@@ -21,6 +21,17 @@ typedef struct {
   int refuse_probabilities, optional_last;
 } CtcBatch;
 
+enum { UNSPELT = -1 };
+
+// What a script adds to its CtcBatch.
+typedef struct {
+  const int64_t* sentence_offsets;
+  const int64_t* sentence_ends;
+  const double* skip_totals;
+  int64_t delimiter;
+  double free_cost, unspelt_cost;
+} ScriptBatch;
+
 enum { SCALED_INT8, SCALED_UINT8, SCALED_INT32 };
 
 typedef struct {
@@ -78,6 +89,12 @@ int widest_build(void);
           void* scratch),                                                                         \
          (score, status, spans, means, *batch, scratch))                                          \
   KERNEL(int64_t, align_scratch, T, suffix, (const CtcBatch* batch), (*batch))                    \
+  KERNEL(void, ctc_script, T, suffix,                                                             \
+         (double* score, int8_t* status, int64_t* spans, double* means, double* lost,             \
+          uint8_t* is_unscripted, const CtcBatch* rows, const ScriptBatch* batch, void* scratch), \
+         (score, status, spans, means, lost, is_unscripted, *rows, *batch, scratch))              \
+  KERNEL(int64_t, script_scratch, T, suffix, (const CtcBatch* rows, const ScriptBatch* batch),    \
+         (*rows, *batch))                                                                         \
   KERNEL(void, ctc_argmax, T, suffix, (int64_t* best, int8_t* status, const CtcBatch* batch),     \
          (best, status, *batch))
 

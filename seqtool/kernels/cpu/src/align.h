@@ -3,6 +3,7 @@
 
 #include "checkpoints.h"
 #include "ctc_row.h"
+#include "viterbi_step.h"
 
 template <class In>
 class Viterbi {
@@ -20,31 +21,20 @@ class Viterbi {
 
   // The best path's log-probability, or NaN for bad logits. `spans` and `means` start as zeros.
   double align(int64_t* spans, double* means) {
-    double denominators = row_.frames <= FLOAT32_FRAMES
-                              ? row_.template log_denominators<false, In>(peaks_, nullptr, denominators_)
-                              : row_.template log_denominators<false, double>(peaks_, nullptr, denominators_);
+    const double denominators = row_.peaks_and_denominators(peaks_, denominators_);
     if (denominators != denominators) return denominators;
     if (!row_.has_room()) return NEVER;
     lattice_.build();
     memset(tables_, 0, BLOCK * lattice_.table_size * sizeof(double));
     double best = lattice_.small_table() ? run<true>(spans, means) : run<false>(spans, means);
-    for (int64_t i = 0; i < row_.length; i++)
-      if (spans[2 * i + 1]) means[i] /= double(spans[2 * i + 1] - spans[2 * i]);
+    sums_to_means(spans, means, row_.length);
     return best - denominators;
   }
 
  private:
   static constexpr int N = LANES<double>, BLOCK = 16;
-  static constexpr double NEVER = -Format<double>::INF;
   // Short leaves make the cones that are replayed narrow.
   static constexpr int64_t LEAF_BYTES = 1 << 20;
-  struct States {
-    F64 blank, label;
-  };
-  // A bit a lane: whether the best way into that state was to move, rather than to stay.
-  struct Moves {
-    uint8_t blank, label;
-  };
 
   template <bool SMALL>
   double run(int64_t* spans, double* means) {
@@ -64,38 +54,26 @@ class Viterbi {
 
   template <bool SMALL, bool RECORD>
   void forward(int64_t from, int64_t to) {
-    States* __restrict scores = scores_;
-    const auto* __restrict links = lattice_.links;
     for (int64_t start = from; start < to; start += BLOCK) {
       const int64_t end = least(to, start + BLOCK);
       lattice_.for_slots(start, end, peaks_, gathered_, [&](int64_t frame, int64_t slot, F64 score) ALWAYS {
         store(tables_ + frame * lattice_.table_size + slot, score);
       });
       for (int64_t t = start; t < end; t++) {
-        const double* __restrict table = tables_ + (t - start) * lattice_.table_size;
-        const F64 blank_score = splat(table[lattice_.blank_slot]);
-        Moves* __restrict moves = RECORD ? moves_ + (t - from) * lattice_.vectors : nullptr;
         // Once the path is known from some frame on, only the cone that leads there matters.
         int64_t first = lattice_.band_first(t), last = lattice_.band_last(t);
         if (known_frame_ >= 0) {
           first = most(first, most(0, state_ / 2 - (known_frame_ - t) - 1) / N);
           last = least(last, state_ / 2 / N);
         }
-        F64 below = splat(NEVER);
-#pragma GCC unroll 2
-        for (int64_t v = first; v <= last; v++) {
-          const F64 blank = scores[v].blank, label = scores[v].label;
-          const F64 previous = lower_neighbours(below, label), into_blank = max(previous, blank);
-          const F64 moving = links[v].may_skip < 0 ? into_blank : blank;
-          if (RECORD) moves[v] = {uint8_t(greater_bits(previous, blank)), uint8_t(greater_bits(moving, label))};
-          scores[v] = {into_blank + blank_score, max(moving, label) + look_up<SMALL>(table, links[v].slot)};
-          below = label;
-        }
+        const double* table = tables_ + (t - start) * lattice_.table_size;
+        Moves* moves = RECORD ? moves_ + (t - from) * lattice_.vectors + first : nullptr;
+        viterbi_step<SMALL, RECORD>(scores_ + first, lattice_.links + first, moves, last - first + 1, NEVER, table,
+                                    table[lattice_.blank_slot]);
       }
     }
   }
 
-  // State 2i is the blank before label i, and state 2i + 1 is that label.
   double choose_end() {
     double best = NEVER;
     for (int64_t end = row_.required; end <= row_.length; end++) {
@@ -111,17 +89,9 @@ class Viterbi {
   void trace_back(int64_t from, int64_t to, int64_t* spans, double* means) {
     for (int64_t t = to - 1; t >= from; t--) {
       const int64_t i = state_ / 2;
-      const Moves moves = moves_[(t - from) * lattice_.vectors + i / N];
-      const int blank_moved = moves.blank >> i % N & 1;
-      if (state_ % 2 == 0) {
-        state_ -= blank_moved;
-        continue;
-      }
-      spans[2 * i] = t;
-      spans[2 * i + 1] = most(spans[2 * i + 1], t + 1);
-      const double score = row_.frame(t)[row_.labels[i]] - peaks_[t];
-      means[i] += (score == 0 ? 1 : __builtin_exp(score)) / denominators_[t];
-      if (moves.label >> i % N & 1) state_ -= 1 + (blank_moved && lattice_.links[i / N].may_skip[i % N]);
+      if (state_ % 2)
+        add_frame(spans + 2 * i, means[i], t, row_.frame(t)[row_.labels[i]] - peaks_[t], denominators_[t]);
+      state_ -= states_moved(state_, moves_[(t - from) * lattice_.vectors + i / N], lattice_.links[i / N]);
     }
     known_frame_ = from - 1;
   }
@@ -142,7 +112,7 @@ static void ctc_align(double* score, int8_t* status, int64_t* spans, double* mea
   for_good_rows<In>(batch, status, [&](int64_t i, const Row<In>& row) {
     int64_t* own_spans = spans + 2 * batch.label_offsets[i];
     double* own_means = means + batch.label_offsets[i];
-    for (int64_t k = 0; k < row.length; k++) own_spans[2 * k] = own_spans[2 * k + 1] = 0, own_means[k] = 0;
+    clear_spans(own_spans, own_means, row.length);
     Arena arena(scratch);
     if (row.frames == 0) score[i] = row.required ? -Format<double>::INF : 0;
     else score[i] = Viterbi<In>(row, arena).align(own_spans, own_means);
@@ -152,7 +122,7 @@ static void ctc_align(double* score, int8_t* status, int64_t* spans, double* mea
 
 template <class In>
 static int64_t align_scratch(const CtcBatch& batch) {
-  return largest_scratch<In>(batch, [](const Row<In>& row, Arena& arena) { Viterbi<In>(row, arena); });
+  return largest_scratch<In>(batch, [](int64_t, const Row<In>& row, Arena& arena) { Viterbi<In>(row, arena); });
 }
 
 template <class In>

@@ -243,8 +243,8 @@ static void ctc_batch(double* loss, int8_t* status, In* gradients, const CtcBatc
 
 template <bool GRADIENT, class In>
 static int64_t batch_scratch(const CtcBatch& batch) {
-  auto own = [](const Row<In>& row, Arena& arena) { Recursion<In, In, GRADIENT>(row, arena); };
-  auto wide = [](const Row<In>& row, Arena& arena) { Recursion<In, double, GRADIENT>(row, arena); };
+  auto own = [](int64_t, const Row<In>& row, Arena& arena) { Recursion<In, In, GRADIENT>(row, arena); };
+  auto wide = [](int64_t, const Row<In>& row, Arena& arena) { Recursion<In, double, GRADIENT>(row, arena); };
   return most(largest_scratch<In>(batch, own), largest_scratch<In>(batch, wide));
 }
 

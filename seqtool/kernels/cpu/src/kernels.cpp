@@ -5,6 +5,7 @@
 #include "elementwise.h"
 #include "enumerate.h"
 #include "scaled.h"
+#include "script.h"
 #include "softmax.h"
 
 #define DEFINE(Result, name, T, suffix, parameters, arguments) \

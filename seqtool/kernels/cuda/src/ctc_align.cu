@@ -5,15 +5,10 @@
 // sees the reference's bits. The way forward keeps only checkpoints. The way back replays each leaf to
 // learn its decisions, and only at the positions that can reach the state that the path is known to be in.
 #include "checkpoints.cuh"
-#include "ctc_row.cuh"
+#include "viterbi.cuh"
 
 constexpr int STRIP = WARP * CELLS;
 static_assert(LEAF < WARP && 4 * LEAF <= 64, "a leaf is traced by one warp, with four bits a frame");
-
-// A position's two states: 2i is the blank before label i, and 2i + 1 is that label.
-struct alignas(16) Scores {
-  double blank, label;
-};
 
 // The positions after t frames that lie between the start and those from `low` to `high` after `frames`.
 // A score in the cone depends on none outside it, and a saved lattice holds leftovers there.
@@ -22,23 +17,6 @@ struct Cone {
 
   INLINE i64 first(i64 t) const { return most<i64>(0, low - (frames - t)); }
   INLINE i64 last(i64 t) const { return least(high, t); }
-};
-
-// One position, as a thread holds it for a leaf.
-struct Cell {
-  Scores scores;
-  int label;
-  bool may_skip;
-
-  // Goes on by a frame, given the label's score in the position below. Returns how many states the best
-  // paths moved: into the blank in the lowest two bits, and into the label in the next two.
-  INLINE int step(double below, double blank_emission, double label_emission) {
-    const bool blank_moves = below > scores.blank, label_moves = scores.blank > scores.label;
-    const double near = label_moves ? scores.blank : scores.label;
-    const bool label_skips = may_skip && below > near;
-    scores = {(blank_moves ? below : scores.blank) + blank_emission, (label_skips ? below : near) + label_emission};
-    return int(blank_moves) | (label_skips ? 2 : int(label_moves)) << 2;
-  }
 };
 
 class Viterbi {
@@ -149,19 +127,6 @@ class Viterbi {
   unsigned leaves_;
 };
 
-// The thread that meets a label's first frame walks its span, so the sum has one order.
-INLINE void write_spans(const Row<In>& row, const i64* path, const double* log_sums, i64* spans, double* means) {
-  for (i64 start = threadIdx.x; start < row.frames; start += blockDim.x) {
-    const i64 state = path[start], i = state / 2;
-    if (state % 2 == 0 || (start && path[start - 1] == state)) continue;
-    double sum = 0;
-    i64 t = start;
-    for (; t < row.frames && path[t] == state; t++)
-      sum += vexp(widened(row.logits[t * row.classes + row.labels[i]]) - widened(row.peaks[t]) - log_sums[t]);
-    spans[2 * i] = start, spans[2 * i + 1] = t, means[i] = sum / double(t - start);
-  }
-}
-
 // `chosen` lists the rows to do; null means all. Each block has `scratch_bytes` of its own, laid out as
 // `alignment_shape` in ctc_shape.py counts them.
 KERNEL(MAX_THREADS) ctc_align(double* scores, signed char* statuses, i64* spans, double* means, const In* logits,
@@ -188,7 +153,8 @@ KERNEL(MAX_THREADS) ctc_align(double* scores, signed char* statuses, i64* spans,
       if (best > -infinity<double>()) {
         i64* path = reinterpret_cast<i64*>(checkpoints + lattices * (length + 1));
         viterbi.trace(state, path);
-        write_spans(row, path, log_sums + start, spans + 2 * first_label, means + first_label);
+        write_spans(row, path, log_sums + start, spans + 2 * first_label, means + first_label,
+                    [&](i64 t, i64 label) { return row.emission(t, label); });
       }
     }
     if (threadIdx.x == 0) scores[i] = best - denominators, statuses[i] = status;

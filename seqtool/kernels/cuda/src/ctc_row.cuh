@@ -5,6 +5,8 @@
 // CtcStatus of contract.py.
 enum Status : signed char { OK, BAD_LABEL, BAD_LOGIT, PROBABILITIES };
 
+constexpr int UNSPELT = -1;
+
 template <class In>
 struct Row {
   const In *logits, *peaks;
@@ -12,9 +14,11 @@ struct Row {
   i64 frames, classes, length, blank;
   i64 required;  // Labels that a path must emit: all, or all but an optional last one.
 
+  INLINE double emission(i64 t, i64 label) const { return widened(logits[t * classes + label]) - widened(peaks[t]); }
+
   // It has a barrier, which also keeps a block's row from the last one's scratch until that is free.
-  INLINE Status status(bool has_bad_logit, bool refuse_probabilities) const {
-    if (!labels_fit()) return BAD_LABEL;
+  INLINE Status status(bool has_bad_logit, bool refuse_probabilities, bool allow_unspelt = false) const {
+    if (!labels_fit(allow_unspelt)) return BAD_LABEL;
     if (has_bad_logit) return BAD_LOGIT;
     return refuse_probabilities && looks_like_probabilities() ? PROBABILITIES : OK;
   }
@@ -35,10 +39,11 @@ struct Row {
 
  private:
   // With no classes the width is unknown, and there are no frames to index.
-  INLINE bool labels_fit() const {
+  INLINE bool labels_fit(bool allow_unspelt) const {
     bool bad = false;
     for (i64 i = threadIdx.x; i < length; i += blockDim.x)
-      bad |= labels[i] < 0 || labels[i] == blank || (labels[i] >= classes && classes);
+      bad |= labels[i] < 0 ? !allow_unspelt || labels[i] != UNSPELT
+                           : labels[i] == blank || (labels[i] >= classes && classes);
     return !__syncthreads_or(bad);
   }
 
