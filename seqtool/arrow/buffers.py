@@ -4,12 +4,12 @@ These go through the buffers: `pa.array` and `to_numpy` import pandas where it i
 takes longer than a small job.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array
+from seqtool.arrays import Array, offsets_of
 
 _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
@@ -67,6 +67,15 @@ def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
     data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     type_ = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(type_, len(values), [bitmap(valid), data])
+
+
+def from_texts(texts: Iterable[str]) -> pa.Array:
+    """A file name's bytes that are not UTF-8 become escapes."""
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    offsets = offsets_of([len(each) for each in encoded]).astype(np.int32)
+    return pa.StringArray.from_buffers(
+        len(encoded), *map(pa.py_buffer, (offsets, b"".join(encoded)))
+    )
 
 
 def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:

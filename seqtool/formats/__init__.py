@@ -1,5 +1,6 @@
 """Files and pipes to Arrow batches, and back. Every format is a row of FORMATS."""
 
+import re
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ class Format(NamedTuple):
     takes_any_table: bool = True
     reads: tuple[str, ...] = ()  # Of timed text: the only columns that its writer looks at.
     is_one_recording: bool = False  # In a file. A folder then gets a file for each row.
+    # A pattern for the start of a file that has no magic, or shares it with another format.
+    signature: bytes = b""
+    lister: str = ""  # Gives the arrays in a file.
 
     def load(self, which: str) -> Any:
         return resolve_name(f"{__name__}.{which}")
@@ -36,7 +40,19 @@ def _timed(
     )
 
 
-# A file's format is the first whose magic it has.
+def _arrays(name: str, extensions: tuple[str, ...], lister: str, signature: bytes) -> Format:
+    """Never written. The reader takes any number of files, and makes one table of them."""
+    lister = f"array_files.{lister}"
+    return Format(
+        name, extensions, "", "gathering:open_gathered", signature=signature, lister=lister
+    )
+
+
+_AUDIO = "aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mp4 nist oga ogg opus rf64"
+_AUDIO += " snd sph spx voc w64 wav wave webm wma wv"
+_KEY = rb"[^\s\0\[{,;\"]+"  # Of Kaldi's, and unlike the start of JSON or CSV.
+
+# A file's format is the first whose magic or signature it has.
 FORMATS = {
     each.name: each
     for each in (
@@ -64,6 +80,13 @@ FORMATS = {
             (b"\xff\xff\xff\xff",),
             is_stream=True,
         ),
+        _arrays("npy", (".npy",), "npy:list_npy", rb"\x93NUMPY"),
+        _arrays(
+            "pt",
+            (".pt", ".pth"),
+            "pytorch:list_pt",
+            rb"PK\x03\x04.{26}[^\0/]*/data\.pkl|\x80.(\x95.{8})?\x8a\nl\xfc\x9cF",
+        ),
         Format(
             "npz",
             (".npz",),
@@ -71,6 +94,20 @@ FORMATS = {
             "npz:open_npz",
             (b"PK\x03\x04",),
             takes_any_table=False,
+        ),
+        _arrays("npz-arrays", (".npz",), "npy:list_npz", b""),  # Any that is not padded sequences.
+        _arrays(
+            "safetensors", (".safetensors",), "safetensors:list_safetensors", rb'.{4}\0{4}\{["}]'
+        ),
+        _arrays(
+            "ark",
+            (".ark",),
+            "ark:list_ark",
+            rb"[^\s\0]+ \0B|" + _KEY + rb" +\[\s([-+.\de\s]*\]\r?\n|[-+.\de\s]{200})",
+        ),
+        _arrays("scp", (".scp",), "scp:list_scp", _KEY + rb" +\S+\.ark:\d+(\[[\d:,]*\])?\r?\n"),
+        Format(
+            "audio", tuple(f".{name}" for name in _AUDIO.split()), "", "gathering:open_gathered"
         ),
         Format(
             "jsonl",
@@ -111,13 +148,21 @@ _COMPRESSIONS = {
 }
 # What --format offers. Whether Arrow is a stream follows from where it goes.
 TABLE_FORMATS = [
-    name for name, each in FORMATS.items() if each.takes_any_table and not each.is_stream
+    name
+    for name, each in FORMATS.items()
+    if each.writer and each.takes_any_table and not each.is_stream
 ]
 TIMED_FORMATS = [name for name, each in FORMATS.items() if each.reads]
+SIGNATURE_BYTES = 512
 
 
 def format_of(start: bytes) -> Format:
-    return next(each for each in FORMATS.values() if start.startswith(each.magics))
+    return next(
+        each
+        for each in FORMATS.values()
+        if start.startswith(each.magics)
+        or (each.signature and re.match(each.signature, start[:SIGNATURE_BYTES], re.DOTALL))
+    )
 
 
 def compression_of(start: bytes) -> str | None:

@@ -11,6 +11,8 @@ from seqtool.errors import DataError
 Options: TypeAlias = Mapping[str, Any]  # A format takes those that it knows.
 # Decodes the next few batches. Pieces of one table may run at once, on any threads.
 Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
+# Asked for like a column, of a table that `names_rows`: each row's file, or its file and key.
+ROW_SOURCE = "\0source"
 
 
 class OpenTable(NamedTuple):
@@ -20,6 +22,7 @@ class OpenTable(NamedTuple):
     # Takes the columns that are wanted, and the number of threads that will decode them.
     pieces: Callable[[list[str], int], Iterator[Piece]]
     is_in_memory: bool = False
+    names_rows: bool = False
 
 
 class InputFile(NamedTuple):

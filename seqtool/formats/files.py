@@ -3,20 +3,21 @@
 import os
 import re
 import stat
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import compress
 from pathlib import Path, PurePath, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from seqtool.errors import DataError, SeqtoolError, UsageError
-from seqtool.formats import FORMATS
+from seqtool.errors import DataError, SeqtoolError, UsageError, naming
+from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import OpenTable
+from seqtool.formats.folders import delta_lake, in_order, is_bookkeeping, is_hidden, names_under
 from seqtool.formats.remote import Uri, files_at, parse_uri
 
 STANDARD_STREAM = "-"
@@ -27,8 +28,10 @@ _PARQUET_MAGICS = FORMATS["parquet"].magics
 # Names of copies, of unfinished files and of other kinds of file, whatever they hold.
 _NO_SHARD = re.compile(
     r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
-    r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log))$"
+    r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
 )
+_ARRAY_FORMATS = {x: each.name for each in FORMATS.values() if each.lister for x in each.extensions}
+_AUDIO_SUFFIXES = frozenset(FORMATS["audio"].extensions)
 _REQUESTS_AT_ONCE = 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -62,6 +65,9 @@ class Source(NamedTuple):
     # The values of its key=value folders, each with the type of that key in the whole folder.
     partitions: tuple[tuple[pa.Field, str | int | None], ...] = ()
     opened: OpenTable | None = None  # A table in memory, whose path is only its name.
+    format: str = ""  # Of a file of arrays or audio, whose rows are gathered with its neighbours'.
+    parts: tuple["Source", ...] = ()  # The files that it points to, as an .scp does.
+    spool: BinaryIO | None = None  # A copy of all that a pipe gave.
 
     @property
     def name(self) -> str:
@@ -71,19 +77,27 @@ class Source(NamedTuple):
     def is_file(self) -> bool:
         return self.size is not None
 
+    def open(self) -> pa.NativeFile:
+        return open_file(f"/dev/fd/{self.spool.fileno()}" if self.spool else self.path)
+
 
 def name_of_all(sources: Sequence[Source]) -> str:
     more = f" and {len(sources) - 1:,} more" if len(sources) > 1 else ""
     return sources[0].name + more
 
 
-def _local_source(path: str, relative: str) -> Source:
-    status = os.stat(path)
+def _local_source(path: str, relative: str, format_: str = "") -> Source:
+    try:
+        status = os.stat(path)
+    except OSError:
+        if format_ != "audio":
+            raise
+        return Source(path, relative, 0, format=format_)  # It becomes a bad row.
     size = status.st_size if stat.S_ISREG(status.st_mode) else None
-    return Source(path, relative, size, (status.st_mtime_ns, status.st_ctime_ns))
+    return Source(path, relative, size, (status.st_mtime_ns, status.st_ctime_ns), format=format_)
 
 
-def _ask_each(question: Callable[[Source], bool | None], sources: Sequence[Source]) -> list[Any]:
+def ask_each(question: Callable[[Source], Any], sources: Sequence[Source]) -> list[Any]:
     """Many at once if any is remote, since each answer then takes a request."""
     if not any(parse_uri(source.path) for source in sources):
         return list(map(question, sources))
@@ -99,7 +113,7 @@ def _has_changed(source: Source) -> bool:
         # A listing may have milliseconds where this answer has only seconds.
         return info.size != source.size or abs((info.mtime_ns or 0) - source.stamp[0]) >= 10**9
     try:
-        now = _local_source(source.path, source.relative)
+        now = _local_source(source.path, source.relative, source.format)
     except OSError as error:
         raise SeqtoolError(str(error.strerror), source=source.name) from None
     return (now.size, now.stamp) != (source.size, source.stamp)
@@ -107,15 +121,11 @@ def _has_changed(source: Source) -> bool:
 
 def refuse_changed(sources: Sequence[Source]) -> None:
     """Fails if a file is no longer as it was when it was found."""
-    files = [source for source in sources if source.is_file]
-    for source in compress(files, _ask_each(_has_changed, files)):
+    files = [file for source in sources for file in (source, *source.parts) if file.is_file]
+    for source in compress(files, ask_each(_has_changed, files)):
         raise SeqtoolError(
             f"{source.name} changed during the run, and is left as it is", "run again"
         )
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _is_parquet(source: Source) -> bool | None:
@@ -143,52 +153,8 @@ def _is_numbered(path: PurePath) -> bool:
     return path.suffix[1:].isdigit() if path.suffix else any(map(str.isdigit, path.name))
 
 
-def _delta_lake(folder: object) -> DataError:
-    return DataError(
-        f"{folder} is a Delta Lake table, whose folder also holds deleted rows",
-        "export its current version as Parquet",
-    )
-
-
-def _walk(folder: Path, root: Path, seen: dict[Path, Path]) -> Iterator[Source]:
-    if (first := seen.setdefault(folder.resolve(), folder)) != folder:
-        link = folder if folder.is_symlink() else first
-        raise DataError(f"{link} leads to a folder that is already read", "remove that link")
-    if (folder / "_delta_log").is_dir():
-        raise _delta_lake(folder)
-    for path in sorted(folder.iterdir()):
-        if _is_hidden(path.name):
-            continue
-        if path.is_dir():
-            yield from _walk(path, root, seen)
-        # A broken link matters only where it stands for data.
-        elif path.exists() or path.suffix.lower() in _PARQUET_SUFFIXES or _is_numbered(path):
-            yield _local_source(str(path), str(path.relative_to(root)))
-
-
-def _in_order(sources: list[Source]) -> list[Source]:
-    """pyarrow, Dask and DuckDB do not pad their numbers, so part-2 must come before part-10. Names
-    of one length are compared as text, since they may be hexadecimal."""
-
-    def steps(source: Source) -> list[tuple[str, str]]:
-        names = source.relative.split("/")
-        return [("/".join(names[:depth]), name) for depth, name in enumerate(names)]
-
-    lengths = defaultdict(set)
-    for source in sources:
-        for folder, name in steps(source):
-            lengths[folder].add(len(name))
-
-    def key(folder: str, name: str) -> tuple[str, str]:
-        padded = re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
-        return padded if len(lengths[folder]) > 1 else name, name
-
-    return sorted(sources, key=lambda source: [key(*step) for step in steps(source)])
-
-
-def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
+def _parquet_among(sources: list[Source], verdicts: list[bool | None]) -> list[Source]:
     """A blank file that is named like a shard is kept, so that reading it fails."""
-    verdicts = _ask_each(_is_parquet, sources)
     paths = [PurePosixPath(source.relative) for source in sources]
     folders = {parent for path in paths for parent in path.parents}
     suffixes = {path.suffix for path in compress(paths, verdicts)}
@@ -199,32 +165,149 @@ def _parquet_among(sources: list[Source], folder: object) -> list[Source]:
             return False
         return path.suffix in suffixes or _is_numbered(path)
 
-    sources = [
-        source
+    shards = {
+        source.relative: source
         for source, path, verdict in zip(sources, paths, verdicts, strict=True)
         if verdict or (verdict is None and is_lost_shard(path))
-    ]
-    if not sources:
-        raise DataError(f"{folder} holds no Parquet files", "name other kinds of file one by one")
-    return _in_order(sources)
+    }
+    return [shards[name] for name in in_order(shards)]
 
 
-def _remote_sources(uri: Uri) -> list[Source]:
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def _is_an_index(script: Source, names: set[str]) -> bool:
+    """Whether an .scp only points to files of those names, or to Kaldi's audio."""
+    from seqtool.formats.array_files.scp import lines_of
+
+    if os.path.basename(script.relative) == "wav.scp":
+        return True
+    with naming(script.name), script.open() as file:
+        return all(os.path.basename(line.path) in names for line in lines_of(file))
+
+
+def _with_parts(source: Source) -> Source:
+    if source.format != "scp":
+        return source
+    from seqtool.formats.array_files.scp import lines_of, locate
+
+    parts: dict[str, Source] = {}
+    with naming(source.name), source.open() as file:
+        if parse_uri(source.path):
+            raise DataError("an .scp is read only from a local file", "give its .ark instead")
+        for line in lines_of(file):
+            if line.path not in parts:
+                parts[line.path] = _local_source(locate(line, source.path), line.path)
+    return source._replace(parts=tuple(parts.values()))
+
+
+def _in_folder(
+    folder: object,
+    names: Callable[[Callable[[str], bool]], Iterable[str]],
+    source_at: Callable[[str, str], Source | None],
+    wants_audio: bool,
+) -> list[Source]:
+    """Its audio if that is wanted, else its Parquet, else its arrays. `names` takes a test for the
+    names to skip, and `source_at` a name and a format."""
+
+    def of_formats(formats: Mapping[str, str]) -> list[Source]:
+        chosen = in_order(name for name in names(is_hidden) if _suffix(name) in formats)
+        return list(filter(None, (source_at(name, formats[_suffix(name)]) for name in chosen)))
+
+    if wants_audio and (audio := of_formats(dict.fromkeys(_AUDIO_SUFFIXES, "audio"))):
+        return audio
+    known = _AUDIO_SUFFIXES.union(_ARRAY_FORMATS)
+    unknown = (name for name in names(is_bookkeeping) if _suffix(name) not in known)
+    others = list(filter(None, (source_at(name, "") for name in unknown)))
+    verdicts = ask_each(_is_parquet, others)
+    if not any(verdicts) and (arrays := of_formats(_ARRAY_FORMATS)):
+        here = {os.path.basename(source.relative) for source in arrays}
+        own = [s for s in arrays if s.format != "scp" or not _is_an_index(s, here)]
+        return list(map(_with_parts, own or arrays))
+    if shards := _parquet_among(others, verdicts):
+        return shards
+    remedy = "name other kinds of file one by one"
+    if any(_suffix(name) in _AUDIO_SUFFIXES for name in names(is_hidden)):
+        remedy = "seqtool infer makes logits of its audio"
+    wanted = "audio or Parquet files" if wants_audio else "Parquet files or arrays"
+    raise DataError(f"{folder} holds no {wanted}", remedy)
+
+
+def _is_padded_npz(file: pa.NativeFile) -> bool:
+    from seqtool.formats.array_files.npy import is_padded
+
+    # If it is no archive of arrays at all, the reader of padded ones says so.
+    with suppress(Exception), zipfile.ZipFile(file) as archive:
+        return is_padded(archive) or not any(n.endswith(".npy") for n in archive.namelist())
+    return True
+
+
+def identified(source: Source) -> Source:
+    """With its format, if it holds arrays. Its name decides only what its content leaves open."""
+    named = _ARRAY_FORMATS.get(_suffix(source.relative), "")
+    try:
+        with source.open() as file:
+            found = format_of(file.read_at(SIGNATURE_BYTES, 0))
+            if found.name == "npz" and named != "pt" and not _is_padded_npz(file):
+                found = FORMATS["npz-arrays"]
+    except (OSError, SeqtoolError):
+        return source  # Opening it as a table tells why.
+    if named and (found.is_text or (found.name, named) == ("npz", "pt")):
+        found = FORMATS[named]
+    return _with_parts(source._replace(format=found.name)) if found.lister else source
+
+
+def _named(source: Source, wants_audio: bool) -> Source:
+    """A file that was given by its own name."""
+    if not source.is_file:
+        return source
+    if wants_audio and _suffix(source.relative) in _AUDIO_SUFFIXES:
+        return source._replace(format="audio")
+    return identified(source)
+
+
+def _local_folder(path: str, wants_audio: bool) -> list[Source]:
+    root = str(Path(path))
+
+    def source_at(name: str, format_: str) -> Source | None:
+        whole = name if root == "." else os.path.join(root, name)
+        # A broken link matters only where it stands for data.
+        is_data = format_ or os.path.exists(whole) or _suffix(name) in _PARQUET_SUFFIXES
+        if is_data or _is_numbered(PurePath(name)):
+            source = _local_source(whole, name, format_)
+            return source if source.is_file or not format_ else None
+        return None
+
+    return _in_folder(
+        path, lambda is_skipped: names_under(root, is_skipped), source_at, wants_audio
+    )
+
+
+def _remote_sources(uri: Uri, wants_audio: bool) -> list[Source]:
     found = files_at(uri)
     if found is None:
         raise UsageError("there is no such file or folder", source=str(uri))
-    sources = []
-    for name, info in found:
-        if not name:
-            return [Source(uri.whole, info.base_name, info.size, (info.mtime_ns or 0,))]
-        if "_delta_log" in name.split("/"):
-            raise _delta_lake(uri)
-        if not any(map(_is_hidden, name.split("/"))):
-            sources.append(Source(uri.child(name).whole, name, info.size, (info.mtime_ns or 0,)))
-    return _parquet_among(sources, uri)
+    infos = dict(found)
+    if info := infos.get(""):
+        source = Source(uri.whole, info.base_name, info.size, (info.mtime_ns or 0,))
+        return [_named(source, wants_audio)]
+    if any("_delta_log" in name.split("/") for name in infos):
+        raise delta_lake(uri)
+
+    def names(is_skipped: Callable[[str], bool]) -> list[str]:
+        return [name for name in infos if not any(map(is_skipped, name.split("/")))]
+
+    def source_at(name: str, format_: str) -> Source:
+        stamp = (infos[name].mtime_ns or 0,)
+        return Source(uri.child(name).whole, name, infos[name].size, stamp, format=format_)
+
+    return _in_folder(uri, names, source_at, wants_audio)
 
 
 def _partition_texts(source: Source) -> dict[str, str | None]:
+    if source.format:  # The folders are part of the id.
+        return {}
     pairs = (part.split("=", 1) for part in source.relative.split("/")[:-1] if "=" in part)
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
 
@@ -246,6 +329,8 @@ def _with_partitions(sources: list[Source]) -> list[Source]:
 
     return [
         source._replace(partitions=tuple(typed(*pair) for pair in texts.items()))
+        if texts
+        else source
         for source, texts in zip(sources, found, strict=True)
     ]
 
@@ -253,16 +338,16 @@ def _with_partitions(sources: list[Source]) -> list[Source]:
 def find_sources(inputs: Sequence[str], options: Mapping[str, Any] = {}) -> list[Source]:
     if list(inputs).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input can be read only once")
-    sources = []
+    sources, wants_audio = [], options.get("audio", False)
     for path in map(as_given, inputs or [STANDARD_STREAM]):
         if path == STANDARD_STREAM:
             sources.append(Source(path))
         elif uri := parse_uri(path):
-            sources += _remote_sources(uri)
+            sources += _remote_sources(uri, wants_audio)
         elif os.path.isdir(path):
-            sources += _parquet_among(list(_walk(Path(path), Path(path), {})), path)
+            sources += _local_folder(path, wants_audio)
         elif os.path.exists(path):
-            sources.append(_local_source(path, os.path.basename(path)))
+            sources.append(_named(_local_source(path, os.path.basename(path)), wants_audio))
         else:
             raise UsageError("there is no such file or folder", source=path)
     return _with_partitions(sources)

@@ -10,6 +10,7 @@ from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import steps_to_arrow
 from seqtool.errors import BadRowsError, DataError, UsageError
+from seqtool.formats.array_files.npy import numpy_members, unzipping
 from seqtool.formats.base import InputFile, OpenTable, Options, Sink, Writer, whole_table
 from seqtool.ops.dense import AXIS_ORDERS, pad, unpad
 from seqtool.ops.limits import refuse_beyond_memory
@@ -27,15 +28,8 @@ def _described(comment: bytes) -> tuple[str | None, str]:
 
 
 def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
-    # zipfile does not hold the members that it finds to the count at the archive's end.
-    file.seek(archive.start_dir)
-    end = file.read().rpartition(b"PK\x05\x06")[2]
-    if int.from_bytes(end[6:8], "little") not in (len(archive.infolist()), 0xFFFF):
-        raise ValueError("its list of arrays is damaged")
-    if not any(name.endswith(".npy") for name in archive.namelist()):
-        raise DataError("it is a zip archive without NumPy arrays", "unzip it first")
     arrays = {}
-    for entry in archive.infolist():
+    for entry in numpy_members(archive, file):
         with archive.open(entry) as member:
             name = entry.filename.removesuffix(".npy")
             arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
@@ -61,20 +55,13 @@ def _axis_order(values: Array, lengths: Array, given: str | None, stored: str | 
 
 def open_npz(given: InputFile) -> OpenTable:
     file, order = given.seekable(), given.options.get("read_order")
-    try:
-        with zipfile.ZipFile(file) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
-            stored_order, column = _described(archive.comment)
-            arrays = _arrays(archive, file)
-    except DataError:
-        raise
-    except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
-        raise DataError(f"it is damaged, or cannot be read as a NumPy .npz file: {error}") from None
+    with unzipping(), zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
+        stored_order, column = _described(archive.comment)
+        arrays = _arrays(archive, file)
     if not {"values", "lengths"} <= arrays.keys():
-        raise DataError(
-            f"it needs arrays `values` and `lengths`, and has {', '.join(arrays) or 'none'}"
-        )
+        raise DataError(f"it is damaged: it has the arrays {', '.join(arrays)}")
     values, lengths = arrays.pop("values"), arrays.pop("lengths")
     try:
         sequences = unpad(values, lengths, _axis_order(values, lengths, order, stored_order))

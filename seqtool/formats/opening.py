@@ -4,17 +4,18 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import groupby
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from seqtool.errors import DamagedError, DataError, SeqtoolError, first_line, plural
-from seqtool.formats import FORMATS, format_of
+from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import InputFile, OpenTable, Options
-from seqtool.formats.files import STANDARD_STREAM, Source, open_file
+from seqtool.formats.files import STANDARD_STREAM, Source, identified, open_file
 from seqtool.formats.remote import parse_uri
 
 _MAGICS = [magic for each in FORMATS.values() for magic in each.magics]
@@ -40,15 +41,25 @@ def reading(source: Source) -> Iterator[None]:
         raise DamagedError(f"damaged or cut short: {cause}", source=source.name) from None
 
 
-def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
-    if source.is_file:
-        return open_file(source.path)
-    # The footer comes last, so a pipe is first copied to a file that has no name.
+def _spooled(start: bytes, rest: BinaryIO) -> BinaryIO:
+    """A pipe's bytes in a file without a name, for a format that is not read from start to end."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
     spool.write(start)
     shutil.copyfileobj(rest, spool)
     spool.seek(0)
-    return pa.PythonFile(spool, "r")
+    return spool
+
+
+def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
+    if source.is_file:
+        return open_file(source.path)
+    return pa.PythonFile(source.spool or _spooled(start, rest), "r")
+
+
+def _open_gathered(sources: Sequence[Source]) -> OpenTable:
+    format_ = FORMATS[sources[0].format]
+    table: OpenTable = format_.load(format_.reader)(sources)
+    return table
 
 
 def _stream(source: Source) -> BinaryIO:
@@ -67,7 +78,15 @@ def _open_file(source: Source, options: Options) -> OpenTable:
             )
         if any(magic.startswith(start) and magic != start for magic in _MAGICS):
             raise DamagedError(f"cut short: it has only {plural(len(start), 'byte')}")
+        if format_of(start).is_text:
+            # Only what has come, since a pipe may have no more for a long time.
+            start += stream.read1(SIGNATURE_BYTES)  # type: ignore[attr-defined]
         format_ = format_of(start)
+        if format_.lister or format_.name == "npz":
+            spool = None if source.is_file else _spooled(start, stream)
+            source = identified(source._replace(spool=spool))
+            if source.format:
+                return _open_gathered([source])
         seekable = partial(_seekable, source, start, stream)
         file = InputFile(start, stream, seekable, options, source.relative, source.is_file)
         table: OpenTable = format_.load(format_.reader)(file)
@@ -78,7 +97,22 @@ def _open_file(source: Source, options: Options) -> OpenTable:
 
 def open_table(source: Source, options: Options) -> OpenTable:
     with reading(source):
+        if source.format:
+            return _open_gathered([source])
         table = source.opened or _open_file(source, options)
         if twice := [name for name, count in Counter(table.schema.names).items() if count > 1]:
             raise DataError(f"two columns are named {twice[0]!r}", "rename one")
         return table
+
+
+def open_tables(sources: Sequence[Source], options: Options) -> Iterator[tuple[Source, OpenTable]]:
+    """Each with its first file. Files of arrays that follow each other are one table, and so are
+    files of audio."""
+    for (is_gathered, _), group in groupby(
+        sources, lambda s: (bool(s.format), s.format == "audio")
+    ):
+        if is_gathered:
+            gathered = list(group)
+            yield gathered[0], _open_gathered(gathered)
+        else:
+            yield from ((source, open_table(source, options)) for source in group)

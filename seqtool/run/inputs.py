@@ -11,10 +11,10 @@ from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.base import OpenTable, Options, Piece
+from seqtool.formats.base import ROW_SOURCE, OpenTable, Options, Piece
 from seqtool.formats.files import Source
 from seqtool.formats.metadata import with_index_column
-from seqtool.formats.opening import open_table, reading
+from seqtool.formats.opening import open_table, open_tables, reading
 from seqtool.formats.schemas import Meanings, conform, merge_schemas
 from seqtool.layouts.notes import ORIGIN_KEY
 from seqtool.run.workers import Workers
@@ -30,9 +30,10 @@ class Inputs:
         # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
-        for index, source in enumerate(sources):
-            table = open_table(source, options)
-            if len(sources) == 1 or not source.is_file or table.is_in_memory:
+        self._firsts: list[Source] = []  # The first file of each table.
+        for index, (source, table) in enumerate(open_tables(sources, options)):
+            self._firsts.append(source)
+            if len(sources) == 1 or not source.is_file or table.is_in_memory or table.names_rows:
                 self._held[index] = table
             stored = table.schema.names
             extra = [field for field, _ in source.partitions if field.name not in stored]
@@ -54,24 +55,25 @@ class Inputs:
     def allow_second_pass(self) -> None:
         for index, table in self._held.items():
             if FORMATS[table.format].is_stream:
-                with reading(self.sources[index]):
+                with reading(self._firsts[index]):
                     self._held[index] = spooled(table)
 
     def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
         wanted = set(columns)
-        for index, source in enumerate(self.sources):
+        for index, source in enumerate(self._firsts):
             table = self._held.get(index) or open_table(source, self._options)
             # Some column has to be read, to tell the number of rows.
             stored = [name for name in table.schema.names if name in wanted]
+            stored = [*stored, ROW_SOURCE] if table.names_rows else stored or table.schema.names[:1]
             with reading(source):
-                for piece in table.pieces(stored or table.schema.names[:1], self.workers.threads):
+                for piece in table.pieces(stored, self.workers.threads):
                     yield index, piece
 
     def _with_implied(
         self, batch: pa.RecordBatch, index: int, first_row: int, columns: list[str]
     ) -> pa.RecordBatch:
         """Adds the wanted columns that the file's path or metadata stands for."""
-        for field, value in self.sources[index].partitions:
+        for field, value in self._firsts[index].partitions:
             if field.name in columns and field.name not in batch.schema.names:
                 constant = pa.repeat(pa.scalar(value, field.type), batch.num_rows)
                 batch = batch.append_column(field, constant)
@@ -92,16 +94,17 @@ class Inputs:
 
         def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
             index, piece = numbered
-            with reading(self.sources[index]):
+            with reading(self._firsts[index]):
                 return index, [part for batch in piece() for part in slices(batch, limit)]
 
-        rows_before = [0] * len(self.sources)
+        rows_before = [0] * len(self._firsts)
         for index, batches in self.map(decode, self._pieces(columns)):
-            source = self.sources[index].name
+            source = self._firsts[index].name
             for batch in filter(len, batches):
                 whole = self._with_implied(batch, index, rows_before[index], columns)
                 with naming(source):
                     whole = conform(whole, schema)
                 self._meanings.check_order(whole, source)
-                yield Excerpt(whole, source, rows_before[index])
+                names = batch[ROW_SOURCE].to_pylist() if ROW_SOURCE in batch.schema.names else ()
+                yield Excerpt(whole, source, rows_before[index], names)
                 rows_before[index] += batch.num_rows

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
-from seqtool.formats import FORMATS, Format, compression_of
+from seqtool.formats import FORMATS, TABLE_FORMATS, Format, compression_of
 from seqtool.formats.files import (
     PAGE_CODEC_SUFFIXES,
     STANDARD_STREAM,
@@ -58,7 +58,8 @@ def _split_name(name: str) -> tuple[str, str, str]:
 
 def format_named(path: str) -> str | None:
     extension = _split_name(display_name(path))[1]
-    return next((name for name, each in FORMATS.items() if extension in each.extensions), None)
+    written = (each for each in FORMATS.values() if each.writer)
+    return next((each.name for each in written if extension in each.extensions), None)
 
 
 def codec_of(job: Job, format_: Format) -> str | None:
@@ -109,9 +110,10 @@ def _single_job(sources: list[Source], path: str, given: str | None) -> Job:
         return Job(tuple(sources), path, _stream_format(path, given))
     format_ = given or format_named(path)
     if format_ is None:
+        *others, last = (x for name in TABLE_FORMATS for x in FORMATS[name].extensions[:1])
         raise UsageError(
-            f"cannot tell a format from the name {display_name(path)}: end it in .parquet, "
-            ".arrow, .jsonl or .tsv, or in / for a folder, or give --format"
+            f"cannot tell a format from the name {display_name(path)}: end it in "
+            f"{', '.join(others)} or {last}, or in / for a folder, or give --format"
         )
     return Job(tuple(sources), path, format_)
 
@@ -123,14 +125,19 @@ def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) ->
         if not source.is_file:
             need = "--in-place" if folder is None else "an output folder"
             raise UsageError(f"{need} takes files as input, and {source.name} is not one")
-        name = source.relative
-        if given is not None and format_named(name) != given:
-            name = _split_name(name)[0] + next(iter(FORMATS[given].extensions), ".txt")
+        if source.format and folder is None:
+            raise UsageError(
+                f"--in-place cannot add to {source.name}, a kind of file that is only read",
+                "give -o FILE or -o FOLDER/ instead",
+            )
+        name, format_ = source.relative, given or ("parquet" if source.format else None)
+        if format_ is not None and format_named(name) != format_:
+            name = _split_name(name)[0] + next(iter(FORMATS[format_].extensions), ".txt")
         path = source.path
         if folder is not None:
             uri = parse_uri(folder)
             path = uri.child(name).whole if uri else os.path.join(folder, name)
-        job = Job((source,), path, given, is_shard=True)
+        job = Job((source,), path, format_, is_shard=True)
         if (other := jobs.setdefault(_identity(path), job)) is not job:
             raise UsageError(
                 f"{other.sources[0].name} and {source.name} would both be written to "
@@ -153,13 +160,14 @@ def _file_key(path: str, standard_descriptor: int) -> object:
 def _refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[str]) -> None:
     given = list(map(as_given, given))
     names = {_file_key(path, 0): display_name(path) for path in given}
-    names |= {_file_key(source.path, 0): source.name for source in sources}
+    names |= {_file_key(file.path, 0): file.name for s in sources for file in (s, *s.parts)}
     folders = {_identity(p): display_name(p) for p in given if parse_uri(p) or os.path.isdir(p)}
     for job in jobs:
         if (key := _file_key(job.output, 1)) is not None and key in names:
             # --in-place neither joins files, nor replaces a vocabulary or a remote file.
             own = [_file_key(s.path, 0) for s in job.sources if s.is_file] == [key]
-            may_replace = own and len(job.sources) == 1 and not parse_uri(job.output)
+            is_writable = not parse_uri(job.output) and not job.sources[0].format
+            may_replace = own and len(job.sources) == 1 and is_writable
             raise UsageError(
                 f"the output is also an input ({names[key]}); write another file"
                 + (", or give --in-place instead" if may_replace else "")

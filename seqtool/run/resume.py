@@ -24,13 +24,15 @@ def origin(
     The input is known by its size, its times and its last bytes, which hold a Parquet footer:
     reading all of it would cost as much as the work that is to be skipped.
     """
-    size = source.size or 0
-    with reading(source), open_file(source.path) as file:
-        tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
+    size, tail = source.size or 0, b""
+    if source.format != "audio":  # Which gives a row even if it cannot be opened.
+        with reading(source), open_file(source.path) as file:
+            tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
+    parts = [(part.size, part.stamp) for part in source.parts]
     # A side input is known by its content, wherever it lies.
     options = vars(transform) | {option: each.digest for option, each in side_inputs.items()}
     command = type(transform).__name__, sorted(options.items()), settings
-    facts = __version__, command, source.relative, size, source.stamp
+    facts = __version__, command, source.relative, size, source.stamp, parts
     return hashlib.sha256(ascii(facts).encode() + tail).hexdigest().encode()
 
 

@@ -52,7 +52,7 @@ def test_files_that_numpy_wrote():
     np.savez("pickled.npz", values=np.array([None]), lengths=[1])
     assert "cannot be read" in refused("unpad pickled.npz")
     np.savez("other.npz", x=[1])
-    assert "needs arrays `values` and `lengths`, and has x" in refused("unpad other.npz")
+    assert "no .npz file" in refused("unpad other.npz", 2)
 
 
 @pytest.mark.parametrize(

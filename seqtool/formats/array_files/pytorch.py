@@ -1,0 +1,154 @@
+"""What `torch.save` writes: a tensor, or a dict or list of them.
+
+PyTorch's restricted loader first builds the tensors without their values, which are then read
+from their places as they are needed. Its `mmap=True` would keep every page that was read.
+"""
+
+import io
+import re
+import warnings
+import zipfile
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.errors import DataError, SeqtoolError, first_line
+from seqtool.formats.array_files.npy import data_offset
+from seqtool.formats.array_files.stored import (
+    BFLOAT16,
+    Read,
+    Shape,
+    Stored,
+    check_shape,
+    dtype_of,
+    item_bytes,
+    keyed_if_several,
+    read_exactly,
+    values_in,
+)
+
+_TYPES = re.compile(r"bool|bfloat16|float(16|32|64)|u?int(8|16|32|64)")
+_SAVE_TENSORS = "save a tensor, or a dict of tensors by their ids"
+
+
+def _torch() -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise SeqtoolError(
+            "a .pt file needs PyTorch", "install seqtool with its extra `torch`"
+        ) from None
+    # Before this version, a file can get past `weights_only`.
+    if torch.__version__ < "2.10":
+        raise SeqtoolError(f"PyTorch {torch.__version__} is unsafe for it", "install 2.10 or later")
+    # It warns of pickles that it then refuses.
+    warnings.filterwarnings("ignore", module=r"torch\.(serialization|_weights_only_unpickler)")
+    return torch
+
+
+torch = _torch()
+
+
+def _type(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _tensors(stream: Any, device: str) -> dict[str, Any]:
+    try:
+        saved = torch.load(stream, map_location=device, weights_only=True, mmap=False)
+    except (SeqtoolError, MemoryError):
+        raise
+    except Exception as error:  # Its messages advise turning the protection off.
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
+            reason = f"it holds the pickled {named[1]}, which could run code and is never loaded"
+            raise DataError(reason, _SAVE_TENSORS) from None
+        cause = "" if "weights_only" in str(error) else first_line(str(error)).partition(". ")[0]
+        reason = "it is damaged, or is not tensors from torch.save"
+        raise DataError(f"{reason}: {cause}" if cause else reason) from None
+    if not isinstance(saved, dict):
+        saved = dict(enumerate(saved if isinstance(saved, list | tuple) else [saved]))
+    # A text or a number beside the tensors, such as a sampling rate, is no row.
+    tensors = {str(k): v for k, v in saved.items() if not isinstance(v, str | int | float)}
+    if not tensors:
+        raise DataError("it holds no tensors", _SAVE_TENSORS)
+    for key, tensor in tensors.items():
+        if not isinstance(tensor, torch.Tensor):
+            raise DataError(f"its entry {key!r} is a {type(tensor).__name__}", _SAVE_TENSORS)
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise DataError("it holds a sparse or nested tensor", "save plain ones")
+        if not _TYPES.fullmatch(_type(tensor)):
+            raise DataError(f"it holds {_type(tensor)}", "save it as float32")
+        check_shape(tuple(tensor.shape))
+    return tensors
+
+
+def _stored(key: str, tensor: Any, read: Read) -> Stored:
+    return Stored(key, dtype_of(_type(tensor)), tuple(tensor.shape), read)
+
+
+def _plain_members(file: pa.NativeFile) -> set[tuple[int, int]]:
+    """The place and size of each member, if the file is a zip archive of little-endian values."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            if any(m.filename.endswith("/byteorder") and m.file_size != 6 for m in members):
+                return set()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return set()
+    return {(data_offset(m, file), m.file_size) for m in members if not m.compress_type}
+
+
+def _read_view(
+    offset: int, count: int, type_: str, shape: Shape, strides: Shape, file: pa.NativeFile
+) -> Array:
+    values = values_in(read_exactly(file, offset, count), type_)
+    strides = tuple(stride * values.itemsize for stride in strides)
+    # A copy frees what the view skips.
+    return np.asarray(np.ndarray(shape, values.dtype, values, 0, strides), order="C")
+
+
+def _in_place(tensor: Any, members: set[tuple[int, int]]) -> Read | None:
+    """None unless its values lie where PyTorch reckons, as they do not in a file zipped anew."""
+    storage, type_ = tensor.untyped_storage(), _type(tensor)
+    place = getattr(storage, "_checkpoint_offset", None)
+    if place is None or (place, storage.nbytes()) not in members or tensor.is_neg():
+        return None
+    shape, strides = tuple(tensor.shape), tensor.stride()
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    count = (last + 1) * item_bytes(type_) if tensor.numel() else 0
+    offset = place + tensor.storage_offset() * item_bytes(type_)
+    return partial(_read_view, offset, count, type_, shape, strides)
+
+
+def _loaded_whole(file: pa.NativeFile) -> dict[str, Any]:
+    tensors = _tensors(io.BytesIO(read_exactly(file, 0, file.size())), "cpu")
+    if any(tensor.is_meta for tensor in tensors.values()):
+        raise DataError("it holds a tensor of the meta device, which has no values")
+    return tensors
+
+
+def _values(tensor: Any, file: object = None) -> Array:
+    values: Array = (tensor.float() if _type(tensor) == BFLOAT16 else tensor).numpy(force=True)
+    return values
+
+
+def _read_again(key: str, file: pa.NativeFile) -> Array:
+    return _values(_loaded_whole(file)[key])
+
+
+def list_pt(file: pa.NativeFile) -> list[Stored]:
+    if members := _plain_members(file):
+        file.seek(0)
+        tensors = _tensors(file, "meta")
+        reads = {key: read for key, t in tensors.items() if (read := _in_place(t, members))}
+        if len(reads) == len(tensors):
+            return keyed_if_several([_stored(key, tensors[key], reads[key]) for key in tensors])
+    tensors = _loaded_whole(file)
+    if len(tensors) > 1:
+        return [_stored(key, tensor, partial(_values, tensor)) for key, tensor in tensors.items()]
+    # There may be a folder of these, so the values are not kept.
+    [(key, tensor)] = tensors.items()
+    return keyed_if_several([_stored(key, tensor, partial(_read_again, key))])

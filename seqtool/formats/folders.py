@@ -1,0 +1,71 @@
+"""The names of the files under a folder, and their order."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from seqtool.errors import DataError
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".")
+
+
+def is_bookkeeping(name: str) -> bool:
+    """As _SUCCESS and _temporary are among Parquet files. A recording's name may start so."""
+    return is_hidden(name) or (name.startswith("_") and "=" not in name)
+
+
+def delta_lake(folder: object) -> DataError:
+    return DataError(
+        f"{folder} is a Delta Lake table, whose folder also holds deleted rows",
+        "export its current version as Parquet",
+    )
+
+
+def names_under(root: str, is_skipped: Callable[[str], bool]) -> Iterator[str]:
+    """Each file's path from the root, at any depth. Links are followed."""
+    seen: dict[str, str] = {}
+
+    def walk(folder: str, prefix: str) -> Iterator[str]:
+        if (first := seen.setdefault(os.path.realpath(folder), folder)) != folder:
+            link = folder if os.path.islink(folder) else first
+            raise DataError(f"{link} leads to a folder that is already read", "remove that link")
+        if os.path.isdir(os.path.join(folder, "_delta_log")):
+            raise delta_lake(folder)
+        with os.scandir(folder) as entries:
+            found = sorted(
+                (e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in entries
+            )
+        for name, is_folder in found:
+            if is_skipped(name):
+                continue
+            if is_folder:
+                yield from walk(os.path.join(folder, name), f"{prefix}{name}/")
+            else:
+                yield prefix + name
+
+    return walk(root, "")
+
+
+def in_order(paths: Iterable[str]) -> list[str]:
+    """pyarrow, Dask and DuckDB do not pad their numbers, so part-2 must come before part-10. Names
+    of one length are compared as text, since they may be hexadecimal."""
+    paths = list(paths)
+    lengths = defaultdict(set)
+    for path in paths:
+        while path:
+            path, _, name = path.rpartition("/")
+            lengths[path].add(len(name))
+
+    def key(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        padded = name
+        if len(lengths[folder]) > 1:
+            padded = re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
+        return f"{folder and folder_key(folder)}{padded}\0{name}\0"
+
+    folder_key = cache(key)
+    return sorted(paths, key=key)

@@ -1,0 +1,190 @@
+"""Files of arrays, or of audio, as one table: a row an array or a recording."""
+
+import array
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow import sizing
+from seqtool.arrow.buffers import from_texts
+from seqtool.errors import DataError
+from seqtool.formats import FORMATS
+from seqtool.formats.array_files.column import Form, column_for
+from seqtool.formats.array_files.stored import Stored
+from seqtool.formats.base import ROW_SOURCE, OpenTable, Piece
+from seqtool.formats.files import Source, ask_each, name_of_all, open_file
+from seqtool.formats.opening import reading
+from seqtool.formats.remote import parse_uri
+
+Item = TypeVar("Item")
+_ROW_BYTES = 1024  # What a row takes, apart from its values, until it is in a batch.
+
+
+class _Row(NamedTuple):
+    source: Source
+    array: Stored
+
+    @property
+    def id(self) -> str:
+        return _id_of(self.source) if self.array.key is None else self.array.key
+
+    @property
+    def name(self) -> str:
+        key = self.array.key
+        return self.source.name if key is None else f"{self.source.name}, key {key!r}"
+
+
+def _id_of(source: Source) -> str:
+    return os.path.splitext(source.relative)[0] or "stdin"
+
+
+def _batches(rows: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    batch, total = [], 0
+    for row in rows:
+        batch.append(row)
+        total += size(row) + _ROW_BYTES
+        if total >= sizing.BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def _piece(makers: dict[str, Callable[[Any], pa.Array]], columns: list[str], rows: Any) -> Piece:
+    return lambda: [pa.RecordBatch.from_arrays([makers[name](rows) for name in columns], columns)]
+
+
+def _texts(text: Callable[[Item], str]) -> Callable[[list[Item]], pa.Array]:
+    return lambda rows: from_texts(map(text, rows))
+
+
+@cache
+def _lister(format_: str) -> Any:
+    return FORMATS[format_].load(FORMATS[format_].lister)
+
+
+def _listed(source: Source) -> Iterator[Stored]:
+    with reading(source), source.open() as file:
+        if not file.size():
+            raise DataError("it is empty")
+        paths = {part.relative: part.path for part in source.parts}
+        more = (paths, open_file) if source.format == "scp" else ()
+        yield from _lister(source.format)(file, *more)
+
+
+def _values(rows: list[_Row]) -> list[Array]:
+    arrays = []
+    for (source, path), group in groupby(rows, lambda row: (row.source, row.array.path)):
+        with reading(source), open_file(path) if path else source.open() as file:
+            for row in group:
+                try:
+                    arrays.append(row.array.read(file))
+                except DataError as error:
+                    error.source = row.name
+                    raise
+    return arrays
+
+
+class _ArrayFiles:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+        self._kept: list[list[Stored] | None] = ask_each(self._worth_keeping, sources)
+
+    def _worth_keeping(self, source: Source) -> list[Stored] | None:
+        """Kaldi's files, and several of many arrays, may have millions: they are listed anew for
+        each pass."""
+        if source.format in ("ark", "scp"):
+            return None
+        arrays = list(_listed(source))
+        return arrays if 1 in (len(arrays), len(self._sources)) else None
+
+    def rows(self) -> Iterator[_Row]:
+        for source, kept in zip(self._sources, self._kept, strict=True):
+            for stored in kept or _listed(source):
+                yield _Row(source, stored)
+
+
+def _id_in_folder(row: _Row) -> tuple[str, str]:
+    """Folders that are given apart may have the same ids, as any two tables may."""
+    return row.source.path.removesuffix(row.source.relative), row.id
+
+
+def _refuse_doubles(files: _ArrayFiles, hashes: Array) -> None:
+    """Two files with one id are most likely two copies of the same data."""
+    values, counts = np.unique_counts(hashes)
+    suspects = set(values[counts > 1].tolist())
+    firsts: dict[tuple[str, str], Source] = {}
+    for row in files.rows() if suspects else ():
+        if hash(place := _id_in_folder(row)) in suspects:
+            first = firsts.setdefault(place, row.source)
+            if first.path != row.source.path:
+                raise DataError(
+                    f"{first.name} also has the id {row.id!r}",
+                    "give only one of them"
+                    if row.array.key is None
+                    else "give only one of them, or if a file is one row, save one array in each",
+                    row.source.name,
+                )
+
+
+def _open_arrays(sources: Sequence[Source]) -> OpenTable:
+    files = _ArrayFiles(sources)
+    forms: dict[Form, str] = {}
+    hashes, count = array.array("q"), 0
+    for row in files.rows():
+        count += 1
+        if (form := Form(row.array.dtype, row.array.shape, row.array.may_be_floats)) not in forms:
+            forms[form] = row.name
+        if len(sources) > 1:
+            hashes.append(hash(_id_in_folder(row)))
+    if not count:
+        raise DataError("it holds no arrays", source=name_of_all(sources))
+    column = column_for(forms)
+    _refuse_doubles(files, np.array(hashes))
+    makers: dict[str, Callable[[list[_Row]], pa.Array]] = {
+        "id": _texts(lambda row: row.id),
+        column.name: lambda rows: column.of(_values(rows)),
+        ROW_SOURCE: _texts(lambda row: row.name),
+    }
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        itemsize = column.dtype.itemsize if column.name in columns else 0
+        batches = _batches(files.rows(), lambda row: math.prod(row.array.shape) * itemsize)
+        return map(partial(_piece, makers, columns), batches)
+
+    schema = pa.schema({"id": pa.string(), column.name: column.of([]).type})
+    return OpenTable(sources[0].format, schema, count, pieces, names_rows=True)
+
+
+def _whole_path(source: Source) -> str:
+    """A URI goes without its credentials."""
+    return source.name if parse_uri(source.path) else os.path.abspath(source.path)
+
+
+def _open_audio(sources: Sequence[Source]) -> OpenTable:
+    makers = {
+        "id": _texts(_id_of),
+        "audio": _texts(_whole_path),
+        ROW_SOURCE: _texts(attrgetter("name")),
+    }
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        # What is made of a recording grows with its size.
+        batches = _batches(sources, lambda source: source.size or 0)
+        return map(partial(_piece, makers, columns), batches)
+
+    schema = pa.schema({"id": pa.string(), "audio": pa.string()})
+    return OpenTable("audio", schema, len(sources), pieces, names_rows=True)
+
+
+def open_gathered(sources: Sequence[Source]) -> OpenTable:
+    """They are all audio, or all arrays."""
+    return (_open_audio if sources[0].format == "audio" else _open_arrays)(sources)
