@@ -7,7 +7,7 @@ NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
 
-.PHONY: setup demo lint test test-services test-external test-torch bench gpu-check
+.PHONY: setup demo lint test test-services test-external test-torch test-models bench gpu-check
 .PHONY: dist test-release test-aarch64 test-sanitizers test-readers
 
 setup: $(BUILT)
@@ -43,10 +43,14 @@ lint: $(BUILT) .venv/with-dev
 
 test: lint
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-		--ignore tests/services --ignore tests/pytorch
+		--ignore tests/services --ignore tests/pytorch --ignore tests/models
 
-test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests
+test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests .venv/with-infer
 	$(BIN)/pytest -q tests/pytorch
+
+# Downloads facebook/wav2vec2-base-960h (380 MB) and a Piper voice (60 MB), once.
+test-models: $(BUILT) .venv/with-dev .venv/with-model-tests .venv/with-infer
+	$(BIN)/pytest -q tests/models
 
 # A real S3 server and a real Ray cluster, on loopback.
 test-services: $(BUILT) .venv/with-dev $(MINIO)

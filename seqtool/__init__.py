@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.dequantize import Dequantize as Dequantize
     from seqtool.transforms.enumerate import Enumerate as Enumerate
     from seqtool.transforms.eval import Eval as Eval
+    from seqtool.transforms.infer import Infer as Infer
     from seqtool.transforms.inspect import Inspect as Inspect
     from seqtool.transforms.pack import Pack as Pack
     from seqtool.transforms.pad import Pad as Pad, Unpad as Unpad
@@ -63,6 +64,7 @@ _NAMES = {
     "transforms.dequantize": ["Dequantize"],
     "transforms.enumerate": ["Enumerate"],
     "transforms.eval": ["Eval"],
+    "transforms.infer": ["Infer"],
     "transforms.inspect": ["Inspect"],
     "transforms.pack": ["Pack"],
     "transforms.pad": ["Pad", "Unpad"],

@@ -20,6 +20,7 @@ COMMANDS = {
     "enumerate": "The window of N steps that starts at each step.",
     "activate": "Apply an activation function or softmax.",
     "eval": "Elementwise arithmetic on columns.",
+    "infer": "Audio files to logits, with a Hugging Face CTC model.",
     "ctc-loss": "Each sequence's CTC loss, and its gradient.",
     "ctc-align": "Each transcript's best path, with word times.",
     "ctc-decode": "Greedy decoding, with WER and CER.",
@@ -126,7 +127,8 @@ class _WithoutPandas:
 def main() -> NoReturn:
     if sys.stderr is None:  # Closed. An output file must not get its descriptor.
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    sys.meta_path.insert(0, _WithoutPandas())
+    if sys.argv[1:2] != ["infer"]:  # PyTorch looks for pandas, and that search must not fail.
+        sys.meta_path.insert(0, _WithoutPandas())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -5,6 +5,8 @@ from importlib.util import find_spec
 import pytest
 
 collect_ignore_glob = [] if find_spec("torch") else ["test_*.py"]
+if not all(map(find_spec, ("transformers", "soundfile", "soxr"))):
+    collect_ignore_glob.append("infer")
 
 
 @pytest.fixture(autouse=True)

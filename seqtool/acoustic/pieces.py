@@ -1,0 +1,43 @@
+"""Cuts a long recording into overlapping pieces, whose frames fit together exactly."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.arrays import Array
+
+PIECE_SECONDS = 30
+MARGIN_SECONDS = 3  # What a frame that is kept has at least on either side.
+
+
+class Recording(NamedTuple):
+    content: str | bytes  # A path, or the file itself.
+    offset: float = 0
+    duration: float | None = None
+
+
+class Piece(NamedTuple):
+    samples: Array
+    kept: slice  # Of its frames.
+
+
+def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
+    """Each starts a whole number of frames after the last, so its frames are those of the whole.
+
+    >>> for samples, kept in pieces([np.arange(60)], rate=1, stride=1):
+    ...     print(samples[0], samples[kept][0], samples[kept][-1], samples[-1])
+    0 0 26 29
+    24 27 50 53
+    48 51 59 59
+    """
+    frames = -(-PIECE_SECONDS * rate // stride)
+    margin = -(-MARGIN_SECONDS * rate // stride)
+    size, step = frames * stride, (frames - 2 * margin) * stride
+    held, first = np.zeros(0, np.float32), 0
+    for block in blocks:
+        held = np.concatenate([held, block], dtype=block.dtype)
+        while len(held) > size:
+            yield Piece(held[:size], slice(first, frames - margin))
+            held, first = held[step:], margin
+    yield Piece(held, slice(first, None))

@@ -1,0 +1,7 @@
+"""`make test-models` runs these. A plain `pytest` leaves them out where Piper is absent."""
+
+from importlib.util import find_spec
+
+from tests.cli.conftest import in_an_empty_folder as in_an_empty_folder
+
+collect_ignore_glob = [] if find_spec("piper") and find_spec("transformers") else ["test_*.py"]

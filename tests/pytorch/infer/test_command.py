@@ -1,0 +1,102 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import seqtool
+from seqtool.layouts.model import ModelNote, noted_model
+from tests.cli.running import invoke, refused, result, save
+from tests.pytorch.infer import tiny
+from tests.pytorch.infer.tiny import TOKENS, assert_close, noise, rows_of, run, wav, whole
+from tests.support import process
+
+NOTE = ModelNote(tuple(TOKENS), blank=0, delimiter=4, frame_ms=20)
+
+
+def recordings(name="in.parquet"):
+    return save({"id": ["a", "b"], "audio": [wav("a.wav", noise(1)), wav("b.wav", noise(2))]}, name)
+
+
+def test_the_real_process_writes_only_its_table(model):
+    run = process("infer", recordings(), "--model", model, "-q")
+    assert (run.returncode, run.stderr) == (0, b"")
+    table = pa.ipc.open_stream(run.stdout).read_all()
+    assert table.column_names == ["id", "audio", "logits"]
+    assert table["logits"].type == pa.list_(pa.list_(pa.float32(), len(TOKENS)))
+    assert noted_model(table.schema.field("logits")) == NOTE
+    assert_close(rows_of(table["logits"])[1], whole(model, noise(2)))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["cat"],
+        ["activate log-softmax"],
+        ["quantize", "dequantize"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("format_", ["parquet", "arrow"])
+def test_the_note_lasts(model, commands, format_):
+    os.mkdir("0")
+    shards = f"{recordings('x.parquet')} {recordings('y.parquet')}"
+    invoke(f"infer {shards} --model {model} --format {format_} -o 0/")
+    source = f"0/x.{format_} 0/y.{format_}"
+    for number, command in enumerate(commands, 1):
+        invoke(f"{command} {source} -o {(source := f'{number}.{format_}')}")
+    assert noted_model(result(f"cat {source}").schema.field("logits")) == NOTE
+
+
+def test_null_rows_repeated_rows_and_the_first_bad_row(model):
+    paths = [wav("a.wav", noise(1)), None, "a.wav", "absent.wav", "absent.mp3"]
+    first, null, again = run(model, paths[:3], threads=2)["logits"].to_pylist()
+    assert null is None and first == again and len(first) == 49
+    message = refused(f"infer {save({'audio': paths})} --model {model} --threads 2")
+    assert "in.parquet, column 'audio', row 3: 'absent.wav': No such file" in message
+
+
+def test_paths_start_beside_their_table(model):
+    os.makedirs("corpus/clips")
+    for seconds, path in enumerate(["corpus/a.wav", "corpus/clips/b.wav", "c.wav", "a.wav"], 1):
+        wav(path, noise(seconds))
+    save({"file": ["a.wav", "b.wav", "c.wav"], "duration": [0.5] * 3}, "corpus/t.parquet")
+    command = f"infer corpus/t.parquet --model {model}"
+    assert "--audio one of 'file', 'duration'" in refused(command, 2)
+    assert list(map(len, rows_of(result(f"{command} --audio file")["logits"]))) == [49, 99, 149]
+    assert "is double, not paths" in refused(f"{command} --audio duration", 2)
+
+
+def test_a_hugging_face_dataset_may_hold_the_files_themselves(model):
+    content = Path(wav("a.wav", noise(1))).read_bytes()
+    records = [{"bytes": content, "path": "gone.wav"}, {"bytes": None, "path": "a.wav"}]
+    for logits in rows_of(run(model, records)["logits"]):
+        assert_close(logits, whole(model, noise(1)))
+
+
+def test_resuming_knows_the_model_by_its_content(model):
+    shutil.copytree(model, "m")
+    command = f"infer {recordings()} -o out/ --resume --model"
+    invoke(f"{command} {model}")
+    assert "1 shard skipped" in invoke(f"{command} m")
+    _, logits = tiny.save("m", tiny.tf.Wav2Vec2Config(**tiny.WAVEFORM))
+    assert "skipped" not in invoke(f"{command} m")
+    assert_close(rows_of(pq.read_table("out/in.parquet")["logits"])[0], logits(noise(1)))
+    # A Ray worker has another current folder.
+    assert os.path.isabs(seqtool.Infer(model="m").side_inputs()["model"].path)
+
+
+def test_a_missing_extra_is_named(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "soxr", None)
+    message = refused(f"infer {recordings()} --model {model}")
+    assert "needs soxr; install seqtool with its extra `infer`" in message
+
+
+def test_transcripts_are_joined_and_a_row_without_one_is_bad(model):
+    Path("text").write_text("b CAB\n")
+    table = result(f"infer {recordings()} --model {model} --join text --on-error null")
+    assert table["text"].to_pylist() == [None, "CAB"]
+    assert table["logits"].is_valid().to_pylist() == [False, True]
