@@ -82,11 +82,13 @@ def test_a_long_sentence_is_cut_at_punctuation_or_at_a_pause():
         assert (cues[0][1], cues[1][0]) == (3.84, 3.9 + sum(pauses.values()))
 
 
-def test_a_line_does_not_break_within_a_hyphenated_word():
+def test_a_line_does_not_break_within_a_hyphenated_word_or_after_a_title():
     sentence = "They all met the very well-known man at the old gate"
     words = sentence.replace("-", "- ").split()
     [(_, _, lines)] = cues_of(said(sentence, 0, words))
     assert lines.replace("\n", " ") == sentence != lines
+    [(_, _, lines)] = cues_of(said("The winter was long, and Mr. Hartley had not seen a ship.", 0))
+    assert lines == "The winter was long,\nand Mr. Hartley had not seen a ship."
 
 
 @pytest.mark.parametrize("letters", ["abcdefg,", "\u4e00\u4e8c\u4e09\u3002", "a\u4e00e\u0301"])

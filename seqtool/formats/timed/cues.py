@@ -18,9 +18,10 @@ LINE_WIDTH = 42
 # room that it leaves. A cut earns _PUNCTUATION after a mark, and _PAUSE for a second of silence.
 _CUE, _EMPTY, _PUNCTUATION, _PAUSE = 2.0, 2.0, 1.2, 2.0
 _LONGEST_PAUSE = 1.5  # Longer ones earn no more.
-_JOINED = 4.0  # What it costs to cut "well-known", which a reader takes for one word.
+_JOINED = 4.0  # What it costs to cut "well-known" or "Mr. Hartley", which are read as one.
 # A line's break is worth this many columns of unevenness, for each unit that a cut there earns.
 _UNEVENNESS = 12
+_TITLE = re.compile(r"[A-Z][a-z]{0,2}\.")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -78,7 +79,8 @@ def _worth_of_cut(before: _Piece, after: _Piece) -> float:
     worth = _PAUSE * min(max(after.start - before.end, 0), _LONGEST_PAUSE)
     if is_punctuation(before.text[-1]):
         worth += _PUNCTUATION
-    if not after.is_spaced and not _UNSPACED.search(before.text + after.text):
+    is_compound = not after.is_spaced and not _UNSPACED.search(before.text + after.text)
+    if is_compound or _TITLE.fullmatch(before.text):
         worth -= _JOINED
     return worth
 
