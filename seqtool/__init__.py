@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.pack import Pack as Pack
     from seqtool.transforms.pad import Pad as Pad, Unpad as Unpad
     from seqtool.transforms.quantize import Quantize as Quantize
+    from seqtool.transforms.report import Report as Report
     from seqtool.transforms.unpack import Unpack as Unpack
 
 __version__ = "0.1.0"
@@ -69,6 +70,7 @@ _NAMES = {
     "transforms.pack": ["Pack"],
     "transforms.pad": ["Pad", "Unpad"],
     "transforms.quantize": ["Quantize"],
+    "transforms.report": ["Report"],
     "transforms.unpack": ["Unpack"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -24,6 +24,7 @@ COMMANDS = {
     "ctc-loss": "Each sequence's CTC loss, and its gradient.",
     "ctc-align": "Each transcript's best path, with word times.",
     "ctc-decode": "Greedy decoding, with WER and CER.",
+    "report": "A web page of an alignment's worst rows.",
     "quantize": "Floats to scaled integers.",
     "dequantize": "Scaled integers back to floats.",
     "cat": "Show, convert or concatenate tables.",

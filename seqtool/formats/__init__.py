@@ -135,6 +135,13 @@ FORMATS = {
             "manifest:ManifestWriter",
             "words sentences unscripted audio audio_filepath offset duration",
         ),
+        Format(
+            "html",
+            (".html", ".htm"),
+            "report.writer:ReportWriter",
+            is_text=True,
+            takes_any_table=False,
+        ),
         Format("table", (), "terminal:TableWriter", is_text=True),
     )
 }

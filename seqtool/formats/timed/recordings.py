@@ -69,7 +69,7 @@ def has_seconds(field: pa.Field) -> bool:
     return pa.types.is_null(entry) or {"start_s", "end_s"} <= set(entry.names)
 
 
-def _is_plain(schema: pa.Schema, name: str) -> bool:
+def is_plain(schema: pa.Schema, name: str) -> bool:
     return name in schema.names and not pa.types.is_nested(schema.field(name).type)
 
 
@@ -84,7 +84,7 @@ def source_columns(schema: pa.Schema, options: Options) -> dict[str, str]:
             if pa.types.is_nested(find_column(schema, chosen, role).type):
                 raise UsageError(f"column {chosen!r} holds no names", f"give `{role}=` another")
             columns[role] = chosen
-        elif found := [name for name in usual if _is_plain(schema, name)]:
+        elif found := [name for name in usual if is_plain(schema, name)]:
             columns[role] = found[0]
     # A row of a NeMo manifest may stand for a part of its file.
     times = ["duration", "offset"] if columns.get("audio") == "audio_filepath" else ["duration"]
@@ -98,7 +98,7 @@ def source_columns(schema: pa.Schema, options: Options) -> dict[str, str]:
 def uniform(role: str, column: pa.Array) -> pa.Array:
     """The column for that field of a recording, in one type whichever program wrote it."""
     column = plain(column)
-    if role in ("offset", "duration"):
+    if role in ("offset", "duration", "gap"):
         return column.cast(pa.float64())
     if role not in ENTRY_TYPES:
         return column.cast(pa.string())

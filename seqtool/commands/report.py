@@ -1,0 +1,33 @@
+import os
+
+import click
+
+from seqtool.commands import options
+from seqtool.commands.table_command import table_command
+from seqtool.run.jobs import format_named
+from seqtool.transforms.report import Report
+
+
+def _page(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path is None and os.isatty(1):
+        raise click.UsageError("Give -o FILE.html for the page.")
+    if path and format_named(path) not in ("html", None):
+        raise click.UsageError("A report is a web page. Give -o FILE.html.")
+    return path
+
+
+@table_command(Report, without=["output", "format", "compact", "in_place", "resume", "ray"])
+@click.option(
+    "-o", "--output", type=click.Path(readable=False), callback=_page, help="The .html file."
+)
+@click.option("--format", type=click.Choice(["html"]), default="html", hidden=True)
+@options.count("--top", "Show the N worst rows; default 100.")
+@options.column("--audio", help="Paths of the audio; default audio, else audio_filepath.")
+@options.column("--id", help="What names a row; default id.")
+def command() -> None:
+    """Make a web page of an alignment's worst rows, on which a click plays a word.
+
+    \b
+    Example:
+      seqtool ctc-align corpus.parquet | seqtool report -o suspects.html
+    """

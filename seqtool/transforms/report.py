@@ -1,0 +1,144 @@
+import os
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow.buffers import take
+from seqtool.arrow.plain import plain
+from seqtool.errors import UsageError, check_count
+from seqtool.formats.base import as_text_of
+from seqtool.formats.remote import parse_uri
+from seqtool.formats.report.findings import FINDINGS, LISTS, ROW
+from seqtool.formats.timed.recordings import (
+    has_seconds,
+    is_plain,
+    lists_in,
+    source_columns,
+    uniform,
+)
+from seqtool.transforms.aggregate import Tally, merged
+from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Transform
+from seqtool.transforms.carried import carried_columns
+
+_RANKED_BY = "path_gap"
+# Most gaps are near 0 and a few are huge, so each bin is about half as wide again as the last.
+_EDGES = [0, *(step * 10**power for power in range(7) for step in (1, 1.5, 2, 3, 5, 7)), np.inf]
+_FEWEST_BINS = 13  # Up to 100, so that a clean corpus looks clean.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Transform):
+    """Of an alignment, one row: a `histogram` of its gaps, its `worst` rows, the number that are
+    `unaligned`, and the `first_unaligned`. The command draws that as a page."""
+
+    top: int = 100
+    audio: str | None = None
+    id: str | None = None
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(is_whole=True)
+
+    def plan(self, context: Context) -> Plan:
+        check_count("top", self.top)
+        chosen = filter(None, [_RANKED_BY, *LISTS, self.id, self.audio])
+        shown = {*carried_columns(self, context._replace(in_path=())), *chosen}
+        return _Reporting(self, pa.schema(field for field in context.schema if field.name in shown))
+
+
+@dataclass
+class _Suspects:
+    """Of some rows: how many lie in each bin, and no more than `most` of each kind."""
+
+    most: int
+    counts: Array  # The last is of the rows that were not aligned.
+    worst: pa.StructArray
+    unaligned: pa.StructArray
+
+    def merge(self, later: Self) -> None:
+        self.counts += later.counts
+        both = pa.concat_arrays([self.worst, later.worst])
+        self.worst = take(both, _largest(both.field("gap").to_numpy(), self.most))
+        room = self.most - len(self.unaligned)
+        self.unaligned = pa.concat_arrays([self.unaligned, later.unaligned[:room]])
+
+    def findings(self) -> pa.RecordBatch:
+        *counts, unaligned_count = self.counts.tolist()
+        used = max(_FEWEST_BINS, np.flatnonzero(counts)[-1] + 1) if any(counts) else 0
+        bins = [{"from": _EDGES[i], "to": _EDGES[i + 1], "rows": counts[i]} for i in range(used)]
+        worst, unaligned = (
+            pa.ListArray.from_arrays([0, len(rows)], rows) for rows in (self.worst, self.unaligned)
+        )
+        return pa.record_batch([[bins], worst, [unaligned_count], unaligned], schema=FINDINGS)
+
+
+def _largest(gaps: Array, most: int) -> Array:
+    """Their places, largest first. Of equal ones the earlier wins."""
+    return np.argsort(-gaps, kind="stable")[: min(most, np.count_nonzero(~np.isnan(gaps)))]
+
+
+def _local_file(name: str | None, table: str) -> str | None:
+    """A relative path is from the current folder, or else from the table's. A URL gives None."""
+    uri = parse_uri(name or "")
+    if not name or (uri and uri.scheme != "file://"):
+        return None
+    path = unquote(uri.path) if uri else name
+    beside = os.path.join(os.path.dirname(table), path)
+    return beside if not os.path.exists(path) and os.path.exists(beside) else path
+
+
+class _Reporting(Plan):
+    schema = FINDINGS
+
+    def __init__(self, options: Report, schema: pa.Schema) -> None:
+        self._top = options.top
+        if _RANKED_BY not in schema.names:
+            raise UsageError(f"there is no column {_RANKED_BY!r}", "`CtcAlign()` adds it")
+        lists = lists_in(schema, LISTS)
+        if pa.types.is_nested(schema.field(_RANKED_BY).type):
+            raise UsageError("a row has several recordings", "put the table through `Pack()` first")
+        # The column for each member of a ROW that the table has.
+        self._columns = source_columns(schema, {"id": options.id, "audio": options.audio})
+        self._columns.pop("duration", None)
+        self._columns |= {"gap": _RANKED_BY} | {name: name for name in lists}
+        self._columns |= {name: name for name in ("text", "error") if is_plain(schema, name)}
+        if "audio" in self._columns and not all(has_seconds(schema.field(x)) for x in lists):
+            self.notices = ["to play single words, align with `frame_ms=`"]
+
+    def _rows(self, excerpt: Excerpt, rows: Array) -> pa.StructArray:
+        members = {"place": pa.array([excerpt.place(row) for row in rows.tolist()], pa.string())}
+        for role, name in self._columns.items():
+            with as_text_of(name):
+                members[role] = uniform(role, take(plain(excerpt.batch[name]), rows))
+        if "audio" in members:
+            paths = [_local_file(name, excerpt.source) for name in members["audio"].to_pylist()]
+            members["audio"] = pa.array(paths, pa.string())
+        return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
+
+    def _suspects(self, excerpt: Excerpt) -> _Suspects:
+        with as_text_of(_RANKED_BY):
+            gaps = uniform("gap", excerpt.batch[_RANKED_BY]).to_numpy(zero_copy_only=False)
+        missing = np.isnan(gaps)
+        bins = np.where(missing, len(_EDGES) - 1, np.digitize(gaps, _EDGES[1:-1]))
+        return _Suspects(
+            self._top,
+            np.bincount(bins, minlength=len(_EDGES)),
+            self._rows(excerpt, _largest(gaps, self._top)),
+            self._rows(excerpt, np.flatnonzero(missing)[: self._top]),
+        )
+
+    def run(self, table: Input) -> Batches:
+        none = pa.array([], ROW)
+        total = _Suspects(self._top, np.zeros(len(_EDGES), np.int64), none, none)
+        excerpts = table.excerpts(list(dict.fromkeys(self._columns.values())))
+        merged(total, table.map(self._suspects, excerpts))
+        tally = Tally(rows_read=int(total.counts.sum()))
+        for rows in (total.worst, total.unaligned):
+            for path in filter(None, rows.field("audio").to_pylist()):
+                if not os.path.isfile(path):
+                    tally.remark("of the report with no such audio file", 1, path)
+        yield total.findings(), tally
