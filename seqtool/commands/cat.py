@@ -6,6 +6,7 @@ from seqtool.transforms.cat import Cat
 
 @table_command(Cat, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
 @options.count("--head", "Only the first N rows.", least=0)
+@options.column("--id", help="What names a recording in CTM, a manifest or a folder; default id.")
 def command() -> None:
     """Show tables, convert them, or concatenate them.
 
@@ -13,4 +14,5 @@ def command() -> None:
     Examples:
       seqtool cat speech.parquet --head 3 --keep id,text
       seqtool cat a.parquet b.jsonl -o both.arrow
+      seqtool cat aligned.parquet --format srt -o subtitles/
     """

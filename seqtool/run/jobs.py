@@ -40,11 +40,20 @@ class Destination(NamedTuple):
     compact: bool = False
 
     @property
-    def is_sharded(self) -> bool:
-        """Whether each input file gets an output of its own."""
+    def is_folder(self) -> bool:
         output = as_given(self.output or STANDARD_STREAM)
         is_folder = display_name(output).endswith("/") or os.path.isdir(output)
-        return self.in_place or (output != STANDARD_STREAM and is_folder)
+        return output != STANDARD_STREAM and is_folder
+
+    @property
+    def is_by_recording(self) -> bool:
+        """Whether each row gets a file of its own."""
+        return self.is_folder and self.format is not None and FORMATS[self.format].is_one_recording
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether each input file gets an output of its own."""
+        return self.in_place or (self.is_folder and not self.is_by_recording)
 
 
 def _split_name(name: str) -> tuple[str, str, str]:
@@ -157,7 +166,7 @@ def _file_key(path: str, standard_descriptor: int) -> object:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def _refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[str]) -> None:
+def refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[str]) -> None:
     given = list(map(as_given, given))
     names = {_file_key(path, 0): display_name(path) for path in given}
     names |= {_file_key(file.path, 0): file.name for s in sources for file in (s, *s.parts)}
@@ -195,9 +204,13 @@ def plan_jobs(sources: list[Source], destination: Destination, given: Sequence[s
             raise UsageError("--in-place is for local files", "give -o instead")
         return _shard_jobs(sources, None, None)
     output = as_given(output or STANDARD_STREAM)
+    if destination.is_by_recording:
+        # Its files are checked once their names are known. The slash keeps out.gz a mere name.
+        folder = output if parse_uri(output) else os.path.join(output, "")
+        return [Job(tuple(sources), folder, format_)]
     if destination.is_sharded:
         jobs = _shard_jobs(sources, output, format_)
     else:
         jobs = [_single_job(sources, output, format_)]
-    _refuse_overwriting(jobs, sources, given)
+    refuse_overwriting(jobs, sources, given)
     return jobs

@@ -59,7 +59,7 @@ def write_all(
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch, tally in results:
-            tally.rows_written = batch.num_rows
+            tally.rows_written = tally.rows_written or batch.num_rows  # A report's row lists many.
             total.merge(tally)
             progress.advance(tally.rows_read)
             yield batch

@@ -1,17 +1,19 @@
 """A whole run: every job of one command."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 from seqtool.errors import SeqtoolError, UsageError, plural
 from seqtool.formats import FORMATS
 from seqtool.formats.files import find_sources
-from seqtool.formats.sinks import output_for
+from seqtool.formats.remote import parse_uri
+from seqtool.formats.sinks import Output, output_for
+from seqtool.formats.timed.folder import RecordingFolder, path_in
 from seqtool.kernels.pool import usable_cores
-from seqtool.run.jobs import Destination, format_named, plan_jobs
+from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
 from seqtool.run.progress import Progress
-from seqtool.run.shards import run_here
+from seqtool.run.shards import run_here, uninterrupted
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import interruptibly
 from seqtool.transforms.aggregate import Tally, merged
@@ -31,11 +33,21 @@ class Request(NamedTuple):
     quiet: bool = False
 
 
-def _run_one(task: Task, progress: Progress) -> None:
-    output = output_for(task.job.output)
+def _recording_folder(job: Job, given: list[str]) -> RecordingFolder:
+    def check(paths: list[str]) -> None:
+        refuse_overwriting([job._replace(output=path) for path in paths], list(job.sources), given)
+
+    extension = FORMATS[str(job.format)].extensions[0]
+    check([path_in(job.output, f"ID{extension}")])  # What is wrong of any file is said at once.
+    return RecordingFolder(job.output, extension, check)
+
+
+def _run_one(task: Task, output: Output, progress: Progress) -> None:
     try:
         tally = interruptibly(run_task, task, output, progress).tally or Tally()
-        output.publish()
+        # A stop must not leave half of a folder's files. An upload may take long, so it can stop.
+        with nullcontext() if parse_uri(task.job.output) else uninterrupted():
+            output.publish()
     finally:
         output.discard()
     progress.summarise(tally, output.name, task.transform.figures(tally))
@@ -105,6 +117,8 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         remedy = (
             "give -o FOLDER/ instead of --in-place" if destination.in_place else "give -o FOLDER/"
         )
+        if destination.is_by_recording:
+            remedy = "write a table to the folder, and then give that to `Cat()`"
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
     side_inputs = interruptibly(transform.side_inputs)
     sources = interruptibly(find_sources, request.inputs, transform.format_options)
@@ -120,7 +134,8 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         join = interruptibly(Join, transform, sources, cores, destination.is_sharded)
         side_inputs = {**side_inputs, "join": join.side}
         # A wrong output was refused before the wait. Only now is it known what the join has read.
-        jobs = plan_jobs(join.sources, destination, [*given, *join.paths])
+        given += join.paths
+        jobs = plan_jobs(join.sources, destination, given)
         if destination.is_sharded:
             of_all = interruptibly(join.check_shards)
     threads = request.threads or (1 if request.ray else usable_cores())
@@ -138,5 +153,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
                 _run_shards(tasks, execute, progress, of_all)
         elif destination.is_sharded:
             _run_shards(tasks, run_here, progress, of_all)
+        elif destination.is_by_recording:
+            _run_one(tasks[0], _recording_folder(jobs[0], given), progress)
         else:
-            _run_one(tasks[0], progress)
+            _run_one(tasks[0], output_for(jobs[0].output), progress)

@@ -16,7 +16,7 @@ from seqtool.run.task import Report, Task, run_task
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """Signals wait, so that a stop cannot leave some files replaced and others not."""
     caught: list[int] = []
     numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
@@ -53,7 +53,7 @@ def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
             except OSError:
                 continue  # Some file systems have no locks. The check still holds.
         refuse_changed(sources)
-        with _uninterrupted():
+        with uninterrupted():
             for output in outputs:
                 output.publish()
 

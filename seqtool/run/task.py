@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from seqtool.errors import StoreError, UsageError, naming
 from seqtool.formats import FORMATS
 from seqtool.formats.files import name_of_all, refuse_changed
+from seqtool.formats.remote import parse_uri
 from seqtool.formats.side_inputs import SideInput
-from seqtool.formats.sinks import Compressed, Output
+from seqtool.formats.sinks import Compressed, Output, is_stream
 from seqtool.run import resume
 from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
@@ -111,6 +112,7 @@ def _write(
     output.open()
     compressed = Compressed(output, codec) if codec else None
     options = {"compact": destination.compact, **task.transform.format_options}
+    options["path"] = None if is_stream(job.output) or parse_uri(job.output) else job.output
     writer = format_.load(format_.writer)(compressed or output, schema, options)
     results = _watched(plan.run(fitting.table), table, output)
     tally = write_all(results, writer, output, table.workers, progress)

@@ -1,10 +1,14 @@
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count
+from seqtool.formats import FORMATS
 from seqtool.formats.metadata import carry_metadata, with_first_rows
+from seqtool.layouts.columns import find_column
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import add_error_field, record_causes
 from seqtool.transforms.base import Batches, Context, Input, Plan, Tolerant
@@ -16,6 +20,23 @@ class Cat(Tolerant):
     """The input as it is, or its first `head` rows."""
 
     head: int | None = None
+    id: str | None = None
+
+    @property
+    def format_options(self) -> Mapping[str, Any]:
+        return {"id": self.id}
+
+    def _kept(self, context: Context) -> list[str]:
+        reads = FORMATS[context.output_format].reads if context.output_format else ()
+        if not reads:
+            if self.id is not None:
+                raise UsageError("the output is a table, where nothing needs a name", "drop `id=`")
+            return carried_columns(self, context)
+        named = [] if self.id is None else [find_column(context.schema, self.id, "id").name]
+        kept = carried_columns(self, context._replace(in_path=()), also_keep=named)
+        if "id" not in kept:
+            named += kept[:1]  # CTM falls back on the first column.
+        return [name for name in kept if name in (*reads, *named)]
 
     def plan(self, context: Context) -> Plan:
         check_count("head", self.head, least=0)
@@ -23,7 +44,7 @@ class Cat(Tolerant):
             raise UsageError(
                 "in place, the first rows would erase the other rows", "write another file"
             )
-        kept = carried_columns(self, context)
+        kept = self._kept(context)
         fields = {name: context.schema.field(name) for name in kept}
         if adds_errors := self.on_error == "null":
             add_error_field(fields)

@@ -138,6 +138,7 @@ class _Reporting(Plan):
         merged(total, table.map(self._suspects, excerpts))
         tally = Tally(rows_read=int(total.counts.sum()))
         for rows in (total.worst, total.unaligned):
+            tally.rows_written += len(rows)
             for path in filter(None, rows.field("audio").to_pylist()):
                 if not os.path.isfile(path):
                     tally.remark("of the report with no such audio file", 1, path)

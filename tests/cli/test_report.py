@@ -172,6 +172,8 @@ def test_a_click_or_a_key_plays_a_word(browser):
     page.all(".word")[1].click()
     assert is_word_at(5.3, page.played())
 
+    assert page.all("source")[0].get_dom_attribute("src").startswith("../corpus/sound/")
+
     os.rename("pages/page.html", "page.html")
     page = Page(browser)
     keys = [Keys.TAB, Keys.TAB, *[Keys.RIGHT] * 3, Keys.ENTER]

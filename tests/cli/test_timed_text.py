@@ -236,4 +236,4 @@ def test_what_a_table_lacks_is_named(format_):
     assert "from 2.0 s to nan s" in refused(command)
     if format_ != "textgrid":
         save({"id": ["a"], "spans": [[{"label": 1, **times(0, 1)}]]})
-        assert "align with --text" in refused(command, 2)
+        assert "given --text" in refused(command, 2)

@@ -134,11 +134,9 @@ class RecordingReader:
         wanted: Collection[str] = (),
     ) -> None:
         if not lists_in(schema, needed):
-            if lists_in(schema, ["spans"]):
-                raise UsageError(f"{product} is of words, not labels", "align with `text=`")
             raise UsageError(
                 f"{product} is of {' or '.join(needed)}",
-                "`CtcAlign()` adds them; for a table, give -o FILE.parquet",
+                "`CtcAlign()` adds them, given `text=`; for a table, give -o FILE.parquet",
             )
         self.lists = lists_in(schema, [*needed, *wanted])
         if not all(has_seconds(schema.field(name)) for name in self.lists):

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError
 from seqtool.formats.base import Options, Sink, Writer
-from seqtool.formats.timed.recordings import Recording, RecordingReader
+from seqtool.formats.timed.folder import RecordingFolder
+from seqtool.formats.timed.recordings import GIVE_NAMES, Recording, RecordingReader
 
 
 class Interval(NamedTuple):
@@ -26,7 +27,7 @@ def in_ticks(intervals: Iterable[Interval], per_second: int) -> Iterator[tuple[i
 
 
 class SingleRecordingWriter(Writer):
-    """Nothing is written until it is sure that no second recording follows."""
+    """Except to a folder, nothing is written until it is sure that no second recording follows."""
 
     draws_at_the_end = True
     format_name = ""
@@ -38,6 +39,9 @@ class SingleRecordingWriter(Writer):
         super().__init__(sink, schema, options)
         self.reader = RecordingReader(self.product, schema, options, self.needed, self.wanted)
         self._held: list[bytes] = []
+        self._is_folder = isinstance(sink, RecordingFolder)
+        if self._is_folder and "id" not in self.reader.columns:
+            raise UsageError("there is no column 'id' to name the files by", GIVE_NAMES)
 
     def text_of(self, recording: Recording) -> str:
         raise NotImplementedError
@@ -46,6 +50,9 @@ class SingleRecordingWriter(Writer):
         return [(each.id, self.text_of(each).encode()) for each in self.reader.read(table)]
 
     def write(self, encoded: list[tuple[str | None, bytes]]) -> None:
+        if self._is_folder:
+            self.sink.write(encoded)
+            return
         self._held += [text for _, text in encoded]
         if len(self._held) > 1:
             raise UsageError(
@@ -54,4 +61,5 @@ class SingleRecordingWriter(Writer):
             )
 
     def finish(self) -> None:
-        self.sink.write(self._held[0] if self._held else self.text_of(Recording()).encode())
+        if not self._is_folder:
+            self.sink.write(self._held[0] if self._held else self.text_of(Recording()).encode())
