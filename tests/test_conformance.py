@@ -297,7 +297,7 @@ def script_batch(rng, logits, labels, longest, blank=0, delimiter=0, **flags):
     ids = np.where(rng.random(len(labels.values)) < 0.1, UNSPELT, labels.values)
     rows = CtcBatch(logits.values, logits.offsets, ids, labels.offsets, blank, **flags)
     sentences = offsets_of(list(map(len, ends))), np.concatenate(ends), np.concatenate(totals) / 2
-    return ScriptBatch(rows, *sentences, delimiter, 2.0, 1.0)
+    return ScriptBatch(rows, *sentences, delimiter, *rng.integers(2, 6, (2, len(logits))) / 2)
 
 
 def check_script(provider, batch):

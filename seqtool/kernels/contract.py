@@ -78,12 +78,15 @@ class ScriptBatch(NamedTuple):
     sentence_ends: Offsets  # The labels in its row up to the end of each sentence. None is empty.
     skip_totals: Array  # float64: the cost of skipping a sentence and all before it in its row.
     delimiter: int  # The blank, if there is none.
-    free_cost: float  # Of a frame of speech outside the sentences.
-    unspelt_cost: float  # Of a frame of speech in an UNSPELT word.
+    free_costs: Array  # float64, for each row: of a frame of speech outside the sentences.
+    unspelt_costs: Array  # Likewise, of a frame of speech in an UNSPELT word.
 
     def part(self, start: int, end: int) -> "ScriptBatch":
         return self._replace(
-            rows=self.rows.part(start, end), sentence_offsets=self.sentence_offsets[start : end + 1]
+            rows=self.rows.part(start, end),
+            sentence_offsets=self.sentence_offsets[start : end + 1],
+            free_costs=self.free_costs[start:end],
+            unspelt_costs=self.unspelt_costs[start:end],
         )
 
 

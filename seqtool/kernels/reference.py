@@ -326,8 +326,8 @@ def ctc_script(
         relative = logits.astype(np.float64) - logits.max(1, keepdims=True)
         silence = relative[:, [rows.blank, batch.delimiter]].max(1)
         # UNSPELT indexes the last column.
-        emissions = np.column_stack([relative, np.maximum(silence, -batch.unspelt_cost)])
-        free_emissions = np.maximum(silence, -batch.free_cost)
+        emissions = np.column_stack([relative, np.maximum(silence, -batch.unspelt_costs[i])])
+        free_emissions = np.maximum(silence, -batch.free_costs[i])
         path, best = _script_path(emissions, free_emissions, states, free, skip_totals)
 
         is_free, log_peaks = np.isin(path, free), _log_softmax(logits).max(1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.arrays import Array, empty_beside, offsets_of, to_host
 from seqtool.kernels import pool
-from seqtool.ops.ctc_best import best_classes
+from seqtool.ops.ctc_best import below_peak, best_classes
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Ragged
@@ -80,13 +80,8 @@ def frame_losses(
     frames = np.arange(lengths.sum()) + np.repeat(firsts - offsets_of(lengths)[:-1], lengths)
     taken = np.full(len(best), batch.blank)
     taken[frames] = np.repeat(to_host(batch.labels), lengths)
-
-    def logits_at(places: Array) -> Array:
-        return to_host(batch.logits.ravel().take(places)).astype(np.float64)
-
     lost, differing = np.zeros(len(best)), np.flatnonzero(taken != best)
-    rows = differing * batch.logits.shape[1]
-    lost[differing] = logits_at(rows + best[differing]) - logits_at(rows + taken[differing])
+    lost[differing] = below_peak(batch, best, differing, taken[differing])
     lost[np.repeat(to_host(alignment.path_score) == -np.inf, logits.lengths)] = np.inf
     return Ragged.unchecked(best, logits.offsets), Ragged.unchecked(lost, logits.offsets)
 

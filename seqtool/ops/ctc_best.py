@@ -1,8 +1,8 @@
-"""Each frame's best class."""
+"""Each frame's best class, and how far others lie below it."""
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside
+from seqtool.arrays import Array, empty_beside, to_host
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc_input import refuse_bad_status
@@ -25,3 +25,13 @@ def best_classes(batch: CtcBatch, target: pool.Target) -> Array:
     )
     refuse_bad_status(status, batch, no_labels)
     return best
+
+
+def below_peak(batch: CtcBatch, best: Array, frames: Array, classes: Array) -> Array:
+    """What each of those classes loses in its frame, in float64. The indices are on the host."""
+
+    def logits_of(chosen: Array) -> Array:
+        places = frames * batch.logits.shape[1] + chosen
+        return to_host(batch.logits.ravel().take(places, 0)).astype(np.float64)
+
+    return np.asarray(logits_of(best[frames]) - logits_of(classes))

@@ -4,21 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, offsets_of, owners, to_host
+from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
 from seqtool.errors import DataError, UsageError
 from seqtool.kernels import pool
-from seqtool.kernels.contract import UNSPELT as UNSPELT, CtcBatch, ScriptBatch
+from seqtool.kernels.contract import UNSPELT as UNSPELT, ScriptBatch
 from seqtool.ops.ctc_best import best_classes
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.script_costs import FREE_COST, SKIP_COST, UNSPELT_COST, contrasts
 from seqtool.ops.unspelt import unspelt_spans
 from seqtool.ragged import Ragged
-
-# In nats. `benchmarks/alignment.py` measures what they get right and wrong.
-FREE_COST = 2.0  # For a frame of speech outside the sentences.
-# For one in an unspelt word. Were it the cheaper, a number would swallow a preamble or an aside.
-UNSPELT_COST = 2.25
-SKIP_COST = 2.0  # For each character of a sentence that is left out.
 
 
 class Script(NamedTuple):
@@ -66,7 +61,8 @@ def ctc_align_script(
     """The most likely path, where speech may lie outside the sentences, and any may be skipped.
 
     The search is exact, and breaks ties as `ctc_align` does. Two sentences need a frame between
-    them only if equal labels meet, or a sentence between them is skipped.
+    them only if equal labels meet, or a sentence between them is skipped. The costs are
+    those of `script_costs`.
 
     The search cannot tell an UNSPELT word from another, or from unscripted speech beside it, so
     `unspelt_spans` shares out that speech afterwards. Such a word's span runs from the first to the
@@ -75,7 +71,20 @@ def ctc_align_script(
     target = target_for(device, kernel, threads, logits, *script)
     script = Script(*(Ragged.unchecked(to_host(part.values), part.offsets) for part in script))
     rows = ctc_batch(logits, script.labels, blank, scores, False)
-    batch = _script_batch(rows, script, delimiter)
+    _check(script, delimiter, rows.logits.shape[1])
+    best = to_host(best_classes(rows, target))
+    lengths, contrast = script.sentence_lengths, contrasts(rows, best)
+    sizes = Ragged.unchecked(lengths.values + script.sentence_characters.values, lengths.offsets)
+    skip_rates = np.repeat(SKIP_COST * contrast, lengths.lengths)
+    batch = ScriptBatch(
+        rows,
+        lengths.offsets,
+        _running_totals(lengths),
+        skip_rates * _running_totals(sizes),
+        rows.blank if delimiter is None else delimiter,
+        FREE_COST * contrast,
+        UNSPELT_COST * contrast,
+    )
     path_score, status = np.empty(len(logits)), np.empty(len(logits), np.int8)
     spans, means = np.empty((len(rows.labels), 2), np.int64), np.empty(len(rows.labels))
     lost, is_unscripted = np.empty(len(rows.logits)), np.empty(len(rows.logits), bool)
@@ -92,13 +101,13 @@ def ctc_align_script(
         refuse_bad_status(status, rows, script.labels.keep(rows.labels != UNSPELT))
 
     path_gap = Ragged.unchecked(lost, logits.offsets).reduce("sum")
-    _charge_skips(path_gap, lost, spans, script, rows)
+    _charge_skips(path_gap, lost, spans, lengths, skip_rates * sizes.values, logits.offsets)
     result = ScriptAlignment(
         path_score,
         path_gap,
         Ragged.unchecked(spans, rows.label_offsets),
         Ragged.unchecked(means, rows.label_offsets),
-        Ragged.unchecked(to_host(best_classes(rows, target)), logits.offsets),
+        Ragged.unchecked(best, logits.offsets),
         Ragged.unchecked(lost, logits.offsets),
         Ragged.unchecked(is_unscripted, logits.offsets),
     )
@@ -113,33 +122,23 @@ def _running_totals(counts: Ragged) -> Array:
     return np.asarray(totals[1:] - np.repeat(totals[counts.offsets[:-1]], counts.lengths))
 
 
-def _script_batch(rows: CtcBatch, script: Script, delimiter: int | None) -> ScriptBatch:
+def _check(script: Script, delimiter: int | None, classes: int) -> None:
     labels, lengths, characters = script
     if not np.array_equal(lengths.offsets, characters.offsets) or (characters.values < 0).any():
         raise DataError("each sentence needs a length and a number of characters")
     if (lengths.values < 1).any() or not np.array_equal(lengths.reduce("sum"), labels.lengths):
         raise DataError("a row's sentences must hold all its labels, and one at least each")
-    classes = rows.logits.shape[1]
     if delimiter is not None and not 0 <= delimiter < (classes or np.inf):
         raise UsageError(f"delimiter {delimiter} is not one of the {classes} classes")
-    return ScriptBatch(
-        rows,
-        lengths.offsets,
-        _running_totals(lengths),
-        SKIP_COST * _running_totals(characters),
-        rows.blank if delimiter is None else delimiter,
-        FREE_COST,
-        UNSPELT_COST,
-    )
 
 
 def _charge_skips(
-    path_gap: Array, lost: Array, spans: Array, script: Script, rows: CtcBatch
+    path_gap: Array, lost: Array, spans: Array, lengths: Ragged, costs: Array, offsets: Offsets
 ) -> None:
-    lengths, offsets = script.sentence_lengths, rows.frame_offsets
+    """`lengths` and `costs` are the sentences', and `offsets` the frames'."""
     row = np.repeat(np.arange(len(lengths)), lengths.lengths)
     ends = spans[offsets_of(lengths.values)[1:] - 1, 1]
-    costs = np.where(ends == 0, SKIP_COST * script.sentence_characters.values, 0)
+    costs = np.where(ends == 0, costs, 0)
     np.add.at(path_gap, row, costs)
     frames = np.minimum(np.maximum.accumulate(offsets[row] + ends), offsets[row + 1] - 1)
     has_frames = frames >= offsets[row]

@@ -21,11 +21,13 @@ def unspelt_spans(
     """One row's spans, with each unspelt word on its own frames of `speech`, or empty if none.
 
     Inside a sentence, such words take all the speech between their neighbours. At its edge they
-    take one phrase, and the rest is unscripted. Several in a row part at the longest silences.
+    take one phrase, and the rest is unscripted. Several in a row part at the longest silences, and
+    a delimiter between two takes the frames between them, which may be none.
     """
     sentence = np.repeat(np.arange(len(sentence_lengths)), sentence_lengths)
     is_placed = spans[:, 1] > 0
-    anchors = np.flatnonzero(is_placed & ~is_unspelt & ~is_delimiter)
+    parts_unspelt = is_placed & is_delimiter & np.roll(is_unspelt, 1) & np.roll(is_unspelt, -1)
+    anchors = np.flatnonzero(is_placed & ~is_unspelt & ~parts_unspelt)
     words = np.flatnonzero(is_placed & is_unspelt)
     pause = _pause_frames(spans, is_unspelt, sentence_lengths, sentence_characters)
     spans = spans.copy()
@@ -48,7 +50,8 @@ def unspelt_spans(
             chosen[0] = phrases[0]
         for group, phrase in zip(groups, chosen, strict=True):
             _share(spans, group, phrase)
-    _move_delimiters(spans, words, is_delimiter)
+    for i in np.flatnonzero(parts_unspelt):
+        spans[i] = (spans[i - 1, 1], spans[i + 1, 0]) if spans[i + 1, 1] else 0
     return spans
 
 
@@ -68,10 +71,3 @@ def _share(spans: Array, words: Array, frames: Array) -> None:
         cuts = np.sort(np.argsort(-np.diff(frames), kind="stable")[: len(words) - 1]) + 1
         for word, (start, end) in zip(words, pairwise([0, *cuts, len(frames)]), strict=False):
             spans[word] = frames[start], frames[end - 1] + 1
-
-
-def _move_delimiters(spans: Array, words: Array, is_delimiter: Array) -> None:
-    """One between two unspelt words takes the frames between them, which may be none."""
-    for before, after in pairwise(words):
-        if after == before + 2 and is_delimiter[before + 1]:
-            spans[before + 1] = (spans[before, 1], spans[after, 0]) if spans[after, 1] else 0

@@ -157,6 +157,9 @@ class DeviceArray:
             return self
         return self._cupy.asarray(self.get().astype(dtype))
 
+    def take(self, indices, axis):
+        return self._cupy.asarray(self.get().take(indices, axis))
+
     def get(self):
         self._cupy.get_current_stream().synchronize()
         return self._contents.copy()

@@ -145,7 +145,7 @@ def _ctc_batch(batch: CtcBatch) -> Any:
 
 def _script_batch(batch: ScriptBatch) -> Any:
     sentences = _int64s(batch.sentence_offsets), _int64s(batch.sentence_ends)
-    costs = batch.free_cost, batch.unspelt_cost
+    costs = _doubles(batch.free_costs), _doubles(batch.unspelt_costs)
     return ffi.new(
         "ScriptBatch*", (*sentences, _doubles(batch.skip_totals), batch.delimiter, *costs)
     )

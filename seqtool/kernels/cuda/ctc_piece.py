@@ -78,7 +78,7 @@ class CtcPiece:
         )
 
     def launch_lattice(
-        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *own: float
+        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *own: int
     ) -> None:
         """After `launch_frames`. The lattice kernels' parameters differ only in the first few."""
         batch, scratch = self._batch, self.stage.allocate(shape.blocks * shape.scratch_bytes)

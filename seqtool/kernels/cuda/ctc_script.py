@@ -40,7 +40,8 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
                 stage.upload(batch.sentence_offsets[start : end + 1]),
                 stage.read(batch.sentence_ends, *sentences),
                 stage.read(batch.skip_totals, *sentences),
-                *(batch.delimiter, float(batch.free_cost), float(batch.unspelt_cost)),
+                batch.delimiter,
+                *stage.upload_together(batch.free_costs[start:end], batch.unspelt_costs[start:end]),
             )
             for group in piece.groups():
                 piece.launch_frames("float64", group)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, on_device
+from seqtool.arrays import Array, on_device
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.cuda.runtime import Gpu, summary
 
@@ -46,7 +46,7 @@ class Stage:
         self._copier.upload(address, array, self._stream)
         return address
 
-    def upload_together(self, first: Offsets, second: Offsets) -> tuple[int, int]:
+    def upload_together(self, first: Array, second: Array) -> tuple[int, int]:
         """For small tables, where the cost is in the number of copies."""
         address = self.upload(np.concatenate((first, second)))
         return address, address + first.nbytes

@@ -29,7 +29,7 @@ typedef struct {
   const int64_t* sentence_ends;
   const double* skip_totals;
   int64_t delimiter;
-  double free_cost, unspelt_cost;
+  const double *free_costs, *unspelt_costs;
 } ScriptBatch;
 
 enum { SCALED_INT8, SCALED_UINT8, SCALED_INT32 };

@@ -24,6 +24,8 @@ class ScriptViterbi {
         batch_(batch),
         first_sentence_(batch.sentence_offsets[i]),
         sentences_(batch.sentence_offsets[i + 1] - first_sentence_),
+        free_cost_(batch.free_costs[i]),
+        unspelt_cost_(batch.unspelt_costs[i]),
         lattice_(row, arena),
         one_tile_(row.frames * record_bytes(lattice_.vectors) <= LEAF_BYTES),
         width_(one_tile_ ? lattice_.vectors : most(divide_up(lattice_.vectors, MAX_STRIPS), LEAST_WIDTH)),
@@ -149,8 +151,8 @@ class ScriptViterbi {
     });
     for (int64_t t = start; t < end; t++) {
       blank_emissions_[t - start] = emission(t, row_.blank);
-      free_emissions_[t - start] = larger(silence(t), -batch_.free_cost);
-      tables_[(t - start) * lattice_.table_size + lattice_.blank_slot] = larger(silence(t), -batch_.unspelt_cost);
+      free_emissions_[t - start] = larger(silence(t), -free_cost_);
+      tables_[(t - start) * lattice_.table_size + lattice_.blank_slot] = larger(silence(t), -unspelt_cost_);
     }
   }
 
@@ -194,15 +196,15 @@ class ScriptViterbi {
       const int64_t i = state / 2;
       while (free_[k].position > i) k--;
       if (state == 2 * free_[k].position) {
-        results.lost[t] = 0 - larger(silence(t), -batch_.free_cost);
-        results.is_unscripted[t] = -batch_.free_cost > silence(t);
+        results.lost[t] = 0 - larger(silence(t), -free_cost_);
+        results.is_unscripted[t] = -free_cost_ > silence(t);
         const Entry entry = entries_[(t - from) * most_free(width_) + k - first_free_[strip]];
         if (entry == BY_SKIPPING) state = 2 * free_[k - 1].position;  // Within the same frame.
         else state -= entry == FROM_OWN_SENTENCE, t--;
         continue;
       }
       const int64_t label = state % 2 ? row_.labels[i] : row_.blank;
-      const double taken = label == UNSPELT ? larger(silence(t), -batch_.unspelt_cost) : emission(t, label);
+      const double taken = label == UNSPELT ? larger(silence(t), -unspelt_cost_) : emission(t, label);
       results.lost[t] = 0 - taken, results.is_unscripted[t] = false;
       if (state % 2) add_frame(results.spans + 2 * i, results.means[i], t, taken, denominators_[t]);
       state -= states_moved(state, moves_[(t - from) * width_ + i / N - base], lattice_.links[i / N]);
@@ -214,6 +216,7 @@ class ScriptViterbi {
   const Row<In>& row_;
   const ScriptBatch& batch_;
   const int64_t first_sentence_, sentences_;
+  const double free_cost_, unspelt_cost_;
   Lattice<In, double> lattice_;
   const bool one_tile_;
   const int64_t width_, height_, strips_;  // A tile's vectors and frames, and the tiles side by side.
