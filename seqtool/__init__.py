@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.quantize import Quantize as Quantize
     from seqtool.transforms.report import Report as Report
     from seqtool.transforms.unpack import Unpack as Unpack
+    from seqtool.transforms.wer import Wer as Wer
 
 __version__ = "0.1.0"
 
@@ -72,6 +73,7 @@ _NAMES = {
     "transforms.quantize": ["Quantize"],
     "transforms.report": ["Report"],
     "transforms.unpack": ["Unpack"],
+    "transforms.wer": ["Wer"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 if not TYPE_CHECKING:

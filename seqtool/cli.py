@@ -25,6 +25,7 @@ COMMANDS = {
     "ctc-align": "Each transcript's best path, with word times.",
     "ctc-decode": "Greedy decoding, with WER and CER.",
     "report": "A web page of an alignment's worst rows.",
+    "wer": "Word and character errors between two text columns.",
     "quantize": "Floats to scaled integers.",
     "dequantize": "Scaled integers back to floats.",
     "cat": "Show, convert or concatenate tables.",

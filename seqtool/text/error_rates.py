@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.arrays import Array
+from seqtool.errors import plural
 
 
 class Errors(NamedTuple):
@@ -19,6 +20,18 @@ class Errors(NamedTuple):
         """An empty reference gives 0 if the hypothesis is empty too, and inf otherwise."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(self.edits == 0, 0.0, self.edits / self.lengths)
+
+
+def stated_rate(name: str, edits: int, length: int, unit: str) -> str:
+    """For a summary.
+
+    >>> stated_rate("WER", 1, 8, "word"), stated_rate("WER", 0, 0, "word")
+    ('WER 12.50 % (1 of 8 words)', 'no WER, as there are no reference words')
+    """
+    if length:
+        return f"{name} {100 * edits / length:.2f} % ({edits:,} of {plural(length, unit)})"
+    inserted = f" ({edits:,} inserted)" if edits else ""
+    return f"no {name}, as there are no reference {unit}s{inserted}"
 
 
 def _errors(

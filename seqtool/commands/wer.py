@@ -1,0 +1,49 @@
+import os
+from typing import Any
+
+import click
+
+from seqtool.commands import options
+from seqtool.commands.table_command import built, table_command
+from seqtool.formats.files import STANDARD_STREAM
+from seqtool.text.normalisers import NORMALISERS
+from seqtool.transforms.wer import Wer
+
+
+@table_command(Wer)
+@options.column("--ref", help="The true texts. Default: text, sentence or transcript.")
+@options.column("--hyp", help="The recognised texts. Default: hypothesis.")
+@options.choice(
+    "--normalize",
+    among=NORMALISERS,
+    help="basic (default) ignores case and punctuation; english is Whisper's.",
+)
+@options.switch("--summary", help="Write the totals, with a 95 % interval, instead of the rows.")
+@options.column("--by", help="A summary for each value of this column.")
+@options.column("--baseline", help="A summary that compares with this system's texts.")
+@options.count("--confusions", "Write the N commonest errors instead of the rows.")
+def _scoring() -> None:
+    """Add `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
+
+    Rates are fractions. A summary's are all errors over all words, not a mean of the rows. A
+    summary or the confusions go to a pipe or a redirected file as TSV.
+
+    \b
+    Examples:
+      seqtool wer results.parquet --ref text --hyp whisper -o scored.parquet
+      seqtool wer results.parquet --summary --by speaker
+    """
+
+
+def _with_totals_as_text(**given: Any) -> None:
+    """Totals are for reading, also through `tee` or `less`, or in a redirected file."""
+    is_piped = given["output"] in (None, STANDARD_STREAM) and not os.isatty(1)
+    if is_piped and not given["in_place"] and built(Wer, given).scope.is_whole:
+        given["format"] = given["format"] or "tsv"
+    assert _scoring.callback is not None
+    _scoring.callback(**given)
+
+
+command = click.Command(
+    "wer", callback=_with_totals_as_text, params=_scoring.params, help=_scoring.help
+)

@@ -1,0 +1,98 @@
+"""Text without its punctuation, case and compatibility forms."""
+
+import re
+import sys
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.arrays import Array, offsets_of, owners
+from seqtool.arrow.buffers import to_numpy
+from seqtool.text.writing import (
+    APOSTROPHES,
+    SILENT,
+    UNSPACED_CHARACTER,
+    Punctuation,
+    is_punctuation,
+)
+
+# The one character that stands for a recogniser's mark of something unknown.
+UNKNOWN = "\ufffd"
+# The last is how SentencePiece writes it.
+_UNKNOWN_MARKS = re.compile(r"(?i)<unk>|\[unk\]|\u2047")
+_POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
+_PUNCTUATION = Punctuation()
+
+# Where punctuation means something else than it does between two letters.
+_IN_CONTEXT = "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[.,:]\\pN|\\.\\."
+# What each code point becomes between two letters, filled in as they are met.
+_ALONE = np.zeros(sys.maxunicode + 1, np.uint32)
+_NOT_MET, _DROPPED, _NOT_ALONE, _ROW_END = range(4)  # Control codes, which never stay in a text.
+
+
+class _Compatibility(dict[int, str]):
+    """NFKC for one character, but it makes no word of a mark, and keeps a fraction apart."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        plain = unicodedata.normalize("NFKC", character)
+        is_lone_accent = plain[0] == " " and not plain.isspace()
+        if character in APOSTROPHES:
+            plain = character.replace("\u00b4", "`")  # NFKC would make that a lone accent.
+        elif is_lone_accent or (is_punctuation(character) and plain.isalpha()):
+            plain = SILENT
+        elif "\u2044" in plain:
+            plain = f" {plain} ".replace("\u2044", "/")
+        self[code] = plain
+        return plain
+
+
+_COMPATIBILITY = _Compatibility()
+
+
+def folded(text: str) -> str:
+    """White space is left untidy.
+
+    >>> folded("Wait\u2014it\u2019s 1\u00bd Acme\u2122 \ufb01les!").split()
+    ['wait', "it's", '1', '1', '2', 'acme', 'files']
+    """
+    text = _UNKNOWN_MARKS.sub(UNKNOWN, text)
+    if not unicodedata.is_normalized("NFKC", text):
+        text = unicodedata.normalize("NFKC", _POWER.sub(" ", text).translate(_COMPATIBILITY))
+    text = _PUNCTUATION.removed(text).replace(SILENT, "").casefold()
+    # Folding takes a few letters apart, and leaves a second dot on the Turkish capital i.
+    return unicodedata.normalize("NFC", text.replace("i\u0307", "i"))
+
+
+def _alone(character: str) -> int:
+    result = folded(f"a{character}a")[1:-1]
+    category = unicodedata.category(character)
+    may_combine = category[0] == "M" or category == "Cn" or "\u1100" <= character <= "\u11ff"
+    if (
+        may_combine
+        or len(result) > 1
+        or not unicodedata.is_normalized("NFKC", character)
+        or (character in APOSTROPHES and character not in "'\u2019")
+        or UNSPACED_CHARACTER.match(character)
+    ):
+        return _NOT_ALONE
+    return ord(result) if result else _DROPPED
+
+
+def folded_by_table(texts: pa.Array) -> tuple[pa.Array, Array]:
+    """Many times quicker than `folded`. It also tells for which texts its result does not hold:
+    those with a character that depends on its neighbours, or of a script without spaces."""
+    ends = offsets_of(to_numpy(pc.utf8_length(texts)) + 1)
+    codes = np.frombuffer(" ".join([*texts.to_pylist(), ""]).encode("utf-32-le"), np.uint32)
+    results = _ALONE.take(codes)
+    if not results.all():
+        for code in np.unique(codes[results == _NOT_MET]).tolist():
+            _ALONE[code] = _alone(chr(code))
+        results = _ALONE.take(codes)
+    failed = to_numpy(pc.match_substring_regex(texts, _IN_CONTEXT))
+    failed[owners(ends, np.flatnonzero(results == _NOT_ALONE))] = True
+    results[ends[1:] - 1] = _ROW_END
+    whole = str(results.data, "utf-32-le").replace(chr(_DROPPED), "")
+    return pa.array(whole.split(chr(_ROW_END))[:-1], pa.large_string()), failed

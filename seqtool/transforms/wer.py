@@ -1,0 +1,134 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.arrow.buffers import from_numpy, spread
+from seqtool.errors import UsageError, check_choice, check_count, listing
+from seqtool.formats.metadata import carry_metadata
+from seqtool.text.edits import WordCounts
+from seqtool.text.error_rates import stated_rate
+from seqtool.text.normalisers import NORMALISERS
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.bad_rows import add_error_field, record_causes
+from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Tolerant
+from seqtool.transforms.carried import carried_columns
+from seqtool.transforms.scoring import Scorer, rates
+from seqtool.transforms.wer_reports import Confusions, Summary
+
+_USUAL_REFERENCES = ("text", "sentence", "transcript")
+_RESULTS = pa.schema(
+    dict.fromkeys(WordCounts._fields, pa.int64()) | dict.fromkeys(("wer", "cer"), pa.float64())
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wer(Tolerant):
+    """Adds each row's `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
+
+    With `summary`, `by` or `baseline` it gives instead a row for the corpus or for each group, and
+    with `confusions` that many of the commonest errors.
+    """
+
+    ref: str | None = None
+    hyp: str = "hypothesis"
+    normalize: str = "basic"
+    summary: bool = False
+    by: str | None = None
+    baseline: str | None = None
+    confusions: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("normalize", self.normalize, NORMALISERS)
+        check_count("confusions", self.confusions)
+        if self._is_summary and self.confusions is not None:
+            raise UsageError(
+                "the confusions and the summary are two tables",
+                "give `confusions=` without `summary=`, `by=` and `baseline=`",
+            )
+        if self.scope.is_whole and self.keep is not None:
+            raise UsageError(
+                "a table of totals carries no input columns",
+                "leave out `keep=`; `Cat(keep=)` picks among its own",
+            )
+
+    @property
+    def _is_summary(self) -> bool:
+        return self.summary or self.by is not None or self.baseline is not None
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(is_whole=self._is_summary or self.confusions is not None)
+
+    @property
+    def format_options(self) -> Mapping[str, Any]:
+        references = _USUAL_REFERENCES if self.ref is None else [self.ref]
+        texts = (*references, self.hyp, *filter(None, [self.baseline]))
+        return {"text_columns": texts, "shown_whole": self.scope.is_whole}
+
+    def _columns(self, schema: pa.Schema) -> dict[str, str]:
+        free = [name for name in _USUAL_REFERENCES if name not in (self.hyp, self.baseline)]
+        usual = next((name for name in free if name in schema.names), None)
+        ref = usual if self.ref is None else self.ref
+        if ref is None:
+            raise UsageError(
+                f"there is no column of references among {listing(schema.names)}",
+                "name it with `ref=`",
+            )
+        columns = {"ref": ref, "hyp": self.hyp}
+        return columns if self.baseline is None else {**columns, "baseline": self.baseline}
+
+    def plan(self, context: Context) -> Plan:
+        if context.in_place and self.scope.is_whole:
+            raise UsageError("in place, the totals would erase the rows", "write another file")
+        schema, kept = context.schema, carried_columns(self, context)
+        scorer = Scorer(schema, self._columns(schema), self.normalize, self.on_error == "stop")
+        if self.confusions is not None:
+            return Confusions(scorer, schema, self.confusions, self.normalize == "basic")
+        if self._is_summary:
+            return Summary(scorer, schema, self.by, paired=self.baseline is not None)
+        return _EachRow(scorer, schema, kept)
+
+    def figures(self, tally: Tally) -> list[str]:
+        units = {"WER": "word", "CER": "character"}
+        if self.baseline is not None:
+            units["baseline WER"] = "word"
+        return [
+            stated_rate(name, tally.sums[name, "edits"], tally.sums[name, "length"], unit)
+            for name, unit in units.items()
+        ]
+
+
+class _EachRow(Plan):
+    def __init__(self, scorer: Scorer, schema: pa.Schema, kept: list[str]) -> None:
+        # Earlier scores are replaced. But `hits` without the other counts is somebody's own column.
+        has_counts = set(WordCounts._fields) <= set(schema.names)
+        for name in (name for name in _RESULTS.names if name in kept):
+            is_score = has_counts or name not in WordCounts._fields
+            if not is_score or name in scorer.columns:
+                raise UsageError(
+                    f"the input already has a column {name!r}",
+                    "leave the old one out with `drop=`",
+                )
+        self._scorer, self._kept = scorer, [name for name in kept if name not in _RESULTS.names]
+        fields = {field.name: field for field in (*map(schema.field, self._kept), *_RESULTS)}
+        if not scorer.stops:
+            add_error_field(fields)
+        self.schema = carry_metadata(schema, list(fields.values()))
+
+    def _scored(self, excerpt: Excerpt) -> tuple[pa.RecordBatch, Tally]:
+        scores, batch = self._scorer.score(excerpt), excerpt.batch
+        results = [*map(from_numpy, scores.words.counts())]
+        results += [rates(*scores.words.errors), rates(*scores.characters)]
+        columns = {name: batch[name] for name in self._kept}
+        for name, result in zip(_RESULTS.names, results, strict=True):
+            columns[name] = spread(result, scores.rows, batch.num_rows)
+        if not self._scorer.stops:
+            record_causes(scores.causes, excerpt, columns, scores.tally)
+        return pa.RecordBatch.from_pydict(columns, self.schema), scores.tally
+
+    def run(self, table: Input) -> Batches:
+        reads = list(dict.fromkeys([*self._kept, *self._scorer.columns]))
+        return table.map(self._scored, table.excerpts(reads, self._scorer.growth))
