@@ -112,12 +112,14 @@ FORMATS = {
         Format(
             "jsonl",
             (".jsonl", ".ndjson"),
-            "text:JsonLinesWriter",
-            "jsonl:open_jsonl",
+            "text.writers:JsonLinesWriter",
+            "text.reader:open_text",  # It also reads the next three.
             (b"",),
             is_text=True,
         ),
-        Format("tsv", (".tsv",), "text:TsvWriter", is_text=True),
+        Format("json", (".json",), "text.writers:JsonArrayWriter", is_text=True),
+        Format("tsv", (".tsv",), "text.writers:TsvWriter", is_text=True),
+        Format("csv", (".csv",), "text.writers:CsvWriter", is_text=True),
         _timed("ctm", (".ctm",), "ctm:CtmWriter", "words spans"),
         _timed("srt", (".srt",), "subtitles:SrtWriter", "words sentences", is_one_recording=True),
         _timed("vtt", (".vtt",), "subtitles:VttWriter", "words sentences", is_one_recording=True),

@@ -114,11 +114,9 @@ def test_compressed_json_lines_are_read_and_stay_compressed(suffix, codec, name)
         (lzma.compress(b"{}"), "compressed with xz"),
         (gzip.compress(b"PAR1"), "parquet compressed with gzip"),
         (gzip.compress(b'{"n":1}\n' * 9)[:-4], "cut short"),
-        (gzip.compress(b'{"n":1}\n' * 200), "MB of text"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
-def test_compressed_input_that_cannot_be_read(content, cause, monkeypatch):
-    monkeypatch.setattr("seqtool.formats.jsonl.MAX_BYTES", 1000)
+def test_compressed_input_that_cannot_be_read(content, cause):
     Path("x").write_bytes(content)
     assert cause in refused("cat x")

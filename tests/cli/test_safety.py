@@ -42,7 +42,7 @@ def random_tokens(rows):
         ("in --in-place --keep tokens", "would erase the other columns"),
         ("in --in-place -o x.parquet", "drop -o"),
         ("in --in-place --as tokens --on-error null", "would erase the bad rows"),
-        ("in -o out.csv", "cannot tell a format"),
+        ("in -o out.xlsx", "cannot tell a format"),
     ],
 )
 def test_calls_that_could_lose_data(arguments, message):

@@ -78,8 +78,8 @@ def test_other_types_as_json():
     ("content", "message"),
     [
         (b'{"x": [1]}\n\n{"x": [1', "line 3 is not JSON"),
-        (b"[1, 2]", "line 1 is not an object"),
-        (b"id,tokens\n1,2", "input must be Parquet, Arrow, or one JSON object a line"),
+        (b"[1, 2]", "item 1 is not an object"),
+        (b"id,tokens\n1,2", "input must be one JSON object a line"),
         (b'{"x": [1]}\n{"x": "a"}', "column 'x' do not fit one type"),
         (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
         (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),
@@ -88,7 +88,7 @@ def test_other_types_as_json():
         (b'{"x": [9007199254740993, 0.5]}', "9007199254740993 is outside"),
         (b'{"x": [{"a": 1, "a": 2}]}', "line 1: the key 'a' comes twice"),
         (b'{"x": "caf\xe9"}', "not UTF-8"),
-        (b"[" * 100_000, "nested too deeply"),
+        (b'{"x":' + b"[" * 100_000, "nested too deeply"),
         (b"", "it is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -98,12 +98,6 @@ def test_bad_json_lines(content, message):
     said = refused("cat in.jsonl")
     assert said.startswith("seqtool: in.jsonl: ")
     assert message in said
-
-
-def test_json_lines_has_a_limit():
-    with open("in.jsonl", "wb") as file:
-        file.truncate(64_000_001)
-    assert "only up to 64 MB" in refused("cat in.jsonl")
 
 
 @given(texts=st.lists(st.text(), min_size=1, max_size=4))
@@ -193,20 +187,12 @@ def save_lines(rows, name="in.jsonl"):
 def test_keys_that_are_data_are_refused_and_can_be_a_list():
     counts = [{f"w{i}": 1} for i in range(5000)]
     said = refused(f"cat {save_lines({'counts': each} for each in counts)}")
-    assert "column 'counts' have 5,000 different keys" in said
+    assert "column 'counts' have at least" in said
     assert '[{"key": "a", "value": 1}]' in said
-    assert "rows have 5,000 different keys" in refused(f"cat {save_lines(counts)}")
+    assert "rows have at least" in refused(f"cat {save_lines(counts)}")
     assert "10,001 different keys" in refused(f"cat {save_lines([dict.fromkeys(range(10_001))])}")
     pairs = [[{"key": key, "value": 1} for key in each] for each in counts]
     assert column(f"cat {save_lines({'counts': each} for each in pairs)}", "counts") == pairs
-
-
-def test_json_lines_beyond_the_limit_can_be_split(monkeypatch):
-    monkeypatch.setattr("seqtool.formats.jsonl.MAX_BYTES", 100)
-    rows = [{"day": f"2020-01-0{i}"} for i in range(1, 9)]
-    assert "split it between lines" in refused(f"cat {save_lines(rows)}")
-    parts = f"{save_lines(rows[:4], 'a.jsonl')} {save_lines(rows[4:], 'b.jsonl')}"
-    assert result(f"cat {parts}").to_pylist() == rows
 
 
 @pytest.mark.parametrize("number", ["1e400", "-1E+400", "1e-400", "12345678901234567.89"])

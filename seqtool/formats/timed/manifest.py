@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.base import Options, Sink
-from seqtool.formats.text import JsonLinesWriter
+from seqtool.formats.text.writers import JsonLinesWriter, Lines
 from seqtool.formats.timed.recordings import Entry, Recording, RecordingReader, is_spoken
 from seqtool.formats.timed.sentences import one_line, sentences_of
 
@@ -80,6 +80,6 @@ class ManifestWriter(JsonLinesWriter):
                 "gap": _rounded(sentence["gap"]),
             }
 
-    def encode(self, table: pa.Table) -> Iterable[pa.Buffer]:
+    def encode(self, table: pa.Table) -> Iterable[Lines]:
         lines = [line for each in self._reader.read(table) for line in self._lines(each)]
         return super().encode(pa.Table.from_pylist(lines, _LINE)) if lines else []

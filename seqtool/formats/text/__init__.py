@@ -1,0 +1,1 @@
+"""Tables as text: JSON Lines, a JSON array, CSV and TSV."""

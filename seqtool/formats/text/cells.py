@@ -1,0 +1,189 @@
+"""The type of a column of CSV or TSV: text, unless another type changes no value."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.arrow.json_text import scalar_texts
+from seqtool.errors import DataError
+from seqtool.formats.text import shapes
+from seqtool.formats.text.json_lines import column_of, parse_lines
+from seqtool.formats.text.json_values import exact_float
+from seqtool.formats.text.shapes import NOTHING, Shape
+from seqtool.formats.text.stream import Block
+
+_WORDS = ("text", "sentence", "transcript", "hypothesis")
+_IDS = ("id", "utt_id", "key")
+_SPELT = r"-?(?i:inf|infinity|nan)"
+_FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _SPELT
+# The types that a column may have besides text, the narrowest first, and how their cells look.
+_FORMS = {
+    "integer": r"0|-?[1-9]\d{0,18}",
+    "float": _FLOAT.replace("POINT", r"\."),
+    "comma": _FLOAT.replace("POINT", ","),
+    "boolean": r"true|false|True|False|TRUE|FALSE",
+    "json": r"\[.*\]|\{.*\}",
+}
+_TYPES = {
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "comma": pa.float64(),
+    "boolean": pa.bool_(),
+}
+
+
+class Findings(NamedTuple):
+    """What a column's cells have shown so far."""
+
+    forms: tuple[str, ...]  # Those that all of them fit.
+    is_empty: bool = True
+    has_digits: bool = False  # Not only inf and nan.
+    # 1.10 is a number among 1.25 and 3.00, but a name among 1.1 and 1.9.
+    is_padded: bool = False
+    decimals: frozenset[int] = frozenset()
+    shape: Shape = NOTHING  # Of its JSON, as the one member of a row.
+    json_bytes: int = 0  # The most in one block.
+
+    @property
+    def form(self) -> str:
+        if self.is_empty:
+            return "null" if self.forms else "text"
+        form = next(iter(self.forms), "text")
+        is_name = not self.has_digits or (self.is_padded and len(self.decimals) > 1)
+        return "text" if form in ("float", "comma") and is_name else form
+
+    def type(self) -> pa.DataType:
+        if self.form == "json":
+            return self.shape.members["cell"].type()
+        return pa.null() if self.form == "null" else _TYPES.get(self.form, pa.string())
+
+    def merged(self, other: "Findings") -> "Findings":
+        forms = [form for form in self.forms if form in other.forms]
+        shape = NOTHING
+        if "json" in forms:
+            try:
+                shape = shapes.merged(self.shape, other.shape)
+                shapes.refuse_many_keys(shape, max(self.json_bytes, other.json_bytes))
+            except DataError:
+                forms.remove("json")
+        return Findings(
+            tuple(forms),
+            self.is_empty and other.is_empty,
+            self.has_digits or other.has_digits,
+            self.is_padded or other.is_padded,
+            self.decimals | other.decimals,
+            shape,
+            max(self.json_bytes, other.json_bytes),
+        )
+
+
+def possible_forms(name: str, has_decimal_commas: bool) -> tuple[str, ...]:
+    name = name.lower()
+    if name in _WORDS:
+        return ()
+    if name in _IDS:
+        return ("integer",)
+    if name.endswith("_id"):
+        return ("integer", "json")
+    return tuple(form for form in _FORMS if form != "comma" or has_decimal_commas)
+
+
+def matching(cells: pa.Array, pattern: str) -> pa.Array:
+    return cells.filter(pc.match_substring_regex(cells, pattern))
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    # Most columns fail at their first cell.
+    parts = (pc.match_substring_regex(part, f"^(?:{pattern})$") for part in (cells[:1], cells))
+    return all(part.false_count == 0 for part in parts)
+
+
+def _scalars(cells: pa.Array, form: str) -> pa.Array:
+    return (pc.replace_substring(cells, ",", ".") if form == "comma" else cells).cast(_TYPES[form])
+
+
+def _keeps_values(cells: pa.Array, form: str) -> bool:
+    try:
+        if form == "integer":
+            _scalars(cells, form)
+        elif form in ("float", "comma"):
+            for cell in matching(cells, r"^-?\d{16,}$").to_pylist():
+                if abs(int(cell)) > shapes.EXACT_IN_FLOAT:
+                    return False
+            for cell in matching(cells, r"[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}").to_pylist():
+                exact_float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _keeps_spelling(cells: pa.Array, form: str) -> bool:
+    return bool(scalar_texts(_scalars(cells, form)).cast(cells.type).equals(cells))
+
+
+def _json(cells: pa.Array, known: Shape, is_replaced: bool) -> tuple[list[pa.Array], Shape]:
+    texts = cells.cast(pa.binary()).to_pylist()
+    data = b"".join(b'{"cell":%s}\n' % (text or b"null") for text in texts)
+    arrays, shape = parse_lines(Block(data), known, is_replaced)
+    if list(shape.members) != ["cell"] or sum(map(len, arrays)) != len(cells):
+        raise DataError("a cell is more than one JSON value")
+    return arrays, shape
+
+
+def _with_decimals(found: Findings, cells: pa.Array) -> Findings:
+    """Those with an exponent are left out, since no name has one."""
+    plain = matching(cells, r"^[-\d.,]+$")
+    decimals = pc.binary_length(pc.utf8_ltrim(plain, "-0123456789")).unique().to_pylist()
+    return found._replace(
+        has_digits=not _all_match(cells, _SPELT),
+        is_padded=len(matching(plain, r"[.,]\d+0$")) > 0,
+        decimals=frozenset(decimals),
+    )
+
+
+def examine(cells: pa.Array, known: Findings, is_replaced: bool) -> Findings:
+    """In a file that `is_replaced`, whatever would be spelt otherwise stays text."""
+    cells = cells.drop_null()
+    if not len(cells):
+        return Findings(known.forms)
+    found = Findings((), is_empty=False)
+    forms = []
+    for form in known.forms:
+        if not _all_match(cells, _FORMS[form]):
+            continue
+        if form == "json":
+            try:
+                shape = _json(cells, known.shape, is_replaced)[1]
+                found = found._replace(shape=shape, json_bytes=cells.nbytes)
+            except DataError:
+                continue
+        elif not _keeps_values(cells, form) or (is_replaced and not _keeps_spelling(cells, form)):
+            continue
+        forms.append(form)
+    if "integer" in forms:
+        found = found._replace(has_digits=True, decimals=frozenset([0]))
+    elif "float" in forms or "comma" in forms:
+        found = _with_decimals(found, cells)
+    return found._replace(forms=tuple(forms))
+
+
+def without_thousands(columns: list[Findings]) -> list[Findings]:
+    """Where decimals may have commas, 1.234 may be a thousand and more, so it stays text."""
+    has_commas = any(found.form == "comma" for found in columns)
+    return [
+        found._replace(forms=())
+        if found.form == "float" and (has_commas or found.decimals - {0} == {len(".234")})
+        else found
+        for found in columns
+    ]
+
+
+def converted(cells: pa.Array, found: Findings) -> pa.Array:
+    if found.form == "null" or not len(cells):
+        return pa.nulls(len(cells), found.type())
+    if found.form == "json":
+        field = pa.field("cell", found.type())
+        batches = map(pa.RecordBatch.from_struct_array, _json(cells, found.shape, False)[0])
+        return pa.concat_arrays([column_of(batch, field) for batch in batches])
+    return cells if found.form == "text" else _scalars(cells, found.form)

@@ -1,0 +1,99 @@
+"""Two passes over a text, so that every row has a say in a column's type."""
+
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from seqtool.formats.base import OpenTable, Options, Piece
+from seqtool.formats.text.stream import Block, Spool
+
+_MOST_THREADS = 16
+
+
+class Parser(Protocol):
+    """`parse` and `typed` may run on many threads at once."""
+
+    def blocks(self) -> Iterator[Block]: ...
+
+    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], Any]:
+        """Its rows, in whatever types suit them, and what that tells of the columns."""
+
+    def learn(self, finding: Any) -> None:
+        """Takes each block's finding, in order."""
+
+    def schema(self) -> pa.Schema: ...
+
+    def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        """Those columns of a parsed batch, in their final types."""
+
+
+def _parsed(parser: Parser, threads: int) -> Iterator[tuple[list[pa.RecordBatch], Any]]:
+    blocks = parser.blocks()
+    # The first is parsed alone: the others are quicker with what it tells.
+    yield from map(parser.parse, islice(blocks, 1 if threads > 1 else None))
+    with ThreadPoolExecutor(threads, "seqtool-parser") as pool:
+        running: deque[Future[Any]] = deque()
+        for block in blocks:
+            running.append(pool.submit(parser.parse, block))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class _Kept:
+    """Parsed batches, which spare the second pass its parsing if TMPDIR has room for them."""
+
+    def __init__(self) -> None:
+        self._spool = Spool()
+        self.blocks: list[Callable[[], list[pa.RecordBatch]]] = []
+
+    def has_room(self) -> bool:
+        spool = self._spool
+        return spool.is_in_memory or shutil.disk_usage(tempfile.gettempdir()).free > 2 * spool.size
+
+    def add(self, batches: list[pa.RecordBatch]) -> None:
+        schemas = [batch.schema for batch in batches]
+        reads = [self._spool.add(batch.serialize()) for batch in batches]
+        self.blocks.append(partial(_read_back, reads, schemas))
+
+
+def _read_back(reads: list[Callable[[], bytes]], schemas: list[pa.Schema]) -> list[pa.RecordBatch]:
+    return [
+        pa.ipc.read_record_batch(pa.py_buffer(read()), schema)
+        for read, schema in zip(reads, schemas, strict=True)
+    ]
+
+
+def open_parsed(format_: str, parser: Parser, options: Options) -> OpenTable:
+    kept: _Kept | None = _Kept()
+    rows = 0
+    for batches, finding in _parsed(parser, min(options.get("threads", 4), _MOST_THREADS)):
+        parser.learn(finding)
+        rows += sum(map(len, batches))
+        if kept and kept.has_room():
+            kept.add(batches)
+        else:
+            kept = None
+    schema = parser.schema()
+
+    def parse_again(block: Block) -> list[pa.RecordBatch]:
+        return parser.parse(block)[0]
+
+    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+        wanted = pa.schema([schema.field(name) for name in columns])
+
+        def decode(read: Piece) -> list[pa.RecordBatch]:
+            return [parser.typed(batch, wanted) for batch in read()]
+
+        reads = kept.blocks if kept else (partial(parse_again, each) for each in parser.blocks())
+        return (partial(decode, read) for read in reads)
+
+    return OpenTable(format_, schema, rows, pieces)

@@ -1,0 +1,44 @@
+"""Opens whatever has no other format's magic."""
+
+import re
+from functools import partial
+
+from seqtool.errors import DataError
+from seqtool.formats import format_of
+from seqtool.formats.base import InputFile, OpenTable
+from seqtool.formats.text.foreign import refuse_foreign
+from seqtool.formats.text.json_lines import JsonParser
+from seqtool.formats.text.passes import open_parsed
+from seqtool.formats.text.stream import Text, blocks
+
+_SUFFIX = re.compile(r"\.(\w+?)(\.(gz|gzip|zst|zstd))?$")
+_OBJECT = re.compile(rb"""\s*(\{\s*["'}]|\{\s*$|$)""")
+# Not [noise], with which a transcript may start.
+_ARRAY = re.compile(rb'\s*\[\s*([{\["\]]|-?[\d.]+\s*[,\]]|$)')
+
+
+def open_text(file: InputFile) -> OpenTable:
+    text = Text(file)
+    if text.codec and (inner := format_of(text.start).name) != "jsonl":
+        raise DataError(f"it is {inner} compressed with {text.codec}", "decompress it first")
+    refuse_foreign(text.start)
+    if not text.start:
+        raise DataError("it is empty")
+    match = _SUFFIX.search(file.name.lower())
+    suffix = match[1] if match else ""
+    is_replaced = file.options.get("in_place", False)
+    if _ARRAY.match(text.start):
+        from seqtool.formats.text.json_array import items
+
+        return open_parsed("json", JsonParser(partial(items, text), is_replaced), file.options)
+    if re.match(rb"\s*\{\s*?\n", text.start):
+        raise DataError(
+            "it is a JSON object that spans lines, not a table",
+            "give one object a line, or one array of objects",
+        )
+    if _OBJECT.match(text.start) or suffix in ("jsonl", "ndjson", "json"):
+        parser = JsonParser(lambda: blocks(text.chunks()), is_replaced)
+        return open_parsed("jsonl", parser, file.options)
+    from seqtool.formats.text.delimited import open_delimited  # Its imports are slow.
+
+    return open_delimited(text, file, suffix)

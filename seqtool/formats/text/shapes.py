@@ -1,0 +1,143 @@
+"""What JSON values were found in one place, and the type that holds them all."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.arrow import buffers
+from seqtool.errors import DataError
+
+MAX_KEYS = 10_000
+# Each key becomes a column, with a cell for every object. A block may have this many cells, and one
+# more for each of its bytes.
+MAX_CELLS = 5_000_000
+SPELT_NUMBERS = ("inf", "-inf", "nan")
+EXACT_IN_FLOAT = 1 << 53
+
+
+class Shape(NamedTuple):
+    # Each with an example, where a message needs one. Integers are "int", and may also be
+    # "negative", "long" (beyond 2^53) or "unsigned". A string is "text" or a "spelt" number.
+    kinds: Mapping[str, object] = {}
+    entry: "Shape | None" = None  # Of lists.
+    members: Mapping[str, "Shape"] = {}  # Of objects.
+    objects: int = 0  # The most in one block.
+
+    @property
+    def key_count(self) -> int:
+        inner = (each.key_count for each in (*self.members.values(), self.entry) if each)
+        return len(self.members) + sum(inner)
+
+    @property
+    def cells(self) -> int:
+        inner = (each.cells for each in (*self.members.values(), self.entry) if each)
+        return len(self.members) * self.objects + sum(inner)
+
+    def type(self) -> pa.DataType:
+        if self.entry:
+            return pa.list_(self.entry.type())
+        if "object" in self.kinds:
+            return pa.struct({name: member.type() for name, member in self.members.items()})
+        if _is_float(self.kinds):
+            return pa.float64()
+        return next((type_ for kind, type_ in _TYPES if kind in self.kinds), pa.null())
+
+
+NOTHING = Shape()
+_TYPES = [
+    ("unsigned", pa.uint64()),
+    ("int", pa.int64()),
+    ("bool", pa.bool_()),
+    ("text", pa.string()),
+    ("spelt", pa.string()),
+]
+
+
+def _is_float(kinds: Mapping[str, object]) -> bool:
+    return "float" in kinds or ("int" in kinds and "spelt" in kinds)
+
+
+def integer_kinds(least: int, most: int) -> dict[str, object]:
+    kinds: dict[str, object] = {"int": None}
+    farthest = max(least, most, key=abs)
+    if least < 0:
+        kinds["negative"] = least
+    if abs(farthest) > EXACT_IN_FLOAT:
+        kinds["long"] = farthest
+    if most >= 1 << 63:
+        kinds["unsigned"] = most
+    return kinds
+
+
+def misfit(column: str, cause: object) -> DataError:
+    return DataError(f"the values of column {column!r} do not fit one type: {cause}")
+
+
+def refuse_clash(kinds: Mapping[str, object], column: str) -> None:
+    if len(kinds) < 2:
+        return
+    if "list" in kinds or "object" in kinds:
+        raise misfit(column, "lists or objects among other values")
+    if "bool" in kinds:
+        raise misfit(column, "true or false among other values")
+    if "text" in kinds and ("int" in kinds or "float" in kinds):
+        raise misfit(column, f"the text {kinds['text']!r} among numbers")
+    if "long" in kinds and _is_float(kinds):
+        raise misfit(column, f"{kinds['long']} is outside the integers that float64 holds exactly")
+    if "unsigned" in kinds and "negative" in kinds:
+        raise misfit(column, f"{kinds['unsigned']} beside {kinds['negative']}")
+
+
+def too_many_keys(count: int, column: str | None) -> DataError:
+    owner = "its rows" if column is None else f"the objects in column {column!r}"
+    return DataError(
+        f"{owner} have at least {count:,} different keys, too many for each to be a column",
+        'write keys that are data as a list, such as [{"key": "a", "value": 1}]',
+    )
+
+
+def refuse_many_keys(rows: Shape, block_bytes: int) -> None:
+    if rows.key_count > MAX_KEYS or rows.cells > MAX_CELLS + block_bytes:
+        column, worst = max(rows.members.items(), key=lambda member: member[1].key_count)
+        if worst.key_count > len(rows.members):
+            raise too_many_keys(worst.key_count, column)
+        raise too_many_keys(len(rows.members), None)
+
+
+def merged(
+    a: Shape, b: Shape, count: Callable[[int, int], int] = max, column: str | None = None
+) -> Shape:
+    """`count` combines their numbers of objects."""
+    if not a.kinds or not b.kinds:
+        return a if a.kinds else b
+    kinds = {**b.kinds, **a.kinds}
+    refuse_clash(kinds, column or "")
+    members = dict(a.members)
+    for name, member in b.members.items():
+        members[name] = merged(members.get(name, NOTHING), member, count, column or name)
+    entry = merged(a.entry, b.entry, count, column) if a.entry and b.entry else None
+    return Shape(kinds, entry, members, count(a.objects, b.objects))
+
+
+def shape_of(array: pa.Array) -> Shape:
+    """Of an array that was just parsed, so that it is no slice and hides no values."""
+    type_ = array.type
+    if array.null_count == len(array):
+        return NOTHING
+    if pa.types.is_list(type_):
+        return Shape({"list": None}, shape_of(array.values))
+    if pa.types.is_struct(type_):
+        members = {name: shape_of(array.field(index)) for index, name in enumerate(type_.names)}
+        return Shape({"object": None}, None, members, len(array))
+    if pa.types.is_boolean(type_) or pa.types.is_floating(type_):
+        return Shape({"bool" if pa.types.is_boolean(type_) else "float": None})
+    valid = buffers.validity(array)
+    if pa.types.is_integer(type_):
+        values = buffers.to_numpy(array)
+        values = values if valid is None else values[valid]
+        return Shape(integer_kinds(int(values.min()), int(values.max())))
+    rows = range(len(array)) if valid is None else valid.nonzero()[0]
+    texts = (array[row].as_py() for row in rows)
+    text = next((text for text in texts if text not in SPELT_NUMBERS), None)
+    return Shape({"spelt": None} if text is None else {"text": text[:40]})

@@ -1,0 +1,168 @@
+"""The bytes of a text input, decompressed, as often as they are wanted."""
+
+import io
+import tempfile
+import threading
+import weakref
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.errors import DataError, SeqtoolError, byte_size
+from seqtool.formats import compression_of
+from seqtool.formats.base import InputFile
+
+# Read these through this module, so that a test which changes them changes them everywhere.
+BLOCK_BYTES = 1 << 20
+MAX_ROW_BYTES = 10**9
+_START_BYTES = 1 << 16
+_SPOOLED_IN_MEMORY = 1 << 20
+
+
+class Spool:
+    """Bytes that wait for a second pass: in TMPDIR, unless they are few."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self.size = 0
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.size <= _SPOOLED_IN_MEMORY
+
+    def add(self, data: bytes) -> Callable[[], bytes]:
+        """Gives a function that reads them back."""
+        with self._lock:
+            start = self._file.seek(self.size)
+            try:
+                self.size += self._file.write(data)
+            except OSError as error:
+                raise SeqtoolError(
+                    f"cannot keep a copy in {tempfile.gettempdir()}: {error.strerror}",
+                    "set TMPDIR to a folder with more room",
+                ) from None
+        return partial(self._read, start, len(data))
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+class _Rejoined(io.RawIOBase):
+    """A pipe whose first bytes were already taken."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._start, self._rest = io.BytesIO(file.start), file.rest
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._start.read(size)
+        return start + self._rest.read(size - len(start))
+
+
+class Text:
+    def __init__(self, file: InputFile) -> None:
+        self.codec = compression_of(file.start)
+        if self.codec not in (None, "gzip", "zstd"):
+            raise DataError(f"it is compressed with {self.codec}", "decompress it first")
+        self._file = file
+        self._spool = Spool()
+        self._spooled: list[Callable[[], bytes]] = []
+        self._pipe = None if file.is_file else self._read(pa.PythonFile(_Rejoined(file), "r"))
+        start = next(self._chunks(), b"")
+        self.has_byte_order_mark = start.startswith(BOM_UTF8)
+        self.start = start.removeprefix(BOM_UTF8)
+
+    def _read(self, raw: pa.NativeFile) -> Iterator[bytes]:
+        with closing(pa.input_stream(raw, self.codec)) as stream:
+            size = _START_BYTES
+            while chunk := stream.read(size):
+                yield chunk
+                size = BLOCK_BYTES
+
+    def _chunks(self) -> Iterator[bytes]:
+        if self._pipe is None:
+            yield from self._read(self._file.seekable())
+            return
+        yield from (read() for read in self._spooled)
+        for chunk in self._pipe:
+            self._spooled.append(self._spool.add(chunk))
+            yield chunk
+
+    def chunks(self, skip: int = 0) -> Iterator[bytes]:
+        """Without a byte order mark, nor that many bytes after it."""
+        skip += len(BOM_UTF8) * self.has_byte_order_mark
+        for chunk in self._chunks():
+            for start in range(skip, len(chunk), BLOCK_BYTES):
+                yield chunk[start : start + BLOCK_BYTES]
+            skip = max(0, skip - len(chunk))
+
+
+def count(data: bytes, byte: bytes) -> int:
+    """Ten times quicker than `bytes.count`, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def count_lines(data: bytes) -> int:
+    return count(data, b"\n") or count(data, b"\r")
+
+
+class Block(NamedTuple):
+    """Whole rows."""
+
+    data: bytes
+    first: int = 1  # The number of its first line, or item of an array.
+    unit: str = "line"
+
+    def place(self, offset: int) -> str:
+        return f"{self.unit} {self.first + count_lines(self.data[:offset])}"
+
+    def decoded(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            raise DataError(f"{self.place(error.start)} is not UTF-8", "save it as UTF-8") from None
+
+
+def end_of_lines(data: bytes) -> int:
+    # A carriage return at the very end may be half of a CRLF.
+    return data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+
+
+def refuse_long_row(size: int, place: str) -> None:
+    if size > MAX_ROW_BYTES:
+        raise DataError(f"{place} starts a row of over {byte_size(MAX_ROW_BYTES)}")
+
+
+def blocks(
+    chunks: Iterator[bytes], first: int = 1, end_of_rows: Callable[[bytes], int] = end_of_lines
+) -> Iterator[Block]:
+    waiting: list[bytes] = []
+    size = tried = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        size += len(chunk)
+        # A long row is searched again only when it has doubled.
+        if size < min(2 * tried, MAX_ROW_BYTES):
+            continue
+        data = b"".join(waiting)
+        end = end_of_rows(data)
+        waiting, size = [data[end:]], len(data) - end
+        tried = 0 if end else size
+        refuse_long_row(tried, f"line {first}")
+        if end:
+            data = data[:end]
+            yield Block(data, first)
+            first += count_lines(data)
+    if size:
+        yield Block(b"".join(waiting), first)
