@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import pyarrow.fs
 import pytest
 
 from tests.cli.alignments import recording, said, save_rows
@@ -95,3 +96,11 @@ def test_wrong_calls():
     assert "drop --id" in invoke("cat in.parquet --id name -o x.parquet", 2)
     assert "did you mean 'name'" in invoke(f"{TO_FOLDER} --id nam", 2)
     assert os.listdir() == ["in.parquet"]
+
+
+def test_a_folder_at_a_uri(monkeypatch):
+    store = pyarrow.fs.LocalFileSystem(), os.getcwd()
+    monkeypatch.setattr("seqtool.formats.remote._filesystem", lambda root: store)
+    save_ids("a?b", "spk/c")
+    invoke("cat in.parquet --format srt -o store://host/out/")
+    assert files() == {"out/a?b.srt": "Row 0.", "out/spk/c.srt": "Row 1."}

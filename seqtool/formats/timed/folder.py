@@ -4,6 +4,7 @@ import os
 import tempfile
 import unicodedata
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from seqtool.errors import DataError, SeqtoolError
@@ -12,11 +13,13 @@ from seqtool.formats.sinks import Output, output_for
 from seqtool.formats.timed.recordings import GIVE_NAMES
 
 _NAME_BYTES = 255  # Of a file or a folder, on the common file systems.
+_FILES_AT_ONCE = 64  # Each waits for a disk or a server, which can answer many together.
 
 
 class _File(NamedTuple):
     id: str
     path: str
+    output: Output
     start: int  # In the spool.
     size: int
 
@@ -33,12 +36,12 @@ class RecordingFolder(Output):
     def __init__(self, path: str, extension: str, check: Callable[[list[str]], None]) -> None:
         super().__init__(path)
         self._folder, self._extension, self._check = path, extension, check
-        self.is_local = parse_uri(path) is None
+        self._is_local = parse_uri(path) is None
         self._files: dict[str, _File] = {}
-        self._unpublished: list[Output] = []
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by discard)
 
     def _open(self) -> None:
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the run)
+        pass
 
     def _path_of(self, id_: str | None) -> str:
         parts = [part for part in (id_ or "").split("/") if part not in ("", ".")]
@@ -52,47 +55,47 @@ class RecordingFolder(Output):
     def _write(self, data: list[tuple[str | None, bytes]]) -> None:
         for id_, content in data:
             path = self._path_of(id_)
-            file = _File(str(id_), path, self._spool.tell(), self._spool.write(content))
+            output = output_for(path, make_folder=True)
+            file = _File(str(id_), path, output, self._spool.tell(), self._spool.write(content))
             # Some file systems take no notice of case, or of how an accent is encoded.
-            key = os.path.realpath(path) if self.is_local else path
+            key = os.path.realpath(path) if self._is_local else path
             key = unicodedata.normalize("NFC", key).casefold()
             if (other := self._files.setdefault(key, file)) is not file:
                 cause = f"the ids {other.id!r} and {id_!r} of two rows name the same file"
                 raise DataError(cause, GIVE_NAMES)
 
+    def _on_each(self, step: Callable[[_File], None]) -> None:
+        def unless_discarded(file: _File) -> None:
+            if not self._discarded:
+                step(file)
+
+        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+            list(pool.map(unless_discarded, self._files.values()))
+
     def _stage(self, file: _File) -> None:
-        output = output_for(file.path, make_folder=True)
-        self._unpublished.append(output)
-        self._spool.seek(file.start)
-        output.open()
-        output.write(self._spool.read(file.size))
-        output.complete()
+        file.output.open()
+        file.output.write(os.pread(self._spool.fileno(), file.size, file.start))
+        file.output.complete()
+
+    def _upload(self, file: _File) -> None:
+        self._stage(file)
+        file.output.publish()
 
     def _complete(self) -> None:
         self._check([file.path for file in self._files.values()])
-        if not self.is_local:
-            return
-        os.makedirs(self._folder, exist_ok=True)
-        for file in self._files.values():
-            if self._discarded:
-                return
-            self._stage(file)
-        for file in self._files.values():
-            if os.path.isdir(file.path):
-                raise SeqtoolError(f"cannot write {file.path}: it is a folder")
-
-    def _publish_last(self) -> None:
-        self._unpublished[-1].publish()
-        self._unpublished.pop()
+        self._spool.flush()
+        # An unfinished upload holds its buffers, so only local files are all made beforehand.
+        if self._is_local:
+            os.makedirs(self._folder, exist_ok=True)
+            self._on_each(self._stage)
+            for file in self._files.values():
+                if os.path.isdir(file.path):
+                    raise SeqtoolError(f"cannot write {file.path}: it is a folder")
 
     def _publish(self) -> None:
-        while self._unpublished:
-            self._publish_last()
-        # An unfinished upload holds its buffers, so remote files go one by one.
-        for file in () if self.is_local else self._files.values():
-            self._stage(file)
-            self._publish_last()
+        self._on_each((lambda file: file.output.publish()) if self._is_local else self._upload)
 
     def _discard(self) -> None:
-        for output in self._unpublished:
-            output.discard()
+        for file in self._files.values():
+            file.output.discard()
+        self._spool.close()
