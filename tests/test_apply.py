@@ -16,7 +16,7 @@ import seqtool
 from seqtool import apply
 from seqtool.cli import COMMANDS, cli
 from seqtool.commands.flags import flag, with_flags
-from seqtool.formats import vocabulary
+from seqtool.formats.vocabulary import files
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
 from tests.cli.conftest import in_an_empty_folder  # noqa: F401
@@ -172,7 +172,7 @@ def test_every_option_that_a_remedy_names_exists():
         (lambda: seqtool.Enumerate(2, column="tokns"), "for `column=`, did you mean 'tokens'"),
         (lambda: seqtool.Activate("gelu"), "unknown function"),
         (lambda: seqtool.Activate("relu", width=0), "width must be"),
-        (lambda: seqtool.CtcLoss(text="text"), "`text=` needs the model's `vocab=`"),
+        (lambda: seqtool.CtcLoss(text="text", labels="tokens"), "`text=` or the options for"),
         (lambda: seqtool.CtcLoss(from_="odds"), "from_ must be one of"),
         (lambda: seqtool.Quantize(per="row"), "per must be one of"),
         (lambda: seqtool.CtcLoss(scores="probs"), "scores must be True or False"),
@@ -223,8 +223,8 @@ def test_help_shows_the_transforms_fields_and_the_runs_options_alone(name):
 
 
 def test_a_vocabulary_is_parsed_once_for_all_shards(monkeypatch):
-    parsed, from_json = [], vocabulary._from_json
-    monkeypatch.setattr(vocabulary, "_from_json", lambda text: parsed.append(1) or from_json(text))
+    parsed, parse = [], files.listing_of_json
+    monkeypatch.setattr(files, "listing_of_json", lambda *given: parsed.append(1) or parse(*given))
     Path("vocab.json").write_text(VOCAB.read_text() + "  ")
     Path("in").mkdir()
     for name in "abc":

@@ -1,4 +1,5 @@
 import json
+import string
 
 import pytest
 
@@ -36,9 +37,11 @@ def test_a_space_and_a_digit_as_tokens(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("| 94802\nE 51860\n", "if these are counts"),
+        ("| 94802\nE 51860\n", "`blank=0` or `blank=1`"),
+        ("<blk> 0\nE 5\n", "'E' has 5"),
         ('{"<pad>": 0, "A": 2}', "'A' has 2"),
-        ('{"eng": {"A": 0}}', "map each token to its id"),
+        ('{"A": [0]}', "map each token to its id"),
+        ('{"eng": {"A": 0}, "deu": {"B": 0}}', "`language=` one of 'eng', 'deu'"),
         ('{"A": 0,', "cannot be read"),
         ("", "fewer than two"),
         ("a\nb\n", "names no blank"),
@@ -81,15 +84,91 @@ def test_the_turkish_i_is_not_guessed():
 
 
 def test_unknown_characters():
-    with pytest.raises(seqtool.BadRowsError, match=r"row 1: the character ',' \(U\+002C\)"):
-        Vocabulary(TOKENS).encode(["A", "A, B"])
-    assert Vocabulary(TOKENS).encode(["A , B.", "?"], True, close=True).to_list() == [
+    with pytest.raises(seqtool.BadRowsError, match=r"row 1: the character '5' \(U\+0035\)"):
+        Vocabulary(TOKENS).encode(["A", "A 5 B"])
+    assert Vocabulary(TOKENS).encode(["A 5 B%", "$"], True, close=True).to_list() == [
         [3, 2, 4, 2],
         [2],
     ]
-    with pytest.raises(seqtool.BadRowsError, match="`delimiter=`"):
-        Vocabulary(["<b>", "a", "#"]).encode(["a a"])
+    assert Vocabulary(["<b>", "a", "#"]).encode(["a a"]).to_list() == [[1, 1]]
     assert Vocabulary(["<b>", "a", "#"], delimiter="#").encode(["a a"]).to_list() == [[1, 2, 1]]
+
+
+ENGLISH = Vocabulary(["<pad>", "|", "'", *string.ascii_uppercase])
+
+
+@pytest.mark.parametrize(
+    ("written", "spelt"),
+    [
+        ("Wait\u2014no, well-known and/or (so).", "WAIT NO WELL KNOWN AND OR SO"),
+        ("wait...no\u2026yes,sir -- U.S. *now*", "WAIT NO YES SIR US NOW"),
+        ("\u2018Who\u2019s there?\u2019 \u201che\u201d said", "WHO'S THERE HE SAID"),
+        ("'Go home,' he said 'now'", "GO HOME HE SAID NOW"),
+        ("the dogs' bowl", "THE DOGS' BOWL"),
+        ("'tis the dogs' rock 'n' roll", "'TIS THE DOGS' ROCK 'N' ROLL"),
+        ("come 'ere, it`s o\u00b4clock", "COME 'ERE IT'S O'CLOCK"),
+        ("\ufb01ne \uff2f\uff2b soft\u00adware\u200b Brand\u2122 \u266a", "FINE OK SOFTWARE BRAND"),
+        ("$5 is 3.14% & caf\u00e9", "$5 IS 3.14% & CAF\u00c9"),
+    ],
+)
+def test_text_as_people_write_it(written, spelt):
+    assert ENGLISH.normalise([written]) == [spelt]
+
+
+def test_punctuation_that_the_vocabulary_has_is_spelt():
+    printed = Vocabulary(["<b>", " ", *"ab12.,-'\"{|"])
+    assert printed.normalise(["\u201cA-b,\u201d \u2018a|b\u2019; 1.2\uff0c"]) == [
+        "\"a-b,\" 'a|b' 1.2,"
+    ]
+    assert Vocabulary(["<b>", " ", "a", "s"]).normalise(["a's"]) == ["as"]
+    assert Vocabulary(["<b>", " ", "a", "s", "\u2019"]).normalise(["a's"]) == ["a\u2019s"]
+
+
+def test_a_noise_in_the_text_is_its_token():
+    noisy = Vocabulary(["<blk>", "|", "a", "[noise]", "<unk>"])
+    assert noisy.encode(["a [NOISE] <unk>"]).to_list() == [[2, 1, 3, 1, 4]]
+    assert noisy.references(["a [noise] <unk>"]) == ["a <unk>"]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text", "labels"),
+    [
+        (["<blank>", "a", "b", "|", " "], "a b|", [1, 4, 2, 3]),
+        (["<blank>", "a", " ", "b", " ", "a"], "a b", [5, 4, 3]),
+        (["<blank>", "a", "\U0001f1fa\U0001f1f8", " "], "a \U0001f1fa\U0001f1f8", [1, 3, 2]),
+        (["<pad>", "|", "t\u0283", "t", "a\u02d0", "a"], "t\u0283a\u02d0 ta", [2, 4, 1, 3, 5]),
+        (["<eps>", "SIL", "AH", "K", "T"], "k AH  T", [3, 2, 4]),
+        (["<blank>", "我", "们", "去", "▁OK", "ING"], "我们, ok 去。", [1, 2, 4, 3]),
+        (["<blank>", " ", "我", "们"], "我\uff0c们\n我 们", [2, 3, 2, 1, 3]),
+    ],
+)
+def test_units(tokens, text, labels):
+    assert Vocabulary(tokens).encode([text]).to_list() == [labels]
+
+
+def test_phones_stay_apart_beside_a_delimiter():
+    phones = [
+        "aa",
+        "ae",
+        "ah",
+        "ao",
+        "aw",
+        "ay",
+        "ch",
+        "dh",
+        "eh",
+        "er",
+        "ey",
+        "hh",
+        "sh",
+        "h",
+        "s",
+    ]
+    vocabulary = Vocabulary(["[PAD]", "|", *phones])
+    labels = vocabulary.encode(["s hh | sh aa"])
+    assert labels.to_list() == [[16, 13, 1, 14, 2]]
+    assert vocabulary.decode(labels) == vocabulary.references(["s hh | sh aa"]) == ["s hh sh aa"]
+    assert Vocabulary(["_", "k", "a"], units="tokens").decode(Ragged([1, 2], [0, 2])) == ["k a"]
 
 
 def test_the_blank():
@@ -122,5 +201,5 @@ def test_subwords_decode_but_do_not_encode(pieces):
     vocabulary = Vocabulary(["<blk>", *pieces])
     assert vocabulary.decode(Ragged([1, 2, 3, 4, 5], [0, 5])) == ["the café"]
     assert vocabulary.normalise(["The  Café"]) == ["the café"]
-    with pytest.raises(seqtool.UsageError, match="`labels=`"):
+    with pytest.raises(seqtool.UsageError, match=r"\.model file or its tokenizer\.json"):
         vocabulary.encode(["the"])

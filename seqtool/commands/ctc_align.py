@@ -2,24 +2,30 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.formats import TABLE_FORMATS
+from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
+from seqtool.text.sentences import SENTENCE_RULES
 from seqtool.transforms.ctc_align import CtcAlign
 
 
-@table_command(CtcAlign, formats=[*TABLE_FORMATS, "ctm"])
+@table_command(CtcAlign, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
 @options.frames
 @options.transcripts
-@click.option(
-    "--frame-ms", type=float, metavar="MS", help="A frame's length; adds `start_s` and `end_s`."
+@options.switch("--strict", help="Force all the text onto all the speech, as --labels does.")
+@options.choice(
+    "--sentences", among=SENTENCE_RULES, help="By punctuation and blank lines (default), or lines."
 )
-@options.column("--id", help="What names the recording in CTM; default id.")
+@click.option(
+    "--frame-ms", type=float, metavar="MS", help="A frame's length. Default: what infer recorded."
+)
+@options.column("--id", help="What names the recording in timed text; default id.")
 def command() -> None:
-    """Add the best path of each transcript: `path_score`, `spans` and, with --text, `words`.
+    """Add the times of each transcript's `spans`, `words` and `sentences`, and their scores.
 
-    A span runs from frame `start` up to frame `end`, and its `score` is the mean probability of
-    its frames. A transcript that cannot be aligned gets nulls.
+    Speech that the text lacks is `unscripted`, and text that was not spoken has null times. A large
+    `worst_gap` marks a doubtful row, and a word's `gap` and `heard` say where and why.
 
     \b
-    Example:
-      seqtool ctc-align speech.parquet --text text --vocab vocab.json --frame-ms 20 --format ctm
+    Examples:
+      seqtool ctc-align corpus.parquet | seqtool report -o suspects.html
+      seqtool ctc-align book.npy --join book.txt --vocab vocab.json --frame-ms 20 -o book.srt
     """

@@ -92,19 +92,27 @@ frames = options(
     click.option(
         "--vocab",
         type=click.Path(readable=False),
-        metavar="FILE",
-        help="vocab.json, tokens.txt, or one token a line.",
+        metavar="PATH",
+        help="The model's tokens: its folder, tokenizer or list. Default: what infer recorded.",
     ),
     click.option("--delimiter", metavar="TOKEN", help="The token between words, or none."),
+    choice("--units", among=["characters", "tokens"], help="tokens: text such as K AH T."),
+    click.option("--language", metavar="CODE", help="Of a nested vocabulary, and for sentences."),
+    click.option(
+        "--replace",
+        type=click.Path(readable=False),
+        metavar="FILE",
+        help="Lines of a written word, a tab, and what is spoken.",
+    ),
     choice(
         "--unknown",
         among=["error", "skip"],
-        help="A character that --vocab lacks makes a bad row (default), or is left out.",
+        help="What cannot be spelt makes a bad row (default), or is left out of the labels.",
     ),
 )
 transcripts = options(
-    column("--text", help="The transcripts as text; needs --vocab."),
-    column("--labels", help="The transcripts as class ids."),
+    column("--text", help="The transcripts. Default: text, sentence or transcript."),
+    column("--labels", help="The transcripts as class ids, which go first if there are any."),
     column("--label-offsets", help="As --offsets, for the labels."),
     column("--label-lengths", help="As --lengths, for the labels."),
     click.option("--label-pad", type=int, metavar="V", help="What pads the labels, such as -100."),

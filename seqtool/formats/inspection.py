@@ -48,6 +48,9 @@ def _draw(report: dict[str, Any], output: Output) -> None:
                 bar = "█" * -(-bin_["sequences"] * _BAR_WIDTH // tallest)
                 bars.add_row(span, f"{bin_['sequences']:,}", as_text(bar, "cyan"))
             drawings.append(bars)
+        if entry.get("top_class") is not None:
+            winner = f"class {entry['top_class']} wins the most frames"
+            drawings.append(as_text(f"{winner} ({entry['top_class_share']:.0%}), as a blank would"))
         if entry.get("bad_rows"):
             count = plural(entry["bad_rows"], "bad row")
             drawings.append(as_text(f"{count} (first: {entry['first_bad_row']})", "red"))

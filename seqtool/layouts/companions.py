@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_fault, offsets_of, owners
-from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.arrow.lists import stored_nest
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
 from seqtool.errors import refuse_rows
@@ -49,6 +49,17 @@ def read_companion(array: pa.Array, name: str) -> Nest:
     nest.refuse_nulls(0, name)
     nest = whole_numbers(nest, name)
     return nest._replace(values=nest.values.astype(np.int64, copy=False))
+
+
+def refuse_fractions(nest: Nest, lengths: pa.Array, refuse: Refuse) -> None:
+    """SpeechBrain gives lengths as shares of the longest, so 1.0 may be all the steps."""
+    if pa.types.is_floating(lengths.type):
+        shares, steps = to_numpy(lengths.cast(pa.float64()).fill_null(0)), nest.levels[0].lengths
+        refuse(
+            np.flatnonzero((shares > 0) & (shares <= 1) & (steps > 1)),
+            lambda row: f"the length {shares[row]:.3} may be a fraction of its {steps[row]} steps",
+            "save the lengths as integers, which for SpeechBrain's are round(length * steps)",
+        )
 
 
 def _row(nest: Nest, row: int) -> Array:

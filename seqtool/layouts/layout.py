@@ -160,6 +160,8 @@ class Layout:
                 on = self.dequantize_on or {"device": "cpu", "threads": 1}
                 nest = by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
                 continue
+            if kind == "lengths" and (self.step_depth > 1 or self.name == "labels"):
+                companions.refuse_fractions(nest, describing, refuse)
             numbers = companions.read_companion(describing, name)
             # A column of type null has just refused all its rows, so this batch has none.
             if not pa.types.is_null(describing.type):

@@ -49,4 +49,4 @@ def noted_model(field: pa.Field) -> ModelNote | None:
         version = FORMAT_VERSION
     if version != FORMAT_VERSION:
         raise DataError(f"{subject} is in format {version}", "install a newer seqtool")
-    raise DataError(f"{subject} is damaged", "name the model's `vocab=`")
+    raise DataError(f"{subject} is damaged", "run `Infer()` again")

@@ -84,21 +84,3 @@ def frame_losses(
     lost[differing] = below_peak(batch, best, differing, taken[differing])
     lost[np.repeat(to_host(alignment.path_score) == -np.inf, logits.lengths)] = np.inf
     return Ragged.unchecked(best, logits.offsets), Ragged.unchecked(lost, logits.offsets)
-
-
-def word_spans(spans: Ragged, scores: Array, separates: Array) -> tuple[Ragged, Array]:
-    """A span and a score for each run of labels between those that `separates` marks: the words.
-
-    A word's score is the mean probability of its labels' frames.
-    """
-    inside = ~separates
-    opens = np.ones(len(inside), bool)
-    opens[1:] = separates[:-1]
-    opens[spans.offsets[:-1][spans.lengths > 0]] = True
-    opens &= inside
-    firsts = np.flatnonzero(opens[inside])
-    starts, ends = spans.values[inside].T
-    frames = ends - starts
-    words = np.stack([starts[firsts], np.maximum.reduceat(ends, firsts)], axis=1)
-    means = np.add.reduceat(scores[inside] * frames, firsts) / np.add.reduceat(frames, firsts)
-    return Ragged.unchecked(words, spans.keep(opens).offsets), means

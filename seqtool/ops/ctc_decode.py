@@ -45,6 +45,15 @@ def ctc_decode(
     return Ragged.unchecked(np.asarray(decoded.values, like=best), decoded.offsets)
 
 
+def blank_losses(logits: Ragged, frames: Array, blank: int, scores: str | None) -> Array:
+    """What the blank loses against the peak in each of those frames, on the host."""
+    chosen = Ragged.unchecked(logits.values[frames], np.array([0, len(frames)]))
+    no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros(2, np.int64))
+    batch = ctc_batch(chosen, no_labels, blank, scores, False)
+    values = to_host(batch.logits)
+    return np.asarray(values.max(1).astype(np.float64) - values[:, batch.blank])
+
+
 def _closed(labels: Ragged, delimiter: int) -> Ragged:
     """Each sequence with the delimiter at its end, if it is not there yet."""
     ends, filled = labels.offsets[1:], labels.lengths > 0
@@ -54,11 +63,17 @@ def _closed(labels: Ragged, delimiter: int) -> Ragged:
     return Ragged.unchecked(values, offsets_of(labels.lengths + lacking))
 
 
+def either_way_loss(logits: Ragged, labels: Ragged, closing: int | None, **settings: Any) -> Array:
+    """`closing` is a delimiter that the labels may end with or not."""
+    if closing is not None:
+        labels = _closed(
+            Ragged.unchecked(labels.values.ravel().astype(np.int64), labels.offsets), closing
+        )
+    return ctc_loss(logits, labels, optional_last=closing is not None, **settings)
+
+
 def greedy_loss(logits: Ragged, closing: int | None, **settings: Any) -> Array:
-    """The loss of the greedy transcript, from which a transcript's `gap` is measured. `closing` is
-    a delimiter that it may end with or not."""
+    """The loss of the greedy transcript, from which a transcript's `gap` is measured."""
     # A provider that is asked for by name serves the main kernel, and may not have this one.
     any_kernel: dict[str, Any] = settings | {"kernel": None}
-    greedy = ctc_decode(logits, **any_kernel)
-    labels = greedy if closing is None else _closed(greedy, closing)
-    return ctc_loss(logits, labels, optional_last=closing is not None, **settings)
+    return either_way_loss(logits, ctc_decode(logits, **any_kernel), closing, **settings)

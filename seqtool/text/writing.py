@@ -27,6 +27,8 @@ _MARKS = (
 )
 UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}][{_MARKS}]*")
 _BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
+# A comma or a line break there is no space.
+_WITHIN_UNSPACED = re.compile(f"(?<=[{UNSPACED}])[ {SILENT}]+(?=[{UNSPACED}])")
 _APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
 _ELISION = re.compile(r"(?i)(?:tis|twas|twere|twill|twould|em|cause|till?|bout|n|[0-9]0s)\b")
 _IN_A_NUMBER = re.compile(r"(?<=\d)[.,:](?=\d)")
@@ -97,6 +99,10 @@ class Punctuation(dict[int, str]):
         changes |= {match.start(): match[0] for match in _IN_A_NUMBER.finditer(text)}
         if ".." in text and not self._has("."):
             changes |= {match.end() - 1: " " for match in _DOTS.finditer(text)}
+        if not text.isascii():
+            for match in _WITHIN_UNSPACED.finditer(plain):
+                if " " not in text[match.start() : match.end()]:
+                    changes |= dict.fromkeys(range(*match.span()), SILENT)
         if not changes:
             return plain
         characters = list(plain)

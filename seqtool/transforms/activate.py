@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
+from seqtool.layouts.filler import without_filler
 from seqtool.ops.activate import NORMALISING, activate
 from seqtool.transforms.base import Computation, Context, Plan
 from seqtool.transforms.column_plan import ColumnPlan, Outcome
@@ -42,6 +43,7 @@ class _Activation(ColumnPlan):
         column, options = self._layout.read(batch), self._options
         if self._normalises:
             column.nest.refuse_nulls(1, column.name)
+            column = without_filler(column) if self._layout.step_depth > 1 else column
         if width == 1:
             column = column.folded(1)
         result = activate(column.sequences(), options.function, **options.placement)

@@ -1,30 +1,39 @@
 """What the CTC transforms share: their options, and reading logits and transcripts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import is_string
-from seqtool.arrow.lists import is_list, leaf_type
+from seqtool.arrow.lists import is_list, leaf_type, list_depth
 from seqtool.arrow.nest import Level, Nest
-from seqtool.errors import DataError, Fault, UsageError, check_choice, plural, refuse_rows
+from seqtool.arrow.plain import plain
+from seqtool.errors import DataError, Fault, UsageError, check_choice, listing, plural, refuse_rows
 from seqtool.formats.side_inputs import SideInput
-from seqtool.formats.vocabulary import parse_vocabulary, vocabulary_file
+from seqtool.formats.vocabulary import replacements_in
+from seqtool.formats.vocabulary.files import MAX_BYTES, vocabulary_files
 from seqtool.layouts import companions
 from seqtool.layouts.columns import LABELS, LOGITS, find_column, pick_column
 from seqtool.layouts.detection import LayoutOptions, find_layout
+from seqtool.layouts.filler import without_filler
 from seqtool.layouts.layout import Column
+from seqtool.layouts.model import noted_model
 from seqtool.layouts.regroup import entries_of
 from seqtool.ops.ctc_input import FRAME_KINDS, frames_needed
 from seqtool.ragged import Ragged
-from seqtool.text.vocabulary import Vocabulary
+from seqtool.text.vocabulary import UNITS, Vocabulary
+from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Computation, Context
 from seqtool.transforms.column_plan import ColumnPlan, Remark
+from seqtool.transforms.ctc_classes import Classes
+
+TEXT_NAMES = ("text", "sentence", "transcript")
+Text: TypeAlias = str | list[str]  # A list holds its sentences.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,27 +45,34 @@ class FrameOptions(Computation, LayoutOptions):
     blank: int | None = None
     vocab: str | os.PathLike[str] | Vocabulary | None = None
     delimiter: str | None = None
+    units: str | None = None
+    language: str | None = None
+    replace: str | os.PathLike[str] | None = None
     unknown: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("from_", self.from_ or "logits", FRAME_KINDS)
         check_choice("unknown", self.unknown or "error", ["error", "skip"])
-        if self.delimiter is not None or self.unknown:
-            self.require_vocabulary("`delimiter=` or `unknown=`")
+        check_choice("units", self.units or "characters", UNITS)
         if not isinstance(self.vocab, str | os.PathLike | Vocabulary | None):
             raise UsageError("vocab must be a path", "tokens go in seqtool.Vocabulary(tokens)")
-        if isinstance(self.vocab, Vocabulary) and (self.blank, self.delimiter) != (None, None):
-            raise UsageError("a Vocabulary has its own blank and delimiter", "give them to it")
-
-    def require_vocabulary(self, option: str) -> None:
-        if self.vocab is None:
-            raise UsageError("there is no vocabulary", f"{option} needs the model's `vocab=`")
+        if not isinstance(self.replace, str | os.PathLike | None):
+            raise UsageError("replace must be a path")
+        own = {self.blank, self.delimiter, self.units}
+        if isinstance(self.vocab, Vocabulary) and own != {None}:
+            raise UsageError(
+                "a Vocabulary has its own blank, delimiter and units", "give them to it"
+            )
 
     def side_inputs(self) -> Mapping[str, SideInput]:
-        if self.vocab is None or isinstance(self.vocab, Vocabulary):
-            return {}
-        return {"vocab": vocabulary_file(self.vocab)}
+        files = {}
+        if not isinstance(self.vocab, Vocabulary | None):
+            main, *others = vocabulary_files(self.vocab)
+            files = {"vocab": main} | {f"vocab {i}": file for i, file in enumerate(others)}
+        if self.replace is not None:
+            files["replace"] = SideInput.read(os.fspath(self.replace), MAX_BYTES)
+        return files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +85,13 @@ class TranscriptOptions(FrameOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.text is not None:
-            if {self.labels, self.label_offsets, self.label_lengths, self.label_pad} != {None}:
-                remedy = "give `text=` or the options for `labels=`, not both"
-                raise UsageError("there are two kinds of transcript", remedy)
-            self.require_vocabulary("`text=`")
+        if self.text is not None and self.is_about_labels:
+            remedy = "give `text=` or the options for `labels=`, not both"
+            raise UsageError("there are two kinds of transcript", remedy)
+
+    @property
+    def is_about_labels(self) -> bool:
+        return {self.labels, self.label_offsets, self.label_lengths, self.label_pad} != {None}
 
 
 def check_text_column(schema: pa.Schema, name: str, option: str) -> None:
@@ -99,31 +117,36 @@ def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:
         refuse_rows(rows, lambda _: "its sequences are nested otherwise than the logits", name)
 
 
-def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[str | None]:
+def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[Text | None]:
     """A text for each sequence of the logits. Where a row has several, so must the column, as a
-    list. A null row gives nulls."""
-    levels, column = [], batch.column(name)
-    while is_list(column.type):
+    list. One more level of lists holds each text's sentences. A null row gives nulls."""
+    levels: list[Level] = []
+    column = plain(batch.column(name))
+    while is_list(column.type) and len(levels) < len(logits.nest.levels) - 1:
         lengths, column = entries_of(column)
         levels.append(Level(offsets_of(lengths)))
     _refuse_unpaired(logits.nest, Nest((*levels, Level.fixed(len(column), 0)), np.zeros(0)), name)
-    return list(column.to_pylist())
+    if list_depth(column.type) > 1:
+        raise DataError(f"column {name!r} is nested more deeply than a list of sentences")
+    texts = column.to_pylist()
+    if is_list(column.type):
+        return [None if each is None or None in each else each for each in texts]
+    return list(texts)
+
+
+class Frames(NamedTuple):
+    """A batch of logits, and what their classes mean."""
+
+    column: Column
+    vocabulary: Vocabulary | None
+    settings: dict[str, Any]  # The arguments that all CTC operations take.
 
 
 class FramesPlan(ColumnPlan):
     needs_width = True
 
     def __init__(self, options: FrameOptions, context: Context, labels: str | None = None) -> None:
-        self.vocabulary = options.vocab if isinstance(options.vocab, Vocabulary) else None
-        if file := context.side_inputs.get("vocab"):
-            self.vocabulary = file.load(parse_vocabulary, options.blank, options.delimiter)
-        blank = self.vocabulary.blank if self.vocabulary else options.blank or 0
-        # The arguments that all CTC operations take.
-        self.settings: dict[str, Any] = {
-            "blank": blank,
-            "scores": options.from_,
-            **options.placement,
-        }
+        self._frame_options = options
         taken = [labels] if labels else LABELS.usual_names
         name = pick_column(context.schema, options.logits, LOGITS, taken)
         self.logits = find_layout(context.schema, name, LOGITS, options)
@@ -133,65 +156,112 @@ class FramesPlan(ColumnPlan):
                 "give the classes with `width=` or `shape=`, or, if a row is one frame, gather the "
                 "frames with `Pack(by=)`, naming the id and the transcript",
             )
+        self.model = noted_model(self.logits.field)
+        self.classes = Classes(options, context.side_inputs, self.model)
+        replace = context.side_inputs.get("replace")
+        self.replacements = replace.load(replacements_in) if replace else None
+        for option in ("delimiter", "units", "replace", "unknown"):
+            if getattr(options, option) is not None:
+                self.require_vocabulary(f"`{option}=`")
+
+    def require_vocabulary(self, needer: str) -> None:
+        if not self.classes.are_known:
+            raise UsageError("there is no vocabulary", f"{needer} needs the model's `vocab=`")
+
+    def _read(self, batch: pa.RecordBatch) -> Column:
+        return without_filler(self.logits.read_without_nulls(batch, least_depth=2))
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
-        return self.logits.read_without_nulls(batch, least_depth=2).nest.first_width()
+        column = self._read(batch)
+        if (width := column.nest.first_width()) is not None:
+            self.classes.check_blank(column.folded(width).sequences())
+        return width
 
-    def read_logits(self, batch: pa.RecordBatch, classes: int | None) -> Column:
-        column = self.logits.read_without_nulls(batch, least_depth=2).folded(classes)
-        if self.vocabulary is not None:
-            self.vocabulary.check_classes(column.nest.values.shape[1])
-        return column
+    def read_frames(self, batch: pa.RecordBatch, classes: int | None) -> Frames:
+        column, options = self._read(batch).folded(classes), self._frame_options
+        vocabulary = self.classes.vocabulary(column.sequences())
+        blank = vocabulary.blank if vocabulary else options.blank or 0
+        return Frames(
+            column, vocabulary, {"blank": blank, "scores": options.from_, **options.placement}
+        )
+
+    def spoken(self, text: Text) -> str:
+        whole = text if isinstance(text, str) else " ".join(text)
+        return self.replacements.applied(whole)[0] if self.replacements else whole
 
 
-class Utterances(NamedTuple):
-    """A batch of logits with their transcripts."""
+def unalignable(column: Column, labels: Ragged, counts: Array, impossible: Array) -> list[Remark]:
+    """`counts` leaves out the labels that are optional."""
+    sequences = np.flatnonzero(impossible)
+    if not len(sequences):
+        return []
+    first = int(sequences[0])
+    needs, has = frames_needed(labels[first][: counts[first]]), len(column.sequences()[first])
+    cause = f"needs {plural(needs, 'frame')}, has {has}"
+    if needs <= has:
+        cause = "every path crosses a logit of -inf"
+    return remark_on(column, "cannot be aligned", sequences, cause)
 
-    logits: Column
-    labels: Ragged
-    closing: int | None = None  # The delimiter that ends each transcript, and may be left out.
 
-    @property
-    def optional_last(self) -> bool:
-        return self.closing is not None
+def remark_on(column: Column, text: str, sequences: Array, cause: str) -> list[Remark]:
+    """`cause` is that of the first sequence."""
+    rows, which = np.unique(column.rows_of(sequences)), column.which_sequence(int(sequences[0]))
+    return [Remark(text, len(rows), int(rows[0]), which + cause)]
 
-    @property
-    def label_counts(self) -> Array:
-        """Without a closing delimiter that the text does not have."""
-        return self.labels.lengths - self.optional_last
 
-    def unalignable(self, impossible: Array) -> list[Remark]:
-        sequences = np.flatnonzero(impossible)
-        if not len(sequences):
-            return []
-        first = int(sequences[0])
-        needs = frames_needed(self.labels[first][: self.label_counts[first]])
-        has = len(self.logits.sequences()[first])
-        cause = f"needs {plural(needs, 'frame')}, has {has}"
-        if needs <= has:
-            cause = "every path crosses a logit of -inf"
-        rows, which = np.unique(self.logits.rows_of(sequences)), self.logits.which_sequence(first)
-        return [Remark("cannot be aligned", len(rows), int(rows[0]), which + cause)]
+def skipping(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[Remark]:
+    if not skipped:
+        return []
+    cause = listing(list(dict.fromkeys(skipped[min(skipped)])), 6)
+    return remark_on(column, "with text that was skipped", np.array(sorted(skipped)), cause)
+
+
+def skipped_figure(tally: Tally) -> list[str]:
+    count = tally.sums["skipped"]
+    return [f"{plural(count, 'unknown character')} skipped"] if count else []
+
+
+def _transcript_columns(
+    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str]
+) -> tuple[str | None, str | None]:
+    """Either that of the text or that of the labels."""
+    if options.text is not None:
+        return options.text, None
+    usual = [name for name in TEXT_NAMES if name in schema.names]
+    try:
+        # What ctc-decode has heard is nobody's transcript.
+        return None, pick_column(
+            schema, options.labels, LABELS, [*taken, *["decoded"] * bool(usual)]
+        )
+    except DataError as error:
+        if options.is_about_labels:
+            raise
+        if usual:
+            return usual[0], None
+        remedy = "name them with `text=` or `labels=`, or bring them in with `join=`"
+        raise DataError(
+            f"no column holds the transcripts (the columns are {listing(schema.names)})", remedy
+        ) from error
 
 
 class TranscriptsPlan(FramesPlan):
     def __init__(self, options: TranscriptOptions, context: Context) -> None:
         super().__init__(options, context, options.labels)
         self._given, schema = options, context.schema
-        layouts = [self.logits]
-        if options.text is None:
-            name = pick_column(schema, options.labels, LABELS, self.logits.columns)
+        self.text, labels = _transcript_columns(options, schema, self.logits.columns)
+        layouts, name = [self.logits], self.text or labels or ""
+        if labels is None:
+            check_text_column(schema, name, "text")
+            self.require_vocabulary(f"the text in column {name!r}")
+        else:
             companions = LayoutOptions(offsets=options.label_offsets, lengths=options.label_lengths)
             self._labels = find_layout(schema, name, LABELS, companions)
             layouts.append(self._labels)
-        else:
-            name = options.text
-            check_text_column(schema, name, "text")
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
         self.arrange(options, context, layouts, required=[self.logits.name, name])
 
-    def _read_labels(self, batch: pa.RecordBatch, logits: Column) -> Ragged:
+    def read_labels(self, batch: pa.RecordBatch, logits: Column) -> Ragged:
         column = self._labels.read_ids(batch)
         column.nest.refuse_nulls(0, column.name)
         nest = companions.whole_numbers(column.nest, column.name)
@@ -200,15 +270,9 @@ class TranscriptsPlan(FramesPlan):
         _refuse_unpaired(logits.nest, nest, column.name)
         return column._replace(nest=nest).sequences()
 
-    def read_utterances(self, batch: pa.RecordBatch, classes: int | None) -> Utterances:
-        logits = self.read_logits(batch, classes)
-        if self._given.text is None or self.vocabulary is None:
-            return Utterances(logits, self._read_labels(batch, logits))
-        texts = read_texts(batch, self._given.text, logits)
+    def read_transcripts(self, batch: pa.RecordBatch, logits: Column) -> list[Text]:
+        texts = read_texts(batch, self.operands["text"], logits)
         with logits.naming_rows(self.operands):
             nulls = [index for index, text in enumerate(texts) if text is None]
             refuse_rows(nulls, lambda _: "it is null", "text")
-            skip = self._given.unknown == "skip"
-            labels = self.vocabulary.encode([text or "" for text in texts], skip, close=True)
-        # Some models end every utterance with the delimiter and some do not.
-        return Utterances(logits, labels, self.vocabulary.delimiter)
+        return [text or "" for text in texts]

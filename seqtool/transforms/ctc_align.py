@@ -1,79 +1,228 @@
 import math
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
-from seqtool.arrow.nest import Level
-from seqtool.errors import UsageError
+from seqtool.errors import Fault, UsageError, check_choice, plural, refuse_rows
+from seqtool.formats import FORMATS
 from seqtool.layouts.columns import find_column
-from seqtool.ops.ctc_align import ctc_align, word_spans
+from seqtool.layouts.layout import Column
+from seqtool.ops.ctc_align import ctc_align, frame_losses
+from seqtool.ops.ctc_decode import blank_losses
+from seqtool.ops.ctc_input import blank_class
+from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
+from seqtool.ops.word_times import Path, without_closing
 from seqtool.ragged import Ragged
+from seqtool.text.placing import Placing
+from seqtool.text.sentences import SENTENCE_RULES, sentence_starts
+from seqtool.text.transcripts import Transcriber, Transcript, UnspeltError, transcript_of_labels
+from seqtool.text.vocabulary import Vocabulary
+from seqtool.transforms import ctc
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.alignment_columns import AlignmentColumns
 from seqtool.transforms.base import Context, Plan
-from seqtool.transforms.column_plan import Outcome
-from seqtool.transforms.ctc import TranscriptOptions, TranscriptsPlan
+from seqtool.transforms.column_plan import Outcome, Remark
+from seqtool.transforms.ctc import Frames, TranscriptOptions, TranscriptsPlan
+
+_RESULTS = ("path_score", "path_gap", "spans", "worst_gap", "words", "sentences", "unscripted")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CtcAlign(TranscriptOptions):
-    """Adds each transcript's best path: `path_score`, `spans` and, with `text`, `words`."""
+    """Adds each transcript's best path: `path_score`, `path_gap` and `spans`, and with a vocabulary
+    `worst_gap`, `words`, `sentences` and `unscripted`."""
 
+    strict: bool = False
+    sentences: str | None = None
     frame_ms: float | None = None
     id: str | None = None
 
+    @property
+    def format_options(self) -> Mapping[str, Any]:
+        return {**super().format_options, "id": self.id}
+
     def plan(self, context: Context) -> Plan:
+        check_choice("sentences", self.sentences or "auto", SENTENCE_RULES)
         if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
             raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
-        if context.output_format != "ctm":
+        reads = FORMATS[context.output_format or "arrow"].reads
+        if not reads:
             if self.id is not None:
-                raise UsageError("the output is not CTM", "give `keep=` instead of `id=`")
+                raise UsageError("the output is a table", "give `keep=` instead of `id=`")
             return _Alignments(self, context)
         if self.on_error == "null":
-            remedy = "with `on_error='null'`, write a table"
-            raise UsageError("CTM has no place for a bad row's cause", remedy)
-        recording = self.id or (self.keep[0] if self.keep else "id")
-        find_column(context.schema, recording, "id")
-        return _Alignments(replace(self, keep=[recording], drop=()), context._replace(in_path=()))
+            reason = f"{context.output_format} has no place for a bad row's cause"
+            raise UsageError(reason, "with `on_error='null'`, write a table, and `Cat()` that")
+        # Without an id, the writer takes the first column.
+        named = [self.id] if self.id else [] if self.keep is None else list(self.keep[:1])
+        for name in named:
+            find_column(context.schema, name, "id")
+        own = [name for name in reads if name in context.schema.names and name not in _RESULTS]
+        kept = named + [name for name in own if not (named and name == "id")]
+        adds_duration = "duration" in reads and "duration" not in kept
+        options = replace(self, keep=kept, drop=())
+        return _Alignments(options, context._replace(in_path=()), adds_duration)
+
+    def figures(self, tally: Tally) -> list[str]:
+        sums, figures = tally.sums, ctc.skipped_figure(tally)
+        if sums["unspoken"]:
+            figures.append(
+                f"{sums['unspoken']:,} of {plural(sums['sentences'], 'sentence')} not spoken"
+            )
+        if sums["unscripted"]:
+            figures.append(f"{plural(sums['unscripted'], 'part')} of the speech not in the text")
+        if sums["unspelt"]:
+            figures.append(f"{plural(sums['unspelt'], 'word')} that cannot be spelt")
+        return figures
+
+
+class _Aligned(NamedTuple):
+    path_score: Array  # -inf where there is no path.
+    path_gap: Array
+    path: Path
+    remarks: list[Remark]
+
+
+def _ragged(rows: list[list[int]]) -> Ragged:
+    offsets = [0, *accumulate(map(len, rows))]
+    return Ragged(np.array([value for row in rows for value in row], np.int64), offsets)
+
+
+def _mismatches(placing: Placing, path: Path) -> dict[str, int]:
+    is_spoken = placing.sentences.times.is_spoken
+    return {
+        "sentences": len(is_spoken),
+        "unspoken": int((~is_spoken).sum()),
+        "unscripted": len(placing.unscripted.gaps),
+        "unspelt": 0 if path.is_strict else int((path.labels == UNSPELT).sum()),
+    }
+
+
+def _unspoken(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[Remark]:
+    times = placing.sentences.times
+    if not len(left_out := np.flatnonzero(~times.is_spoken)):
+        return []
+    sequences = times.rows[left_out]
+    text = transcripts[sequences[0]].sentences[left_out[0] - times.offsets[sequences[0]]].text
+    cause = repr(text if len(text) < 60 else text[:57] + "...")
+    return ctc.remark_on(column, "with text that was not spoken", sequences, cause)
 
 
 class _Alignments(TranscriptsPlan):
-    def __init__(self, options: CtcAlign, context: Context) -> None:
-        self._options = options
+    def __init__(self, options: CtcAlign, context: Context, adds_duration: bool = False) -> None:
+        self._options, self._adds_duration = options, adds_duration
+        self._transcriber = cache(self._new_transcriber)
         super().__init__(options, context)
 
-    def _timed(
-        self, key: str, tokens: pa.Array, spans: Ragged, scores: Array, found: Array
-    ) -> pa.Array:
-        """For each sequence, a list of its tokens with their times."""
-        numbers = {"start": spans.values[:, 0], "end": spans.values[:, 1], "score": scores}
-        if (frame_ms := self._options.frame_ms) is not None:
-            numbers |= {f"{end}_s": numbers[end] * frame_ms / 1000 for end in ("start", "end")}
-        members = [tokens, *map(from_numpy, numbers.values())]
-        return Level(spans.offsets, found).wrap(
-            pa.StructArray.from_arrays(members, [key, *numbers])
+    def _new_transcriber(self, vocabulary: Vocabulary) -> Transcriber:
+        unknown = (self._options.unknown or "error") if self._options.strict else "unspelt"
+        return Transcriber(vocabulary, self.replacements, unknown)
+
+    def _transcripts(self, texts: list[ctc.Text], vocabulary: Vocabulary) -> list[Transcript]:
+        options, transcriber = self._options, self._transcriber(vocabulary)
+        transcripts, faults = [], dict[int, Fault]()
+        for index, text in enumerate(texts):
+            if isinstance(text, str):
+                starts = sentence_starts(text, options.sentences or "auto", options.language)
+            else:
+                starts = [0, *accumulate(len(sentence) + 1 for sentence in text[:-1])]
+                text = "\n".join(text)
+            try:
+                transcripts.append(transcriber.transcript(text, starts))
+            except UnspeltError as error:
+                faults[index] = error.fault
+        refuse_rows(faults, faults.__getitem__, "text")
+        return transcripts
+
+    def _strictly(self, frames: Frames, labels: Ragged) -> _Aligned:
+        column, vocabulary, settings = frames
+        logits, closing = column.sequences(), vocabulary.delimiter if vocabulary else None
+        is_closed = closing is not None and self.text is not None
+        best = ctc_align(logits, labels, optional_last=is_closed, **settings)
+        classes, lost = frame_losses(logits, labels, best, **settings)
+        found, none = np.isfinite(best.path_score), np.zeros(len(lost.values), bool)
+        ids = labels.values.ravel().astype(np.int64)
+        path = Path(ids, best.spans, best.scores.values, classes, lost.values, none, True)
+        path = path if closing is None else without_closing(path, closing)
+        gaps = Ragged.unchecked(path.lost, lost.offsets).reduce("sum")
+        remarks = ctc.unalignable(column, labels, labels.lengths - is_closed, ~found)
+        return _Aligned(best.path_score, gaps, path, remarks)
+
+    def _to_script(self, frames: Frames, labels: Ragged, transcripts: list[Transcript]) -> _Aligned:
+        column, vocabulary, settings = frames
+        script = Script(
+            labels,
+            _ragged([[sentence.labels for sentence in each.sentences] for each in transcripts]),
+            _ragged([[sentence.characters for sentence in each.sentences] for each in transcripts]),
         )
+        delimiter = vocabulary.delimiter if vocabulary else None
+        best = ctc_align_script(column.sequences(), script, delimiter=delimiter, **settings)
+        lost, is_unscripted = best.lost.values, best.is_unscripted.values
+        # A word that the text lacks then shows as much at a sentence's edge as within it.
+        if len(heard := np.flatnonzero(is_unscripted)):
+            lost[heard] = blank_losses(
+                column.sequences(), heard, settings["blank"], settings["scores"]
+            )
+        path = Path(
+            labels.values, best.spans, best.scores.values, best.best, lost, is_unscripted, False
+        )
+        return _Aligned(best.path_score, best.path_gap, path, [])
+
+    def _align(self, batch: pa.RecordBatch, frames: Frames) -> tuple[_Aligned, list[Transcript]]:
+        column, vocabulary, _ = frames
+        if self.text is None or vocabulary is None:
+            labels = self.read_labels(batch, column)
+            with column.naming_rows(self.operands):
+                aligned = self._strictly(frames, labels)
+            if vocabulary is None:
+                return aligned, []
+            rows = Ragged.unchecked(aligned.path.labels, labels.offsets).to_list()
+            found = np.isfinite(aligned.path_score)
+            return aligned, [
+                transcript_of_labels(row * bool(has_path), vocabulary)
+                for row, has_path in zip(rows, found, strict=True)
+            ]
+        texts = self.read_transcripts(batch, column)
+        with column.naming_rows(self.operands):
+            transcripts = self._transcripts(texts, vocabulary)
+            labels = _ragged([each.labels for each in transcripts])
+            if not self._options.strict:
+                return self._to_script(frames, labels, transcripts), transcripts
+            aligned = self._strictly(frames, labels)
+        for index in np.flatnonzero(np.isinf(aligned.path_score)):
+            transcripts[index] = transcripts[index]._replace(words=[], sentences=[])
+        return aligned, transcripts
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
-        utterances = self.read_utterances(batch, width)
-        column, labels, closing = utterances
-        with column.naming_rows(self.operands):
-            best = ctc_align(
-                column.sequences(), labels, optional_last=utterances.optional_last, **self.settings
+        frames = column, vocabulary, settings = self.read_frames(batch, width)
+        (path_score, path_gap, path, remarks), transcripts = self._align(batch, frames)
+        found = np.isfinite(path_score)
+        frame_ms = self._options.frame_ms or (self.model.frame_ms if self.model else None)
+        columns = AlignmentColumns(found, frame_ms)
+        arrays = {"path_gap": from_numpy(path_gap, found)}
+        skipped = {index: each.skipped for index, each in enumerate(transcripts) if each.skipped}
+        sums = Counter(skipped=sum(map(len, skipped.values())))
+        if vocabulary is None:
+            arrays["spans"] = columns.spans(path, vocabulary)
+        else:
+            blank = blank_class(settings["blank"], column.nest.values.shape[1])
+            placing = Placing(path, transcripts, vocabulary, blank)
+            arrays["worst_gap"] = from_numpy(placing.worst_gaps(path_gap), found)
+            arrays |= {"spans": columns.spans(path, vocabulary)} | columns.text(
+                placing, transcripts
             )
-        found, on_path = np.isfinite(best.path_score), best.spans.values[:, 1] > 0
-        labels, spans, scores = (each.keep(on_path) for each in (labels, best.spans, best.scores))
-        labels = Ragged.unchecked(labels.values.astype(np.int64), labels.offsets)
-        arrays = [
-            (self._options.as_ or "path_score", from_numpy(best.path_score, found)),
-            ("spans", self._timed("label", from_numpy(labels.values), spans, scores.values, found)),
-        ]
-        if self._options.text is not None and self.vocabulary is not None:
-            words = [word for text in self.vocabulary.decode(labels) for word in text.split()]
-            times = word_spans(spans, scores.values, np.asarray(labels.values == closing))
-            arrays.append(
-                ("words", self._timed("word", pa.array(words, pa.string()), *times, found))
-            )
-        results = [column.per_sequence(name, values) for name, values in arrays]
-        return Outcome(results, utterances.unalignable(~found))
+            sums.update(_mismatches(placing, path))
+            remarks = remarks + _unspoken(column, placing, transcripts)
+        if self._adds_duration and frame_ms is not None:
+            arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)
+        score = self._options.as_ or "path_score", from_numpy(path_score, found)
+        results = [column.per_sequence(name, values) for name, values in (score, *arrays.items())]
+        return Outcome(results, remarks + ctc.skipping(column, skipped), sums)

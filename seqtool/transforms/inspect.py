@@ -1,6 +1,6 @@
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,8 @@ import pyarrow as pa
 from seqtool.errors import DataError, UsageError
 from seqtool.layouts.columns import NUMBERS, pick_column
 from seqtool.layouts.detection import ColumnOptions, all_layouts
+from seqtool.layouts.filler import without_filler
+from seqtool.layouts.layout import Column
 from seqtool.layouts.notes import COMPANION_KINDS
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import on_good_rows
@@ -25,6 +27,8 @@ _REPORT = pa.schema(
         "companions": pa.struct(dict.fromkeys(COMPANION_KINDS, pa.string())),
         **dict.fromkeys(("sequences", "steps", "shortest", "longest"), pa.int64()),
         "histogram": pa.list_(pa.struct(dict.fromkeys(("from", "to", "sequences"), pa.int64()))),
+        "top_class": pa.int64(),
+        "top_class_share": pa.float64(),
         "bad_rows": pa.int64(),
         "first_bad_row": pa.string(),
     }
@@ -55,6 +59,25 @@ def _histogram(lengths: Counter[int]) -> list[dict[str, int]]:
     ]
 
 
+class _Winner(NamedTuple):
+    class_: int
+
+
+def _wins(column: Column) -> dict[int, int]:
+    """How many frames each class wins, if the column has frames. The blank usually wins most."""
+    if column.layout.step_depth != 2 or column.nest.values.dtype.kind != "f":
+        return {}
+    nest = without_filler(column).nest
+    widths = nest.levels[-1].lengths
+    wins: Counter[int] = Counter()
+    for width in np.unique(widths[widths > 1]):
+        own = widths == width
+        values = nest.values if own.all() else nest.values[np.repeat(own, widths)]
+        winners, counts = np.unique_counts(values.reshape(-1, width).argmax(1))
+        wins.update(dict(zip(winners.tolist(), counts.tolist(), strict=True)))
+    return wins
+
+
 class _Inspection(Plan):
     schema = _REPORT
 
@@ -72,7 +95,7 @@ class _Inspection(Plan):
         self._layouts = {name: layouts[name] for name in kept if name in layouts}
 
     def _count(self, excerpt: Excerpt) -> Tally:
-        """Its sums are by column and length, with a length of None for the nulls."""
+        """Its sums are by column and length, with a length of None for the nulls, and by winner."""
         tally = Tally(rows_read=excerpt.batch.num_rows)
         for field, array in zip(self._fields, excerpt.batch.columns, strict=True):
             tally.sums[field.name, None] = array.null_count
@@ -81,6 +104,8 @@ class _Inspection(Plan):
             lengths, counts = np.unique_counts(column.nest.levels[layout.sequence_depth].lengths)
             for length, count in zip(lengths.tolist(), counts.tolist(), strict=True):
                 tally.sums[name, length] = count
+            for winner, count in _wins(column).items():
+                tally.sums[name, _Winner(winner)] = count
             if causes:
                 first = min(causes)
                 tally.remark(name, len(causes), f"{excerpt.place(first)}: {causes[first]}")
@@ -91,6 +116,8 @@ class _Inspection(Plan):
         if field.name not in self._layouts:
             return entry
         layout = self._layouts[field.name]
+        wins = {key.class_: lengths.pop(key) for key in list(lengths) if isinstance(key, _Winner)}
+        top = max(sorted(wins), key=wins.__getitem__, default=None)
         companions = {companion.kind: companion.name for companion in layout.companions}
         kinds = ["shape", *companions] if layout.width else companions
         return entry | {
@@ -101,6 +128,8 @@ class _Inspection(Plan):
             "shortest": min(lengths, default=None),
             "longest": max(lengths, default=None),
             "histogram": _histogram(lengths) if lengths else [],
+            "top_class": top,
+            "top_class_share": None if top is None else wins[top] / sum(wins.values()),
             "bad_rows": total.remarks[field.name],
             "first_bad_row": total.firsts.get(field.name),
         }

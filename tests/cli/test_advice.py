@@ -169,9 +169,10 @@ def test_a_blank_that_the_vocabulary_does_not_list():
     Path("letters.txt").write_text("a\nb")
     save({"logits": [(9 * np.eye(3)[[1, 0, 2]]).tolist()]})
     command = "ctc-decode in.parquet --vocab letters.txt"
-    for said in (refused(command, 2), refused(f"{command} --blank 0")):
-        assert "after the tokens, as in NeMo, give --blank -1" in said
-        assert "before them, as in PaddleOCR, list <blank> as the first token" in said
+    said = refused(command, 2)
+    assert "--blank 0 if it comes before the tokens" in said
+    assert "--blank -1 if it comes after them" in said
+    assert column(f"{command} --blank 0", "hypothesis") == ["ab"]
     assert column(f"{command} --blank -1", "hypothesis") == ["ba"]
     Path("letters.txt").write_text("<blank>\na\nb")
     assert column(command, "hypothesis") == ["ab"]

@@ -38,12 +38,13 @@ def test_real_losses_from_text(speech):
 
 def test_real_alignments(speech):
     arguments, expected = speech
-    table = result(f"ctc-align {arguments} --text text")
+    table = result(f"ctc-align {arguments} --text text --strict")
     assert_losses(
         -table["path_score"].to_numpy(), [-row["path_score"] for row in expected], "float32"
     )
-    words = [[[w["word"], w["start"], w["end"]] for w in row] for row in table["words"].to_pylist()]
-    assert words == [row["words"] for row in expected]
+    for rows in (table["words"].to_pylist(), column(f"ctc-align {arguments} --text text", "words")):
+        words = [[[w["word"], w["start"], w["end"]] for w in row] for row in rows]
+        assert words == [row["words"] for row in expected]
 
 
 def test_real_decoding(speech):
@@ -88,7 +89,7 @@ def test_the_gap_finds_the_wrong_transcript_in_the_sample():
 def test_spans_words_and_ctm():
     logits = [frames("_AAB|_B|"), frames("A"), None, frames("__")]
     save({"id": ["one", "two", "three", "four"], "logits": logits, "text": ["ab b", "aa", "a", ""]})
-    said = invoke(f"ctc-align in.parquet {TEXT} --frame-ms 20 -o out.parquet")
+    said = invoke(f"ctc-align in.parquet {TEXT} --strict --frame-ms 20 -o out.parquet")
     assert "1 row cannot be aligned (first: in.parquet, row 1: needs 3 frames, has 1)" in said
     first, impossible, null, silent = result(
         "cat out.parquet --keep path_score,spans,words"
@@ -109,10 +110,14 @@ def test_spans_words_and_ctm():
         "score": pytest.approx(p),
         "start_s": 0.02,
         "end_s": 0.08,
+        "text": "ab",
+        "gap": 0,
+        "heard": "AB",
+        "sentence": 0,
     }
     assert impossible == null == {"path_score": None, "spans": None, "words": None}
     assert silent["spans"] == silent["words"] == []
-    ctm = text(f"ctc-align in.parquet {TEXT} --frame-ms 20", "ctm")
+    ctm = text(f"ctc-align in.parquet {TEXT} --strict --frame-ms 20", "ctm")
     assert ctm == "one 1 0.020 0.060 AB 0.9996\none 1 0.120 0.020 B 0.9996\n"
     assert "--frame-ms" in refused(f"ctc-align in.parquet {TEXT} --format ctm", 2)
     assert "seqtool ctc-align adds them" in invoke("cat in.parquet -o out.ctm", 2)
@@ -148,13 +153,13 @@ def test_error_rates_are_totals_not_means():
     assert (table["wer"], table["cer"]) == ([0, 1, None, np.inf, 0], [0, 2, None, np.inf, 0])
 
 
-@pytest.mark.parametrize(
-    "command", [f"ctc-loss {TEXT}", f"ctc-align {TEXT}", "ctc-decode --ref text --vocab vocab.txt"]
-)
+@pytest.mark.parametrize("command", [f"ctc-loss {TEXT}", f"ctc-align --strict {TEXT}"])
 def test_refusals(command):
-    save({"logits": [frames("AB")] * 2, "text": ["ab", "a-b"]})
-    assert "column 'text', row 1: the character '-'" in refused(f"{command} in.parquet")
-    assert result(f"{command} in.parquet --unknown skip").num_rows == 2
+    save({"logits": [frames("AB")] * 2, "text": ["ab", "a&b"]})
+    assert "column 'text', row 1: the character '&'" in refused(f"{command} in.parquet")
+    said = invoke(f"{command} in.parquet --unknown skip -o out.parquet")
+    assert "1 unknown character skipped" in said
+    assert "(first: in.parquet, row 1: '&')" in said
     assert "needs the model's --vocab" in refused(
         f"{command.replace('--vocab vocab.txt', '')} in.parquet", 2
     )

@@ -1,0 +1,22 @@
+"""Closing frames that are all -100, with which Hugging Face's Trainer pads its predictions."""
+
+import numpy as np
+
+from seqtool.layouts.layout import Column
+
+FILLER = -100
+
+
+def without_filler(column: Column) -> Column:
+    """`column` holds sequences of frames, and is not folded."""
+    nest = column.nest
+    sequences, frames = nest.levels[-2:]
+    last_frames = sequences.offsets[1:][sequences.lengths > 0] - 1
+    last_frames = last_frames[frames.lengths[last_frames] > 1]
+    if not (nest.values[frames.offsets[last_frames]] == FILLER).any():
+        return column
+    is_real = (column.sequences().keep(nest.values != FILLER).lengths > 0) | (frames.lengths < 2)
+    # For each frame, the end of the real ones up to there.
+    ends = np.maximum.accumulate(np.where(is_real, np.arange(1, len(is_real) + 1), 0))
+    lengths = np.maximum(np.append(0, ends)[sequences.offsets[1:]] - sequences.offsets[:-1], 0)
+    return column._replace(nest=nest.trim(len(nest.levels) - 2, lengths))

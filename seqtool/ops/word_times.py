@@ -1,0 +1,147 @@
+"""From an alignment's labels and frames to its words, sentences and unscripted speech."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.arrays import Array, Offsets, offsets_of, owners
+from seqtool.ragged import Ragged
+
+
+class Path(NamedTuple):
+    """On the host. A label that was not spoken has the span [0, 0]."""
+
+    # For each label:
+    labels: Array
+    spans: Ragged
+    scores: Array
+    # For each frame:
+    best: Ragged
+    lost: Array
+    is_unscripted: Array
+    is_strict: bool  # Whether it had to put all the text on all the frames.
+
+
+class Stretches(NamedTuple):
+    """Parts of the sequences, in frames. One that was not spoken ends at 0."""
+
+    offsets: Offsets
+    starts: Array
+    ends: Array
+
+    @property
+    def is_spoken(self) -> Array:
+        return self.ends > 0
+
+    @property
+    def rows(self) -> Offsets:
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def keep(self, mask: Array) -> "Stretches":
+        return Stretches(offsets_of(mask)[self.offsets], self.starts[mask], self.ends[mask])
+
+
+def _sums(values: Array, ranges: Array) -> Array:
+    """Of each [first, end). A running total would lose digits."""
+    if not len(ranges):
+        return values[:0]
+    return np.asarray(np.add.reduceat(np.append(values, 0), ranges.ravel())[::2])
+
+
+def without_closing(path: Path, delimiter: int) -> Path:
+    """A delimiter that is heard after the last label costs nothing, as some models end with one."""
+    spans, frames = path.spans, path.best
+    ends = Ragged.unchecked(spans.values[:, 1], spans.offsets).reduce("max", 0)
+    is_after = np.arange(len(path.lost)) >= np.repeat(frames.offsets[:-1] + ends, frames.lengths)
+    return path._replace(lost=np.where(is_after & (frames.values == delimiter), 0, path.lost))
+
+
+def label_groups(path: Path, ranges: Ragged) -> tuple[Stretches, Array]:
+    """The times of each [first, end) of a sequence's labels, and the mean probability there."""
+    places = ranges.values + np.repeat(path.spans.offsets[:-1], ranges.lengths)[:, None]
+    starts, ends = path.spans.values.T
+    frames = ends - starts
+    with np.errstate(invalid="ignore"):
+        scores = _sums(path.scores * frames, places) / _sums(frames, places)
+    return Stretches(ranges.offsets, starts[places[:, 0]], ends[places[:, 1] - 1]), scores
+
+
+def word_groups(words: Stretches, groups: Array, offsets: Offsets) -> Stretches:
+    """Each group from its first spoken word to its last."""
+    spoken = words.is_spoken
+    starts, ends = np.zeros((2, offsets[-1]), np.int64)
+    np.maximum.at(ends, groups[spoken], words.ends[spoken])
+    starts += ends
+    np.minimum.at(starts, groups[spoken], words.starts[spoken])
+    return Stretches(offsets, starts, ends)
+
+
+def _latest_words(path: Path, words: Stretches) -> tuple[Array, Array]:
+    """For each frame, its sequence's last spoken word that has started, and the next; or -1."""
+    offsets, spoken = path.best.offsets, np.flatnonzero(words.is_spoken)
+    rows = words.rows[spoken]
+    started = np.zeros(len(path.lost), np.int64)
+    started[offsets[rows] + words.starts[spoken]] = 1
+    count = np.cumsum(started)
+    own = np.repeat(np.arange(len(path.best)), path.best.lengths)
+    spoken, rows = np.append(spoken, -1), np.append(rows, -1)
+    latest, following = (np.where(rows[at] == own, spoken[at], -1) for at in (count - 1, count))
+    return latest, following
+
+
+def unscripted_parts(path: Path, words: Stretches) -> Stretches:
+    """All the unscripted speech between two spoken words is one part."""
+    frames = np.flatnonzero(path.is_unscripted)
+    offsets, spoken = path.best.offsets, words.is_spoken
+    borders = np.union1d(offsets, offsets[words.rows[spoken]] + words.starts[spoken])
+    _, firsts, counts = np.unique(owners(borders, frames), return_index=True, return_counts=True)
+    starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
+    rows = owners(offsets, starts)
+    part_offsets = offsets_of(np.bincount(rows, minlength=len(path.best)))
+    return Stretches(part_offsets, starts - offsets[rows], ends - offsets[rows])
+
+
+def frames_of(parts: Stretches, path: Path) -> Array:
+    """For each frame, the part that it lies in, or -1."""
+    lengths, owner = parts.ends - parts.starts, np.full(len(path.lost), -1)
+    shifts = path.best.offsets[parts.rows] + parts.starts - offsets_of(lengths)[:-1]
+    owner[np.arange(lengths.sum()) + np.repeat(shifts, lengths)] = np.repeat(
+        np.arange(len(lengths)), lengths
+    )
+    return owner
+
+
+def nearest_words(path: Path, words: Stretches, parts: Stretches) -> Array:
+    """For each part between words, the nearer spoken one in its sequence, or -1."""
+    at = path.best.offsets[parts.rows] + parts.starts
+    before, after = (each[at] for each in _latest_words(path, words))
+    ends, starts = np.append(words.ends, 0), np.append(words.starts, 0)
+    is_nearer = parts.starts - ends[before] <= starts[after] - parts.ends
+    return np.where((after < 0) | ((before >= 0) & is_nearer), before, after)
+
+
+def widened(words: Stretches, which: Array, parts: Stretches) -> Stretches:
+    """With each part in the word that `which` gives, unless that is -1."""
+    starts, ends, taken = words.starts.copy(), words.ends.copy(), which >= 0
+    np.minimum.at(starts, which[taken], parts.starts[taken])
+    np.maximum.at(ends, which[taken], parts.ends[taken])
+    return Stretches(words.offsets, starts, ends)
+
+
+def frames_of_words(path: Path, words: Stretches, sentences: Stretches | None) -> Array:
+    """For each frame, the word that answers for it, or -1.
+
+    A word has the frames from its start to the next word's, and the first those before it too.
+    With `sentences`, no word has a frame outside those.
+    """
+    latest, following = _latest_words(path, words)
+    owner = np.where(latest < 0, following, latest)
+    return owner if sentences is None else np.where(frames_of(sentences, path) < 0, -1, owner)
+
+
+def heard_in(path: Path, owner: Array, count: int, blank: int) -> Ragged:
+    """The greedy labels in each of that many parts, given each frame's part. Those never fall."""
+    best = path.best.values
+    emits = (best != blank) & (owner >= 0)
+    emits[1:] &= (best[1:] != best[:-1]) | (owner[1:] != owner[:-1])
+    return Ragged.unchecked(best[emits], offsets_of(np.bincount(owner[emits], minlength=count)))

@@ -1,0 +1,52 @@
+"""A model's own tokenizer, which alone knows how it splits a text into subwords."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from seqtool.errors import DataError, SeqtoolError, first_line
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise SeqtoolError(
+            f"this tokenizer needs the package {name}", "install seqtool with its extra `subwords`"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """The bytes of a SentencePiece model, or the text of a tokenizer.json."""
+
+    content: bytes | str = field(repr=False)
+
+    @cached_property
+    def _loaded(self) -> Any:
+        is_json = isinstance(self.content, str)
+        library = _library("tokenizers" if is_json else "sentencepiece")
+        try:
+            if not is_json:
+                return library.SentencePieceProcessor(model_proto=self.content)
+            tokenizer = library.Tokenizer.from_str(self.content)
+        except Exception as error:  # Neither library has a class for its errors.
+            raise DataError(f"the tokenizer cannot be read: {first_line(str(error))}") from None
+        # A file may hold the settings that it was trained or last used with.
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        if hasattr(tokenizer.model, "dropout"):
+            tokenizer.model.dropout = None
+        return tokenizer
+
+    def sentencepiece_tokens(self) -> tuple[str, ...]:
+        return tuple(map(self._loaded.id_to_piece, range(self._loaded.get_piece_size())))
+
+    def splitter(self) -> Callable[[str], list[str]]:
+        """From a text to its tokens."""
+        loaded = self._loaded
+        if isinstance(self.content, bytes):
+            return lambda text: loaded.encode(text, out_type=str)
+        return lambda text: loaded.encode(text, add_special_tokens=False).tokens

@@ -1,0 +1,73 @@
+"""An alignment as columns: each sequence's labels, words, sentences and unscripted speech."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.nest import Level
+from seqtool.ops.ctc_script import UNSPELT
+from seqtool.ops.word_times import Path, Stretches
+from seqtool.text.placing import Placing
+from seqtool.text.transcripts import Transcript
+from seqtool.text.vocabulary import Vocabulary
+
+
+def _texts(values: Iterable[str] | None, valid: Array | None = None) -> pa.Array:
+    return pa.array(list(values or ()), pa.string(), mask=None if valid is None else ~valid)
+
+
+class AlignmentColumns:
+    """`found` is false for the sequences that have no path."""
+
+    def __init__(self, found: Array, frame_ms: float | None) -> None:
+        self._found, self._frame_ms = found, frame_ms
+
+    def _timed(
+        self, parts: Stretches, first: dict[str, pa.Array], scores: Array | None, **last: pa.Array
+    ) -> pa.Array:
+        numbers = {"start": parts.starts, "end": parts.ends}
+        if scores is not None:
+            numbers["score"] = scores
+        if self._frame_ms is not None:
+            numbers |= {f"{e}_s": numbers[e] * self._frame_ms / 1000 for e in ("start", "end")}
+        members = first | {k: from_numpy(v, parts.is_spoken) for k, v in numbers.items()} | last
+        records = pa.StructArray.from_arrays(list(members.values()), list(members))
+        return Level(parts.offsets, self._found).wrap(records)
+
+    def spans(self, path: Path, vocabulary: Vocabulary | None) -> pa.Array:
+        """Without an optional last label that the path leaves out, or an unspelt word."""
+        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNSPELT
+        kept, labels = path.spans.keep(is_listed), from_numpy(path.labels[is_listed])
+        tokens = {}
+        if vocabulary is not None:
+            names = list(vocabulary.tokens)
+            if vocabulary.delimiter is not None:
+                names[vocabulary.delimiter] = " "
+            tokens["token"] = _texts(names).take(labels)
+        parts = Stretches(kept.offsets, *kept.values.T)
+        return self._timed(parts, {"label": labels}, path.scores[is_listed], **tokens)
+
+    def text(self, placing: Placing, transcripts: Sequence[Transcript]) -> dict[str, pa.Array]:
+        words, sentences, unscripted = placing.words, placing.sentences, placing.unscripted
+        written = [word for each in transcripts for word in each.words]
+        return {
+            "words": self._timed(
+                words.times,
+                {"word": _texts(word.word for word in written)},
+                words.scores,
+                text=_texts(word.text for word in written),
+                gap=from_numpy(words.gaps, words.times.is_spoken),
+                heard=_texts(words.heard, words.times.is_spoken),
+                sentence=from_numpy(np.array([word.sentence for word in written], np.int64)),
+            ),
+            "sentences": self._timed(
+                sentences.times,
+                {"text": _texts(s.text for each in transcripts for s in each.sentences)},
+                sentences.scores,
+                gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
+            ),
+            "unscripted": self._timed(unscripted.times, {"heard": _texts(unscripted.heard)}, None),
+        }
