@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
 from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, UsageError
@@ -31,7 +32,7 @@ GIVE_NAMES = "give `id=` a column that has a name of its own for each row"
 class Recording(NamedTuple):
     id: str | None = None
     audio: str | None = None
-    offset: float | None = None  # Where in that file its first frame lies.
+    offset: float | None = None  # Where in that file its first frame lies, as in a NeMo manifest.
     duration: float | None = None
     spans: Sequence[Entry] = ()
     words: Sequence[Entry] = ()
@@ -86,11 +87,8 @@ def source_columns(schema: pa.Schema, options: Options) -> dict[str, str]:
             columns[role] = chosen
         elif found := [name for name in usual if is_plain(schema, name)]:
             columns[role] = found[0]
-    # A row of a NeMo manifest may stand for a part of its file.
-    times = ["duration", "offset"] if columns.get("audio") == "audio_filepath" else ["duration"]
     for field in schema:
-        is_number = pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
-        if field.name in times and is_number:
+        if field.name in ("offset", "duration") and is_number(field.type):
             columns[field.name] = field.name
     return columns
 
