@@ -3,9 +3,12 @@ MINIO ?= .venv/minio/bin/minio
 BIN := .venv/bin
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
-NATIVE := $(wildcard seqtool/kernels/cpu/src/*)
+NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
+# Installing `.[extra]` would compile the kernels again.
+LIST_EXTRA := import sys, tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	print(*project['optional-dependencies'][sys.argv[1]], sep='\n')
 
 .PHONY: setup demo lint test test-services test-external test-torch test-models bench gpu-check
 .PHONY: dist test-release test-aarch64 test-sanitizers test-readers
@@ -16,14 +19,15 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(BUILT): pyproject.toml setup.py $(NATIVE) $(INSTALLED_COPY) | $(BIN)/python
-	@echo "Compiling the kernels and installing seqtool in .venv. This takes about a minute."
+	@echo "Compiling the kernels and installing seqtool in .venv."
 	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q seqtool
 	touch $@
 
 .venv/with-%: pyproject.toml | $(BUILT)
-	@echo "Installing the extra '$*', which compiles the kernels again. This takes a few minutes."
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	@echo "Installing the extra '$*'."
+	$(BIN)/python -c "$(LIST_EXTRA)" $* > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@
 
 ifeq ($(INSTALLED_COPY),)
