@@ -126,25 +126,25 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
     jobs = plan_jobs(sources, destination, given)
     if transform.scope.is_whole and len(jobs) > 1:
         raise UsageError("its result is of the whole input", "write one file with -o FILE")
-    of_all = Tally()
-    if transform.join is not None:
-        from seqtool.run.join.start import Join  # Its imports are slow.
-
-        cores = request.threads or usable_cores()
-        join = interruptibly(Join, transform, sources, cores, destination.is_sharded)
-        side_inputs = {**side_inputs, "join": join.side}
-        # A wrong output was refused before the wait. Only now is it known what the join has read.
-        given += join.paths
-        jobs = plan_jobs(join.sources, destination, given)
-        if destination.is_sharded:
-            of_all = interruptibly(join.check_shards)
-    threads = request.threads or (1 if request.ray else usable_cores())
-    tasks = [
-        Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
-        for job in jobs
-    ]
+    cores = request.threads or usable_cores()
+    threads = request.threads or (1 if request.ray else cores)
 
     with closing(Progress(command, word, request.quiet, sum(job.size for job in jobs))) as progress:
+        of_all = Tally()
+        if transform.join is not None:
+            from seqtool.run.join.start import Join  # Its imports are slow.
+
+            join = interruptibly(Join, transform, sources, cores, destination.is_sharded)
+            side_inputs = {**side_inputs, "join": join.side}
+            # A wrong output was refused before that wait, but for the files that the join has read.
+            given += join.paths
+            jobs = plan_jobs(join.sources, destination, given)
+            if destination.is_sharded:
+                of_all = interruptibly(join.check_shards)
+        tasks = [
+            Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
+            for job in jobs
+        ]
         if request.ray:
             from seqtool.run.cluster import on_cluster
 

@@ -4,12 +4,14 @@ import gzip
 import os
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import seqtool
 from tests.cli.running import column, invoke, refused, save
-from tests.support import process
+from tests.support import SAMPLES, process
 
 
 def write(files):
@@ -122,3 +124,17 @@ def test_shards_see_each_others_ids():
     save({"id": ["u2"]}, "in/2.parquet")
     assert "unused" not in invoke("cat in --join t -o out/")
     assert column("cat out", "text") == ["u2 is said here", "B"]
+
+
+def test_arrays_with_their_transcripts_beside_them():
+    speech = pq.read_table(SAMPLES / "speech.parquet")
+    for row in speech.to_pylist():
+        write({f"corpus/{row['id']}.lab": row["text"]})
+        np.save(f"corpus/{row['id']}.npy", np.array(row["logits"], np.float32))
+    loss = f"ctc-loss --text text --vocab {SAMPLES}/vocab.json"
+    expected = column(f"{loss} {SAMPLES}/speech.parquet", "loss")
+    assert column(f"{loss} corpus --join corpus", "loss") == expected
+    os.remove("corpus/utt03.lab")
+    assert "corpus/utt03.npy, column 'id': 'utt03' has no" in refused(
+        f"{loss} corpus --join corpus"
+    )

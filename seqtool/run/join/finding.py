@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
 
 from seqtool.errors import DataError
 from seqtool.formats import FORMATS
 from seqtool.formats.files import Source
+from seqtool.formats.folders import is_hidden, names_under
 from seqtool.formats.remote import files_at, parse_uri
 from seqtool.run.join.keys import KEY_NAMES
 from seqtool.run.join.transcripts import is_transcript_name, opened_text
@@ -19,31 +19,16 @@ _PARTED_BY_BARS = re.compile(r"\s*[^\s|]+\|")
 _START_CHARACTERS = 4096
 
 
-def _names_under(folder: str, prefix: str, seen: set[str]) -> Iterator[str]:
-    """Links are followed, to each folder once."""
-    seen.add(os.path.realpath(folder))
-    for entry in list(os.scandir(folder)):
-        if not entry.is_dir():
-            yield prefix + entry.name
-        elif not entry.name.startswith(".") and os.path.realpath(entry.path) not in seen:
-            yield from _names_under(entry.path, f"{prefix}{entry.name}/", seen)
-
-
 def files_in(path: str) -> list[str] | None:
     """Their names under that folder, or None if it is no folder."""
-    if uri := parse_uri(path):
-        names = [name for name, _ in files_at(uri) or ()]
-        if not any(names):
-            return None
-    elif os.path.isdir(path):
-        names = list(_names_under(path, "", set()))
-    else:
-        return None
-    return sorted(name for name in names if "/." not in f"/{name}")
+    if not (uri := parse_uri(path)):
+        return list(names_under(path, is_hidden)) if os.path.isdir(path) else None
+    names = sorted(name for name, _ in files_at(uri) or () if name)
+    return [name for name in names if not any(map(is_hidden, name.split("/")))] or None
 
 
 def transcripts_among(folder: str, names: list[str]) -> list[Source]:
-    """None, if the folder is a table with only a README or the like."""
+    """A README or the like does not make it a folder of transcripts."""
     texts = list(filter(is_transcript_name, names))
     if all(map(_ABOUT_THE_FOLDER.search, texts)):
         return []

@@ -82,9 +82,7 @@ class SideReader:
         if (names := finding.files_in(path)) is not None:
             return self._folder(path, names)
         self.paths = [path]
-        [file, *others] = find_sources([path], self._options)
-        if others or file.opened:
-            return self._table(display_name(path), [file, *others])
+        [file] = find_sources([path], self._options)
         if file.is_file:
             return self._file(file.name, file)
         with _copied(file) as copy:
@@ -113,6 +111,7 @@ class SideReader:
         return _side_table(name, [TEXT], Transcripts([file], stems, is_folder=False).parts(), True)
 
     def _table(self, name: str, sources: Sequence[Source]) -> SideTable:
+        self.paths += [part.path for source in sources for part in source.parts]
         # On one thread, so that its batches, and with them its digest, are always the same.
         with closing(Workers(1)) as workers, naming(name):
             table = Inputs(sources, workers, self._options)
@@ -134,16 +133,17 @@ class SideReader:
 @contextmanager
 def _copied(pipe: Source) -> Iterator[Source]:
     """As a file, since its start has to be seen before a reader is chosen."""
-    with tempfile.NamedTemporaryFile() as copy:
+    with tempfile.TemporaryFile() as copy:
         is_standard = pipe.path == STANDARD_STREAM
         with open(0 if is_standard else pipe.path, "rb", closefd=not is_standard) as stream:
             shutil.copyfileobj(stream, copy)
         copy.flush()
+        path = f"/dev/fd/{copy.fileno()}"
         try:
             if not copy.tell():
                 raise DataError("it is empty", "did its command fail?", pipe.name)
-            yield find_sources([copy.name])[0]._replace(relative=pipe.relative)
+            yield find_sources([path])[0]._replace(relative=pipe.relative)
         except SeqtoolError as error:
-            error.reason = error.reason.replace(copy.name, pipe.name)
-            error.source = error.source.replace(copy.name, pipe.name)
+            error.reason = error.reason.replace(path, pipe.name)
+            error.source = error.source.replace(path, pipe.name)
             raise

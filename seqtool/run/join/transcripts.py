@@ -16,8 +16,9 @@ from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.errors import DataError
 from seqtool.formats import compression_of
-from seqtool.formats.files import Source, open_file
+from seqtool.formats.files import Source
 from seqtool.formats.opening import reading
+from seqtool.formats.remote import parse_uri
 from seqtool.run.join.keys import stem
 from seqtool.run.join.side_table import Part
 
@@ -37,13 +38,15 @@ def is_transcript_name(name: str) -> bool:
 
 @contextmanager
 def opened_text(file: Source, errors: str = "strict") -> Iterator[TextIO]:
-    with reading(file), open_file(file.path) as stream:
+    uri = parse_uri(file.path)
+    with reading(file), uri.open() if uri else open(file.path, "rb") as stream:
         codec = compression_of(stream.read(4))
         stream.seek(0)
         if codec in ("gzip", "zstd"):
             stream = pa.CompressedInputStream(stream, codec)
         try:
-            yield io.TextIOWrapper(stream, "utf-8-sig", errors)
+            with io.TextIOWrapper(stream, "utf-8-sig", errors) as text:
+                yield text
         except UnicodeDecodeError:
             raise DataError("it is not UTF-8 text", "save it as UTF-8") from None
 
@@ -105,10 +108,13 @@ class Transcripts:
         self.listings: list[Source] = []
         self._unused: list[str | None] = []  # Their keys, to be counted and shown.
         others: list[Source] = []
+        named: set[str] = set()
         for file in files:
-            is_named = may_be_named_as_id(file.relative) and stem(file.relative) in stems
-            (self.named if is_named else others).append(file)
-        named = {stem(file.relative) for file in self.named}
+            if may_be_named_as_id(file.relative) and (name := stem(file.relative)) in stems:
+                self.named.append(file)
+                named.add(name)
+            else:
+                others.append(file)
         for file in others:
             if not is_folder:
                 self._add_only_file(file, stems)
