@@ -174,7 +174,9 @@ def _parquet_among(sources: list[Source], verdicts: list[bool | None]) -> list[S
 
 
 def _suffix(name: str) -> str:
-    return os.path.splitext(name)[1].lower()
+    """Several times as quick as pathlib's, for folders of many files."""
+    _, dot, extension = name.rpartition(".")
+    return dot and dot + extension.lower()
 
 
 def _is_an_index(script: Source, names: set[str]) -> bool:

@@ -33,10 +33,7 @@ class _Header(NamedTuple):
     shape: Shape
     is_fortran: bool
     dtype: DType
-
-    @property
-    def value_bytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    value_bytes: int
 
     def array(self, data: bytes) -> Array:
         order = "F" if self.is_fortran else "C"
@@ -53,16 +50,16 @@ def _parsed(text: bytes) -> _Header:
         is_first_version = np.lib.format.read_magic(stream) == (1, 0)
         parse = np.lib.format.read_array_header_2_0
         parse = np.lib.format.read_array_header_1_0 if is_first_version else parse
-        header = _Header(len(text), *parse(stream))
+        shape, is_fortran, dtype = parse(stream)
     except Exception as error:  # NumPy's parser raises many kinds.
         raise DataError(f"it is damaged, or is no NumPy array: {error}") from None
-    if header.dtype.hasobject:
+    if dtype.hasobject:
         raise DataError(
             "it holds pickled Python objects, which could run code and are never loaded",
             "save arrays of numbers, each in a .npy or under a key of an .npz",
         )
-    check_shape(header.shape)
-    return header
+    check_shape(shape)
+    return _Header(len(text), shape, is_fortran, dtype, math.prod(shape) * dtype.itemsize)
 
 
 def _header(first_bytes: Callable[[int], bytes], size: int) -> _Header:
@@ -80,9 +77,13 @@ def _header(first_bytes: Callable[[int], bytes], size: int) -> _Header:
     return header
 
 
-def list_npy(file: pa.NativeFile) -> list[Stored]:
-    header = _header(lambda count: file.read_at(count, 0), file.size())
+@lru_cache(4096)  # So that many files of one shape take little memory.
+def _only_array(header: _Header) -> list[Stored]:
     return [Stored(None, header.dtype.newbyteorder("="), header.shape, header.read)]
+
+
+def list_npy(file: pa.NativeFile) -> list[Stored]:
+    return _only_array(_header(lambda count: file.read_at(count, 0), file.size()))
 
 
 @contextmanager
