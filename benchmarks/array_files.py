@@ -57,7 +57,9 @@ def save_ark(arrays, path):
 WRITERS = {
     ".ark": save_ark,
     ".npz": lambda arrays, path: np.savez(path, **arrays),
-    ".pt": lambda arrays, path: torch.save({k: torch.from_numpy(a) for k, a in arrays.items()}, path),
+    ".pt": lambda arrays, path: torch.save(
+        {k: torch.from_numpy(a) for k, a in arrays.items()}, path
+    ),
     ".safetensors": safetensors.numpy.save_file,
 }
 

@@ -19,6 +19,7 @@ from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import OpenTable
 from seqtool.formats.folders import delta_lake, in_order, is_bookkeeping, is_hidden, names_under
 from seqtool.formats.remote import Uri, files_at, parse_uri
+from seqtool.formats.saved_dataset import files_of_saved_dataset
 
 STANDARD_STREAM = "-"
 _PARQUET_SUFFIXES = FORMATS["parquet"].extensions
@@ -271,6 +272,8 @@ def _named(source: Source, wants_audio: bool) -> Source:
 
 def _local_folder(path: str, wants_audio: bool) -> list[Source]:
     root = str(Path(path))
+    if saved := files_of_saved_dataset(path):
+        return [_local_source(os.path.join(root, name), name) for name in saved]
 
     def source_at(name: str, format_: str) -> Source | None:
         whole = name if root == "." else os.path.join(root, name)

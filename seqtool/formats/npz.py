@@ -12,6 +12,7 @@ from seqtool.arrow.lists import steps_to_arrow
 from seqtool.errors import BadRowsError, DataError, UsageError
 from seqtool.formats.array_files.npy import numpy_members, unzipping
 from seqtool.formats.base import InputFile, OpenTable, Options, Sink, Writer, whole_table
+from seqtool.formats.text.foreign import refuse_foreign
 from seqtool.ops.dense import AXIS_ORDERS, pad, unpad
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
@@ -28,6 +29,8 @@ def _described(comment: bytes) -> tuple[str | None, str]:
 
 
 def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # A spreadsheet, or the like.
+        refuse_foreign(file.read_at(200, 0) + ascii(archive.namelist()).encode())
     arrays = {}
     for entry in numpy_members(archive, file):
         with archive.open(entry) as member:

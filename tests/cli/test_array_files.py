@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -207,6 +208,13 @@ def test_other_damage_is_refused():
     flipped[9000] ^= 1
     Path("x.npz").write_bytes(flipped)
     assert "x.npz, key 'b': it is damaged" in refused("cat x.npz")
+
+
+def test_a_workbook_is_not_taken_for_an_npz():
+    with zipfile.ZipFile("x.xlsx", "w") as archive:
+        for name in ("[Content_Types].xml", "xl/workbook.xml"):
+            archive.writestr(name, "")
+    assert "Excel workbook" in refused("cat x.xlsx")
 
 
 def test_two_files_with_one_id_are_refused():

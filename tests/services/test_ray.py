@@ -109,6 +109,17 @@ def test_output_and_summary_equal_a_local_run(cluster, command):
     assert tables("there") == tables("here")
 
 
+def test_files_of_arrays(cluster):
+    os.mkdir("in")
+    np.save("in/a.npy", [1, 2])
+    Path("b.txt").write_text("3 4\n")
+    Path("in/b.scp").write_text("b b.txt\n")
+    on_ray("cat in -o out/", cluster[0])
+    assert pq.read_table("out/a.parquet").to_pylist() == [{"id": "a", "tokens": [1, 2]}]
+    assert pq.read_table("out/b.parquet").to_pylist() == [{"id": "b", "tokens": [3, 4]}]
+    assert "2 shards skipped" in invoke("cat in -o out/ --resume")
+
+
 @pytest.mark.usefixtures("speech")
 def test_bad_shards_resume_and_missing_resources(cluster):
     Path("in/bad.parquet").write_bytes(b"PAR1")

@@ -8,7 +8,7 @@ import io
 import re
 import warnings
 import zipfile
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ from seqtool.formats.array_files.stored import (
     check_shape,
     dtype_of,
     item_bytes,
-    keyed_if_several,
     read_exactly,
     values_in,
 )
@@ -85,7 +84,7 @@ def _tensors(stream: Any, device: str) -> dict[str, Any]:
     return tensors
 
 
-def _stored(key: str, tensor: Any, read: Read) -> Stored:
+def _stored(key: str | None, tensor: Any, read: Read) -> Stored:
     return Stored(key, dtype_of(_type(tensor)), tuple(tensor.shape), read)
 
 
@@ -110,17 +109,22 @@ def _read_view(
     return np.asarray(np.ndarray(shape, values.dtype, values, 0, strides), order="C")
 
 
-def _in_place(tensor: Any, members: set[tuple[int, int]]) -> Read | None:
+@lru_cache(4096)  # So that many files of one shape take little memory.
+def _view(offset: int, type_: str, shape: Shape, strides: Shape) -> Stored:
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    count = (last + 1) * item_bytes(type_) if all(shape) else 0
+    read = partial(_read_view, offset, count, type_, shape, strides)
+    return Stored(None, dtype_of(type_), shape, read)
+
+
+def _located(tensor: Any, members: set[tuple[int, int]]) -> Stored | None:
     """None unless its values lie where PyTorch reckons, as they do not in a file zipped anew."""
     storage, type_ = tensor.untyped_storage(), _type(tensor)
     place = getattr(storage, "_checkpoint_offset", None)
     if place is None or (place, storage.nbytes()) not in members or tensor.is_neg():
         return None
-    shape, strides = tuple(tensor.shape), tensor.stride()
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    count = (last + 1) * item_bytes(type_) if tensor.numel() else 0
     offset = place + tensor.storage_offset() * item_bytes(type_)
-    return partial(_read_view, offset, count, type_, shape, strides)
+    return _view(offset, type_, tuple(tensor.shape), tensor.stride())
 
 
 def _loaded_whole(file: pa.NativeFile) -> dict[str, Any]:
@@ -143,12 +147,14 @@ def list_pt(file: pa.NativeFile) -> list[Stored]:
     if members := _plain_members(file):
         file.seek(0)
         tensors = _tensors(file, "meta")
-        reads = {key: read for key, t in tensors.items() if (read := _in_place(t, members))}
-        if len(reads) == len(tensors):
-            return keyed_if_several([_stored(key, tensors[key], reads[key]) for key in tensors])
+        views = {key: view for key, each in tensors.items() if (view := _located(each, members))}
+        if len(views) == len(tensors) == 1:
+            return list(views.values())
+        if len(views) == len(tensors):
+            return [view._replace(key=key) for key, view in views.items()]
     tensors = _loaded_whole(file)
     if len(tensors) > 1:
         return [_stored(key, tensor, partial(_values, tensor)) for key, tensor in tensors.items()]
     # There may be a folder of these, so the values are not kept.
     [(key, tensor)] = tensors.items()
-    return keyed_if_several([_stored(key, tensor, partial(_read_again, key))])
+    return [_stored(None, tensor, partial(_read_again, key))]
