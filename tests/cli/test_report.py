@@ -194,4 +194,4 @@ def test_a_book_shows_its_worst_passages_first(browser):
 def test_no_rows():
     save({"path_gap": pa.array([], "float64")})
     invoke(REPORT)
-    assert "of 0 aligned rows" in Path("page.html").read_text()
+    assert ">0 aligned rows" in Path("page.html").read_text()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import parselmouth
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pysubs2
 import pytest
@@ -15,8 +14,6 @@ import srt
 import webvtt
 from parselmouth.praat import call
 
-from seqtool.layouts.model import ModelNote
-from seqtool.layouts.notes import with_only_notes
 from tests.cli.alignments import recording, said, save_rows, times, unscripted
 from tests.cli.running import invoke, refused, save, text
 
@@ -46,9 +43,9 @@ def width(line):
     return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in line)
 
 
-def tiers():
+def tiers(command=CAT):
     """As Praat itself reads them."""
-    invoke(f"{CAT} -o x.TextGrid")
+    invoke(f"{command} -o x.TextGrid")
     grid = parselmouth.read("x.TextGrid")
     questions = "Get start time of interval", "Get end time of interval", "Get label of interval"
     return {
@@ -156,13 +153,8 @@ def test_a_textgrid_has_three_tiers_without_holes():
     spans = [{"label": label, **times(start, end)} for label, start, end in spans]
     save_rows(recording(said("\u00c4, b.", 1), said("A.", None), spans=spans, duration=2.5))
     assert [label for *_, label in tiers()["labels"] if label] == ["2", "1", "3"]
-    table = pq.read_table("in.parquet")
-    notes = ModelNote(("_", "|", "\u00c4", "B"), 0, 1, 20).notes()
-    save(
-        table.cast(
-            pa.schema(with_only_notes(f, notes if f.name == "spans" else {}) for f in table.schema)
-        )
-    )
+    spans = [span | {"token": "_ \u00c4B"[span["label"]]} for span in spans]
+    save_rows(recording(said("\u00c4, b.", 1), said("A.", None), spans=spans, duration=2.5))
     before, after = (0, 1, ""), (1.54, 2.5, "")
     assert tiers() == {
         "sentences": [before, (1, 1.54, "\u00c4, b."), after],
@@ -237,3 +229,16 @@ def test_what_a_table_lacks_is_named(format_):
     if format_ != "textgrid":
         save({"id": ["a"], "spans": [[{"label": 1, **times(0, 1)}]]})
         assert "given --text" in refused(command, 2)
+
+
+def test_from_ctc_align_itself():
+    Path("vocab.txt").write_text("<pad>\n|\nA\nB\n")
+    logits = (20.0 * np.eye(4)[[0, 2, 3, 1, 0, 3, 0, 0]]).tolist()
+    save({"id": ["x"], "audio": ["x.wav"], "logits": [logits], "text": ["Ab, b!"]})
+    align = "ctc-align in.parquet --vocab vocab.txt --frame-ms 500"
+    invoke(f"{align} -o out/ --format srt")
+    assert Path("out/x.srt").read_text() == "1\n00:00:00,500 --> 00:00:03,000\nAb, b!\n\n"
+    line = json.loads(text(align, "manifest"))
+    assert (line["audio_filepath"], line["offset"], line["duration"]) == ("x.wav", 0.3, 2.9)
+    labels = [(0, 0.5, ""), (0.5, 1, "A"), (1, 1.5, "B"), (1.5, 2.5, ""), (2.5, 3, "B"), (3, 4, "")]
+    assert tiers(align)["labels"] == labels

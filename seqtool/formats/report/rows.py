@@ -88,7 +88,8 @@ class RowHtml:
         elif differs or gap >= SHADES[0]:
             kind += f" shade{sum(gap >= each for each in SHADES)}"
             heard = (escaped(heard) or "<i>nothing</i>") if differs else ""
-            content = f"<u>{content}</u><small><bdi>{heard}</bdi> <b>{gap:.0f}</b></small>"
+            number = f" <b>{gap:.0f}</b>" if gap >= SHADES[0] else ""
+            content = f"<u>{content}</u><small><bdi>{heard}</bdi>{number}</small>"
         return self._part(kind, [word], content, ' tabindex="-1"')
 
     def _passage(self, passage: _Passage) -> str:

@@ -57,7 +57,8 @@ class ReportWriter(Writer):
         bins, worst, unaligned, first_unaligned = (table[name][0] for name in FINDINGS.names)
         bins, unaligned = bins.as_py(), unaligned.as_py()
         aligned = sum(each["rows"] for each in bins)
-        summary = f"The worst {len(worst):,} of {plural(aligned, 'aligned row')}."
+        summary = f"The worst {len(worst):,} of " if len(worst) < aligned else ""
+        summary += f"{plural(aligned, 'aligned row')}."
         rest = ""
         if unaligned:
             summary += f' <a href="#unaligned">{plural(unaligned, "row")} could not be aligned.</a>'

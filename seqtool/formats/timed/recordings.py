@@ -18,7 +18,7 @@ Entry: TypeAlias = dict[str, Any]  # A span, word, sentence or unscripted part.
 _TIMES = dict.fromkeys(("start", "start_s", "end_s", "score", "gap"), pa.float64())
 # What is read of each list. The first member says what was spoken. Others may be missing.
 ENTRY_TYPES = {
-    "spans": pa.struct({"label": pa.int64(), **_TIMES}),
+    "spans": pa.struct({"label": pa.int64(), "token": pa.string(), **_TIMES}),
     "words": pa.struct(
         dict.fromkeys(("word", "text", "heard"), pa.string()) | {"sentence": pa.int64(), **_TIMES}
     ),

@@ -2,14 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import pyarrow as pa
-
-from seqtool.errors import DataError
-from seqtool.formats.base import Options, Sink
 from seqtool.formats.timed.recordings import Entry, Recording, is_spoken
 from seqtool.formats.timed.sentences import one_line, written
 from seqtool.formats.timed.single import Interval, SingleRecordingWriter, in_ticks
-from seqtool.layouts.model import noted_model
 
 _TICKS = 1_000_000  # In a second.
 _SHORTEST = _TICKS // 1000  # Praat takes no grid without a length.
@@ -22,6 +17,11 @@ def _tier(entries: Sequence[Entry], text_of: Callable[[Entry], str]) -> _Tier:
         for each in filter(is_spoken, entries)
     )
     return list(in_ticks((each for each in spoken if each.text), _TICKS))
+
+
+def _token(span: Entry) -> str:
+    """The word delimiter's is a space, which leaves its interval empty."""
+    return str(span["label"] if span["token"] is None else span["token"])
 
 
 def _filled(tier: _Tier, length: int) -> _Tier:
@@ -61,18 +61,6 @@ class TextGridWriter(SingleRecordingWriter):
     format_name, product = "textgrid", "a TextGrid"
     needed, wanted = ("words", "spans"), ("sentences",)
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
-        super().__init__(sink, schema, options)
-        self._model = noted_model(schema.field("spans")) if "spans" in self.reader.lists else None
-
-    def _token(self, span: Entry) -> str:
-        label = span["label"]
-        if self._model is None:
-            return str(label)
-        if label not in range(len(self._model.tokens)):
-            raise DataError(f"column 'spans' has a label {label}, which its model lacks")
-        return "" if label == self._model.delimiter else self._model.tokens[label]
-
     def text_of(self, recording: Recording) -> str:
         tiers = {}
         if "sentences" in self.reader.lists:
@@ -80,7 +68,7 @@ class TextGridWriter(SingleRecordingWriter):
         if "words" in self.reader.lists:
             tiers["words"] = _tier(recording.words, written)
         if "spans" in self.reader.lists:
-            tiers["labels"] = _tier(recording.spans, self._token)
+            tiers["labels"] = _tier(recording.spans, _token)
         ends = [tier[-1][1] for tier in tiers.values() if tier]
         length = max(_SHORTEST, round(recording.length * _TICKS), *ends)
         return "\n".join(_lines(tiers, length)) + "\n"
