@@ -58,8 +58,14 @@ def test_the_table_of_characters_agrees_with_folding_each_text():
     tricky = (
         "aAbn1 '\u2019\u2018`.,:-<[]>\0\1\n\"\u00df\u03c2\u0301\u4f60\uff0c\u1100\u1161\u00bd\u0663"
     )
-    known = [chr(c) for c in range(0x3400) if unicodedata.category(chr(c)) != "Cn"]
-    texts = random_texts(0, 8000, [*tricky, "unk", "tis", "aa", "\u044f"], 6, "")
+    known = [
+        chr(c)
+        for c in (*range(0x3400), *range(0xFB00, 0x10000))
+        if unicodedata.category(chr(c)) != "Cn"
+    ]
+    texts = random_texts(
+        0, 8000, [*tricky, "unk", "tis", "aa", *"\u044f\u0e01\u0e31\ufe0f\uff1a\uff08"], 6, ""
+    )
     texts += [form.format(c) for c in known for form in ("{}", "1{}1", "e{}'s", "e'{}")]
     found = normalised("basic", texts)
     for text, words, characters in zip(texts, *(part.to_pylist() for part in found), strict=True):

@@ -8,15 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqtool.arrays import Array, offsets_of, owners
+from seqtool.arrays import offsets_of, owners
 from seqtool.arrow.buffers import to_numpy
-from seqtool.text.writing import (
-    APOSTROPHES,
-    SILENT,
-    UNSPACED_CHARACTER,
-    Punctuation,
-    is_punctuation,
-)
+from seqtool.text.writing import APOSTROPHES, SILENT, Punctuation, is_punctuation
 
 # The one character that stands for a recogniser's mark of something unknown.
 UNKNOWN = "\ufffd"
@@ -26,7 +20,10 @@ _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 
 # Where punctuation means something else than it does between two letters.
-_IN_CONTEXT = "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[.,:]\\pN|\\.\\."
+_IN_CONTEXT = (
+    "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[.,:\uff0c\uff1a]\\pN|\\.\\."
+)
+_WIDE_MARKS = "\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"  # In most Chinese sentences.
 # What each code point becomes between two letters, filled in as they are met.
 _ALONE = np.zeros(sys.maxunicode + 1, np.uint32)
 _NOT_MET, _DROPPED, _NOT_ALONE, _ROW_END = range(4)  # Control codes, which never stay in a text.
@@ -73,26 +70,28 @@ def _alone(character: str) -> int:
     if (
         may_combine
         or len(result) > 1
-        or not unicodedata.is_normalized("NFKC", character)
+        or not (unicodedata.is_normalized("NFKC", character) or character in _WIDE_MARKS)
         or (character in APOSTROPHES and character not in "'\u2019")
-        or UNSPACED_CHARACTER.match(character)
     ):
         return _NOT_ALONE
     return ord(result) if result else _DROPPED
 
 
-def folded_by_table(texts: pa.Array) -> tuple[pa.Array, Array]:
-    """Many times quicker than `folded`. It also tells for which texts its result does not hold:
-    those with a character that depends on its neighbours, or of a script without spaces."""
+def folded_column(texts: pa.Array) -> pa.Array:
+    """As `folded`, which it calls only for a text in which a character's neighbours matter."""
+    each = texts.to_pylist()
     ends = offsets_of(to_numpy(pc.utf8_length(texts)) + 1)
-    codes = np.frombuffer(" ".join([*texts.to_pylist(), ""]).encode("utf-32-le"), np.uint32)
+    codes = np.frombuffer(" ".join([*each, ""]).encode("utf-32-le"), np.uint32)
     results = _ALONE.take(codes)
     if not results.all():
         for code in np.unique(codes[results == _NOT_MET]).tolist():
             _ALONE[code] = _alone(chr(code))
         results = _ALONE.take(codes)
-    failed = to_numpy(pc.match_substring_regex(texts, _IN_CONTEXT))
-    failed[owners(ends, np.flatnonzero(results == _NOT_ALONE))] = True
+    needs_context = to_numpy(pc.match_substring_regex(texts, _IN_CONTEXT))
+    needs_context[owners(ends, np.flatnonzero(results == _NOT_ALONE))] = True
     results[ends[1:] - 1] = _ROW_END
     whole = str(results.data, "utf-32-le").replace(chr(_DROPPED), "")
-    return pa.array(whole.split(chr(_ROW_END))[:-1], pa.large_string()), failed
+    plain = whole.split(chr(_ROW_END))[:-1]
+    for row in np.flatnonzero(needs_context).tolist():
+        plain[row] = folded(each[row])
+    return pa.array(plain, pa.large_string())

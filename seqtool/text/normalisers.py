@@ -9,11 +9,8 @@ import pyarrow.compute as pc
 
 from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.errors import SeqtoolError, refuse_rows
-from seqtool.text.folding import folded, folded_by_table
-from seqtool.text.writing import (
-    closed_up,
-    spaced_out,
-)
+from seqtool.text.folding import folded_column
+from seqtool.text.writing import UNSPACED, UNSPACED_CHARACTER
 
 # Contractions that the library expands and Whisper does not. With the last, "the cause" would
 # become "the because".
@@ -35,27 +32,18 @@ def _split(texts: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(words.offsets, words.values)
 
 
-def _joined(words: pa.Array) -> pa.Array:
-    return pc.binary_join(words, pa.scalar(" ", pa.large_string()))
-
-
 def _by_words(texts: pa.Array) -> Texts:
     words = _split(texts)
-    return Texts(words, _joined(words))
+    return Texts(words, pc.binary_join(words, pa.scalar(" ", pa.large_string())))
 
 
 def _basic(texts: pa.Array) -> Texts:
-    plain, failed = folded_by_table(texts)
-    if not failed.any():
-        return _by_words(plain)
-    mask = from_numpy(failed)
-    others = [folded(text) for text in texts.filter(mask).to_pylist()]
-
-    def with_others(quick: pa.Array, space: Callable[[str], str]) -> pa.Array:
-        return pc.replace_with_mask(quick, mask, pa.array(map(space, others), quick.type))
-
-    words = _split(with_others(plain, spaced_out))
-    return Texts(words, with_others(_joined(words), closed_up))
+    words, characters = _by_words(folded_column(texts))
+    if pc.match_substring_regex(characters, f"[{UNSPACED}]").true_count:
+        # As `spaced_out` and `closed_up` do it, but several times quicker.
+        words = _split(pc.replace_substring_regex(characters, UNSPACED_CHARACTER.pattern, r" \0 "))
+        characters = pc.replace_substring_regex(characters, f" ?([{UNSPACED}]+) ?", r"\1")
+    return Texts(words, characters)
 
 
 @cache
