@@ -240,6 +240,17 @@ def test_a_pipe_gets_totals_as_text_and_rows_as_arrow():
     totals = process("wer", "--summary", input=rows).stdout.decode()
     [total] = csv.DictReader(totals.splitlines(), delimiter="\t")
     assert (total["words"], float(total["wer"])) == ("4", 1)
+    again = process("cat", "--keep", "words", "--format", "jsonl", input=totals.encode())
+    assert again.stdout == b'{"words":4}\n'
+
+
+def test_cells_of_csv_are_texts_even_if_they_are_digits_or_empty():
+    Path("in.csv").write_text("text,hypothesis,old\n42,42,4\n7,,7\n1.50,1.5,\n")
+    assert column("wer in.csv", "wer") == [0, 1, 1]
+    assert column("wer in.csv --baseline old", "rows") == [3]
+    Path("refs.csv").write_text("id,text\na,1.50\nb,\n")
+    save({"id": ["a", "b"], "hypothesis": ["1.50", "x"]})
+    assert column("wer in.parquet --join refs.csv", "insertions") == [0, 1]
 
 
 def test_a_terminal_of_80_columns_shows_every_figure():
