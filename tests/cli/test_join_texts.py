@@ -107,6 +107,41 @@ def test_a_manifest_by_any_name():
         assert texts(["a"], name) == ["A"]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("excel.csv", '\ufeffMy title;\r\n\r\nID;text\r\n1.10;"""Hi"\r\n1.1;007\r\n'),
+        ("voice.tsv", 'path\ttext\tvotes\n1.10.mp3\t"Hi\t2\n1.1.mp3\t007\t0\n'),
+        ("titled.txt", 'My title\n\nid\tvotes\ttext\n1.10\t2\t"Hi\n1.1\t0\t007\n'),
+        ("headerless.tsv", '1.10\t"Hi\n1.1\t007\n'),
+        ("commands.txt", 'u1\tkey\n1.10\t"Hi\n1.1\t007\n'),
+        ("array.json", '[{"key":"1.10","text":"\\"Hi","x":"a|b"},{"key":"1.1","text":"007"}]'),
+    ],
+)
+def test_tables_as_people_save_them(name, content):
+    write({name: content})
+    assert texts(["1.1", "1.10"], name) == ["007", '"Hi']
+
+
+@pytest.mark.parametrize(
+    ("content", "header"),
+    [
+        ("u1,A b\nu2,C\n", "id,text"),
+        ("one,A b\nu2,C\n", "id,text"),
+        ('u1|"A, b|"a\nu2|C|c\n', "id\ttext\tnormalized"),
+    ],
+)
+def test_a_table_without_a_header(content, header):
+    write({"metadata.csv": content})
+    save({"id": ["u2"]})
+    message = refused("cat in.parquet --join metadata.csv", 2 if "one" in content else 1)
+    assert "has no header" in message
+    assert "add a first line" in message
+    assert ("turn each | into a tab" in message) == ("|" in content)
+    write({"metadata.csv": f"{header}\n{content}".replace("|", "\t")})
+    assert texts(["u2"], "metadata.csv") == ["C"]
+
+
 def test_streams_are_read_twice_where_the_rule_needs_it():
     write({"t/a.txt": "A", "t/b.txt": "B"})
     stream = process("cat", save({"id": ["b", "a"]})).stdout

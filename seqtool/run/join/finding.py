@@ -16,7 +16,8 @@ _ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNO
 _BINARY = re.compile(r"(?!\ufffd{2}[^\ufffd])[^\0]*\0")
 _JSON = re.compile(r"\s*(\[\s*)?\{")
 _PARTED_BY_BARS = re.compile(r"\s*[^\s|]+\|")
-_START_CHARACTERS = 4096
+_ID_AND_TEXT = re.compile(r'(?=\S*\d)\S+\t(?!".*"$)[^\t]*')  # No header, and no quoted cell.
+_START_CHARACTERS = 1 << 16
 
 
 def files_in(path: str) -> list[str] | None:
@@ -40,37 +41,31 @@ def has_parquet(names: list[str]) -> bool:
     return any(name.lower().endswith(FORMATS["parquet"].extensions) for name in names)
 
 
-def start_of(file: Source) -> str:
-    with opened_text(file, "replace") as text:
-        return text.read(_START_CHARACTERS)
-
-
-def _has_header(start: str, on: str | None) -> bool:
-    names = {
-        name.strip("\"'").lower()
-        for name in re.split(r"[\t,;|]", start.lstrip().partition("\n")[0])
-    }
-    return len(names) > 1 and not names.isdisjoint([on.lower()] if on else KEY_NAMES)
-
-
-def refuse_bars(file: Source, on: str | None) -> None:
-    """As LJSpeech's metadata.csv has them. Which field is the text differs among such files."""
-    if (
-        _PARTED_BY_BARS.match(start := start_of(file))
-        and "\0" not in start
-        and not _has_header(start, on)
-    ):
-        raise DataError(
-            "its fields are parted by |, and it has no header",
-            "add a first line that names them, such as id|text|normalized",
-            file.name,
-        )
+def _is_header(line: str, on: str | None) -> bool:
+    """Not an id such as utt1, with a transcript that happens to be `key`."""
+    names = [name.strip("\"'").lower() for name in re.split(r"[\t,;|]", line)]
+    keys = {*KEY_NAMES, (on or "id").lower()}
+    is_id = names[0] not in keys and any(map(str.isdigit, names[0]))
+    return len(names) > 1 and not is_id and not keys.isdisjoint(names)
 
 
 def is_table(file: Source, on: str | None) -> bool:
-    name = re.sub(r"\.(gz|gzip|zst|zstd)$", "", file.relative.lower())
-    extensions = [extension for each in FORMATS.values() for extension in each.extensions]
-    if name.endswith((*extensions, ".csv", ".json")):
+    """Or else each line is a key and its text."""
+    with opened_text(file, "replace") as text:
+        start = text.read(_START_CHARACTERS).strip()
+    # A title may stand above the header.
+    lines = list(filter(None, start.split("\n")))
+    if _BINARY.match(start) or _JSON.match(start) or any(_is_header(x, on) for x in lines[:3]):
         return True
-    start = start_of(file)
-    return bool(_BINARY.match(start) or _JSON.match(start)) or _has_header(start, on)
+    if _PARTED_BY_BARS.match(start):
+        # As in LJSpeech's metadata.csv. Which field is the text differs among such files.
+        raise DataError(
+            "its fields are parted by |, and it has no header",
+            "turn each | into a tab, and add a first line that names the columns, such as id, text "
+            "and normalized",
+            file.name,
+        )
+    name = re.sub(r"\.(gz|gzip|zst|zstd)$", "", file.relative.lower())
+    if name.endswith(".tsv") and all(map(_ID_AND_TEXT.fullmatch, lines[:-1] or lines)):
+        return False
+    return any(name.endswith(each.extensions) for each in FORMATS.values())

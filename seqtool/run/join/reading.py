@@ -29,6 +29,7 @@ from seqtool.run.join.side_table import Part, SideTable, stored
 from seqtool.run.join.transcripts import TEXT, Transcripts, by_first_word, may_be_named_as_id
 from seqtool.run.workers import Workers
 
+_ADD_HEADER = "add a first line that names its columns, such as id and text"
 _TEXT_NAMES = ("text", "sentence", "transcript")
 
 
@@ -62,7 +63,7 @@ def _key_column(schema: pa.Schema, on: str | None) -> str:
         return key
     raise UsageError(
         f"none of its columns ({listing(schema.names)}) is named {', '.join(KEY_NAMES)}",
-        "name the key with `on=`, or, if it has no header, add a first line that names id and text",
+        f"name the key with `on=`, or, if it has no header, {_ADD_HEADER}",
     )
 
 
@@ -71,7 +72,8 @@ class SideReader:
 
     def __init__(self, on: str | None, ids: Callable[[], Iterable[pa.Array]]) -> None:
         self._on, self._ids = on, ids
-        self._options = {"text_columns": (*([on] if on else KEY_NAMES), *_TEXT_NAMES)}
+        names = [*([on] if on else KEY_NAMES), *_TEXT_NAMES]
+        self._options = {"text_columns": {x for n in names for x in (n, n.upper(), n.title())}}
         self.paths: list[str] = []  # What an output must not replace, or be put into.
 
     def read(self, join: Any) -> SideTable:
@@ -102,10 +104,8 @@ class SideReader:
 
     def _file(self, name: str, file: Source) -> SideTable:
         stems = self._stems() if may_be_named_as_id(file.relative) else set()
-        if stem(file.relative) not in stems:
-            finding.refuse_bars(file, self._on)
-            if finding.is_table(file, self._on):
-                return self._table(name, [file])
+        if stem(file.relative) not in stems and finding.is_table(file, self._on):
+            return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
             return _side_table(name, [TEXT], by_first_word(file))
         return _side_table(name, [TEXT], Transcripts([file], stems, is_folder=False).parts(), True)
@@ -114,7 +114,12 @@ class SideReader:
         self.paths += [part.path for source in sources for part in source.parts]
         # On one thread, so that its batches, and with them its digest, are always the same.
         with closing(Workers(1)) as workers, naming(name):
-            table = Inputs(sources, workers, self._options)
+            try:
+                table = Inputs(sources, workers, self._options)
+            except DataError as error:
+                if "`join=`" in error.remedy:  # It was meant for an input.
+                    error.remedy = f"if it is a table, {_ADD_HEADER}"
+                raise
             key = _key_column(table.schema, self._on)
             fields = [field for field in table.schema if field.name != key]
             parts = (
