@@ -85,6 +85,7 @@ bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/pytorch.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/join.py
 	$(BIN)/python benchmarks/wer.py
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.
