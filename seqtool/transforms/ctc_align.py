@@ -29,6 +29,7 @@ from seqtool.transforms import ctc
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.alignment_columns import AlignmentColumns
 from seqtool.transforms.base import Context, Plan
+from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.column_plan import Outcome, Remark
 from seqtool.transforms.ctc import Frames, TranscriptOptions, TranscriptsPlan
 
@@ -61,15 +62,13 @@ class CtcAlign(TranscriptOptions):
         if self.on_error == "null":
             reason = f"{context.output_format} has no place for a bad row's cause"
             raise UsageError(reason, "with `on_error='null'`, write a table, and `Cat()` that")
-        # Without an id, the writer takes the first column.
-        named = [self.id] if self.id else [] if self.keep is None else list(self.keep[:1])
-        for name in named:
-            find_column(context.schema, name, "id")
-        own = [name for name in reads if name in context.schema.names and name not in _RESULTS]
-        kept = named + [name for name in own if not (named and name == "id")]
-        adds_duration = "duration" in reads and "duration" not in kept
-        options = replace(self, keep=kept, drop=())
-        return _Alignments(options, context._replace(in_path=()), adds_duration)
+        if self.id is not None:
+            find_column(context.schema, self.id, "id")
+        kept = [name for name in reads if name in context.schema.names and name not in _RESULTS]
+        if self.keep and context.output_format == "ctm":
+            kept = list(self.keep[:1])  # Without an id, its first column names the recording.
+        options = replace(self, keep=[*filter(None, [self.id]), *kept], drop=())
+        return _Alignments(options, context._replace(in_path=()))
 
     def figures(self, tally: Tally) -> list[str]:
         sums, figures = tally.sums, ctc.skipped_figure(tally)
@@ -117,8 +116,9 @@ def _unspoken(column: Column, placing: Placing, transcripts: list[Transcript]) -
 
 
 class _Alignments(TranscriptsPlan):
-    def __init__(self, options: CtcAlign, context: Context, adds_duration: bool = False) -> None:
-        self._options, self._adds_duration = options, adds_duration
+    def __init__(self, options: CtcAlign, context: Context) -> None:
+        self._options = options
+        self._adds_duration = "duration" not in carried_columns(options, context)
         self._transcriber = cache(self._new_transcriber)
         super().__init__(options, context)
 

@@ -24,7 +24,8 @@ from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Transform
 from seqtool.transforms.carried import carried_columns
 
-_RANKED_BY = "path_gap"
+# The first that the table has. Without a vocabulary, an alignment has only the second.
+_RANKED_BY = ("worst_gap", "path_gap")
 # Most gaps are near 0 and a few are huge, so each bin is about half as wide again as the last.
 _EDGES = [0, *(step * 10**power for power in range(7) for step in (1, 1.5, 2, 3, 5, 7)), np.inf]
 _FEWEST_BINS = 13  # Up to 100, so that a clean corpus looks clean.
@@ -45,7 +46,7 @@ class Report(Transform):
 
     def plan(self, context: Context) -> Plan:
         check_count("top", self.top)
-        chosen = filter(None, [_RANKED_BY, *LISTS, self.id, self.audio])
+        chosen = filter(None, [*_RANKED_BY, *LISTS, self.id, self.audio])
         shown = {*carried_columns(self, context._replace(in_path=())), *chosen}
         return _Reporting(self, pa.schema(field for field in context.schema if field.name in shown))
 
@@ -96,15 +97,16 @@ class _Reporting(Plan):
 
     def __init__(self, options: Report, schema: pa.Schema) -> None:
         self._top = options.top
-        if _RANKED_BY not in schema.names:
-            raise UsageError(f"there is no column {_RANKED_BY!r}", "`CtcAlign()` adds it")
+        gap = next(filter(schema.names.__contains__, _RANKED_BY), None)
+        if gap is None:
+            raise UsageError("there is no column 'worst_gap' or 'path_gap'", "`CtcAlign()` adds it")
         lists = lists_in(schema, LISTS)
-        if pa.types.is_nested(schema.field(_RANKED_BY).type):
+        if pa.types.is_nested(schema.field(gap).type):
             raise UsageError("a row has several recordings", "put the table through `Pack()` first")
         # The column for each member of a ROW that the table has.
         self._columns = source_columns(schema, {"id": options.id, "audio": options.audio})
         self._columns.pop("duration", None)
-        self._columns |= {"gap": _RANKED_BY} | {name: name for name in lists}
+        self._columns |= {"gap": gap} | {name: name for name in lists}
         self._columns |= {name: name for name in ("text", "error") if is_plain(schema, name)}
         if "audio" in self._columns and not all(has_seconds(schema.field(x)) for x in lists):
             self.notices = ["to play single words, align with `frame_ms=`"]
@@ -120,8 +122,10 @@ class _Reporting(Plan):
         return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
 
     def _suspects(self, excerpt: Excerpt) -> _Suspects:
-        with as_text_of(_RANKED_BY):
-            gaps = uniform("gap", excerpt.batch[_RANKED_BY]).to_numpy(zero_copy_only=False)
+        with as_text_of(self._columns["gap"]):
+            gaps = uniform("gap", excerpt.batch[self._columns["gap"]]).to_numpy(
+                zero_copy_only=False
+            )
         missing = np.isnan(gaps)
         bins = np.where(missing, len(_EDGES) - 1, np.digitize(gaps, _EDGES[1:-1]))
         return _Suspects(
