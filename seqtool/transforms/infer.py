@@ -114,17 +114,17 @@ class _Inference(ColumnPlan):
             notices.append(f"taking only a part of each file, by {listing(column.times)}")
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
-        return self._outcome({}, "", batch)  # Only the trial on no rows comes here.
+        return self._outcome({}, Excerpt(batch), batch)  # Only the trial on no rows comes here.
 
     def _outcome(
-        self, done: Mapping[Recording, list[Any]], source: str, batch: pa.RecordBatch
+        self, done: Mapping[Recording, list[Any]], excerpt: Excerpt, batch: pa.RecordBatch
     ) -> Outcome:
-        recordings = list(filter(None, self._column.recordings(batch, source)))
+        recordings = list(filter(None, self._column.recordings(batch, excerpt.source)))
         faults = {}
         for row, recording in enumerate(recordings):
             # The last error is the reader's, if there is one, and may be the cause of the others.
             for error in (part for part in done[recording] if isinstance(part, DataError)):
-                is_named = recording.content == source or isinstance(recording.content, bytes)
+                is_named = excerpt.row_sources or isinstance(recording.content, bytes)
                 name = "" if is_named else f"{recording.content!r}: "
                 faults[row] = Fault(name + error.reason, error.remedy)
         refuse_rows(faults, faults.__getitem__, self._column.name)
@@ -176,7 +176,7 @@ class _Inference(ColumnPlan):
                 if isinstance(step, _Step):
                     done.setdefault(step.recording, []).append(step.value)
                     continue
-                outcome = partial(self._outcome, done, step.source)
+                outcome = partial(self._outcome, done, step)
                 attempt = on_good_rows(outcome, step, self.reads, self._required, self._stop)
                 done.clear()
                 yield step, attempt

@@ -51,6 +51,16 @@ def test_the_note_lasts(model, commands, format_):
     assert noted_model(result(f"cat {source}").schema.field("logits")) == NOTE
 
 
+def test_a_folder_of_recordings(model):
+    os.makedirs("audio/x")
+    wav("audio/x/007.wav", noise(1))
+    Path("audio/y.mp3").write_text("no audio\n" * 30)
+    table = result(f"infer audio --model {model} --on-error null")
+    assert table["id"].to_pylist() == ["x/007", "y"]
+    assert_close(rows_of(table["logits"][:1])[0], whole(model, noise(1)))
+    assert refused(f"infer audio --model {model}").count("y.mp3") == 1
+
+
 def test_null_rows_repeated_rows_and_the_first_bad_row(model):
     paths = [wav("a.wav", noise(1)), None, "a.wav", "absent.wav", "absent.mp3"]
     first, null, again = run(model, paths[:3], threads=2)["logits"].to_pylist()
