@@ -86,6 +86,7 @@ bench: $(BUILT) .venv/with-bench
 	$(BIN)/python benchmarks/pytorch.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/join.py
+	$(BIN)/python benchmarks/array_files.py
 	$(BIN)/python benchmarks/wer.py
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.

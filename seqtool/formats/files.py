@@ -1,7 +1,6 @@
 """Input paths and URIs to a list of files."""
 
 import os
-import re
 import stat
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +16,18 @@ import pyarrow as pa
 from seqtool.errors import DataError, SeqtoolError, UsageError, naming
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import OpenTable
-from seqtool.formats.folders import delta_lake, in_order, is_bookkeeping, is_hidden, names_under
+from seqtool.formats.folders import (
+    delta_lake,
+    in_order,
+    is_bookkeeping,
+    is_hidden,
+    is_no_shard,
+    is_numbered,
+    names_under,
+    shards_among,
+    suffix_of,
+)
+from seqtool.formats.partitions import Partition, partitions_of
 from seqtool.formats.remote import Uri, files_at, parse_uri
 from seqtool.formats.saved_dataset import files_of_saved_dataset
 
@@ -26,15 +36,9 @@ _PARQUET_SUFFIXES = FORMATS["parquet"].extensions
 # After a Parquet file's name, these only tell how its pages are compressed.
 PAGE_CODEC_SUFFIXES = (".gzip", ".gz", ".snappy", ".zstd", ".zst", ".brotli", ".lz4")
 _PARQUET_MAGICS = FORMATS["parquet"].magics
-# Names of copies, of unfinished files and of other kinds of file, whatever they hold.
-_NO_SHARD = re.compile(
-    r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
-    r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
-)
 _ARRAY_FORMATS = {x: each.name for each in FORMATS.values() if each.lister for x in each.extensions}
 _AUDIO_SUFFIXES = frozenset(FORMATS["audio"].extensions)
 _REQUESTS_AT_ONCE = 16
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def as_given(text: str) -> str:
@@ -64,7 +68,7 @@ class Source(NamedTuple):
     size: int | None = None  # None for a pipe, which can be neither opened again nor replaced.
     stamp: tuple[int, ...] = ()  # The times that change when it is written.
     # The values of its key=value folders, each with the type of that key in the whole folder.
-    partitions: tuple[tuple[pa.Field, str | int | None], ...] = ()
+    partitions: tuple[Partition, ...] = ()
     opened: OpenTable | None = None  # A table in memory, whose path is only its name.
     format: str = ""  # Of a file of arrays or audio, whose rows are gathered with its neighbours'.
     parts: tuple["Source", ...] = ()  # The files that it points to, as an .scp does.
@@ -136,7 +140,7 @@ def _is_parquet(source: Source) -> bool | None:
         name = name.with_suffix("")
     if name.suffix in _PARQUET_SUFFIXES:
         return True
-    if _NO_SHARD.search(name.name):
+    if is_no_shard(name.name):
         return False
     # Hive and Trino write files without an extension, and a dot need not start one.
     if not source.size:
@@ -147,37 +151,6 @@ def _is_parquet(source: Source) -> bool | None:
         if start in _PARQUET_MAGICS or file.read_at(4, max(0, source.size - 4)) in _PARQUET_MAGICS:
             return True
     return None if b"PAR1".startswith(start.rstrip(b"\0")) else False
-
-
-def _is_numbered(path: PurePath) -> bool:
-    """As 000001_0, part-7 and part.7 are."""
-    return path.suffix[1:].isdigit() if path.suffix else any(map(str.isdigit, path.name))
-
-
-def _parquet_among(sources: list[Source], verdicts: list[bool | None]) -> list[Source]:
-    """A blank file that is named like a shard is kept, so that reading it fails."""
-    paths = [PurePosixPath(source.relative) for source in sources]
-    folders = {parent for path in paths for parent in path.parents}
-    suffixes = {path.suffix for path in compress(paths, verdicts)}
-
-    def is_lost_shard(path: PurePosixPath) -> bool:
-        # An object store may mark a folder with an empty object. README and DONE are no shards.
-        if path in folders or re.fullmatch(r"[A-Z_-]+|.*[=$].*", path.name):
-            return False
-        return path.suffix in suffixes or _is_numbered(path)
-
-    shards = {
-        source.relative: source
-        for source, path, verdict in zip(sources, paths, verdicts, strict=True)
-        if verdict or (verdict is None and is_lost_shard(path))
-    }
-    return [shards[name] for name in in_order(shards)]
-
-
-def _suffix(name: str) -> str:
-    """Several times as quick as pathlib's, for folders of many files."""
-    _, dot, extension = name.rpartition(".")
-    return dot and dot + extension.lower()
 
 
 def _is_an_index(script: Source, names: set[str]) -> bool:
@@ -215,23 +188,24 @@ def _in_folder(
     names to skip, and `source_at` a name and a format."""
 
     def of_formats(formats: Mapping[str, str]) -> list[Source]:
-        chosen = in_order(name for name in names(is_hidden) if _suffix(name) in formats)
-        return list(filter(None, (source_at(name, formats[_suffix(name)]) for name in chosen)))
+        chosen = in_order(name for name in names(is_hidden) if suffix_of(name) in formats)
+        return list(filter(None, (source_at(name, formats[suffix_of(name)]) for name in chosen)))
 
     if wants_audio and (audio := of_formats(dict.fromkeys(_AUDIO_SUFFIXES, "audio"))):
         return audio
     known = _AUDIO_SUFFIXES.union(_ARRAY_FORMATS)
-    unknown = (name for name in names(is_bookkeeping) if _suffix(name) not in known)
+    unknown = (name for name in names(is_bookkeeping) if suffix_of(name) not in known)
     others = list(filter(None, (source_at(name, "") for name in unknown)))
     verdicts = ask_each(_is_parquet, others)
     if not any(verdicts) and (arrays := of_formats(_ARRAY_FORMATS)):
         here = {os.path.basename(source.relative) for source in arrays}
         own = [s for s in arrays if s.format != "scp" or not _is_an_index(s, here)]
         return list(map(_with_parts, own or arrays))
-    if shards := _parquet_among(others, verdicts):
-        return shards
+    by_name = {source.relative: source for source in others}
+    if shards := shards_among(dict(zip(by_name, verdicts, strict=True))):
+        return [by_name[name] for name in shards]
     remedy = "name other kinds of file one by one"
-    if any(_suffix(name) in _AUDIO_SUFFIXES for name in names(is_hidden)):
+    if any(suffix_of(name) in _AUDIO_SUFFIXES for name in names(is_hidden)):
         remedy = "seqtool infer makes logits of its audio"
     wanted = "audio or Parquet files" if wants_audio else "Parquet files or arrays"
     raise DataError(f"{folder} holds no {wanted}", remedy)
@@ -248,7 +222,7 @@ def _is_padded_npz(file: pa.NativeFile) -> bool:
 
 def identified(source: Source) -> Source:
     """With its format, if it holds arrays. Its name decides only what its content leaves open."""
-    named = _ARRAY_FORMATS.get(_suffix(source.relative), "")
+    named = _ARRAY_FORMATS.get(suffix_of(source.relative), "")
     try:
         with source.open() as file:
             found = format_of(file.read_at(SIGNATURE_BYTES, 0))
@@ -265,7 +239,7 @@ def _named(source: Source, wants_audio: bool) -> Source:
     """A file that was given by its own name."""
     if not source.is_file:
         return source
-    if wants_audio and _suffix(source.relative) in _AUDIO_SUFFIXES:
+    if wants_audio and suffix_of(source.relative) in _AUDIO_SUFFIXES:
         return source._replace(format="audio")
     return identified(source)
 
@@ -278,8 +252,8 @@ def _local_folder(path: str, wants_audio: bool) -> list[Source]:
     def source_at(name: str, format_: str) -> Source | None:
         whole = name if root == "." else os.path.join(root, name)
         # A broken link matters only where it stands for data.
-        is_data = format_ or os.path.exists(whole) or _suffix(name) in _PARQUET_SUFFIXES
-        if is_data or _is_numbered(PurePath(name)):
+        is_data = format_ or os.path.exists(whole) or suffix_of(name) in _PARQUET_SUFFIXES
+        if is_data or is_numbered(PurePath(name)):
             source = _local_source(whole, name, format_)
             return source if source.is_file or not format_ else None
         return None
@@ -310,33 +284,12 @@ def _remote_sources(uri: Uri, wants_audio: bool) -> list[Source]:
     return _in_folder(uri, names, source_at, wants_audio)
 
 
-def _partition_texts(source: Source) -> dict[str, str | None]:
-    if source.format:  # The folders are part of the id.
-        return {}
-    pairs = (part.split("=", 1) for part in source.relative.split("/")[:-1] if "=" in part)
-    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
-
-
 def _with_partitions(sources: list[Source]) -> list[Source]:
-    """A key is an integer only if no value would change by it: `007` stays text."""
-    found = [_partition_texts(source) for source in sources]
-    textual = {
-        key
-        for texts in found
-        for key, text in texts.items()
-        if text is not None and not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text)
-    }
-
-    def typed(key: str, text: str | None) -> tuple[pa.Field, str | int | None]:
-        if key in textual:
-            return pa.field(key, pa.string()), text
-        return pa.field(key, pa.int64()), None if text is None else int(text)
-
+    # The folders of an array or a recording are part of its id instead.
+    found = partitions_of(["" if source.format else source.relative for source in sources])
     return [
-        source._replace(partitions=tuple(typed(*pair) for pair in texts.items()))
-        if texts
-        else source
-        for source, texts in zip(sources, found, strict=True)
+        source._replace(partitions=own) if own else source
+        for source, own in zip(sources, found, strict=True)
     ]
 
 

@@ -1,12 +1,25 @@
-"""The names of the files under a folder, and their order."""
+"""The names of the files under a folder: which count, and in what order."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from pathlib import PurePath, PurePosixPath
 
 from seqtool.errors import DataError
+
+# Names of copies, of unfinished files and of other kinds of file, whatever they hold.
+_NO_SHARD = re.compile(
+    r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
+    r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
+)
+
+
+def suffix_of(name: str) -> str:
+    """Several times as quick as pathlib's, for folders of many files."""
+    _, dot, extension = name.rpartition(".")
+    return dot and dot + extension.lower()
 
 
 def is_hidden(name: str) -> bool:
@@ -16,6 +29,15 @@ def is_hidden(name: str) -> bool:
 def is_bookkeeping(name: str) -> bool:
     """As _SUCCESS and _temporary are among Parquet files. A recording's name may start so."""
     return is_hidden(name) or (name.startswith("_") and "=" not in name)
+
+
+def is_no_shard(name: str) -> bool:
+    return bool(_NO_SHARD.search(name))
+
+
+def is_numbered(path: PurePath) -> bool:
+    """As 000001_0, part-7 and part.7 are."""
+    return path.suffix[1:].isdigit() if path.suffix else any(map(str.isdigit, path.name))
 
 
 def delta_lake(folder: object) -> DataError:
@@ -69,3 +91,22 @@ def in_order(paths: Iterable[str]) -> list[str]:
 
     folder_key = cache(key)
     return sorted(paths, key=key)
+
+
+def shards_among(is_parquet: Mapping[str, bool | None]) -> list[str]:
+    """A blank file has None. One that is named like a shard is kept, so that reading it fails."""
+    paths = {name: PurePosixPath(name) for name in is_parquet}
+    folders = {parent for path in paths.values() for parent in path.parents}
+    suffixes = {path.suffix for name, path in paths.items() if is_parquet[name]}
+
+    def is_lost_shard(path: PurePosixPath) -> bool:
+        # An object store may mark a folder with an empty object. README and DONE are no shards.
+        if path in folders or re.fullmatch(r"[A-Z_-]+|.*[=$].*", path.name):
+            return False
+        return path.suffix in suffixes or is_numbered(path)
+
+    return in_order(
+        name
+        for name, verdict in is_parquet.items()
+        if verdict or (verdict is None and is_lost_shard(paths[name]))
+    )

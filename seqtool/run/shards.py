@@ -4,8 +4,9 @@ import fcntl
 import os
 import resource
 import signal
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from seqtool.errors import SeqtoolError
@@ -13,6 +14,8 @@ from seqtool.formats.files import Source, refuse_changed
 from seqtool.formats.sinks import Output, output_for
 from seqtool.run.progress import Progress
 from seqtool.run.task import Report, Task, run_task
+
+_SHARDS_AHEAD = 4096  # Each that waits takes memory, and a folder of arrays may have 100,000.
 
 
 @contextmanager
@@ -89,8 +92,14 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
         return (run_task if in_place else run_shard)(task, output, progress)
 
     lanes = ThreadPoolExecutor(threads, "seqtool-shard")
+    waiting: deque[Future[Report | SeqtoolError]] = deque()
     try:
-        results = list(lanes.map(run, tasks, outputs))
+        results = []
+        for task, output in zip(tasks, outputs, strict=True):
+            waiting.append(lanes.submit(run, task, output))
+            if len(waiting) > _SHARDS_AHEAD:
+                results.append(waiting.popleft().result())
+        results += [future.result() for future in waiting]
         if in_place and all(isinstance(each, Report) and each.tally for each in results):
             _replace_all([task.job.sources[0] for task in tasks], outputs)
         return results

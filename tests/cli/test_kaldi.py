@@ -64,6 +64,14 @@ def test_compressed_matrices(method):
             np.testing.assert_allclose(found[key], matrix, atol=1e-6)
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_text_with_other_line_ends(line_end):
+    Path("x.ark").write_text("\ufeffa  [\n 1 2\n -inf 4 ]\n\n", newline=line_end)
+    assert rows("cat x.ark") == {"a": [[1, 2], [-np.inf, 4]]}
+    Path("x.ark").write_text("1 2 3\n4\t5", newline=line_end)
+    assert rows("cat x.ark") == {"1": [2, 3], "4": [5]}
+
+
 @pytest.mark.parametrize("ranges", ["2:5", "0:0", "10:13", "1:3,1:2", ":,0:1"])
 def test_ranges(ranges):
     write(MATRICES)

@@ -7,6 +7,7 @@ import threading
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
@@ -222,3 +223,11 @@ def test_a_missing_package_is_named():
     assert run.returncode == 1
     assert b"a package for hf:// is missing" in run.stderr
     assert b"huggingface_hub" in run.stderr
+
+
+def test_arrays_at_a_uri():
+    os.mkdir("in")
+    np.save("in/_a.npy", [1, 2])
+    np.savez("in/many.npz", b=[3], c=[4])
+    assert column("cat s3://bucket/in", "id") == ["_a", "b", "c"]
+    assert column("cat s3://bucket/in/many.npz", "tokens") == [[3], [4]]

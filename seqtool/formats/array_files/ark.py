@@ -32,7 +32,7 @@ _PLAIN = re.compile(rb"\0B(?:([FD])M (\x04....\x04....)|([FD])V (\x04....)|(\x04
 _COMPRESSED = re.compile(rb"\0B(CM[23]?) (.{16})", re.DOTALL)
 _TEXT = re.compile(rb"[ \t]*(\[|[-+0-9\r\n]|\Z)")
 _NOT_WHOLE = re.compile(rb"[^-+0-9\s]")
-_NOT_A_NUMBER = re.compile(rb"[^-+0-9.\seinfatyEINFATY]")
+_IN_NUMBERS = b"-+.0123456789 \t\r\neinfatyEINFATY"
 
 
 def _read_integers(offset: int, count: int, file: pa.NativeFile) -> Array:
@@ -91,16 +91,18 @@ def _binary(key: str, head: bytes, offset: int) -> tuple[Stored, int]:
     return Stored(key, np.dtype("i4"), shape, read), start + shape[0] * _SIZED.itemsize
 
 
-def _until(mark: bytes, key: str, file: pa.NativeFile, offset: int) -> bytes:
-    """The numbers from there up to that mark, or else to the file's end."""
+def _until(marks: bytes, key: str, file: pa.NativeFile, offset: int) -> bytes:
+    """The numbers from there up to one of those marks, or else to the file's end."""
     parts, count = [], 4096
     while chunk := file.read_at(count, offset):
-        part, found, _ = chunk.partition(mark)
-        if stray := _NOT_A_NUMBER.search(part):
-            place = offset + stray.start()
+        part = chunk
+        for mark in marks:
+            part = part.partition(bytes([mark]))[0]
+        if strays := part.translate(None, _IN_NUMBERS):
+            place = offset + part.index(strays[0])
             raise DataError(f"{key!r} is no matrix or vector: byte {place:,} is not of a number")
         parts.append(part)
-        if found:
+        if len(part) < len(chunk):
             break
         offset, count = offset + len(chunk), min(2 * count, 1 << 20)
     return b"".join(parts)
@@ -117,10 +119,10 @@ def _read_text(offset: int, count: int, shape: Shape, dtype: str, file: pa.Nativ
 
 def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tuple[Stored, int]:
     """Integers fill a line. Floats are in brackets, with a line for each row of a matrix."""
-    text = _until(b"]" if in_brackets else b"\n", key, file, offset)
+    text = _until(b"]" if in_brackets else b"\r\n", key, file, offset)
     end = offset + len(text) + in_brackets
-    widths = [len(line.split()) for line in text.split(b"\n") if line.strip()]
-    is_matrix = b"\n" in text
+    widths = [len(line.split()) for line in text.splitlines() if line.strip()]
+    is_matrix = b"\n" in text or b"\r" in text
     if len(set(widths)) > 1:
         raise DataError(f"the rows of {key!r} have from {min(widths)} to {max(widths)} numbers")
     shape = (len(widths), max(widths, default=0)) if is_matrix else (sum(widths),)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from seqtool.errors import DataError
 from seqtool.formats.array_files.stored import DType, Shape
 
 _FAMILIES = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
+_ONE_KIND = "each array is a row of one column, so keep those of other kinds apart"
 
 
 class Form(NamedTuple):
@@ -98,16 +100,18 @@ def column_for(forms: Mapping[Form, str]) -> ArrayColumn:
         dtype = np.promote_types(dtype, form.dtype)
         # uint64 and a signed type would become floats.
         if len({_FAMILIES[each.kind] for each in (dtype, form.dtype, typed[0].dtype)}) > 1:
-            raise _disagreement(forms, typed[0], form, "keep arrays of one kind together")
+            raise _disagreement(forms, typed[0], form, _ONE_KIND)
     shapes = _shapes(filled)
     for form, shape in zip(filled, shapes, strict=True):
         if len(shape) != len(shapes[0]):
-            raise _disagreement(forms, filled[0], form, "keep arrays of one kind together")
+            raise _disagreement(forms, filled[0], form, _ONE_KIND)
         if shape[1:] != shapes[0][1:]:
             remedy = "all must be [frames, classes], with the same classes"
             if shape[0] in shapes[0] or shape[1] == shapes[0][0]:
                 remedy += ": save any that is [classes, frames] transposed"
             raise _disagreement(forms, filled[0], form, remedy)
-    if not shapes[0]:
+    if not shapes[0]:  # A single number has no empty form.
+        for form in filter(attrgetter("shape"), forms):
+            raise _disagreement(forms, filled[0], form, _ONE_KIND)
         return ArrayColumn(dtype, None)
     return ArrayColumn(dtype, tuple(max(size, 1) for size in shapes[0][1:]))
