@@ -351,6 +351,14 @@ def test_script_paths_cross_tiles(provider, frames, length, longest):
     check_script(provider, script_batch(rng, logits, labels, longest))
 
 
+def test_script_rows_about_as_large_as_one_tile(provider):
+    if provider.name in ("reference", "cuda"):
+        pytest.skip("these sizes are where the vector kernels begin to cut a row into tiles")
+    rng = np.random.default_rng(12)
+    shapes = [(frames, 8000) for frames in range(60, 110, 4)]
+    check_script(provider, script_batch(rng, *ctc_rows(rng, shapes, 6, "float32"), 1))
+
+
 @pytest.mark.parametrize("mask", [-np.inf, -3e38])
 def test_script_masks_and_statuses(provider, mask):
     rng = np.random.default_rng(11)

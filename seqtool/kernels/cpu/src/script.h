@@ -32,6 +32,7 @@ class ScriptViterbi {
         height_(one_tile_ ? row.frames : most(divide_up(row.frames, MAX_SPANS), LEAST_HEIGHT)),
         strips_(divide_up(lattice_.vectors, width_)),
         checkpoints_(arena, height_, record_bytes(width_), width_ * sizeof(States), LEAF_BYTES),
+        recorded_(one_tile_ ? row.frames : checkpoints_.leaf()),
         peaks_(arena.take<double>(row.frames)),
         denominators_(arena.take<double>(row.frames)),
         tables_(arena.take<double>(BLOCK * lattice_.table_size)),
@@ -40,8 +41,8 @@ class ScriptViterbi {
         scores_(arena.take<States>(strips_ * width_)),
         saved_(arena.take<States>(divide_up(row.frames, height_) * lattice_.vectors)),
         edges_(arena.take<Edge>((strips_ - 1) * row.frames)),
-        moves_(arena.take<Moves>(checkpoints_.leaf() * width_)),
-        entries_(arena.take<Entry>(checkpoints_.leaf() * most_free(width_))) {}
+        moves_(arena.take<Moves>(recorded_ * width_)),
+        entries_(arena.take<Entry>(recorded_ * most_free(width_))) {}
 
   // The best path's log-probability, or NaN for bad logits. Spans and means start as zeros.
   double align(const ScriptResults& results) {
@@ -221,6 +222,7 @@ class ScriptViterbi {
   const bool one_tile_;
   const int64_t width_, height_, strips_;  // A tile's vectors and frames, and the tiles side by side.
   Checkpoints checkpoints_;                // Within a tile.
+  const int64_t recorded_;                 // The most frames whose moves are kept at once.
   double *peaks_, *denominators_, *tables_;
   In* gathered_;
   Free* free_;
