@@ -164,7 +164,9 @@ def test_folders_in_foreign_tsv():
     assert read(tsv([r"data\train"], "path"), "in.tsv")["path"] == [r"data\train"]
 
 
-@pytest.mark.parametrize("texts", [['say "a"', "b"], ["two\nlines", "b"], ["a\tb", "c, d"]])
+@pytest.mark.parametrize(
+    "texts", [['say "a"', "b"], ["two\nlines", "b"], ["a\tb", "c, d"], ["if a:\n\tb\t", "c"]]
+)
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_what_pandas_quoted(texts, delimiter, any_blocks):
     pd.DataFrame({"n": [1, 2], "text": texts}).to_csv("in.txt", sep=delimiter, index=False)
@@ -244,11 +246,13 @@ def test_plain_text_is_no_table(content):
         ("\ufeff" + CLEAN, "byte order mark"),
         (CLEAN.replace("\n", "\r\n"), "CRLF"),
         (",x\n0,a\n", "column without a name"),
+        ('n,x\n1,""\n', "difference"),
+        ("n\tx\n\t\n1\t2\n", "empty rows"),
         ("n,x\n1,=1+1\n", "spelling"),
         ('n\tx\n1\t"open\n', "spelling"),
         ("n\tx\n1\tC:\\new\n", "spelling"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_in_place_refuses_what_it_would_lose(content, loss):
     assert f"would lose its {loss}" in invoke(f"cat {written(content)} --in-place", 1)

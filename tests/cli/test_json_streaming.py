@@ -86,6 +86,12 @@ def test_files_and_pipes_whatever_room_there_is(compress, has_room, monkeypatch)
     assert result(f"cat {piped(content)}").to_pydict() == expected
 
 
+def test_a_list_of_nulls_beside_a_member_that_widens():
+    content = lines('{"a":[null,null],"b":1}', '{"a":[],"b":0.5}')
+    expected = [{"a": [None, None], "b": 1}] * 20 + [{"a": [], "b": 0.5}]
+    assert column(f"cat {written(content, 'in.jsonl')}", "x") == expected
+
+
 def test_a_row_has_a_limit(monkeypatch):
     monkeypatch.setattr("seqtool.formats.text.stream.MAX_ROW_BYTES", 1000)
     content = lines([1], [1] * 1000)

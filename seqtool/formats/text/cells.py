@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from seqtool.arrow.json_text import scalar_texts
 from seqtool.errors import DataError
 from seqtool.formats.text import shapes
-from seqtool.formats.text.json_lines import column_of, parse_lines
+from seqtool.formats.text.json_lines import member_of, parse_lines
 from seqtool.formats.text.json_values import exact_float
 from seqtool.formats.text.shapes import NOTHING, Shape
 from seqtool.formats.text.stream import Block
@@ -17,13 +17,14 @@ _WORDS = ("text", "sentence", "transcript", "hypothesis")
 _IDS = ("id", "utt_id", "key")
 _SPELT = r"-?(?i:inf|infinity|nan)"
 _FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _SPELT
+_MAY_CHANGE = r"^-?\d{16,}$|[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}"  # In float64.
 # The types that a column may have besides text, the narrowest first, and how their cells look.
 _FORMS = {
     "integer": r"0|-?[1-9]\d{0,18}",
     "float": _FLOAT.replace("POINT", r"\."),
     "comma": _FLOAT.replace("POINT", ","),
     "boolean": r"true|false|True|False|TRUE|FALSE",
-    "json": r"\[.*\]|\{.*\}",
+    "json": r"\[[^\r\n]*\]|\{[^\r\n]*\}",
 }
 _TYPES = {
     "integer": pa.int64(),
@@ -108,11 +109,10 @@ def _keeps_values(cells: pa.Array, form: str) -> bool:
         if form == "integer":
             _scalars(cells, form)
         elif form in ("float", "comma"):
-            for cell in matching(cells, r"^-?\d{16,}$").to_pylist():
-                if abs(int(cell)) > shapes.EXACT_IN_FLOAT:
-                    return False
-            for cell in matching(cells, r"[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}").to_pylist():
+            for cell in matching(cells, _MAY_CHANGE).to_pylist():
                 exact_float(cell.replace(",", "."))
+                if cell.lstrip("-").isdigit() and abs(int(cell)) > shapes.EXACT_IN_FLOAT:
+                    return False
     except ValueError:
         return False
     return True
@@ -150,7 +150,8 @@ def examine(cells: pa.Array, known: Findings, is_replaced: bool) -> Findings:
     found = Findings((), is_empty=False)
     forms = []
     for form in known.forms:
-        if not _all_match(cells, _FORMS[form]):
+        is_implied = "integer" in forms and form in ("float", "comma")
+        if not is_implied and not _all_match(cells, _FORMS[form]):
             continue
         if form == "json":
             try:
@@ -184,6 +185,6 @@ def converted(cells: pa.Array, found: Findings) -> pa.Array:
         return pa.nulls(len(cells), found.type())
     if found.form == "json":
         field = pa.field("cell", found.type())
-        batches = map(pa.RecordBatch.from_struct_array, _json(cells, found.shape, False)[0])
-        return pa.concat_arrays([column_of(batch, field) for batch in batches])
+        parts, _ = _json(cells, found.shape, is_replaced=False)
+        return pa.concat_arrays([member_of(rows, field) for rows in parts])
     return cells if found.form == "text" else _scalars(cells, found.form)

@@ -1,6 +1,8 @@
 """CSV and TSV. pyarrow splits them into cells of text, and `cells` finds their types."""
 
+import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ from seqtool.formats.text.json_values import text_array
 from seqtool.formats.text.passes import open_parsed
 from seqtool.formats.text.quotes import Quotes, is_quoted_tsv
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
+
+_PIPE_FAILED = "did the command before this one fail?"
 
 
 class _Finding(NamedTuple):
@@ -67,24 +71,35 @@ class _Parser:
             Findings(() if name in self._text_columns else cells.possible_forms(name, has_commas))
             for name in header.names
         ]
+        self._numbers = list(map(str, range(len(header.names))))  # Names may be empty or repeated.
         self._foreign: set[int] = set()
         self._rows = 0
         self._first_numbers: set[int | None] = set()
+        # These two are known once all rows are.
         self._places: dict[str, int] = {}
+        self._undoes_escapes = False
         if self._is_replaced and (habit := self._foreign_habit()):
             raise _not_in_place(habit)
 
     def _foreign_habit(self) -> str:
         """What the file has that seqtool does not write."""
         header = self._header
+        if self.format == "tsv":
+            has_more_quotes = bool(self._quotes)
+        else:
+            has_more_quotes = '"' in header.text and not re.search(
+                escapes.NEEDS_QUOTES, "".join(header.names)
+            )
         habits = {
             "title or sep= line": header.has_title,
             f"{header.delimiter!r} between cells": header.delimiter not in ",\t",
             "byte order mark": self._text.has_byte_order_mark,
             "CRLF line ends": "\r" in header.text,
-            "quotes": '"' in header.text or (self.format == "tsv" and self._quotes),
+            "quotes": has_more_quotes,
             "column without a name": not all(header.names),
-            "spaces around names": header.text.rstrip("\n") != header.delimiter.join(header.names),
+            "spaces around names": any(
+                cell != cell.strip() for cell in header.text.rstrip("\r\n").split(header.delimiter)
+            ),
         }
         return next((habit for habit, has in habits.items() if has), "")
 
@@ -93,7 +108,6 @@ class _Parser:
         return blocks(self._text.chunks(self._header.size), self._header.next_line, end_of_rows)
 
     def _split(self, block: Block) -> pa.Table:
-        names = list(map(str, range(len(self._columns))))
         delimiter, uneven = self._header.delimiter, []
 
         def on_uneven(row: csv.InvalidRow) -> str:
@@ -109,7 +123,7 @@ class _Parser:
                 csv.ReadOptions(
                     use_threads=False,
                     block_size=len(block.data) + 2,
-                    column_names=names,
+                    column_names=self._numbers,
                     skip_rows=1,
                 ),
                 csv.ParseOptions(
@@ -120,7 +134,7 @@ class _Parser:
                     invalid_row_handler=on_uneven,
                 ),
                 csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
+                    column_types=dict.fromkeys(self._numbers, pa.string()),
                     null_values=[""],
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
@@ -146,12 +160,30 @@ class _Parser:
             remedy = f"put a cell that holds {self._header.delimiter!r} in quotes"
         else:
             is_cut = self._is_pipe and block.data.endswith(line)
-            remedy = "did the command before this one fail?" if is_cut else ""
+            remedy = _PIPE_FAILED if is_cut else ""
         return DataError(
             f"{block.place(max(found, 0))} has {plural(row.actual_columns, 'cell')}, but the "
             f"header in line {self._header.line} has {row.expected_columns}",
             remedy,
         )
+
+    def _cells(self, block: Block) -> list[pa.Array]:
+        """Without empty rows. An empty cell is null; in quotes, it makes its row count."""
+        table = self._split(block)
+        if not self._has_blank_nulls and all(column.null_count for column in table.columns):
+            is_used = reduce(pc.or_, (column.is_valid() for column in table.columns))
+            if self._is_replaced and not pc.all(is_used).as_py():
+                raise _not_in_place("empty rows")
+            table = table.filter(is_used)
+        if not table.num_rows:
+            return []
+        columns = [column.combine_chunks() for column in table.columns]
+        if self._is_spaced:
+            columns = [pc.ascii_ltrim(column, " ") for column in columns]
+        nulled = [_with_nulls(column, _is_filled(column)) for column in columns]
+        if self._is_replaced and nulled != columns:
+            raise _not_in_place('difference between "" and an empty cell')
+        return nulled
 
     def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _Finding | None]:
         if not block.data.isascii():
@@ -159,35 +191,27 @@ class _Parser:
         if self._quotes:
             self._quotes.refuse_stray(block)
         if self._is_pipe and len(self._columns) == 1 and block.data[-1] not in b"\r\n":
-            raise DataError("its last line has no end", "did the command before this one fail?")
-        table = self._split(block)
-        if not self._has_blank_nulls and all(column.null_count for column in table.columns):
-            is_used = [buffers.validity(column.combine_chunks()) for column in table.columns]
-            table = table.filter(buffers.from_numpy(np.any(np.array(is_used), axis=0)))
-        if not table.num_rows:
+            raise DataError("its last line has no end", _PIPE_FAILED)
+        if not (columns := self._cells(block)):
             return [], None
-        columns = [column.combine_chunks() for column in table.columns]
-        if self._is_spaced:
-            columns = [pc.ascii_ltrim(column, " ") for column in columns]
-        columns = [_with_nulls(column, _is_filled(column)) for column in columns]
-        finding = _Finding(
-            [
-                cells.examine(column, known, self._is_replaced)
-                for column, known in zip(columns, self._columns, strict=True)
-            ],
-            {index for index, column in enumerate(columns) if self._is_foreign(column, index)},
-            table.num_rows,
-            None if self._header.names[0] else _first_number(columns[0]),
-        )
-        return [pa.record_batch(columns, names=table.column_names)], finding
+        found = [
+            cells.examine(column, known, self._is_replaced)
+            for column, known in zip(columns, self._columns, strict=True)
+        ]
+        foreign = {
+            index
+            for index, column in enumerate(columns)
+            if found[index].form in ("text", "json") and self._is_foreign(column, index)
+        }
+        first = None if self._header.names[0] else _first_number(columns[0])
+        batch = pa.record_batch(columns, names=self._numbers)
+        return [batch], _Finding(found, foreign, len(batch), first)
 
     def _is_foreign(self, column: pa.Array, index: int) -> bool:
         if index in self._foreign:
             return True
-        # Of a column of numbers, only the negative ones would match, and none is escaped.
-        suspects = cells.matching(column, self._may_be_escaped)
-        suspects = cells.matching(suspects, r"[^-+\d.e]").to_pylist()
         name = self._header.names[index]
+        suspects = cells.matching(column, self._may_be_escaped).to_pylist()
         return any(self._escape(self._unescape(cell), name) != cell for cell in suspects)
 
     def learn(self, finding: _Finding | None) -> None:
@@ -204,7 +228,7 @@ class _Parser:
             return False
         names = self._header.names
         is_plain = all(self._escape(self._unescape(name)) == name for name in names)
-        return is_plain and self._foreign_habit() in ("", *(["quotes"] * (self.format == "csv")))
+        return is_plain and (self.format == "csv" or not self._foreign_habit())
 
     def schema(self) -> pa.Schema:
         self._undoes_escapes = self._is_escaped()
@@ -229,9 +253,7 @@ class _Parser:
         column, found = batch.column(index), self._columns[index]
         if found.form != "text":
             return cells.converted(column, found)
-        if self._undoes_escapes and pc.starts_with(column, "\\").true_count + (
-            self.format == "tsv" and pc.match_substring(column, "\\").true_count
-        ):
+        if self._undoes_escapes and pc.match_substring_regex(column, r"\\").true_count:
             column = text_array([cell and self._unescape(cell) for cell in column.to_pylist()])
         return _with_nulls(column, None) if name in self._text_columns else column
 

@@ -9,10 +9,12 @@ import re
 
 from seqtool.errors import printable
 
-# A spreadsheet would run such text. This pattern and the next are also for pyarrow.
-FORMULA = r"(?s)^\\*\s*(?:=|[-+@].*[(|!])"
+# A spreadsheet would run such text. These three patterns are also for pyarrow.
+FORMULA = r"(?s)^\\*[ \t\r\n]*(?:=|[-+@].*[(|!])"
 # Matches at least all the text that `escaped` changes.
 MAY_BE_ESCAPED = r'^[-+@="]|[\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
+# In many countries a spreadsheet splits CSV at semicolons.
+NEEDS_QUOTES = r'[",;\t\r\n]'
 # A CSV reader takes a leading quote as the start of a field that spans lines.
 _ACTED_ON = re.compile(r'=|[-+@].*[(|!]|"')
 _ESCAPE = re.compile(r'\\(?:[\\tnr]|x[0-9a-f]{2}|u20[0-9a-f]{2})|^\\(?=[-+@="])')
@@ -46,8 +48,8 @@ def unescaped(cell: str) -> str:
 
 def guarded(text: str, column: str = "") -> str:
     """CSV has quotes for all else, so only a formula gets a backslash."""
-    return "\\" + text if re.match(FORMULA, text, re.ASCII) else text
+    return "\\" + text if re.match(FORMULA, text) else text
 
 
 def unguarded(cell: str) -> str:
-    return cell.removeprefix("\\") if re.match(FORMULA, cell, re.ASCII) else cell
+    return cell.removeprefix("\\") if re.match(FORMULA, cell) else cell

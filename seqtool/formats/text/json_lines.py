@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
 from seqtool.formats.text import shapes
 from seqtool.formats.text.json_values import parse_slowly
@@ -93,12 +94,27 @@ def parse_lines(block: Block, known: Shape, is_replaced: bool) -> tuple[list[pa.
     return arrays, found
 
 
-def column_of(rows: pa.RecordBatch, field: pa.Field) -> pa.Array:
-    """Keys that these rows lack become nulls, at any depth."""
-    if (index := rows.schema.get_field_index(field.name)) < 0:
-        return pa.nulls(len(rows), field.type)
-    column = rows.column(index)
-    return column if column.type == field.type else column.cast(field.type)
+def _widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """pyarrow's own cast damages a list of nulls within a record."""
+    if array.type == type_:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), type_)
+    if pa.types.is_list(type_):
+        level, entries = list_level(array)
+        return level.wrap(_widened(entries, type_.value_type))
+    if pa.types.is_struct(type_):
+        members = [member_of(array, field) for field in type_]
+        valid = buffers.bitmap(buffers.validity(array))
+        return pa.Array.from_buffers(type_, len(array), [valid], children=members)
+    return array.cast(type_)
+
+
+def member_of(records: pa.Array, field: pa.Field) -> pa.Array:
+    """In that field's type. Keys that these records lack become nulls, at any depth."""
+    if (index := records.type.get_field_index(field.name)) < 0:
+        return pa.nulls(len(records), field.type)
+    return _widened(records.field(index), field.type)
 
 
 class JsonParser:
@@ -122,4 +138,5 @@ class JsonParser:
         return pa.schema(self._known.type())
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-        return pa.record_batch([column_of(batch, field) for field in schema], schema=schema)
+        rows = batch.to_struct_array()
+        return pa.record_batch([member_of(rows, field) for field in schema], schema=schema)

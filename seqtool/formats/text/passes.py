@@ -11,8 +11,10 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from seqtool.errors import SeqtoolError
 from seqtool.formats.base import OpenTable, Options, Piece
 from seqtool.formats.text.stream import Block, Spool
+from seqtool.kernels.pool import usable_cores
 
 _MOST_THREADS = 16
 
@@ -55,14 +57,15 @@ class _Kept:
         self._spool = Spool()
         self.blocks: list[Callable[[], list[pa.RecordBatch]]] = []
 
-    def has_room(self) -> bool:
+    def add(self, batches: list[pa.RecordBatch]) -> bool:
+        """False once they take a third of the room that there was, or cannot be written."""
         spool = self._spool
+        try:
+            reads = [spool.add(batch.serialize()) for batch in batches]
+        except SeqtoolError:
+            return False
+        self.blocks.append(partial(_read_back, reads, [batch.schema for batch in batches]))
         return spool.is_in_memory or shutil.disk_usage(tempfile.gettempdir()).free > 2 * spool.size
-
-    def add(self, batches: list[pa.RecordBatch]) -> None:
-        schemas = [batch.schema for batch in batches]
-        reads = [self._spool.add(batch.serialize()) for batch in batches]
-        self.blocks.append(partial(_read_back, reads, schemas))
 
 
 def _read_back(reads: list[Callable[[], bytes]], schemas: list[pa.Schema]) -> list[pa.RecordBatch]:
@@ -75,12 +78,11 @@ def _read_back(reads: list[Callable[[], bytes]], schemas: list[pa.Schema]) -> li
 def open_parsed(format_: str, parser: Parser, options: Options) -> OpenTable:
     kept: _Kept | None = _Kept()
     rows = 0
-    for batches, finding in _parsed(parser, min(options.get("threads", 4), _MOST_THREADS)):
+    threads = min(options.get("threads") or usable_cores(), _MOST_THREADS)
+    for batches, finding in _parsed(parser, threads):
         parser.learn(finding)
         rows += sum(map(len, batches))
-        if kept and kept.has_room():
-            kept.add(batches)
-        else:
+        if kept and not kept.add(batches):
             kept = None
     schema = parser.schema()
 

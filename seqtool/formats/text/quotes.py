@@ -1,13 +1,16 @@
 """Quotes in CSV and TSV. pyarrow would let one that is never closed swallow the rows after it."""
 
 import re
-from collections.abc import Iterator
+
+import numpy as np
 
 from seqtool.errors import DataError
 from seqtool.formats.text.header import Header
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
 
 _INSIDE = rb'[^"]*+(?:""[^"]*+)*'
+_QUOTED = re.compile(rb'"%s"' % _INSIDE)
+_CELL_WITH_QUOTES = re.compile(rb'(?<![^\t\r\n])[^\t\r\n"]*+"[^\t\r\n]*')
 
 
 class Quotes:
@@ -42,10 +45,13 @@ class Quotes:
             )
 
 
-def _cells_with_quotes(data: bytes) -> Iterator[bytes]:
-    """In TSV, as if it were quoted."""
-    quoted = rb'(?<![^\t\r\n])"%s"(?![^\t\r\n])' % _INSIDE
-    return (match[0] for match in re.finditer(rb'%s|"' % quoted, data))
+def _has_uneven_line(data: bytes, tabs: int) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    bounds = np.concatenate([[0], breaks + 1, [len(data)]])
+    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord("\t")), bounds))
+    uneven = np.flatnonzero((counts != tabs) & (np.diff(bounds) > 1))
+    return any(data[bounds[line] : bounds[line + 1]].strip() for line in uneven)
 
 
 def is_quoted_tsv(text: Text, header: Header) -> bool:
@@ -54,17 +60,19 @@ def is_quoted_tsv(text: Text, header: Header) -> bool:
     """
     if header.text.startswith('"') or '\t"' in header.text:
         return True
-    tabs = len(header.names) - 1
-    is_needed = False
-    for block in blocks(text.chunks(header.size), end_of_rows=Quotes("\t").end_of_rows):
-        for cell in _cells_with_quotes(block.data) if b'"' in block.data else ():
-            inside, lines = cell[1:-1], cell.splitlines()
-            if cell == b'"' or (inside and not re.search(rb'["\t\r\n,]', inside)):
-                return False
-            # Two stray quotes may enclose the end of one row and the start of another.
-            if len(lines) > 1 and tabs and cell.count(b"\t") == tabs * (len(lines) - 1):
-                return False
-            # Only Excel quotes for a comma, and it ends lines as Windows does.
-            is_needed |= header.text.endswith("\r\n") or b"," not in inside or b'"' in inside
-            is_needed |= len(lines) > 1 or b"\t" in inside
-    return is_needed
+    # Only Excel quotes for a comma, and it ends lines as Windows does.
+    is_from_windows = header.text.endswith("\r\n")
+    is_needed = is_own = is_open = is_uneven = False
+    for block in blocks(text.chunks(header.size)):
+        is_uneven = is_uneven or _has_uneven_line(block.data, len(header.names) - 1)
+        if (is_open and is_own) or b'"' not in block.data:
+            continue
+        for cell in _CELL_WITH_QUOTES.findall(block.data):
+            if not _QUOTED.fullmatch(cell):
+                is_open = True
+            elif b'""' in cell or (b"," in cell and is_from_windows):
+                is_needed = True
+            elif b"," not in cell:
+                is_own = True
+    # Lines do not match the header where a cell in quotes holds a tab or a line break.
+    return is_open if is_uneven else is_needed and not (is_open or is_own)

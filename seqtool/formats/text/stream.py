@@ -6,9 +6,9 @@ import threading
 import weakref
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +24,17 @@ _START_BYTES = 1 << 16
 _SPOOLED_IN_MEMORY = 1 << 20
 
 
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # Closing tries a write that has failed once more.
+        file.close()
+
+
 class Spool:
     """Bytes that wait for a second pass: in TMPDIR, unless they are few."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
         self._lock = threading.Lock()
         self.size = 0
 
@@ -43,10 +48,11 @@ class Spool:
             start = self._file.seek(self.size)
             try:
                 self.size += self._file.write(data)
+                self._file.flush()
             except OSError as error:
                 raise SeqtoolError(
-                    f"cannot keep a copy in {tempfile.gettempdir()}: {error.strerror}",
-                    "set TMPDIR to a folder with more room",
+                    f"cannot keep a copy in TMPDIR: {error.strerror}",
+                    "set that to a folder with more room",
                 ) from None
         return partial(self._read, start, len(data))
 

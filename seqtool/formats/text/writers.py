@@ -173,8 +173,7 @@ class CsvWriter(_DelimitedWriter):
         return _respelt(texts, escapes.FORMULA, escapes.guarded)
 
     def _quoted(self, cells: pa.Array) -> pa.Array:
-        # In many countries a spreadsheet splits at semicolons.
-        is_needed = pc.match_substring_regex(cells, r'[",;\t\r\n]')
+        is_needed = pc.match_substring_regex(cells, escapes.NEEDS_QUOTES)
         if not is_needed.true_count:
             return cells
         return pc.if_else(
