@@ -1,7 +1,7 @@
 """What `torch.save` writes: a tensor, or a dict or list of them.
 
 PyTorch's restricted loader first builds the tensors without their values, which are then read
-from their places as they are needed. Its `mmap=True` would keep every page that was read.
+from their places as they are needed. Its memory map would keep every page that was read.
 """
 
 import io
