@@ -131,6 +131,11 @@ def test_columns_that_a_command_reads_as_text():
     assert pa.Table.from_batches(batches).to_pydict() == {"ref": ["12", ""], "blank": ["", ""]}
 
 
+def test_rows_of_one_column_are_no_title():
+    rows = ["Good day", "Well, then", "Yes, please"]
+    assert read("\n".join(["What was said", *rows]), "in.tsv") == {"What was said": rows}
+
+
 def test_an_index_that_is_data_is_kept(any_blocks):
     assert read(",x\n0,a\n2,b\n") == {"index": [0, 2], "x": ["a", "b"]}
 

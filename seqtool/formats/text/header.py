@@ -15,7 +15,9 @@ _SAMPLE_ROWS = 20
 _JOIN = "add transcripts to another table with `join=`"
 _NAME = re.compile(r'"?[^\W\d][\w.-]*"?')
 _SENTENCE = re.compile(r"\S+( \S+){4}|\w \w.*[.?!]$")
-_NEVER_A_NAME = re.compile(r"\[[-\d\[\]]|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE)
+_NEVER_A_NAME = re.compile(
+    r"\[[-\d\[\]]|-?\d+\.\d{2,}$|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE
+)
 
 
 class Header(NamedTuple):
@@ -119,11 +121,14 @@ def find_header(text: Text, suffix: str, is_pipe: bool) -> Header:
     start = 1 if stated else 0
     tables = {each: _table(lines, each, start) for each in (stated[1] if stated else _DELIMITERS)}
     is_declared = bool(stated) or suffix in ("csv", "tsv")
-    found = [
-        (delimiter, rows)
-        for delimiter, rows in tables.items()
-        if rows and (is_declared or not _is_prose(rows, lines, delimiter))
-    ]
+    first_line = next((n for n in range(start, len(lines)) if lines[n].strip()), start)
+
+    def is_table(delimiter: str, rows: list[_Row]) -> bool:
+        if rows[0].start > first_line:  # Rows of one column must not be skipped as a title.
+            return len(rows) > 1 and not _is_prose(rows, lines, delimiter)
+        return is_declared or not _is_prose(rows, lines, delimiter)
+
+    found = [(each, rows) for each, rows in tables.items() if rows and is_table(each, rows)]
 
     def merit(candidate: tuple[str, list[_Row]]) -> tuple[bool, int, bool, int]:
         delimiter, rows = candidate
