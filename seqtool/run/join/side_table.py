@@ -5,7 +5,6 @@ import mmap
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -66,13 +65,13 @@ class SideRows:
         distinct, places = np.unique_inverse(rows[rows >= 0])
         if not len(distinct):
             return [pa.nulls(len(rows), self.schema.field(column).type) for column in columns]
-        bounds = pairwise(np.searchsorted(distinct, self._starts).tolist())
+        cuts = np.searchsorted(distinct, self._starts)
         wanted = [
-            (batch, buffers.from_numpy(distinct[start:stop] - first))
-            for batch, first, (start, stop) in zip(
-                self._batches, self._starts, bounds, strict=False
+            (
+                self._batches[i],
+                buffers.from_numpy(distinct[cuts[i] : cuts[i + 1]] - self._starts[i]),
             )
-            if start < stop
+            for i in np.flatnonzero(np.diff(cuts))
         ]
         order = np.zeros(len(rows), np.int64)
         order[rows >= 0] = places

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.errors import DataError
 from seqtool.formats import compression_of
-from seqtool.formats.files import Source
+from seqtool.formats.files import Source, ask_each
 from seqtool.formats.opening import reading
 from seqtool.formats.remote import parse_uri
 from seqtool.run.join.keys import stem
@@ -37,18 +36,25 @@ def is_transcript_name(name: str) -> bool:
 
 
 @contextmanager
-def opened_text(file: Source, errors: str = "strict") -> Iterator[TextIO]:
+def _opened(file: Source, buffering: int = -1) -> Iterator[Any]:
+    """By Python where it can, which is quicker for a small file."""
     uri = parse_uri(file.path)
-    with reading(file), uri.open() if uri else open(file.path, "rb") as stream:
+    with reading(file), uri.open() if uri else open(file.path, "rb", buffering) as stream:
+        try:
+            yield stream
+        except UnicodeDecodeError:
+            raise DataError("it is not UTF-8 text", "save it as UTF-8") from None
+
+
+@contextmanager
+def opened_text(file: Source, errors: str = "strict") -> Iterator[TextIO]:
+    with _opened(file) as stream:
         codec = compression_of(stream.read(4))
         stream.seek(0)
         if codec in ("gzip", "zstd"):
             stream = pa.CompressedInputStream(stream, codec)
-        try:
-            with io.TextIOWrapper(stream, "utf-8-sig", errors) as text:
-                yield text
-        except UnicodeDecodeError:
-            raise DataError("it is not UTF-8 text", "save it as UTF-8") from None
+        with io.TextIOWrapper(stream, "utf-8-sig", errors) as text:
+            yield text
 
 
 def _line_place(file: Source, numbers: Array, row: int) -> str:
@@ -67,11 +73,14 @@ def by_first_word(file: Source) -> Iterator[Part]:
             first_line += len(lines)
 
 
+def _whole_text(file: Source) -> str:
+    with _opened(file, buffering=0) as stream:
+        text: str = stream.read().decode("utf-8-sig")
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
 def _by_name(files: Sequence[Source]) -> Part:
-    texts = []
-    for file in files:
-        with opened_text(file) as text:
-            texts.append(text.read().strip())
+    texts = ask_each(_whole_text, files)
     keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
     return Part(keys, [pa.array(texts, TEXT.type)], lambda row: files[row].name)
 
@@ -81,9 +90,9 @@ def _key(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _first_words(file: Source) -> Iterator[str]:
+def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
     # A file that turns out to be unused may be in any encoding.
-    with opened_text(file, "replace") as text:
+    with opened_text(file, errors) as text:
         yield from (words[0] for line in text if (words := line.split(None, 1)))
 
 
@@ -100,13 +109,27 @@ def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
     return lines > 1 and plain_ids > (lines / 2 if named else 0)
 
 
+def _mentions_an_id(file: Source, stems: set[str]) -> bool:
+    return any(stem(word) in stems for word in _first_words(file))
+
+
+def _unused_keys(file: Source, is_in_folder: bool) -> list[str | None]:
+    """One for each of its rows. Only the first is given, to be shown, so that none repeats."""
+    if is_in_folder and not _LISTING_NAME.search(file.relative):
+        return [_key(file.relative)]
+    words = _first_words(file, "replace" if is_in_folder else "strict")
+    if (first := next(words, None)) is None:
+        return []
+    return [_key(file.relative) if is_in_folder else first, *(None for _ in words)]
+
+
 class Transcripts:
     """Sorts text files by the stems of the input's ids."""
 
     def __init__(self, files: Sequence[Source], stems: set[str], is_folder: bool) -> None:
         self.named: list[Source] = []
         self.listings: list[Source] = []
-        self._unused: list[str | None] = []  # Their keys, to be counted and shown.
+        self._unused: list[str | None] = []
         others: list[Source] = []
         named: set[str] = set()
         for file in files:
@@ -116,23 +139,10 @@ class Transcripts:
             else:
                 others.append(file)
         for file in others:
-            if not is_folder:
-                self._add_only_file(file, stems)
-            elif _lists_ids(file, stems, named):
+            if _lists_ids(file, stems, named) if is_folder else _mentions_an_id(file, stems):
                 self.listings.append(file)
             else:
-                lines = (
-                    sum(1 for _ in _first_words(file)) if _LISTING_NAME.search(file.relative) else 1
-                )
-                self._unused += [_key(file.relative), *[None] * lines][:lines]
-
-    def _add_only_file(self, file: Source, stems: set[str]) -> None:
-        if any(stem(word) in stems for word in _first_words(file)):
-            self.listings.append(file)
-        else:  # Perhaps prose, whose lines may well start alike.
-            for part in by_first_word(file):
-                self._unused += [None] * len(part.keys)
-            self._unused[:1] = islice(_first_words(file), 1)
+                self._unused += _unused_keys(file, is_folder)
 
     def parts(self) -> Iterator[Part]:
         for start in range(0, len(self.named), _FILES_A_PART):
