@@ -78,7 +78,7 @@ def _is_regular(rows: list[_Row]) -> bool:
 def _is_prose(rows: list[_Row], lines: list[str], delimiter: str) -> bool:
     header = rows[0]
     is_spaced = f"{delimiter} " in lines[header.start]
-    if header.is_named:
+    if header.is_named and not (is_spaced and header.start):
         return False
     return is_spaced or not _is_regular(rows) or any(map(_SENTENCE.search, header.cells))
 
