@@ -54,9 +54,13 @@ def section_on(command):
     """Its own section, and what the manual says of all commands or of all that do CTC."""
     own = re.search(rf"^## (?:[\w-]+, )*{command}\b.*?(?=^## |\Z)", MANUAL, re.M | re.S)
     assert own, command
-    commands, speech = ((ROOT / "docs" / name).read_text() for name in ("commands.md", "speech.md"))
-    general = commands.partition("## enumerate")[0] + (ROOT / "docs/layouts.md").read_text()
-    return own[0] + general + (speech.partition("## ctc-loss")[0] if "ctc" in command else "")
+    commands, speech, layouts, vocabularies = (
+        (ROOT / f"docs/{name}.md").read_text()
+        for name in ("commands", "speech", "layouts", "vocabularies")
+    )
+    general = commands.partition("## activate")[0] + layouts
+    of_ctc = speech.partition("## ctc-loss")[0] + vocabularies
+    return own[0] + general + (of_ctc if "ctc" in command else "")
 
 
 @pytest.mark.parametrize("name", COMMANDS)

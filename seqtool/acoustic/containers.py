@@ -66,6 +66,12 @@ def check_wav(file: BinaryIO, size: int) -> None:
             raise DataError(f"its header counts {counted} of audio, but {more} more follow")
 
 
+def check_aiff(file: BinaryIO, size: int) -> None:
+    missing = int.from_bytes(_bytes_at(file, 4, 4), "big") + 8 - size
+    if _SLACK_BYTES < missing < _STREAMED_WAV_BYTES - size:
+        raise DataError(f"it is cut short, by {byte_size(missing)}")
+
+
 def _ends_with_last_page(tail: bytes) -> bool:
     page = tail[tail.rfind(b"OggS") :]
     if len(page) < 27:

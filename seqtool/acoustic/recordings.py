@@ -47,6 +47,8 @@ def _decoder(file: BinaryIO, size: int) -> Any:
     sound = _Sound(file)
     if sound.format in ("WAV", "WAVEX"):
         containers.check_wav(file, size)
+    if sound.format == "AIFF":
+        containers.check_aiff(file, size)
     if sound.format == "MP3" and not containers.mp3_states_length(file):
         sound.close()
         file.seek(0)

@@ -54,6 +54,7 @@ LABELS = Role(
     option_prefix="label_",
 )
 _OTHER = Role("numbers", "column", (), companions={})
+TEXT_NAMES = ("text", "sentence", "transcript")  # Of transcripts.
 USUAL_NAMES = (*_LOGIT_NAMES, *TOKENS.usual_names)
 
 

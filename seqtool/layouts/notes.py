@@ -29,6 +29,11 @@ def note(field: pa.Field, key: str) -> str | None:
     return notes_of(field).get(key)
 
 
+def model_note(field: pa.Field) -> dict[str, str]:
+    """The one note that holds however the frames are grouped, if the field has it."""
+    return {key: text for key, text in notes_of(field).items() if key == MODEL_NOTE}
+
+
 def with_only_notes(field: pa.Field, notes: Notes) -> pa.Field:
     """Other programs' metadata stays."""
     others = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(_PREFIX.encode())}

@@ -15,7 +15,7 @@ from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.notes import COMPANION_KINDS, note, with_only_notes
+from seqtool.layouts.notes import COMPANION_KINDS, model_note, note, with_only_notes
 from seqtool.ops.limits import MAX_ROW_VALUES
 
 
@@ -26,7 +26,8 @@ def list_field(field: pa.Field, **notes: str) -> pa.Field:
             f"column {field.name!r} is quantized", "put it through `Dequantize()` first"
         )
     disowned = {kind: "" for kind in COMPANION_KINDS if note(field, kind) == ""}
-    return with_only_notes(pa.field(field.name, pa.list_(field.type)), disowned | notes)
+    kept = disowned | model_note(field)
+    return with_only_notes(pa.field(field.name, pa.list_(field.type)), kept | notes)
 
 
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:

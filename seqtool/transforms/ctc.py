@@ -18,7 +18,7 @@ from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary import replacements_in
 from seqtool.formats.vocabulary.files import MAX_BYTES, vocabulary_files
 from seqtool.layouts import companions
-from seqtool.layouts.columns import LABELS, LOGITS, find_column, pick_column
+from seqtool.layouts.columns import LABELS, LOGITS, TEXT_NAMES, find_column, pick_column
 from seqtool.layouts.detection import LayoutOptions, find_layout
 from seqtool.layouts.filler import without_filler
 from seqtool.layouts.layout import Column
@@ -32,7 +32,6 @@ from seqtool.transforms.base import Computation, Context
 from seqtool.transforms.column_plan import ColumnPlan, Remark
 from seqtool.transforms.ctc_classes import Classes
 
-TEXT_NAMES = ("text", "sentence", "transcript")
 Text: TypeAlias = str | list[str]  # A list holds its sentences.
 
 

@@ -14,7 +14,7 @@ from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import companions_of
 from seqtool.layouts.companions import upper_groups
-from seqtool.layouts.notes import notes_of, with_note, with_only_notes
+from seqtool.layouts.notes import model_note, notes_of, with_note, with_only_notes
 from seqtool.layouts.regroup import as_lists, entries_of, spread_rows
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import on_good_rows
@@ -65,7 +65,7 @@ class Spreading(Plan):
             # A companion that stays for another column's sake no longer describes this one.
             disowned = [each.kind for each in layout.companions if each.name in staying]
             disowned += [kind for kind, text in notes_of(stored).items() if not text]
-            return with_only_notes(field, dict.fromkeys(disowned, ""))
+            return with_only_notes(field, dict.fromkeys(disowned, "") | model_note(stored))
         if field.name in self.spread:
             return with_note(stored.with_type(field.type).with_nullable(True), "per", None)
         return with_note(stored, "per", "row") if self._how.unit == "step" else stored

@@ -7,6 +7,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import from_numpy, spread
 from seqtool.errors import UsageError, check_choice, check_count, listing
 from seqtool.formats.metadata import carry_metadata
+from seqtool.layouts.columns import TEXT_NAMES
 from seqtool.text.edits import WordCounts
 from seqtool.text.error_rates import stated_rate
 from seqtool.text.normalisers import NORMALISERS
@@ -17,7 +18,6 @@ from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.scoring import Scorer, rates
 from seqtool.transforms.wer_reports import Confusions, Summary
 
-_USUAL_REFERENCES = ("text", "sentence", "transcript")
 _RESULTS = pa.schema(
     dict.fromkeys(WordCounts._fields, pa.int64()) | dict.fromkeys(("wer", "cer"), pa.float64())
 )
@@ -64,12 +64,12 @@ class Wer(Tolerant):
 
     @property
     def format_options(self) -> Mapping[str, Any]:
-        references = _USUAL_REFERENCES if self.ref is None else [self.ref]
+        references = TEXT_NAMES if self.ref is None else [self.ref]
         texts = (*references, self.hyp, *filter(None, [self.baseline]))
         return {"text_columns": texts, "shown_whole": self.scope.is_whole}
 
     def _columns(self, schema: pa.Schema) -> dict[str, str]:
-        free = [name for name in _USUAL_REFERENCES if name not in (self.hyp, self.baseline)]
+        free = [name for name in TEXT_NAMES if name not in (self.hyp, self.baseline)]
         usual = next((name for name in free if name in schema.names), None)
         ref = usual if self.ref is None else self.ref
         if ref is None:

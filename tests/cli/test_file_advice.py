@@ -108,13 +108,13 @@ def test_a_terminal_and_an_appended_file():
 def test_vocabularies():
     tokens = {"<pad>": 0, "é": 1}
     path = Path("vocab.json")
-    for wrong, advice in (
-        (json.dumps({"fr": tokens}).encode(), "save the model's own by itself"),
-        (json.dumps(tokens, ensure_ascii=False).encode("latin-1"), "not UTF-8; save it"),
-    ):
-        path.write_bytes(wrong)
-        with pytest.raises(DataError, match=advice):
-            seqtool.read_vocabulary(path)
+    path.write_text(json.dumps({"fr": tokens, "en": {"<pad>": 0, "e": 1}}))
+    with pytest.raises(seqtool.UsageError, match="give `language=` one of 'fr', 'en'"):
+        seqtool.read_vocabulary(path)
+    assert seqtool.read_vocabulary(path, language="fr").tokens == list(tokens)
+    path.write_bytes(json.dumps(tokens, ensure_ascii=False).encode("latin-1"))
+    with pytest.raises(DataError, match="UTF-8; save it"):
+        seqtool.read_vocabulary(path)
     path.write_bytes(json.dumps(tokens, ensure_ascii=False).encode())
     assert seqtool.read_vocabulary(path).tokens == list(tokens)
 

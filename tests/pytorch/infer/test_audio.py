@@ -119,7 +119,7 @@ def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(model, picture
 
 
 @pytest.mark.parametrize("share", [0.5, 0.98])
-@pytest.mark.parametrize("format_", ["wav", "flac", "ogg", "mp3"])
+@pytest.mark.parametrize("format_", ["wav", "flac", "ogg", "mp3", "aiff"])
 def test_a_cut_file(model, format_, share):
     name = encoded(f"a.{format_}", noise(5))
     os.truncate(name, int(share * os.path.getsize(name)))

@@ -37,6 +37,8 @@ def test_the_real_process_writes_only_its_table(model):
         ["cat"],
         ["activate log-softmax"],
         ["quantize", "dequantize"],
+        ["unpack -c logits", "pack --by id --runs"],
+        ["unpack --per-row 2", "pack"],
     ],
     ids=" ".join,
 )
