@@ -3,6 +3,7 @@ MINIO ?= .venv/minio/bin/minio
 BIN := .venv/bin
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
+BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
@@ -82,12 +83,7 @@ test-readers: $(BUILT)
 	$(BIN)/python tests/release/check_readers.py
 
 bench: $(BUILT) .venv/with-bench
-	$(BIN)/python benchmarks/kernels.py
-	$(BIN)/python benchmarks/pytorch.py
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/join.py
-	$(BIN)/python benchmarks/array_files.py
-	$(BIN)/python benchmarks/wer.py
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.
 gpu-check:

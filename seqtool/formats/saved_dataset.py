@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from seqtool.errors import DataError, listing
+from seqtool.errors import DataError, UsageError, listing
 
 
 def _entry(path: Path, key: str) -> Any:
@@ -14,6 +14,18 @@ def _entry(path: Path, key: str) -> Any:
     except (ValueError, RecursionError):
         raise DataError("it is damaged: it is not JSON", source=str(path)) from None
     return content.get(key) if isinstance(content, dict) else None
+
+
+def _is_split(folder: Path) -> bool:
+    return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+
+
+def refuse_replacing(path: str) -> None:
+    """`datasets` would fail on changed columns, or take its caches to be still true."""
+    if path.endswith(".arrow") and _is_split(Path(path).parent):
+        raise UsageError(
+            "--in-place would break the saved dataset that it is part of", "give -o instead", path
+        )
 
 
 def _files_of_split(folder: Path) -> list[str]:
@@ -36,7 +48,7 @@ def _files_of_split(folder: Path) -> list[str]:
 def files_of_saved_dataset(folder_path: str) -> list[str] | None:
     """Its Arrow files in order, by their names within it. None if it is no such folder."""
     folder = Path(folder_path)
-    if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
+    if _is_split(folder):
         return _files_of_split(folder)
     if not (index := folder / "dataset_dict.json").is_file():
         return None

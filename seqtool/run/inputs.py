@@ -25,6 +25,7 @@ class Inputs:
     """Every schema is checked here, before anything is computed or written."""
 
     def __init__(self, sources: Sequence[Source], workers: Workers, options: Options) -> None:
+        options = {**options, "threads": workers.threads}
         self.sources, self.workers, self._options = sources, workers, options
         counts, self._meanings = [], Meanings()
         # Several files are each opened again when their turn comes, since there may be thousands.

@@ -16,6 +16,7 @@ from seqtool.formats.files import (
     display_name,
 )
 from seqtool.formats.remote import parse_uri
+from seqtool.formats.saved_dataset import refuse_replacing
 from seqtool.formats.sinks import is_stream
 
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
@@ -202,6 +203,8 @@ def plan_jobs(sources: list[Source], destination: Destination, given: Sequence[s
             )
         if any(parse_uri(source.path) for source in sources):
             raise UsageError("--in-place is for local files", "give -o instead")
+        for source in sources:
+            refuse_replacing(source.path)
         return _shard_jobs(sources, None, None)
     output = as_given(output or STANDARD_STREAM)
     if destination.is_by_recording:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import datasets
 
-from tests.cli.running import refused, result
+from tests.cli.running import invoke, refused, result
 
 ROWS = {"id": [f"{n:03}" for n in range(12)], "tokens": [[n, n + 1] for n in range(12)]}
 
@@ -24,6 +24,13 @@ def test_splits_are_not_mixed():
     assert result("cat both/train").to_pydict() == ROWS
     datasets.DatasetDict(train=whole).save_to_disk("one")
     assert result("cat one").to_pydict() == ROWS
+
+
+def test_it_is_not_changed_in_place():
+    datasets.Dataset.from_dict(ROWS).save_to_disk("data")
+    assert "give -o instead" in invoke("enumerate --win 2 data --in-place", 2)
+    assert datasets.load_from_disk("data").to_dict() == ROWS
+    assert "windows" in result("enumerate --win 2 data").column_names
 
 
 def test_a_damaged_folder():
