@@ -58,6 +58,12 @@ TEXT_NAMES = ("text", "sentence", "transcript")  # Of transcripts.
 USUAL_NAMES = (*_LOGIT_NAMES, *TOKENS.usual_names)
 
 
+def usual_texts(schema: pa.Schema) -> list[str]:
+    """The columns that may hold the transcripts, likeliest first. A spreadsheet's `Text` does."""
+    exact = [name for name in TEXT_NAMES if name in schema.names]
+    return exact or [name for each in TEXT_NAMES for name in schema.names if name.lower() == each]
+
+
 def side_role(column: str) -> Role:
     """Of a column that is not the main one."""
     return LABELS if column in LABELS.usual_names else _OTHER

@@ -18,7 +18,7 @@ from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary import replacements_in
 from seqtool.formats.vocabulary.files import MAX_BYTES, vocabulary_files
 from seqtool.layouts import companions
-from seqtool.layouts.columns import LABELS, LOGITS, TEXT_NAMES, find_column, pick_column
+from seqtool.layouts.columns import LABELS, LOGITS, find_column, pick_column, usual_texts
 from seqtool.layouts.detection import LayoutOptions, find_layout
 from seqtool.layouts.filler import without_filler
 from seqtool.layouts.layout import Column
@@ -226,7 +226,7 @@ def _transcript_columns(
     """Either that of the text or that of the labels."""
     if options.text is not None:
         return options.text, None
-    usual = [name for name in TEXT_NAMES if name in schema.names]
+    usual = usual_texts(schema)
     try:
         # What ctc-decode has heard is nobody's transcript.
         return None, pick_column(

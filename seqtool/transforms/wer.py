@@ -7,7 +7,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import from_numpy, spread
 from seqtool.errors import UsageError, check_choice, check_count, listing
 from seqtool.formats.metadata import carry_metadata
-from seqtool.layouts.columns import TEXT_NAMES
+from seqtool.layouts.columns import TEXT_NAMES, usual_texts
 from seqtool.text.edits import WordCounts
 from seqtool.text.error_rates import stated_rate
 from seqtool.text.normalisers import NORMALISERS
@@ -69,8 +69,8 @@ class Wer(Tolerant):
         return {"text_columns": texts, "shown_whole": self.scope.is_whole}
 
     def _columns(self, schema: pa.Schema) -> dict[str, str]:
-        free = [name for name in TEXT_NAMES if name not in (self.hyp, self.baseline)]
-        usual = next((name for name in free if name in schema.names), None)
+        free = (name for name in usual_texts(schema) if name not in (self.hyp, self.baseline))
+        usual = next(free, None)
         ref = usual if self.ref is None else self.ref
         if ref is None:
             raise UsageError(

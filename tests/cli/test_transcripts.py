@@ -22,7 +22,7 @@ def vocabulary(in_an_empty_folder):
     Path("v.json").write_text(json.dumps(LETTERS))
 
 
-@pytest.mark.parametrize("name", ["text", "sentence", "transcript"])
+@pytest.mark.parametrize("name", ["text", "sentence", "transcript", "Text"])
 def test_the_text_is_found_by_its_name(name):
     save({"logits": [saying("wait no")], name: ["Wait\u2014no!"]})
     assert column(f"ctc-loss {IN}", "loss")[0] < 0.01

@@ -12,8 +12,9 @@ from seqtool.formats.text.json_lines import member_of, parse_lines
 from seqtool.formats.text.json_values import exact_float
 from seqtool.formats.text.shapes import NOTHING, Shape
 from seqtool.formats.text.stream import Block
+from seqtool.layouts.columns import TEXT_NAMES
 
-_WORDS = ("text", "sentence", "transcript", "hypothesis")
+_WORDS = (*TEXT_NAMES, "hypothesis")
 _IDS = ("id", "utt_id", "key")
 _SPELT = r"-?(?i:inf|infinity|nan)"
 _FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _SPELT
@@ -81,7 +82,7 @@ class Findings(NamedTuple):
 
 def possible_forms(name: str, has_decimal_commas: bool) -> tuple[str, ...]:
     name = name.lower()
-    if name in _WORDS:
+    if name.lower() in _WORDS:
         return ()
     if name in _IDS:
         return ("integer",)

@@ -20,7 +20,7 @@ from seqtool.formats.files import (
     refuse_changed,
 )
 from seqtool.formats.in_memory import open_in_memory
-from seqtool.layouts.columns import find_column
+from seqtool.layouts.columns import TEXT_NAMES, find_column
 from seqtool.run.inputs import Inputs
 from seqtool.run.join import finding
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
@@ -30,7 +30,6 @@ from seqtool.run.join.transcripts import TEXT, Transcripts, by_first_word, may_b
 from seqtool.run.workers import Workers
 
 _ADD_HEADER = "add a first line that names its columns, such as id and text"
-_TEXT_NAMES = ("text", "sentence", "transcript")
 
 
 def _side_table(
@@ -72,7 +71,7 @@ class SideReader:
 
     def __init__(self, on: str | None, ids: Callable[[], Iterable[pa.Array]]) -> None:
         self._on, self._ids = on, ids
-        names = [*([on] if on else KEY_NAMES), *_TEXT_NAMES]
+        names = [*([on] if on else KEY_NAMES), *TEXT_NAMES]
         self._options = {"text_columns": {x for n in names for x in (n, n.upper(), n.title())}}
         self.paths: list[str] = []  # What an output must not replace, or be put into.
 
