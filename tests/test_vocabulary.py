@@ -67,6 +67,7 @@ def test_case_folds_only_to_a_single_case_vocabulary():
     assert Vocabulary(["<b>", "A", "ß"]).normalise(["aß"]) == ["Aß"]
     assert Vocabulary(TOKENS).normalise(["aß"]) == ["ASS"]
     assert Vocabulary(["<b>", "a", "A"]).normalise(["aA"]) == ["aA"]
+    assert Vocabulary(["<b>", "a", "É"]).normalise(["Aé"]) == ["aÉ"]
 
 
 def test_letters_that_normalising_would_change():
@@ -81,6 +82,8 @@ def test_the_turkish_i_is_not_guessed():
     assert turkish.normalise(["\u0130K\u0131"]) == ["ik\u0131"]
     with pytest.raises(seqtool.BadRowsError, match="dotted or the dotless"):
         turkish.normalise(["IK"], skip_unknown=True)
+    for language, spelt in (("tr", "\u0131k"), ("en", "ik")):
+        assert Vocabulary(turkish.tokens, language=language).normalise(["IK"]) == [spelt]
 
 
 def test_unknown_characters():
@@ -104,6 +107,7 @@ ENGLISH = Vocabulary(["<pad>", "|", "'", *string.ascii_uppercase])
         ("wait...no\u2026yes,sir -- U.S. *now*", "WAIT NO YES SIR US NOW"),
         ("\u2018Who\u2019s there?\u2019 \u201che\u201d said", "WHO'S THERE HE SAID"),
         ("'Go home,' he said 'now'", "GO HOME HE SAID NOW"),
+        ("\u201anein\u2018 sagte er", "NEIN SAGTE ER"),
         ("the dogs' bowl", "THE DOGS' BOWL"),
         ("'tis the dogs' rock 'n' roll", "'TIS THE DOGS' ROCK 'N' ROLL"),
         ("come 'ere, it`s o\u00b4clock", "COME 'ERE IT'S O'CLOCK"),
@@ -137,6 +141,8 @@ def test_a_noise_in_the_text_is_its_token():
         (["<blank>", "a", " ", "b", " ", "a"], "a b", [5, 4, 3]),
         (["<blank>", "a", "\U0001f1fa\U0001f1f8", " "], "a \U0001f1fa\U0001f1f8", [1, 3, 2]),
         (["<pad>", "|", "t\u0283", "t", "a\u02d0", "a"], "t\u0283a\u02d0 ta", [2, 4, 1, 3, 5]),
+        (["<b>", "|", "a", "-"], "a--a-a", [2, 1, 2, 3, 2]),
+        (["<b>", "\u0643", "\u062a"], "\u0643\u064e\u0640\u062a", [1, 2]),
         (["<eps>", "SIL", "AH", "K", "T"], "k AH  T", [3, 2, 4]),
         (["<blank>", "我", "们", "去", "▁OK", "ING"], "我们, ok 去。", [1, 2, 4, 3]),
         (["<blank>", " ", "我", "们"], "我\uff0c们\n我 们", [2, 3, 2, 1, 3]),

@@ -76,24 +76,18 @@ def word_groups(words: Stretches, groups: Array, offsets: Offsets) -> Stretches:
     return Stretches(offsets, starts, ends)
 
 
-def _latest_words(path: Path, words: Stretches) -> tuple[Array, Array]:
-    """For each frame, its sequence's last spoken word that has started, and the next; or -1."""
-    offsets, spoken = path.best.offsets, np.flatnonzero(words.is_spoken)
+def _spoken(path: Path, words: Stretches) -> tuple[Array, Offsets, Array]:
+    """The spoken words, their sequences, and their starts among all the frames."""
+    spoken = np.flatnonzero(words.is_spoken)
     rows = words.rows[spoken]
-    started = np.zeros(len(path.lost), np.int64)
-    started[offsets[rows] + words.starts[spoken]] = 1
-    count = np.cumsum(started)
-    own = np.repeat(np.arange(len(path.best)), path.best.lengths)
-    spoken, rows = np.append(spoken, -1), np.append(rows, -1)
-    latest, following = (np.where(rows[at] == own, spoken[at], -1) for at in (count - 1, count))
-    return latest, following
+    return spoken, rows, path.best.offsets[rows] + words.starts[spoken]
 
 
 def unscripted_parts(path: Path, words: Stretches) -> Stretches:
     """All the unscripted speech between two spoken words is one part."""
     frames = np.flatnonzero(path.is_unscripted)
-    offsets, spoken = path.best.offsets, words.is_spoken
-    borders = np.union1d(offsets, offsets[words.rows[spoken]] + words.starts[spoken])
+    offsets = path.best.offsets
+    borders = np.union1d(offsets, _spoken(path, words)[2])
     _, firsts, counts = np.unique(owners(borders, frames), return_index=True, return_counts=True)
     starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
     rows = owners(offsets, starts)
@@ -101,20 +95,25 @@ def unscripted_parts(path: Path, words: Stretches) -> Stretches:
     return Stretches(part_offsets, starts - offsets[rows], ends - offsets[rows])
 
 
+def _painted(frames: int, names: Array, starts: Array, ends: Array) -> Array:
+    """For each frame, the name of the stretch that it lies in, or -1. They come in order."""
+    borders = np.concatenate([[0], np.stack([starts, ends], 1).ravel(), [frames]])
+    pattern = np.append(np.stack([np.full(len(names), -1), names], 1), -1)
+    return np.repeat(pattern, np.diff(borders))
+
+
 def frames_of(parts: Stretches, path: Path) -> Array:
     """For each frame, the part that it lies in, or -1."""
-    lengths, owner = parts.ends - parts.starts, np.full(len(path.lost), -1)
-    shifts = path.best.offsets[parts.rows] + parts.starts - offsets_of(lengths)[:-1]
-    owner[np.arange(lengths.sum()) + np.repeat(shifts, lengths)] = np.repeat(
-        np.arange(len(lengths)), lengths
-    )
-    return owner
+    spoken, rows, starts = _spoken(path, parts)
+    return _painted(len(path.lost), spoken, starts, path.best.offsets[rows] + parts.ends[spoken])
 
 
 def nearest_words(path: Path, words: Stretches, parts: Stretches) -> Array:
     """For each part between words, the nearer spoken one in its sequence, or -1."""
-    at = path.best.offsets[parts.rows] + parts.starts
-    before, after = (each[at] for each in _latest_words(path, words))
+    spoken, rows, places = _spoken(path, words)
+    at = np.searchsorted(places, path.best.offsets[parts.rows] + parts.starts, "right")
+    spoken, rows = np.append(spoken, -1), np.append(rows, -1)
+    before, after = (np.where(rows[i] == parts.rows, spoken[i], -1) for i in (at - 1, at))
     ends, starts = np.append(words.ends, 0), np.append(words.starts, 0)
     is_nearer = parts.starts - ends[before] <= starts[after] - parts.ends
     return np.where((after < 0) | ((before >= 0) & is_nearer), before, after)
@@ -128,15 +127,20 @@ def widened(words: Stretches, which: Array, parts: Stretches) -> Stretches:
     return Stretches(words.offsets, starts, ends)
 
 
-def frames_of_words(path: Path, words: Stretches, sentences: Stretches | None) -> Array:
-    """For each frame, the word that answers for it, or -1.
+def frames_of_words(path: Path, words: Stretches, sentences: Array) -> Array:
+    """For each frame, the word that answers for it, or -1. `sentences` gives each word's.
 
-    A word has the frames from its start to the next word's, and the first those before it too.
-    With `sentences`, no word has a frame outside those.
+    A word has the frames from its start to the next word's. The last of a sentence stops at its own
+    end, but a strict path gives every frame to a word.
     """
-    latest, following = _latest_words(path, words)
-    owner = np.where(latest < 0, following, latest)
-    return owner if sentences is None else np.where(frames_of(sentences, path) < 0, -1, owner)
+    spoken, rows, starts = _spoken(path, words)
+    offsets, groups = path.best.offsets, rows if path.is_strict else sentences[spoken]
+    is_last = np.append(groups[1:] != groups[:-1], True)[: len(groups)]
+    own_ends = offsets[rows + 1] if path.is_strict else offsets[rows] + words.ends[spoken]
+    ends = np.where(is_last, own_ends, np.roll(starts, -1))
+    if path.is_strict:
+        starts = np.where(np.roll(is_last, 1), offsets[rows], starts)
+    return _painted(len(path.lost), spoken, starts, ends)
 
 
 def heard_in(path: Path, owner: Array, count: int, blank: int) -> Ragged:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import offsets_of, owners
 from seqtool.arrow.buffers import to_numpy
-from seqtool.text.writing import APOSTROPHES, SILENT, Punctuation, is_punctuation
+from seqtool.text.writing import APOSTROPHES, SILENT, UNSPACED, Punctuation, is_punctuation
 
 # The one character that stands for a recogniser's mark of something unknown.
 UNKNOWN = "\ufffd"
@@ -22,6 +22,7 @@ _PUNCTUATION = Punctuation()
 # Where punctuation means something else than it does between two letters.
 _IN_CONTEXT = (
     "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[.,:\uff0c\uff1a]\\pN|\\.\\."
+    f"|[{UNSPACED}]['\u2019]|['\u2019][{UNSPACED}]"
 )
 _WIDE_MARKS = "\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"  # In most Chinese sentences.
 # What each code point becomes between two letters, filled in as they are met.

@@ -11,7 +11,7 @@ from seqtool.ops import word_times
 from seqtool.ops.ctc_script import UNSPELT
 from seqtool.ops.word_times import Path, Stretches
 from seqtool.ragged import Ragged
-from seqtool.text.transcripts import Transcript
+from seqtool.text.transcripts import Transcript, of_all
 from seqtool.text.vocabulary import Vocabulary
 from seqtool.text.writing import spaced_out
 
@@ -46,8 +46,8 @@ class Placing:
         self, path: Path, transcripts: Sequence[Transcript], vocabulary: Vocabulary, blank: int
     ) -> None:
         self._path, self._vocabulary, self._blank = path, vocabulary, blank
-        numbers = [(w.sentence, w.first, w.end) for each in transcripts for w in each.words]
-        table = np.array(numbers, np.int64).reshape(-1, 3)
+        lists = [of_all(transcripts, name) for name in ("word_sentences", "firsts", "ends")]
+        table = np.array(lists, np.int64).T
         ranges = Ragged.unchecked(table[:, 1:], offsets_of([len(t.words) for t in transcripts]))
         words, scores = word_times.label_groups(path, ranges)
         self._sentence_offsets = offsets_of([len(each.sentences) for each in transcripts])
@@ -57,8 +57,11 @@ class Placing:
         unscripted = self._placed(parts, word_times.frames_of(parts, path))
         self.words, self.unscripted = self._with_strays(words, unscripted)
         self.words = self.words._replace(scores=scores)
-        # Any speech fits a word that cannot be spelt.
-        self.words.gaps[path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNSPELT] = 0
+        # Any speech fits a word that cannot be spelt, so only the words around it can vouch for it.
+        is_unspelt = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNSPELT
+        surplus = np.bincount(self._sentence_of, np.where(is_unspelt, 1, -1))
+        self.is_unchecked = is_unspelt & (surplus[self._sentence_of] > 0)
+        self.words.gaps[is_unspelt & ~self.is_unchecked] = 0
         self.sentences = self._sentences(scores, words.ends - words.starts)
 
     def _placed(self, times: Stretches, owner: Array) -> Placed:
@@ -72,8 +75,7 @@ class Placing:
         is_stray = np.array([len(text) <= _STRAY_CHARACTERS for text in parts_heard], bool)
         neighbours = np.where(is_stray, word_times.nearest_words(path, times, parts), -1)
         reach = word_times.widened(times, neighbours, parts)
-        bounds = None if path.is_strict else self._sentence_times(reach)
-        words = self._placed(times, word_times.frames_of_words(path, reach, bounds))
+        words = self._placed(times, word_times.frames_of_words(path, reach, self._sentence_of))
 
         # A stray that is heard as one word with its neighbour is that word, as "doctor" is of "Dr."
         heard, is_apart = words.heard or [], np.ones(len(neighbours), bool)
@@ -87,20 +89,18 @@ class Placing:
             [*compress(parts_heard, is_apart)],
         )
 
-    def _sentence_times(self, words: Stretches) -> Stretches:
-        return word_times.word_groups(words, self._sentence_of, self._sentence_offsets)
-
     def _sentences(self, word_scores: Array, weights: Array) -> Placed:
         owner = np.where(self.words.times.is_spoken, self._sentence_of, -1)
         count = int(self._sentence_offsets[-1])
         with np.errstate(invalid="ignore"):
             scores = _totals(word_scores * weights, owner, count) / _totals(weights, owner, count)
         gaps = _totals(self.words.gaps, owner, count)
-        return Placed(self._sentence_times(self.words.times), gaps, scores)
+        times = word_times.word_groups(self.words.times, self._sentence_of, self._sentence_offsets)
+        return Placed(times, gaps, scores)
 
     def worst_gaps(self, path_gaps: Array) -> Array:
-        """Of a word or an unscripted part; or the path's, if some text was not spoken."""
+        """Of a word or an unscripted part; or the path's, if some text is unspoken or unchecked."""
         worst = np.maximum(self.words.worst_gaps, self.unscripted.worst_gaps)
-        rows = self.words.times.rows[~self.words.times.is_spoken]
+        rows = self.words.times.rows[~self.words.times.is_spoken | self.is_unchecked]
         worst[rows] = np.maximum(worst[rows], path_gaps[rows])
         return np.asarray(worst)

@@ -6,6 +6,16 @@ SENTENCE_RULES = ("auto", "lines")
 _LINE = re.compile(r"\S[^\n\r\v\f\x85\u2028\u2029]*")
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*[\r\n]\s*|[\f\u2029]\s*")
 _SPACE = re.compile(r"\s")
+_ENCLOSING = re.compile(
+    r'["()\u201a\u201c-\u201e\xab\xbb\u300c-\u300f]'
+    r"""|(?<!\w)['\u2018\u2019]|['\u2018\u2019](?!\w)"""
+)
+_OPENING = re.compile(r"(?:(?<=\s)\S*|\xab\s*|[\u201c\u300c\u300e(]*)$")
+# Transcripts hold these, and nobody says them: a speaker's name, and a remark such as [laughter].
+_ASIDE = re.compile(
+    r"(?m)^[ \t]*[A-Z][\w.'-]*(?: [A-Z\d][\w.'-]*){0,2}:\s+"
+    r"|(?<!\w)\[[^][\n]{1,60}\](?!\w)[^\w\s]*\s*"
+)
 _ONLY_WORDS = re.compile(r"[\w '-]*[.?!]?\s*")
 # The library knows languages by two letters, and vocabularies such as MMS's by three.
 _TWO_LETTERS = {
@@ -19,11 +29,15 @@ _TWO_LETTERS = {
 def _starts_in_paragraph(text: str, start: int, end: int, language: str) -> list[int]:
     from sentencex import segment
 
-    unwrapped = _SPACE.sub(" ", text[start:end])
+    # The library would keep all that is quoted together.
+    bare = _ENCLOSING.sub(" ", _SPACE.sub(" ", text[start:end]))
     starts, done = [start], 0
-    for sentence in filter(None, map(str.strip, segment(language, unwrapped))):
-        if (at := unwrapped.find(sentence, done)) >= 0:
-            starts += [start + at] if done else []
+    for sentence in filter(None, map(str.strip, segment(language, bare))):
+        if (at := bare.find(sentence, done)) >= 0:
+            between = text[start + done : start + at]
+            goes_on = sentence[0].islower() and between.strip()  # As in "Who?" he asked.
+            if done and not goes_on:
+                starts.append(start + at - len(_OPENING.findall(between)[0]))
             done = at + len(sentence)
     return starts
 
@@ -39,7 +53,8 @@ def sentence_starts(text: str, rule: str, language: str | None) -> list[int]:
     if _ONLY_WORDS.fullmatch(text):
         return [0]
     code = re.split("[-_]", (language or "en").lower())[0]
-    bounds = [0, *(blank.end() for blank in _BLANK_LINE.finditer(text))]
+    asides = (at for aside in _ASIDE.finditer(text) for at in aside.span() if at < len(text))
+    bounds = sorted({0, *asides, *(blank.end() for blank in _BLANK_LINE.finditer(text))})
     return [
         at
         for start, end in zip(bounds, [*bounds[1:], len(text)], strict=True)

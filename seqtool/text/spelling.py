@@ -10,7 +10,8 @@ from seqtool.text.writing import SILENT, is_punctuation
 _PLAIN = dict.fromkeys("\u2019\u2018\u02bc", "'") | dict.fromkeys("\u201c\u201d\u201e", '"')
 _PLAIN |= {"\u2010": "-", "\u2011": "-", "\u0130": "I"}
 _CURLY = {"'": "\u2019\u02bc"}
-_VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+# Hebrew and Arabic vowel marks, the Arabic stretching stroke, and variation selectors.
+_OPTIONAL = re.compile("[\u0591-\u05c7\u0640\u064b-\u0652\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _DOTLESS_I, _DOTTED_I, _FINAL_SIGMA = "\u0131", "\u0130", "\u03c2"
 
 
@@ -21,7 +22,7 @@ def nfc(text: str) -> str:
 class Speller(dict[int, str]):
     """A table for `str.translate` that fills itself. What the `letters` cannot spell stays."""
 
-    def __init__(self, letters: Collection[str]) -> None:
+    def __init__(self, letters: Collection[str], language: str | None) -> None:
         self._letters = set(letters)
         # Letters such as ß have no single partner, and say nothing of a vocabulary's case.
         cases = {c.isupper() for c in letters if len(c.swapcase()) == 1 and c.swapcase() != c}
@@ -31,16 +32,20 @@ class Speller(dict[int, str]):
         self._between_exact = re.compile(f"[^{re.escape(exact)}]+" if exact else ".+", re.DOTALL)
         self._recomposed = {nfc(c): c for c in exact if nfc(c) not in letters}
         # Turkish has two letters i, and English one; which a text means is not in the text.
-        self.ambiguous = {
-            letter
+        doubtful = {
+            letter: other
             for letter, other in (("I", _DOTLESS_I), ("i", _DOTTED_I))
             if letter not in self._letters and self._letters.issuperset((other, letter.swapcase()))
         }
+        self.ambiguous = set() if language else set(doubtful)
+        if re.fullmatch(r"(?i)(tr|az|tur|aze|azj)([-_].*)?", language or ""):
+            self.update(str.maketrans(doubtful))
 
     def _known_spelling(self, character: str) -> str | None:
         forms = [character, _PLAIN.get(character, character), *_CURLY.get(character, "")]
         forms += [unicodedata.normalize(form, character) for form in ("NFD", "NFKC", "NFKD")]
-        spellings = (spelling for form in forms for spelling in (form, self._fold(form)))
+        # A stray capital among the tokens must not keep the others from being folded.
+        spellings = [*(s for form in forms for s in (form, self._fold(form))), character.swapcase()]
         return next(filter(self._letters.issuperset, spellings), None)
 
     def has(self, character: str) -> bool:
@@ -55,7 +60,7 @@ class Speller(dict[int, str]):
             return known
         # A number that cannot be spelt keeps its point, so that 1.5 is not 15.
         is_in_number = character in ".,:" and "0" not in self._letters
-        if character == SILENT or _VARIATION_SELECTOR.match(character):
+        if character == SILENT or _OPTIONAL.match(character):
             return ""
         if is_punctuation(character) and not is_in_number:
             return ""

@@ -58,7 +58,7 @@ def kind_of(tokens: Collection[str], has_delimiter: bool) -> str:
         return "characters"
     has_marks = any(map(_SUBWORD.fullmatch, long))
     unspaced = sum(bool(UNSPACED_CHARACTER.fullmatch(token)) for token in tokens)
-    if unspaced > len(tokens) / 4:
+    if unspaced > len(tokens) / (20 if has_marks else 4):
         if sum(bool(UNSPACED_CHARACTER.search(token)) for token in long) > unspaced / 10:
             return "subwords"
         return "mixed" if has_marks else "characters"

@@ -1,15 +1,17 @@
 """A transcript for aligning: its labels, and the words and sentences that they make up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from itertools import chain, compress, groupby, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from seqtool.errors import Fault
 from seqtool.ops.ctc_script import UNSPELT
 from seqtool.text.replacements import Replacements
 from seqtool.text.vocabulary import Vocabulary
-from seqtool.text.words import WrittenWord, written_words
+from seqtool.text.words import Writing, WrittenSentence
 from seqtool.text.writing import UNSPACED_CHARACTER
 
 _REMEMBERED_WORDS = 1 << 15
@@ -22,25 +24,27 @@ class UnspeltError(Exception):
         self.fault = fault
 
 
-class Word(NamedTuple):
-    word: str
-    text: str
-    sentence: int
-    first: int  # Its labels are those from `first` up to `end`.
-    end: int
-
-
-class Sentence(NamedTuple):
-    text: str
-    labels: int
-    characters: int
-
-
-class Transcript(NamedTuple):
+class _Word(NamedTuple):
+    spelt: str
+    written: str
+    is_joined: bool
     labels: list[int]
-    words: list[Word]
-    sentences: list[Sentence]
-    skipped: Sequence[str] = ()
+
+
+@dataclass
+class Transcript:
+    labels: list[int] = field(default_factory=list)
+    # For each word: as it is spelt and written, its sentence, and where its labels start and end.
+    words: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    word_sentences: list[int] = field(default_factory=list)
+    firsts: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    # For each sentence: its text, and how many labels and characters it has.
+    sentences: list[str] = field(default_factory=list)
+    sentence_lengths: list[int] = field(default_factory=list)
+    sentence_characters: list[int] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
 
 class Transcriber:
@@ -53,93 +57,107 @@ class Transcriber:
     ) -> None:
         self._vocabulary, self._replacements, self._unknown = vocabulary, replacements, unknown
         self._units = vocabulary.units
-        self._spelt = lru_cache(_REMEMBERED_WORDS)(vocabulary.spelt)
-        self._missing = lru_cache(_REMEMBERED_WORDS)(self._units.missing)
-        self._labels = lru_cache(_REMEMBERED_WORDS)(self._units.labels)
+        self._closing = [] if vocabulary.delimiter is None else [vocabulary.delimiter]
+        # Where the text is tokens, the delimiter is one that it writes out.
+        self._between = [] if vocabulary.kind == "tokens" else self._closing
+        remembering = lru_cache(_REMEMBERED_WORDS)
+        self._spell, self._labels = remembering(self._spelt), remembering(self._word_labels)
+        self._missing = remembering(self._units.missing)
 
-    def _written(self, text: str, starts: Sequence[int], skipped: list[str]) -> list[WrittenWord]:
-        def spell(word: str) -> str:
-            spelt = self._spelt(word)
-            if fault := self._vocabulary.ambiguity(spelt):
-                raise UnspeltError(fault)
-            if self._unknown == "unspelt" or not self._missing(spelt):
-                return spelt
-            if self._unknown == "error":
-                raise UnspeltError(self._vocabulary.fault(spelt))
-            skipped.extend(self._missing(spelt))
-            return self._units.without_missing(spelt)
+    def _spelt(self, word: str) -> str:
+        spelt = self._vocabulary.spelt(word)
+        if fault := self._vocabulary.ambiguity(spelt):
+            raise UnspeltError(fault)
+        if self._unknown == "unspelt" or not self._missing(spelt):
+            return spelt
+        if self._unknown == "error":
+            raise UnspeltError(self._vocabulary.fault(spelt))
+        return self._units.without_missing(spelt)
 
-        return written_words(text, starts, self._vocabulary, self._replacements, spell)
+    def _word_labels(self, spelt: str) -> list[int]:
+        return [UNSPELT] if self._missing(spelt) else self._units.labels(spelt)
 
-    def _with_subwords(
-        self, run: list[WrittenWord], is_first: bool
-    ) -> Iterator[tuple[WrittenWord, list[int]]]:
+    def _subwords(self, run: list[_Word], is_first: bool) -> Iterator[_Word]:
         """The tokenizer sees the words together. Two that share a subword become one."""
         text = "".join(word.spelt if word.is_joined else f" {word.spelt}" for word in run)
         labels = iter(self._units.labels(text.lstrip() if is_first else text))
-        held, own, lacking = None, [], 0
+        held, lacking = None, 0
         for word in run:
             lacking += len(word.spelt.encode())
-            while lacking > 0 and (label := next(labels, -1)) >= 0:
-                own.append(label)
-                lacking -= len(self._vocabulary.pieces[label].strip())
             if held is not None:
-                space = "" if word.is_joined else " "
-                word = held._replace(
-                    spelt=held.spelt + word.spelt, text=held.text + space + word.text
-                )
+                written = held.written + ("" if word.is_joined else " ") + word.written
+                word = held._replace(spelt=held.spelt + word.spelt, written=written)
+            while lacking > 0 and (label := next(labels, -1)) >= 0:
+                word.labels.append(label)
+                lacking -= len(self._vocabulary.pieces[label].strip())
             held = word if lacking else None
             if not lacking:
-                yield word, own
-                own = []
+                yield word
         if held is not None or next(labels, None) is not None:
             reason = f"the tokenizer's subwords do not add up to the words of {text.strip()[:60]!r}"
             raise UnspeltError(Fault(reason, "write the text as the model was trained to"))
 
-    def _with_labels(self, words: list[WrittenWord]) -> Iterator[tuple[WrittenWord, list[int]]]:
+    def _with_labels(self, sentence: WrittenSentence, is_first: bool) -> Iterable[Sequence[Any]]:
+        """The sentence's lists, and one of each word's labels."""
         if not self._vocabulary.is_subword:
-            for word in words:
-                yield word, [UNSPELT] if self._missing(word.spelt) else self._labels(word.spelt)
-            return
-        runs = groupby(words, lambda word: bool(self._missing(word.spelt)))
-        for index, (is_unspelt, run) in enumerate(runs):
+            return *sentence[1:], list(map(self._labels, sentence.spelt))
+        words: list[_Word] = []
+        given = (_Word(*each, []) for each in zip(*sentence[1:], strict=True))
+        for is_unspelt, run in groupby(given, lambda word: bool(self._missing(word.spelt))):
             if is_unspelt:
-                yield from ((word, [UNSPELT]) for word in run)
+                words += [word._replace(labels=[UNSPELT]) for word in run]
             else:
-                yield from self._with_subwords(list(run), index == 0)
+                words += list(self._subwords(list(run), is_first and not words))
+        return zip(*words, strict=True)
+
+    def _add(self, sentence: WrittenSentence, whole: Transcript) -> None:
+        spelt, written, is_joined, own_labels = self._with_labels(sentence, not whole.sentences)
+        labels, start, between = whole.labels, len(whole.labels), self._between
+        first_between = start if self._unknown == "unspelt" else 0
+        for word, text, joined, ids in zip(spelt, written, is_joined, own_labels, strict=True):
+            if not joined and len(labels) > first_between:
+                labels += between
+            if ids != self._closing:
+                whole.words.append(word if word.isascii() else self._vocabulary.shown(word))
+                whole.written.append(text)
+                whole.firsts.append(len(labels))
+                whole.ends.append(len(labels) + len(ids))
+            labels += ids
+        whole.word_sentences += [len(whole.sentences)] * (
+            len(whole.words) - len(whole.word_sentences)
+        )
+        whole.sentences.append(sentence.text)
+        whole.sentence_lengths.append(len(labels) - start)
+        whole.sentence_characters.append(_characters("".join(spelt)) + is_joined[1:].count(False))
+
+    def _refuse_foreign(self, whole: Transcript) -> None:
+        """Any speech would fit a text that is in another alphabet."""
+        unspelt = compress(whole.words, (whole.labels[at] == UNSPELT for at in whole.firsts))
+        foreign = [word for word in unspelt if not any(map(str.isdigit, word))]
+        if len(foreign) > max(2, len(whole.words) / 2):
+            cause = self._vocabulary.fault(foreign[0]).reason
+            remedy = "give the text as the model writes it, or another model"
+            raise UnspeltError(Fault(f"most of its words cannot be spelt: {cause}", remedy))
 
     def transcript(self, text: str, sentence_starts: Sequence[int]) -> Transcript:
-        """A sentence without a word is left out."""
-        vocabulary, is_script = self._vocabulary, self._unknown == "unspelt"
-        # Where the text is tokens, the delimiter is one that it writes out.
-        between = [] if vocabulary.delimiter is None else [vocabulary.delimiter]
-        implied = [] if vocabulary.kind == "tokens" else between
-        skipped: list[str] = []
-        whole = Transcript([], [], [], skipped)
-        labels, bounds = whole.labels, list(pairwise([*sentence_starts, len(text)]))
-        spelt = self._with_labels(self._written(text, sentence_starts, skipped))
-        for number, own in groupby(spelt, lambda pair: pair[0].sentence):
-            start, characters = len(labels), 0
-            for word, ids in own:
-                if not word.is_joined and len(labels) > (start if is_script else 0):
-                    labels += implied
-                labels += ids
-                characters += _characters(word.spelt) + (not word.is_joined)
-                if ids != between:
-                    shown, place = vocabulary.shown(word.spelt), len(whole.sentences)
-                    whole.words.append(
-                        Word(shown, word.text, place, len(labels) - len(ids), len(labels))
-                    )
-            written = " ".join(text[slice(*bounds[number])].split())
-            whole.sentences.append(Sentence(written, len(labels) - start, max(1, characters - 1)))
-        if not is_script and labels[-1:] != between:
-            labels += between
+        whole, vocabulary = Transcript(), self._vocabulary
+        writing = Writing(text, vocabulary, self._replacements, self._spell)
+        for sentence in writing.sentences(sentence_starts):
+            self._add(sentence, whole)
+        if self._unknown != "unspelt" and whole.labels[-1:] != self._closing:
+            whole.labels += self._closing
+        if self._unknown == "unspelt" and UNSPELT in whole.labels:
+            self._refuse_foreign(whole)
+        if self._unknown == "skip":
+            spoken = self._replacements.applied(text)[0] if self._replacements else text
+            spelt = vocabulary.spelt(vocabulary.without_punctuation(spoken))
+            whole.skipped = [unit for word in spelt.split() for unit in self._missing(word)]
         return whole
 
 
-def _characters(word: str) -> int:
-    syllables = 0 if word.isascii() else len(UNSPACED_CHARACTER.findall(word))
-    return len(word) + (_LETTERS_A_SYLLABLE - 1) * syllables
+def _characters(text: str) -> int:
+    syllables = 0 if text.isascii() else len(UNSPACED_CHARACTER.findall(text))
+    return len(text) + (_LETTERS_A_SYLLABLE - 1) * syllables
 
 
 def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcript:
@@ -154,9 +172,18 @@ def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcrip
             cuts.add(at)
         if stands_alone or (piece.endswith(b" ") and piece.strip()):
             cuts.add(at + 1)
-    words = []
+    whole = Transcript(labels)
     for first, end in pairwise(sorted(cuts)):
         if word := b"".join(pieces[first:end]).decode(errors="replace").strip():
-            words.append(Word(word, word, 0, first, end))
-    text = " ".join(b"".join(pieces).decode(errors="replace").split())
-    return Transcript(labels, words, [Sentence(text, len(labels), len(text))] if words else [])
+            whole.words.append(word)
+            whole.firsts.append(first)
+            whole.ends.append(end)
+    whole.written, whole.word_sentences = whole.words, [0] * len(whole.words)
+    if whole.words:
+        whole.sentences.append(" ".join(b"".join(pieces).decode(errors="replace").split()))
+    return whole
+
+
+def of_all(transcripts: Iterable[Transcript], name: str) -> list[Any]:
+    """That list of each, one after another."""
+    return list(chain.from_iterable(map(attrgetter(name), transcripts)))

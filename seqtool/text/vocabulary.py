@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
 
-from seqtool.arrays import offsets_of, to_host
+from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.ragged import Ragged
 from seqtool.text import tokens as names, units as unit_kinds
@@ -36,6 +36,7 @@ class Vocabulary:
         delimiter: str | None = None,
         units: str | None = None,
         *,
+        language: str | None = None,
         tokenizer: Tokenizer | None = None,
         needs_tokenizer: bool = False,
     ) -> None:
@@ -69,7 +70,7 @@ class Vocabulary:
         pieces = [self.pieces[index] for index in self._ids.values()]
         spelt = (p.decode(errors="ignore") for p in pieces if len(p) > 1 or not is_byte_level)
         self._letters = set("".join(spelt)) - {" "}
-        self._speller = Speller(self._letters)
+        self._speller = Speller(self._letters, language)
         self._punctuation = Punctuation(self._speller.has)
 
     @classmethod
@@ -80,12 +81,14 @@ class Vocabulary:
         blank: int | None,
         delimiter: str | None,
         units: str | None,
+        language: str | None,
     ) -> Self:
         """Of a model with that many classes. What is given goes before what the listing says."""
         return cls(
             *listing.classes(classes, blank),
             listing.delimiter if delimiter is None else delimiter,
             units,
+            language=language,
             tokenizer=listing.tokenizer,
             needs_tokenizer=listing.is_sentencepiece,
         )
@@ -141,8 +144,8 @@ class Vocabulary:
             raise UsageError(
                 f"the vocabulary has subwords such as {piece!r}, so only the model's own tokenizer "
                 "can split a text",
-                "give its SentencePiece .model file or its tokenizer.json as `vocab=`, or its ids "
-                "with `labels=`",
+                "give its SentencePiece .model file or its tokenizer.json as `vocab=`, from one "
+                "folder with any tokens.txt or units.txt; or give its ids with `labels=`",
             )
         bytes_ = {t: index for index, t in enumerate(self.tokens) if names.BYTE.fullmatch(t)}
         letters = None if self._has_all_bytes else self._letters
@@ -199,7 +202,7 @@ class Vocabulary:
         for letter in self._speller.ambiguous:
             if letter in spelt:
                 reason = f"the character {letter!r} may be the dotted or the dotless letter"
-                return Fault(reason, "give the text in one case")
+                return Fault(reason, "give `language='tr'` if the text is Turkish, or else its own")
         return None
 
     def fault(self, spelt: str) -> Fault:
@@ -257,5 +260,12 @@ class Vocabulary:
         ids = to_host(labels.values)
         if ids.size and not 0 <= ids.min() <= ids.max() < len(self.pieces):
             raise DataError(f"labels must be from 0 to {len(self.pieces) - 1}")
-        joined = (b"".join(map(self.pieces.__getitem__, row)) for row in labels.to_list())
-        return [" ".join(text.decode(errors="replace").split()) for text in joined]
+        # All are joined at once, and then cut, since there may be a sequence for each word.
+        sizes = self._piece_sizes[ids.ravel().astype(np.intp)]
+        whole = b"".join(map(self.pieces.__getitem__, ids.ravel().tolist()))
+        cuts = pairwise(offsets_of(sizes)[labels.offsets].tolist())
+        return [" ".join(whole[a:b].decode(errors="replace").split()) for a, b in cuts]
+
+    @cached_property
+    def _piece_sizes(self) -> Array:
+        return np.array(list(map(len, self.pieces)))

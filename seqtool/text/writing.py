@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 # It stands for a character that is not pronounced, so that the others keep their places.
 SILENT = "\0"
-APOSTROPHES = "'\u2018\u2019\u02bc\uff07`\u00b4"
+APOSTROPHES = "'\u2018\u2019\u201a\u02bc\uff07`\u00b4"
 # Unicode counts the first as punctuation though they are read aloud, and the second as symbols.
 _SPOKEN = "%&@#\u00a7\u2030\u2031\u066a\u2032\u2033\uff03\uff05\uff06\uff20"
 _UNSPOKEN = "^~|\u00a9\u00ae\u2122\u266a\u266b\u2669\u266c\uff5c\uff5e" + APOSTROPHES
@@ -41,7 +41,9 @@ def is_punctuation(character: str) -> bool:
 
 
 def _is_in_word(character: str) -> bool:
-    return character not in ("", *APOSTROPHES) and unicodedata.category(character)[0] in "LMN"
+    """Of a word that an apostrophe could be part of."""
+    is_other = character in ("", *APOSTROPHES) or UNSPACED_CHARACTER.match(character)
+    return not is_other and unicodedata.category(character)[0] in "LMN"
 
 
 def _apostrophes(text: str) -> list[int]:
@@ -93,6 +95,8 @@ class Punctuation(dict[int, str]):
     def removed(self, text: str) -> str:
         """Of the same length: a mark becomes SILENT, or a space where it separates words."""
         plain = text.translate(self)
+        if "--" in plain and not self._has_quotes:
+            plain = re.sub("--+", lambda dash: " " * len(dash[0]), plain)
         if plain == text:
             return text
         changes = dict.fromkeys(() if self._has_quotes else _apostrophes(text), "'")

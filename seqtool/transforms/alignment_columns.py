@@ -1,6 +1,6 @@
 """An alignment as columns: each sequence's labels, words, sentences and unscripted speech."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,12 @@ from seqtool.arrow.nest import Level
 from seqtool.ops.ctc_script import UNSPELT
 from seqtool.ops.word_times import Path, Stretches
 from seqtool.text.placing import Placing
-from seqtool.text.transcripts import Transcript
+from seqtool.text.transcripts import Transcript, of_all
 from seqtool.text.vocabulary import Vocabulary
 
 
-def _texts(values: Iterable[str] | None, valid: Array | None = None) -> pa.Array:
-    return pa.array(list(values or ()), pa.string(), mask=None if valid is None else ~valid)
+def _texts(values: list[str] | None, valid: Array | None = None) -> pa.Array:
+    return pa.array(values or [], pa.string(), mask=None if valid is None else ~valid)
 
 
 class AlignmentColumns:
@@ -52,20 +52,19 @@ class AlignmentColumns:
 
     def text(self, placing: Placing, transcripts: Sequence[Transcript]) -> dict[str, pa.Array]:
         words, sentences, unscripted = placing.words, placing.sentences, placing.unscripted
-        written = [word for each in transcripts for word in each.words]
         return {
             "words": self._timed(
                 words.times,
-                {"word": _texts(word.word for word in written)},
+                {"word": _texts(of_all(transcripts, "words"))},
                 words.scores,
-                text=_texts(word.text for word in written),
+                text=_texts(of_all(transcripts, "written")),
                 gap=from_numpy(words.gaps, words.times.is_spoken),
                 heard=_texts(words.heard, words.times.is_spoken),
-                sentence=from_numpy(np.array([word.sentence for word in written], np.int64)),
+                sentence=from_numpy(np.array(of_all(transcripts, "word_sentences"), np.int64)),
             ),
             "sentences": self._timed(
                 sentences.times,
-                {"text": _texts(s.text for each in transcripts for s in each.sentences)},
+                {"text": _texts(of_all(transcripts, "sentences"))},
                 sentences.scores,
                 gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
             ),

@@ -3,13 +3,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array
+from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import from_numpy
 from seqtool.errors import Fault, UsageError, check_choice, plural, refuse_rows
 from seqtool.formats import FORMATS
@@ -91,8 +91,8 @@ class _Aligned(NamedTuple):
 
 
 def _ragged(rows: list[list[int]]) -> Ragged:
-    offsets = [0, *accumulate(map(len, rows))]
-    return Ragged(np.array([value for row in rows for value in row], np.int64), offsets)
+    offsets = offsets_of(list(map(len, rows)))
+    return Ragged.unchecked(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
 
 
 def _mismatches(placing: Placing, path: Path) -> dict[str, int]:
@@ -105,14 +105,19 @@ def _mismatches(placing: Placing, path: Path) -> dict[str, int]:
     }
 
 
-def _unspoken(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[Remark]:
-    times = placing.sentences.times
-    if not len(left_out := np.flatnonzero(~times.is_spoken)):
-        return []
-    sequences = times.rows[left_out]
-    text = transcripts[sequences[0]].sentences[left_out[0] - times.offsets[sequences[0]]].text
-    cause = repr(text if len(text) < 60 else text[:57] + "...")
-    return ctc.remark_on(column, "with text that was not spoken", sequences, cause)
+def _doubts(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[Remark]:
+    words, remarks = placing.words.times, []
+    for remark, is_so in (
+        ("with text that was not spoken", ~words.is_spoken),
+        ("with a sentence that mostly cannot be spelt", placing.is_unchecked),
+    ):
+        if len(found := np.flatnonzero(is_so)):
+            sequences = words.rows[found]
+            first = transcripts[sequences[0]]
+            text = first.sentences[first.word_sentences[found[0] - words.offsets[sequences[0]]]]
+            cause = repr(text if len(text) < 60 else text[:57] + "...")
+            remarks += ctc.remark_on(column, remark, sequences, cause)
+    return remarks
 
 
 class _Alignments(TranscriptsPlan):
@@ -160,8 +165,8 @@ class _Alignments(TranscriptsPlan):
         column, vocabulary, settings = frames
         script = Script(
             labels,
-            _ragged([[sentence.labels for sentence in each.sentences] for each in transcripts]),
-            _ragged([[sentence.characters for sentence in each.sentences] for each in transcripts]),
+            _ragged([each.sentence_lengths for each in transcripts]),
+            _ragged([each.sentence_characters for each in transcripts]),
         )
         delimiter = vocabulary.delimiter if vocabulary else None
         best = ctc_align_script(column.sequences(), script, delimiter=delimiter, **settings)
@@ -198,7 +203,7 @@ class _Alignments(TranscriptsPlan):
                 return self._to_script(frames, labels, transcripts), transcripts
             aligned = self._strictly(frames, labels)
         for index in np.flatnonzero(np.isinf(aligned.path_score)):
-            transcripts[index] = transcripts[index]._replace(words=[], sentences=[])
+            transcripts[index] = Transcript(skipped=transcripts[index].skipped)
         return aligned, transcripts
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
@@ -220,7 +225,7 @@ class _Alignments(TranscriptsPlan):
                 placing, transcripts
             )
             sums.update(_mismatches(placing, path))
-            remarks = remarks + _unspoken(column, placing, transcripts)
+            remarks = remarks + _doubts(column, placing, transcripts)
         if self._adds_duration and frame_ms is not None:
             arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)
         score = self._options.as_ or "path_score", from_numpy(path_score, found)

@@ -64,7 +64,9 @@ class Classes:
     def _listed(self, listing: Listing, count: int | None, blank: int | None) -> Vocabulary:
         options = self._options
         with naming(self._name):
-            return Vocabulary.listed(listing, count, blank, options.delimiter, options.units)
+            return Vocabulary.listed(
+                listing, count, blank, options.delimiter, options.units, options.language
+            )
 
     def _fit(self, listing: Listing, logits: Ragged) -> Vocabulary:
         frames, blank = logits.values, self._options.blank

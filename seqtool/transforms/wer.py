@@ -66,7 +66,7 @@ class Wer(Tolerant):
     def format_options(self) -> Mapping[str, Any]:
         references = TEXT_NAMES if self.ref is None else [self.ref]
         texts = (*references, self.hyp, *filter(None, [self.baseline]))
-        return {"text_columns": texts, "shown_whole": self.scope.is_whole}
+        return {"text_columns": texts, "lines_as": self.hyp, "shown_whole": self.scope.is_whole}
 
     def _columns(self, schema: pa.Schema) -> dict[str, str]:
         free = (name for name in usual_texts(schema) if name not in (self.hyp, self.baseline))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import seqtool
-from tests.cli.running import column, invoke, result, save
+from tests.cli.running import column, invoke, refused, result, save
 from tests.cli.speaking import LETTERS, saying, speaking
 
 ALIGN = "ctc-align in.parquet --vocab v.json"
@@ -106,6 +106,12 @@ def test_a_row_whose_text_was_left_out_ranks_worst():
             "--sentences lines",
             ["Dr. Moe is", "here. Go", "On"],
         ),
+        (
+            '"Dr. Moe is here. Go!" \u2018On.\u2019',
+            "",
+            ['"Dr. Moe is here.', 'Go!"', "\u2018On.\u2019"],
+        ),
+        ('"Dr. Moe is here?" go on', "", ['"Dr. Moe is here?" go on']),
         (["Dr. Moe. Is", "", "here go on"], "", ["Dr. Moe. Is", "here go on"]),
     ],
 )
@@ -130,6 +136,24 @@ def test_chinese_words(text, words):
     save({"logits": [speaking([1, 2, 2, 3, 4], 5)], "text": [text], "labels": [[1, 2, 2, 3, 4]]})
     assert [word["text"] for word in column(f"{ALIGN} --text text", "words")[0]] == words
     assert [word["word"] for word in column(ALIGN, "words")[0]] == list("今天天气好")
+
+
+def test_a_speakers_name_and_a_remark_cost_no_sentence():
+    text = "INTERVIEWER: Go on.\nMr. Moe: [laughter] So it [coughs], ends."
+    save({"logits": [saying("go on__so it ends")], "text": [text]})
+    [sentences] = column(ALIGN, "sentences")
+    assert [s["text"] for s in sentences if s["start"]] == ["Go on.", "So it", "ends."]
+
+
+def test_a_text_that_cannot_be_spelt_is_not_taken_for_a_clean_one():
+    speech = saying("the gulls wheeled above")
+    save({"logits": [speech] * 3, "text": ["the gulls 12 above", "12345", "Это текст"]})
+    said = invoke(f"{ALIGN} -o out.parquet")
+    assert "2 rows with a sentence that mostly cannot be spelt (first: in.parquet, row 1" in said
+    vouched, *unchecked = column("cat out.parquet", "worst_gap")
+    assert vouched == 0 < 20 < min(unchecked)
+    save({"logits": [speech], "text": ["Это совсем другой текст"]})
+    assert "most of its words cannot be spelt: the character 'э'" in refused(ALIGN)
 
 
 def test_spaces_separate_words_without_a_delimiter():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
 from seqtool import BadRowsError, Vocabulary
 from seqtool.text.replacements import Replacements
@@ -80,14 +80,20 @@ VOCABULARIES = [
 ]
 
 
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(PARTS), max_size=24).map("".join), st.sampled_from(VOCABULARIES))
 def test_words_keep_all_that_is_written_and_spell_the_same_labels(text, vocabulary):
     starts = sentence_starts(text, "auto", None)
     for replacements in (None, Replacements({"5": "a b", "%": "", "a.": "b"})):
-        script = Transcriber(vocabulary, replacements, "unspelt").transcript(text, starts)
+        try:
+            script = Transcriber(vocabulary, replacements, "unspelt").transcript(text, starts)
+        except UnspeltError as error:
+            assert "most of its words" in error.fault.reason
+            continue
+        words = list(zip(script.written, script.word_sentences, strict=True))
         for number, sentence in enumerate(script.sentences):
-            written = "".join(word.text for word in script.words if word.sentence == number)
-            assert written.replace(" ", "") == sentence.text.replace(" ", "")
+            written = "".join(word for word, own in words if own == number)
+            assert written.replace(" ", "") == sentence.replace(" ", "")
     try:
         labels = Transcriber(vocabulary, None, "error").transcript(text, starts).labels
     except UnspeltError:

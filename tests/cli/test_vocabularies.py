@@ -286,7 +286,8 @@ def test_a_list_of_pieces_names_the_file_to_give():
     Path("t.model").rename("m/bpe.model")
     labels = [size - 1 - label for label in encode("the dog")]
     save({"logits": [speaking(labels, size + 1, size)], "text": ["the dog"]})
-    assert column("ctc-loss in.parquet --vocab m --blank -1", "loss")[0] < 0.01
+    for given in ("m", "m/bpe.model"):
+        assert column(f"ctc-loss in.parquet --vocab {given} --blank -1", "loss")[0] < 0.01
 
 
 def test_nemos_list_lacks_the_unknown_token():

@@ -286,3 +286,9 @@ def test_an_hour_in_one_row_takes_little_memory():
     assert status == 0
     assert peak < 250e6
     assert column("cat o.parquet", "substitutions") == [1000]
+
+
+def test_two_files_in_kaldis_form():
+    Path("hyp.txt").write_text("\ufeffutt2 we won, cup\r\nutt1\r\n")
+    Path("ref.txt").write_text("utt1 so\nutt2 we won the cup\n")
+    assert column("wer hyp.txt --join ref.txt", "wer") == [1 / 4, 1]

@@ -3,9 +3,12 @@
 import re
 from functools import partial
 
+import pyarrow as pa
+
+from seqtool.arrow.buffers import from_texts
 from seqtool.errors import DataError
 from seqtool.formats import format_of
-from seqtool.formats.base import InputFile, OpenTable
+from seqtool.formats.base import InputFile, OpenTable, whole_table
 from seqtool.formats.text.foreign import refuse_foreign
 from seqtool.formats.text.json_lines import JsonParser
 from seqtool.formats.text.passes import open_parsed
@@ -15,6 +18,15 @@ _SUFFIX = re.compile(r"\.(\w+?)(\.(gz|gzip|zst|zstd))?$")
 _OBJECT = re.compile(rb"""\s*(\{\s*["'}]|\{\s*$|$)""")
 # Not [noise], with which a transcript may start.
 _ARRAY = re.compile(rb'\s*\[\s*([{\["\]]|-?[\d.]+\s*[,\]]|$)')
+_STARTS_WITH_ID = re.compile(rb"\s*(?=\S*\d)[^\s,;|]+(\s|$)")
+
+
+def _open_lines(text: Text, column: str) -> OpenTable:
+    """Kaldi's form: an id and its text in each line. It is read whole."""
+    lines = b"".join(text.chunks()).decode().replace("\r", "\n").split("\n")
+    pairs = [[*words, ""] for line in lines if (words := line.strip().split(None, 1))]
+    texts = {name: from_texts(pair[i] for pair in pairs) for i, name in enumerate(("id", column))}
+    return whole_table("tsv", pa.table(texts))
 
 
 def open_text(file: InputFile) -> OpenTable:
@@ -39,6 +51,10 @@ def open_text(file: InputFile) -> OpenTable:
     if _OBJECT.match(text.start) or suffix in ("jsonl", "ndjson", "json"):
         parser = JsonParser(lambda: blocks(text.chunks()), is_replaced)
         return open_parsed("jsonl", parser, file.options)
+    column = file.options.get("lines_as")
+    is_a_table = is_replaced or suffix in ("csv", "tsv")
+    if column and not is_a_table and _STARTS_WITH_ID.match(text.start):
+        return _open_lines(text, column)
     from seqtool.formats.text.delimited import open_delimited  # Its imports are slow.
 
     return open_delimited(text, file, suffix)

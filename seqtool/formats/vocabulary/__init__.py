@@ -23,7 +23,7 @@ def read_vocabulary(
     file, *others = vocabulary_files(path)
     listing = listing_in(file, tuple(others), language)
     with naming(display_name(file.path)):
-        return Vocabulary.listed(listing, classes, blank, delimiter, units)
+        return Vocabulary.listed(listing, classes, blank, delimiter, units, language)
 
 
 def replacements_in(file: SideInput) -> Replacements:

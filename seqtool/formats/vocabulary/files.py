@@ -5,7 +5,8 @@ import json
 import os
 import re
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 from seqtool.errors import DataError, SeqtoolError, listing, naming
 from seqtool.formats.files import as_given, display_name
@@ -25,19 +26,21 @@ _BESIDE = (
     "special_tokens_map.json",
     "config.json",
 )
+_NUMBERED = ("tokens.txt", "units.txt")
 # In a folder, in order of precedence. Failing these, its SentencePiece model is the vocabulary.
 _LISTS = (
     *_HUGGING_FACE,
-    "tokens.txt",
-    "units.txt",
+    *_NUMBERED,
     "alphabet.json",
     "alphabet.txt",
     "dict.ltr.txt",
 )
+# The names in a folder, and the path of each.
+_Folder: TypeAlias = tuple[list[str], Callable[[str], str]]
 
 
-def _folder(path: str, parent: bool) -> tuple[list[str], Callable[[str], str]] | None:
-    """The names in that folder, or in the file's, and the path of each. None for no folder."""
+def _folder(path: str, parent: bool) -> _Folder | None:
+    """That folder, or the file's. None for no folder."""
     uri = parse_uri(path)
     if uri is None:
         folder = os.path.dirname(path) if parent else path
@@ -55,36 +58,43 @@ def _folder(path: str, parent: bool) -> tuple[list[str], Callable[[str], str]] |
     return sorted(info.base_name for info in found), lambda name: remote.child(name).whole
 
 
+def _around(path: str) -> _Folder:
+    # One may have leave to read that file alone.
+    with suppress(SeqtoolError, PermissionError):
+        return _folder(path, parent=True) or ([], str)
+    return [], str
+
+
+def _in_folder(path: str, names: list[str]) -> list[str]:
+    """Its list of tokens and its SentencePiece model, or one of them."""
+    # icefall keeps the model that it trained beside its copy.
+    models = ["bpe.model"] if "bpe.model" in names else [n for n in names if n.endswith(".model")]
+    if len(models) > 1:
+        raise DataError(f"it has the tokenizers {listing(models)}", "give one", path)
+    if found := [name for name in _LISTS if name in names][:1] + models:
+        return found
+    reason = f"it has none of {listing(_LISTS)}, and no SentencePiece model"
+    raise DataError(reason, "give the vocabulary's file", path)
+
+
 def vocabulary_files(given: str | os.PathLike[str]) -> list[SideInput]:
     """The one that lists the tokens, and then those that belong with it."""
     path = as_given(os.fspath(given))
-    folder = _folder(path, parent=False)
-    models = []
-    if folder is not None:
+    if folder := _folder(path, parent=False):
         names, path_of = folder
-        models = [name for name in names if name.endswith(".model")]
-        # icefall keeps the model that it trained beside its copy.
-        models = ["bpe.model"] if "bpe.model" in models else models
-        if len(models) > 1:
-            raise DataError(f"it has the tokenizers {listing(models)}", "give one", path)
-        found = [name for name in _LISTS if name in names] + models
-        if not found:
-            reason = f"it has none of {listing(_LISTS)}, and no SentencePiece model"
-            raise DataError(reason, "give the vocabulary's file", path)
-        path = path_of(found[0])
-    files = [SideInput.read(path, MAX_BYTES)]
-    name = _name(files[0])
-    if name in _HUGGING_FACE and folder is None:
-        try:
-            folder = _folder(path, parent=True)
-        except (SeqtoolError, PermissionError):  # One may have leave to read that file alone.
-            return files
-    if folder is not None:
-        names, path_of = folder
-        wanted = [*models, *(_BESIDE if name in _HUGGING_FACE else ())]
-        others = [other for other in wanted if other in names and other != name]
-        files += [SideInput.read(path_of(other), MAX_BYTES) for other in others]
-    return files
+        chosen = _in_folder(path, names)
+    else:
+        file = SideInput.read(path, MAX_BYTES)
+        chosen = [_name(file)]
+        is_model = chosen[0].endswith(".model")
+        names, path_of = _around(path) if is_model or chosen[0] in _HUGGING_FACE else ([], str)
+        if not names:
+            return [file]
+        # ESPnet and WeNet number the classes in a list of their own, and not as the model does.
+        chosen = [name for name in _NUMBERED if name in names and is_model][:1] + chosen
+    if chosen[0] in _HUGGING_FACE:
+        chosen += [name for name in _BESIDE if name in names and name not in chosen]
+    return [SideInput.read(path_of(name), MAX_BYTES) for name in chosen]
 
 
 def _name(file: SideInput) -> str:
