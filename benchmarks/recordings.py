@@ -40,6 +40,7 @@ class Model(NamedTuple):
 
     spell_word: Callable[[str], list[int]]
     delimiter: int | None
+    frame_seconds: float
     utterances: list[Utterance]
 
     def spell(self, sentence):
@@ -78,7 +79,7 @@ def characters(data):
         return [vocabulary[c] for c in word] if set(word) <= set(vocabulary) else [UNSPELT]
 
     said = [Utterance(logits[i], [Word(*w) for w in row["words"]]) for i, row in enumerate(rows)]
-    return Model(spell_word, vocabulary["|"], said)
+    return Model(spell_word, vocabulary["|"], 0.02, said)
 
 
 def weakened(model, scale=1.0, noise=0.0):
@@ -135,7 +136,8 @@ def subwords(model, stride, pieces=512):
             greedy = np.log(seqtool.activate(Ragged(own, [0, len(own)]), "softmax").values.max(1))
             loss = greedy.sum() - seqtool.ctc_align(*operands).path_score[0]
             start, count = max(end, word.start // stride), max(len(true), len(heard))
-            frames = start + np.arange(count) * max(1, len(own) // stride // count)
+            needs_blanks = any(a == b for each in (true, heard) for a, b in pairwise(each))
+            frames = start + np.arange(count) * max(1 + needs_blanks, len(own) // stride // count)
             logits[frames[: len(heard)], 0] = -abs(rng.normal(6, 2, len(heard)))
             logits[frames[: len(true)], true] = -loss / max(1, len(set(true) - set(heard)))
             logits[frames[: len(heard)], heard] = 0
@@ -143,7 +145,8 @@ def subwords(model, stride, pieces=512):
             words.append(Word(word.text, start, frames[len(true) - 1] + 1))
         return Utterance(logits, words)
 
-    return Model(spell_word, None, [simulate(*utterance) for utterance in model.utterances])
+    said = [simulate(*utterance) for utterance in model.utterances]
+    return Model(spell_word, None, stride * model.frame_seconds, said)
 
 
 class Recording(NamedTuple):
@@ -158,11 +161,10 @@ class Recording(NamedTuple):
         return np.array([is_near[is_spoken].sum(), (spans[~is_spoken, 1] == 0).sum()])
 
 
-def joined(model, seed, copies=1):
+def joined(model, seed):
     """The utterances shuffled, with a sixth missing from the text and another from the audio."""
     rng = np.random.default_rng(seed)
-    count = len(model.utterances)
-    order = np.concatenate([rng.permutation(count) for _ in range(copies)])
+    order = rng.permutation(len(model.utterances))
     missing = rng.permutation(len(order))[: len(order) // 6 * 2]
     not_written, not_spoken = missing[::2], missing[1::2]
     logits, sentences, truth, frames = [], [], [], 0
@@ -184,17 +186,28 @@ def openings(model, words):
     return [Utterance(x[: said[words].start], said[:words]) for x, said in longer]
 
 
-def with_a_wrong_word(model, utterance, rng):
-    words = [word.text for word in utterance.words]
-    others = [w.text for said in model.utterances for w in said.words if w.text not in words]
-    words[rng.integers(len(words))] = rng.choice(others)
-    return " ".join(words)
+def paired(utterances):
+    return [said.logits for said in utterances], [said.text for said in utterances]
+
+
+def with_a_wrong_word(model, words, trials=400):
+    """The logits of openings of that many words, and their texts with one word replaced."""
+    rng, short = np.random.default_rng(0), openings(model, words)
+    others = [word.text for said in model.utterances for word in said.words]
+    logits, texts = [], []
+    for trial in range(trials):
+        said = short[trial % len(short)]
+        text = said.text.split()
+        text[rng.integers(words)] = rng.choice([word for word in others if word not in text])
+        logits.append(said.logits)
+        texts.append(" ".join(text))
+    return logits, texts
 
 
 def swapped(utterances):
     """Each utterance's logits, and the text of the next."""
-    pairs = list(pairwise([*utterances, utterances[0]]))
-    return [own.logits for own, _ in pairs], [other.text for _, other in pairs]
+    logits, texts = paired(utterances)
+    return logits, texts[1:] + texts[:1]
 
 
 def book(data):

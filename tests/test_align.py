@@ -1,8 +1,8 @@
 """Alignment and decoding, against brute force."""
 
 import itertools
-import subprocess
-import sys
+import tracemalloc
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -10,7 +10,9 @@ from hypothesis import given, strategies as st
 
 import seqtool
 from seqtool import Ragged
-from tests.support import PEAK_MEMORY, ctc_rows
+from seqtool.ops.ctc_align import frame_losses
+from seqtool.ops.ctc_script import Script, ctc_align_script
+from tests.support import ctc_rows
 
 
 def state_paths(frames, labels):
@@ -65,30 +67,66 @@ def test_an_optional_last_label_takes_the_better_path(on):
     assert best.spans.to_list() == [[[0, 1], [1, 2]], [[0, 1], [0, 0]]]
 
 
-# The labels' frames are planted so clearly that the best path is known without a search.
-AN_HOUR = """
-import numpy as np, seqtool
-frames, length = 180_000, 50_000
-rng = np.random.default_rng(0)
-labels = rng.integers(1, 32, length)
-starts = 3 * np.sort(rng.choice(frames // 3, length, replace=False))
-logits = rng.random((frames, 32), np.float32)
-path = np.zeros(frames, int)
-path[starts] = labels
-logits[np.arange(frames), path] = 40
-operands = seqtool.Ragged(logits, [0, frames]), seqtool.Ragged(labels, [0, length])
-best = seqtool.ctc_align(*operands)
-assert (best.spans.values == np.c_[starts, starts + 1]).all()
-loss, gradient = seqtool.ctc_loss_and_grad(*operands)
-assert loss[0] < 1e-4 and abs(gradient.values).max() < 1e-4
-"""
+def planted(frames, length):
+    """Logits, labels and their spans: so clear that the best path is known without a search."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(1, 32, length)
+    starts = 3 * np.sort(rng.choice(frames // 3, length, replace=False))
+    logits, path = rng.random((frames, 32), np.float32), np.zeros(frames, int)
+    path[starts] = labels
+    logits[np.arange(frames), path] = 40
+    return Ragged(logits, [0, frames]), Ragged(labels, [0, length]), np.c_[starts, starts + 1]
+
+
+@contextmanager
+def under_a_gigabyte():
+    """Native code allocates nothing, so NumPy sees it all. The rest is for Python and the input."""
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < 0.8e9
+    finally:
+        tracemalloc.stop()
+
+
+HOUR = 180_000, 50_000
 
 
 def test_an_hour_in_one_row_takes_under_a_gigabyte():
-    command = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-c", AN_HOUR]
-    status, peak = map(int, subprocess.check_output(command).split())
-    assert status == 0
-    assert peak < 1e9
+    logits, labels, spans = planted(*HOUR)
+    with under_a_gigabyte():
+        assert np.array_equal(seqtool.ctc_align(logits, labels).spans.values, spans)
+
+
+def test_an_hour_of_a_script_takes_under_a_gigabyte():
+    logits, labels, spans = planted(*HOUR)
+    # Ten minutes of the text are not spoken.
+    labels.values[20_000:28_000] = np.random.default_rng(1).integers(1, 32, 8000)
+    spans[20_000:28_000] = 0
+    lengths = Ragged(np.full(500, 100), [0, 500])
+    with under_a_gigabyte():
+        best = ctc_align_script(logits, Script(labels, lengths, lengths))
+    assert np.array_equal(best.spans.values, spans)
+
+
+def test_the_gradient_of_an_hour_takes_under_a_gigabyte():
+    """It would take a minute. A bad frame stops it once it has its memory, and a far shorter
+    row is enough for more than one level of checkpoints."""
+    logits, labels, _ = planted(*HOUR)
+    logits.values[0, 0] = np.nan
+    with under_a_gigabyte(), pytest.raises(seqtool.BadRowsError, match="frame 0 holds NaN"):
+        seqtool.ctc_loss_and_grad(logits, labels)
+    loss, gradient = seqtool.ctc_loss_and_grad(*planted(24_000, 7000)[:2])
+    assert loss[0] < 1e-4
+    assert abs(gradient.values).max() < 1e-4
+
+
+def test_frame_losses_follow_the_path(on):
+    frames = [[0, 5, 1], [2, 0, 4], [3, 1, 0], [0, 1, 2], [4, 0, 0], [0, 0, 1.0]]
+    logits, labels = Ragged(frames, [0, 3, 3, 4, 6]), Ragged([1, 1, 2, 1], [0, 1, 1, 3, 4])
+    best, lost = frame_losses(logits, labels, seqtool.ctc_align(logits, labels, **on), **on)
+    assert best.to_list() == [[1, 2, 0], [], [2], [0, 2]]
+    assert lost.to_list() == [[0, 2, 0], [], [np.inf], [0, 1]]
 
 
 @given(paths=st.lists(st.lists(st.integers(0, 2), max_size=7), max_size=4), blank=st.integers(0, 2))

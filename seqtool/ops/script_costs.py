@@ -18,7 +18,7 @@ _SAMPLES = 64
 
 
 def contrasts(batch: CtcBatch, best: Array) -> Array:
-    """What a label in the wrong place loses in each row, in whole nats. The text plays no part.
+    """What a label in the wrong place loses in each row, in nats. The text plays no part.
 
     It is the mean depth below the peak of a class that is heard elsewhere in the row, sampled.
     """
@@ -36,4 +36,5 @@ def contrasts(batch: CtcBatch, best: Array) -> Array:
     counts = (depths > 0).sum(1)
     result = np.full(len(heard_offsets) - 1, float(USUAL_CONTRAST))
     result[rows[counts > 0]] = depths.sum(1)[counts > 0] / counts[counts > 0]
-    return result.round().clip(min=1)
+    # Costs with few bits add up exactly, so ties stay ties.
+    return np.asarray(np.ceil(16 * result) / 16)

@@ -12,6 +12,8 @@ from seqtool.kernels import contract, cuda, reference
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.cuda import ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
+from seqtool.ops.ctc_align import frame_losses
+from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
 from tests.cuda.emulator import EmulatedCupy
 from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
 from tests.support import assert_losses, ctc_rows
@@ -248,8 +250,32 @@ def test_alignments_do_not_depend_on_the_shape_of_the_launch(cupy, optional_last
         assert_same_bits(align(logits, labels, optional_last), together)
 
 
-def test_the_alignment_of_an_hour_needs_bounded_scratch():
-    hour = ctc_shape.alignment_shape(100, 180_000, 50_000)
+def test_scripts_do_not_depend_on_the_launch_or_where_the_logits_are(cupy, monkeypatch):
+    shapes = [(30, 8), (0, 0), (0, 4), (200, 160), (70, 600), (33, 320)]
+    logits, labels = ctc_rows(np.random.default_rng(6), shapes, 4, "float32", spread=0.7)
+    logits.values.round(out=logits.values)
+    labels.values[::7] = UNSPELT
+    lengths = Ragged.from_sequences([[4] * (length // 4) for length in labels.lengths])
+    script = Script(labels, lengths, lengths)
+    together = tuple(arrays_of(ctc_align_script(logits, script, device="cuda")))
+    expected = ctc_align_script(logits, script, device="cpu", kernel="reference")
+    assert_same_bits(together[2], expected.spans)
+    for name, value in {"SCRATCH_BYTES": 1, "MAX_THREADS": 64, "SPAN_FRAMES": 20}.items():
+        monkeypatch.setattr(ctc_shape, name, value)
+    assert_same_bits(ctc_align_script(moved(cupy, logits), script), together)
+    monkeypatch.setattr(staging, "PIECE_BYTES", 1)
+    assert_same_bits(ctc_align_script(logits, script, device="cuda"), together)
+
+
+def test_frame_losses_take_resident_arrays(cupy, batch):
+    expected = frame_losses(*batch, seqtool.ctc_align(*batch))
+    resident = [moved(cupy, ragged) for ragged in batch]
+    assert_same_bits(frame_losses(*resident, seqtool.ctc_align(*resident)), expected)
+
+
+@pytest.mark.parametrize("shape", [ctc_shape.alignment_shape, ctc_shape.script_shape])
+def test_the_alignment_of_an_hour_needs_bounded_scratch(shape):
+    hour = shape(100, 180_000, 50_000)
     assert hour.scratch_bytes < 175e6
     assert hour.blocks * hour.scratch_bytes <= ctc_shape.SCRATCH_BYTES
 
