@@ -1,6 +1,7 @@
 PYTHON ?= python3
 MINIO ?= .venv/minio/bin/minio
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
 BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment
@@ -47,11 +48,10 @@ lint: $(BUILT) .venv/with-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-		--ignore tests/services --ignore tests/pytorch --ignore tests/models
+	$(PYTEST) --ignore tests/services --ignore tests/pytorch --ignore tests/models
 
 test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests .venv/with-infer
-	$(BIN)/pytest -q tests/pytorch
+	$(PYTEST) tests/pytorch
 
 # Downloads facebook/wav2vec2-base-960h (380 MB) and a Piper voice (60 MB), once.
 test-models: $(BUILT) .venv/with-dev .venv/with-model-tests .venv/with-infer

@@ -25,8 +25,8 @@ class Piece(NamedTuple):
 def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
     """Each starts a whole number of frames after the last, so its frames are those of the whole.
 
-    >>> for samples, kept in pieces([np.arange(60)], rate=1, stride=1):
-    ...     print(samples[0], samples[kept][0], samples[kept][-1], samples[-1])
+    >>> for samples, kept in pieces([np.arange(60.0)], rate=1, stride=1):
+    ...     print(*map(int, [samples[0], *samples[kept][[0, -1]], samples[-1]]))
     0 0 26 29
     24 27 50 53
     48 51 59 59
@@ -36,7 +36,7 @@ def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
     size, step = frames * stride, (frames - 2 * margin) * stride
     held, first = np.zeros(0, np.float32), 0
     for block in blocks:
-        held = np.concatenate([held, block], dtype=block.dtype)
+        held = np.concatenate([held, block])
         while len(held) > size:
             yield Piece(held[:size], slice(first, frames - margin))
             held, first = held[step:], margin
