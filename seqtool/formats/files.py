@@ -73,6 +73,7 @@ class Source(NamedTuple):
     format: str = ""  # Of a file of arrays or audio, whose rows are gathered with its neighbours'.
     parts: tuple["Source", ...] = ()  # The files that it points to, as an .scp does.
     spool: BinaryIO | None = None  # A copy of all that a pipe gave.
+    is_keyed: bool = False  # Whether its array's key is an id even if it has only one array.
 
     @property
     def name(self) -> str:

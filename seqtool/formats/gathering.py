@@ -4,6 +4,7 @@ import array
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
@@ -15,17 +16,21 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_texts
-from seqtool.errors import DataError
+from seqtool.errors import DataError, SeqtoolError
 from seqtool.formats import FORMATS
 from seqtool.formats.array_files.column import Form, column_for
+from seqtool.formats.array_files.one_row import as_one_row
 from seqtool.formats.array_files.stored import Stored
 from seqtool.formats.base import ROW_SOURCE, OpenTable, Piece
 from seqtool.formats.files import Source, ask_each, name_of_all, open_file
 from seqtool.formats.opening import reading
 from seqtool.formats.remote import parse_uri
+from seqtool.layouts.columns import LABELS, USUAL_NAMES
 
 Item = TypeVar("Item")
 _ROW_BYTES = 1024  # What a row takes, apart from its values, until it is in a batch.
+_KALDI = ("ark", "scp")
+_NO_IDS = (None, "arr_0", *USUAL_NAMES, *LABELS.usual_names)
 
 
 class _Row(NamedTuple):
@@ -77,7 +82,32 @@ def _listed(source: Source) -> Iterator[Stored]:
             raise DataError("it is empty")
         paths = {part.relative: part.path for part in source.parts}
         more = (paths, open_file) if source.format == "scp" else ()
-        yield from _lister(source.format)(file, *more)
+        arrays = _lister(source.format)(file, *more)
+        yield from arrays if source.format in _KALDI else as_one_row(arrays, file)
+
+
+def _lone_keys_are_ids(keys: Sequence[str | None], has_several: bool) -> bool:
+    """`keys` are of the files of one array. The last of some batches may be such a file."""
+    keys = [key for key in keys if key not in _NO_IDS]
+    return has_several or len(set(keys)) == len(keys) > 1
+
+
+def with_keys_settled(sources: Sequence[Source]) -> list[Source]:
+    """For shards, which are each opened without the others."""
+
+    def first_keys(source: Source) -> list[str | None]:
+        if source.format in ("npz-arrays", "safetensors", "pt"):
+            with suppress(SeqtoolError):  # A bad shard fails when its turn comes.
+                return [each.key for each in _listed(source)][:2]
+        return []
+
+    found = ask_each(first_keys, sources)
+    lone = [keys[0] for keys in found if len(keys) == 1]
+    are_ids = _lone_keys_are_ids(lone, any(len(keys) > 1 for keys in found))
+    return [
+        source._replace(is_keyed=are_ids and len(keys) == 1)
+        for source, keys in zip(sources, found, strict=True)
+    ]
 
 
 def _values(rows: list[_Row]) -> list[Array]:
@@ -97,19 +127,25 @@ class _ArrayFiles:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._sources = sources
         self._kept: list[list[Stored] | None] = ask_each(self._worth_keeping, sources)
+        keys = [kept[0].key for kept in self._kept if kept and len(kept) == 1]
+        has_several = len(keys) < sum(source.format not in _KALDI for source in sources)
+        self._are_ids = _lone_keys_are_ids(keys, has_several)
 
     def _worth_keeping(self, source: Source) -> list[Stored] | None:
         """Kaldi's files, and several of many arrays, may have millions: they are listed anew for
         each pass."""
-        if source.format in ("ark", "scp"):
+        if source.format in _KALDI:
             return None
         arrays = list(_listed(source))
         return arrays if 1 in (len(arrays), len(self._sources)) else None
 
     def rows(self) -> Iterator[_Row]:
         for source, kept in zip(self._sources, self._kept, strict=True):
-            for stored in kept or _listed(source):
-                yield _Row(source, stored)
+            if kept and len(kept) == 1:
+                is_id = (self._are_ids or source.is_keyed) and kept[0].key not in _NO_IDS
+                yield _Row(source, kept[0] if is_id else kept[0]._replace(key=None))
+            else:
+                yield from (_Row(source, stored) for stored in kept or _listed(source))
 
 
 def _id_in_folder(row: _Row) -> tuple[str, str]:
@@ -135,14 +171,27 @@ def _refuse_doubles(files: _ArrayFiles, hashes: Array) -> None:
                 )
 
 
+def _form(stored: Stored) -> Form:
+    return Form(stored.dtype, stored.shape, stored.may_be_floats)
+
+
+def _labels(row: _Row) -> _Row:
+    if not row.array.labels:
+        raise DataError("it has no labels, as other files have", "run them separately", row.name)
+    return row._replace(array=row.array.labels)
+
+
 def _open_arrays(sources: Sequence[Source]) -> OpenTable:
     files = _ArrayFiles(sources)
     forms: dict[Form, str] = {}
+    label_forms: dict[Form, str] = {}
     hashes, count = array.array("q"), 0
     for row in files.rows():
         count += 1
-        if (form := Form(row.array.dtype, row.array.shape, row.array.may_be_floats)) not in forms:
+        if (form := _form(row.array)) not in forms:
             forms[form] = row.name
+        if row.array.labels:
+            label_forms.setdefault(_form(row.array.labels), row.name)
         if len(sources) > 1:
             hashes.append(hash(_id_in_folder(row)))
     if not count:
@@ -154,14 +203,18 @@ def _open_arrays(sources: Sequence[Source]) -> OpenTable:
         column.name: lambda rows: column.of(_values(rows)),
         ROW_SOURCE: _texts(lambda row: row.name),
     }
+    types = {"id": pa.string(), column.name: column.of([]).type}
+    if label_forms:
+        labels = column_for(label_forms)
+        makers["labels"] = lambda rows: labels.of(_values(list(map(_labels, rows))))
+        types["labels"] = labels.of([]).type
 
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         itemsize = column.dtype.itemsize if column.name in columns else 0
         batches = _batches(files.rows(), lambda row: math.prod(row.array.shape) * itemsize)
         return map(partial(_piece, makers, columns), batches)
 
-    schema = pa.schema({"id": pa.string(), column.name: column.of([]).type})
-    return OpenTable(sources[0].format, schema, count, pieces, names_rows=True)
+    return OpenTable(sources[0].format, pa.schema(types), count, pieces, names_rows=True)
 
 
 def _whole_path(source: Source) -> str:

@@ -32,7 +32,7 @@ def origin(
     # A side input is known by its content, wherever it lies.
     options = vars(transform) | {option: each.digest for option, each in side_inputs.items()}
     command = type(transform).__name__, sorted(options.items()), settings
-    facts = __version__, command, source.relative, size, source.stamp, parts
+    facts = __version__, command, source.relative, size, source.stamp, parts, source.is_keyed
     return hashlib.sha256(ascii(facts).encode() + tail).hexdigest().encode()
 
 

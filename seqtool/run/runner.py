@@ -131,6 +131,11 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
 
     with closing(Progress(command, word, request.quiet, sum(job.size for job in jobs))) as progress:
         of_all = Tally()
+        if len(jobs) > 1 and any(source.format for source in sources):
+            from seqtool.formats.gathering import with_keys_settled
+
+            sources = interruptibly(with_keys_settled, sources)
+            jobs = plan_jobs(sources, destination, given)
         if transform.join is not None:
             from seqtool.run.join.start import Join  # Its imports are slow.
 

@@ -287,3 +287,54 @@ def test_audio_is_listed_by_name():
     for _ in range(2):
         run(ListAudio(), Request(("in",), Destination("out/", None), resume=True), "", str)
     assert [pq.read_table(f"out/{key}.parquet").to_pylist()[0] for key in names] == expected
+
+
+@pytest.mark.parametrize("extension", [".npz", ".safetensors"])
+@pytest.mark.parametrize(
+    ("keys", "ids"),
+    [
+        ([["10", "11"], ["12"]], ["10", "11", "12"]),
+        ([["u1"], ["u2"]], ["u1", "u2"]),
+        ([["x"], ["x"], ["y"]], ["0", "1", "2"]),
+        ([["logits"], ["arr_0"]], ["0", "1"]),
+        ([["a", "b"], ["logits"]], ["a", "b", "1"]),
+    ],
+)
+def test_whether_a_lone_key_is_an_id(extension, keys, ids):
+    os.mkdir("in")
+    for number, own in enumerate(keys):
+        WRITERS[extension](f"in/{number}{extension}", dict.fromkeys(own, frames(2)))
+    invoke("cat in -o out/")
+    assert column("cat in", "id") == column("cat out", "id") == ids
+
+
+def test_resuming_notices_that_keys_have_become_ids():
+    os.mkdir("in")
+    for number in range(2):
+        np.savez(f"in/{number}.npz", **{f"u{number}": [1]})
+        invoke("cat in -o out/ --resume")
+    assert column("cat out", "id") == ["u0", "u1"]
+
+
+@pytest.mark.parametrize("name", ["length", "logits_len", "num_frames"])
+def test_an_array_is_cut_to_the_length_beside_it(name):
+    os.mkdir("in")
+    np.savez("in/a.npz", logits=frames(5), **{name: 3})
+    np.savez("in/b.npz", **{name: [1]}, logits=frames(6)[None])
+    assert rows("cat in") == {"a": frames(5)[:3].tolist(), "b": frames(6)[:1].tolist()}
+    for length in (6, -1, 1.0):
+        np.savez("in/a.npz", logits=frames(5), **{name: length})
+        assert f"a.npz: it has {name} = {length}, which does not fit" in refused("cat in")
+
+
+def test_files_of_logits_and_labels():
+    os.mkdir("in")
+    np.savez("in/a.npz", logits=frames(5), labels=[1])
+    np.savez("in/b.npz", log_probs=frames(6), targets=[2, 3, 0], length=4, target_length=2)
+    assert result("cat in").to_pydict() == {
+        "id": ["a", "b"],
+        "logits": [frames(5).tolist(), frames(6)[:4].tolist()],
+        "labels": [[1], [2, 3]],
+    }
+    np.save("in/c.npy", frames(2))
+    assert "c.npy: it has no labels" in refused("cat in")

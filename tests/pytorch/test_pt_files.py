@@ -131,3 +131,11 @@ def test_a_cut_file_is_refused(style):
         Path("x.pt").write_bytes(whole[:size])
         with pytest.raises(DataError, match=r"x\.pt"):
             rows("x.pt")
+
+
+@pytest.mark.parametrize("style", ["zip", "legacy"])
+@pytest.mark.parametrize("length", [2, torch.tensor(2), torch.tensor([2])])
+def test_padding_is_cut_off(style, length):
+    logits = torch.randn(5, 3)
+    save({"logits": logits, "length": length, "text_length": 1}, "a.pt", style)
+    assert rows("a.pt") == {"a": logits[:2].tolist()}

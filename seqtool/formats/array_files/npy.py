@@ -20,7 +20,6 @@ from seqtool.formats.array_files.stored import (
     Stored,
     check_shape,
     check_within,
-    keyed_if_several,
     read_exactly,
 )
 
@@ -144,4 +143,4 @@ def list_npz(file: pa.NativeFile) -> list[Stored]:
             header = _header(partial(_first_bytes, member, file), member.file_size)
             key, read = member.filename.removesuffix(".npy"), partial(_read_member, member, header)
             arrays.append(Stored(key, header.dtype.newbyteorder("="), header.shape, read))
-    return keyed_if_several(arrays)
+    return arrays

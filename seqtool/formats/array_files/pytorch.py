@@ -17,6 +17,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError, SeqtoolError, first_line
 from seqtool.formats.array_files.npy import data_offset
+from seqtool.formats.array_files.one_row import MOST_PARTS, is_length
 from seqtool.formats.array_files.stored import (
     BFLOAT16,
     Read,
@@ -55,7 +56,8 @@ def _type(tensor: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-def _tensors(stream: Any, device: str) -> dict[str, Any]:
+def _tensors(stream: Any, device: str) -> tuple[dict[str | None, Any], list[Stored]]:
+    """And the plain numbers that are their lengths."""
     try:
         saved = torch.load(stream, map_location=device, weights_only=True, mmap=False)
     except (SeqtoolError, MemoryError):
@@ -68,20 +70,31 @@ def _tensors(stream: Any, device: str) -> dict[str, Any]:
         reason = "it is damaged, or is not tensors from torch.save"
         raise DataError(f"{reason}: {cause}" if cause else reason) from None
     if not isinstance(saved, dict):
-        saved = dict(enumerate(saved if isinstance(saved, list | tuple) else [saved]))
+        saved = dict(enumerate(saved)) if isinstance(saved, list | tuple) else {None: saved}
+    saved = {key if key is None else str(key): entry for key, entry in saved.items()}
     # A text or a number beside the tensors, such as a sampling rate, is no row.
-    tensors = {str(k): v for k, v in saved.items() if not isinstance(v, str | int | float)}
+    tensors = {k: v for k, v in saved.items() if not isinstance(v, str | int | float)}
     if not tensors:
         raise DataError("it holds no tensors", _SAVE_TENSORS)
     for key, tensor in tensors.items():
         if not isinstance(tensor, torch.Tensor):
-            raise DataError(f"its entry {key!r} is a {type(tensor).__name__}", _SAVE_TENSORS)
+            what = "it holds" if key is None else f"its entry {key!r} is"
+            raise DataError(f"{what} a {type(tensor).__name__}", _SAVE_TENSORS)
         if tensor.layout != torch.strided or tensor.is_nested:
             raise DataError("it holds a sparse or nested tensor", "save plain ones")
         if not _TYPES.fullmatch(_type(tensor)):
             raise DataError(f"it holds {_type(tensor)}", "save it as float32")
         check_shape(tuple(tensor.shape))
-    return tensors
+    lengths = [
+        Stored(key, np.array(number).dtype, (), partial(_number, number))
+        for key, number in saved.items()
+        if type(number) in (int, float) and any(is_length(key, of or "") for of in tensors)
+    ]
+    return tensors, lengths
+
+
+def _number(number: float, file: object) -> Array:
+    return np.array(number)
 
 
 def _stored(key: str | None, tensor: Any, read: Read) -> Stored:
@@ -127,11 +140,11 @@ def _located(tensor: Any, members: set[tuple[int, int]]) -> Stored | None:
     return _view(offset, type_, tuple(tensor.shape), tensor.stride())
 
 
-def _loaded_whole(file: pa.NativeFile) -> dict[str, Any]:
-    tensors = _tensors(io.BytesIO(read_exactly(file, 0, file.size())), "cpu")
+def _loaded_whole(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[Stored]]:
+    tensors, lengths = _tensors(io.BytesIO(read_exactly(file, 0, file.size())), "cpu")
     if any(tensor.is_meta for tensor in tensors.values()):
         raise DataError("it holds a tensor of the meta device, which has no values")
-    return tensors
+    return tensors, lengths
 
 
 def _values(tensor: Any, file: object = None) -> Array:
@@ -139,22 +152,21 @@ def _values(tensor: Any, file: object = None) -> Array:
     return values
 
 
-def _read_again(key: str, file: pa.NativeFile) -> Array:
-    return _values(_loaded_whole(file)[key])
+def _read_again(key: str | None, file: pa.NativeFile) -> Array:
+    return _values(_loaded_whole(file)[0][key])
 
 
 def list_pt(file: pa.NativeFile) -> list[Stored]:
     if members := _plain_members(file):
         file.seek(0)
-        tensors = _tensors(file, "meta")
+        tensors, lengths = _tensors(file, "meta")
         views = {key: view for key, each in tensors.items() if (view := _located(each, members))}
-        if len(views) == len(tensors) == 1:
-            return list(views.values())
         if len(views) == len(tensors):
-            return [view._replace(key=key) for key, view in views.items()]
-    tensors = _loaded_whole(file)
-    if len(tensors) > 1:
-        return [_stored(key, tensor, partial(_values, tensor)) for key, tensor in tensors.items()]
-    # There may be a folder of these, so the values are not kept.
-    [(key, tensor)] = tensors.items()
-    return [_stored(None, tensor, partial(_read_again, key))]
+            return [view._replace(key=key) for key, view in views.items()] + lengths
+    tensors, lengths = _loaded_whole(file)
+    # There may be a large folder of files of one row, so their values are not kept.
+    is_kept = len(tensors) > MOST_PARTS
+    return [
+        _stored(key, tensor, partial(_values, tensor) if is_kept else partial(_read_again, key))
+        for key, tensor in tensors.items()
+    ] + lengths

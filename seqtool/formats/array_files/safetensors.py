@@ -13,7 +13,6 @@ from seqtool.formats.array_files.stored import (
     BFLOAT16,
     Stored,
     check_within,
-    keyed_if_several,
     plain,
     read_exactly,
 )
@@ -56,4 +55,4 @@ def list_safetensors(file: pa.NativeFile) -> list[Stored]:
     check_within(end, file.size())
     if end < file.size():
         raise damaged("it has more bytes than its arrays take")
-    return keyed_if_several(arrays)
+    return arrays

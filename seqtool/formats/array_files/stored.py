@@ -19,16 +19,13 @@ BFLOAT16 = "bfloat16"
 
 
 class Stored(NamedTuple):
-    key: str | None  # None if it is all that its file holds, and so goes by the file's name.
+    key: str | None  # None if it goes by its file's name.
     dtype: DType  # Of what `read` gives, but for the byte order.
     shape: Shape
     read: Read  # May run on any thread, with the file opened anew.
     path: str = ""  # The file that `read` wants, if it is not the one that was listed.
     may_be_floats: bool = False  # Whole numbers in text, whose type the other arrays decide.
-
-
-def keyed_if_several(arrays: list[Stored]) -> list[Stored]:
-    return [arrays[0]._replace(key=None)] if len(arrays) == 1 else arrays
+    labels: "Stored | None" = None  # Those that its file holds beside it.
 
 
 def check_shape(shape: Shape) -> None:
