@@ -53,7 +53,7 @@ def collect(
     refuse_changed(sources)
     tally = merged(Tally(), (tally for _, tally in parts))
     tally.merge(fitting.closing_tally())
-    for line in (*plan.notices, *transform.figures(tally), *tally.sentences()):
+    for line in (*fitting.notices, *transform.figures(tally), *tally.sentences()):
         _log.info("%s", line)
     return pa.Table.from_batches([batch for batch, _ in parts if len(batch)], plan.schema), tally
 

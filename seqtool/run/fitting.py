@@ -17,11 +17,13 @@ class Fitting:
         self.table: Input = inputs
         # Gives what is known only once the plan has run.
         self.closing_tally: Callable[[], Tally] = Tally
+        self._join_notices: list[str] = []
         if "join" in context.side_inputs:
             from seqtool.run.join.joined import Joined  # Its imports are slow.
 
             joined = Joined(inputs, context.side_inputs["join"], transform, is_shard)
             self.table, self.closing_tally = joined, joined.unused
+            self._join_notices = joined.notices
             # What was dropped of these is the input's column, which is now gone.
             transform = replace(
                 transform, drop=[n for n in transform.drop if n not in joined.replaced]
@@ -33,6 +35,10 @@ class Fitting:
             )
         self._transform, self.context = transform, context
         self.plan = transform.fit(context)
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self._join_notices, *self.plan.notices]
 
     def survey_alone(self) -> None:
         """Where there are no other shards to wait for, surveys the input and plans again."""

@@ -79,16 +79,16 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Repor
     )
     fitting = Fitting(transform, table, context, job.is_shard)
     plan = fitting.plan
-    progress.say(*plan.notices)
+    progress.say(*fitting.notices)
     if transform.scope.ids and task.is_one_of_several and task.finding is None:
         from seqtool.transforms.ids import runs_of_shard  # Its imports are slow.
 
-        return Report(plan.notices, survey=runs_of_shard(fitting.table, transform.scope))
+        return Report(fitting.notices, survey=runs_of_shard(fitting.table, transform.scope))
     if plan.needs_survey and task.is_one_of_several:
-        return Report(plan.notices, survey=plan.surveyed(fitting.table))
+        return Report(fitting.notices, survey=plan.surveyed(fitting.table))
     fitting.survey_alone()
-    progress.say(*fitting.plan.notices)
-    return Report(fitting.plan.notices, _write(task, fitting, table, output, progress))
+    progress.say(*fitting.notices)
+    return Report(fitting.notices, _write(task, fitting, table, output, progress))
 
 
 def _write(

@@ -63,9 +63,12 @@ def test_rows_meet_as_in_a_dictionary(monkeypatch, weak_hash):
         (["book.ch1", "book"], ["book.ch2.wav"], [None, None]),
         (["café"], [unicodedata.normalize("NFD", "café.wav")], [0]),
         (["s2/1", "s1/1", "s3/1", "1"], ["/d/s1/1.wav", "/d/s2/1.wav"], [1, 0, None, None]),
-        (["b/v/1", "/mnt/a/v/1.npy"], ["/d/a/v/1.wav", "/d/b/v/1.wav"], [1, 0]),
+        (["b/v/x", "/mnt/a/v/x.npy"], ["/d/a/v/x.wav", "/d/b/v/x.wav"], [1, 0]),
         (["1", "s/1"], ["s/1.wav", "./1.wav"], [1, 0]),
-        (["wavs/1", "wavs/2"], ["/d/clips/2.mp3", "/d/clips/1.mp3"], [1, 0]),
+        (["wavs/19-1", "wavs/19-2"], ["/d/clips/19-2.mp3", "/d/clips/19-1.mp3"], [1, 0]),
+        (["wavs/common_voice_en_195713"], ["clips/common_voice_en_195713.mp3"], [0]),
+        *(([f"test/{n}"], [f"/d/train/{n}.wav"], [None]) for n in ("001", "utt1", "my_clip_03")),
+        (["test/s/1", "train/s/2"], ["/d/train/s/1.wav", "/d/train/s/2.wav"], [None, 1]),
         # Each time the only key of that name is another speaker's.
         (["s1/2"], ["s1/1.wav", "s2/2.wav"], [None]),
         (["s3/2"], ["s1/1.wav", "s2/1.wav", "s2/2.wav"], [None]),
@@ -222,3 +225,36 @@ def test_tables_in_memory(library, caplog):
         out = seqtool.apply(seqtool.CtcLoss(join=side, **options), speech[:3].drop_columns("text"))
     assert out.equals(seqtool.apply(seqtool.CtcLoss(**options), speech[:3]))
     assert "1 row of the joined table unused" in caplog.text
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out/"])
+def test_two_files_with_one_id_cannot_share_a_row(output):
+    for name in ("train", "test"):
+        os.makedirs(f"all/{name}")
+        np.savez(f"all/{name}/{name}.npz", **{"001": [1], name: [2]})
+    save({"id": ["/d/001.wav", "train", "test"], "n": [0, 1, 2]}, "side.parquet")
+    message = invoke(f"cat all/train all/test --join side.parquet -o {output}", 1)
+    assert "test.npz, key '001'" in message
+    assert "an earlier file also has the id '001'" in message
+
+
+def test_a_folder_above_tells_files_of_one_name_apart():
+    for name in ("train", "test"):
+        os.makedirs(f"all/{name}")
+        np.save(f"all/{name}/001.npy", [1])
+    save({"path": ["/d/train/001.wav"], "n": [5]}, "side.parquet")
+    assert "give a folder that holds both" in refused("cat all/train all/test --join side.parquet")
+    assert column("cat all --join side.parquet --on-error null", "n") == [None, 5]
+
+
+def test_a_side_table_that_numbers_its_rows():
+    save({"id": ["b", "a"]})
+    save({"id": [0, 1], "path": ["a.wav", "b.wav"]}, "side.parquet")
+    assert "with --on path" in refused(JOIN)
+    assert "'id' of side.parquet is added as 'side_id'" in invoke(f"{JOIN} --on path -o o.parquet")
+    assert pq.read_table("o.parquet").to_pydict() == {"id": ["b", "a"], "side_id": [1, 0]}
+
+
+def test_keys_that_lost_their_zeros():
+    tables(["007"], [7])
+    assert "which has '7': a spreadsheet may have dropped the zeros" in refused(JOIN)

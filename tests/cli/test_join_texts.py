@@ -128,7 +128,7 @@ def test_tables_as_people_save_them(name, content):
     [
         ("u1,A b\nu2,C\n", "id,text"),
         ("one,A b\nu2,C\n", "id,text"),
-        ('u1|"A, b|"a\nu2|C|c\n', "id\ttext\tnormalized"),
+        ('u1|"A, b|"a\nu2|C|c\n', "id|text|normalized"),
     ],
 )
 def test_a_table_without_a_header(content, header):
@@ -137,8 +137,7 @@ def test_a_table_without_a_header(content, header):
     message = refused("cat in.parquet --join metadata.csv", 2 if "one" in content else 1)
     assert "has no header" in message
     assert "add a first line" in message
-    assert ("turn each | into a tab" in message) == ("|" in content)
-    write({"metadata.csv": f"{header}\n{content}".replace("|", "\t")})
+    write({"metadata.csv": f"{header}\n{content}"})
     assert texts(["u2"], "metadata.csv") == ["C"]
 
 
@@ -173,3 +172,31 @@ def test_arrays_with_their_transcripts_beside_them():
     assert "corpus/utt03.npy, column 'id': 'utt03' has no" in refused(
         f"{loss} corpus --join corpus"
     )
+
+
+@pytest.mark.parametrize(("name", "path"), [("x.txt",) * 2, ("t/text", "t"), ("t/u1.txt", "t")])
+def test_further_fields_are_not_words(name, path):
+    write({name: "u1\tann\tHi there\n"})
+    save({"id": ["u1"]})
+    assert f"{name}: line 1 has more fields" in refused(f"cat in.parquet --join {path}")
+    write({"a.txt": "id\tspeaker\ttext\nu1\tann\tHi\n", "b.txt": "File\tWho\ttext\nu1\tann\tHi\n"})
+    assert texts(["u1"], "a.txt") == texts(["u1"], "b.txt", "--on File") == ["Hi"]
+
+
+def test_a_file_that_starts_with_its_own_name():
+    files = {"u1": "u1 Hi you\n", "u2": "u2", "u3": "u30 Hi", "yes": "yes sir", "7": "7", "8": ""}
+    write({f"t/{name}.txt": content for name, content in files.items()})
+    assert texts(list(files), "t") == ["Hi you", "", "u30 Hi", "yes sir", "7", ""]
+
+
+@pytest.mark.parametrize("name", ["text", "all.txt"])
+def test_byte_order_marks_of_joined_files(name):
+    write({name: "\ufeffu1 A\n\ufeff\n\ufeffu2 B\n"})
+    assert texts(["u2"], name) == ["B"]
+
+
+def test_a_list_of_recordings():
+    write({"wav.scp": "u1 /d/my a.wav\nu2 touch ran |\n"})
+    save({"id": ["u1", "u2"]})
+    assert column("cat in.parquet --join wav.scp", "audio") == ["/d/my a.wav", "touch ran |"]
+    assert not os.path.exists("ran")

@@ -19,7 +19,7 @@ from seqtool.formats.text.cells import Findings
 from seqtool.formats.text.header import Header, find_header
 from seqtool.formats.text.json_values import text_array
 from seqtool.formats.text.passes import open_parsed
-from seqtool.formats.text.quotes import Quotes, is_quoted_tsv
+from seqtool.formats.text.quotes import Quotes, is_quoted
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
 
 _PIPE_FAILED = "did the command before this one fail?"
@@ -56,8 +56,8 @@ class _Parser:
         self._is_replaced = file.options.get("in_place", False)
         self._text_columns = file.options.get("text_columns", ())
         self.format = "tsv" if header.delimiter == "\t" else "csv"
-        is_quoted = self.format == "csv" or is_quoted_tsv(text, header)
-        self._quotes = Quotes(header.delimiter) if is_quoted else None
+        has_quotes = header.delimiter not in "\t|" or is_quoted(text, header)
+        self._quotes = Quotes(header.delimiter) if has_quotes else None
         if self._quotes:
             self._quotes.refuse_stray(Block(header.text.encode(), header.line))
         self._is_spaced = header.text.count(f"{header.delimiter} ") == len(header.names) - 1 > 0

@@ -10,7 +10,7 @@ from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
 
 _INSIDE = rb'[^"]*+(?:""[^"]*+)*'
 _QUOTED = re.compile(rb'"%s"' % _INSIDE)
-_CELL_WITH_QUOTES = re.compile(rb'(?<![^\t\r\n])[^\t\r\n"]*+"[^\t\r\n]*')
+_CELL_WITH_QUOTES = rb'(?<![^ENDS])[^ENDS"]*+"[^ENDS]*'
 
 
 class Quotes:
@@ -45,34 +45,36 @@ class Quotes:
             )
 
 
-def _has_uneven_line(data: bytes, tabs: int) -> bool:
+def _has_uneven_line(data: bytes, header: Header) -> bool:
     codes = np.frombuffer(data, np.uint8)
     breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
     bounds = np.concatenate([[0], breaks + 1, [len(data)]])
-    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord("\t")), bounds))
-    uneven = np.flatnonzero((counts != tabs) & (np.diff(bounds) > 1))
+    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord(header.delimiter)), bounds))
+    uneven = np.flatnonzero((counts != len(header.names) - 1) & (np.diff(bounds) > 1))
     return any(data[bounds[line] : bounds[line + 1]].strip() for line in uneven)
 
 
-def is_quoted_tsv(text: Text, header: Header) -> bool:
+def is_quoted(text: Text, header: Header) -> bool:
     """Whether quotes were added, as by pandas, Excel or R, or are the text's own, as in Common
     Voice. Those programs leave no quote bare, and add none without need, unless to the header too.
     """
-    if header.text.startswith('"') or '\t"' in header.text:
+    if header.text.startswith('"') or f'{header.delimiter}"' in header.text:
         return True
     # Only Excel quotes for a comma, and it ends lines as Windows does.
     is_from_windows = header.text.endswith("\r\n")
+    ends = re.escape(header.delimiter.encode()) + rb"\r\n"
+    cell_with_quotes = re.compile(_CELL_WITH_QUOTES.replace(b"ENDS", ends))
     is_needed = is_own = is_open = is_uneven = False
     for block in blocks(text.chunks(header.size)):
-        is_uneven = is_uneven or _has_uneven_line(block.data, len(header.names) - 1)
+        is_uneven = is_uneven or _has_uneven_line(block.data, header)
         if (is_open and is_own) or b'"' not in block.data:
             continue
-        for cell in _CELL_WITH_QUOTES.findall(block.data):
+        for cell in cell_with_quotes.findall(block.data):
             if not _QUOTED.fullmatch(cell):
                 is_open = True
             elif b'""' in cell or (b"," in cell and is_from_windows):
                 is_needed = True
             elif b"," not in cell:
                 is_own = True
-    # Lines do not match the header where a cell in quotes holds a tab or a line break.
+    # Lines do not match the header where a cell in quotes holds the delimiter or a line break.
     return is_open if is_uneven else is_needed and not (is_open or is_own)

@@ -61,8 +61,7 @@ def is_table(file: Source, on: str | None) -> bool:
         # As in LJSpeech's metadata.csv. Which field is the text differs among such files.
         raise DataError(
             "its fields are parted by |, and it has no header",
-            "turn each | into a tab, and add a first line that names the columns, such as id, text "
-            "and normalized",
+            "add a first line that names the columns, such as id|text|normalized",
             file.name,
         )
     name = re.sub(r"\.(gz|gzip|zst|zstd)$", "", file.relative.lower())

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow import sizing
+from seqtool.arrow.buffers import from_texts
 from seqtool.errors import BadRowsError, DataError, Fault, UsageError, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.formats.side_inputs import SideInput
 from seqtool.layouts.notes import with_note
 from seqtool.run.inputs import Inputs
-from seqtool.run.join.keys import input_key, key_texts, stem
+from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
 from seqtool.run.join.matching import Claims, Matcher, Matches
 from seqtool.run.join.side_table import SideTable
 from seqtool.transforms.aggregate import Tally
@@ -32,6 +33,12 @@ class Joined:
         self._stop = not (isinstance(transform, Tolerant) and transform.on_error == "null")
 
         added = list(rows.schema)[1:]
+        self.notices = []
+        if self._key in (names := rows.schema.names[1:]):  # It must not replace the input's key.
+            name, place = f"side_{self._key}", names.index(self._key)
+            added[place] = added[place].with_name(name)
+            self.notices.append(f"column {self._key!r} of {side.path} is added as {name!r}")
+        self._other_keys = [n for n in names if n.lower() in KEY_NAMES and not transform.on]
         self.added = {field.name: column for column, field in enumerate(added, 1)}
         self.replaced = [name for name in table.schema.names if name in self.added]
         if clashes := [name for name in self.replaced if name not in transform.drop]:
@@ -64,15 +71,25 @@ class Joined:
                 f"{id_!r} is ambiguous in {name}: {key!r} has that name, but may be another file",
                 "give it a key that is its whole id",
             )
+        if (name_only := stem(id_)).isdigit() and name_only.startswith("0"):
+            number = name_only.lstrip("0") or "0"
+            if self._matcher.match(from_texts([number])).rows[0] >= 0:
+                return Fault(
+                    f"{id_!r} has no match in {name}, which has {number!r}: a spreadsheet may have "
+                    "dropped the zeros",
+                    "save its keys as text, with their zeros",
+                )
         example = self._matcher.example
         keys = f"whose keys are like {example!r}" if example else "which has no keys"
         remedy = "add it there"
+        if self._other_keys:
+            remedy = f"match by another of its columns with `on={self._other_keys[0]!r}`, {remedy}"
         if isinstance(self._side, SideTable) and self._side.is_by_file_name:
             remedy = f"start a line with it, or name a file that is all its text {stem(id_)}.txt"
         return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
 
     def _first_failure(self, excerpt: Excerpt, matches: Matches) -> tuple[int, DataError] | None:
-        failure = self._claims.add(matches) if self._claims else None
+        failure = self._claims.add(matches, excerpt.row_sources) if self._claims else None
         missing = np.flatnonzero(matches.rows[: failure[0] if failure else None] < 0)
         if self._stop and len(missing):
             reason, remedy, _ = self._fault(matches, row := int(missing[0]))

@@ -1,5 +1,6 @@
 """Which column is the key, and what two keys may have in common without being equal."""
 
+import re
 import unicodedata
 from collections.abc import Hashable
 
@@ -21,6 +22,8 @@ _EXTENSIONS = frozenset(
     bz2 gz xz zst
     """.split()  # noqa: SIM905
 )
+# As 001, utt1 and my_clip_003 are, but neither 19-198-0001 nor common_voice_en_19571354.
+_COUNTER = re.compile(r"[a-zA-Z]*[-_ ]?\d+|\D*0*\d{1,4}")
 
 
 def usual_key(schema: pa.Schema) -> str | None:
@@ -65,6 +68,11 @@ def stem(key: str) -> str:
     while (parts := name.rpartition("."))[0] and parts[2].lower() in _EXTENSIONS:
         name = parts[0]
     return name
+
+
+def is_counter(key: str) -> bool:
+    """Whether any other folder may well have a file of that name."""
+    return bool(_COUNTER.fullmatch(stem(key)))
 
 
 def folders(key: str) -> list[str]:

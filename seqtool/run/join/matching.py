@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError
 from seqtool.formats.side_inputs import SideInput
-from seqtool.run.join.keys import ending, folders, stem
+from seqtool.run.join.keys import ending, folders, is_counter, stem
 from seqtool.run.join.side_table import SideRows
 from seqtool.transforms.aggregate import Tally
 
@@ -116,13 +116,13 @@ class Matcher:
         return len(self._index(0).alike()) > 0
 
     def _lies_elsewhere(self, id_: str, key: str) -> bool:
-        """wavs/7 may be /data/clips/7. But spk1/7 is not spk2/7 if other keys lie in spk1, or if
-        the keys need their folders to differ."""
+        """wavs/19-7 may be /data/clips/19-7, unless other keys lie in wavs, or the keys need their
+        folders to differ. But test/7 is never train/7."""
         theirs = folders(key)
         for depth, (ours, other) in enumerate(zip(folders(id_), theirs, strict=False)):
             if ours != other:
                 is_known = ours in self._folder_names and ours not in theirs
-                return is_known or (depth == 0 and self._stems_recur)
+                return is_known or is_counter(id_) or (depth == 0 and self._stems_recur)
         return False
 
     def _by_endings(self, ids: list[str]) -> tuple[Array, Array]:
@@ -157,13 +157,15 @@ class Claims:
 
     def __init__(self, side: SideRows, name: str) -> None:
         self._side, self._name = side, name
-        self._owners = np.zeros(side.count, np.int64)  # The hash of the id, which is odd, or 0.
+        self._owners = np.zeros(side.count, np.int64)  # A hash of the id and file, made odd, or 0.
         self._loose: list[tuple[Array, pa.Array]] = []  # Rows with the ids that are not their keys.
 
-    def add(self, matches: Matches) -> tuple[int, DataError] | None:
-        """The first id whose row another has taken, and the error that this is."""
+    def add(self, matches: Matches, files: Sequence[str]) -> tuple[int, DataError] | None:
+        """The first id whose row another has taken, and the error that this is. `files` has each
+        id's array or recording, if the rows are such."""
+        owners = zip(matches.ids, files, strict=True) if files else matches.ids
         found = np.flatnonzero(matches.rows >= 0)
-        rows, hashes = matches.rows[found], _hashes(matches.ids)[found] | 1
+        rows, hashes = matches.rows[found], _hashes(owners)[found] | 1
         free = np.flatnonzero(self._owners[rows] == 0)
         firsts = free[np.unique(rows[free], return_index=True)[1]]
         self._owners[rows[firsts]] = hashes[firsts]
@@ -180,8 +182,14 @@ class Claims:
         owners = (
             ids[int(i)].as_py() for rows, ids in self._loose for i in np.flatnonzero(rows == row)
         )
+        if (owner := next(owners, key)) == id_:
+            return DataError(
+                f"an earlier file also has the id {id_!r}, so its match in {self._name} is "
+                "ambiguous",
+                "give a folder that holds both, so that their ids differ, or only one of them",
+            )
         return DataError(
-            f"the ids {next(owners, key)!r} and {id_!r} both match the key {key!r} of "
+            f"the ids {owner!r} and {id_!r} both match the key {key!r} of "
             f"{self._name}, so it is ambiguous",
             "give each a key that is its whole id",
         )

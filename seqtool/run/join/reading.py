@@ -83,6 +83,9 @@ class SideReader:
         if (names := finding.files_in(path)) is not None:
             return self._folder(path, names)
         self.paths = [path]
+        if (name := display_name(path)).endswith("wav.scp"):  # Its paths and commands are text.
+            lines = by_first_word(Source(path, name, 0))
+            return _side_table(name, [TEXT.with_name("audio")], lines)
         [file] = find_sources([path], self._options)
         if file.is_file:
             return self._file(file.name, file)

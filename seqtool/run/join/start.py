@@ -19,6 +19,8 @@ from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Transform
 
+_Ids = tuple[pa.Array, Sequence[str]]  # With each one's file, if the rows are arrays or recordings.
+
 
 class Join:
     """Reads the side table. `sources` then replace the given ones, which may have been used up."""
@@ -35,7 +37,7 @@ class Join:
         is_standard = isinstance(transform.join, str) and transform.join == STANDARD_STREAM
         if is_standard and any(source.path == STANDARD_STREAM for source in sources):
             raise UsageError("standard input can be read only once")
-        reader = SideReader(transform.on, self._ids)
+        reader = SideReader(transform.on, lambda: (ids for ids, _ in self._ids()))
         self.side, self.paths = reader.read(transform.join), reader.paths
 
     def _readable_twice(self, source: Source) -> Source:
@@ -47,20 +49,21 @@ class Join:
                 opened=spooled(table) if FORMATS[table.format].is_stream else table
             )
 
-    def _ids_of(self, sources: Sequence[Source], threads: int) -> Iterator[pa.Array]:
+    def _ids_of(self, sources: Sequence[Source], threads: int) -> Iterator[_Ids]:
         with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
             table = Inputs(sources, workers, self._transform.format_options)
             key = input_key(table.schema, self._transform.on)
             for excerpt in table.excerpts([key]):
-                yield pc.unique(key_texts(excerpt.batch, key))
+                ids, files = key_texts(excerpt.batch, key), excerpt.row_sources
+                yield ids if files else pc.unique(ids), files
 
-    def _ids_of_shard(self, source: Source) -> list[pa.Array]:
+    def _ids_of_shard(self, source: Source) -> list[_Ids]:
         # A bad shard fails when its turn comes, and does not stop the others.
         with suppress(DataError, UsageError):
             return list(self._ids_of([source], 1))
         return []
 
-    def _ids(self) -> Iterator[pa.Array]:
+    def _ids(self) -> Iterator[_Ids]:
         if not self._is_sharded:
             self.sources = list(map(self._readable_twice, self.sources))
             yield from self._ids_of(self.sources, self._threads)
@@ -73,7 +76,9 @@ class Join:
         """A shard cannot tell whether another takes its side rows, or which are unused."""
         matcher = self.side.load(Matcher)
         claims = Claims(matcher.side, self.side.path)
-        for ids in self._ids():
-            if rivalry := claims.add(matcher.match(ids)):
-                raise rivalry[1]
+        for ids, files in self._ids():
+            if rivalry := claims.add(matcher.match(ids), files):
+                row, error = rivalry
+                error.source = files[row] if files else ""
+                raise error
         return claims.unused()

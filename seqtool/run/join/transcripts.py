@@ -61,11 +61,27 @@ def _line_place(file: Source, numbers: Array, row: int) -> str:
     return f"{file.name}, line {numbers[row]}"
 
 
+def _first_word_and_rest(line: str) -> list[str]:
+    """Files that were joined by `cat` leave their byte order marks at the starts of lines."""
+    return line.lstrip("\ufeff").split(None, 1)
+
+
+def _refuse_further_fields(lines: list[str], first_line: int) -> None:
+    for number, line in enumerate(lines, first_line):
+        if line.count("\t") > 1 and len([cell for cell in line.split("\t") if cell.strip()]) > 2:
+            raise DataError(
+                f"line {number} has more fields between tabs than an id and its text",
+                "name the columns in a first line, such as id, speaker and text, or if it has such "
+                "a line, name the key with `on=`",
+            )
+
+
 def by_first_word(file: Source) -> Iterator[Part]:
     first_line = 1
     with opened_text(file) as text:
         while lines := text.readlines(sizing.BATCH_BYTES):
-            pairs = [line.split(None, 1) for line in lines]
+            _refuse_further_fields(lines, first_line)
+            pairs = list(map(_first_word_and_rest, lines))
             numbers = np.flatnonzero(list(map(bool, pairs))) + first_line
             keys = pa.array([pair[0] for pair in pairs if pair], pa.large_string())
             texts = [pair[1].rstrip() if len(pair) > 1 else "" for pair in pairs if pair]
@@ -73,10 +89,21 @@ def by_first_word(file: Source) -> Iterator[Part]:
             first_line += len(lines)
 
 
+def _is_own_line(text: str, name: str) -> bool:
+    """Kaldi's line in a file of its own. But yes.txt may say "yes please", and 7.txt "7"."""
+    if "\n" in text or name.isalpha() or text.isdigit() or not text.startswith(name):
+        return False
+    return stem(text.split(None, 1)[0]) == name
+
+
 def _whole_text(file: Source) -> str:
     with _opened(file, buffering=0) as stream:
         text: str = stream.read().decode("utf-8-sig")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+        text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+        if not _is_own_line(text, stem(file.relative)):
+            return text
+        _refuse_further_fields([text], 1)
+    return "".join(text.split(None, 1)[1:])
 
 
 def _by_name(files: Sequence[Source]) -> Part:
@@ -93,7 +120,7 @@ def _key(name: str) -> str:
 def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
     # A file that turns out to be unused may be in any encoding.
     with opened_text(file, errors) as text:
-        yield from (words[0] for line in text if (words := line.split(None, 1)))
+        yield from (words[0] for line in text if (words := _first_word_and_rest(line)))
 
 
 def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
