@@ -209,6 +209,12 @@ def pick_column(schema: pa.Schema, name: str | None, role: Role, taken: Sequence
         raise UsageError(
             "several columns fit", f"say which with `{role.option}=`: {listing(candidates)}"
         )
+    usual_fields = [field for field in schema if field.name in role.usual_names]
+    if usual_fields and all(field.type == pa.string() for field in usual_fields):
+        raise DataError(
+            f"column {usual_fields[0].name!r} holds text, not sequences of {role.noun}",
+            "save each as a plain list, such as [1, 2, 3], which tolist() gives",
+        )
     numbers = [f.name for f in schema if is_number(f.type) and f.name not in taken]
     if numbers and not sequence_columns(schema):
         usual = [name for name in numbers if name in role.usual_names]
