@@ -100,9 +100,11 @@ class ParquetWriter(Writer):
         try:
             empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
         except pa.ArrowNotImplementedError as error:
-            raise DataError(
-                f"Parquet cannot hold a column ({error})", "write .arrow instead"
-            ) from None
+            reason = f"Parquet cannot hold a column ({error})"
+            for field in schema:
+                if "struct<>" in str(field.type):
+                    reason = f"Parquet cannot hold the empty objects of column {field.name!r}"
+            raise DataError(reason, "leave it out with `drop=`, or write .arrow instead") from None
         self._footer = read_footer(empty_file)
         annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
