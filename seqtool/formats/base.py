@@ -1,6 +1,6 @@
 """What every reader and writer offers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 from seqtool.errors import DataError
 
 Options: TypeAlias = Mapping[str, Any]  # A format takes those that it knows.
+Learnt: TypeAlias = dict[Hashable, Any]  # What each kind of text file has shown of its columns.
 # Decodes the next few batches. Pieces of one table may run at once, on any threads.
 Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
 # Asked for like a column, of a table that `names_rows`: each row's file, or its file and key.
@@ -23,6 +24,9 @@ class OpenTable(NamedTuple):
     pieces: Callable[[list[str], int], Iterator[Piece]]
     is_in_memory: bool = False
     names_rows: bool = False
+    # Of text, whose types are only inferred. It adds what this file has shown to what others have,
+    # and gives the table in types that hold them all, with a name for the files that share those.
+    among: "Callable[[Learnt], tuple[Hashable, OpenTable]] | None" = None
 
 
 class InputFile(NamedTuple):

@@ -1,6 +1,6 @@
 """Several inputs as one stream of batches with one schema."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.base import ROW_SOURCE, OpenTable, Options, Piece
+from seqtool.formats.base import ROW_SOURCE, Learnt, OpenTable, Options, Piece
 from seqtool.formats.files import Source
 from seqtool.formats.metadata import with_index_column
 from seqtool.formats.opening import open_table, open_tables, reading
@@ -32,8 +32,11 @@ class Inputs:
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
         self._firsts: list[Source] = []  # The first file of each table.
+        self._learnt: Learnt = {}
+        schemas: dict[Hashable, tuple[str, pa.Schema]] = {}  # Each with its first file.
         for index, (source, table) in enumerate(open_tables(sources, options)):
             self._firsts.append(source)
+            kind, table = self._among_others(source, table)
             if len(sources) == 1 or not source.is_file or table.is_in_memory or table.names_rows:
                 self._held[index] = table
             stored = table.schema.names
@@ -44,14 +47,24 @@ class Inputs:
             if ids is not None:
                 self._ranges[index] = schema.names[-1], ids
             if index == 0:
-                self.schema, self.format = schema, table.format
+                self.format = table.format
                 self.partition_columns = [field.name for field in extra]
-            else:
-                self.schema = merge_schemas(self.schema, sources[0].name, schema, source.name)
             if len(sources) > 1:
                 self._meanings.add(schema, source.name)
+            first, known = schemas.get(kind, (source.name, None))
+            # A text file's schema already holds those of its kind before it.
+            if known is not None and kind is None:
+                schema = merge_schemas(known, first, schema, source.name)
+            schemas[kind] = first, schema
             counts.append(table.rows)
+        (first, self.schema), *others = schemas.values()
+        for name, schema in others:
+            self.schema = merge_schemas(self.schema, first, schema, name)
         self.rows = None if None in counts else sum(filter(None, counts))
+
+    def _among_others(self, source: Source, table: OpenTable) -> tuple[Hashable, OpenTable]:
+        with naming(source.name):
+            return table.among(self._learnt) if table.among else (None, table)
 
     def allow_second_pass(self) -> None:
         for index, table in self._held.items():
@@ -63,6 +76,8 @@ class Inputs:
         wanted = set(columns)
         for index, source in enumerate(self._firsts):
             table = self._held.get(index) or open_table(source, self._options)
+            if len(self._firsts) > 1:
+                _, table = self._among_others(source, table)
             # Some column has to be read, to tell the number of rows.
             stored = [name for name in table.schema.names if name in wanted]
             stored = [*stored, ROW_SOURCE] if table.names_rows else stored or table.schema.names[:1]

@@ -1,5 +1,6 @@
 """The type of a column of CSV or TSV: text, unless another type changes no value."""
 
+import re
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -19,13 +20,28 @@ _IDS = ("id", "utt_id", "key")
 _SPELT = r"-?(?i:inf|infinity|nan)"
 _FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _SPELT
 _MAY_CHANGE = r"^-?\d{16,}$|[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}"  # In float64.
+# As NumPy prints an array: without commas, over several lines, with dots for a long one's middle.
+_NUMPY = r"\[[-+.\deinfa\s\[\]]*\]"
+_CUT = r"^\[[-+.\deinfa\s\[\]]+\s\.\.\.\s"
+_NUMPY_CELL = re.compile(_NUMPY.encode())
+_NUMPY_TO_JSON = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (rb"(?<=[^\s\[])\s+\.\.\.(?=\s)", b""),
+        (rb"(?<=\d)\.(?!\d)", b".0"),
+        (rb"(?<=[^\s\[])\s+(?=[^\s\]])", b","),
+        (rb"\s+", b""),
+        (rb"nan", b"NaN"),
+        (rb"inf", b"Infinity"),
+    )
+]
 # The types that a column may have besides text, the narrowest first, and how their cells look.
 _FORMS = {
     "integer": r"0|-?[1-9]\d{0,18}",
     "float": _FLOAT.replace("POINT", r"\."),
     "comma": _FLOAT.replace("POINT", ","),
     "boolean": r"true|false|True|False|TRUE|FALSE",
-    "json": r"\[[^\r\n]*\]|\{[^\r\n]*\}",
+    "json": r"\[[^\r\n]*\]|\{[^\r\n]*\}|" + _NUMPY,
 }
 _TYPES = {
     "integer": pa.int64(),
@@ -123,8 +139,17 @@ def _keeps_spelling(cells: pa.Array, form: str) -> bool:
     return bool(scalar_texts(_scalars(cells, form)).cast(cells.type).equals(cells))
 
 
+def _as_json(text: bytes | None) -> bytes | None:
+    if not text or not _NUMPY_CELL.fullmatch(text):
+        return text
+    for pattern, replacement in _NUMPY_TO_JSON:
+        text = pattern.sub(replacement, text)
+    return text
+
+
 def _json(cells: pa.Array, known: Shape, is_replaced: bool) -> tuple[list[pa.Array], Shape]:
     texts = cells.cast(pa.binary()).to_pylist()
+    texts = texts if is_replaced else map(_as_json, texts)
     data = b"".join(b'{"cell":%s}\n' % (text or b"null") for text in texts)
     arrays, shape = parse_lines(Block(data), known, is_replaced)
     if list(shape.members) != ["cell"] or sum(map(len, arrays)) != len(cells):
@@ -181,10 +206,15 @@ def without_thousands(columns: list[Findings]) -> list[Findings]:
     ]
 
 
-def converted(cells: pa.Array, found: Findings) -> pa.Array:
+def converted(cells: pa.Array, found: Findings, name: str) -> pa.Array:
     if found.form == "null" or not len(cells):
         return pa.nulls(len(cells), found.type())
     if found.form == "json":
+        if len(matching(cells, _CUT)):
+            raise DataError(
+                f"column {name!r} has arrays that NumPy printed with ... for their middle values",
+                "save them as lists, by tolist(), or as Parquet",
+            )
         field = pa.field("cell", found.type())
         parts, _ = _json(cells, found.shape, is_replaced=False)
         return pa.concat_arrays([member_of(rows, field) for rows in parts])

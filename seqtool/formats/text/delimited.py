@@ -1,7 +1,8 @@
 """CSV and TSV. pyarrow splits them into cells of text, and `cells` finds their types."""
 
 import re
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Hashable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from pyarrow import csv
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, plural
-from seqtool.formats.base import InputFile, OpenTable
+from seqtool.formats.base import InputFile, Learnt, OpenTable
 from seqtool.formats.text import cells, escapes
 from seqtool.formats.text.cells import Findings
 from seqtool.formats.text.header import Header, find_header
@@ -21,6 +22,7 @@ from seqtool.formats.text.json_values import text_array
 from seqtool.formats.text.passes import open_parsed
 from seqtool.formats.text.quotes import Quotes, is_quoted
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
+from seqtool.layouts.columns import USUAL_NAMES
 
 _PIPE_FAILED = "did the command before this one fail?"
 
@@ -75,7 +77,10 @@ class _Parser:
         self._foreign: set[int] = set()
         self._rows = 0
         self._first_numbers: set[int | None] = set()
-        # These two are known once all rows are.
+        # Of each file, the numbers in its first column, or None if they do not count up.
+        self._counts: set[range | None] = set()
+        # These are known once all rows are.
+        self._final: list[Findings] = []
         self._places: dict[str, int] = {}
         self._undoes_escapes = False
         if self._is_replaced and (habit := self._foreign_habit()):
@@ -156,7 +161,16 @@ class _Parser:
         found = (b"\n" + block.data.replace(b"\r", b"\n") + b"\n").find(
             b"\n%s\n" % line.replace(b"\r", b"\n")
         )
-        if row.actual_columns > row.expected_columns:
+        has_row_name = self._header.text.startswith('"') and row.text.startswith('"')
+        if row.actual_columns == row.expected_columns + 1 and (
+            (block.first, found) == (self._header.next_line, 0)
+            and (has_row_name or self.format == "tsv")
+        ):
+            remedy = (
+                "if R's write.table put row names first, give it row.names=FALSE; else add the "
+                "missing name to the header"
+            )
+        elif row.actual_columns > row.expected_columns:
             remedy = f"put a cell that holds {self._header.delimiter!r} in quotes"
         else:
             is_cut = self._is_pipe and block.data.endswith(line)
@@ -185,11 +199,25 @@ class _Parser:
             raise _not_in_place('difference between "" and an empty cell')
         return nulled
 
+    def _refuse_repeated_header(self, block: Block) -> None:
+        names, header = self._header.names, self._header.text.rstrip("\r\n").encode()
+        # A column of words may well hold its own name.
+        if (len(names) == 1 and names[0] not in ("id", *USUAL_NAMES)) or header not in block.data:
+            return
+        line = rb"(?<![^\r\n])(?:%s)?%s(?![^\r\n])" % (BOM_UTF8, re.escape(header))
+        for start in (match.start() for match in re.finditer(line, block.data)):
+            if not self._quotes or self._quotes.is_closed(block.data[:start]):
+                raise DataError(
+                    f"{block.place(start)} repeats the header, as in files that were joined",
+                    "delete that line, or give the files one after another",
+                )
+
     def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _Finding | None]:
         if not block.data.isascii():
             block.decoded()
         if self._quotes:
             self._quotes.refuse_stray(block)
+        self._refuse_repeated_header(block)
         if self._is_pipe and len(self._columns) == 1 and block.data[-1] not in b"\r\n":
             raise DataError("its last line has no end", _PIPE_FAILED)
         if not (columns := self._cells(block)):
@@ -222,6 +250,29 @@ class _Parser:
             self._first_numbers.add(None if first is None else first - self._rows)
             self._rows += finding.rows
 
+    def _own_count(self) -> set[range | None]:
+        is_one_count = len(self._first_numbers) == 1
+        return {
+            range(first, first + self._rows) if is_one_count and first is not None else None
+            for first in self._first_numbers
+        }
+
+    def _is_row_number(self) -> bool:
+        """pandas counts from 0, R from 1, and a slice of a table from the end of another."""
+        counts = self._counts | self._own_count()
+        starts = {0, 1, *(count.stop for count in counts if count)}
+        return all(count and count.start in starts for count in counts)
+
+    def share(self, learnt: Learnt) -> Hashable:
+        keys = [name or index for index, name in enumerate(self._header.names)]
+        kind = frozenset(keys), self._header.delimiter == ";"
+        known, self._counts = learnt.setdefault(kind, ({}, set()))
+        for key, found in zip(keys, self._columns, strict=True):
+            known[key] = known.get(key, found).merged(found)
+        self._columns = [known[key] for key in keys]
+        self._counts |= self._own_count()
+        return kind
+
     def _is_escaped(self) -> bool:
         """Whether seqtool could have written it. JSON has escapes of its own."""
         if any(self._columns[index].form == "text" for index in self._foreign):
@@ -234,12 +285,11 @@ class _Parser:
         self._undoes_escapes = self._is_escaped()
         if self._is_replaced and not self._undoes_escapes:
             raise _not_in_place("spelling, since seqtool escapes backslashes, quotes and formulas")
-        if self._header.delimiter == ";":
-            self._columns = cells.without_thousands(self._columns)
+        has_commas = self._header.delimiter == ";"
+        self._final = cells.without_thousands(self._columns) if has_commas else self._columns
         fields = []
-        for index, (name, found) in enumerate(zip(self._header.names, self._columns, strict=True)):
-            # pandas numbers its rows from 0 in a column without a name, and R from 1.
-            if not name and (found.is_empty or (index == 0 and self._first_numbers in ({0}, {1}))):
+        for index, (name, found) in enumerate(zip(self._header.names, self._final, strict=True)):
+            if not name and (found.is_empty or (index == 0 and self._is_row_number())):
                 continue
             if not name and index:
                 raise DataError(f"column {index + 1} has no name", "give it one in the header")
@@ -250,9 +300,9 @@ class _Parser:
 
     def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
         index = self._places[name]
-        column, found = batch.column(index), self._columns[index]
+        column, found = batch.column(index), self._final[index]
         if found.form != "text":
-            return cells.converted(column, found)
+            return cells.converted(column, found, name)
         if self._undoes_escapes and pc.match_substring_regex(column, r"\\").true_count:
             column = text_array([cell and self._unescape(cell) for cell in column.to_pylist()])
         return _with_nulls(column, None) if name in self._text_columns else column

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from seqtool.errors import DataError
 from seqtool.formats.text.stream import Block, Text, blocks
+from seqtool.layouts.columns import TEXT_NAMES
 
 _DELIMITERS = "\t,;|"
 _SAMPLE_ROWS = 20
@@ -40,6 +41,10 @@ class _Row(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
     @property
+    def usual_names(self) -> int:
+        return len({cell.lower() for cell in self.cells} & {"id", "path", *TEXT_NAMES})
+
+    @property
     def is_named(self) -> bool:
         """Whether each cell is one word, as most headers' are."""
         return all(_NAME.fullmatch(cell) for cell in self.cells if cell)
@@ -60,13 +65,26 @@ def _rows(lines: list[str], delimiter: str, start: int) -> Iterator[_Row]:
         return
 
 
+def _goes_on_with_title(rows: list[_Row], index: int) -> bool:
+    """As a date of export does. The header then follows, and is wider, or has usual names."""
+    row, later = rows[index], rows[index + 1 : index + 4]
+    if index and not row.usual_names and any(each.usual_names > 1 for each in later):
+        return True
+    if not index or not later or not row.cells[0] or (row.is_named and later[0].start == row.end):
+        return False
+    wider = next((each for each in later if each.filled > row.filled), None)
+    return wider is not None and wider.is_named and wider.filled == len(wider.cells)
+
+
 def _table(lines: list[str], delimiter: str, start: int) -> list[_Row]:
-    """The header and a few rows, or none if no line has two cells. A title has only its first."""
+    """The header and a few rows, or none if no line has two cells. A title starts with one."""
     rows = list(islice(_rows(lines, delimiter, start), _SAMPLE_ROWS))
     for index, row in enumerate(rows):
-        if any(cell.strip() for cell in row.cells[1:]):
+        if any(cell.strip() for cell in row.cells[1:]) and not _goes_on_with_title(rows, index):
             # Under a lone name, it is rather a value that holds the delimiter.
-            is_value = rows[0].is_named and (rows[0].cells[0].islower() or not row.is_named)
+            is_value = rows[0].is_named and (
+                rows[0].cells[0].islower() or (len(rows[0].cells) == 1 and not row.is_named)
+            )
             return [] if index and is_value else rows[index:]
     return rows if rows and len(rows[0].cells) > 1 else []
 
@@ -147,6 +165,11 @@ def find_header(text: Text, suffix: str, is_pipe: bool) -> Header:
         [names] = csv.reader([written], delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise DataError(f"line {header.start + 1} is no header ({error})") from None
+    if len(names) == 1 and names[0].endswith(tuple(_DELIMITERS)):
+        raise DataError(
+            f"line {header.start + 1} may be a title, or a header that lacks names",
+            "delete what stands above the header, and name each column",
+        )
     size = len("".join(lines[: header.end]).encode())
     has_title = any(line.strip(_DELIMITERS + " \r\n") for line in lines[: header.start])
     names = [name.strip() for name in names]

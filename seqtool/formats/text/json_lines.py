@@ -5,7 +5,7 @@ text that looks like a date into a timestamp, round integers above 2^63, and tak
 keys. The few lines that it then refuses go to `json_values`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from operator import add
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow as pa
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
+from seqtool.formats.base import Learnt
 from seqtool.formats.text import shapes
 from seqtool.formats.text.json_values import parse_slowly
 from seqtool.formats.text.shapes import NOTHING, Shape
@@ -131,6 +132,15 @@ class JsonParser:
         self._known = shapes.merged(self._known, shape)
         self._block_bytes = max(self._block_bytes, block_bytes)
         shapes.refuse_many_keys(self._known, self._block_bytes)
+
+    def share(self, learnt: Learnt) -> Hashable:
+        try:
+            self._known = learnt["json"] = shapes.merged(learnt.get("json", NOTHING), self._known)
+            shapes.refuse_many_keys(self._known, self._block_bytes)
+        except DataError as error:
+            reason = f"with the files before it, {error.reason}"
+            raise DataError(reason, "run them separately") from None
+        return "json"
 
     def schema(self) -> pa.Schema:
         if not self._known.members:

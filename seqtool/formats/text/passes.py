@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from seqtool.errors import SeqtoolError
-from seqtool.formats.base import OpenTable, Options, Piece
+from seqtool.formats.base import Learnt, OpenTable, Options, Piece
 from seqtool.formats.text.stream import Block, Spool
 from seqtool.kernels.pool import usable_cores
 
@@ -29,6 +29,9 @@ class Parser(Protocol):
 
     def learn(self, finding: Any) -> None:
         """Takes each block's finding, in order."""
+
+    def share(self, learnt: Learnt) -> Hashable:
+        """Pools its findings with those of the files of its kind, and names that kind."""
 
     def schema(self) -> pa.Schema: ...
 
@@ -84,12 +87,11 @@ def open_parsed(format_: str, parser: Parser, options: Options) -> OpenTable:
         rows += sum(map(len, batches))
         if kept and not kept.add(batches):
             kept = None
-    schema = parser.schema()
 
     def parse_again(block: Block) -> list[pa.RecordBatch]:
         return parser.parse(block)[0]
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def pieces(schema: pa.Schema, columns: list[str], threads: int) -> Iterator[Piece]:
         wanted = pa.schema([schema.field(name) for name in columns])
 
         def decode(read: Piece) -> list[pa.RecordBatch]:
@@ -98,4 +100,14 @@ def open_parsed(format_: str, parser: Parser, options: Options) -> OpenTable:
         reads = kept.blocks if kept else (partial(parse_again, each) for each in parser.blocks())
         return (partial(decode, read) for read in reads)
 
-    return OpenTable(format_, schema, rows, pieces)
+    return _table(format_, parser, rows, pieces)
+
+
+def _table(
+    format_: str, parser: Parser, rows: int, pieces: Callable[..., Iterator[Piece]]
+) -> OpenTable:
+    def among(learnt: Learnt) -> tuple[Hashable, OpenTable]:
+        return parser.share(learnt), _table(format_, parser, rows, pieces)
+
+    schema = parser.schema()
+    return OpenTable(format_, schema, rows, partial(pieces, schema), among=among)

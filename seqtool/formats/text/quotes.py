@@ -28,6 +28,9 @@ class Quotes:
         match = self._sound.match(data) if b'"' in data else None
         return match.end() if match else len(data)
 
+    def is_closed(self, data: bytes) -> bool:
+        return self._first_fault(data) == len(data)
+
     def end_of_rows(self, data: bytes) -> int:
         end = end_of_lines(data)
         # A cell that is cut off waits for its rest, and so does the row that it is in.

@@ -19,6 +19,15 @@ _OBJECT = re.compile(rb"""\s*(\{\s*["'}]|\{\s*$|$)""")
 # Not [noise], with which a transcript may start.
 _ARRAY = re.compile(rb'\s*\[\s*([{\["\]]|-?[\d.]+\s*[,\]]|$)')
 _STARTS_WITH_ID = re.compile(rb"\s*(?=\S*\d)[^\s,;|]+(\s|$)")
+_AS_RECORDS = "save it with to_json(orient='records')"
+
+
+def _is_a_frame(schema: pa.Schema) -> bool:
+    """Whether its one row is all of a data frame: by columns, by index, split, or with a schema."""
+    if set(schema.names) in ({"columns", "index", "data"}, {"columns", "data"}, {"schema", "data"}):
+        return True
+    keys = {tuple(type_.names) if pa.types.is_struct(type_) else () for type_ in schema.types}
+    return len(keys) == 1 and all(keys) and (len(schema) > 1 or "".join(*keys).isdigit())
 
 
 def _open_lines(text: Text, column: str) -> OpenTable:
@@ -46,11 +55,14 @@ def open_text(file: InputFile) -> OpenTable:
     if re.match(rb"\s*\{\s*?\n", text.start):
         raise DataError(
             "it is a JSON object that spans lines, not a table",
-            "give one object a line, or one array of objects",
+            f"give one object a line, or one array of objects; from pandas, {_AS_RECORDS}",
         )
     if _OBJECT.match(text.start) or suffix in ("jsonl", "ndjson", "json"):
         parser = JsonParser(lambda: blocks(text.chunks()), is_replaced)
-        return open_parsed("jsonl", parser, file.options)
+        table = open_parsed("jsonl", parser, file.options)
+        if table.rows == 1 and suffix not in ("jsonl", "ndjson") and _is_a_frame(table.schema):
+            raise DataError("it is a table in one JSON object, as pandas writes it", _AS_RECORDS)
+        return table
     column = file.options.get("lines_as")
     is_a_table = is_replaced or suffix in ("csv", "tsv")
     if column and not is_a_table and _STARTS_WITH_ID.match(text.start):
