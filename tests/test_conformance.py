@@ -21,7 +21,7 @@ SPECIALS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 88.7, -87.3, 709.
 class Tolerance(NamedTuple):
     """The defaults are what our own providers promise. docs/providers.md states the others."""
 
-    function_ulps: int = 3  # Of exp, sigmoid and tanh.
+    function_ulps: int = 3  # Of exp, log, sigmoid and tanh.
     flushed_below: float = 0  # As well as below the smallest normal number.
     scales_in_float32: bool = False
     float64_gradient: float = 1e-8
@@ -107,7 +107,7 @@ def test_elementwise(provider, kernel, dtype):
         if kernel in contract.WITH_NUMBER:
             inputs.append(0.3)
         [actual], [expected] = both(provider, kernel, dtype, [(size, dtype, size % 5)], *inputs)
-        ulps = tolerance.function_ulps if kernel in ("vexp", "vsigmoid", "vtanh") else 0
+        ulps = tolerance.function_ulps if kernel in ("vexp", "vsigmoid", "vtanh", "vlog") else 0
         assert_ulps(actual, expected, ulps, tolerance.flushed_below)
 
 
@@ -137,7 +137,7 @@ GRAPHS = {
 def test_graph(provider, name, dtype):
     graph, rng = GRAPHS[name], np.random.default_rng(8)
     ops = [node.op for node in graph.in_order()]
-    inexact = sum(op in ("exp", "sigmoid", "tanh") for op in ops)
+    inexact = sum(op in ("exp", "sigmoid", "tanh", "log") for op in ops)
     tolerance = tolerance_of(provider)
     ulps = tolerance.function_ulps * inexact + len(ops) * (inexact and len(ops) > 2)
     for size in (0, 1, 37, 70_001):
@@ -167,6 +167,19 @@ def test_extremes(provider, dtype, channels):
         (low, high), expected = both(provider, "extremes", dtype, outputs, x, part)
         np.testing.assert_array_equal(high, expected[1])
         np.testing.assert_array_equal(low[~np.isnan(high)], expected[0][~np.isnan(high)])
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("channels", [1, 3, 32, 301])
+@pytest.mark.parametrize("kernel", contract.REDUCTIONS)
+def test_reductions(provider, kernel, dtype, channels):
+    x, offsets, _ = scaled_steps(dtype, channels)
+    x[offsets[4], 0], x[offsets[6] - 1, -1], x[-1, 0] = np.nan, -np.inf, np.inf
+    x[offsets[7] - 1, 0], x[offsets[3] : offsets[4]] = np.nan, np.finfo(dtype).smallest_subnormal
+    for part in (offsets, offsets[3:7], offsets[:1]):
+        outputs = [((len(part) - 1, channels), np.float64)]
+        [actual], [expected] = both(provider, kernel, dtype, outputs, x, part)
+        np.testing.assert_allclose(actual, expected, rtol=1e-11 if kernel == "reduce_sum" else 0)
 
 
 def assert_scaled_in_float32(actual, expected, x, offsets, scales):

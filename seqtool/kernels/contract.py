@@ -22,14 +22,15 @@ WIDTHS = ("uint8", "uint16", "uint32", "uint64")
 # What `quantize` writes and `dequantize` reads. Their dtype in the pool is that of the floats.
 SCALED_INTEGERS = ("int8", "uint8", "int32")
 
-UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh")
+UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh", "vlog", "vabs", "vsqrt")
 BINARY = ("vmul", "vadd", "vaddrelu", "vsub", "vdiv")
 WITH_NUMBER = ("vscal", "vaddbias")
 SEGMENTED = ("softmax", "log_softmax")
+REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min")
 
 # Every kernel, with the dtypes it is defined for.
 KERNELS: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED), FLOATS),
+    **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED, *REDUCTIONS), FLOATS),
     "graph": FLOATS,  # Loaded with the setting `graph`, a `graph.Node`.
     "enumerate": WIDTHS,
     **dict.fromkeys(("extremes", "quantize", "dequantize"), FLOATS),

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-FUNCTIONS = ("relu", "sigmoid", "tanh", "exp", "identity")
+ACTIVATIONS = ("relu", "sigmoid", "tanh", "exp", "identity")
+FUNCTIONS = (*ACTIVATIONS, "log", "abs", "sqrt")
 OPERATORS = ("add", "sub", "mul", "div")
 
 

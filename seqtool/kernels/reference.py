@@ -69,6 +69,18 @@ def vtanh(out: Array, x: Array) -> None:
     out[:] = np.tanh(x, dtype=np.float64)
 
 
+def vlog(out: Array, x: Array) -> None:
+    out[:] = np.log(x, dtype=np.float64)
+
+
+def vabs(out: Array, x: Array) -> None:
+    out[:] = np.abs(x)
+
+
+def vsqrt(out: Array, x: Array) -> None:
+    out[:] = np.sqrt(x)
+
+
 def _apply(inputs: tuple[Array, ...], node: Node, *operands: Array) -> Array:
     out = np.empty_like(inputs[0])
     globals()[f"v{node.op}"](out, *operands)
@@ -87,6 +99,23 @@ _GRAPH_BACKEND: Backend[Array] = Backend(
 def run_graph(graph: Node, out: Array, *inputs: Array) -> None:
     """All arrays are flat, and of one length and dtype. The graph uses every input."""
     out[:] = _GRAPH_BACKEND.convert(graph, inputs)
+
+
+def reduce_sum(out: Array, x: Array, offsets: Offsets) -> None:
+    """`x` is [steps, channels]. `out` is float64 [sequences, channels], on the host."""
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        out[i] = x[start:end].sum(0, dtype=np.float64)
+
+
+def reduce_max(out: Array, x: Array, offsets: Offsets) -> None:
+    """As `reduce_sum`. A NaN wins."""
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        out[i] = x[start:end].max(0, initial=-np.inf)
+
+
+def reduce_min(out: Array, x: Array, offsets: Offsets) -> None:
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        out[i] = x[start:end].min(0, initial=np.inf)
 
 
 def _log_softmax(x: Array) -> Array:

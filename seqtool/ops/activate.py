@@ -5,12 +5,12 @@ import numpy as np
 from seqtool.arrays import Offsets
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
-from seqtool.kernels.graph import FUNCTIONS, Node
+from seqtool.kernels.graph import ACTIVATIONS, Node
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ops.evaluate import narrowed, run_graph
+from seqtool.ops.elementwise import narrowed, run_graph
 from seqtool.ragged import Ragged
 
-ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in FUNCTIONS}
+ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in ACTIVATIONS}
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
 
 

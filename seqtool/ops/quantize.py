@@ -12,7 +12,7 @@ from seqtool.arrays import Array, Offsets, as_array, empty_beside, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ops.evaluate import narrowed
+from seqtool.ops.elementwise import narrowed
 from seqtool.ragged import Ragged
 
 TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}

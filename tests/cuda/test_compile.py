@@ -16,7 +16,15 @@ from tests.cuda.graphs import EVERY_OP, long_chain
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 # No kernel uses every constant of the headers it includes.
 ALLOW_UNUSED = "--diag-suppress=177"
-KEEP_SUBNORMALS = ("extremes", "rescale", "ctc_align", "ctc_script", "ctc_argmax", "ctc_statuses")
+KEEP_SUBNORMALS = (
+    "extremes",
+    "reduce",
+    "rescale",
+    "ctc_align",
+    "ctc_script",
+    "ctc_argmax",
+    "ctc_statuses",
+)
 
 
 @pytest.fixture
@@ -68,15 +76,24 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
                 assert "max.f32" in ptx  # The peaks, which alignment subtracts.
 
 
-@pytest.mark.parametrize("dtype", contract.FLOATS)
-def test_no_nodes_are_contracted(emulator, dtype):
+def ptx_of(emulator, kernel, dtype, **settings):
     if nvrtc.library() is None:
         pytest.skip("nvidia-cuda-nvrtc is not installed")
     [provider], texts = cuda.PROVIDERS, []
     assert provider.use_me() is None
     emulator.RawKernel = lambda text, name, options: texts.append(text)
-    provider.load("graph", dtype, 0, graph=long_chain(3, 2))
-    _, ptx, _ = nvrtc.compile_source(*texts, (*OPTIONS, *CUPY_OPTIONS, "-arch=sm_90"))
+    provider.load(kernel, dtype, 0, **settings)
+    return nvrtc.compile_source(*texts, (*OPTIONS, *CUPY_OPTIONS, "-arch=sm_90"))[1]
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+def test_no_nodes_are_contracted(emulator, dtype):
+    ptx = ptx_of(emulator, "graph", dtype, graph=long_chain(3, 2))
     # The assembler may still fuse a product that has no rounding mode of its own.
     arithmetic = set(re.findall(r"\b(?:add|mul|mad|fma)(?:\.rn)?(?=(?:\.ftz)?\.f\d\d)", ptx))
     assert arithmetic == {"add.rn", "mul.rn"}
+
+
+@pytest.mark.parametrize("kernel", ["vrelu", "vabs"])
+def test_a_subnormal_keeps_its_sign_and_size(emulator, kernel):
+    assert ".ftz" not in ptx_of(emulator, kernel, "float32")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from seqtool.kernels import external
-from seqtool.kernels.graph import FUNCTIONS
+from seqtool.kernels.graph import ACTIVATIONS
 from tests.test_conformance import GRAPHS, SPECIALS, A, B, assert_ulps, both, op, tolerance_of
 
 pytestmark = pytest.mark.external
@@ -46,7 +46,7 @@ def compared(provider, graph):
     return actual, expected
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", ACTIVATIONS)
 def test_functions_over_the_whole_range(outside, function):
     tolerance = tolerance_of(outside)
     ulps = 0 if function in ("relu", "identity") else tolerance.function_ulps
@@ -69,5 +69,6 @@ def test_results_do_not_depend_on_position_or_threads(outside):
     np.testing.assert_array_equal(in_parts, whole)
 
 
-def test_an_unknown_op_is_refused(outside):
-    assert outside.use_me(graph=op("gelu", A)) == "it has no converter for gelu"
+@pytest.mark.parametrize("name", ["gelu", "log", "abs", "sqrt"])
+def test_an_unknown_op_is_refused(outside, name):
+    assert outside.use_me(graph=op(name, A)) == f"it has no converter for {name}"

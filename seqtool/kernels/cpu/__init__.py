@@ -64,6 +64,8 @@ class _Binding:
         return getattr(self._library, f"{name}_{self._dtype}")
 
     def kernel(self, name: str) -> Kernel:
+        if name in contract.REDUCTIONS:
+            return partial(self._reduce, self._native(name))
         if name not in _ONE_PASS:
             method: Kernel = getattr(self, name)
             return method
@@ -82,6 +84,9 @@ class _Binding:
     ) -> None:
         arrays = self._at(out), self._at(values), _int64s(offsets), _int64s(out_offsets)
         self._native("enumerate")(*arrays, len(offsets) - 1, out.shape[1], pad)
+
+    def _reduce(self, native: Any, out: Array, x: Array, offsets: Offsets) -> None:
+        native(_doubles(out), self._at(x), _int64s(offsets), *out.shape)
 
     def extremes(self, low: Array, high: Array, x: Array, offsets: Offsets) -> None:
         self._native("extremes")(

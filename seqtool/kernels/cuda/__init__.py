@@ -16,6 +16,7 @@ from seqtool.kernels.cuda import (
     elementwise,
     fusion,
     probe,
+    reduce,
     scaled,
     softmax,
     windows,
@@ -25,6 +26,7 @@ from seqtool.kernels.cuda.runtime import Gpu
 # What makes each kernel from (the GPU, the dtype). `graph` needs its setting as well.
 _LAUNCHERS: dict[str, Callable[[Gpu, str], Kernel]] = {
     **{name: partial(elementwise.load, name) for name in elementwise.GRAPHS},
+    **{name: partial(reduce.load, name) for name in reduce.KINDS},
     "softmax": partial(softmax.load, take_log=False),
     "log_softmax": partial(softmax.load, take_log=True),
     "enumerate": windows.load,

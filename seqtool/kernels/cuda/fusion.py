@@ -58,6 +58,9 @@ _EXPRESSIONS = {
     "exp": "vexp({})",
     "sigmoid": "vsigmoid({})",
     "tanh": "vtanh({})",
+    "log": "vlog({})",
+    "abs": "vabs({})",
+    "sqrt": "vsqrt({})",
 }
 
 BACKEND: Backend[str] = Backend(

@@ -20,7 +20,7 @@ def team_size(length: int) -> int:
     return _TEAM_SIZES[bisect_left(_TEAM_REACH, length)]
 
 
-def _teams(lengths: Offsets) -> list[tuple[int, Offsets | None]]:
+def teams_for(lengths: Offsets) -> list[tuple[int, Offsets | None]]:
     """Each team size with its segments, or with None if it has them all."""
     if (size := team_size(lengths.min())) == team_size(lengths.max()):
         return [(size, None)]
@@ -40,7 +40,7 @@ def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
             arrays = stage.write(out, *span), stage.read(x, *span), stage.upload(part)
             # All memory is had before anything is written, so that a retry finds `x` as it was.
             launches = []
-            for team, chosen in _teams(np.diff(part)):
+            for team, chosen in teams_for(np.diff(part)):
                 if chosen is None:
                     launches.append((team, 0, end - start))
                 else:

@@ -9,7 +9,8 @@ from typing import Any
 
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain
-from seqtool.kernels.contract import BINARY, FLOATS, UNARY, WITH_NUMBER, Kernel, Provider
+from seqtool.kernels.contract import BINARY, FLOATS, WITH_NUMBER, Kernel, Provider
+from seqtool.kernels.graph import ACTIVATIONS
 
 
 def _provider(name: str, kernels: Mapping[str, tuple[str, ...]], **rest: Any) -> Provider:
@@ -27,7 +28,8 @@ def _provider(name: str, kernels: Mapping[str, tuple[str, ...]], **rest: Any) ->
     return Provider(name, "cpu", kernels, load, use_me, only_when_asked=True, **rest)
 
 
-_ONEDNN_KERNELS = (*BINARY, *WITH_NUMBER, *UNARY, "graph", "quantize", "dequantize")
+_UNARY = [f"v{name}" for name in ACTIVATIONS]
+_ONEDNN_KERNELS = (*BINARY, *WITH_NUMBER, *_UNARY, "graph", "quantize", "dequantize")
 
 PROVIDERS = [
     _provider("warpctc", dict.fromkeys(("ctc_loss", "ctc_grad"), FLOATS)),

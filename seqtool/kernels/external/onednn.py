@@ -9,7 +9,7 @@ from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.onednn_api import engine
-from seqtool.kernels.graph import Node
+from seqtool.kernels.graph import FUNCTIONS, Backend, Node
 
 # It scales in float32. Between these, a scale and its reciprocal keep their precision there, and
 # no dequantized int32 overflows.
@@ -73,11 +73,13 @@ _KERNELS: dict[str, Kernel] = {
     "quantize": lambda q, x, offsets, scales, round_down: _rescale(q, x, offsets, scales, False),
     "dequantize": partial(_rescale, divide=True),
 }
+_LACKING = [name for name in FUNCTIONS if f"v{name}" not in _KERNELS]
+_BACKEND = Backend({op: c for op, c in chain.BACKEND.converters.items() if op not in _LACKING})
 
 
 def use_me(graph: Node | None = None, round_down: bool = False, **settings: object) -> str | None:
     engine()
-    return "it cannot round down" if round_down else chain.BACKEND.obstacle(graph)
+    return "it cannot round down" if round_down else _BACKEND.obstacle(graph)
 
 
 def load(kernel: str, graph: Node | None = None, **settings: object) -> Kernel:

@@ -55,6 +55,10 @@ int widest_build(void);
 #define SEGMENTED(KERNEL, name, T, suffix)                                             \
   KERNEL(void, name, T, suffix, (T* out, const T* x, const int64_t* offsets, int64_t segments), \
          (out, x, offsets, segments))
+#define REDUCTION(KERNEL, name, T, suffix)                                                      \
+  KERNEL(void, name, T, suffix,                                                                 \
+         (double* out, const T* x, const int64_t* offsets, int64_t sequences, int64_t channels), \
+         (out, x, offsets, sequences, channels))
 
 #define FLOAT_KERNELS(KERNEL, T, suffix)                                                          \
   BINARY(KERNEL, vmul, T, suffix)                                                                 \
@@ -69,6 +73,12 @@ int widest_build(void);
   UNARY(KERNEL, vexp, T, suffix)                                                                  \
   UNARY(KERNEL, vsigmoid, T, suffix)                                                              \
   UNARY(KERNEL, vtanh, T, suffix)                                                                 \
+  UNARY(KERNEL, vlog, T, suffix)                                                                  \
+  UNARY(KERNEL, vabs, T, suffix)                                                                  \
+  UNARY(KERNEL, vsqrt, T, suffix)                                                                 \
+  REDUCTION(KERNEL, reduce_sum, T, suffix)                                                        \
+  REDUCTION(KERNEL, reduce_max, T, suffix)                                                        \
+  REDUCTION(KERNEL, reduce_min, T, suffix)                                                        \
   SEGMENTED(KERNEL, softmax, T, suffix)                                                           \
   SEGMENTED(KERNEL, log_softmax, T, suffix)                                                       \
   KERNEL(void, extremes, T, suffix,                                                               \

@@ -80,3 +80,15 @@ static void vtanh(T* out, const T* x, int64_t count) {
   FlushSubnormals flush;
   map(out, count, [](Vec<T> a) ALWAYS { return tanh(a); }, x);
 }
+template <class T>
+static void vlog(T* out, const T* x, int64_t count) {
+  map(out, count, [](Vec<T> a) ALWAYS { return logarithm(a); }, x);
+}
+template <class T>
+static void vabs(T* out, const T* x, int64_t count) {
+  map(out, count, [](Vec<T> a) ALWAYS { return magnitude(a); }, x);
+}
+template <class T>
+static void vsqrt(T* out, const T* x, int64_t count) {
+  map(out, count, [](Vec<T> a) ALWAYS { return square_root(a); }, x);
+}

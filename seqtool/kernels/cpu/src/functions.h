@@ -1,4 +1,4 @@
-// exp, sigmoid and tanh: within 3 ULP over the whole range, and exact at NaN and the infinities.
+// exp, log, sigmoid and tanh: within 3 ULP over the whole range, and exact at NaN and the infinities.
 #pragma once
 
 #include "simd.h"
@@ -36,14 +36,17 @@ struct ExpParts {
   ALWAYS V mantissa_less_one() const { return mul_add(rest * rest, exp_curvature(rest), rest); }
 };
 
+// ln 2 in two pieces; the first is short, so that its product with an exponent is exact.
+template <class T>
+constexpr T LN2_HIGH = sizeof(T) == 4 ? 0.693359375 : 0x1.62e42f8p-1;
+template <class T>
+constexpr T LN2_LOW = sizeof(T) == 4 ? -0.00021219444005469057 : 1.2996506893889889e-08;
+
 // For |x| below 2^(mantissa bits - 2).
 template <class V, class T = Lane<V>>
 INLINE ExpParts<V> exp_parts(V x) {
-  // ln 2 in two pieces; the first is short, so that its product with the exponent is exact.
-  constexpr T LN2_HIGH = sizeof(T) == 4 ? 0.693359375 : 0x1.62e42f8p-1;
-  constexpr T LN2_LOW = sizeof(T) == 4 ? -0.00021219444005469057 : 1.2996506893889889e-08;
   V exponent = mul_add(x, splat<T>(LOG2E), splat(Format<T>::ROUNDER)) - Format<T>::ROUNDER;
-  return {mul_add(exponent, splat(-LN2_LOW), mul_add(exponent, splat(-LN2_HIGH), x)), exponent};
+  return {mul_add(exponent, splat(-LN2_LOW<T>), mul_add(exponent, splat(-LN2_HIGH<T>), x)), exponent};
 }
 
 // Beyond this magnitude exp is 0 or infinite.
@@ -67,6 +70,34 @@ INLINE V exp_below(V x, V peak) {
     parts.rest = gap > -EXP_LIMIT<T> ? parts.rest + rounding : parts.rest;
   }
   return scale(parts.mantissa(), parts.exponent);
+}
+
+// The series of (2 atanh(s) - 2s) / s^3 in s^2, for |s| <= 0.172.
+INLINE F32 atanh_curvature(F32 square) {
+  constexpr float terms[] = {2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3};
+  return polynomial(square, terms);
+}
+INLINE F64 atanh_curvature(F64 square) {
+  constexpr double terms[] = {2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3};
+  return polynomial(square, terms);
+}
+
+// x = (1 + f) * 2^exponent with 1 + f in [0.71, 1.42), and log(1 + f) = 2 atanh(f / (2 + f)).
+template <class V, class T = Lane<V>>
+INLINE V logarithm(V x) {
+  using F = Format<T>;
+  constexpr T LEAST_NORMAL = sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022;
+  auto is_subnormal = x < LEAST_NORMAL;
+  Bits<T> bits = Bits<T>(is_subnormal ? x * T(0x1p54) : x), one = Bits<T>(splat(T(1)));
+  Bits<T> biased = (bits + one - Bits<T>(splat(T(0.7071067811865476)))) >> F::MANTISSA_BITS;
+  V f = V(bits + one - (biased << F::MANTISSA_BITS)) - 1;
+  V exponent = V(biased + Bits<T>(splat(F::ROUNDER))) - (F::ROUNDER + F::BIAS);
+  exponent = is_subnormal ? exponent - 54 : exponent;
+  V s = f / (f + 2), square = s * s;
+  V small = mul_add(s, mul_add(square, atanh_curvature(square), T(0) - f), exponent * LN2_LOW<T>);
+  V result = mul_add(exponent, splat(LN2_HIGH<T>), f + small);
+  V outside = x == 0 ? splat(-F::INF) : splat(T(__builtin_nan("")));
+  return x > 0 ? (x < F::INF ? result : x) : outside;
 }
 
 // Where exp(-x) overflows, the true result is subnormal.

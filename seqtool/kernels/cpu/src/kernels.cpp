@@ -4,6 +4,7 @@
 #include "ctc.h"
 #include "elementwise.h"
 #include "enumerate.h"
+#include "reduce.h"
 #include "scaled.h"
 #include "script.h"
 #include "softmax.h"

@@ -97,6 +97,23 @@ template <class V>
 INLINE V mul_add(V a, V b, V c) { return a * b + c; }
 #endif
 
+#if defined(__AVX512F__)
+INLINE F32 square_root(F32 x) { return _mm512_sqrt_ps(x); }
+INLINE F64 square_root(F64 x) { return _mm512_sqrt_pd(x); }
+#elif defined(__AVX2__)
+INLINE F32 square_root(F32 x) { return _mm256_sqrt_ps(x); }
+INLINE F64 square_root(F64 x) { return _mm256_sqrt_pd(x); }
+#elif defined(__SSE2__)
+INLINE F32 square_root(F32 x) { return _mm_sqrt_ps(x); }
+INLINE F64 square_root(F64 x) { return _mm_sqrt_pd(x); }
+#else
+template <class V>
+INLINE V square_root(V x) {
+  for (int lane = 0; lane < LANES<Lane<V>>; lane++) x[lane] = __builtin_sqrt(x[lane]);
+  return x;
+}
+#endif
+
 // value * 2^exponent, for whole exponents up to the format's largest; 0 below its normal range.
 #if defined(__AVX512F__)
 INLINE F32 scale(F32 value, F32 exponent) { return _mm512_scalef_ps(value, exponent); }

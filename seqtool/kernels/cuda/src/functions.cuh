@@ -1,6 +1,6 @@
-// exp, sigmoid and tanh: within 3 ULP over the whole range, and exact at NaN and the infinities.
+// exp, log, sigmoid and tanh: within 3 ULP over the whole range, and exact at NaN and the infinities.
 // exp is the CPU kernels' own, because CTC needs its parts and sigmoid its last bit.
-#include "base.cuh"
+#include "subnormal.cuh"
 
 constexpr double LN2 = 0.6931471805599453;
 constexpr double LOG2E = 1.4426950408889634;
@@ -91,5 +91,18 @@ INLINE T vsigmoid(T x) { return 1 / (vexp(-x) + 1); }
 INLINE float vtanh(float x) { return tanhf(x); }
 INLINE double vtanh(double x) { return tanh(x); }
 
+// The functions below go by a float32's bits, since its arithmetic takes a subnormal for zero.
 template <class T>
-INLINE T vrelu(T x) { return x < 0 ? 0 : x; }
+INLINE T vrelu(T x) { return ordinal(x) < 0 ? 0 : x; }
+
+INLINE float vabs(float x) { return __uint_as_float(__float_as_uint(x) & 0x7fffffff); }
+INLINE double vabs(double x) { return fabs(x); }
+
+// Such a value is its ordinal times 2^-149.
+INLINE bool is_subnormal(float x) { return ordinal(x) != 0 && ordinal(vabs(x)) < 0x800000; }
+
+INLINE float vlog(float x) { return is_subnormal(x) ? logf(float(ordinal(x))) - float(149 * LN2) : logf(x); }
+INLINE double vlog(double x) { return log(x); }
+
+INLINE float vsqrt(float x) { return is_subnormal(x) ? sqrtf(float(2 * ordinal(x))) * 0x1p-75f : sqrtf(x); }
+INLINE double vsqrt(double x) { return sqrt(x); }
