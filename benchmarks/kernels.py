@@ -5,6 +5,7 @@ Usage: python benchmarks/kernels.py [--kernel PROVIDER] [SECTION]...
 
 import argparse
 import ctypes
+import os
 import subprocess
 import tempfile
 from functools import partial
@@ -93,6 +94,25 @@ def expression(options):
     row(*map(ms, times), against(min(times[:2]) / times[2], 3))
 
 
+def reductions(options):
+    os.environ["POLARS_MAX_THREADS"] = "1"  # It is read at the import.
+    import polars as pl
+
+    heading(
+        "Reductions, 20M float32", "function", "steps a row", "Polars ms", "seqtool ms", "speed-up"
+    )
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(20_000_000, np.float32)
+    for steps, name in product((20, 500), ("sum", "mean", "max")):
+        cuts = np.unique(rng.integers(1, len(values), len(values) // steps))
+        x = Ragged(values, np.concatenate([[0], cuts, [len(values)]]))
+        peer = getattr(pl.Series(x.to_arrow()).list, name)
+        ours = partial(seqtool.evaluate, f"{name}(x)", {"x": x}, **options)
+        np.testing.assert_allclose(ours(), peer().to_numpy(), atol=1e-3)
+        theirs, mine = best_times(peer, ours)
+        row(name, steps, ms(theirs), ms(mine), against(theirs / mine, None))
+
+
 def scalar_viterbi(folder):
     """Gives each row's score. Its log-softmax is PyTorch's."""
     library = Path(folder, "viterbi.so")
@@ -158,7 +178,10 @@ def threads(options):
 
 
 def main():
-    sections = {f.__name__: f for f in (ctc, alignment, activations, expression, windows, threads)}
+    sections = {
+        f.__name__: f
+        for f in (ctc, alignment, activations, expression, reductions, windows, threads)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--kernel")

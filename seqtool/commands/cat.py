@@ -6,13 +6,16 @@ from seqtool.transforms.cat import Cat
 
 @table_command(Cat, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
 @options.count("--head", "Only the first N rows.", least=0)
+@options.count("--top", "Only the N rows with the largest --by, largest first.", least=0)
+@options.column("--by", help="What --top ranks by: a column, or such as -loss or 'len(text)'.")
 @options.column("--id", help="What names a recording in CTM, a manifest or a folder; default id.")
 def command() -> None:
-    """Show tables, convert them, or concatenate them.
+    """Show tables, convert, filter or concatenate them.
 
     \b
     Examples:
       seqtool cat speech.parquet --head 3 --keep id,text
+      seqtool cat scored.parquet --where 'len(text) > 0' --top 20 --by gap
       seqtool cat a.parquet b.jsonl -o both.arrow
       seqtool cat aligned.parquet --format srt -o subtitles/
     """

@@ -10,12 +10,17 @@ from seqtool.transforms.eval import Eval
 @options.switch("--explain", help="Say which kernels are chosen.")
 @options.layout
 def command() -> None:
-    """Assign columns from an EXPRESSION over ragged columns of equal shape.
+    """Assign columns from an EXPRESSION over sequences and plain columns.
 
-    It may use + - * /, numbers, relu, sigmoid, tanh, exp and identity. A plain number column gives
-    one value a row. Statements are separated by `;`, and col("a name") reads any column.
+    Statements are separated by `;`, and col("a name") reads any column.
 
     \b
-    Example:
+    Of each value:     + - * /, relu, sigmoid, tanh, exp, log, abs, sqrt, identity
+    Of each sequence:  sum, mean, max, min, len, first, last
+    True or false:     == != < <= > >=, in [...], is None, and, or, not
+
+    \b
+    Examples:
+      seqtool eval 'ppl = exp(-mean(logprobs))' in.parquet --where 'ppl < 100' -o out.parquet
       seqtool eval 'y = relu(a + b) * 0.5; z = y / weight' in.parquet -o out.parquet
     """

@@ -1,26 +1,33 @@
+from contextlib import closing
 from typing import Any
 
 import click
 
 from seqtool.commands import options
+from seqtool.commands.flags import with_flags
 from seqtool.commands.table_command import built, require_input
 from seqtool.formats.files import find_sources
 from seqtool.formats.inspection import show_inspection
 from seqtool.run.apply import collect
+from seqtool.run.progress import Progress
 from seqtool.run.workers import interruptibly
+from seqtool.transforms.aggregate import LEFT_OUT
 from seqtool.transforms.inspect import Inspect
 
 
 @click.command()
 @options.switch("--json", "as_json", help="For programs.")
 @options.sequences("The sequences that the options below describe.")
+@options.where
 @options.join
 @options.columns("--drop", help="Leave out these input columns.")
 @options.threads
-@click.option("-q", "--quiet", is_flag=True, expose_value=False, hidden=True)
+@click.option("-q", "--quiet", is_flag=True, hidden=True)
 @options.inputs
-def command(as_json: bool, inputs: tuple[str, ...], threads: int | None, **given: Any) -> None:
-    """Show the columns, their layouts and counts, and a histogram of the sequences' lengths.
+def command(
+    as_json: bool, inputs: tuple[str, ...], threads: int | None, quiet: bool, **given: Any
+) -> None:
+    """Show the columns, their layouts and ranges, and how the sequences' lengths are spread.
 
     \b
     Example:
@@ -29,4 +36,6 @@ def command(as_json: bool, inputs: tuple[str, ...], threads: int | None, **given
     require_input(inputs)
     sources = find_sources(inputs)
     report, tally = interruptibly(collect, built(Inspect, given), sources, threads)
-    show_inspection(report, tally.rows_read, len(sources), as_json)
+    show_inspection(report, tally.rows_read - tally.sums[LEFT_OUT], len(sources), as_json)
+    with closing(Progress("inspect", with_flags, quiet)) as progress:
+        progress.say(*tally.sentences())

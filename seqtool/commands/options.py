@@ -52,6 +52,14 @@ def _only_join(
     return paths[0] if paths else None
 
 
+def _all_conditions(
+    context: click.Context, option: click.Parameter, conditions: tuple[str, ...]
+) -> str | None:
+    if len(conditions) > 1:
+        return " and ".join(f"({condition})" for condition in conditions)
+    return conditions[0] if conditions else None
+
+
 inputs = click.argument("inputs", metavar="[INPUT]...", nargs=-1, type=click.Path(readable=False))
 threads = count("--threads", "Default: all cores.", most=4096)
 join = options(
@@ -64,6 +72,13 @@ join = options(
         help="Add a table's columns, or text files' `text`, to the rows with the same id.",
     ),
     column("--on", help="The key of --join. Default: id, or the like."),
+)
+where = click.option(
+    "--where",
+    metavar="EXPR",
+    multiple=True,
+    callback=_all_conditions,
+    help="Only the rows for which it holds, such as 'gap < 20 and len(text) > 0'.",
 )
 result_name = click.option("--as", "as_", metavar="NAME", help="The result column's name.")
 lengths = column("--lengths", help="True lengths, or a mask, of padded rows, or none.")

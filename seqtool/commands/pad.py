@@ -2,7 +2,7 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.ops.dense import AXIS_ORDERS
+from seqtool.ops.dense import AXIS_ORDERS, SIDES
 from seqtool.transforms.pad import Pad
 
 
@@ -13,6 +13,8 @@ def _number(text: str) -> float:
 @table_command(Pad, formats=["npz"], without=["compact", "resume"])
 @options.choice("--layout", among=AXIS_ORDERS, help="Batch-major (default) or time-major.")
 @click.option("--pad", type=_number, metavar="V", help="What fills the rest; default 0.")
+@options.choice("--side", among=SIDES, help="Where the padding goes; default right.")
+@options.count("--max-len", "Pad to N steps, and cut longer sequences on that side.")
 @options.sequences()
 def command() -> None:
     """Write a column as dense NumPy arrays `values` and `lengths`, ready for PyTorch.
@@ -20,6 +22,7 @@ def command() -> None:
     Other columns are written only if --keep names them.
 
     \b
-    Example:
+    Examples:
+      seqtool pad histories.parquet --side left --max-len 50 -o histories.npz
       seqtool pad speech.parquet --layout tnc --keep id -o logits.npz
     """

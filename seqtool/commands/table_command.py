@@ -51,6 +51,7 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
         options.switch("--in-place", help="Write the result back over each input."),
         options.columns("--keep", help="Carry only these input columns."),
         options.columns("--drop", help="Leave out these input columns."),
+        options.where,
         options.join,
         *(computing if computes else ()),
         options.choice(
@@ -70,7 +71,7 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
         click.option(
             "--ray", metavar="ADDRESS", help="With -o FOLDER/: run on Ray there, or local."
         ),
-        options.switch("-q", "--quiet", help="No progress bar or summary."),
+        options.switch("-q", "--quiet", help="No progress bar, notices or summary."),
     )
     return click.command()(shared(lambda: None)).params
 

@@ -1,6 +1,6 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.ops.dense import AXIS_ORDERS
+from seqtool.ops.dense import AXIS_ORDERS, SIDES
 from seqtool.transforms.pad import Unpad
 
 
@@ -10,6 +10,7 @@ from seqtool.transforms.pad import Unpad
     among=AXIS_ORDERS,
     help="Needed only if pad did not write the file, and its shape fits both.",
 )
+@options.choice("--side", among=SIDES, help="Where the padding is, if pad did not write the file.")
 @options.result_name
 def command() -> None:
     """Read dense arrays `values` and `lengths` from an .npz file, as one sequence a row.

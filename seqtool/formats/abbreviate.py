@@ -22,10 +22,10 @@ def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more
         return ", ".join(parts)
     while parts and len(", ".join([*parts, more])) > room:
         parts.pop()
-    # Only the first may itself be abbreviated; more of that would be noise.
+    # Only the first may itself be abbreviated, if it then shows something; more would be noise.
     left = room - len(more) - 2
     if not parts and left > 0 and len(first := part(0, left)) <= left:
-        parts = [first]
+        parts = [] if first.lstrip("[{").startswith("…") else [first]
     return ", ".join([*parts, more])
 
 

@@ -12,13 +12,20 @@ from seqtool.formats.sinks import Output, Stream
 _BAR_WIDTH = 40
 
 
+def _range(entry: dict[str, Any]) -> str:
+    ends = [entry[end] for end in ("min", "max") if entry.get(end) is not None]
+    texts = [str(end) if isinstance(end, int) else f"{float(end):.4g}" for end in ends]
+    nans = plural(entry["nans"], "NaN") if entry.get("nans") else ""
+    return ", ".join(filter(None, [" to ".join(texts), nans]))
+
+
 def _draw(report: dict[str, Any], output: Output) -> None:
     from rich.table import Table
 
     from seqtool.formats.terminal import as_text, new_table, render
 
     columns = new_table()
-    for heading in ("column", "type", "layout", "nulls"):
+    for heading in ("column", "type", "layout", "values", "nulls"):
         columns.add_column(
             heading, justify="right" if heading == "nulls" else "left", overflow="fold"
         )
@@ -29,6 +36,7 @@ def _draw(report: dict[str, Any], output: Output) -> None:
             entry["name"],
             entry["type"],
             entry.get("layout", "") + beside,
+            _range(entry),
             f"{entry['nulls']:,}",
         )
         columns.add_row(*map(as_text, cells))
@@ -39,6 +47,10 @@ def _draw(report: dict[str, Any], output: Output) -> None:
                 as_text(""),
                 as_text(f"{entry['name']}: {counts}, {mean:,.1f} on average", "bold"),
             ]
+            marks = {"min": entry["shortest"], **entry["percentiles"], "max": entry["longest"]}
+            drawings.append(
+                as_text("lengths: " + ", ".join(f"{k} {n:,}" for k, n in marks.items()))
+            )
             bars = Table.grid(padding=(0, 1))
             for _ in range(2):
                 bars.add_column(justify="right")
@@ -58,9 +70,16 @@ def _draw(report: dict[str, Any], output: Output) -> None:
     render(output, as_text(head, "bold"), as_text(""), columns, *drawings)
 
 
+def _number(text: str | None) -> object:
+    """An infinity stays text, which JSON can hold."""
+    return text if text is None or "inf" in text else json.loads(text)
+
+
 def _entry(row: dict[str, Any]) -> dict[str, Any]:
+    row = row | {end: _number(row[end]) for end in ("min", "max")}
     if row["layout"] is None:
-        return {key: row[key] for key in ("name", "type", "nulls")}
+        ranged = ("min", "max", "nans") if row["min"] is not None or row["nans"] else ()
+        return {key: row[key] for key in ("name", "type", "nulls", *ranged)}
     return row | {"companions": {kind: name for kind, name in row["companions"].items() if name}}
 
 

@@ -13,19 +13,21 @@ from seqtool.errors import BadRowsError, DataError, UsageError
 from seqtool.formats.array_files.npy import numpy_members, unzipping
 from seqtool.formats.base import InputFile, OpenTable, Options, Sink, Writer, whole_table
 from seqtool.formats.text.foreign import refuse_foreign
-from seqtool.ops.dense import AXIS_ORDERS, pad, unpad
+from seqtool.ops.dense import AXIS_ORDERS, SIDES, pad, unpad
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
 
-def _described(comment: bytes) -> tuple[str | None, str]:
-    """The axis order and column name that `pad` put in the comment, where NumPy does not look."""
+def _described(comment: bytes) -> tuple[str | None, str | None, str]:
+    """The axis order, side and column that `pad` put in the comment, where NumPy does not look."""
     if not comment.startswith(b"seqtool "):
-        return None, "values"
+        return None, None, "values"
     stored = json.loads(comment.removeprefix(b"seqtool "))
     if stored["layout"] not in AXIS_ORDERS:
         raise ValueError(f"its comment gives the axis order {stored['layout']!r}")
-    return stored["layout"], str(stored["column"])
+    if (side := stored.get("side", "right")) not in SIDES:
+        raise ValueError(f"its comment gives the side {side!r}")
+    return stored["layout"], side, str(stored["column"])
 
 
 def _arrays(archive: zipfile.ZipFile, file: pa.NativeFile) -> dict[str, Array]:
@@ -61,13 +63,17 @@ def open_npz(given: InputFile) -> OpenTable:
     with unzipping(), zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
         refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
-        stored_order, column = _described(archive.comment)
+        stored_order, stored_side, column = _described(archive.comment)
         arrays = _arrays(archive, file)
     if not {"values", "lengths"} <= arrays.keys():
         raise DataError(f"it is damaged: it has the arrays {', '.join(arrays)}")
     values, lengths = arrays.pop("values"), arrays.pop("lengths")
+    order = _axis_order(values, lengths, order, stored_order)
+    side = given.options.get("read_side") or stored_side or "right"
+    if stored_side not in (None, side):
+        raise DataError(f"it was padded on the {stored_side}", "leave out `side=`")
     try:
-        sequences = unpad(values, lengths, _axis_order(values, lengths, order, stored_order))
+        sequences = unpad(values, lengths, order, side=side)
     except BadRowsError as error:
         raise DataError(str(error)) from None
     columns = {}
@@ -120,20 +126,22 @@ class NpzWriter(Writer):
         self._rows += len(part)
         self._longest = max(self._longest, int(part.lengths.max()))
         self._bytes += part.values.nbytes
-        shape = (self._rows, self._longest, *part.values.shape[1:])
-        refuse_beyond_memory(shape, part.values.dtype, beside=self._bytes)
+        shape = (self._rows, self.options["max_len"] or self._longest, *part.values.shape[1:])
+        remedy = "cut long sequences with `max_len=`, or take fewer rows at a time"
+        refuse_beyond_memory(shape, part.values.dtype, self._bytes, remedy)
 
     def finish(self) -> None:
         filled = [part.values for part in self._parts if len(part.values)]
         offsets = offsets_of(np.concatenate([part.lengths for part in self._parts]))
         whole = Ragged(np.concatenate(filled or [self._parts[0].values]), offsets)
         del filled, self._parts
-        order = self.options["write_order"]
-        values, lengths = pad(whole, order, self.options["fill"])
+        order, side = self.options["write_order"], self.options["write_side"]
+        fill, max_len = self.options["fill"], self.options["max_len"]
+        values, lengths = pad(whole, order, fill, side=side, max_len=max_len)
         arrays = {"values": values, "lengths": lengths}
         others = pa.concat_tables(self._others)
         arrays |= {name: _array(others[name]) for name in others.column_names}
-        comment = {"version": 1, "layout": order, "column": self.schema.names[-1]}
+        comment = {"version": 1, "layout": order, "side": side, "column": self.schema.names[-1]}
 
         archive = zipfile.ZipFile(_Unseekable(self.sink), "w")  # type: ignore[call-overload]
         archive.comment = f"seqtool {json.dumps(comment)}".encode()

@@ -1,6 +1,7 @@
 """A table for people: the first rows, a line each, and a count."""
 
 import sys
+from collections.abc import Sequence
 
 import pyarrow as pa
 from rich import box
@@ -17,7 +18,7 @@ from seqtool.formats.metadata import coded_kind
 
 SHOWN_ROWS = 20
 _PIPE_WIDTH = 160
-_WIDEST, _NARROWEST, _GAP = 100, 14, 3
+_WIDEST, _ROOMY, _NARROWEST, _GAP = 100, 26, 14, 3
 
 
 def _console(sink: Sink) -> Console:
@@ -42,15 +43,27 @@ def new_table() -> Table:
     return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def _widths(wanted: dict[str, int], least: dict[str, int], room: int) -> dict[str, int]:
-    """Shares out the room. Where even the least is too much, columns after the first are left out,
-    since ids come first and results last."""
+def _widths(
+    wanted: dict[str, int], least: dict[str, int], room: int, results: Sequence[str]
+) -> dict[str, int]:
+    """Shares out the room, to the results first. Where even the least is too much, other columns
+    are left out, then the results in their order, and at last the first column, which is the id."""
     widths = dict(least)
-    while len(widths) > 1 and sum(widths.values()) + _GAP * (len(widths) - 1) > room:
-        del widths[list(widths)[1 if len(widths) > 2 else 0]]
-    for _ in range(room - sum(widths.values()) - _GAP * (len(widths) - 1)):
-        if cramped := [name for name in widths if widths[name] < wanted[name]]:
-            widths[min(cramped, key=widths.__getitem__)] += 1
+
+    def spare() -> int:
+        return room - sum(widths.values()) - _GAP * (len(widths) - 1)
+
+    first, *others = widths
+    inputs = [name for name in others if name not in results]
+    for name in [*inputs[: None if results else -1], *results[:-1], first]:
+        if spare() < 0 and len(widths) > 1 and name in widths:
+            del widths[name]
+    for group in (results, widths):
+        for _ in range(spare()):
+            if cramped := [
+                name for name in widths if name in group and widths[name] < wanted[name]
+            ]:
+                widths[min(cramped, key=widths.__getitem__)] += 1
     return widths
 
 
@@ -67,7 +80,8 @@ def _in_blocks(wanted: dict[str, int], room: int) -> list[dict[str, int]]:
 
 
 class TableWriter(Writer):
-    """With the option `shown_whole`, as for a few totals, no row or column is left out."""
+    """With the option `shown_whole`, as for a few totals, no row or column is left out. The
+    option `results` names the columns that get the room first."""
 
     draws_at_the_end = True
 
@@ -116,7 +130,13 @@ class TableWriter(Writer):
         # A number that is cut short reads as another number.
         numbers = {field.name for field in self.schema if is_number(field.type)}
         least = {n: w if n in numbers else min(w, _NARROWEST) for n, w in wanted.items()}
-        widths = _widths(wanted, least, room)
+        # A number takes little room and tells much, so of the results those stay longest.
+        computed = self.options.get("results") or ()
+        results = sorted((name for name in wanted if name in computed), key=numbers.__contains__)
+        first, lists = self.schema.names[0], [name for name in results if name not in numbers]
+        least[first] = max(least[first], min(wanted[first], _ROOMY))
+        least |= {n: min(wanted[n], max(_ROOMY, room // 2 // len(lists))) for n in lists}
+        widths = _widths(wanted, least, room, results)
         count = plural(self._rows, "row")
         if self._rows > SHOWN_ROWS:
             count = f"the first {SHOWN_ROWS} of {count}; -o FILE or --format tsv gives them all"

@@ -15,13 +15,14 @@ from seqtool.arrays import (
     on_device,
     to_host,
 )
-from seqtool.errors import DataError, UsageError, check_choice, refuse_rows
+from seqtool.errors import DataError, UsageError, check_choice, check_count, refuse_rows
 from seqtool.ops.dispatch import beside_operands, target_for
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
 # Batch-major and time-major: N sequences, T steps, C channels.
 AXIS_ORDERS = ("ntc", "tnc")
+SIDES = ("right", "left")  # Where the padding is.
 
 
 def _batch_major(dense: Array, axis_order: str) -> Array:
@@ -29,8 +30,24 @@ def _batch_major(dense: Array, axis_order: str) -> Array:
     return dense if axis_order == "ntc" else dense.swapaxes(0, 1)
 
 
-def _true_steps(batch_major: Array, lengths: Offsets) -> Array:
-    return np.asarray(np.arange(batch_major.shape[1]) < lengths[:, None], like=batch_major)
+def _true_steps(batch_major: Array, lengths: Offsets, side: str) -> Array:
+    check_choice("side", side, SIDES)
+    places = np.arange(batch_major.shape[1])[:: 1 if side == "right" else -1]
+    return np.asarray(places < lengths[:, None], like=batch_major)
+
+
+def cut_lengths(lengths: Offsets, max_len: int, side: str) -> tuple[Offsets, Offsets]:
+    """The steps that each sequence keeps, and those that it loses before them."""
+    kept = np.minimum(lengths, min(max_len, np.iinfo(np.int64).max))
+    return kept, (lengths - kept) * (side == "left")
+
+
+def _cut(x: Ragged, max_len: int, side: str) -> Ragged:
+    kept, skipped = cut_lengths(x.lengths, max_len, side)
+    if np.array_equal(kept, x.lengths):
+        return x
+    runs = np.stack([skipped, kept, x.lengths - skipped - kept], axis=1).ravel()
+    return x.keep(np.repeat(np.tile([False, True, False], len(x)), runs))
 
 
 def _check_placement(
@@ -62,15 +79,26 @@ def pad(
     layout: str = "ntc",
     fill: float = 0,
     *,
+    side: str = "right",
+    max_len: int | None = None,
     device: str | None = None,
     kernel: str | None = None,
     threads: int | None = None,
 ) -> tuple[Array, Offsets]:
-    """The values as [N, T, ...] or, for "tnc", [T, N, ...], and the lengths as int64."""
+    """The values as [N, T, ...] or, for "tnc", [T, N, ...], and the lengths as int64.
+
+    T is `max_len`, or else the longest length. A longer sequence loses steps on the padded `side`.
+
+    >>> x = Ragged.from_sequences([[1, 2, 3], [4]])
+    >>> pad(x, side="left", max_len=2)[0].tolist()
+    [[2, 3], [0, 4]]
+    """
     _check_placement(x, device, kernel, threads)
     check_fill(fill, x.values.dtype)
+    check_count("max_len", max_len)
+    x = x if max_len is None else _cut(x, max_len, side)
     lengths = x.lengths
-    longest = int(lengths.max(initial=0))
+    longest = max_len or int(lengths.max(initial=0))
     outer_axes = (len(x), longest) if layout == "ntc" else (longest, len(x))
     shape = outer_axes + x.values.shape[1:]
     if not on_device(x.values):
@@ -78,7 +106,7 @@ def pad(
     dense = empty_beside(x.values, shape, x.values.dtype)
     dense[...] = fill
     view = _batch_major(dense, layout)
-    view[_true_steps(view, lengths)] = x.values
+    view[_true_steps(view, lengths, side)] = x.values
     return dense, lengths
 
 
@@ -87,6 +115,7 @@ def unpad(
     lengths: Any,
     layout: str = "ntc",
     *,
+    side: str = "right",
     device: str | None = None,
     kernel: str | None = None,
     threads: int | None = None,
@@ -99,6 +128,6 @@ def unpad(
     described = f"{layout} values of shape {values.shape}"
     lengths = checked_lengths(lengths, len(view), view.shape[1], "lengths", described)
     with device_of(values):
-        ragged = Ragged(view[_true_steps(view, lengths)], offsets_of(lengths))
+        ragged = Ragged(view[_true_steps(view, lengths, side)], offsets_of(lengths))
     _check_placement(ragged, device, kernel, threads)
     return ragged

@@ -1,81 +1,64 @@
-"""Elementwise expressions over ragged arrays."""
+"""Expressions over ragged arrays."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from seqtool.arrays import Array, as_array, on_device, to_host
-from seqtool.errors import DataError, UsageError, plural, refuse_rows
-from seqtool.kernels import pool
-from seqtool.kernels.graph import Node
-from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_values, target_for
-from seqtool.ops.expression import parse
+from seqtool.errors import DataError, UsageError
+from seqtool.ops.dispatch import beside_operands, target_for
+from seqtool.ops.expression import Expression, Statement, parse
+from seqtool.ops.interpreter import Interpreter
+from seqtool.ops.terms import CHANNEL, STEP, Term
 from seqtool.ragged import Ragged
 
 
-def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """The widest of the types, in which an integer counts as float64."""
-    return np.result_type(*(dtype if dtype.kind == "f" else np.float64 for dtype in dtypes))
+@lru_cache(256)
+def _parsed(text: str) -> tuple[list[Statement], list[str]]:
+    """The statements, and the operands that they need."""
+    statements, names, assigned = parse(text), list[str](), set()
+    for target, expression in statements:
+        names += [name for name in expression.names() if name not in assigned]
+        assigned.add(target)
+    return statements, names
 
 
-def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Back in float16, if that was widened to be computed."""
-    if dtype.type is not np.float16:
-        return values
-    with np.errstate(over="ignore"):
-        return values.astype(dtype)
-
-
-def run_graph(graph: Node, target: pool.Target, *inputs: Array) -> Array:
-    """On flat arrays of one length and one type, float32 or float64."""
-    out = np.empty_like(inputs[0])
-    run = pool.load("graph", dtype_name(out.dtype), target, graph=graph)
-    split_values(target, run, out, *inputs)
-    return out
-
-
-def run_mixed(graph: Node, target: pool.Target, inputs: Sequence[Array]) -> Array:
-    """On flat arrays of one length and any types."""
-    dtype = float_type(*(values.dtype for values in inputs))
-    widened = [as_float(values.astype(dtype, copy=False)) for values in inputs]
-    return narrowed(run_graph(graph, target, *widened), dtype)
-
-
-def explain(graph: Node, target: pool.Target, dtype: np.dtype[Any]) -> str:
-    name = dtype_name(np.promote_types(dtype, np.float32))
-    provider = pool.choose("graph", name, target, graph=graph)
-    return f"{', '.join(provider.explain(graph))} ({provider.name}, {name})"
-
-
-def _beside(name: str, operand: Any, model: Ragged) -> Array:
-    """The operand's value for each of the model's, on the model's device."""
-    if isinstance(operand, Ragged):
-        if len(operand) != len(model) or operand.values.shape[1:] != model.values.shape[1:]:
-            raise DataError(f"{name} is {operand}, which does not match {model}")
-        own, expected = operand.lengths, model.lengths
-        refuse_rows(
-            np.flatnonzero(own != expected),
-            lambda row: (
-                f"it has {plural(own[row], 'step')}, where another operand has {expected[row]}"
-            ),
-            name,
-        )
-        values = operand.values.ravel()
-    else:
+def _term(name: str, operand: Any, model: Ragged) -> Term:
+    if not isinstance(operand, Ragged):
         numbers = to_host(as_array(operand))
-        if numbers.shape != (len(model),) or numbers.dtype.kind not in "iuf":
+        if numbers.shape != (len(model),) or numbers.dtype.kind not in "biuf":
             raise DataError(
                 f"{name} must be a Ragged, or one number for each of {len(model)} sequences"
             )
-        step_width = math.prod(model.values.shape[1:])
-        values = np.repeat(numbers, model.lengths * step_width)
-    return np.asarray(values, like=model.values) if on_device(model.values) else to_host(values)
+        return Term(name, numbers)
+    values = operand.values
+    if len(operand) != len(model):
+        raise DataError(f"{name} is {operand}, which does not match {model}")
+    if values.ndim == 1:
+        return Term(name, values, None, (operand.offsets,), (STEP,))
+    width = math.prod(values.shape[1:])
+    levels = operand.offsets, np.arange(len(values) + 1) * width
+    return Term(name, values.ravel(), None, levels, (STEP, CHANNEL), width)
 
 
-_parsed = lru_cache(256)(parse)
+def _result(term: Term, model: Ragged) -> Ragged | Array:
+    if term.valid is not None:
+        empty = np.flatnonzero(~term.valid)
+        term.refuse(len(term.levels), empty, lambda _: "an empty sequence has no such value")
+    values = term.values
+    if STEP in term.axes and term.kind == "b":
+        values = values.view(np.uint8)
+    if on_device(model.values):
+        values = np.asarray(values, like=model.values)
+    step_shape = model.values.shape[1:] if CHANNEL in term.axes else ()
+    if STEP not in term.axes:
+        result: Array = values.reshape((len(model), *step_shape))
+        return result
+    offsets = term.levels[0]
+    return Ragged.unchecked(values.reshape((int(offsets[-1]), *step_shape)), offsets)
 
 
 @beside_operands
@@ -86,25 +69,39 @@ def evaluate(
     device: str | None = None,
     kernel: str | None = None,
     threads: int | None = None,
-) -> Ragged:
+) -> Any:
     """The value of an expression such as `relu(a + b) * 0.5`, or of the last of several statements.
 
-    An operand is a Ragged, or an array with one number a sequence. The result has the widest of
-    their float types, in which an integer counts as float64.
+    An operand is a Ragged, or an array with one number a sequence. So is the result; in a Ragged,
+    true and false are 1 and 0. Where a table would get a null, as for the mean of an empty
+    sequence, that is a bad row.
+
+    >>> x = Ragged.from_sequences([[1, 2, 6], [4]])
+    >>> evaluate("x - min(x)", {"x": x}).to_list(), evaluate("mean(x)", {"x": x}).tolist()
+    ([[0, 1, 5], [0]], [3.0, 4.0])
     """
-    known = dict(operands)
-    for statement in _parsed(expression):
-        if missing := [name for name in statement.inputs if name not in known]:
-            raise UsageError(f"there is no operand {missing[0]!r}")
-        ragged = [known[name] for name in statement.inputs if isinstance(known[name], Ragged)]
-        if not ragged:
-            raise UsageError("an expression needs at least one Ragged operand")
-        model: Ragged = max(ragged, key=lambda operand: on_device(operand.values))
-        inputs = [
-            model.values.ravel() if known[name] is model else _beside(name, known[name], model)
-            for name in statement.inputs
-        ]
-        values = run_mixed(statement.graph, target_for(device, kernel, threads, *ragged), inputs)
-        result = Ragged.unchecked(values.reshape(model.values.shape), model.offsets)
-        known[statement.target or ""] = result
-    return result
+    statements, names = _parsed(expression)
+    terms: dict[str, Term] = {}
+    ragged = {name: operands[name] for name in names if isinstance(operands.get(name), Ragged)}
+    if missing := [name for name in names if name not in operands]:
+        raise UsageError(f"there is no operand {missing[0]!r}")
+    if not ragged:
+        raise UsageError("an expression needs at least one Ragged operand")
+    model = max(ragged.values(), key=lambda x: (x.values.ndim, on_device(x.values)))
+    for name, operand in ragged.items():
+        if operand.values.shape[1:] not in ((), model.values.shape[1:]):
+            raise DataError(f"{name} is {operand}, which does not match {model}")
+
+    def read(part: Expression) -> Term | None:
+        if part.op == "is_null":
+            raise UsageError("only a table's columns can be None")
+        if part.op != "column":
+            return None
+        return terms.get(part.value) or _term(part.value, operands[part.value], model)
+
+    target = target_for(device, kernel, threads, *ragged.values())
+    for statement in statements:
+        terms[statement.target or ""] = last = Interpreter(read, target).term(statement.expression)
+    if statement.expression.op == "column":
+        last = last._replace(values=last.values.copy())
+    return _result(last, model)

@@ -1,47 +1,114 @@
-"""Parses `y = relu(a + b) * 0.5` into op graphs. The text is never executed."""
+"""Parses `y = relu(a + b) * 0.5` or `gap < 20` into a tree. The text is never executed."""
 
 import ast
+import operator
 import warnings
+from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqtool.errors import UsageError
-from seqtool.kernels.graph import FUNCTIONS, MINUS_ONE, Constant, Node
+from seqtool.kernels.graph import FUNCTIONS, Constant, Node
 from seqtool.kernels.reference import run_graph
 
 MAX_CHARACTERS = 10_000
 MAX_OPERATIONS = 200
+REDUCTIONS = ("sum", "mean", "max", "min", "len", "first", "last")
+# The operations under which integers stay integers, as Python does them.
+EXACT: dict[str, Any] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "abs": abs,
+    "relu": lambda x: x * (x > 0),
+    "identity": lambda x: x,
+}
+# By the names that NumPy and Arrow both have for them.
+COMPARISONS = {
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
-_GRAMMAR = f'use + - * /, numbers, column names, col("any name") and {", ".join(FUNCTIONS)}'
+_CALLS = (*FUNCTIONS, *REDUCTIONS)
+_TRUTHS = {"True": 1, "true": 1, "False": 0, "false": 0}
+_GRAMMAR = (
+    'use + - * /, comparisons, and, or, not, numbers, column names, col("any name") and '
+    + ", ".join(_CALLS)
+)
+
+
+class Expression(NamedTuple):
+    """Only the leaves have a `value`. That of a "column" or an "is_null" is the column's name; the
+    others are an "integer", a "float" and a "text"."""
+
+    op: str
+    operands: tuple["Expression", ...] = ()
+    value: Any = None
+
+    @property
+    def is_number(self) -> bool:
+        return self.op in ("integer", "float")
+
+    @property
+    def is_literal(self) -> bool:
+        return self.is_number or self.op == "text"
+
+    def parts(self) -> Iterator["Expression"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.parts()
+
+    def names(self, ops: tuple[str, ...] = ("column", "is_null")) -> list[str]:
+        """Of the columns that it reads."""
+        return list(dict.fromkeys(part.value for part in self.parts() if part.op in ops))
+
+    def constant(self) -> Node:
+        """A number, for a graph."""
+        return Node("constant", (), Constant(self.value))
 
 
 class Statement(NamedTuple):
     target: str | None  # None for a bare expression.
-    graph: Node
-    inputs: tuple[str, ...]  # The names of the graph's inputs, by number.
+    expression: Expression
 
 
 def _place(text: str, line: int, character: int) -> str:
     return f"line {line}, character {character}" if "\n" in text else f"character {character}"
 
 
-def _operation(op: str, *operands: Node) -> Node:
-    """An operation on numbers alone is worked out here, in float64."""
-    node = Node(op, operands)
-    if any(operand.op != "constant" for operand in operands):
-        return node
+def _operation(op: str, *operands: Expression) -> Expression:
+    """One on numbers alone is worked out here: exactly, or else in float64."""
+    if not all(operand.is_number for operand in operands):
+        return Expression(op, operands)
     value = np.zeros(1)
     with np.errstate(all="ignore"):
-        run_graph(node, value, value)
-    return Node("constant", (), Constant(value[0]))
+        run_graph(Node(op, tuple(operand.constant() for operand in operands)), value, value)
+    are_whole = all(operand.op == "integer" for operand in operands)
+    # No integer is -0.
+    if are_whole and op in EXACT and np.isfinite(value[0]) and value[0].hex() != (-0.0).hex():
+        return Expression("integer", (), EXACT[op](*(operand.value for operand in operands)))
+    return Expression("float", (), Constant(value[0]))
+
+
+def joined(op: str, operands: list[Expression]) -> Expression:
+    """By "and" or "or"."""
+    return operands[0] if len(operands) == 1 else Expression(op, tuple(operands))
+
+
+def _negated(condition: Expression, test: ast.cmpop) -> Expression:
+    return Expression("not", (condition,)) if isinstance(test, ast.IsNot | ast.NotIn) else condition
 
 
 class _Parser:
     def __init__(self, text: str, indent: int) -> None:
         self._text, self._indent = text, indent
-        self._inputs: list[str] = []
         self._operations = 0
 
     def _error(self, node: ast.expr | ast.stmt, cause: str) -> UsageError:
@@ -51,16 +118,55 @@ class _Parser:
         piece = piece if len(piece) <= 40 else piece[:39] + "…"
         return UsageError(f"at {_place(self._text, node.lineno, character)}, `{piece}`: {cause}")
 
-    def _input(self, name: str) -> Node:
-        if name not in self._inputs:
-            self._inputs.append(name)
-        return Node("input", (), self._inputs.index(name))
-
     def _name(self, node: ast.Name) -> str:
         # `ast` rewrites some letters, such as µ, which would then name no column.
         return ast.get_source_segment(self._text, node) or node.id
 
-    def _graph(self, node: ast.expr) -> Node:
+    def _compared(self, node: ast.expr) -> Expression:
+        """Text, true and false mean something only here."""
+        match node:
+            case ast.Constant(value=str() as text):
+                return Expression("text", (), text)
+            case ast.Constant(value=None) | ast.Name("null"):
+                raise self._error(node, "nothing equals a null; write `NAME is None`")
+            case ast.Constant() | ast.Name() if ast.unparse(node) in _TRUTHS:
+                return Expression("integer", (), _TRUTHS[ast.unparse(node)])
+        return self._tree(node)
+
+    def _comparison(self, left: ast.expr, test: ast.cmpop, right: ast.expr) -> Expression:
+        first = self._compared(left)
+
+        def against(op: str, node: ast.expr) -> Expression:
+            second = self._compared(node)
+            if first.is_literal and second.is_literal:
+                raise self._error(left, "it is compared with no column; a name takes no quotes")
+            return Expression(op, (first, second))
+
+        match test, right:
+            case ast.Is() | ast.IsNot(), ast.Constant(None) | ast.Name("null"):
+                if first.op != "column":
+                    raise self._error(left, "only a column can be tested for None")
+                return _negated(Expression("is_null", (), first.value), test)
+            case ast.In() | ast.NotIn(), ast.Tuple(choices) | ast.List(choices) if choices:
+                return _negated(joined("or", [against("equal", each) for each in choices]), test)
+            case _ if type(test) in COMPARISONS:
+                return against(COMPARISONS[type(test)], right)
+        raise self._error(right, '`is` takes None, and `in` a list such as ["a", "b"]')
+
+    def _call(self, node: ast.Call, name: str) -> Expression:
+        if len(node.args) != 1 or node.keywords:
+            raise self._error(node, f"{name} takes one argument")
+        operand = self._tree(node.args[0])
+        if name in REDUCTIONS and operand.is_number:
+            raise self._error(node, f"{name} takes a sequence")
+        return _operation(name, operand)
+
+    def _condition(self, node: ast.expr) -> Expression:
+        if (operand := self._tree(node)).is_number:
+            raise self._error(node, "a number is not true or false")
+        return operand
+
+    def _tree(self, node: ast.expr) -> Expression:
         if not isinstance(node, ast.Name | ast.Constant):
             self._operations += 1
         if self._operations > MAX_OPERATIONS:
@@ -68,31 +174,39 @@ class _Parser:
             raise self._error(node, f"a statement may have {MAX_OPERATIONS} operations; {advice}")
         match node:
             case ast.Name():
-                return self._input(self._name(node))
+                return Expression("column", (), self._name(node))
             case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
                 if abs(number) > float(np.finfo(float).max):
                     raise self._error(node, "the number is too large")
-                return Node("constant", (), Constant(number))
+                if isinstance(number, int):
+                    return Expression("integer", (), number)
+                return Expression("float", (), Constant(number))
             case ast.UnaryOp(op=ast.UAdd()):
-                return self._graph(node.operand)
+                return self._tree(node.operand)
             case ast.UnaryOp(op=ast.USub()):
-                return _operation("mul", self._graph(node.operand), MINUS_ONE)
+                return _operation("mul", self._tree(node.operand), Expression("integer", (), -1))
+            case ast.UnaryOp(op=ast.Not()):
+                return Expression("not", (self._condition(node.operand),))
             case ast.BinOp() if type(node.op) in _OPERATORS:
-                operands = self._graph(node.left), self._graph(node.right)
+                operands = self._tree(node.left), self._tree(node.right)
                 return _operation(_OPERATORS[type(node.op)], *operands)
+            case ast.BoolOp():
+                op = "and" if isinstance(node.op, ast.And) else "or"
+                return joined(op, list(map(self._condition, node.values)))
+            case ast.Compare():
+                links = zip(pairwise([node.left, *node.comparators]), node.ops, strict=True)
+                return joined("and", [self._comparison(a, test, b) for (a, b), test in links])
             case ast.Call(func=ast.Name("col"), args=[ast.Constant(str() as name)], keywords=[]):
-                return self._input(name)
-            case ast.Call(func=ast.Name(name)) if name in FUNCTIONS:
-                if len(node.args) != 1 or node.keywords:
-                    raise self._error(node, f"{name} takes one argument")
-                return _operation(name, self._graph(node.args[0]))
-            case ast.Call(func=ast.Name(name)) if near := get_close_matches(name, FUNCTIONS):
-                known = f"the functions are {', '.join(FUNCTIONS)}"
+                return Expression("column", (), name)
+            case ast.Call(func=ast.Name(name)) if name in _CALLS:
+                return self._call(node, name)
+            case ast.Call(func=ast.Name(name)) if near := get_close_matches(name, _CALLS):
+                known = f"the functions are {', '.join(_CALLS)}"
                 raise self._error(node.func, f"{known}; did you mean {near[0]}?")
         raise self._error(node, f"this is not supported; {_GRAMMAR}")
 
     def statement(self, node: ast.stmt) -> Statement:
-        self._inputs, self._operations = [], 0
+        self._operations = 0
         match node:
             case ast.Assign(targets=[ast.Name() as name], value=value):
                 target: str | None = self._name(name)
@@ -100,14 +214,13 @@ class _Parser:
                 target = None
             case _:
                 raise self._error(node, "a statement is NAME = EXPRESSION")
-        graph = self._graph(value)
-        if not self._inputs:
+        expression = self._tree(value)
+        if not expression.names():
             raise self._error(value, "it uses no column, so it has no shape")
-        return Statement(target, graph, tuple(self._inputs))
+        return Statement(target, expression)
 
 
-def parse(text: str) -> list[Statement]:
-    """Statements are separated by `;` or by lines."""
+def _syntax_trees(text: str, mode: str) -> tuple[Any, _Parser]:
     if len(text) > MAX_CHARACTERS:
         raise UsageError(
             f"the expression has {len(text):,} characters", f"the limit is {MAX_CHARACTERS:,}"
@@ -116,13 +229,27 @@ def parse(text: str) -> list[Statement]:
     text = "\n".join(line.lstrip() for line in text.splitlines())
     try:
         with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(text).body
+            return ast.parse(text, mode=mode).body, _Parser(text, indent)  # type: ignore[attr-defined]
     except SyntaxError as error:
         line = error.lineno or 1
         character = (error.offset or len(text) + 1) + (indent if line == 1 else 0)
         raise UsageError(f"at {_place(text, line, character)} of `{text}`: {error.msg}") from None
     except (ValueError, RecursionError, MemoryError):
         raise UsageError("the expression is nested too deeply, or is not text") from None
+
+
+def parse(text: str) -> list[Statement]:
+    """Statements are separated by `;` or by lines."""
+    body, parser = _syntax_trees(text, "exec")
     if not body:
         raise UsageError("the expression is empty", "give one such as 'y = relu(a + b)'")
-    return list(map(_Parser(text, indent).statement, body))
+    return list(map(parser.statement, body))
+
+
+def parse_condition(text: str) -> Expression:
+    try:
+        body, parser = _syntax_trees(text, "eval")
+    except UsageError as error:
+        example = """a condition is like 'gap < 20 and speaker == "ann"'"""
+        raise UsageError(error.reason, error.remedy or example) from None
+    return parser.statement(ast.copy_location(ast.Expr(body), body)).expression

@@ -28,12 +28,17 @@ def memory_bytes() -> int:
     return min(physical, int(share)) if share.isdigit() else physical
 
 
-def refuse_beyond_memory(shape: tuple[int, ...], dtype: np.dtype[Any], beside: int = 0) -> None:
+def refuse_beyond_memory(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    beside: int = 0,
+    remedy: str = "take fewer rows at a time, of similar lengths",
+) -> None:
     """`beside` is the bytes that must be held at the same time."""
     size, room = math.prod(shape) * dtype.itemsize, memory_bytes()
     if size + beside > 0.8 * room:
         raise DataError(
             f"a dense {dtype} array of shape {shape} needs {byte_size(size)}, too much for this "
             f"machine's {byte_size(room)} of memory",
-            "take fewer rows at a time, of similar lengths",
+            remedy,
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from seqtool.run.inputs import Inputs
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Context, Input, Transform
+from seqtool.transforms.base import Context, Input, Plan, Transform
 
 
 class Fitting:
@@ -34,7 +34,14 @@ class Fitting:
                 joined=tuple(joined.added),
             )
         self._transform, self.context = transform, context
-        self.plan = transform.fit(context)
+        self.plan = self._fit()
+
+    def _fit(self) -> Plan:
+        if self._transform.where is None:
+            return self._transform.fit(self.context)
+        from seqtool.transforms.where import filtered_plan  # Its imports are slow.
+
+        return filtered_plan(self._transform, self.context)
 
     @property
     def notices(self) -> list[str]:
@@ -45,4 +52,4 @@ class Fitting:
         if self.plan.needs_survey:
             [finding] = self._transform.findings([self.plan.surveyed(self.table)])
             self.context = self.context._replace(finding=finding)
-            self.plan = self._transform.fit(self.context)
+            self.plan = self._fit()

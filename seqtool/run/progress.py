@@ -8,6 +8,7 @@ from typing import Any
 
 from seqtool.errors import SeqtoolError, plural, printable, without_secrets
 from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.base import Answer
 
 # A run that is over by then gets no bar, and does not pay for importing one.
 _BAR_DELAY_SECONDS = 0.3
@@ -36,7 +37,8 @@ def _bar() -> Any:
 class Progress:
     """Notices as they come, a bar on a terminal, and one line at the end. Any thread may call it.
 
-    Without a command it says nothing. `size` is that of all the inputs, in bytes.
+    Without a command it says nothing, and when quiet only errors and what was asked for. `size` is
+    that of all the inputs, in bytes.
     """
 
     def __init__(
@@ -56,6 +58,8 @@ class Progress:
     def say(self, *messages: str | SeqtoolError) -> None:
         """Each only once, since every shard has the same notices."""
         for message in messages if self._command else ():
+            if self._quiet and not isinstance(message, Answer | SeqtoolError):
+                continue
             text = self._word(message) if isinstance(message, str) else message.message(self._word)
             with self._lock:
                 if text not in self._said:

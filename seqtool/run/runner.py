@@ -113,6 +113,8 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
             "--in-place with --keep would erase the other columns",
             "name those with --drop, or give -o instead of --in-place",
         )
+    if destination.in_place and transform.where is not None:
+        raise UsageError("--in-place with --where would erase the other rows", "give -o instead")
     if (request.resume or request.ray) and (destination.in_place or not destination.is_sharded):
         remedy = (
             "give -o FOLDER/ instead of --in-place" if destination.in_place else "give -o FOLDER/"

@@ -111,7 +111,11 @@ def _write(
     progress.expect(table.rows, job.size)
     output.open()
     compressed = Compressed(output, codec) if codec else None
-    options = {"compact": destination.compact, **task.transform.format_options}
+    options = {
+        "compact": destination.compact,
+        "results": plan.results,
+        **task.transform.format_options,
+    }
     options["path"] = None if is_stream(job.output) or parse_uri(job.output) else job.output
     writer = format_.load(format_.writer)(compressed or output, schema, options)
     results = _watched(plan.run(fitting.table), table, output)

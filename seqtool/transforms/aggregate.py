@@ -7,6 +7,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 from seqtool.errors import plural
 
+LEFT_OUT = "left out"  # Among a tally's sums: the rows that a condition did not keep.
+
 
 class Aggregate(Protocol):
     def merge(self, later: Self) -> None: ...

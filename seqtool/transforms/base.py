@@ -1,15 +1,21 @@
 """A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
+from seqtool.arrow.buffers import take_rows
 from seqtool.errors import BadRowsError, DataError, UsageError, check_choice
 from seqtool.formats.side_inputs import SideInput
 from seqtool.transforms.aggregate import Aggregate, Tally
+
+if TYPE_CHECKING:
+    from seqtool.layouts.layout import Layout
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -26,11 +32,29 @@ class Excerpt(NamedTuple):
     first_row: int = 0
     row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
     causes: Mapping[int, str] = {}  # Of the rows that are bad already, under `on_error="null"`.
+    gapped_rows: Array | None = None  # The rows' numbers, if some between them were left out.
+
+    def row_numbers(self) -> Array:
+        if self.gapped_rows is not None:
+            return self.gapped_rows
+        return np.arange(self.first_row, self.first_row + self.batch.num_rows)
+
+    def only(self, rows: Array) -> "Excerpt":
+        """The rows rise."""
+        bad = np.flatnonzero(np.isin(rows, list(self.causes))).tolist()
+        # A batch without columns would lose its number of rows.
+        batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch[: len(rows)]
+        return self._replace(
+            batch=batch,
+            row_sources=self.row_sources and [self.row_sources[row] for row in rows],
+            causes={index: self.causes[rows[index]] for index in bad},
+            gapped_rows=self.row_numbers()[rows],
+        )
 
     def place(self, row: int) -> str:
         if self.row_sources:
             return self.row_sources[row]
-        return f"{self.source}, row {self.first_row + row}"
+        return f"{self.source}, row {self.row_numbers()[row]}"
 
     def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
         """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
@@ -41,7 +65,7 @@ class Excerpt(NamedTuple):
         if self.row_sources:
             error.source = self.row_sources[row]
         else:
-            error.row = self.first_row + row
+            error.row = int(self.row_numbers()[row])
         return error
 
 
@@ -65,6 +89,11 @@ class Context(NamedTuple):
     is_one_of_several: bool = False  # Shards.
     finding: Any = None  # What the survey has learnt, once there has been one.
     joined: tuple[str, ...] = ()  # The schema's last columns, which are the side table's.
+    needed: tuple[str, ...] = ()  # Carried for a condition's sake, whatever is kept or dropped.
+
+
+class Answer(str):
+    """A notice that was asked for, so that even a quiet run says it."""
 
 
 class Plan:
@@ -72,6 +101,11 @@ class Plan:
     notices: Sequence[str] = ()  # What was guessed.
     # Whether it must first see all the input. The transform is then planned again, with a finding.
     needs_survey = False
+    # The rest is for `where`. The columns that it computes for each row of the input, or None if
+    # its rows are other rows. Totals have none, so the condition chooses the rows that they count.
+    results: Collection[str] | None = None
+    layouts: Sequence["Layout"] = ()  # With which it reads the input's columns.
+    needs_every_row = False
 
     def survey(self, table: Input) -> Aggregate:
         raise NotImplementedError
@@ -100,6 +134,7 @@ class Transform:
     drop: Names = ()
     join: Any = None  # A path, or a table in memory.
     on: str | None = None
+    where: str | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -40,7 +40,7 @@ def carried_columns(
             own = [c for c in companions_of(schema, name) if c not in claimed or c.startswith(name)]
             kept += undroppable(transform, name, own)
             kept += [c for c in _maybe_shared(schema, name, own) if c not in transform.drop]
-    return list(dict.fromkeys(kept))
+    return list(dict.fromkeys([*kept, *context.needed]))
 
 
 def _maybe_shared(schema: pa.Schema, name: str, own: list[str]) -> list[str]:

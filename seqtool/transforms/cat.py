@@ -11,16 +11,31 @@ from seqtool.formats.metadata import carry_metadata, with_first_rows
 from seqtool.layouts.columns import find_column
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import add_error_field, record_causes
-from seqtool.transforms.base import Batches, Context, Input, Plan, Tolerant
+from seqtool.transforms.base import Batches, Context, Input, Plan, Scope, Tolerant
 from seqtool.transforms.carried import carried_columns
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cat(Tolerant):
-    """The input as it is, or its first `head` rows."""
+    """The input as it is, its first `head` rows, or the `top` rows with the largest `by`."""
 
     head: int | None = None
+    top: int | None = None
+    by: str | None = None
     id: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("head", self.head, least=0)
+        check_count("top", self.top, least=0)
+        if (self.top is None) != (self.by is None):
+            raise UsageError("ranking takes a count and a column", "give both `top=` and `by=`")
+        if self.top is not None and self.head is not None:
+            raise UsageError("the rows are counted twice", "give `head=` or `top=`, not both")
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(is_whole=self.top is not None)
 
     @property
     def format_options(self) -> Mapping[str, Any]:
@@ -39,8 +54,7 @@ class Cat(Tolerant):
         return [name for name in kept if name in (*reads, *named)]
 
     def plan(self, context: Context) -> Plan:
-        check_count("head", self.head, least=0)
-        if context.in_place and self.head is not None:
+        if context.in_place and (self.head is not None or self.top is not None):
             raise UsageError(
                 "in place, the first rows would erase the other rows", "write another file"
             )
@@ -49,6 +63,11 @@ class Cat(Tolerant):
         if adds_errors := self.on_error == "null":
             add_error_field(fields)
         schema = carry_metadata(context.schema, list(fields.values()))
+        if self.top is not None:
+            from seqtool.transforms.top import TopRows  # Its imports are slow.
+
+            schema = carry_metadata(schema, list(schema), same_rows=False)
+            return TopRows(context.schema, kept, schema, self.top, str(self.by), not adds_errors)
         if self.head is None:
             return Copying(kept, schema, adds_errors=adds_errors)
         return Copying(kept, with_first_rows(schema, self.head), self.head, adds_errors)
@@ -64,6 +83,7 @@ class Copying(Plan):
     ) -> None:
         self._reads, self.schema, self._most_rows = reads, schema, most_rows
         self._adds_errors = adds_errors
+        self.results = [name for name in schema.names if name not in reads]
 
     def run(self, table: Input) -> Batches:
         left = self._most_rows

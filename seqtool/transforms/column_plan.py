@@ -84,6 +84,7 @@ class ColumnPlan(Plan):
         if not self._stop:
             add_error_field(fields)
         self.schema = carry_metadata(schema, list(fields.values()))
+        self.layouts, self.results = layouts, written + ([] if self._stop else [ERROR_FIELD.name])
         self._carried = [name for name in kept if name not in written]
         wanted = {*self._carried, *self.reads}
         self._all_reads = [name for name in schema.names if name in wanted]

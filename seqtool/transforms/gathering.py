@@ -71,7 +71,7 @@ class GatheringRuns(Plan):
                 if seen:
                     seen.add(runs)
                 # The batch's last run may go on in the next batch.
-                last_starts = runs.first_rows[-1:] - excerpt.first_row
+                last_starts = np.searchsorted(excerpt.row_numbers(), runs.first_rows[-1:])
                 whole = backlog.rows + int(last_starts[0]) if len(last_starts) else 0
                 backlog.add(excerpt.batch)
                 rows = (
@@ -84,6 +84,8 @@ class GatheringRuns(Plan):
 
 class GatheringByOffsets(Plan):
     """The sequences of a long table that has N+1 offsets at the top of one column."""
+
+    needs_every_row = True
 
     def __init__(self, transform: Transform, context: Context, offsets: str) -> None:
         self._offsets, schema = offsets, context.schema

@@ -10,11 +10,12 @@ import pyarrow as pa
 from seqtool.arrays import check_fill
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level, wrap
-from seqtool.errors import UsageError, check_choice, refuse_rows
+from seqtool.errors import UsageError, check_choice, check_count, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import NUMBERS, find_column
 from seqtool.layouts.detection import ColumnOptions
-from seqtool.ops.dense import AXIS_ORDERS, pad
+from seqtool.layouts.layout import Column
+from seqtool.ops.dense import AXIS_ORDERS, SIDES, cut_lengths, pad
 from seqtool.ragged import Ragged
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import on_good_rows
@@ -29,20 +30,35 @@ class Pad(Transform, ColumnOptions):
 
     layout: str = "ntc"
     pad: float = 0
+    side: str = "right"
+    max_len: int | None = None
 
     @property
     def format_options(self) -> Mapping[str, Any]:
-        return {"write_order": self.layout, "fill": self.pad}
+        return {
+            "write_order": self.layout,
+            "write_side": self.side,
+            "fill": self.pad,
+            "max_len": self.max_len,
+        }
 
     def plan(self, context: Context) -> Plan:
         check_choice("layout", self.layout, AXIS_ORDERS)
+        check_choice("side", self.side, SIDES)
+        check_count("max_len", self.max_len)
         if context.output_format == "npz":
             return _Sequences(self, context)
         if context.output_format is not None:
             raise UsageError("pad writes NumPy's .npz", "give -o NAME.npz")
         if self.layout != "ntc":
             raise UsageError("a table has a row for each sequence", "leave out `layout=`")
-        return _PaddedTable(_Sequences(self, context), self.pad)
+        return _PaddedTable(_Sequences(self, context), self)
+
+    def figures(self, tally: Tally) -> list[str]:
+        steps, sequences = tally.sums["cut steps"], tally.sums["cut sequences"]
+        return (
+            [f"{plural(steps, 'step')} cut from {plural(sequences, 'sequence')}"] if steps else []
+        )
 
 
 class _Sequences(Plan):
@@ -50,7 +66,8 @@ class _Sequences(Plan):
 
     def __init__(self, options: Pad, context: Context) -> None:
         self._layout = layout = options.main_layout(context.schema, NUMBERS)
-        self.notices = layout.notices()
+        self._options, self.notices = options, layout.notices()
+        self.layouts, self.results = [layout], ()
         self._kept = [n for n in options.keep or () if n not in (layout.name, *options.drop)]
         for name in self._kept:
             type_ = find_column(context.schema, name, "keep").type
@@ -63,10 +80,21 @@ class _Sequences(Plan):
         self._widths: list[int | None] = [None] * (layout.step_depth - 1)
         nothing = buffers.no_rows(context.schema)
         check_fill(options.pad, layout.read(nothing).nest.values.dtype)
-        self.schema = self._sequences(nothing).schema
+        self.schema = self._sequences(nothing)[0].schema
 
-    def _sequences(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        column = folded = self._layout.read_without_nulls(batch)
+    def _cut(self, column: Column, tally: Tally) -> Column:
+        if self._options.max_len is None:
+            return column
+        depth = self._layout.sequence_depth
+        lengths = column.nest.levels[depth].lengths
+        kept, skipped = cut_lengths(lengths, self._options.max_len, self._options.side)
+        tally.sums["cut steps"] = int((lengths - kept).sum())
+        tally.sums["cut sequences"] = int((lengths > kept).sum())
+        return column._replace(nest=column.nest.trim(depth, kept, skipped))
+
+    def _sequences(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
+        tally = Tally(rows_read=batch.num_rows)
+        column = folded = self._cut(self._layout.read_without_nulls(batch), tally)
         for name in self._kept:
             if (valid := buffers.validity(batch.column(name))) is not None:
                 refuse_rows(np.flatnonzero(~valid), lambda _: "an array cannot hold a null", name)
@@ -81,18 +109,18 @@ class _Sequences(Plan):
             *column.nest.levels[len(folded.nest.levels) :],
         )
         columns[column.name] = wrap(levels, buffers.from_numpy(column.nest.values))
-        return pa.record_batch(columns)
+        return pa.record_batch(columns), tally
 
     def run(self, table: Input) -> Batches:
         reads = list(dict.fromkeys([*self._kept, *self._layout.columns]))
         for excerpt in table.excerpts(reads):
-            sequences = on_good_rows(self._sequences, excerpt, reads, required=[]).value
-            yield sequences, Tally(rows_read=excerpt.batch.num_rows)
+            yield on_good_rows(self._sequences, excerpt, reads, required=[]).value
 
 
 class _PaddedTable(Plan):
-    def __init__(self, sequences: _Sequences, fill: float) -> None:
-        self._sequences, self._fill, self.notices = sequences, fill, sequences.notices
+    def __init__(self, sequences: _Sequences, options: Pad) -> None:
+        self._sequences, self._options, self.notices = sequences, options, sequences.notices
+        self.layouts, self.results = sequences.layouts, ()
         *kept, values = sequences.schema
         self.schema = pa.schema([*kept, values.with_name("values"), ("lengths", pa.int64())])
 
@@ -100,7 +128,12 @@ class _PaddedTable(Plan):
         parts = list(self._sequences.run(table))
         if parts:
             *kept, sequences = pa.concat_batches([batch for batch, _ in parts]).columns
-            dense, lengths = pad(Ragged.from_arrow(sequences), fill=self._fill)
+            dense, lengths = pad(
+                Ragged.from_arrow(sequences),
+                fill=self._options.pad,
+                side=self._options.side,
+                max_len=self._options.max_len,
+            )
             rows = Ragged.from_sequences(dense, dense.dtype).to_arrow().cast(sequences.type)
             batch = pa.record_batch([*kept, rows, buffers.from_numpy(lengths)], schema=self.schema)
             yield batch, merged(Tally(), (tally for _, tally in parts))
@@ -111,12 +144,14 @@ class Unpad(Transform):
     """The dense arrays of an .npz file, as one sequence a row."""
 
     layout: str | None = None
+    side: str | None = None
     as_: str | None = None
 
     @property
     def format_options(self) -> Mapping[str, Any]:
         check_choice("layout", self.layout or "ntc", AXIS_ORDERS)
-        return {"read_order": self.layout}
+        check_choice("side", self.side or "right", SIDES)
+        return {"read_order": self.layout, "read_side": self.side}
 
     def plan(self, context: Context) -> Plan:
         if context.input_format != "npz":

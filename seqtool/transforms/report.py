@@ -93,7 +93,7 @@ def _local_file(name: str | None, table: str) -> str | None:
 
 
 class _Reporting(Plan):
-    schema = FINDINGS
+    schema, results = FINDINGS, ()
 
     def __init__(self, options: Report, schema: pa.Schema) -> None:
         self._top = options.top

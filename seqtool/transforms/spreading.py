@@ -33,7 +33,8 @@ class Spreading(Plan):
         schema, self._how = context.schema, regrouping
         self._finding: Finding = context.finding or Finding()
         layouts, self.spread = regrouping.layouts, regrouping.spread
-        self.notices = [notice for layout in layouts.values() for notice in layout.notices()]
+        self.layouts = list(layouts.values())
+        self.notices = [notice for layout in self.layouts for notice in layout.notices()]
         self.notices += [
             f"{name!r} is left as it is, since it has several values where the others have padding "
             "(if they are padding too, name the mask with `lengths=`)"

@@ -8,6 +8,7 @@ from seqtool.arrow.buffers import from_numpy, spread
 from seqtool.errors import UsageError, check_choice, check_count, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import TEXT_NAMES, usual_texts
+from seqtool.layouts.notes import ERROR_FIELD
 from seqtool.text.edits import WordCounts
 from seqtool.text.error_rates import stated_rate
 from seqtool.text.normalisers import NORMALISERS
@@ -117,6 +118,7 @@ class _EachRow(Plan):
         if not scorer.stops:
             add_error_field(fields)
         self.schema = carry_metadata(schema, list(fields.values()))
+        self.results = _RESULTS.names + ([] if scorer.stops else [ERROR_FIELD.name])
 
     def _scored(self, excerpt: Excerpt) -> tuple[pa.RecordBatch, Tally]:
         scores, batch = self._scorer.score(excerpt), excerpt.batch

@@ -31,6 +31,7 @@ class _Report(Plan):
     """Sums a table from each batch by its `keys`, so memory grows only with distinct keys."""
 
     keys: Sequence[str]
+    results = ()
 
     def __init__(self, scorer: Scorer, schema: pa.Schema, reads: list[str]) -> None:
         self._scorer, self._reads = scorer, list(dict.fromkeys(reads))

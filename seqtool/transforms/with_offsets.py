@@ -25,6 +25,8 @@ def _refuse_null_sequences(excerpt: Excerpt, name: str) -> None:
 class StepsWithOffsets(Plan):
     """A long table, with N+1 offsets at the top of a column of their own."""
 
+    results = ()  # Leaving out one of its rows would move the offsets.
+
     def __init__(self, steps: Spreading, offsets: str) -> None:
         if others := [name for name in steps.schema.names if name not in steps.spread]:
             raise UsageError(
@@ -32,7 +34,7 @@ class StepsWithOffsets(Plan):
                 "sequence",
                 "leave it out with `drop=`, or use `by=` instead",
             )
-        self._steps, self.notices = steps, steps.notices
+        self._steps, self.notices, self.layouts = steps, steps.notices, steps.layouts
         self.schema = carry_metadata(steps.schema, [*steps.schema, pa.field(offsets, pa.int64())])
 
     def _rows(self, columns: list[pa.Array], offsets: Offsets) -> pa.RecordBatch:
@@ -60,7 +62,7 @@ class SequencesWithOffsets(Plan):
 
     def __init__(self, steps: Spreading, per_row: int, offsets: str, source: pa.Schema) -> None:
         self._steps, self._per_row, self.notices = steps, per_row, steps.notices
-        fields = []
+        self.results, self.layouts, fields = (), steps.layouts, []
         for field in steps.schema:
             if field.name in steps.spread:
                 fields.append(list_field(field, offsets=offsets))

@@ -68,3 +68,32 @@ def test_refusals(rows, message):
     save({"x": rows})
     assert message in refused("pad in.parquet --format npz")
     assert "give -o NAME.npz" in refused("pad in.parquet", 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "values", "kept"),
+    [
+        ("--side left", [[1, 2, 3], [0, 0, 4], [0, 0, 0]], [[1, 2, 3], [4], []]),
+        ("--side left --max-len 2", [[2, 3], [0, 4], [0, 0]], [[2, 3], [4], []]),
+        ("--max-len 2 --layout tnc", [[1, 4, 0], [2, 0, 0]], [[1, 2], [4], []]),
+        ("--max-len 4", [[1, 2, 3, 0], [4, 0, 0, 0], [0] * 4], [[1, 2, 3], [4], []]),
+    ],
+)
+def test_side_and_max_len(options, values, kept):
+    save({"x": [[1, 2, 3, 4]], "offsets": [[0, 3, 4, 4]]})
+    said = invoke(f"pad in.parquet {options} -o out.npz")
+    assert ("1 step cut from 1 sequence" in said) == (len(kept[0]) == 2)
+    assert np.load("out.npz")["values"].tolist() == values
+    assert result("unpad out.npz")["x"].to_pylist() == kept
+
+
+def test_one_long_row_is_cut_before_it_is_padded():
+    save({"x": [np.zeros(1_000_000), *[np.ones(1)] * 100_000]})
+    assert "--max-len" in invoke("pad in.parquet -o out.npz", 1)
+    assert "999,996 steps cut" in invoke("pad in.parquet --max-len 4 -o out.npz")
+    assert np.load("out.npz")["values"].shape == (100_001, 4)
+
+
+def test_the_side_of_another_programs_file():
+    np.savez("other.npz", values=[[0, 0, 7]], lengths=[1])
+    assert result("unpad other.npz --side left")["values"].to_pylist() == [[7]]

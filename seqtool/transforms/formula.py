@@ -1,0 +1,189 @@
+"""An expression fitted to a table's columns: what `Eval` and a condition share."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth, list_level
+from seqtool.arrow.nest import Level, wrap
+from seqtool.arrow.plain import plain
+from seqtool.errors import BadRowsError
+from seqtool.kernels.pool import Target
+from seqtool.layouts.columns import LABELS, LOGITS, NUMBERS, find_column, holds_sequences
+from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
+from seqtool.layouts.layout import Column, Layout, Result
+from seqtool.layouts.notes import note
+from seqtool.ops.expression import REDUCTIONS, Expression
+from seqtool.ops.interpreter import Interpreter
+from seqtool.ops.terms import CHANNEL, SEQUENCE, STEP, Term
+from seqtool.transforms.bad_rows import present_rows
+
+
+class Sequences(NamedTuple):
+    """A column of lists, and what its levels are."""
+
+    layout: Layout
+    axes: tuple[str, ...]
+
+    @classmethod
+    def stored_as(cls, layout: Layout) -> "Sequences":
+        axes = (STEP, *[CHANNEL] * (layout.step_depth - 1))
+        return cls(layout, (SEQUENCE, *axes) if layout.sequence_depth else axes)
+
+    @classmethod
+    def found(cls, schema: pa.Schema, name: str, options: LayoutOptions) -> "Sequences":
+        field = schema.field(name)
+        if note(field, "per") == "sequence":
+            axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
+            return cls(Layout(field), axes[: list_depth(field.type)])
+        # Beside logits, a name such as `input_lengths` is theirs.
+        is_transcript = name in LABELS.usual_names and set(LOGITS.usual_names) & set(schema.names)
+        if not holds_sequences(field.type) or (is_transcript and not options.gives_layout):
+            return cls.stored_as(side_layout(schema, name, options))
+        return cls.stored_as(find_layout(schema, name, NUMBERS, options))
+
+
+def _is_numeric(type_: pa.DataType) -> bool:
+    return buffers.is_number(type_) or type_ in (pa.bool_(), pa.null())
+
+
+def _one_a_row(name: str, array: pa.Array) -> Term:
+    array = plain(array)
+    if not _is_numeric(array.type):
+        return Term(name, array.cast(buffers.without_views(array.type)), buffers.validity(array))
+    is_blank = pa.types.is_null(array.type)
+    return Term(name, buffers.to_numpy(array), buffers.validity(array), is_blank=is_blank)
+
+
+def _read(sequences: Sequences, batch: pa.RecordBatch) -> tuple[Term, Column]:
+    layout, name = sequences.layout, sequences.layout.name
+    if _is_numeric(layout.leaf):
+        column = layout.read(batch)
+        term = Term(name, column.nest.values, column.nest.valid, is_blank=layout.is_blank)
+    else:  # The layout is applied to the entries' positions.
+        levels, entries = list[Level](), plain(batch[name])
+        while len(levels) < list_depth(layout.field.type):
+            level, inner = list_level(entries)
+            levels, entries = [*levels, level], plain(inner)
+        positions = wrap(tuple(levels), buffers.from_numpy(np.arange(len(entries))))
+        column = layout.read(batch.set_column(batch.schema.get_field_index(name), name, positions))
+        term = _one_a_row(name, entries).picked(column.nest.values)
+    offsets = tuple(level.offsets for level in column.nest.levels)
+    width = column.nest.levels[-1].size if sequences.axes[-1] == CHANNEL else None
+    return term._replace(levels=offsets, axes=sequences.axes, width=width), column
+
+
+class _Reading:
+    """Some rows of a batch, and the columns of lists that have been read from them."""
+
+    def __init__(self, formula: "Formula", batch: pa.RecordBatch, takes_nulls: bool) -> None:
+        self._formula, self._batch, self._takes_nulls = formula, batch, takes_nulls
+        self.columns: dict[str, Column] = {}
+        self.interpreter = Interpreter(self._read, formula.target)
+
+    def _read(self, part: Expression) -> Term | None:
+        name, batch = part.value, self._batch
+        if part.op == "is_null":
+            valid = buffers.validity(batch[name])
+            return Term(name, np.zeros(len(batch), bool) if valid is None else ~valid)
+        if part.op == "column" and name in self._formula.sequences:
+            term, self.columns[name] = _read(self._formula.sequences[name], batch)
+            return term
+        if part.op == "column":
+            return _one_a_row(name, batch[name])
+        if part.op in REDUCTIONS and self._takes_nulls:
+            term, rows, _ = self._formula.without_null_rows(part, batch)
+            if len(rows) == len(batch):
+                return term
+            places, found = np.zeros(len(batch), np.int64), np.zeros(len(batch), bool)
+            places[rows], found[rows] = np.arange(len(rows)), True
+            return term.picked(places, found)
+        return None
+
+
+class Formula:
+    """`known` are the columns whose layouts are not to be looked for."""
+
+    def __init__(
+        self,
+        expression: Expression,
+        schema: pa.Schema,
+        options: LayoutOptions,
+        target: Target,
+        known: Mapping[str, Sequences],
+    ) -> None:
+        self._expression, self.target = expression, target
+        for name in expression.names():
+            find_column(schema, name)
+        self.sequences = {
+            name: known.get(name) or Sequences.found(schema, name, options)
+            for name in expression.names(("column",))
+            if list_depth(schema.field(name).type)
+        }
+        described = [name for each in self.sequences.values() for name in each.layout.columns]
+        self.reads = list(dict.fromkeys([*expression.names(), *described]))
+        # A trial on no rows gives the result's shape and type, and refuses what has none.
+        self.trial, _, reading = self.without_null_rows(expression, buffers.no_rows(schema))
+        self.explanation = reading.interpreter.explanation()
+
+    def without_null_rows(
+        self, part: Expression, batch: pa.RecordBatch
+    ) -> tuple[Term, Array, _Reading]:
+        """Its value in the rows where none of its columns is null, and those rows."""
+        rows = present_rows(batch, part.names(("column",)))
+        reading = _Reading(self, buffers.take_rows(batch.select(self.reads), rows), False)
+        try:
+            return reading.interpreter.term(part), rows, reading
+        except BadRowsError as bad:
+            raise bad.renumbered(rows[bad.rows], bad.operand) from None
+
+    def for_each_row(self, batch: pa.RecordBatch) -> Term:
+        """If it has one value a row. There, `or` can be true although a column is null."""
+        return _Reading(self, batch, True).interpreter.term(self._expression)
+
+    def result(self, name: str, batch: pa.RecordBatch) -> Result:
+        if not self.trial.axes:
+            return Result(name, flat_array(self.for_each_row(batch)))
+        term, rows, reading = self.without_null_rows(self._expression, batch)
+        column = reading.columns[term.name]
+        if (
+            STEP not in term.axes
+            or term.kind == "O"
+            or note(column.layout.field, "per") == "sequence"
+        ):
+            result = _as_plain_lists(name, term, column.layout)
+        else:
+            reduces = any(part.op in REDUCTIONS for part in self._expression.parts())
+            result = _stored_alike(name, term, column, reduces or len(reading.columns) > 1)
+        return result._replace(values=buffers.spread(result.values, rows, len(batch)))
+
+
+def flat_array(term: Term) -> pa.Array:
+    return term.values if term.kind == "O" else buffers.from_numpy(term.values, term.valid)
+
+
+def _as_plain_lists(name: str, term: Term, model: Layout) -> Result:
+    *outer, innermost = term.levels
+    if term.valid_lists is not None:  # A null list hides nothing.
+        lengths = np.diff(innermost)
+        term = term.picked(np.flatnonzero(np.repeat(term.valid_lists, lengths)))
+        innermost = offsets_of(lengths * term.valid_lists)
+    levels = (*map(Level, outer), Level(innermost, term.valid_lists))
+    notes = model.notes() | ({"per": "sequence"} if term.axes[0] == SEQUENCE else {})
+    return Result(name, wrap(levels, flat_array(term)), notes)
+
+
+def _stored_alike(name: str, term: Term, column: Column, may_gain_nulls: bool) -> Result:
+    # Padding that the result's type cannot hold becomes zeros.
+    keeps_padding = holds_sequences(column.layout.field.type) and (
+        term.kind == "f" or (term.kind != "b" and column.stored.values.dtype.kind != "f")
+    )
+    if not keeps_padding:
+        column = column._replace(stored=column.stored._replace(valid=None))
+    if may_gain_nulls or not keeps_padding:
+        column = column.with_nulls(term.valid)
+    return column.same_shape(name, term.values, keeps_padding)

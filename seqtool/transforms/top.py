@@ -1,0 +1,125 @@
+"""The rows with the largest values, in memory that grows only with their number."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.arrays import Array, offsets_of, owners
+from seqtool.arrow import buffers, sizing
+from seqtool.arrow.categories import categories_in
+from seqtool.errors import DataError, UsageError
+from seqtool.kernels.pool import Target
+from seqtool.layouts.columns import find_column
+from seqtool.layouts.detection import LayoutOptions
+from seqtool.ops.expression import Expression, parse_condition
+from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.bad_rows import on_good_rows, record_causes
+from seqtool.transforms.base import Batches, Excerpt, Input, Plan
+from seqtool.transforms.formula import Formula, flat_array
+
+
+class _Candidates(NamedTuple):
+    """Rows in the input's order, and the value of each."""
+
+    rows: pa.RecordBatch
+    keys: pa.Array
+
+    def only(self, rows: Array) -> "_Candidates":
+        return _Candidates(_taken(self.rows, rows), buffers.take(self.keys, rows))
+
+
+def _taken(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    """A copy, which keeps no larger batch alive."""
+    return pa.record_batch([buffers.take(each, rows) for each in batch.columns], batch.schema)
+
+
+def _largest(keys: pa.Array | pa.ChunkedArray, most: int) -> Array:
+    """Their places, largest first. Of equal ones the earlier wins."""
+    order = pc.sort_indices(keys, [("", "descending")])
+    return buffers.to_numpy(order)[:most].astype(np.int64)
+
+
+def _by_part(parts: list[_Candidates], places: Array) -> Iterator[tuple[_Candidates, Array]]:
+    """The places rise, and count through all the parts."""
+    starts = offsets_of([len(part.keys) for part in parts])
+    cuts = np.searchsorted(places, starts)
+    for index in np.flatnonzero(np.diff(cuts)):
+        yield parts[index], places[cuts[index] : cuts[index + 1]] - starts[index]
+
+
+def _ranking(by: str, schema: pa.Schema) -> Formula:
+    expression = Expression("column", (), by)
+    if by not in schema.names and any(sign in by for sign in "(+-*/"):
+        expression = parse_condition(by)
+    for name in expression.names():
+        find_column(schema, name, "by")
+    formula = Formula(expression, schema, LayoutOptions(), Target(), {})
+    if formula.trial.axes:
+        remedy = f"rank by one number, as with `by=` 'len({formula.trial.name})'"
+        raise UsageError(f"{by!r} has several values a row", remedy)
+    if pa.types.is_nested(type_ := flat_array(formula.trial).type):
+        raise DataError(f"column {by!r} holds {type_}, which has no order")
+    return formula
+
+
+class TopRows(Plan):
+    def __init__(
+        self, source: pa.Schema, kept: list[str], schema: pa.Schema, most: int, by: str, stops: bool
+    ) -> None:
+        self._ranking, self._most, self._stops = _ranking(by, source), most, stops
+        self._kept, self.schema, self._by, self.results = kept, schema, by, ()
+        self.notices = [n for x in self._ranking.sequences.values() for n in x.layout.notices()]
+
+    def _keys(self, batch: pa.RecordBatch) -> pa.Array:
+        term = self._ranking.for_each_row(batch)
+        if term.kind == "f":  # Arrow cannot sort float16.
+            known = ~np.isnan(term.values) & (True if term.valid is None else term.valid)
+            term = term.with_values(term.values.astype(np.float64), known)
+        return flat_array(term)
+
+    def _candidates(self, excerpt: Excerpt) -> tuple[_Candidates, Tally]:
+        batch, tally = excerpt.batch, Tally(rows_read=excerpt.batch.num_rows)
+        keys, rows, causes = on_good_rows(
+            self._keys, excerpt._replace(causes={}), self._ranking.reads, [], self._stops
+        )
+        keys, columns = buffers.spread(keys, rows, len(batch)), {n: batch[n] for n in self._kept}
+        if not self._stops:
+            record_causes({**causes, **excerpt.causes}, excerpt, columns, tally)
+        if (valid := buffers.validity(keys)) is not None:
+            remark = f"left out for a null or NaN in {self._by!r}"
+            tally.remark(remark, keys.null_count, excerpt.place(int(valid.argmin())))
+        best = np.sort(_largest(keys, min(self._most, len(keys) - keys.null_count)))
+        whole = _Candidates(pa.record_batch(list(columns.values()), self.schema), keys)
+        return whole.only(best), tally
+
+    def _winners(self, parts: list[_Candidates]) -> Array:
+        return _largest(pa.chunked_array([part.keys for part in parts]), self._most)
+
+    def _in_order(self, parts: list[_Candidates]) -> Iterator[pa.RecordBatch]:
+        order, batches = self._winners(parts), [part.rows for part in parts]
+        size = sum(map(sizing.batch_bytes, batches)) / sum(map(len, batches))
+        step = max(1, int(8 * sizing.BATCH_BYTES / max(1, size)))
+        cuts = np.arange(step, len(order), step)
+        # Two dictionaries together might outgrow their codes or lose their order.
+        if any(c.type.bit_width < 32 or c.type.ordered for c in categories_in(*batches[0].columns)):
+            sources = owners(offsets_of(list(map(len, batches))), order)
+            cuts = np.flatnonzero(np.diff(sources)) + 1
+        for places in np.split(order, cuts):
+            rising = np.sort(places)
+            rows = [_taken(part.rows, own) for part, own in _by_part(parts, rising)]
+            yield _taken(pa.concat_batches(rows), np.searchsorted(rising, places))
+
+    def run(self, table: Input) -> Batches:
+        parts: list[_Candidates] = []
+        held, reads = 0, list(dict.fromkeys([*self._kept, *self._ranking.reads]))
+        for part, tally in table.map(self._candidates, table.excerpts(reads)):
+            parts, held = [*parts, part], held + len(part.keys)
+            if held > 2 * self._most:  # Any sooner, and the time would be quadratic.
+                winners = _by_part(parts, np.sort(self._winners(parts)))
+                parts, held = [each.only(rows) for each, rows in winners], self._most
+            yield buffers.no_rows(self.schema), tally
+        for batch in self._in_order(parts) if held else ():
+            yield batch, Tally()
