@@ -32,6 +32,7 @@ def test_examples(page, tmp_path):
     os.symlink(SAMPLES, tmp_path / "sample_data")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
         prelude = f'set -eo pipefail; seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}\n'
+        prelude += f'python() {{ {shlex.quote(sys.executable)} "$@"; }}\n'
         shell = ["bash", "-c", prelude + SET_UP.sub("", code)]
         command = shell if language == "sh" else [sys.executable, "-c", code]
         run = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
