@@ -34,10 +34,9 @@ class Excerpt(NamedTuple):
     causes: Mapping[int, str] = {}  # Of the rows that are bad already, under `on_error="null"`.
     gapped_rows: Array | None = None  # The rows' numbers, if some between them were left out.
 
-    def row_numbers(self) -> Array:
-        if self.gapped_rows is not None:
-            return self.gapped_rows
-        return np.arange(self.first_row, self.first_row + self.batch.num_rows)
+    def in_source(self, rows: int | Array) -> Any:
+        """Their numbers there."""
+        return self.first_row + rows if self.gapped_rows is None else self.gapped_rows[rows]
 
     def only(self, rows: Array) -> "Excerpt":
         """The rows rise."""
@@ -48,13 +47,13 @@ class Excerpt(NamedTuple):
             batch=batch,
             row_sources=self.row_sources and [self.row_sources[row] for row in rows],
             causes={index: self.causes[rows[index]] for index in bad},
-            gapped_rows=self.row_numbers()[rows],
+            gapped_rows=self.in_source(rows),
         )
 
     def place(self, row: int) -> str:
         if self.row_sources:
             return self.row_sources[row]
-        return f"{self.source}, row {self.row_numbers()[row]}"
+        return f"{self.source}, row {self.in_source(row)}"
 
     def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
         """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
@@ -65,7 +64,7 @@ class Excerpt(NamedTuple):
         if self.row_sources:
             error.source = self.row_sources[row]
         else:
-            error.row = int(self.row_numbers()[row])
+            error.row = int(self.in_source(row))
         return error
 
 

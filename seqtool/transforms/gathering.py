@@ -71,7 +71,8 @@ class GatheringRuns(Plan):
                 if seen:
                     seen.add(runs)
                 # The batch's last run may go on in the next batch.
-                last_starts = np.searchsorted(excerpt.row_numbers(), runs.first_rows[-1:])
+                numbers = excerpt.in_source(np.arange(excerpt.batch.num_rows))
+                last_starts = np.searchsorted(numbers, runs.first_rows[-1:])
                 whole = backlog.rows + int(last_starts[0]) if len(last_starts) else 0
                 backlog.add(excerpt.batch)
                 rows = (

@@ -60,7 +60,7 @@ def with_runs(excerpts: Iterable[Excerpt], names: Sequence[str]) -> Iterator[tup
             starts = np.append(0, run_starts(ids))
         last = [column[-1:] for column in ids]
         own = [buffers.take(column, starts) for column in ids]
-        yield excerpt, Runs(own, excerpt.source, excerpt.row_numbers()[starts])
+        yield excerpt, Runs(own, excerpt.source, excerpt.in_source(starts))
 
 
 def _rises(ids: pa.RecordBatch) -> bool:
