@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
 INSTALL_FROM ?= wheel sdist git
-BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment
+BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment windows
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)

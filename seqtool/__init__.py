@@ -19,14 +19,19 @@ if TYPE_CHECKING:
     from seqtool.ops.ctc_decode import ctc_decode as ctc_decode
     from seqtool.ops.ctc_loss import ctc_loss as ctc_loss, ctc_loss_and_grad as ctc_loss_and_grad
     from seqtool.ops.dense import pad as pad, unpad as unpad
-    from seqtool.ops.enumerate import enumerate_windows as enumerate_windows
+    from seqtool.ops.enumerate import (
+        enumerate_windows as enumerate_windows,
+        hash_windows as hash_windows,
+    )
     from seqtool.ops.evaluate import evaluate as evaluate
+    from seqtool.ops.overlap import overlap as overlap
     from seqtool.ops.quantize import dequantize as dequantize, quantize as quantize
     from seqtool.ragged import Ragged as Ragged
     from seqtool.run.apply import apply as apply
     from seqtool.text.vocabulary import Vocabulary as Vocabulary
     from seqtool.transforms.activate import Activate as Activate
     from seqtool.transforms.cat import Cat as Cat
+    from seqtool.transforms.chunk import Chunk as Chunk
     from seqtool.transforms.ctc_align import CtcAlign as CtcAlign
     from seqtool.transforms.ctc_decode import CtcDecode as CtcDecode
     from seqtool.transforms.ctc_loss import CtcLoss as CtcLoss
@@ -35,6 +40,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.eval import Eval as Eval
     from seqtool.transforms.infer import Infer as Infer
     from seqtool.transforms.inspect import Inspect as Inspect
+    from seqtool.transforms.overlap import Overlap as Overlap
     from seqtool.transforms.pack import Pack as Pack
     from seqtool.transforms.pad import Pad as Pad, Unpad as Unpad
     from seqtool.transforms.quantize import Quantize as Quantize
@@ -52,14 +58,16 @@ _NAMES = {
     "ops.ctc_decode": ["ctc_decode"],
     "ops.ctc_loss": ["ctc_loss", "ctc_loss_and_grad"],
     "ops.dense": ["pad", "unpad"],
-    "ops.enumerate": ["enumerate_windows"],
+    "ops.enumerate": ["enumerate_windows", "hash_windows"],
     "ops.evaluate": ["evaluate"],
+    "ops.overlap": ["overlap"],
     "ops.quantize": ["dequantize", "quantize"],
     "ragged": ["Ragged"],
     "run.apply": ["apply"],
     "text.vocabulary": ["Vocabulary"],
     "transforms.activate": ["Activate"],
     "transforms.cat": ["Cat"],
+    "transforms.chunk": ["Chunk"],
     "transforms.ctc_align": ["CtcAlign"],
     "transforms.ctc_decode": ["CtcDecode"],
     "transforms.ctc_loss": ["CtcLoss"],
@@ -68,6 +76,7 @@ _NAMES = {
     "transforms.eval": ["Eval"],
     "transforms.infer": ["Infer"],
     "transforms.inspect": ["Inspect"],
+    "transforms.overlap": ["Overlap"],
     "transforms.pack": ["Pack"],
     "transforms.pad": ["Pad", "Unpad"],
     "transforms.quantize": ["Quantize"],

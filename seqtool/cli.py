@@ -18,6 +18,8 @@ from seqtool.errors import SeqtoolError, printable, without_secrets
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
 COMMANDS = {
     "enumerate": "The window of N steps that starts at each step.",
+    "chunk": "Cut sequences into pieces, or join them into blocks.",
+    "overlap": "Find windows that occur in another table, or repeat.",
     "activate": "Apply an activation function or softmax.",
     "eval": "Elementwise arithmetic on columns.",
     "infer": "Audio files to logits, with a Hugging Face CTC model.",

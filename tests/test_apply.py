@@ -45,6 +45,8 @@ PAIRS = {
         SPEECH,
     ),
     "quantize --per channel": (seqtool.Quantize(per="channel"), SPEECH),
+    "chunk --size 3 --stride 2": (seqtool.Chunk(3, stride=2), TOKENS),
+    f"overlap --win 2 --against {OFFSETS}": (seqtool.Overlap(2, against=OFFSETS), TOKENS),
     "pack": (seqtool.Pack(), OFFSETS),
     "unpack --offsets cuts --keep tokens": (
         seqtool.Unpack(offsets="cuts", keep=["tokens"]),

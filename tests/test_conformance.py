@@ -9,6 +9,7 @@ from seqtool.arrays import offsets_of
 from seqtool.kernels import contract, external, reference
 from seqtool.kernels.contract import UNSPELT, CtcBatch, CtcStatus, ScriptBatch
 from seqtool.kernels.graph import FUNCTIONS, Node
+from seqtool.ops.enumerate import place_windows
 from tests.conftest import PROVIDERS
 from tests.support import assert_losses, ctc_rows
 
@@ -232,20 +233,39 @@ def test_softmax(provider, kernel, dtype):
         np.testing.assert_allclose(actual, expected, **tolerance)
 
 
+def window_cases(win, padded):
+    """Whole calls and parts of them, for each kind of stride and either side."""
+    lengths = np.array([0, 0, *SIZES, 2, 1, 1, 0, 1200 if win > 16 else 9000, 4, 0])
+    for stride, side in [(1, "right"), (1, "left"), (2, "left"), (win, "right"), (win + 3, "left")]:
+        windows = place_windows(offsets_of(lengths), win, stride, side, padded)
+        parts = [windows.part(5, 11), windows.part(0, 0)] if stride == 1 else []
+        for part in (windows, *parts):
+            yield windows.offsets[-1], windows.out_offsets[-1], part
+
+
 @pytest.mark.parametrize("dtype", contract.WIDTHS)
 @pytest.mark.parametrize("win", [1, 2, 3, 4, 7, 16, 33, 150, 1100])
 @pytest.mark.parametrize("padded", [True, False])
 def test_enumerate(provider, dtype, win, padded):
-    rng = np.random.default_rng(3)
-    lengths = np.array([0, 0, *SIZES, 2, 1, 1, 0, 1200 if win > 16 else 9000, 4, 0])
-    offsets = offsets_of(lengths)
-    out_offsets = offsets if padded else offsets_of(np.maximum(lengths - win + 1, 0))
-    top = np.iinfo(dtype).max
-    values = rng.integers(0, top, offsets[-1], dtype)
-    for part in (slice(None), slice(5, 12), slice(0, 1)):
-        inputs = values, offsets[part], out_offsets[part], int(top)
-        outputs = [((out_offsets[-1], win), dtype)]
-        [actual], [expected] = both(provider, "enumerate", dtype, outputs, *inputs)
+    rng, top = np.random.default_rng(3), int(np.iinfo(dtype).max)
+    for steps, count, windows in window_cases(win, padded):
+        inputs = rng.integers(0, top, steps, dtype), windows, top
+        [actual], [expected] = both(provider, "enumerate", dtype, [((count, win), dtype)], *inputs)
+        assert np.array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", contract.WIDTHS)
+@pytest.mark.parametrize(
+    ("win", "is_signed", "buckets"),
+    [(1, True, 0), (2, False, 1), (13, True, 1000), (257, False, 2**63 + 5), (1100, True, 0)],
+)
+def test_hash_windows(provider, dtype, win, is_signed, buckets):
+    rng, top = np.random.default_rng(3), np.iinfo(dtype).max
+    for steps, count, windows in window_cases(win, padded=False):
+        values = rng.integers(0, top, steps, dtype)
+        values[: steps // 8] = rng.choice(np.array([0, top // 2, top], dtype), steps // 8)
+        inputs = [(count, np.uint64)], values, windows, is_signed, buckets
+        [actual], [expected] = both(provider, "hash_windows", dtype, *inputs)
         assert np.array_equal(actual, expected)
 
 

@@ -6,16 +6,26 @@ import seqtool
 from seqtool import Ragged
 
 
+def sliced(sequence, win, pad, stride=1, side="right"):
+    """With a pad of None, only the full windows."""
+    padding = [pad] * (win - 1)
+    filled = padding + sequence if side == "left" else sequence + padding
+    windows = [filled[i : i + win] for i in range(0, len(sequence), stride)]
+    return [window for window in windows if None not in window]
+
+
 @given(
     sequences=st.lists(st.lists(st.integers(-128, 127), max_size=40), max_size=6),
     win=st.integers(1, 6),
     pad=st.none() | st.integers(-128, 127),
+    stride=st.sampled_from([1, 1, 2, 3, 7, 10**30]),
+    side=st.sampled_from(["left", "right"]),
     dtype=st.sampled_from(["int8", "int16", "int32", "int64"]),
 )
-def test_equals_slicing(on, sequences, win, pad, dtype):
-    windows = seqtool.enumerate_windows(Ragged.from_sequences(sequences, dtype), win, pad, **on)
-    filled = [[(s + [pad] * win)[i : i + win] for i in range(len(s))] for s in sequences]
-    assert windows.to_list() == [[w for w in each if None not in w] for each in filled]
+def test_equals_slicing(on, sequences, win, pad, stride, side, dtype):
+    tokens = Ragged.from_sequences(sequences, dtype)
+    windows = seqtool.enumerate_windows(tokens, win, pad, stride=stride, pad_side=side, **on)
+    assert windows.to_list() == [sliced(each, win, pad, stride, side) for each in sequences]
     assert windows.values.dtype == dtype
 
 

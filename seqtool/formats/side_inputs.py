@@ -1,11 +1,15 @@
 """A file that a transform needs besides its table, such as a vocabulary."""
 
 import hashlib
+import mmap
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from io import BufferedRandom
 from typing import Any, Self, TypeVar
+
+import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError, byte_size
 from seqtool.formats.files import as_given, display_name
@@ -47,6 +51,13 @@ class SideInput:
         with _loading:
             loaded: Loaded = _loaded(self, loader, *settings)
         return loaded
+
+
+def mapped(file: BufferedRandom) -> tuple[str, pa.Buffer]:
+    """The digest and the content of a temporary file. The system keeps in memory what is used."""
+    file.seek(0)
+    digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest, pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 @lru_cache(4)

@@ -32,7 +32,7 @@ REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min")
 KERNELS: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED, *REDUCTIONS), FLOATS),
     "graph": FLOATS,  # Loaded with the setting `graph`, a `graph.Node`.
-    "enumerate": WIDTHS,
+    **dict.fromkeys(("enumerate", "hash_windows"), WIDTHS),
     **dict.fromkeys(("extremes", "quantize", "dequantize"), FLOATS),
     **dict.fromkeys(("ctc_loss", "ctc_grad", "ctc_align", "ctc_script", "ctc_argmax"), FLOATS),
 }
@@ -43,6 +43,22 @@ MASKED_LOG_PATHS = -1e11
 
 # In a script, the label of a whole word that the vocabulary cannot spell.
 UNSPELT = -1
+
+
+class Windows(NamedTuple):
+    """Sequence i has out_offsets[i + 1] - out_offsets[i] windows. Its window k starts at its step
+    `first + k * stride`, and holds at least one of its steps."""
+
+    offsets: Offsets
+    out_offsets: Offsets
+    win: int
+    stride: int = 1
+    first: int = 0
+
+    def part(self, start: int, end: int) -> "Windows":
+        return self._replace(
+            offsets=self.offsets[start : end + 1], out_offsets=self.out_offsets[start : end + 1]
+        )
 
 
 class CtcStatus(IntEnum):

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from seqtool.arrays import Array, Offsets
+from seqtool.kernels import window_hash
 from seqtool.kernels.contract import (
     KERNELS,
     MASKED_LOG_PATHS,
@@ -16,6 +17,7 @@ from seqtool.kernels.contract import (
     Kernel,
     Provider,
     ScriptBatch,
+    Windows,
 )
 from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
 
@@ -134,14 +136,42 @@ def log_softmax(out: Array, x: Array, offsets: Offsets) -> None:
         out[start:end] = _log_softmax(x[start:end])
 
 
-def enumerate_windows(
-    out: Array, values: Array, offsets: Offsets, out_offsets: Offsets, pad: int
+def _window_starts(windows: Windows) -> Iterator[tuple[slice, slice, Array]]:
+    """Each sequence's steps, its windows, and the steps within it at which those start."""
+    bounds = zip(pairwise(windows.offsets), pairwise(windows.out_offsets), strict=True)
+    for (start, end), (first, last) in bounds:
+        starts = windows.first + windows.stride * np.arange(last - first)
+        yield slice(start, end), slice(first, last), starts
+
+
+def enumerate_windows(out: Array, values: Array, windows: Windows, pad: int) -> None:
+    """`out` is [N, win]. Outside its sequence a window holds `pad`."""
+    padding = np.full(windows.win, pad, values.dtype)
+    for steps, own, starts in _window_starts(windows):
+        padded = np.concatenate([padding, values[steps], padding])
+        out[own] = np.lib.stride_tricks.sliding_window_view(padded, windows.win)[
+            windows.win + starts
+        ]
+
+
+def hash_windows(
+    out: Array, values: Array, windows: Windows, is_signed: bool, buckets: int
 ) -> None:
-    """Sequence i gets its first out_offsets[i + 1] - out_offsets[i] windows; `out` is [N, win]."""
-    win = out.shape[1]
-    for (start, end), (first, last) in zip(pairwise(offsets), pairwise(out_offsets), strict=True):
-        padded = np.concatenate([values[start:end], np.full(win, pad, values.dtype)])
-        out[first:last] = np.lib.stride_tricks.sliding_window_view(padded, win)[: last - first]
+    """Of full windows. `out` is uint64, and holds remainders unless `buckets` is 0."""
+    prime, base = window_hash.PRIME, window_hash.BASE
+    top = pow(base, windows.win, prime)
+    for steps, own, starts in _window_starts(windows):
+        tokens = values[steps].view(f"i{values.itemsize}") if is_signed else values[steps]
+        prefixes = [0]
+        for token in tokens.tolist():
+            high, low = divmod(token % 2**64, 2**32)
+            prefixes.append((prefixes[-1] * base + low + high * window_hash.HIGH_WEIGHT) % prime)
+        sums = [(top + prefixes[i + windows.win] - top * prefixes[i]) % prime for i in starts]
+        x = np.array(sums, np.uint64)
+        x = (x ^ x >> 30) * window_hash.SCRAMBLERS[0]
+        x = (x ^ x >> 27) * window_hash.SCRAMBLERS[1]
+        x ^= x >> 31
+        out[own] = x % buckets if buckets else x
 
 
 def extremes(low: Array, high: Array, x: Array, offsets: Offsets) -> None:

@@ -14,6 +14,7 @@ from seqtool.formats.in_memory import open_in_memory
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
+from seqtool.run.side_tables import read_side_tables
 from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.base import Context, Transform
@@ -38,7 +39,8 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
 def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None
 ) -> tuple[pa.Table, Tally]:
-    side_inputs, threads = transform.side_inputs(), threads or usable_cores()
+    side_inputs = {**transform.side_inputs(), **read_side_tables(transform, sources)}
+    threads = threads or usable_cores()
     if transform.join is not None:
         from seqtool.run.join.start import Join  # Its imports are slow.
 

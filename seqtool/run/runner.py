@@ -14,6 +14,7 @@ from seqtool.kernels.pool import usable_cores
 from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here, uninterrupted
+from seqtool.run.side_tables import read_side_tables, side_paths
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import interruptibly
 from seqtool.transforms.aggregate import Tally, merged
@@ -124,7 +125,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
     side_inputs = interruptibly(transform.side_inputs)
     sources = interruptibly(find_sources, request.inputs, transform.format_options)
-    given = [*request.inputs, *(each.path for each in side_inputs.values())]
+    given = [*request.inputs, *side_paths(transform), *(each.path for each in side_inputs.values())]
     jobs = plan_jobs(sources, destination, given)
     if transform.scope.is_whole and len(jobs) > 1:
         raise UsageError("its result is of the whole input", "write one file with -o FILE")
@@ -138,6 +139,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
 
             sources = interruptibly(with_keys_settled, sources)
             jobs = plan_jobs(sources, destination, given)
+        side_inputs = {**side_inputs, **interruptibly(read_side_tables, transform, sources)}
         if transform.join is not None:
             from seqtool.run.join.start import Join  # Its imports are slow.
 

@@ -76,6 +76,21 @@ class Input(Protocol):
     def allow_second_pass(self) -> None: ...
 
 
+class OpenSide(NamedTuple):
+    """A table besides the input."""
+
+    name: str
+    schema: pa.Schema
+    table: Input
+    # For a column: the rows and the values of each part, if files tell that without being read.
+    footer_counts: Callable[[str], Iterator[tuple[int, int]]]
+
+
+class SideTables(NamedTuple):
+    given: Sequence[Any]  # Paths, or tables in memory.
+    gather: Callable[[Sequence[OpenSide]], SideInput]  # Takes from them what is needed.
+
+
 class Context(NamedTuple):
     """What a transform is fitted to."""
 
@@ -164,6 +179,10 @@ class Transform:
 
     def side_inputs(self) -> Mapping[str, SideInput]:
         """The files that it needs besides the table, by the options that name them."""
+        return {}
+
+    def side_tables(self) -> Mapping[str, SideTables]:
+        """As `side_inputs`, for tables in any format. The run opens them."""
         return {}
 
     def plan(self, context: Context) -> Plan:

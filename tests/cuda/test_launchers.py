@@ -9,7 +9,7 @@ import seqtool
 from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
-from seqtool.kernels.contract import CtcBatch
+from seqtool.kernels.contract import CtcBatch, Windows
 from seqtool.kernels.cuda import ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
 from seqtool.ops.ctc_align import frame_losses
@@ -84,6 +84,7 @@ OPERATIONS = {
     "sigmoid": lambda logits, labels, **on: seqtool.activate(logits, "sigmoid", **on),
     "softmax": lambda logits, labels, **on: seqtool.activate(logits, "softmax", **on),
     "windows": lambda logits, labels, **on: seqtool.enumerate_windows(labels, 33, -1, **on),
+    "hashes": lambda logits, labels, **on: seqtool.hash_windows(labels, 3, stride=2, **on),
     "full windows": lambda logits, labels, **on: seqtool.enumerate_windows(labels, 19, None, **on),
     "loss": seqtool.ctc_loss,
     "gradient": seqtool.ctc_loss_and_grad,
@@ -143,7 +144,7 @@ def test_resident_arrays_need_no_alignment(cupy, skip):
     tokens, offsets = np.arange(1, 101, dtype=np.uint8), np.array([0, 100])
     out = cupy.asarray(np.zeros(140, np.uint8))
     windows = out[skip : 100 + skip].reshape(100, 1)
-    provider.load("enumerate", "uint8", 0)(windows, tokens, offsets, offsets, 0)
+    provider.load("enumerate", "uint8", 0)(windows, tokens, Windows(offsets, offsets, 1), 0)
     assert out.get().tolist() == [0] * skip + tokens.tolist() + [0] * (40 - skip)
 
 
@@ -153,6 +154,8 @@ def test_windows_of_very_many_short_sequences(cupy):
     for pad in (-1, None):
         expected = seqtool.enumerate_windows(tokens, 3, pad, kernel="baseline")
         assert_same_bits(seqtool.enumerate_windows(tokens, 3, pad, device="cuda"), expected)
+    expected = seqtool.hash_windows(tokens, 3, kernel="baseline")
+    assert_same_bits(seqtool.hash_windows(tokens, 3, device="cuda"), expected)
 
 
 def test_pieces_and_slabs_change_nothing(cupy, operation, batch, monkeypatch):

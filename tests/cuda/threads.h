@@ -175,6 +175,7 @@ static Fault launch(void (*kernel)(Parameters...), unsigned blocks, unsigned thr
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 
 #define __stwb(to, value) (*(to) = (value))
+#define __umul64hi(a, b) (unsigned long long)((unsigned __int128)(a) * (unsigned long long)(b) >> 64)
 #define __popc __builtin_popcount
 #define __int_as_float emulator::bits_as<float, int>
 #define __uint_as_float emulator::bits_as<float, unsigned>

@@ -155,6 +155,15 @@ class Contents:
             extents[index] = extent_of(self.file, leaf, chunk, chunks.num_rows, nulls)
         return extents
 
+    def value_counts(self, column: str) -> Iterator[tuple[int, int]]:
+        """Each row group's rows, and its values of a column, an empty list counting as one."""
+        leaves = [index for index, leaf in enumerate(self.leaves) if leaf.owner == column]
+        with trusting_the_footer():
+            for group, rows in enumerate(self.group_rows):
+                self._probe(group, leaves)
+                chunks = self.metadata.row_group(group)
+                yield rows, sum(chunks.column(leaf).num_values for leaf in leaves)
+
     def readers(
         self, groups: Iterable[Extents], leaves: list[int], buffer: int, most_columns: int
     ) -> Iterator[tuple[Any, list[int]]]:

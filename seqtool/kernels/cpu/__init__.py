@@ -14,7 +14,7 @@ import numpy as np
 from seqtool.arrays import Array, Offsets
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain, contract
-from seqtool.kernels.contract import CtcBatch, Kernel, Provider, ScriptBatch
+from seqtool.kernels.contract import CtcBatch, Kernel, Provider, ScriptBatch, Windows
 from seqtool.kernels.graph import Node
 
 try:
@@ -79,11 +79,14 @@ class _Binding:
             return lambda out, x, number: native(at(out), at(x), number, len(out))
         return lambda out, x, offsets: native(at(out), at(x), _int64s(offsets), len(offsets) - 1)
 
-    def enumerate(
-        self, out: Array, values: Array, offsets: Offsets, out_offsets: Offsets, pad: int
+    def enumerate(self, out: Array, values: Array, windows: Windows, pad: int) -> None:
+        self._native("enumerate")(self._at(out), self._at(values), _windows(windows), pad)
+
+    def hash_windows(
+        self, out: Array, values: Array, windows: Windows, is_signed: bool, buckets: int
     ) -> None:
-        arrays = self._at(out), self._at(values), _int64s(offsets), _int64s(out_offsets)
-        self._native("enumerate")(*arrays, len(offsets) - 1, out.shape[1], pad)
+        arrays = ffi.from_buffer("uint64_t[]", out), self._at(values)
+        self._native("hash_windows")(*arrays, _windows(windows), is_signed, buckets)
 
     def _reduce(self, native: Any, out: Array, x: Array, offsets: Offsets) -> None:
         native(_doubles(out), self._at(x), _int64s(offsets), *out.shape)
@@ -154,6 +157,12 @@ def _script_batch(batch: ScriptBatch) -> Any:
     return ffi.new(
         "ScriptBatch*", (*sentences, _doubles(batch.skip_totals), batch.delimiter, *costs)
     )
+
+
+def _windows(windows: Windows) -> Any:
+    arrays = _int64s(windows.offsets), _int64s(windows.out_offsets)
+    sizes = len(windows.offsets) - 1, windows.win, windows.stride, windows.first
+    return ffi.new("Windows*", (*arrays, *sizes))
 
 
 def _scaled(q: Array, offsets: Offsets, scales: Array) -> Any:

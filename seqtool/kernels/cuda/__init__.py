@@ -30,6 +30,7 @@ _LAUNCHERS: dict[str, Callable[[Gpu, str], Kernel]] = {
     "softmax": partial(softmax.load, take_log=False),
     "log_softmax": partial(softmax.load, take_log=True),
     "enumerate": windows.load,
+    "hash_windows": windows.load_hashes,
     "extremes": scaled.load_extremes,
     "quantize": scaled.load_rescale,
     "dequantize": scaled.load_rescale,

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -17,17 +17,15 @@ from seqtool.formats.files import (
     as_given,
     display_name,
     find_sources,
-    refuse_changed,
 )
 from seqtool.formats.in_memory import open_in_memory
 from seqtool.layouts.columns import TEXT_NAMES, find_column
-from seqtool.run.inputs import Inputs
 from seqtool.run.join import finding
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, stored
 from seqtool.run.join.transcripts import TEXT, Transcripts, by_first_word, may_be_named_as_id
-from seqtool.run.workers import Workers
+from seqtool.run.side_tables import open_side
 
 _ADD_HEADER = "add a first line that names its columns, such as id and text"
 
@@ -114,10 +112,9 @@ class SideReader:
 
     def _table(self, name: str, sources: Sequence[Source]) -> SideTable:
         self.paths += [part.path for source in sources for part in source.parts]
-        # On one thread, so that its batches, and with them its digest, are always the same.
-        with closing(Workers(1)) as workers, naming(name):
+        with ExitStack() as stack:
             try:
-                table = Inputs(sources, workers, self._options)
+                table = stack.enter_context(open_side(name, sources, self._options))
             except DataError as error:
                 if "`join=`" in error.remedy:  # It was meant for an input.
                     error.remedy = f"if it is a table, {_ADD_HEADER}"
@@ -132,9 +129,7 @@ class SideReader:
                 )
                 for excerpt in table.excerpts(table.schema.names)
             )
-            side = _side_table(name, fields, parts)
-        refuse_changed(sources)
-        return side
+            return _side_table(name, fields, parts)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """The side table: held in a temporary file, and taken from by row number."""
 
-import hashlib
-import mmap
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
-from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.side_inputs import SideInput, mapped
 
 
 class Part(NamedTuple):
@@ -31,7 +29,7 @@ class SideTable(SideInput):
 
 
 def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.Buffer]:
-    """The digest and the content of a side table. The system keeps in memory what is used of it."""
+    """The digest and the content of a side table."""
     # pyarrow can take from its view types only by converting a whole batch.
     fields = [f.with_type(buffers.without_views(f.type)).with_nullable(True) for f in fields]
     schema = pa.schema([("", pa.large_string()), *fields])
@@ -39,9 +37,7 @@ def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.B
         with pa.ipc.new_stream(file, schema) as writer:
             for keys, columns, _ in parts:
                 writer.write_batch(pa.RecordBatch.from_arrays([keys, *columns], schema=schema))
-        file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return digest, pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return mapped(file)
 
 
 class SideRows:

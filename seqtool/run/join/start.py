@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from seqtool.errors import DataError, UsageError, naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.files import STANDARD_STREAM, Source, name_of_all
+from seqtool.formats.files import Source, name_of_all
 from seqtool.formats.opening import open_table, reading
 from seqtool.run.inputs import Inputs
 from seqtool.run.join.keys import input_key, key_texts
 from seqtool.run.join.matching import Claims, Matcher
 from seqtool.run.join.reading import SideReader
+from seqtool.run.side_tables import refuse_second_reader
 from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Transform
@@ -34,9 +35,7 @@ class Join:
     ) -> None:
         self._transform, self._threads, self._is_sharded = transform, threads, is_sharded
         self.sources = list(sources)
-        is_standard = isinstance(transform.join, str) and transform.join == STANDARD_STREAM
-        if is_standard and any(source.path == STANDARD_STREAM for source in sources):
-            raise UsageError("standard input can be read only once")
+        refuse_second_reader(transform.join, sources)
         reader = SideReader(transform.on, lambda: (ids for ids, _ in self._ids()))
         self.side, self.paths = reader.read(transform.join), reader.paths
 

@@ -32,6 +32,11 @@ typedef struct {
   const double *free_costs, *unspelt_costs;
 } ScriptBatch;
 
+typedef struct {
+  const int64_t *offsets, *out_offsets;
+  int64_t sequences, win, stride, first;
+} Windows;
+
 enum { SCALED_INT8, SCALED_UINT8, SCALED_INT32 };
 
 typedef struct {
@@ -108,11 +113,12 @@ int widest_build(void);
   KERNEL(void, ctc_argmax, T, suffix, (int64_t* best, int8_t* status, const CtcBatch* batch),     \
          (best, status, *batch))
 
-#define INTEGER_KERNELS(KERNEL, T, suffix)                                         \
-  KERNEL(void, enumerate, T, suffix,                                               \
-         (T* out, const T* in, const int64_t* offsets, const int64_t* out_offsets, \
-          int64_t sequences, int64_t win, T pad),                                  \
-         (out, in, offsets, out_offsets, sequences, win, pad))
+#define INTEGER_KERNELS(KERNEL, T, suffix)                                                      \
+  KERNEL(void, enumerate, T, suffix, (T* out, const T* in, const Windows* windows, T pad),      \
+         (out, in, *windows, pad))                                                              \
+  KERNEL(void, hash_windows, T, suffix,                                                         \
+         (uint64_t* out, const T* in, const Windows* windows, int is_signed, uint64_t buckets), \
+         (out, in, *windows, is_signed, buckets))
 
 #define ALL_KERNELS(KERNEL)                 \
   FLOAT_KERNELS(KERNEL, float, float32)     \

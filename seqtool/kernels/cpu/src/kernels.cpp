@@ -4,6 +4,7 @@
 #include "ctc.h"
 #include "elementwise.h"
 #include "enumerate.h"
+#include "hashes.h"
 #include "reduce.h"
 #include "scaled.h"
 #include "script.h"

@@ -1,0 +1,68 @@
+"""The search for equal windows (`src/`). It is for the CPU alone, and so is not in the pool."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from seqtool.arrays import Array
+from seqtool.kernels.contract import Windows
+from seqtool.kernels.overlap._abi import ffi
+
+_SLOTS_PER_WINDOW, _WINDOWS_PER_FILTER_WORD = 1.5, 4
+SET_BYTES_PER_WINDOW = round(8 * (_SLOTS_PER_WINDOW + 1 / _WINDOWS_PER_FILTER_WORD))
+
+
+@cache
+def _library() -> Any:
+    spec = find_spec(f"{__name__}._native")
+    assert spec
+    return ffi.dlopen(spec.origin, os.RTLD_LOCAL | os.RTLD_NOW)
+
+
+def _int64s(array: Array) -> Any:
+    return ffi.from_buffer("int64_t[]", array)
+
+
+def _uint64s(array: Array) -> Any:
+    return ffi.from_buffer("uint64_t[]", array)
+
+
+# These structs are valid for as long as their arrays live.
+def _tokens(values: Array) -> tuple[Any, int, bool]:
+    return ffi.from_buffer(values), values.itemsize, values.dtype.kind == "i"
+
+
+def _hashed(values: Array, hashes: Array, windows: Windows) -> Any:
+    arrays = _int64s(windows.offsets), _uint64s(hashes), _int64s(windows.out_offsets)
+    return ffi.new("Hashed*", (_tokens(values), *arrays, len(windows.offsets) - 1, windows.win))
+
+
+class WindowSet:
+    """Room for `count` windows of `values`. Once it is filled, any threads may search it."""
+
+    def __init__(self, values: Array, count: int) -> None:
+        self._values = values
+        self._slots = np.zeros(int(count * _SLOTS_PER_WINDOW) + 1, np.uint64)
+        self._filter = np.zeros(count // _WINDOWS_PER_FILTER_WORD + 1, np.uint64)
+        tables = _uint64s(self._slots), _uint64s(self._filter), len(self._slots), len(self._filter)
+        self._set = ffi.new("WindowSet*", (_tokens(values), *tables))
+
+    def add(self, hashes: Array, windows: Windows) -> None:
+        _library().add_windows(self._set, _hashed(self._values, hashes, windows))
+
+    def find(
+        self, matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
+    ) -> None:
+        rows = _hashed(values, hashes, windows)
+        _library().find_windows(_int64s(matches), _int64s(covered), rows, self._set)
+
+
+def find_repeats(
+    matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
+) -> None:
+    slots = np.empty(2 * np.diff(windows.out_offsets).max(initial=1), np.uint64)
+    rows = _hashed(values, hashes, windows)
+    _library().find_repeats(_int64s(matches), _int64s(covered), rows, _uint64s(slots))

@@ -1,0 +1,113 @@
+"""Lines up the columns that have an entry for each step of a main column, whatever their layouts.
+
+A column without a layout of its own may be stored as the main one is, or without its padding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth, stored_nest
+from seqtool.errors import BadRowsError
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.regroup import as_lists, entries_of
+
+
+def ranges(starts: Offsets, lengths: Offsets) -> Offsets:
+    """
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def _is_one_wide(layout: Layout) -> bool:
+    """Whether it may be Paddle's ids of shape [N, 1]."""
+    if not layout.may_be_one_wide or not pa.types.is_integer(layout.leaf) or layout.scheme:
+        return False
+    sizes = [level.size for level in stored_nest(pa.nulls(0, layout.field.type)).levels]
+    return sizes[1:] in ([None], [1]) or layout.width == 1
+
+
+class Steps(NamedTuple):
+    """One batch of a column without null rows, with no padding."""
+
+    counts: Offsets  # Each row's sequences.
+    lengths: Offsets  # Each sequence's steps.
+    entries: pa.Array
+
+    @classmethod
+    def read(cls, layout: Layout, batch: pa.RecordBatch) -> "Steps":
+        lists = batch[layout.name] if layout.is_plain else as_lists(layout, False, batch)
+        counts = np.ones(len(lists), np.int64)
+        if layout.companion("offsets"):
+            counts, lists = entries_of(lists)
+        lengths, entries = entries_of(lists)
+        if _is_one_wide(layout):
+            entries = buffers.from_numpy(layout.read_ids(batch).nest.values)
+        return cls(counts, lengths, entries)
+
+    @property
+    def row_steps(self) -> Offsets:
+        return np.diff(offsets_of(self.lengths)[offsets_of(self.counts)])
+
+
+class Alongside(NamedTuple):
+    """Another column, beside the main one."""
+
+    is_there: Array  # For each row: whether it is not null,
+    fits: Array  # whether it then has an entry for each step,
+    sizes: Offsets  # and how many entries it has.
+    starts: Offsets  # Where each row's entries start, after any padding.
+    entries: pa.Array
+
+    def lined_up(self, counts: Offsets) -> pa.Array:
+        """That many entries of each row. A null row gives nulls."""
+        if np.array_equal(self.sizes, counts):
+            return self.entries
+        valid = None if self.is_there.all() else np.repeat(self.is_there, counts)
+        return buffers.take(self.entries, buffers.from_numpy(ranges(self.starts, counts), valid))
+
+
+class MainColumn:
+    """Of a batch in which it has no null rows."""
+
+    def __init__(self, layout: Layout, batch: pa.RecordBatch) -> None:
+        self._batch, self.steps = batch, Steps.read(layout, batch)
+        self._true = self._stored = self.steps.row_steps
+        self._skipped = np.zeros_like(self._true)  # The padding before each row's steps.
+        if not (name := layout.companion("lengths")):
+            return
+        if not list_depth(batch.schema.field(name).type):
+            self._stored = entries_of(batch[layout.name])[0]
+            if layout.width or layout.companion("shape"):
+                self._stored = layout.read(batch).stored_steps
+            return
+        self._stored, mask = entries_of(batch[name])
+        starts, flags = offsets_of(self._stored)[:-1], buffers.to_numpy(mask)
+        padded = np.flatnonzero((self._true > 0) & (self._true < self._stored))
+        if not flags[starts[padded]].all():
+            ones = np.flatnonzero(flags)
+            self._skipped[padded] = ones[np.searchsorted(ones, starts[padded])] - starts[padded]
+
+    def beside(self, layout: Layout) -> Alongside:
+        batch = self._batch
+        is_there = buffers.validity(batch[layout.name])
+        is_there = np.ones(batch.num_rows, bool) if is_there is None else is_there
+        if layout.is_plain:
+            sizes, entries = entries_of(batch[layout.name])
+            is_padded = sizes == self._stored
+            starts = offsets_of(sizes)[:-1] + self._skipped * is_padded
+            return Alongside(is_there, is_padded | (sizes == self._true), sizes, starts, entries)
+        rows = np.flatnonzero(is_there)
+        try:
+            own = Steps.read(layout, buffers.take_rows(batch.select(layout.columns), rows))
+        except BadRowsError as bad:
+            raise bad.renumbered(rows[bad.rows], bad.operand, lambda _: "") from None
+        sizes = np.zeros_like(self._true)
+        sizes[rows] = own.row_steps
+        return Alongside(is_there, sizes == self._true, sizes, offsets_of(sizes)[:-1], own.entries)

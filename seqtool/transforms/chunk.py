@@ -1,0 +1,104 @@
+from dataclasses import KW_ONLY, dataclass
+
+import pyarrow as pa
+
+from seqtool.arrow.lists import list_depth
+from seqtool.errors import UsageError, check_count, listing, plural
+from seqtool.layouts.columns import (
+    NUMBERS,
+    TOKENS,
+    USUAL_NAMES,
+    find_column,
+    holds_sequences,
+    pick_column,
+    sequence_columns,
+)
+from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.sharing import Shared, shared_columns
+from seqtool.ops.dispatch import whole_number
+from seqtool.ops.limits import MAX_ROW_VALUES
+from seqtool.transforms.aggregate import Tally, merged
+from seqtool.transforms.base import Context, Names, Plan, Transform
+from seqtool.transforms.blocks import Blocks
+from seqtool.transforms.carried import carried_columns
+from seqtool.transforms.cut_columns import CutColumns
+from seqtool.transforms.pieces import Pieces
+
+
+@dataclass(frozen=True)
+class Chunk(Transform, LayoutOptions):
+    """A row for each piece of `size` steps, with its `chunk_start`. With `concat`, blocks of all
+    the sequences joined, each followed by `eos`."""
+
+    size: int
+    _: KW_ONLY
+    stride: int | None = None
+    concat: bool = False
+    eos: int | None = None
+    column: Names = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("size", whole_number(self.size, "size"))
+        check_count("stride", self.stride)
+        if max(self.size, self._stride) > MAX_ROW_VALUES:
+            raise UsageError(f"the limit for a size or a stride is {MAX_ROW_VALUES:,} steps")
+        if self.eos is not None:
+            whole_number(self.eos, "eos")
+            if not self.concat:
+                raise UsageError("it goes between joined sequences", "`eos=` needs `concat=True`")
+        if self.concat and self._stride > self.size:
+            raise UsageError("steps between the blocks would be lost", "give a smaller `stride=`")
+
+    @property
+    def _stride(self) -> int:
+        return int(self.stride or self.size)
+
+    def _main_layout(self, schema: pa.Schema) -> Layout:
+        for name in self.column:
+            if not list_depth(type_ := find_column(schema, name, "column").type):
+                raise UsageError(f"column {name!r} holds {type_}, not lists")
+        if not self.column:
+            has_tokens = any(name in ("tokens", "input_ids") for name in sequence_columns(schema))
+            role = TOKENS if has_tokens or self.eos is not None else NUMBERS
+            return find_layout(schema, pick_column(schema, None, role), role, self)
+        numbers = [name for name in self.column if holds_sequences(schema.field(name).type)]
+        main = ([name for name in numbers if name in USUAL_NAMES] or numbers or self.column)[0]
+        if not numbers and not self.gives_layout:
+            # A name such as `attention_mask` is of the numbers, not of the words.
+            return side_layout(schema, main, self)
+        return find_layout(schema, main, NUMBERS, self)
+
+    def plan(self, context: Context) -> Plan:
+        main = self._main_layout(context.schema)
+        asked = [main.name, *self.column]
+        if dropped := [name for name in asked if name in self.drop]:
+            raise UsageError(f"{dropped[0]!r} is to be cut, so it cannot be dropped")
+        if context.in_place and (self.concat or self._stride > self.size):
+            erased = "the rows that are joined" if self.concat else "the steps between the pieces"
+            raise UsageError(f"in place, it would erase {erased}", "write another file")
+        # The pieces do not need these companions, so they may be dropped.
+        companions = {main.name: [name for name in main.columns[1:] if name not in self.drop]}
+        kept = carried_columns(self, context, companions, also_keep=asked)
+        columns = CutColumns(context, main, kept, self.column, self)
+        if not self.concat:
+            return Pieces(columns, context, int(self.size), self._stride)
+        blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
+        if not blocks.needs_survey and (lost := set(blocks.left_out) & set(self.keep or ())):
+            raise UsageError(
+                f"a block holds many rows, and {listing(sorted(lost))} has no entry for each step",
+                "leave it out of `keep=`",
+            )
+        return blocks
+
+    def findings(self, surveys: list[Tally]) -> list[Shared]:
+        return [shared_columns(merged(Tally(), surveys).sums)] * len(surveys)
+
+    def figures(self, tally: Tally) -> list[str]:
+        figures = []
+        if between := tally.sums["steps between"]:
+            figures.append(f"{plural(between, 'step')} left out between the pieces")
+        if short := tally.sums["short blocks"]:
+            figures.append(f"{plural(short, 'block')} of fewer than {self.size:,} steps")
+        return figures

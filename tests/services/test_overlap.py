@@ -1,0 +1,19 @@
+"""`overlap` and `chunk` on a real Ray cluster."""
+
+import os
+
+from tests.cli.running import column, invoke, save
+from tests.services.test_ray import cluster, on_ray  # noqa: F401
+
+
+def test_on_ray(cluster):  # noqa: F811
+    os.mkdir("in")
+    for number, tokens in enumerate([[[1, 2, 3]], [[3, 2, 1], [2, 3]]]):
+        save({"tokens": tokens, "labels": tokens}, f"in/{number}.parquet")
+    save({"tokens": [[2, 3]]}, "benchmark.parquet")
+    command = "overlap in --win 2 --against benchmark.parquet -o scored/"
+    assert "2 sequences with a match" in on_ray(command, cluster[0])
+    assert column("cat scored", "matches") == [1, 0, 1]
+    assert "2 shards skipped" in invoke(f"{command} --resume")
+    on_ray("chunk in --size 4 --concat -o blocks/", cluster[0])
+    assert column("cat blocks", "labels") == [[1, 2, 3], [3, 2, 1, 2], [3]]
