@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import seqtool
-from tests.cli.running import column, invoke, refused, save
+from tests.cli.running import column, invoke, refused, result, save
 from tests.support import SEQTOOL
 from tests.test_enumerate import sliced
 from tests.test_hashes import defined_hash

@@ -139,6 +139,19 @@ INLINE V scale_far(V value, V exponent) {
 #endif
 }
 
+using U64 = Vec<uint64_t>;
+
+// The whole products of the lanes' lower 32 bits.
+#if defined(__AVX512F__)
+INLINE U64 half_product(U64 a, U64 b) { return U64(_mm512_mul_epu32(__m512i(a), __m512i(b))); }
+#elif defined(__AVX2__)
+INLINE U64 half_product(U64 a, U64 b) { return U64(_mm256_mul_epu32(__m256i(a), __m256i(b))); }
+#elif defined(__SSE2__)
+INLINE U64 half_product(U64 a, U64 b) { return U64(_mm_mul_epu32(__m128i(a), __m128i(b))); }
+#else
+INLINE U64 half_product(U64 a, U64 b) { return (a & 0xFFFFFFFF) * (b & 0xFFFFFFFF); }
+#endif
+
 // Lane i of the result is lane Pick::at(i) of `a` followed by `b`.
 template <class Pick, class V, size_t... I>
 INLINE V shuffle(V a, V b, std::index_sequence<I...>) {
