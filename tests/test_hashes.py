@@ -1,9 +1,13 @@
+import json
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
 import seqtool
 from seqtool import Ragged
+from tests.support import ROOT
 from tests.test_enumerate import sliced
 
 INTEGERS = [f"{kind}int{bits}" for kind in ("", "u") for bits in (8, 16, 32, 64)]
@@ -103,3 +107,11 @@ def test_the_spread_of_words(win):
 def test_wrong_calls(options, message):
     with pytest.raises(seqtool.UsageError, match=message):
         hashes_of([1, 2, 3], **options)
+
+
+def test_the_manuals_vectors(on):
+    page = (ROOT / "docs/windows.md").read_text()
+    vectors = re.findall(r"^# (\[.*\]) (\d+)$", page, re.MULTILINE)
+    assert len(vectors) == 5
+    for window, expected in [map(json.loads, vector) for vector in vectors]:
+        assert hashes_of(window, len(window), **on).tolist() == [expected]

@@ -27,6 +27,8 @@ class OpenTable(NamedTuple):
     # Of text, whose types are only inferred. It adds what this file has shown to what others have,
     # and gives the table in types that hold them all, with a name for the files that share those.
     among: "Callable[[Learnt], tuple[Hashable, OpenTable]] | None" = None
+    # For a column: the rows and the values of each part, if the file tells that without being read.
+    value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
 
 
 class InputFile(NamedTuple):

@@ -138,7 +138,7 @@ def hash_windows(
     release.
 
     >>> hash_windows(Ragged([7, 8, 7, 8], [0, 4]), 2, buckets=1000).to_list()
-    [[0, 0, 0]]
+    [[733, 366, 733]]
     """
     target = target_for(device, kernel, threads, tokens)
     values = token_values(tokens)

@@ -72,6 +72,12 @@ class Inputs:
                 with reading(self._firsts[index]):
                     self._held[index] = spooled(table)
 
+    def value_counts(self, column: str) -> Iterator[tuple[int, int]]:
+        for index, source in enumerate(self._firsts):
+            table = self._held.get(index) or open_table(source, self._options)
+            with reading(source):
+                yield from table.value_counts(column)
+
     def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
         wanted = set(columns)
         for index, source in enumerate(self._firsts):

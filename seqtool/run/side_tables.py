@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from typing import Any
 
 from seqtool.errors import UsageError, naming
@@ -16,7 +15,6 @@ from seqtool.formats.files import (
     refuse_changed,
 )
 from seqtool.formats.in_memory import open_in_memory
-from seqtool.formats.opening import reading
 from seqtool.formats.side_inputs import SideInput
 from seqtool.run.inputs import Inputs
 from seqtool.run.workers import Workers
@@ -45,17 +43,6 @@ def _find(given: Any, option: str) -> tuple[str, list[Source]]:
         return name, [Source(name, opened=open_in_memory(given))]
 
 
-def _footer_counts(
-    sources: Sequence[Source], table: Inputs, column: str
-) -> Iterator[tuple[int, int]]:
-    if table.format == "parquet" and all(source.is_file for source in sources):
-        from seqtool.formats.parquet.contents import Contents  # Its import is slow.
-
-        for source in sources:
-            with reading(source), source.open() as file:
-                yield from Contents(file).value_counts(column)
-
-
 def side_paths(transform: Transform) -> list[str]:
     """What an output must not replace, or be put into."""
     given = [each for tables, _ in transform.side_tables().values() for each in tables]
@@ -71,7 +58,6 @@ def read_side_tables(transform: Transform, inputs: Sequence[Source]) -> dict[str
                 refuse_second_reader(given, inputs)
                 name, sources = _find(given, option)
                 table = stack.enter_context(open_side(name, sources, {}))
-                counts = partial(_footer_counts, sources, table)
-                sides.append(OpenSide(name, table.schema, table, counts))
+                sides.append(OpenSide(name, table.schema, table, table.value_counts))
             side_inputs[option] = gather(sides)
     return side_inputs

@@ -82,8 +82,7 @@ class OpenSide(NamedTuple):
     name: str
     schema: pa.Schema
     table: Input
-    # For a column: the rows and the values of each part, if files tell that without being read.
-    footer_counts: Callable[[str], Iterator[tuple[int, int]]]
+    value_counts: Callable[[str], Iterator[tuple[int, int]]]  # As an `OpenTable`'s.
 
 
 class SideTables(NamedTuple):

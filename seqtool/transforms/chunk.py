@@ -1,4 +1,4 @@
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import pyarrow as pa
 
@@ -60,7 +60,8 @@ class Chunk(Transform, LayoutOptions):
             if not list_depth(type_ := find_column(schema, name, "column").type):
                 raise UsageError(f"column {name!r} holds {type_}, not lists")
         if not self.column:
-            has_tokens = any(name in ("tokens", "input_ids") for name in sequence_columns(schema))
+            blank = [field.name for field in schema if pa.types.is_null(field.type)]
+            has_tokens = {"tokens", "input_ids"} & {*sequence_columns(schema), *blank}
             role = TOKENS if has_tokens or self.eos is not None else NUMBERS
             return find_layout(schema, pick_column(schema, None, role), role, self)
         numbers = [name for name in self.column if holds_sequences(schema.field(name).type)]
@@ -78,9 +79,10 @@ class Chunk(Transform, LayoutOptions):
         if context.in_place and (self.concat or self._stride > self.size):
             erased = "the rows that are joined" if self.concat else "the steps between the pieces"
             raise UsageError(f"in place, it would erase {erased}", "write another file")
-        # The pieces do not need these companions, so they may be dropped.
-        companions = {main.name: [name for name in main.columns[1:] if name not in self.drop]}
-        kept = carried_columns(self, context, companions, also_keep=asked)
+        # Pieces have no padding, so they can do without these companions.
+        needing = replace(self, drop=[name for name in self.drop if name not in main.columns])
+        kept = carried_columns(needing, context, {main.name: main.columns[1:]}, also_keep=asked)
+        kept = [name for name in kept if name not in self.drop]
         columns = CutColumns(context, main, kept, self.column, self)
         if not self.concat:
             return Pieces(columns, context, int(self.size), self._stride)

@@ -50,7 +50,7 @@ def _refuse_by_footers(side: OpenSide, layout: Layout, win: int) -> None:
     """Without padding or nesting, the files' own counts show what cannot fit before it is read."""
     if layout.is_plain and list_depth(layout.field.type) == 1 and not layout.is_blank:
         windows = 0
-        for rows, values in side.footer_counts(layout.name):
+        for rows, values in side.value_counts(layout.name):
             windows += max(0, values - rows * win)
             refuse_set_beyond_memory(windows, windows * layout.leaf.byte_width)
 

@@ -107,6 +107,12 @@ def test_paddle_ids_beside_their_sequences_names():
     }
 
 
+def test_the_mask_may_be_dropped():
+    save({"input_ids": [[0, 1, 2]], "attention_mask": [[0, 1, 1]], "token_type_ids": [[0, 3, 4]]})
+    blocks = result("chunk in.parquet --size 9 --concat --drop attention_mask")
+    assert blocks.to_pylist() == [{"input_ids": [1, 2], "token_type_ids": [3, 4]}]
+
+
 def test_frames_are_steps():
     save({"logits": [np.arange(8.0)], "logits_shape": [[4, 2]], "lengths": [3], "labels": [[1]]})
     assert result("chunk in.parquet --size 2").to_pydict() == {

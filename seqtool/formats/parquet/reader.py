@@ -233,4 +233,5 @@ def open_parquet(file: InputFile) -> OpenTable:
         raise DataError("it is encrypted Parquet", "decrypt it with the program that wrote it")
     with trusting_the_footer():
         contents = Contents(file.seekable())
-    return OpenTable("parquet", contents.schema, sum(contents.group_rows), _Reader(contents).pieces)
+    rows, pieces = sum(contents.group_rows), _Reader(contents).pieces
+    return OpenTable("parquet", contents.schema, rows, pieces, value_counts=contents.value_counts)

@@ -77,7 +77,16 @@ KERNEL(WARP) hash_windows(u64* __restrict__ out, const T* __restrict__ values, c
   int sequence_end = 0, wanted_start = 0, wanted_end = 0;
   u64* wanted = out;
 
+  const auto hash_in_round = [&](int k) {
+    const u64 hash = scrambled(reduced(tile[slot(k * WARP + lane())] + top));
+    if (!buckets) return hash;
+    // The quotient is at most 1 too small.
+    const u64 rest = hash - __umul64hi(hash, reciprocal) * buckets;
+    return rest >= u64(buckets) ? rest - buckets : rest;
+  };
+
   u64 before = 0;
+#pragma unroll 1
   for (int at = 0; at < steps; at += TILE) {
 #pragma unroll
     for (int k = 0; k < RUN; k++) {
@@ -89,9 +98,16 @@ KERNEL(WARP) hash_windows(u64* __restrict__ out, const T* __restrict__ values, c
     __syncthreads();
     before = roll_tile(tile, before);
     __syncthreads();
+    const int first_start = at + lane() - (width - 1);
+    if (stride == 1 && first_start >= wanted_start && first_start + TILE - WARP < wanted_end) {
+      u64* to = wanted + (first_start - wanted_start);
 #pragma unroll
+      for (int k = 0; k < RUN; k++) to[k * WARP] = hash_in_round(k);
+      continue;
+    }
+#pragma unroll 1
     for (int k = 0; k < RUN; k++) {
-      const int start = at + k * WARP + lane() - (width - 1);
+      const int start = first_start + k * WARP;
       if (start >= sequence_end && start <= steps - width) {
         const i64 sequence = cursor.move_to(base + start), first = offsets[sequence] + first_step - base;
         // Only a sequence that began before the block has windows that are not the block's.
@@ -107,12 +123,7 @@ KERNEL(WARP) hash_windows(u64* __restrict__ out, const T* __restrict__ values, c
         if (number % gap) continue;
         number /= gap;
       }
-      u64 hash = scrambled(reduced(tile[slot(k * WARP + lane())] + top));
-      if (buckets) {
-        hash -= __umul64hi(hash, reciprocal) * buckets;
-        if (hash >= u64(buckets)) hash -= buckets;
-      }
-      wanted[number] = hash;
+      wanted[number] = hash_in_round(k);
     }
   }
 }
