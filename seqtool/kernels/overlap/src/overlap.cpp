@@ -80,14 +80,14 @@ class Search {
 
 int64_t window_count(const Hashed& rows, int64_t s) { return rows.hash_offsets[s + 1] - rows.hash_offsets[s]; }
 
-// Counts the windows of sequence `s` for which `is_found(position, hash)`, and the steps in them.
+// Counts the windows of sequence `s` for which `is_found(position, &hash)`, and the steps in them.
 template <class IsFound>
 void count_found(int64_t& matches, int64_t& covered, const Hashed& rows, int64_t s, IsFound is_found) {
   const uint64_t* hashes = rows.hashes + rows.hash_offsets[s];
   const int64_t count = window_count(rows, s), start = rows.offsets[s];
   int64_t covered_until = matches = covered = 0;
   for (int64_t i = 0; i < count; i++) {
-    if (!is_found(start + i, hashes[i])) continue;
+    if (!is_found(start + i, hashes + i)) continue;
     matches++;
     covered += i + rows.win - (covered_until > i ? covered_until : i);
     covered_until = i + rows.win;
@@ -114,9 +114,12 @@ void add_windows(const WindowSet* set, const Hashed* rows) {
 
 void find_windows(int64_t* matches, int64_t* covered, const Hashed* rows, const WindowSet* set) {
   Search search(*set, *rows);
+  const WindowSet own = *set;  // A copy stays in registers.
+  const uint64_t* end = rows->hashes + rows->hash_offsets[rows->sequences];
   for (int64_t s = 0; s < rows->sequences; s++) {
-    count_found(matches[s], covered[s], *rows, s, [&](int64_t position, uint64_t hash) {
-      return (filter_bits(hash) & ~filter_word(*set, hash)) == 0 && search.finds<false>(position, hash);
+    count_found(matches[s], covered[s], *rows, s, [&](int64_t position, const uint64_t* hash) {
+      if (end - hash > LOOK_AHEAD) __builtin_prefetch(&filter_word(own, hash[LOOK_AHEAD]));
+      return (filter_bits(*hash) & ~filter_word(own, *hash)) == 0 && search.finds<false>(position, *hash);
     });
   }
 }
@@ -127,6 +130,6 @@ void find_repeats(int64_t* matches, int64_t* covered, const Hashed* rows, uint64
     memset(slots, 0, earlier.slot_count * sizeof *slots);
     Search search(earlier, *rows);
     count_found(matches[s], covered[s], *rows, s,
-                [&](int64_t position, uint64_t hash) { return search.finds<true>(position, hash); });
+                [&](int64_t position, const uint64_t* hash) { return search.finds<true>(position, *hash); });
   }
 }
