@@ -109,7 +109,7 @@ def cli() -> None:
     \b
     Examples:
       seqtool enumerate --win 3 tokens.parquet -o windows.parquet
-      seqtool ctc-loss speech.parquet --keep id --format tsv | sort -k2,2gr | head
+      seqtool ctc-loss speech.parquet --scores | seqtool cat --top 10 --by gap --keep id,gap
     """
 
 

@@ -17,6 +17,6 @@ def command() -> None:
 
     \b
     Examples:
-      seqtool ctc-loss speech.parquet --keep id --format tsv | sort -k2,2gr | head
+      seqtool ctc-loss speech.parquet --scores | seqtool cat --top 10 --by gap --keep id,gap
       seqtool ctc-loss speech.parquet --text text --vocab vocab.json --scores -o scored.parquet
     """

@@ -24,6 +24,7 @@ class Blocks(Plan):
         self, columns: CutColumns, context: Context, size: int, stride: int, eos: int | None
     ) -> None:
         self._columns, self._size, self._stride = columns, size, stride
+        self.layouts = list(columns.cut.values())
         self.notices, self.needs_survey = list(columns.notices), columns.needs_survey
         self.left_out = [*columns.repeated, *columns.per_sequence]
         no_rows = columns.line_up(buffers.no_rows(context.schema))

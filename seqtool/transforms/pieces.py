@@ -67,6 +67,7 @@ class _Places(NamedTuple):
 class Pieces(Plan):
     def __init__(self, columns: CutColumns, context: Context, size: int, stride: int) -> None:
         self._columns, self._size, self._stride = columns, size, stride
+        self.layouts = list(columns.cut.values())
         self.notices, self.needs_survey = columns.notices, columns.needs_survey
         if START in columns.written:
             raise UsageError(
