@@ -68,6 +68,7 @@ def test_rows_meet_as_in_a_dictionary(monkeypatch, weak_hash):
         (["wavs/19-1", "wavs/19-2"], ["/d/clips/19-2.mp3", "/d/clips/19-1.mp3"], [1, 0]),
         (["wavs/common_voice_en_195713"], ["clips/common_voice_en_195713.mp3"], [0]),
         *(([f"test/{n}"], [f"/d/train/{n}.wav"], [None]) for n in ("001", "utt1", "my_clip_03")),
+        (["ann/utt1", "ann/7"], ["/d/clips/utt1.wav", "/d/clips/7.wav"], [0, None]),
         (["test/s/1", "train/s/2"], ["/d/train/s/1.wav", "/d/train/s/2.wav"], [None, 1]),
         # Each time the only key of that name is another speaker's.
         (["s1/2"], ["s1/1.wav", "s2/2.wav"], [None]),

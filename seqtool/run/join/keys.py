@@ -23,6 +23,7 @@ _EXTENSIONS = frozenset(
     """.split()  # noqa: SIM905
 )
 # As 001, utt1 and my_clip_003 are, but neither 19-198-0001 nor common_voice_en_19571354.
+_SPLIT = re.compile(r"(?i)(train|dev|val|valid|validation|test|eval)(?![a-z])")
 _COUNTER = re.compile(r"[a-zA-Z]*[-_ ]?\d+|\D*0*\d{1,4}")
 
 
@@ -70,9 +71,10 @@ def stem(key: str) -> str:
     return name
 
 
-def is_counter(key: str) -> bool:
-    """Whether any other folder may well have a file of that name."""
-    return bool(_COUNTER.fullmatch(stem(key)))
+def may_recur(key: str, one: str, other: str) -> bool:
+    """Whether those two folders may well each have a file of that name."""
+    is_split = _SPLIT.match(one) or _SPLIT.match(other)
+    return stem(key).isdigit() or bool(is_split and _COUNTER.fullmatch(stem(key)))
 
 
 def folders(key: str) -> list[str]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError
 from seqtool.formats.side_inputs import SideInput
-from seqtool.run.join.keys import ending, folders, is_counter, stem
+from seqtool.run.join.keys import ending, folders, may_recur, stem
 from seqtool.run.join.side_table import SideRows
 from seqtool.transforms.aggregate import Tally
 
@@ -122,7 +122,7 @@ class Matcher:
         for depth, (ours, other) in enumerate(zip(folders(id_), theirs, strict=False)):
             if ours != other:
                 is_known = ours in self._folder_names and ours not in theirs
-                return is_known or is_counter(id_) or (depth == 0 and self._stems_recur)
+                return is_known or may_recur(id_, ours, other) or (depth == 0 and self._stems_recur)
         return False
 
     def _by_endings(self, ids: list[str]) -> tuple[Array, Array]:
