@@ -1,5 +1,3 @@
-import click
-
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
@@ -14,10 +12,7 @@ from seqtool.transforms.ctc_align import CtcAlign
 @options.choice(
     "--sentences", among=SENTENCE_RULES, help="By punctuation and blank lines (default), or lines."
 )
-@click.option(
-    "--frame-ms", type=float, metavar="MS", help="A frame's length. Default: what infer recorded."
-)
-@options.column("--id", help="What names the recording in timed text; default id.")
+@options.times
 def command() -> None:
     """Add the times of each transcript's `spans`, `words` and `sentences`, and their scores.
 

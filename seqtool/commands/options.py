@@ -125,6 +125,15 @@ frames = options(
         help="What cannot be spelt makes a bad row (default), or is left out of the labels.",
     ),
 )
+times = options(
+    click.option(
+        "--frame-ms",
+        type=float,
+        metavar="MS",
+        help="A frame's length. Default: what infer recorded.",
+    ),
+    column("--id", help="What names the recording in timed text; default id."),
+)
 transcripts = options(
     column("--text", help="The transcripts. Default: text, sentence or transcript."),
     column("--labels", help="The transcripts as class ids, which go first if there are any."),

@@ -60,6 +60,6 @@ def mapped(file: BufferedRandom) -> tuple[str, pa.Buffer]:
     return digest, pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-@lru_cache(4)
+@lru_cache(8)  # More than any one run loads.
 def _loaded(side_input: SideInput, loader: Callable[..., Any], *settings: Hashable) -> Any:
     return loader(side_input, *settings)

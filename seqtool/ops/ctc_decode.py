@@ -23,6 +23,26 @@ def ctc_decode(
     threads: int | None = None,
 ) -> Ragged:
     """Each frame's best class (the first, on a tie), with repeats merged, then blanks dropped."""
+    best, emits = _greedy_path(logits, blank, scores, device, kernel, threads)
+    decoded = Ragged.unchecked(to_host(best), logits.offsets).keep(emits)
+    return Ragged.unchecked(np.asarray(decoded.values, like=best), decoded.offsets)
+
+
+def greedy_starts(logits: Ragged, **settings: Any) -> Ragged:
+    """The frame in which each of `ctc_decode`'s labels starts, on the host."""
+    frames = np.arange(len(logits.values)) - np.repeat(logits.offsets[:-1], logits.lengths)
+    return Ragged.unchecked(frames, logits.offsets).keep(_greedy_path(logits, **settings)[1])
+
+
+def _greedy_path(
+    logits: Ragged,
+    blank: int,
+    scores: str | None,
+    device: str | None,
+    kernel: str | None,
+    threads: int | None,
+) -> tuple[Array, Array]:
+    """Each frame's best class, and on the host whether a label starts there."""
     target = target_for(device, kernel, threads, logits)
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(logits.offsets))
     batch = ctc_batch(logits, no_labels, blank, scores, False)
@@ -41,8 +61,7 @@ def ctc_decode(
     emits = np.ones(len(path), bool)
     emits[1:] = path[1:] != path[:-1]
     emits[logits.offsets[:-1][logits.lengths > 0]] = True
-    decoded = Ragged.unchecked(path, logits.offsets).keep(emits & (path != batch.blank))
-    return Ragged.unchecked(np.asarray(decoded.values, like=best), decoded.offsets)
+    return best, emits & (path != batch.blank)
 
 
 def blank_losses(logits: Ragged, frames: Array, blank: int, scores: str | None) -> Array:

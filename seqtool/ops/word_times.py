@@ -56,13 +56,13 @@ def without_closing(path: Path, delimiter: int) -> Path:
     return path._replace(lost=np.where(is_after & (frames.values == delimiter), 0, path.lost))
 
 
-def label_groups(path: Path, ranges: Ragged) -> tuple[Stretches, Array]:
+def label_groups(spans: Ragged, means: Array, ranges: Ragged) -> tuple[Stretches, Array]:
     """The times of each [first, end) of a sequence's labels, and the mean probability there."""
-    places = ranges.values + np.repeat(path.spans.offsets[:-1], ranges.lengths)[:, None]
-    starts, ends = path.spans.values.T
+    places = ranges.values + np.repeat(spans.offsets[:-1], ranges.lengths)[:, None]
+    starts, ends = spans.values.T
     frames = ends - starts
     with np.errstate(invalid="ignore"):
-        scores = _sums(path.scores * frames, places) / _sums(frames, places)
+        scores = _sums(means * frames, places) / _sums(frames, places)
     return Stretches(ranges.offsets, starts[places[:, 0]], ends[places[:, 1] - 1]), scores
 
 

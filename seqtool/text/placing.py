@@ -49,7 +49,7 @@ class Placing:
         lists = [of_all(transcripts, name) for name in ("word_sentences", "firsts", "ends")]
         table = np.array(lists, np.int64).T
         ranges = Ragged.unchecked(table[:, 1:], offsets_of([len(t.words) for t in transcripts]))
-        words, scores = word_times.label_groups(path, ranges)
+        words, scores = word_times.label_groups(path.spans, path.scores, ranges)
         self._sentence_offsets = offsets_of([len(each.sentences) for each in transcripts])
         self._sentence_of = self._sentence_offsets[words.rows] + table[:, 0]
 

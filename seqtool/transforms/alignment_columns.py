@@ -25,7 +25,7 @@ class AlignmentColumns:
     def __init__(self, found: Array, frame_ms: float | None) -> None:
         self._found, self._frame_ms = found, frame_ms
 
-    def _timed(
+    def timed(
         self, parts: Stretches, first: dict[str, pa.Array], scores: Array | None, **last: pa.Array
     ) -> pa.Array:
         numbers = {"start": parts.starts, "end": parts.ends}
@@ -48,12 +48,12 @@ class AlignmentColumns:
                 names[vocabulary.delimiter] = " "
             tokens["token"] = _texts(names).take(labels)
         parts = Stretches(kept.offsets, *kept.values.T)
-        return self._timed(parts, {"label": labels}, path.scores[is_listed], **tokens)
+        return self.timed(parts, {"label": labels}, path.scores[is_listed], **tokens)
 
     def text(self, placing: Placing, transcripts: Sequence[Transcript]) -> dict[str, pa.Array]:
         words, sentences, unscripted = placing.words, placing.sentences, placing.unscripted
         return {
-            "words": self._timed(
+            "words": self.timed(
                 words.times,
                 {"word": _texts(of_all(transcripts, "words"))},
                 words.scores,
@@ -62,11 +62,11 @@ class AlignmentColumns:
                 heard=_texts(words.heard, words.times.is_spoken),
                 sentence=from_numpy(np.array(of_all(transcripts, "word_sentences"), np.int64)),
             ),
-            "sentences": self._timed(
+            "sentences": self.timed(
                 sentences.times,
                 {"text": _texts(of_all(transcripts, "sentences"))},
                 sentences.scores,
                 gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
             ),
-            "unscripted": self._timed(unscripted.times, {"heard": _texts(unscripted.heard)}, None),
+            "unscripted": self.timed(unscripted.times, {"heard": _texts(unscripted.heard)}, None),
         }

@@ -1,19 +1,15 @@
-import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import from_numpy
-from seqtool.errors import Fault, UsageError, check_choice, plural, refuse_rows
-from seqtool.formats import FORMATS
-from seqtool.layouts.columns import find_column
+from seqtool.errors import Fault, check_choice, plural, refuse_rows
 from seqtool.layouts.layout import Column
 from seqtool.ops.ctc_align import ctc_align, frame_losses
 from seqtool.ops.ctc_decode import blank_losses
@@ -32,43 +28,22 @@ from seqtool.transforms.base import Context, Plan
 from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.column_plan import Outcome, Remark
 from seqtool.transforms.ctc import Frames, TranscriptOptions, TranscriptsPlan
+from seqtool.transforms.timed import TimedOptions
 
 _RESULTS = ("path_score", "path_gap", "spans", "worst_gap", "words", "sentences", "unscripted")
 
 
 @dataclass(frozen=True, kw_only=True)
-class CtcAlign(TranscriptOptions):
+class CtcAlign(TranscriptOptions, TimedOptions):
     """Adds each transcript's best path: `path_score`, `path_gap` and `spans`, and with a vocabulary
     `worst_gap`, `words`, `sentences` and `unscripted`."""
 
     strict: bool = False
     sentences: str | None = None
-    frame_ms: float | None = None
-    id: str | None = None
-
-    @property
-    def format_options(self) -> Mapping[str, Any]:
-        return {**super().format_options, "id": self.id}
 
     def plan(self, context: Context) -> Plan:
         check_choice("sentences", self.sentences or "auto", SENTENCE_RULES)
-        if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
-            raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
-        reads = FORMATS[context.output_format or "arrow"].reads
-        if not reads:
-            if self.id is not None:
-                raise UsageError("the output is a table", "give `keep=` instead of `id=`")
-            return _Alignments(self, context)
-        if self.on_error == "null":
-            reason = f"{context.output_format} has no place for a bad row's cause"
-            raise UsageError(reason, "with `on_error='null'`, write a table, and `Cat()` that")
-        if self.id is not None:
-            find_column(context.schema, self.id, "id")
-        kept = [name for name in reads if name in context.schema.names and name not in _RESULTS]
-        if self.keep and context.output_format == "ctm":
-            kept = list(self.keep[:1])  # Without an id, its first column names the recording.
-        options = replace(self, keep=[*filter(None, [self.id]), *kept], drop=())
-        return _Alignments(options, context._replace(in_path=()))
+        return _Alignments(*self.for_output(context, _RESULTS))
 
     def figures(self, tally: Tally) -> list[str]:
         sums, figures = tally.sums, ctc.skipped_figure(tally)

@@ -1,26 +1,102 @@
+import os
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import offsets_of, to_host
 from seqtool.arrow.buffers import from_numpy
-from seqtool.ops.ctc_decode import ctc_decode
+from seqtool.errors import UsageError, check_count
+from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.vocabulary.files import MAX_BYTES
+from seqtool.ops.ctc_decode import ctc_decode, greedy_starts
+from seqtool.ops.decoded_times import align_decoded
+from seqtool.ops.word_times import label_groups
+from seqtool.ragged import Ragged
 from seqtool.text.recognition import recognition_errors
+from seqtool.text.transcripts import transcript_of_labels
+from seqtool.text.vocabulary import Vocabulary
 from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.alignment_columns import AlignmentColumns
 from seqtool.transforms.base import Context, Plan
+from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.column_plan import Outcome
-from seqtool.transforms.ctc import FrameOptions, FramesPlan, check_text_column, read_texts
+from seqtool.transforms.ctc import Frames, FramesPlan, check_text_column, read_texts
+from seqtool.transforms.timed import TimedOptions, timed_columns
+
+USUAL_BEAM, WIDEST_BEAM = 100, 100_000
+# An alignment's are of another text, so timed text must not mix them with what is decoded.
+_TIMED_RESULTS = ("spans", "words", "sentences", "unscripted")
 
 
 @dataclass(frozen=True, kw_only=True)
-class CtcDecode(FrameOptions):
-    """Adds `decoded`; with a vocabulary also `hypothesis`, and with `ref` its `wer` and `cer`."""
+class CtcDecode(TimedOptions):
+    """Adds `decoded`; with a vocabulary also `hypothesis`, and with `ref` its `wer` and `cer`. It
+    is greedy unless `beam`, `lm`, `hotwords` or `nbest` is given."""
 
     ref: str | None = None
+    beam: int | None = None
+    lm: str | os.PathLike[str] | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    hotwords: str | os.PathLike[str] | None = None
+    nbest: int | None = None
+    words: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("beam", self.beam)
+        check_count("nbest", self.nbest)
+        if self.beam_width > WIDEST_BEAM:
+            raise UsageError(f"a beam holds at most {WIDEST_BEAM:,} texts")
+        if self.beam_width < (self.nbest or 0):
+            reason = f"a beam of {self.beam} cannot hold {self.nbest} texts"
+            raise UsageError(reason, f"give `beam={self.nbest}` or more")
+        for name in ("lm", "hotwords"):
+            if not isinstance(getattr(self, name), str | os.PathLike | None):
+                raise UsageError(f"{name} must be a path")
+        self._check_weight("alpha", self.alpha, may_be_negative=False)
+        self._check_weight("beta", self.beta, may_be_negative=True)
+
+    def _check_weight(self, name: str, weight: object, may_be_negative: bool) -> None:
+        if weight is None:
+            return
+        from seqtool.formats.language_models import MOST_WEIGHT
+
+        if self.lm is None:
+            raise UsageError("there is no language model", f"`{name}=` needs `lm=`")
+        least = -MOST_WEIGHT if may_be_negative else 0
+        if not (isinstance(weight, Real) and least <= float(weight) <= MOST_WEIGHT):
+            raise UsageError(
+                f"{name} must be from {least:.0f} to {MOST_WEIGHT:.0f}, not {weight!r}"
+            )
+
+    @property
+    def is_greedy(self) -> bool:
+        return all(each is None for each in (self.beam, self.lm, self.hotwords, self.nbest))
+
+    @property
+    def beam_width(self) -> int:
+        return self.beam or max(USUAL_BEAM, self.nbest or 0)
+
+    def side_inputs(self) -> Mapping[str, SideInput]:
+        files = dict(super().side_inputs())
+        if self.hotwords is not None:
+            files["hotwords"] = SideInput.read(os.fspath(self.hotwords), MAX_BYTES)
+        if self.lm is not None:
+            from seqtool.formats.language_models import model_files
+
+            files |= model_files(self.lm)
+        return files
 
     def plan(self, context: Context) -> Plan:
-        return _Decoding(self, context)
+        options, context = self.for_output(context, _TIMED_RESULTS)
+        return _Decoding(
+            replace(options, words=self.words or bool(timed_columns(context))), context
+        )
 
     def figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
@@ -40,26 +116,64 @@ class CtcDecode(FrameOptions):
 class _Decoding(FramesPlan):
     def __init__(self, options: CtcDecode, context: Context) -> None:
         super().__init__(options, context)
-        self._options = options
+        self._options, self._searcher = options, None
+        self._frame_ms = options.frame_ms or (self.model.frame_ms if self.model else None)
+        self._adds_duration = "duration" in timed_columns(context) and (
+            "duration" not in carried_columns(options, context)
+        )
+        for name in ("ref", "lm", "hotwords", "words"):
+            if getattr(options, name) not in (None, False):
+                self.require_vocabulary(f"`{name}=`")
         if options.ref is not None:
-            self.require_vocabulary("`ref=`")
             check_text_column(context.schema, options.ref, "ref")
+        if not options.is_greedy:
+            # Greedy decoding need not load the search's library.
+            from seqtool.transforms.searching import Searcher
+
+            self._searcher = Searcher(options, context.side_inputs, self.replacements)
         self.arrange(
             options, context, [self.logits], also_reads=[options.ref] if options.ref else []
         )
 
+    def _words(
+        self, frames: Frames, vocabulary: Vocabulary, labels: Ragged, starts: Ragged | None
+    ) -> pa.Array:
+        logits = frames.column.sequences()
+        labels = Ragged.unchecked(to_host(labels.values), labels.offsets)
+        starts = greedy_starts(logits, **frames.settings) if starts is None else starts
+        spans, means = align_decoded(logits, labels, starts, **frames.settings)
+        rows = [transcript_of_labels(row, vocabulary).words for row in labels.to_list()]
+        words = [word for row in rows for word in row]
+        ranges = np.array([(word.first, word.end) for word in words], np.int64).reshape(-1, 2)
+        offsets = offsets_of([len(row) for row in rows])
+        times, scores = label_groups(spans, means, Ragged.unchecked(ranges, offsets))
+        texts = {"word": pa.array([word.word for word in words], pa.string())}
+        return AlignmentColumns(np.ones(len(rows), bool), self._frame_ms).timed(
+            times, texts, scores
+        )
+
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
-        column, vocabulary, settings = self.read_frames(batch, width)
+        frames = column, vocabulary, settings = self.read_frames(batch, width)
         options = self._options
         operands = {"logits": column.name, "text": options.ref or ""}
         with column.naming_rows(operands):
-            decoded = ctc_decode(column.sequences(), **settings)
-        results = [column.per_sequence(options.as_ or "decoded", decoded.to_arrow())]
-        if vocabulary is None:
-            return Outcome(results)
-        hypotheses = vocabulary.decode(decoded)
-        results.append(column.per_sequence("hypothesis", pa.array(hypotheses, pa.string())))
-        if options.ref is None:
+            if self._searcher is None:
+                decoded, starts, nbest = ctc_decode(column.sequences(), **settings), None, None
+            else:
+                decoded, starts, nbest = self._searcher.decode(frames)
+        arrays = {}
+        if vocabulary is not None:
+            hypotheses = vocabulary.decode(decoded)
+            arrays["hypothesis"] = pa.array(hypotheses, pa.string())
+        if nbest is not None:
+            arrays["nbest"] = nbest
+        if vocabulary is not None and options.words:
+            arrays["words"] = self._words(frames, vocabulary, decoded, starts)
+        if self._adds_duration and self._frame_ms is not None:
+            arrays["duration"] = from_numpy(column.sequences().lengths * self._frame_ms / 1000)
+        first = options.as_ or "decoded", decoded.to_arrow()
+        results = [column.per_sequence(name, values) for name, values in (first, *arrays.items())]
+        if vocabulary is None or options.ref is None:
             return Outcome(results)
 
         texts = read_texts(batch, options.ref, column)

@@ -39,7 +39,7 @@ _LISTS = (
 _Folder: TypeAlias = tuple[list[str], Callable[[str], str]]
 
 
-def _folder(path: str, parent: bool) -> _Folder | None:
+def folder_at(path: str, parent: bool) -> _Folder | None:
     """That folder, or the file's. None for no folder."""
     uri = parse_uri(path)
     if uri is None:
@@ -61,7 +61,7 @@ def _folder(path: str, parent: bool) -> _Folder | None:
 def _around(path: str) -> _Folder:
     # One may have leave to read that file alone.
     with suppress(SeqtoolError, PermissionError):
-        return _folder(path, parent=True) or ([], str)
+        return folder_at(path, parent=True) or ([], str)
     return [], str
 
 
@@ -80,7 +80,7 @@ def _in_folder(path: str, names: list[str]) -> list[str]:
 def vocabulary_files(given: str | os.PathLike[str]) -> list[SideInput]:
     """The one that lists the tokens, and then those that belong with it."""
     path = as_given(os.fspath(given))
-    if folder := _folder(path, parent=False):
+    if folder := folder_at(path, parent=False):
         names, path_of = folder
         chosen = _in_folder(path, names)
     else:
@@ -110,7 +110,7 @@ def text_of(file: SideInput) -> str:
         ) from None
 
 
-def _json_of(file: SideInput) -> Any:
+def json_of(file: SideInput) -> Any:
     try:
         return json.loads(text_of(file))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -137,9 +137,9 @@ def listing_in(file: SideInput, others: tuple[SideInput, ...], language: str | N
             own = Tokenizer(file.content)
             return Listing(own.sentencepiece_tokens(), tokenizer=own, is_sentencepiece=True)
         name, text, entries = _name(file), text_of(file), None
-        beside = {_name(other): _json_of(other) for other in others if _name(other) in _BESIDE}
+        beside = {_name(other): json_of(other) for other in others if _name(other) in _BESIDE}
         if name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"[^"]', text):
-            entries = _json_of(file)
+            entries = json_of(file)
             try:
                 found = listing_of_json(entries, beside, language)
             except (AttributeError, KeyError, TypeError) as error:

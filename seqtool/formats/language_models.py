@@ -1,0 +1,111 @@
+"""Reads language models, with the folders that Hugging Face keeps them in, and hot words."""
+
+import math
+import os
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, damaged, first_line, listing, naming
+from seqtool.formats import compression_of
+from seqtool.formats.files import as_given, display_name
+from seqtool.formats.mapped_inputs import MappedInput
+from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.vocabulary.files import MAX_BYTES, folder_at, json_of, text_of
+from seqtool.kernels.beam.contract import Weights
+from seqtool.kernels.beam.models import KENLM_MAGIC, NgramModel
+
+HOT_WEIGHT = 10.0
+# Sums of larger weights would drown the digits of the other scores.
+MOST_WEIGHT = 1e6
+_MODEL_ENDINGS = (".arpa", ".arpa.gz", ".bin", ".binary")
+_BESIDE = {"lm weights": "attrs.json", "lm words": "unigrams.txt"}
+_MOST_LIST_BYTES = 8 * MAX_BYTES
+_CODECS = {None: None, "gzip": "gzip", "zstd": "zstd", "bzip2": "bz2"}
+_MOST_COMPRESSION = 1000
+
+
+def model_files(given: str | os.PathLike[str]) -> Mapping[str, SideInput]:
+    """The model as "lm" and, from a folder, perhaps "lm weights" and "lm words"."""
+    path = as_given(os.fspath(given))
+    folder = folder_at(path, parent=False)
+    if folder is None:
+        return {"lm": MappedInput.map(path)}
+    names, path_of = folder
+    if "language_model" in names:
+        return model_files(path_of("language_model/"))
+    # A recogniser's own weights may be a .bin too.
+    models = [
+        n for n in names if n.endswith(_MODEL_ENDINGS) and not n.startswith((".", "pytorch_"))
+    ]
+    if len(models) != 1:
+        found = f"the models {listing(models)}" if models else "no language model"
+        raise DataError(f"it has {found}", "give a model's file", display_name(path))
+    beside = {key: path_of(name) for key, name in _BESIDE.items() if name in names}
+    files = {key: SideInput.read(path, _MOST_LIST_BYTES) for key, path in beside.items()}
+    return {"lm": MappedInput.map(path_of(models[0])), **files}
+
+
+def model_in(file: MappedInput) -> NgramModel:
+    start = bytes(file.content[:64])
+    with naming(display_name(file.path)):
+        if start.startswith(KENLM_MAGIC):
+            return NgramModel.from_kenlm(file.content)
+        if (compression := compression_of(start)) not in _CODECS:
+            raise DataError(f"it is compressed with {compression}", "decompress it first")
+        codec = _CODECS[compression]
+        try:
+            if bytes(next(file.parts(codec), b"")).startswith(KENLM_MAGIC):
+                raise DataError("it is a binary model, and compressed", "decompress it first")
+            most_bytes = len(file.content) * (_MOST_COMPRESSION if codec else 1)
+            return NgramModel.from_arpa(file.parts(codec), most_bytes)
+        except (OSError, pa.ArrowException) as error:
+            raise damaged(first_line(str(error))) from None
+
+
+def weights_in(file: SideInput) -> Weights:
+    """From the attrs.json that pyctcdecode writes."""
+    entries, usual = json_of(file), Weights()
+    with naming(display_name(file.path)):
+        if not isinstance(entries, dict):
+            raise DataError("it is not a JSON object")
+
+        def number(name: str, default: float, least: float, most: float) -> float:
+            value = entries.get(name, default)
+            if type(value) not in (int, float) or not least <= value <= most:
+                raise DataError(f"{name} must be from {least:.0f} to {most:.0f}, not {value!r}")
+            return float(value)
+
+        has_borders = entries.get("score_boundary", usual.has_borders)
+        if not isinstance(has_borders, bool):
+            raise DataError(f"score_boundary must be true or false, not {has_borders!r}")
+        return Weights(
+            number("alpha", usual.alpha, 0, MOST_WEIGHT),
+            number("beta", usual.beta, -MOST_WEIGHT, MOST_WEIGHT),
+            number("unk_score_offset", usual.unknown, -MOST_WEIGHT, 0),
+            has_borders,
+        )
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def hot_lines_in(file: SideInput) -> dict[int, tuple[str, float]]:
+    """By line number, a phrase and its weight."""
+    lines = {}
+    for number, line in enumerate(text_of(file).split("\n"), 1):
+        phrase, _, given = line.strip().partition("\t")
+        weight = _number(given) if given else HOT_WEIGHT
+        if not abs(weight) <= MOST_WEIGHT:
+            raise DataError(
+                f"line {number}: {given.strip()!r} is not a weight",
+                f"write a phrase, and perhaps a tab and a number of up to {MOST_WEIGHT:.0f}",
+                display_name(file.path),
+            )
+        if phrase:
+            lines[number] = phrase.strip(), weight
+    return lines

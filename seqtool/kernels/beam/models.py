@@ -1,0 +1,100 @@
+"""N-gram models and hot words in native memory. They never change, so threads share them."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any, Self
+
+from seqtool.errors import DataError, printable
+from seqtool.kernels.beam._abi import ffi
+
+# cffi releases the GIL for the length of each call.
+library = ffi.dlopen(
+    getattr(find_spec(f"{__package__}._native"), "origin"),  # noqa: B009 (the spec is never None)
+    os.RTLD_LOCAL | os.RTLD_NOW,
+)
+KENLM_MAGIC = b"mmap lm http://kheafield.com/code"
+
+
+def joined(texts: Iterable[bytes]) -> bytes:
+    """As native code takes texts, with a NUL after each."""
+    return b"".join(text + b"\0" for text in texts)
+
+
+def as_texts(texts: bytes) -> tuple[Any, int]:
+    return ffi.from_buffer(texts), len(texts)
+
+
+def _refuse(cause: Any) -> None:
+    if cause:
+        raise DataError(printable(ffi.string(cause).decode(errors="replace")))
+
+
+class DamagedTablesError(DataError):
+    """Damage in a binary model, which shows only when that part of it is used."""
+
+    def __init__(self, reason: str = "it is damaged: its n-grams make no sense") -> None:
+        super().__init__(reason)
+
+
+class NgramModel:
+    """A word's id is its place in `words`. Word 0 is <unk>."""
+
+    def __init__(self, file: Any = None) -> None:
+        self.native = ffi.gc(library.new_model(), library.free_model)
+        self._file = file  # The tables of a binary model stay in it.
+
+    @classmethod
+    def from_arpa(cls, parts: Iterable[Any], most_bytes: int) -> Self:
+        """The parts may end anywhere. A header that counts more than `most_bytes` of text could
+        hold is refused before memory is taken for it."""
+        model = cls()
+        for part in filter(len, parts):
+            _refuse(library.read_arpa(model.native, ffi.from_buffer(part), len(part), most_bytes))
+        _refuse(library.read_arpa(model.native, b"", 0, most_bytes))
+        return model
+
+    @classmethod
+    def from_kenlm(cls, content: Any) -> Self:
+        model = cls(ffi.from_buffer(content))
+        _refuse(library.read_kenlm(model.native, model._file, len(content)))
+        return model
+
+    @property
+    def words(self) -> str:
+        """With a NUL after each. A list of millions would take more memory than their tree."""
+        texts = library.model_words(self.native)
+        return str(ffi.buffer(texts.bytes, texts.size), "utf-8", "surrogateescape")
+
+    def log10(self, words: Sequence[int], start: bool = True, end: bool = True) -> float:
+        """The probability of those ids, with <s> before them and </s> after."""
+        score = float(library.model_score(self.native, list(words), len(words), start, end))
+        if math.isnan(score):
+            raise DamagedTablesError
+        return score
+
+
+class Lexicon:
+    """A model's words as the search meets them.
+
+    `spellings` has one for each word, as `joined` gives them; an empty one leaves the word out. If
+    some are `listed`, the others count as unknown. `space` is the word for a space, or 0.
+    """
+
+    def __init__(
+        self, model: NgramModel, spellings: bytes, listed: bytes = b"", space: int = 0
+    ) -> None:
+        self.model, self.spellings, self.listed, self.space = model, spellings, listed, space
+        native = library.new_lexicon(model.native, as_texts(spellings), as_texts(listed), space)
+        self.native = ffi.gc(native, library.free_lexicon)
+
+
+class HotWords:
+    """`weights` gives each phrase's, which has one space between its words."""
+
+    def __init__(self, weights: Mapping[bytes, float]) -> None:
+        self.weights = weights
+        phrases = joined(b" " + phrase + b" " for phrase in weights)
+        native = library.new_hot_words(as_texts(phrases), list(weights.values()))
+        self.native = ffi.gc(native, library.free_hot_words)

@@ -1,0 +1,349 @@
+// CTC prefix beam search. reference.py defines the results.
+//
+// Each frame first sums the paths of all candidates, which needs only a hash of their texts. The
+// model is then asked about those that it could still bring into the beam.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "hot_words.h"
+#include "lexicon.h"
+#include "trails.h"
+
+struct Results : Found {
+  std::vector<int64_t> own_offsets{0}, own_label_offsets{0}, own_labels, own_starts;
+  std::vector<double> own_scores;
+};
+
+// A text with one space between its words, known by a polynomial of its bytes. So it does not
+// matter which pieces spelt it, and adding one takes the same time whatever its length.
+struct Text {
+  static constexpr uint64_t BASE = 0xD6E8FEB86659FD93u;
+
+  uint64_t hash = 0;
+  bool ends_word = true;  // As the empty text does.
+
+  uint64_t closed_hash() const { return ends_word ? hash : hash * BASE + ' '; }
+};
+
+struct Piece {
+  bool starts_word = false, ends_word = false;
+  uint64_t hash = 0, power = 1;  // Of what follows its first space.
+  const char *for_model = "", *for_hot_words = "";
+  double most_gain = 0;  // From the model, after the first byte if that ends a word.
+  bool has_inner_border = false;
+
+  // `text` has no two spaces in a row.
+  explicit Piece(const char* text) {
+    starts_word = *text == ' ';
+    for (text += starts_word; *text; text++) {
+      hash = hash * Text::BASE + uint8_t(*text);
+      power *= Text::BASE;
+      ends_word = *text == ' ';
+    }
+  }
+
+  Text after(Text text) const {
+    if (starts_word) text = {text.closed_hash(), true};
+    return power == 1 ? text : Text{text.hash * power + hash, ends_word};
+  }
+};
+
+// Some paths through the frames so far: the log of their sum, and the labels of a likely one.
+struct Paths {
+  double log = -INFINITY;
+  uint32_t trail = Trails::EMPTY;
+  bool lacks_last = false;  // Whether the label that starts in this frame is not yet in the trail.
+
+  bool exist() const { return log > -INFINITY; }
+  Paths times(double log_factor) const { return {log + log_factor, trail}; }
+
+  Paths operator+(Paths other) const {
+    if (!other.exist()) return *this;
+    if (!exist()) return other;
+    Paths sum = other.log > log ? other : *this;
+    sum.log += std::log(1 + std::exp(-std::fabs(log - other.log)));
+    return sum;
+  }
+};
+
+struct Beam {
+  Text text;
+  int32_t last;  // The label of `in_label`; the blank if there are no such paths.
+  Paths in_blank, in_label, all;
+  WordScorer::State words;
+  HotWords::State hot;
+  double bonus;  // What its rank has beyond the paths.
+};
+
+class Searcher {
+ public:
+  Searcher(const Search& search, const Frames& frames, Results& results)
+      : search(search), frames(frames), results(results), blank(frames.blank) {
+    if (search.lexicon) scorer.emplace(search);
+    auto for_model = split(search.model_pieces), for_hot_words = split(search.hot_pieces);
+    for (const char* text : split(search.pieces)) {
+      size_t label = pieces.size();
+      Piece& piece = pieces.emplace_back(text);
+      if (search.hot_words) piece.for_hot_words = for_hot_words[label];
+      if (!scorer) continue;
+      piece.for_model = for_model[label];
+      const char* rest = piece.for_model + ends_word(*piece.for_model);
+      piece.most_gain = scorer->most_gain(rest);
+      piece.has_inner_border = std::any_of(rest, rest + std::strlen(rest), ends_word);
+    }
+    log_of.assign(frames.classes, -INFINITY);
+  }
+
+  template <class T>
+  void run() {
+    for (int64_t row = 0; row < frames.sequences; row++) {
+      search_row<T>(frames.offsets[row], frames.offsets[row + 1]);
+    }
+    results.is_damaged = scorer && scorer->is_damaged;
+  }
+
+ private:
+  // A beam of the next frame, of which only the paths are known.
+  struct Candidate {
+    uint64_t key;
+    uint32_t parent;
+    int32_t last;
+    Paths in_label;
+  };
+
+  struct Ranked {
+    double rank;
+    uint32_t index;
+
+    bool operator<(const Ranked& other) const {
+      return rank != other.rank ? rank > other.rank : index < other.index;
+    }
+  };
+
+  const Search& search;
+  const Frames& frames;
+  Results& results;
+  const int32_t blank;
+  std::vector<Piece> pieces;
+  std::optional<WordScorer> scorer;
+  Trails trails;
+  double margin = 0;
+
+  // This frame's classes, the likeliest first, and each one's log-probability over the peak's.
+  std::vector<int32_t> classes;
+  std::vector<double> log_of;
+
+  std::vector<Beam> beams, contenders;
+  // The candidates that add no label come first, and only they have paths that end in a blank.
+  std::vector<Candidate> candidates;
+  std::vector<Paths> in_blank;
+  uint32_t candidate_count = 0;
+  std::vector<uint32_t> table;  // By key, a candidate's index plus 1.
+  int table_shift = 0;
+  std::vector<Ranked> ranked;
+
+  template <class T>
+  void search_row(int64_t first, int64_t end) {
+    bool is_pruned = (end - first) * frames.classes > frames.most_unpruned;
+    double floor = is_pruned ? frames.class_floor : -INFINITY, peaks = 0;
+    margin = is_pruned ? frames.margin : INFINITY;
+    // Above this, the peak leaves too little for any other class.
+    double lone_peak = std::log1p(-0.99 * std::exp(floor));
+    start_row();
+    bool are_all_in_blank = true;
+    for (int64_t frame = first; frame < end; frame++) {
+      peaks += frames.peaks[frame];
+      choose_classes<T>(frame, floor, frames.peaks[frame] > lone_peak && is_pruned);
+      bool is_silent = classes.size() == 1 && classes[0] == blank;
+      if (is_silent && are_all_in_blank) continue;
+      are_all_in_blank = is_silent;
+      sum_paths();
+      rank_candidates();
+      keep_best(frame - first);
+    }
+    finish_row(peaks);
+  }
+
+  void start_row() {
+    trails.clear();
+    Beam empty = {{}, blank, {0}, {}, {0}, {}, {ByteTrie::ROOT, 0}, 0};
+    if (search.hot_words) empty.hot = search.hot_words->after(empty.hot, " ");
+    beams.assign(1, empty);
+  }
+
+  template <class T>
+  void choose_classes(int64_t frame, double floor, bool is_peak_alone) {
+    for (int32_t label : classes) log_of[label] = -INFINITY;
+    int32_t best = frames.best[frame];
+    classes.assign(1, best);
+    log_of[best] = 0;
+    if (is_peak_alone) return;
+    const T* logits = static_cast<const T*>(frames.logits) + frame * frames.classes;
+    double peak = logits[best], least = floor - frames.peaks[frame];
+    for (int32_t label = 0; label < frames.classes; label++) {
+      double log = logits[label] - peak;
+      if (log >= least && log > -INFINITY && label != best) {
+        classes.push_back(label);
+        log_of[label] = log;
+      }
+    }
+    std::sort(classes.begin(), classes.end(), [&](int32_t a, int32_t b) {
+      return log_of[a] != log_of[b] ? log_of[a] > log_of[b] : a < b;
+    });
+  }
+
+  void clear_candidates(size_t most) {
+    int bits = bit_length(2 * most) + 1;
+    table.assign(size_t{1} << bits, 0);
+    table_shift = 64 - bits;
+    if (candidates.size() < most) candidates.resize(most);
+    candidate_count = 0;
+  }
+
+  // Adds the paths to the candidate with that text and label, and gives its index.
+  uint32_t add_candidate(uint64_t hash, int32_t last, uint32_t parent, Paths paths) {
+    uint64_t key = hash + last * 0xC2B2AE3D27D4EB4Fu;
+    for (size_t at = key * 0x9E3779B97F4A7C15u >> table_shift;; at = (at + 1) & (table.size() - 1)) {
+      if (!table[at]) {
+        candidates[candidate_count] = {key, parent, last, paths};
+        table[at] = ++candidate_count;
+        return candidate_count - 1;
+      }
+      if (Candidate& held = candidates[table[at] - 1]; held.key == key) {
+        held.in_label = held.in_label + paths;
+        return table[at] - 1;
+      }
+    }
+  }
+
+  void sum_paths() {
+    clear_candidates(beams.size() * (classes.size() + 1));
+    in_blank.clear();
+    for (uint32_t i = 0; i < beams.size(); i++) {
+      const Beam& beam = beams[i];
+      Paths repeated = beam.in_label.times(log_of[beam.last]), paused = beam.all.times(log_of[blank]);
+      if (!repeated.exist() && !paused.exist()) continue;
+      uint32_t at = add_candidate(beam.text.hash, repeated.exist() ? beam.last : blank, i, repeated);
+      if (at == in_blank.size()) in_blank.emplace_back();
+      in_blank[at] = in_blank[at] + paused;
+    }
+    for (int32_t label : classes) {
+      if (label == blank) continue;
+      const Piece& piece = pieces[label];
+      double log = log_of[label];
+      for (uint32_t i = 0; i < beams.size(); i++) {
+        const Beam& beam = beams[i];
+        const Paths& before = label == beam.last ? beam.in_blank : beam.all;
+        if (!before.exist()) continue;
+        add_candidate(piece.after(beam.text).hash, label, i, {before.log + log, before.trail, true});
+      }
+    }
+  }
+
+  // Scores the candidate's new piece, and enters it, unless its rank is below `least`.
+  void enter_longer(const Candidate& candidate, double least) {
+    const Beam& parent = beams[candidate.parent];
+    const Piece& piece = pieces[candidate.last];
+    double log = candidate.in_label.log, promise = 0;
+    HotWords::State hot = parent.hot;
+    if (search.hot_words) {
+      hot = search.hot_words->after(hot, piece.for_hot_words);
+      promise = search.hot_words->promise(hot);
+    }
+    double bonus = hot.earned + promise;
+    WordScorer::State words = parent.words;
+    if (scorer) {
+      const char* rest = piece.for_model;
+      if (ends_word(*rest)) words = scorer->after(words, *rest++);
+      // An unfinished word's cost can only grow. The start of a hot word has none.
+      bool keeps_cost = !promise && !piece.has_inner_border;
+      double most = scorer->score(words) + piece.most_gain;
+      if (log + bonus + most + (keeps_cost ? scorer->unfinished_cost(words) : 0) < least) return;
+      while (*rest) words = scorer->after(words, *rest++);
+      bonus += scorer->score(words) + (promise ? 0 : scorer->unfinished_cost(words));
+    }
+    if (log + bonus < least) return;
+    Paths paths = candidate.in_label;
+    enter({piece.after(parent.text), candidate.last, {}, paths, paths, words, hot, bonus});
+  }
+
+  void enter(const Beam& beam) {
+    ranked.push_back({beam.all.log + beam.bonus, uint32_t(contenders.size())});
+    contenders.push_back(beam);
+  }
+
+  void rank_candidates() {
+    contenders.clear();
+    ranked.clear();
+    size_t width = search.width;
+    double least = -INFINITY;
+    for (uint32_t i = 0; i < candidate_count; i++) {
+      const Candidate& candidate = candidates[i];
+      size_t entered = ranked.size();
+      if (i < in_blank.size()) {
+        const Beam& beam = beams[candidate.parent];
+        enter({beam.text, candidate.last, in_blank[i], candidate.in_label,
+               in_blank[i] + candidate.in_label, beam.words, beam.hot, beam.bonus});
+      } else {
+        enter_longer(candidate, least);
+      }
+      if (ranked.size() == entered) continue;
+      least = std::max(least, ranked.back().rank - margin);
+      if (ranked.size() == 2 * width) {
+        std::nth_element(ranked.begin(), ranked.begin() + width - 1, ranked.end());
+        ranked.resize(width);
+        least = std::max(least, ranked.back().rank);
+      }
+    }
+    auto is_out = [&](const Ranked& each) { return each.rank < least; };
+    ranked.erase(std::remove_if(ranked.begin(), ranked.end(), is_out), ranked.end());
+    keep_first_ranked(width);
+  }
+
+  void keep_first_ranked(size_t count) {
+    if (ranked.size() > count) {
+      std::nth_element(ranked.begin(), ranked.begin() + count, ranked.end());
+      ranked.resize(count);
+    }
+    std::sort(ranked.begin(), ranked.end());
+  }
+
+  void keep_best(int64_t frame) {
+    beams.clear();
+    for (const Ranked& each : ranked) {
+      Beam& beam = beams.emplace_back(contenders[each.index]);
+      if (!beam.in_label.lacks_last) continue;
+      beam.in_label = {beam.in_label.log, trails.after(beam.in_label.trail, beam.last, frame)};
+      if (beam.all.lacks_last) beam.all = {beam.all.log, beam.in_label.trail};
+    }
+    trails.tidy(beams);
+    if (scorer) scorer->tidy(beams);
+  }
+
+  void finish_row(double peaks) {
+    clear_candidates(beams.size());
+    for (uint32_t i = 0; i < beams.size(); i++) {
+      add_candidate(beams[i].text.closed_hash(), blank, i, beams[i].all);
+    }
+    ranked.clear();
+    for (uint32_t i = 0; i < candidate_count; i++) {
+      const Beam& beam = beams[candidates[i].parent];
+      double score = peaks + candidates[i].in_label.log;
+      if (scorer) score += scorer->finished(beam.words).score;
+      if (search.hot_words) score += search.hot_words->after(beam.hot, " ").earned;
+      ranked.push_back({score, i});
+    }
+    keep_first_ranked(search.nbest);
+    for (const Ranked& each : ranked) {
+      const Candidate& text = candidates[each.index];
+      double log10 = scorer ? scorer->finished(beams[text.parent].words).log10 : 0;
+      double scores[] = {each.rank, peaks + text.in_label.log, WordScorer::LN_10 * log10};
+      results.own_scores.insert(results.own_scores.end(), scores, scores + 3);
+      trails.append_to(results.own_labels, results.own_starts, text.in_label.trail);
+      results.own_label_offsets.push_back(results.own_labels.size());
+    }
+    results.own_offsets.push_back(results.own_offsets.back() + ranked.size());
+  }
+};

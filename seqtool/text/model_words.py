@@ -1,0 +1,129 @@
+"""Fits a language model's words to a vocabulary: their letter case, and where they end.
+
+The words are one text throughout, with a NUL after each. <unk> is first, so each other word also
+has a NUL before it.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from seqtool.errors import DataError, listing
+from seqtool.kernels.beam.contract import BORDER
+from seqtool.kernels.beam.models import Lexicon, NgramModel
+from seqtool.text.search_pieces import Alphabet, as_bytes, set_apart
+from seqtool.text.spelling import Speller, nfc
+from seqtool.text.writing import UNSPACED
+
+_UNSPELT = "\1"
+_UNSPELT_WORD = re.compile(f"\0[^\0{_UNSPELT}]*+{_UNSPELT}[^\0]*+")
+_SPECIAL_WORD = re.compile(r"\0(?:<[^\0]+>|\[[^\0]+\])(?=\0)")
+# What models of characters call the space, in order of precedence.
+_SPACE_WORDS = ("<space>", "<SPACE>", "<sp>", "\u2581", "|", "_")
+# A model's words are characters if this share of them is.
+_CHARACTER_SHARE = 0.9
+
+
+class FittedModel(NamedTuple):
+    lexicon: Lexicon
+    pieces: Sequence[bytes]  # Each class as the model reads it.
+
+
+def _count(pattern: str, words: str) -> int:
+    """Of the words that are that as a whole."""
+    return sum(1 for _ in re.finditer(f"\0(?:{pattern})(?=\0)", words))
+
+
+def _ordinary(words: str) -> str:
+    """With the places of <unk>, <s>, [noise] and the like left empty."""
+    return _SPECIAL_WORD.sub("\0", nfc(words).removeprefix("<unk>"))
+
+
+def _case_of(words: str) -> Callable[[str], str]:
+    """What brings a text to the words' case. It changes nothing if they have both, or neither."""
+    return str.upper if words.isupper() else str.lower if words.islower() else str
+
+
+class _Letters(dict[int, str]):
+    """A table for `str.translate` that fills itself: a model's characters in an alphabet's."""
+
+    def __init__(self, alphabet: Alphabet, words: str) -> None:
+        self._alphabet, self._speller = alphabet, Speller(alphabet.letters)
+        self[0] = "\0"
+        # The alphabet has both of Turkish's letters i. The model shows whether it is Turkish.
+        is_turkish = "\u0131" in words or "\u0130" in words
+        partners = {"I": "\u0131", "i": "\u0130"} if is_turkish else {"I": "i", "i": "I"}
+        self.update({ord(letter): partners[letter] for letter in self._speller.ambiguous})
+
+    def __missing__(self, code: int) -> str:
+        spelt = self._speller.spell(chr(code))
+        # Spelling drops punctuation, but a model's "A." is not its "A".
+        self[code] = spelt if spelt and self._alphabet.has_letters(spelt) else _UNSPELT
+        return self[code]
+
+    def spelt(self, words: str) -> str:
+        """With the places of the words that cannot be spelt left empty."""
+        spelt = _UNSPELT_WORD.sub("\0", words.translate(self))
+        if "\u03a3" in words and "\u03c2" in self._alphabet.letters:
+            spelt = spelt.replace("\u03c3\0", "\u03c2\0")  # A Greek word's last s is another.
+        if self._alphabet.kind == "tokens":
+            return "\0".join(w * self._alphabet.can_spell(w) for w in spelt.split("\0"))
+        return spelt
+
+
+def _refuse_unspelt(words: str, spelt: str) -> None:
+    count, known = _count("[^\0]+", words), _count("[^\0]+", spelt)
+    if not count:
+        raise DataError("it has no words")
+    if 2 * known < count:
+        pairs = zip(words.split("\0"), spelt.split("\0"), strict=True)
+        examples = [word for word, spelling in pairs if word and not spelling][:3]
+        raise DataError(
+            f"the vocabulary cannot spell {count - known:,} of its {count:,} words, such as "
+            + listing(examples),
+            "give a model of text that is written as this recogniser writes it",
+        )
+
+
+def _are_characters(spelt: str, alphabet: Alphabet) -> tuple[bool, bool]:
+    """Whether the words are characters: in the scripts without spaces, and in the others."""
+    if alphabet.kind == "tokens":
+        return False, False
+    unspaced, others = (
+        _count(f"[{script}][^\0]*+", spelt) for script in (UNSPACED, f"^\0{UNSPACED}")
+    )
+    by_unspaced = _count(f"[{UNSPACED}]", spelt) >= _CHARACTER_SHARE * unspaced
+    by_others = _count(f"[^\0{UNSPACED}]", spelt) >= _CHARACTER_SHARE * others
+    marks_words = alphabet.vocabulary.has_spaces and alphabet.kind != "mixed"
+    if not (by_unspaced or marks_words) and unspaced > others:
+        raise DataError(
+            "its words are of several characters, and the vocabulary does not say where words end",
+            "give a model whose words are single characters",
+        )
+    return by_unspaced and unspaced > 0, by_others and (others > 0 or by_unspaced)
+
+
+def _space_word(words: str, alphabet: Alphabet) -> int:
+    """Its id, or 0."""
+    for name in _SPACE_WORDS:
+        if (at := words.find(f"\0{name}\0")) >= 0 and name not in alphabet.letters:
+            return words.count("\0", 0, at + 1)
+    return 0
+
+
+def fitted_model(model: NgramModel, alphabet: Alphabet, listed: str) -> FittedModel:
+    """`listed` has the words that count as known, between white space, or none for all."""
+    words = _ordinary(model.words)
+    to_case = _case_of(words)
+    # A vocabulary of one case takes the model to it. One of both is taken to the model's.
+    fold = to_case if _case_of("".join(alphabet.letters - {"\u00df"})) is str else str
+    letters = _Letters(alphabet, words)
+    spelt = letters.spelt(words)
+    _refuse_unspelt(words, spelt)
+    unspaced, others = _are_characters(spelt, alphabet)
+    space = _space_word(model.words, alphabet) if others else 0
+    known = letters.spelt(_ordinary(re.sub(r"\s+", "\0", f" {listed} "))) if listed.strip() else ""
+    return FittedModel(
+        Lexicon(model, as_bytes(fold(spelt)), as_bytes(fold(known)), space),
+        alphabet.spelt(lambda piece: set_apart(fold(piece), BORDER.decode(), unspaced, others)),
+    )
