@@ -1,10 +1,14 @@
 """Reads language models, with the folders that Hugging Face keeps them in, and hot words."""
 
+import bz2
+import gzip
+import lzma
 import math
 import os
-from collections.abc import Mapping
-
-import pyarrow as pa
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
 
 from seqtool.errors import DataError, damaged, first_line, listing, naming
 from seqtool.formats import compression_of
@@ -21,7 +25,12 @@ MOST_WEIGHT = 1e6
 _MODEL_ENDINGS = (".arpa", ".arpa.gz", ".bin", ".binary")
 _BESIDE = {"lm weights": "attrs.json", "lm words": "unigrams.txt"}
 _MOST_LIST_BYTES = 8 * MAX_BYTES
-_CODECS = {None: None, "gzip": "gzip", "zstd": "zstd", "bzip2": "bz2"}
+_STREAMS: dict[str | None, Callable[[Any], Any]] = {
+    None: nullcontext,
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+}
 _MOST_COMPRESSION = 1000
 
 
@@ -51,15 +60,15 @@ def model_in(file: MappedInput) -> NgramModel:
     with naming(display_name(file.path)):
         if start.startswith(KENLM_MAGIC):
             return NgramModel.from_kenlm(file.content)
-        if (compression := compression_of(start)) not in _CODECS:
+        if (compression := compression_of(start)) not in _STREAMS:
             raise DataError(f"it is compressed with {compression}", "decompress it first")
-        codec = _CODECS[compression]
+        stream = _STREAMS[compression]
         try:
-            if bytes(next(file.parts(codec), b"")).startswith(KENLM_MAGIC):
+            if next(file.parts(stream), b"").startswith(KENLM_MAGIC):
                 raise DataError("it is a binary model, and compressed", "decompress it first")
-            most_bytes = len(file.content) * (_MOST_COMPRESSION if codec else 1)
-            return NgramModel.from_arpa(file.parts(codec), most_bytes)
-        except (OSError, pa.ArrowException) as error:
+            most_bytes = len(file.content) * (_MOST_COMPRESSION if compression else 1)
+            return NgramModel.from_arpa(file.parts(stream), most_bytes)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise damaged(first_line(str(error))) from None
 
 

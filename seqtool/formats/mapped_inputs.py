@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from typing import IO, Any, Self
@@ -19,8 +19,8 @@ from seqtool.formats.remote import parse_uri
 from seqtool.formats.side_inputs import SideInput
 
 # A larger file is known by its size, its time and its ends, since most of it may never be read.
-_MOST_HASHED = 1 << 26
-_END_BYTES = 1 << 20
+_MOST_HASHED = 1 << 23
+_END_BYTES = 1 << 16
 _PART_BYTES = 1 << 17
 
 
@@ -74,11 +74,11 @@ class MappedInput(SideInput):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path, self.digest, self.content)
 
-    def parts(self, codec: str | None) -> Iterator[Any]:
-        """Decompressed, from start to end. What has been read does not stay in memory."""
+    def parts(self, decompressing: Callable[[Any], Any]) -> Iterator[bytes]:
+        """From start to end, through that stream. What has been read does not stay in memory."""
         raw, released = pa.BufferReader(self.content), 0
-        with pa.input_stream(raw, codec) as stream:
-            while part := stream.read_buffer(_PART_BYTES):
+        with decompressing(raw) as stream:
+            while part := stream.read(_PART_BYTES):
                 yield part
                 done = raw.tell() - raw.tell() % mmap.PAGESIZE
                 if self.mapping is not None and done > released:

@@ -5,7 +5,7 @@ has a NUL before it.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from seqtool.errors import DataError, listing
@@ -29,9 +29,13 @@ class FittedModel(NamedTuple):
     pieces: Sequence[bytes]  # Each class as the model reads it.
 
 
-def _count(pattern: str, words: str) -> int:
-    """Of the words that are that as a whole."""
-    return sum(1 for _ in re.finditer(f"\0(?:{pattern})(?=\0)", words))
+def _count(words: str) -> int:
+    """Of the places that are not empty."""
+    return words.count("\0") - 1 - len(re.findall("\0(?=\0)", words))
+
+
+def _count_characters(words: str) -> int:
+    return len(re.findall("\0[^\0](?=\0)", words))
 
 
 def _ordinary(words: str) -> str:
@@ -39,9 +43,11 @@ def _ordinary(words: str) -> str:
     return _SPECIAL_WORD.sub("\0", nfc(words).removeprefix("<unk>"))
 
 
-def _case_of(words: str) -> Callable[[str], str]:
-    """What brings a text to the words' case. It changes nothing if they have both, or neither."""
-    return str.upper if words.isupper() else str.lower if words.islower() else str
+def _case_of(letters: Iterable[str]) -> Callable[[str], str]:
+    """What brings a text to their case. It changes nothing if they have both, or neither."""
+    # Letters such as ß have no single partner, and say nothing of it.
+    cases = {c.isupper() for c in set(letters) if len(c.swapcase()) == 1 and c.swapcase() != c}
+    return str.upper if cases == {True} else str.lower if cases == {False} else str
 
 
 class _Letters(dict[int, str]):
@@ -63,7 +69,9 @@ class _Letters(dict[int, str]):
 
     def spelt(self, words: str) -> str:
         """With the places of the words that cannot be spelt left empty."""
-        spelt = _UNSPELT_WORD.sub("\0", words.translate(self))
+        spelt = words.translate(self)
+        if _UNSPELT in spelt:
+            spelt = _UNSPELT_WORD.sub("\0", spelt)
         if "\u03a3" in words and "\u03c2" in self._alphabet.letters:
             spelt = spelt.replace("\u03c3\0", "\u03c2\0")  # A Greek word's last s is another.
         if self._alphabet.kind == "tokens":
@@ -72,7 +80,7 @@ class _Letters(dict[int, str]):
 
 
 def _refuse_unspelt(words: str, spelt: str) -> None:
-    count, known = _count("[^\0]+", words), _count("[^\0]+", spelt)
+    count, known = _count(words), _count(spelt)
     if not count:
         raise DataError("it has no words")
     if 2 * known < count:
@@ -89,11 +97,15 @@ def _are_characters(spelt: str, alphabet: Alphabet) -> tuple[bool, bool]:
     """Whether the words are characters: in the scripts without spaces, and in the others."""
     if alphabet.kind == "tokens":
         return False, False
-    unspaced, others = (
-        _count(f"[{script}][^\0]*+", spelt) for script in (UNSPACED, f"^\0{UNSPACED}")
-    )
-    by_unspaced = _count(f"[{UNSPACED}]", spelt) >= _CHARACTER_SHARE * unspaced
-    by_others = _count(f"[^\0{UNSPACED}]", spelt) >= _CHARACTER_SHARE * others
+    # Without those that start in such a script.
+    spaced = spelt if spelt.isascii() else re.sub(f"\0[{UNSPACED}][^\0]*+", "", spelt)
+    others, other_characters = _count(spaced), _count_characters(spaced)
+    unspaced = unspaced_characters = 0
+    if len(spaced) < len(spelt):
+        unspaced = _count(spelt) - others
+        unspaced_characters = _count_characters(spelt) - other_characters
+    by_unspaced = unspaced_characters >= _CHARACTER_SHARE * unspaced
+    by_others = other_characters >= _CHARACTER_SHARE * others
     marks_words = alphabet.vocabulary.has_spaces and alphabet.kind != "mixed"
     if not (by_unspaced or marks_words) and unspaced > others:
         raise DataError(
@@ -111,19 +123,24 @@ def _space_word(words: str, alphabet: Alphabet) -> int:
     return 0
 
 
-def fitted_model(model: NgramModel, alphabet: Alphabet, listed: str) -> FittedModel:
-    """`listed` has the words that count as known, between white space, or none for all."""
+def _spelling(
+    model: NgramModel, alphabet: Alphabet, listed: str
+) -> tuple[bytes, bytes, int, list[bytes]]:
+    """A function of its own, so that its copies of the words are gone before the tree is built."""
     words = _ordinary(model.words)
-    to_case = _case_of(words)
     # A vocabulary of one case takes the model to it. One of both is taken to the model's.
-    fold = to_case if _case_of("".join(alphabet.letters - {"\u00df"})) is str else str
+    fold = _case_of(words) if _case_of(alphabet.letters) is str else str
     letters = _Letters(alphabet, words)
     spelt = letters.spelt(words)
     _refuse_unspelt(words, spelt)
     unspaced, others = _are_characters(spelt, alphabet)
     space = _space_word(model.words, alphabet) if others else 0
     known = letters.spelt(_ordinary(re.sub(r"\s+", "\0", f" {listed} "))) if listed.strip() else ""
-    return FittedModel(
-        Lexicon(model, as_bytes(fold(spelt)), as_bytes(fold(known)), space),
-        alphabet.spelt(lambda piece: set_apart(fold(piece), BORDER.decode(), unspaced, others)),
-    )
+    pieces = alphabet.spelt(lambda piece: set_apart(fold(piece), BORDER.decode(), unspaced, others))
+    return as_bytes(fold(spelt)), as_bytes(fold(known)), space, pieces
+
+
+def fitted_model(model: NgramModel, alphabet: Alphabet, listed: str) -> FittedModel:
+    """`listed` has the words that count as known, between white space, or none for all."""
+    spellings, known, space, pieces = _spelling(model, alphabet, listed)
+    return FittedModel(Lexicon(model, spellings, known, space), pieces)

@@ -16,10 +16,6 @@ from seqtool.text.writing import UNSPACED
 # The unknown token is this one character, which no word has.
 UNKNOWN = "\ufffd"
 _SPACES = re.compile(r"\s+")
-_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
-_OTHER_CHARACTER = re.compile(f"[^{UNSPACED} \udc80-\udcff]")
-# Where a character is split between tokens, its first byte stands for it.
-_FIRST_BYTE = re.compile("[\udce0-\udcf4]")
 
 
 def as_bytes(text: str) -> bytes:
@@ -29,10 +25,11 @@ def as_bytes(text: str) -> bytes:
 def set_apart(text: str, border: str, unspaced: bool, others: bool) -> str:
     """With a border around each character: of the scripts without spaces, and of the others."""
     if others:
-        text = _OTHER_CHARACTER.sub(lambda match: border + match[0] + border, text)
-    if unspaced:
-        text = _UNSPACED_CHARACTER.sub(lambda match: border + match[0] + border, text)
-        text = _FIRST_BYTE.sub(lambda match: border + match[0], text)
+        text = re.sub(f"[^{UNSPACED} \udc80-\udcff]", rf"{border}\g<0>{border}", text)
+    if unspaced and not text.isascii():
+        text = re.sub(f"[{UNSPACED}]", rf"{border}\g<0>{border}", text)
+        # Where a character is split between tokens, its first byte starts it.
+        text = re.sub("[\udce0-\udcf4]", rf"{border}\g<0>", text)
     return text
 
 

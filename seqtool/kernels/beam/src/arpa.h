@@ -110,9 +110,13 @@ class ArpaReader {
   static constexpr float UNLISTED_UNKNOWN = -100;  // As in KenLM.
   static constexpr int PREAMBLE = -1, COUNTS = 0, ENDED = MOST_ORDER + 1;
 
-  struct Waiting {
-    uint64_t key, slot;
-    Weights weights;
+  // A slot's bytes, of which a table of 12-byte slots holds no back-off.
+  struct Slot {
+    uint64_t key;
+    union {
+      Weights weights;
+      uint32_t id;
+    };
   };
 
   Ngrams& model;
@@ -124,8 +128,13 @@ class ArpaReader {
   std::string held, cause, words;
   Zeros tables[MOST_ORDER + 1], id_table;
   ProbingOrder ids = {};  // From a word's hash to its id.
+  // The words of the line above. The lines are usually sorted, so most come again.
+  struct {
+    uint64_t hash;
+    uint32_t id;
+  } above[MOST_ORDER] = {};
   // An n-gram waits here while its slot is fetched from memory.
-  Waiting queue[QUEUE];
+  Slot queue[QUEUE];
   uint64_t queued = 0, placed = 0;
 
   void fail(const std::string& text) {
@@ -195,8 +204,23 @@ class ArpaReader {
 
   // It has room for a few more than `count`, so that one too many is seen before it is full.
   ProbingOrder new_table(Zeros& owner, uint64_t count, int slot_bytes) {
-    uint64_t slots = count + count / 4 + 4;
-    return {allocate(owner, slots, slot_bytes), slots, slot_bytes};
+    uint64_t slots = count + count / 6 + 4;
+    return {allocate(owner, slots, slot_bytes), slots, slot_bytes, true};
+  }
+
+  // False if the key is there already. Smaller keys move on to make room.
+  template <size_t BYTES>
+  static bool insert(const ProbingOrder& table, Slot entry) {
+    const char* at = table.probe(entry.key);
+    if (load<uint64_t>(at) == entry.key) return false;
+    for (; entry.key; at = table.next_slot(at)) {
+      Slot held = {};
+      std::memcpy(&held, at, BYTES);
+      if (held.key > entry.key) continue;
+      std::memcpy(const_cast<char*>(at), &entry, BYTES);
+      entry = held;
+    }
+    return true;
   }
 
   void start_section(std::string_view title) {
@@ -220,21 +244,19 @@ class ArpaReader {
 
   void start_words() {
     model.unigrams = allocate(tables[1], counts[1] + 2, sizeof(Weights));
-    ids = new_table(id_table, 3 * counts[1] / 2, 12);
+    words.reserve(std::min<uint64_t>(16 * counts[1], 1 << 26));
+    ids = new_table(id_table, 2 * counts[1], 12);
     if (!cause.empty()) return;
     add_word("<unk>", {UNLISTED_UNKNOWN, 0});
   }
 
   static bool is_unknown(std::string_view word) { return word == "<unk>" || word == "<UNK>"; }
 
-  uint32_t id_of(std::string_view word) const {
-    uint64_t hash = hash_of(word);
-    const char* slot = ids.probe(hash, first_id_slot(hash));
-    if (load<uint64_t>(slot)) return load<uint32_t>(slot + 8);
+  uint32_t id_of(std::string_view word, uint64_t hash) const {
+    const char* slot = ids.probe(hash);
+    if (load<uint64_t>(slot) == hash) return load<uint32_t>(slot + 8);
     return is_unknown(word) ? UNKNOWN_WORD : NO_WORD;
   }
-
-  uint64_t first_id_slot(uint64_t hash) const { return (hash >> 32) * ids.count >> 32; }
 
   void set_unigram(uint32_t id, Weights weights) {
     std::memcpy(tables[1].get() + id * sizeof weights, &weights, sizeof weights);
@@ -242,10 +264,9 @@ class ArpaReader {
 
   void add_word(std::string_view word, Weights weights) {
     uint32_t id = model.word_count++;
-    uint64_t hash = hash_of(word);
-    char* slot = const_cast<char*>(ids.probe(hash, first_id_slot(hash)));
-    std::memcpy(slot, &hash, 8);
-    std::memcpy(slot + 8, &id, 4);
+    Slot entry = {hash_of(word), {}};
+    entry.id = id;
+    insert<12>(ids, entry);
     set_unigram(id, weights);
     words.append(word).push_back(0);
     if (word == "<s>") model.start_word = id;
@@ -259,7 +280,7 @@ class ArpaReader {
       if (has_unknown) return;
       has_unknown = true;
       set_unigram(UNKNOWN_WORD, weights);
-    } else if (id_of(word) == NO_WORD) {
+    } else if (id_of(word, hash_of(word)) == NO_WORD) {
       add_word(word, weights);
     } else {
       return;
@@ -268,20 +289,18 @@ class ArpaReader {
   }
 
   void place_next() {
-    const Waiting& next = queue[placed++ % QUEUE];
+    const Slot& next = queue[placed++ % QUEUE];
     const ProbingOrder& table = model.probing[section - 2];
-    char* slot = const_cast<char*>(table.probe(next.key, next.slot));
-    if (load<uint64_t>(slot)) return;
-    std::memcpy(slot, &next.key, 8);
-    std::memcpy(slot + 8, &next.weights.probability, 4);
-    if (table.slot_bytes == 16) std::memcpy(slot + 12, &next.weights.backoff, 4);
-    if (++distinct > counts[section]) fail_count("more");
+    distinct += table.slot_bytes == 16 ? insert<16>(table, next) : insert<12>(table, next);
+    if (distinct > counts[section]) fail_count("more");
   }
 
   void add_ngram(const std::string_view* fields, Weights weights) {
     uint64_t key = 0;
     for (int i = section - 1; i >= 0; i--) {
-      uint32_t id = id_of(fields[i]);
+      uint64_t hash = hash_of(fields[i]);
+      if (hash != above[i].hash) above[i] = {hash, id_of(fields[i], hash)};
+      uint32_t id = above[i].id;
       if (id == NO_WORD) {
         // A sentence's border that is no unigram is never scored.
         if (fields[i] == "<s>" || fields[i] == "</s>") return;
@@ -290,10 +309,10 @@ class ArpaReader {
       key = i == section - 1 ? id : key_with_earlier(key, id);
     }
     if (queued - placed == QUEUE) place_next();
-    const ProbingOrder& table = model.probing[section - 2];
-    uint64_t slot = key % table.count;
-    __builtin_prefetch(table.slots + slot * table.slot_bytes);
-    queue[queued++ % QUEUE] = {key, slot, weights};
+    const char* slot = model.probing[section - 2].first_slot(key);
+    __builtin_prefetch(slot);
+    __builtin_prefetch(slot + 64);
+    queue[queued++ % QUEUE] = {key, {weights}};
   }
 
   void read_ngram(std::string_view first, std::string_view line) {

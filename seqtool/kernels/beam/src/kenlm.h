@@ -83,7 +83,7 @@ class KenlmReader {
     for (int n = 2; n <= model.order; n++) {
       int slot_bytes = n < model.order ? 16 : 12;
       uint64_t slots = slots_for(counts[n]);
-      model.probing[n - 2] = {take(slots * slot_bytes), slots, slot_bytes};
+      model.probing[n - 2] = {take(slots * slot_bytes), slots, slot_bytes, false};
     }
     return nullptr;
   }

@@ -5,42 +5,49 @@
 #include "ngrams.h"
 
 struct Lexicon {
-  enum Mark : uint8_t { STARTS_KNOWN = 1, IS_KNOWN = 2 };
-
   const Ngrams& model;
   uint32_t space;
   ByteTrie trie;
   std::vector<uint32_t> words;  // For each node.
-  std::vector<uint8_t> marks;
 
   Lexicon(const Ngrams& model, Texts spellings, Texts listed, uint32_t space)
-      : model(model), space(space), trie(spellings), words(trie.size()), marks(trie.size()) {
+      : model(model), space(space), trie(spellings), words(trie.size()) {
     const char* spelling = spellings.bytes;
     for (uint32_t word = 0; word < model.word_count; word++) {
-      // Of words that are spelt alike, such as "US" and "us", the likeliest stands for all.
-      uint32_t& held = words[trie.find(spelling)];
-      if (*spelling && (!held || model.unigram(word).probability > model.unigram(held).probability)) {
-        held = word;
-      }
+      if (*spelling) add(word, words[trie.find(spelling)]);
       spelling += std::strlen(spelling) + 1;
     }
-    for (const char* text : split(listed)) mark_known(trie.find(text));
-    for (uint32_t node = trie.size(); node--;) {
-      if (!listed.size) mark_known(node);
-      for (uint32_t i = trie.first_child(node); i < trie.first_child(node + 1); i++) {
-        marks[node] |= marks[i] & STARTS_KNOWN;
-      }
-    }
-    marks[ByteTrie::ROOT] = STARTS_KNOWN;
+    if (listed.size) mark(listed);
   }
 
-  bool has(uint32_t node, Mark mark) const {
-    return node != ByteTrie::NOWHERE && marks[node] & mark;
+  bool is_known(uint32_t node) const {
+    return node != ByteTrie::NOWHERE && words[node] && (is_listed.empty() || is_listed[node]);
+  }
+
+  bool starts_known(uint32_t node) const {
+    return node != ByteTrie::NOWHERE && (starts_listed.empty() || starts_listed[node]);
   }
 
  private:
-  void mark_known(uint32_t node) {
-    if (node != ByteTrie::NOWHERE && words[node]) marks[node] = STARTS_KNOWN | IS_KNOWN;
+  std::vector<bool> is_listed, starts_listed;  // For each node, if there is a list.
+
+  // Of words that are spelt alike, such as "US" and "us", the likeliest stands for all.
+  void add(uint32_t word, uint32_t& held) {
+    if (!held || model.unigram(word).probability > model.unigram(held).probability) held = word;
+  }
+
+  void mark(Texts listed) {
+    is_listed.resize(trie.size());
+    for (const char* text : split(listed)) {
+      if (uint32_t node = trie.find(text); node != ByteTrie::NOWHERE) is_listed[node] = words[node];
+    }
+    starts_listed = is_listed;
+    starts_listed[ByteTrie::ROOT] = true;
+    for (uint32_t node = trie.size(); node--;) {
+      for (uint32_t i = trie.first_child(node); i < trie.first_child(node + 1); i++) {
+        if (starts_listed[i]) starts_listed[node] = true;
+      }
+    }
   }
 };
 
@@ -57,7 +64,7 @@ class WordScorer {
     uint32_t history = 0;
     uint32_t node = ByteTrie::ROOT;  // Of the unfinished word,
     uint32_t length = 0;             // which has this many characters.
-    bool owes_space = false;
+    uint32_t owes_space = false;
   };
 
   struct History {
@@ -75,8 +82,14 @@ class WordScorer {
   double score(State state) const { return histories[state.history].score; }
 
   double unfinished_cost(State state) const {
-    if (lexicon.has(state.node, Lexicon::STARTS_KNOWN)) return 0;
+    if (lexicon.starts_known(state.node)) return 0;
     return search.unknown * std::max(1.0, state.length / 6.0);
+  }
+
+  // The most that `score` can be once the word has ended, without asking the model.
+  double most_closed(State state) const {
+    if (state.node == ByteTrie::ROOT) return score(state);
+    return score(state) + word_gain(lexicon.is_known(state.node));
   }
 
   // The most that this piece can add to `score`.
@@ -89,7 +102,7 @@ class WordScorer {
     if (ends_word(byte)) {
       if (state.node != ByteTrie::ROOT) {
         uint32_t word = state.node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[state.node];
-        state = {with_word(state.history, word, lexicon.has(state.node, Lexicon::IS_KNOWN))};
+        state = {with_word(state.history, word, lexicon.is_known(state.node))};
       }
       state.owes_space |= byte == ' ' && lexicon.space && state.history;
       return state;
@@ -136,6 +149,10 @@ class WordScorer {
   std::vector<History> histories, spare;
   std::vector<Step> remembered;
 
+  double word_gain(bool is_known) const {
+    return search.beta + (is_known ? 0 : search.alpha * LN_10 * search.unknown);
+  }
+
   void add(History& history, double log10) {
     if (std::isnan(log10)) {
       is_damaged = true;
@@ -151,7 +168,7 @@ class WordScorer {
     if (step.history && step.key == key) return step.history;
     History history = histories[before];
     add(history, lexicon.model.score(history.context, word));
-    history.score += search.beta + (is_known ? 0 : search.alpha * LN_10 * search.unknown);
+    history.score += word_gain(is_known);
     histories.push_back(history);
     step = {key, uint32_t(histories.size() - 1)};
     return step.history;

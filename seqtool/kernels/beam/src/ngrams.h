@@ -45,21 +45,34 @@ struct ProbingOrder {
   const char* slots;
   uint64_t count;
   int slot_bytes;
+  // Whether a key lies before all smaller ones on its way, so that a search may stop at the first.
+  // That lets our own tables be fuller than KenLM's.
+  bool is_ordered;
 
-  // The key's slot or the empty one where it would go, from its first. NULL if the table is full.
-  const char* probe(uint64_t key, uint64_t index) const {
-    for (uint64_t left = count; left; left--) {
-      const char* slot = slots + index * slot_bytes;
+  const char* first_slot(uint64_t key) const {
+    uint64_t index = is_ordered ? __uint128_t{~key} * count >> 64 : key % count;
+    return slots + index * slot_bytes;
+  }
+
+  const char* next_slot(const char* slot) const {
+    slot += slot_bytes;
+    return slot == slots + count * slot_bytes ? slots : slot;
+  }
+
+  // The key's slot, or the one where it would go. NULL if the table is full, which none should be.
+  const char* probe(uint64_t key) const {
+    const char *first = first_slot(key), *slot = first;
+    do {
       uint64_t held = load<uint64_t>(slot);
-      if (held == key || held == 0) return slot;
-      if (++index == count) index = 0;
-    }
+      if (is_ordered ? held <= key : held == key || held == 0) return slot;
+      slot = next_slot(slot);
+    } while (slot != first);
     return nullptr;
   }
 
   bool find(uint64_t key, Weights& weights) const {
-    const char* slot = probe(key, key % count);
-    if (slot && load<uint64_t>(slot) == 0) return false;
+    const char* slot = probe(key);
+    if (slot && load<uint64_t>(slot) != key) return false;
     weights = DAMAGED;
     if (slot) weights = {load<float>(slot + 8), slot_bytes == 16 ? load<float>(slot + 12) : 0};
     return true;
@@ -159,16 +172,19 @@ struct Ngrams {
   double score(Context& context, uint32_t word) const {
     Weights longest = unigram(word);
     Context next = {{word}, {longest.backoff}, 0};
-    uint64_t key = word;
+    uint64_t keys[MOST_ORDER] = {word};
+    for (int i = 0; i < context.length && !is_trie; i++) {
+      keys[i + 1] = key_with_earlier(keys[i], context.words[i]);
+      __builtin_prefetch(probing[i].first_slot(keys[i + 1]));
+    }
     Range children = is_trie ? Range{first_bigram(word), first_bigram(word + 1)} : Range{};
     int matched = 0;
     for (int i = 0; i < context.length; i++) {
       uint32_t earlier = context.words[i];
       bool is_highest = i + 2 == order;
       if (!is_highest) next.words[i + 1] = earlier;
-      key = key_with_earlier(key, earlier);
       if (is_trie ? trie[i].find(earlier, !is_highest, children, longest)
-                  : probing[i].find(key, longest)) {
+                  : probing[i].find(keys[i + 1], longest)) {
         matched = i + 1;
         if (!is_highest) next.backoffs[i + 1] = longest.backoff;
         if (std::isnan(longest.probability)) return NAN;

@@ -4,8 +4,8 @@
 // model is then asked about those that it could still bring into the beam.
 #pragma once
 
+#include <functional>
 #include <optional>
-#include <string>
 
 #include "hot_words.h"
 #include "lexicon.h"
@@ -54,7 +54,9 @@ struct Piece {
 struct Paths {
   double log = -INFINITY;
   uint32_t trail = Trails::EMPTY;
-  bool lacks_last = false;  // Whether the label that starts in this frame is not yet in the trail.
+  // Whether a label starts in this frame, and is not yet in the trail. As a bool it would leave
+  // padding, which makes copies slow.
+  uint32_t lacks_last = false;
 
   bool exist() const { return log > -INFINITY; }
   Paths times(double log_factor) const { return {log + log_factor, trail}; }
@@ -74,7 +76,9 @@ struct Beam {
   Paths in_blank, in_label, all;
   WordScorer::State words;
   HotWords::State hot;
-  double bonus;  // What its rank has beyond the paths.
+  double bonus;  // From the model and the hot words.
+
+  double rank() const { return all.log + bonus; }
 };
 
 class Searcher {
@@ -113,15 +117,6 @@ class Searcher {
     Paths in_label;
   };
 
-  struct Ranked {
-    double rank;
-    uint32_t index;
-
-    bool operator<(const Ranked& other) const {
-      return rank != other.rank ? rank > other.rank : index < other.index;
-    }
-  };
-
   const Search& search;
   const Frames& frames;
   Results& results;
@@ -142,7 +137,7 @@ class Searcher {
   uint32_t candidate_count = 0;
   std::vector<uint32_t> table;  // By key, a candidate's index plus 1.
   int table_shift = 0;
-  std::vector<Ranked> ranked;
+  std::vector<double> ranks;
 
   template <class T>
   void search_row(int64_t first, int64_t end) {
@@ -152,15 +147,14 @@ class Searcher {
     // Above this, the peak leaves too little for any other class.
     double lone_peak = std::log1p(-0.99 * std::exp(floor));
     start_row();
-    bool are_all_in_blank = true;
+    int32_t only_class = blank;  // The one in which all paths end, or -1.
     for (int64_t frame = first; frame < end; frame++) {
       peaks += frames.peaks[frame];
       choose_classes<T>(frame, floor, frames.peaks[frame] > lone_peak && is_pruned);
-      bool is_silent = classes.size() == 1 && classes[0] == blank;
-      if (is_silent && are_all_in_blank) continue;
-      are_all_in_blank = is_silent;
+      // Most frames of real speech only go on with it, which changes nothing.
+      if (classes.size() == 1 && classes[0] == only_class) continue;
+      only_class = classes.size() == 1 ? classes[0] : -1;
       sum_paths();
-      rank_candidates();
       keep_best(frame - first);
     }
     finish_row(peaks);
@@ -256,7 +250,10 @@ class Searcher {
     WordScorer::State words = parent.words;
     if (scorer) {
       const char* rest = piece.for_model;
-      if (ends_word(*rest)) words = scorer->after(words, *rest++);
+      if (ends_word(*rest)) {
+        if (log + bonus + scorer->most_closed(words) + piece.most_gain < least) return;
+        words = scorer->after(words, *rest++);
+      }
       // An unfinished word's cost can only grow. The start of a hot word has none.
       bool keeps_cost = !promise && !piece.has_inner_border;
       double most = scorer->score(words) + piece.most_gain;
@@ -265,58 +262,67 @@ class Searcher {
       bonus += scorer->score(words) + (promise ? 0 : scorer->unfinished_cost(words));
     }
     if (log + bonus < least) return;
-    Paths paths = candidate.in_label;
-    enter({piece.after(parent.text), candidate.last, {}, paths, paths, words, hot, bonus});
+    Beam& beam = contenders.emplace_back(parent);
+    beam.text = piece.after(parent.text);
+    beam.last = candidate.last;
+    beam.in_blank = {};
+    beam.all = beam.in_label = candidate.in_label;
+    beam.words = words;
+    beam.hot = hot;
+    beam.bonus = bonus;
   }
 
-  void enter(const Beam& beam) {
-    ranked.push_back({beam.all.log + beam.bonus, uint32_t(contenders.size())});
-    contenders.push_back(beam);
+  void enter_same(const Candidate& candidate, const Paths& paused) {
+    Beam& beam = contenders.emplace_back(beams[candidate.parent]);
+    beam.last = candidate.last;
+    beam.in_blank = paused;
+    beam.in_label = candidate.in_label;
+    beam.all = paused + candidate.in_label;
   }
 
-  void rank_candidates() {
-    contenders.clear();
-    ranked.clear();
-    size_t width = search.width;
-    double least = -INFINITY;
-    for (uint32_t i = 0; i < candidate_count; i++) {
-      const Candidate& candidate = candidates[i];
-      size_t entered = ranked.size();
-      if (i < in_blank.size()) {
-        const Beam& beam = beams[candidate.parent];
-        enter({beam.text, candidate.last, in_blank[i], candidate.in_label,
-               in_blank[i] + candidate.in_label, beam.words, beam.hot, beam.bonus});
-      } else {
-        enter_longer(candidate, least);
-      }
-      if (ranked.size() == entered) continue;
-      least = std::max(least, ranked.back().rank - margin);
-      if (ranked.size() == 2 * width) {
-        std::nth_element(ranked.begin(), ranked.begin() + width - 1, ranked.end());
-        ranked.resize(width);
-        least = std::max(least, ranked.back().rank);
+  // Keeps the best contenders in their order, and gives the rank that a further one would need.
+  double trim(double least) {
+    size_t width = search.width, ties = width;
+    if (contenders.size() > width) {
+      ranks.clear();
+      for (const Beam& beam : contenders) ranks.push_back(beam.rank());
+      std::nth_element(ranks.begin(), ranks.begin() + width - 1, ranks.end(), std::greater());
+      if (ranks[width - 1] >= least) {
+        least = ranks[width - 1];
+        ties = std::count(ranks.begin(), ranks.begin() + width, least);
       }
     }
-    auto is_out = [&](const Ranked& each) { return each.rank < least; };
-    ranked.erase(std::remove_if(ranked.begin(), ranked.end(), is_out), ranked.end());
-    keep_first_ranked(width);
-  }
-
-  void keep_first_ranked(size_t count) {
-    if (ranked.size() > count) {
-      std::nth_element(ranked.begin(), ranked.begin() + count, ranked.end());
-      ranked.resize(count);
+    size_t kept = 0;
+    for (size_t i = 0; i < contenders.size(); i++) {
+      double rank = contenders[i].rank();
+      if (rank < least || (rank == least && ties == 0)) continue;
+      ties -= rank == least;
+      if (kept++ < i) contenders[kept - 1] = contenders[i];
     }
-    std::sort(ranked.begin(), ranked.end());
+    contenders.resize(kept);
+    return least;
   }
 
   void keep_best(int64_t frame) {
-    beams.clear();
-    for (const Ranked& each : ranked) {
-      Beam& beam = beams.emplace_back(contenders[each.index]);
+    contenders.clear();
+    double least = -INFINITY;
+    for (uint32_t i = 0; i < candidate_count; i++) {
+      size_t entered = contenders.size();
+      if (i < in_blank.size()) {
+        enter_same(candidates[i], in_blank[i]);
+      } else {
+        enter_longer(candidates[i], least);
+      }
+      if (contenders.size() == entered) continue;
+      least = std::max(least, contenders.back().rank() - margin);
+      if (entered == 2 * size_t(search.width)) least = trim(least);
+    }
+    trim(least);
+    beams.swap(contenders);
+    for (Beam& beam : beams) {
       if (!beam.in_label.lacks_last) continue;
-      beam.in_label = {beam.in_label.log, trails.after(beam.in_label.trail, beam.last, frame)};
-      if (beam.all.lacks_last) beam.all = {beam.all.log, beam.in_label.trail};
+      beam.in_label.trail = trails.after(beam.in_label.trail, beam.last, frame);
+      if (beam.all.lacks_last) beam.all.trail = beam.in_label.trail;
     }
     trails.tidy(beams);
     if (scorer) scorer->tidy(beams);
@@ -327,19 +333,20 @@ class Searcher {
     for (uint32_t i = 0; i < beams.size(); i++) {
       add_candidate(beams[i].text.closed_hash(), blank, i, beams[i].all);
     }
-    ranked.clear();
+    std::vector<std::pair<double, uint32_t>> ranked;  // With the scores negated.
     for (uint32_t i = 0; i < candidate_count; i++) {
       const Beam& beam = beams[candidates[i].parent];
       double score = peaks + candidates[i].in_label.log;
       if (scorer) score += scorer->finished(beam.words).score;
       if (search.hot_words) score += search.hot_words->after(beam.hot, " ").earned;
-      ranked.push_back({score, i});
+      ranked.emplace_back(-score, i);
     }
-    keep_first_ranked(search.nbest);
-    for (const Ranked& each : ranked) {
-      const Candidate& text = candidates[each.index];
+    std::sort(ranked.begin(), ranked.end());
+    ranked.resize(std::min<size_t>(ranked.size(), search.nbest));
+    for (auto [negated, index] : ranked) {
+      const Candidate& text = candidates[index];
       double log10 = scorer ? scorer->finished(beams[text.parent].words).log10 : 0;
-      double scores[] = {each.rank, peaks + text.in_label.log, WordScorer::LN_10 * log10};
+      double scores[] = {-negated, peaks + text.in_label.log, WordScorer::LN_10 * log10};
       results.own_scores.insert(results.own_scores.end(), scores, scores + 3);
       trails.append_to(results.own_labels, results.own_starts, text.in_label.trail);
       results.own_label_offsets.push_back(results.own_labels.size());

@@ -15,7 +15,7 @@ class Trails {
   }
 
   uint32_t after(uint32_t trail, int32_t label, int64_t frame) {
-    steps.push_back({trail, label, frame});
+    steps.emplace_back() = {trail, label, frame};
     return steps.size() - 1;
   }
 
