@@ -130,6 +130,7 @@ class KenlmReader {
     for (int n = 2; n <= model.order; n++) {
       TrieOrder& level = model.trie[n - 2];
       level.count = counts[n];
+      level.word_count = counts[1];
       level.word_bits = bit_length(counts[1]);
       if (!is_quantized) {
         level.probability_bits = 31;

@@ -86,7 +86,7 @@ struct Range {
 // One order's records, packed into bits: a word, its weights, and where its children start.
 struct TrieOrder {
   const char* records;
-  uint64_t count;
+  uint64_t count, word_count;
   int word_bits, probability_bits, backoff_bits, child_bits;
   const char *probabilities, *backoffs;  // If quantized, the values that the indices stand for.
   // If pointers are compressed, the first record with each value of the bits that were dropped.
@@ -127,11 +127,8 @@ struct TrieOrder {
 
   // Looks for the word among `range`, which then becomes its children.
   bool find(uint32_t word, bool has_children, Range& range, Weights& found) const {
-    if (range.first > range.end || range.end > count) {
-      found = DAMAGED;
-      return true;
-    }
-    while (range.first < range.end) {
+    bool is_sound = range.first <= range.end && range.end <= count;
+    while (is_sound && range.first < range.end) {
       uint64_t middle = (range.first + range.end) / 2, held = field(middle, 0, word_bits);
       if (held == word) {
         found = weights(middle);
@@ -139,8 +136,10 @@ struct TrieOrder {
         return true;
       }
       range = held < word ? Range{middle + 1, range.end} : Range{range.first, middle};
+      is_sound = held < word_count;
     }
-    return false;
+    if (!is_sound) found = DAMAGED;
+    return !is_sound;
   }
 };
 

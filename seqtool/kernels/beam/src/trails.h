@@ -34,7 +34,9 @@ class Trails {
   void tidy(Beams& beams) {
     if (steps.size() < limit) return;
     std::vector<uint32_t> places(steps.size());  // At first 1 for a step that is kept.
-    for (auto& beam : beams) places[beam.in_blank.trail] = places[beam.in_label.trail] = 1;
+    for (auto& beam : beams) {
+      for (auto* paths : {&beam.in_blank, &beam.in_label, &beam.all}) places[paths->trail] = 1;
+    }
     for (size_t i = steps.size(); --i;) places[steps[i].before] |= places[i];
     places[EMPTY] = EMPTY;
     uint32_t kept = 1;
@@ -45,8 +47,9 @@ class Trails {
     }
     steps.resize(kept);
     for (auto& beam : beams) {
-      beam.in_blank.trail = places[beam.in_blank.trail];
-      beam.in_label.trail = places[beam.in_label.trail];
+      for (auto* paths : {&beam.in_blank, &beam.in_label, &beam.all}) {
+        paths->trail = places[paths->trail];
+      }
     }
     limit = LEAST_LIMIT + 2 * steps.size();
   }
