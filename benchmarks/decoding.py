@@ -154,18 +154,17 @@ def whole_command(table, tokens, arpa, folder):
 
 
 def loading(arpa):
-    heading("Loading", "file", "reader", "ms", "MB")
-    for path in (arpa, MODEL):
-        for name, (imports, load) in LOADERS.items():
-            code = LOADING.format(imports=imports, load=load)
-            seconds, size = min(python(code, path, VOCAB) for _ in range(3))
-            row(path.name, name, ms(seconds), f"{size / 1e6:.1f}")
+    heading("Loading ARPA", "reader", "ms", "MB")
+    for name, (imports, load) in LOADERS.items():
+        code = LOADING.format(imports=imports, load=load)
+        seconds, size = min(python(code, arpa, VOCAB) for _ in range(5))
+        row(name, ms(seconds), f"{size / 1e6:.1f}")
 
 
 def main(folder):
     logging.disable()
     print(processor())
-    # The peers take their list of words only from a plain ARPA file.
+    # The peers take their list of words only from a plain ARPA file, and KenLM's wheel lacks gzip.
     arpa, hot_words = folder / "english.arpa", folder / "hot.txt"
     arpa.write_bytes(gzip.decompress(MODEL.read_bytes()))
     words, tokens = model_words(arpa), list(json.loads(VOCAB.read_text()))

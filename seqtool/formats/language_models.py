@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from itertools import chain
 from typing import Any
 
 from seqtool.errors import DataError, damaged, first_line, listing, naming
@@ -32,6 +33,7 @@ _STREAMS: dict[str | None, Callable[[Any], Any]] = {
     "xz": lzma.open,
 }
 _MOST_COMPRESSION = 1000
+_PART_BYTES = 1 << 16
 
 
 def model_files(given: str | os.PathLike[str]) -> Mapping[str, SideInput]:
@@ -62,12 +64,13 @@ def model_in(file: MappedInput) -> NgramModel:
             return NgramModel.from_kenlm(file.content)
         if (compression := compression_of(start)) not in _STREAMS:
             raise DataError(f"it is compressed with {compression}", "decompress it first")
-        stream = _STREAMS[compression]
+        most_bytes = len(file.content) * (_MOST_COMPRESSION if compression else 1)
         try:
-            if next(file.parts(stream), b"").startswith(KENLM_MAGIC):
-                raise DataError("it is a binary model, and compressed", "decompress it first")
-            most_bytes = len(file.content) * (_MOST_COMPRESSION if compression else 1)
-            return NgramModel.from_arpa(file.parts(stream), most_bytes)
+            with file.open() as raw, _STREAMS[compression](raw) as text:
+                parts = iter(lambda: text.read(_PART_BYTES), b"")
+                if (first := next(parts, b"")).startswith(KENLM_MAGIC):
+                    raise DataError("it is a binary model, and compressed", "decompress it first")
+                return NgramModel.from_arpa(chain([first], parts), most_bytes)
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise damaged(first_line(str(error))) from None
 

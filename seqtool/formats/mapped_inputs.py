@@ -6,7 +6,6 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from typing import IO, Any, Self
@@ -21,7 +20,6 @@ from seqtool.formats.side_inputs import SideInput
 # A larger file is known by its size, its time and its ends, since most of it may never be read.
 _MOST_HASHED = 1 << 23
 _END_BYTES = 1 << 16
-_PART_BYTES = 1 << 17
 
 
 def _digest(file: BufferedIOBase, is_copy: bool) -> str:
@@ -38,7 +36,7 @@ def _digest(file: BufferedIOBase, is_copy: bool) -> str:
 class MappedInput(SideInput):
     """Its content is an Arrow buffer over the file, which Ray copies once to each node."""
 
-    mapping: mmap.mmap | None = field(default=None, compare=False, repr=False)
+    is_at_path: bool = field(default=False, compare=False)  # Never so in another process.
 
     @classmethod
     def map(cls, path: str) -> Self:
@@ -69,18 +67,11 @@ class MappedInput(SideInput):
         if not os.fstat(file.fileno()).st_size:
             raise DataError("it is empty", source=display_name(path))
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(path, _digest(file, is_copy), pa.py_buffer(mapping), mapping)
+        return cls(path, _digest(file, is_copy), pa.py_buffer(mapping), not is_copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path, self.digest, self.content)
 
-    def parts(self, decompressing: Callable[[Any], Any]) -> Iterator[bytes]:
-        """From start to end, through that stream. What has been read does not stay in memory."""
-        raw, released = pa.BufferReader(self.content), 0
-        with decompressing(raw) as stream:
-            while part := stream.read(_PART_BYTES):
-                yield part
-                done = raw.tell() - raw.tell() % mmap.PAGESIZE
-                if self.mapping is not None and done > released:
-                    self.mapping.madvise(mmap.MADV_DONTNEED, released, done - released)
-                    released = done
+    def open(self) -> pa.NativeFile:
+        """To read it once through. Pages that are read by the mapping would stay in memory."""
+        return pa.OSFile(self.path) if self.is_at_path else pa.BufferReader(self.content)

@@ -25,7 +25,7 @@ from tests.services.servers import (
     server,
     wait_until,
 )
-from tests.support import SAMPLES, SEQTOOL, process
+from tests.support import ROOT, SAMPLES, SEQTOOL, process
 
 pytest.importorskip("ray")
 
@@ -106,6 +106,18 @@ def speech():
 def test_output_and_summary_equal_a_local_run(cluster, command):
     said = on_ray(f"{command} in -o there/", cluster[0])
     assert without_times(said) == without_times(invoke(f"{command} in -o here/"))
+    assert tables("there") == tables("here")
+
+
+@pytest.mark.usefixtures("speech")
+@pytest.mark.parametrize("model", [SAMPLES / "words.arpa", ROOT / "tests/data/kenlm/trie.bin"])
+def test_a_language_model_reaches_the_workers(cluster, model):
+    Path("hot.txt").write_text("towards\n")
+    command = (
+        f"ctc-decode in --vocab {SAMPLES}/vocab.json --lm {model} --hotwords hot.txt --nbest 3"
+    )
+    on_ray(f"{command} -o there/", cluster[0])
+    invoke(f"{command} -o here/")
     assert tables("there") == tables("here")
 
 
