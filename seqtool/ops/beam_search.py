@@ -16,8 +16,10 @@ from seqtool.ragged import Ragged
 
 # pyctcdecode's pruning, in nats.
 CLASS_FLOOR, MARGIN = -5.0, 10.0
-# Those two only save time. A sequence with no more logits than the beam is wide, and than this,
-# takes little without them. Its result is then exact if the beam holds all its texts.
+# In characters, the second is about the six words that a model can see.
+THINNING_FRAMES, ENDING_LABELS = 16, 32
+# Pruning only saves time. A sequence with no more logits than the beam is wide, and than this,
+# takes little without it. Its result is then exact if the beam holds all its texts.
 _MOST_UNPRUNED = 512
 _BLOCK_VALUES = 1 << 16
 
@@ -77,6 +79,8 @@ def beam_search(
         batch.blank if len(best) else 0,
         CLASS_FLOOR,
         MARGIN,
+        THINNING_FRAMES,
+        ENDING_LABELS,
         min(search.width, _MOST_UNPRUNED),
     )
     found = (reference if kernel == "reference" else native).beam_search(search, frames)

@@ -5,7 +5,8 @@ has a NUL before it.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from seqtool.errors import DataError, listing
@@ -22,6 +23,8 @@ _SPECIAL_WORD = re.compile(r"\0(?:<[^\0]+>|\[[^\0]+\])(?=\0)")
 _SPACE_WORDS = ("<space>", "<SPACE>", "<sp>", "\u2581", "|", "_")
 # A model's words are characters if this share of them is.
 _CHARACTER_SHARE = 0.9
+# They are of one case even if this share of their letters is not, as in UNK.
+_STRAY_SHARE = 0.002
 
 
 class FittedModel(NamedTuple):
@@ -43,11 +46,17 @@ def _ordinary(words: str) -> str:
     return _SPECIAL_WORD.sub("\0", nfc(words).removeprefix("<unk>"))
 
 
-def _case_of(letters: Iterable[str]) -> Callable[[str], str]:
-    """What brings a text to their case. It changes nothing if they have both, or neither."""
+def _in_the_case_of(words: str, alphabet: Alphabet) -> Alphabet:
+    """An alphabet of both cases is taken to the words' case, if they have just one."""
     # Letters such as ß have no single partner, and say nothing of it.
-    cases = {c.isupper() for c in set(letters) if len(c.swapcase()) == 1 and c.swapcase() != c}
-    return str.upper if cases == {True} else str.lower if cases == {False} else str
+    paired = [c for c in alphabet.letters if len(c.swapcase()) == 1 and c.swapcase() != c]
+    if len({letter.isupper() for letter in paired}) < 2:
+        return alphabet
+    upper, lower = (sum(map(has_case, words)) for has_case in (str.isupper, str.islower))
+    if min(upper, lower) > _STRAY_SHARE * (upper + lower):
+        return alphabet
+    fold = str.upper if upper > lower else str.lower
+    return replace(alphabet, pieces=tuple(map(fold, alphabet.pieces)))
 
 
 class _Letters(dict[int, str]):
@@ -128,16 +137,15 @@ def _spelling(
 ) -> tuple[bytes, bytes, int, list[bytes]]:
     """A function of its own, so that its copies of the words are gone before the tree is built."""
     words = _ordinary(model.words)
-    # A vocabulary of one case takes the model to it. One of both is taken to the model's.
-    fold = _case_of(words) if _case_of(alphabet.letters) is str else str
+    alphabet = _in_the_case_of(words, alphabet)
     letters = _Letters(alphabet, words)
     spelt = letters.spelt(words)
     _refuse_unspelt(words, spelt)
     unspaced, others = _are_characters(spelt, alphabet)
     space = _space_word(model.words, alphabet) if others else 0
     known = letters.spelt(_ordinary(re.sub(r"\s+", "\0", f" {listed} "))) if listed.strip() else ""
-    pieces = alphabet.spelt(lambda piece: set_apart(fold(piece), BORDER.decode(), unspaced, others))
-    return as_bytes(fold(spelt)), as_bytes(fold(known)), space, pieces
+    pieces = alphabet.spelt(lambda piece: set_apart(piece, BORDER.decode(), unspaced, others))
+    return as_bytes(spelt), as_bytes(known), space, pieces
 
 
 def fitted_model(model: NgramModel, alphabet: Alphabet, listed: str) -> FittedModel:

@@ -258,6 +258,11 @@ class TestFitting:
         tokens, lm = [*LETTERS, *"CATO"], save_arpa(unigrams(dict.fromkeys(words.split(), -1)))
         assert heard(unsure("C", *self.CAT[1:], tokens=tokens), tokens, lm=lm) == text
 
+    def test_a_stray_capital_does_not_give_a_model_both_cases(self):
+        tokens, words = [*LETTERS, "C"], ["I", "cat", *("o" * n for n in range(1, 40))]
+        lm = save_arpa(unigrams(dict.fromkeys(words, -1)))
+        assert heard(unsure("C", *self.CAT[1:], tokens=tokens), tokens, lm=lm) == "Cat"
+
     @pytest.mark.parametrize(
         ("words", "tokens", "text", "expected"),
         [

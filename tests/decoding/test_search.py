@@ -89,11 +89,16 @@ def assert_as_the_reference(rows, tokens, **options):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_pruning_is_the_references(seed):
+def test_pruning_follows_the_definition(seed, monkeypatch):
+    monkeypatch.setattr("seqtool.ops.beam_search.THINNING_FRAMES", 3)
+    monkeypatch.setattr("seqtool.ops.beam_search.ENDING_LABELS", 3)
     rng = np.random.default_rng(seed)
     tokens = list(VOCABULARIES.values())[seed % 4]
     rows = [rng.normal(0, spread, (20, len(tokens))) for spread in (1, 3, 8)]
-    options = {"beam": (width := int(rng.choice([1, 3, 10]))), "nbest": width}
+    options = {
+        "beam": (width := int(rng.choice([1, 3, 10]))),
+        "nbest": int(rng.integers(width)) + 1,
+    }
     if seed % 3:
         words = ["a", "b", "<space>"] if seed % 5 == 0 else WORDS
         model = random_model(rng, words, int(rng.integers(1, 7)), pruned=True)
@@ -111,6 +116,14 @@ def test_a_long_row_scores_as_its_text_does():
     for each in row["nbest"]:
         expected = each["acoustic"] + weighted(model, each["text"].split())
         assert each["score"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_old_doubts_do_not_crowd_out_new_ones():
+    """Eight texts that differ in their first words would fill the beam, and "ba" needs a place."""
+    doubts = [{"a": 0.5, "b": 0.5}, "|"] * 3
+    logits = unsure(*doubts, *"a|" * 30, {"a": 0.9, "b": 0.1}, "a", tokens=CHARACTERS)
+    lm = save_arpa(unigrams({"a": -1, "b": -1, "aa": -5, "ba": -1}))
+    assert heard(logits, CHARACTERS, lm=lm, beam=8).endswith(" a ba")
 
 
 def test_paths_add_up_where_greedy_takes_one():

@@ -33,7 +33,10 @@ void decode(const Model* model, const std::vector<std::string>& words, size_t se
   std::vector<double> logits(length * classes), peaks(length, -1), weights(3, 2);
   std::vector<int64_t> best(length), offsets = {0, length};
   for (double& logit : logits) logit = -double((seed = seed * 1103515245 + 12345) >> 16 & 255) / 32;
-  for (int64_t i = 0; i < length; i++) logits[i * classes + (best[i] = (seed + 7 * i) % classes)] = 0;
+  for (int64_t i = 0; i < length; i++) {
+    best[i] = (seed + 7 * i) % classes;
+    logits[i * classes + best[i]] = 0;
+  }
 
   std::string listed = seed % 3 ? "" : spellings.substr(0, spellings.find('\0', 1) + 1);
   uint32_t space = seed % 2 * (words.size() - 1);
@@ -41,7 +44,8 @@ void decode(const Model* model, const std::vector<std::string>& words, size_t se
   HotWords* hot_words = new_hot_words(texts_of(phrases), weights.data());
   Texts each = texts_of(pieces);
   Search search = {each, each, each, lexicon, hot_words, 0.5, 1.5, -10, 1, 8, 3};
-  Frames frames = {logits.data(), 1, offsets.data(), best.data(), peaks.data(), 1, classes, 0, -5, 10, 0};
+  Frames frames = {logits.data(), 1, offsets.data(), best.data(), peaks.data(),
+                   1, classes, 0, -5, 10, 4, 2, 0};
   Found* found = new_found(&search, &frames);
   if (found->offsets[1] < 1 || !std::isfinite(found->scores[0])) std::abort();
   free_found(found);

@@ -13,4 +13,4 @@ cp "$root"/tests/data/kenlm/*.{arpa,bin} "$work/corpus"
 printf '%s\n' '\data\' 'ngram 1=3' 'ngram 2=2' '\1-grams:' '-1.5e0 <s> -0.5' '-inf </s>' '-2 a -1' \
     '\2-grams:' '-1 <s> a' '-1 a <unk>' '\end\' >"$work/corpus/short.arpa"
 "$work/fuzzer" "$work/corpus" -max_total_time="${1:?give the seconds}" -timeout=10 \
-    -artifact_prefix="$root/scratch/" -print_final_stats=1 -verbosity=0
+    -artifact_prefix="$root/scratch/" -print_final_stats=1 -verbosity=0 -print_funcs=0

@@ -10,8 +10,8 @@ runtime=$(clang -print-file-name="libclang_rt.asan-$(uname -m).so")
 [[ -f $runtime ]] || runtime=$(clang -print-file-name=libclang_rt.asan.so)
 
 sanitized_python() {
-    # Python is not instrumented, so the runtime must come first. The kernels allocate nothing, so
-    # any leak would be Python's.
+    # Python is not instrumented, so the runtime must come first. Its own leaks would hide
+    # any other.
     LD_PRELOAD=$runtime PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
         UBSAN_OPTIONS=print_stacktrace=1 "$root/.venv/bin/python" "$@"
 }
@@ -19,5 +19,5 @@ sanitized_python() {
 cd "$work/source"
 sanitized_python -m tests.release.check_sanitizers
 # A report ends the process, and would be lost if pytest captured the file descriptor.
-sanitized_python -m pytest -q --capture=sys tests/test_*.py \
-    -k "not (cuda or reference or an_hour or five_thousand_labels)" "$@"
+sanitized_python -m pytest -q --capture=sys tests/test_*.py tests/decoding \
+    -k "not (cuda or reference or an_hour or five_thousand_labels or are_kenlms)" "$@"

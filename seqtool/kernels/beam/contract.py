@@ -43,7 +43,11 @@ class Frames(NamedTuple):
     blank: int
     class_floor: float  # Other classes are tried from this log-probability up.
     margin: float  # Beams further than this below the best are dropped.
-    most_unpruned: int  # Neither applies to a sequence of up to this many logits.
+    # A long sequence's beam would fill with texts that differ only long ago. So once in this
+    # many frames, if it is over half full, only `nbest` stay of those whose last labels agree.
+    thinning_frames: int
+    ending_labels: int
+    most_unpruned: int  # None of this applies to a sequence of up to this many logits.
 
 
 class Found(NamedTuple):

@@ -27,7 +27,8 @@ def beam_search(search: Search, frames: Frames) -> Found:
         ffi.from_buffer("double[]", frames.peaks),
     )
     sizes = rows, logits.shape[1], frames.blank
-    pruning = frames.class_floor, frames.margin, frames.most_unpruned
+    thinning = frames.thinning_frames, frames.ending_labels
+    pruning = frames.class_floor, frames.margin, *thinning, frames.most_unpruned
     found = library.new_found(
         ffi.new("Search*", settings), ffi.new("Frames*", (*arrays, *sizes, *pruning))
     )

@@ -170,13 +170,21 @@ class _Searcher:
     def _rank(self, beam: _Beam) -> float:
         return beam.all.log + self._bonus(beam.all.labels)
 
+    def _thinned(self, ranked: list[_Beam]) -> list[_Beam]:
+        alike = defaultdict(list)
+        for beam in ranked:
+            alike[beam.all.labels[-self._frames.ending_labels :], bool(beam.in_label)].append(beam)
+        return [beam for group in alike.values() for beam in group[: self._search.nbest]]
+
     def hypotheses(self, first: int, end: int) -> list[_Hypothesis]:
         frames, search = self._frames, self._search
-        floor, margin = frames.class_floor, frames.margin
-        if frames.logits[first:end].size <= frames.most_unpruned:
-            floor, margin = -math.inf, math.inf
+        is_pruned = frames.logits[first:end].size > frames.most_unpruned
+        floor, margin = (frames.class_floor, frames.margin) if is_pruned else (-math.inf, math.inf)
         beams = [_Beam(in_blank=_Paths(0.0))]
         for frame in range(first, end):
+            is_due = is_pruned and (frame - first) % frames.thinning_frames == 0
+            if is_due and 2 * len(beams) > search.width:
+                beams = self._thinned(beams)
             beams = self._advanced(beams, frame - first, self._classes(frame, floor))
             beams = sorted(beams, key=self._rank, reverse=True)[: search.width]
             beams = [beam for beam in beams if self._rank(beam) >= self._rank(beams[0]) - margin]

@@ -59,7 +59,7 @@ typedef struct {
   const double* peaks;
   int64_t sequences, classes, blank;
   double class_floor, margin;
-  int64_t most_unpruned;
+  int64_t thinning_frames, ending_labels, most_unpruned;
 } Frames;
 
 typedef struct {

@@ -109,7 +109,8 @@ class KenlmReader {
     int bits = level.child_bits;
     int64_t least = INT64_MAX;
     for (int dropped = 0; dropped <= std::min(bits, limit); dropped++) {
-      int64_t cost = 64 * int64_t(children >> (bits - dropped)) - dropped * int64_t(level.count + 1);
+      int64_t saved = dropped * (level.count + 1);
+      int64_t cost = 64 * int64_t(children >> (bits - dropped)) - saved;
       if (cost < least) {
         least = cost;
         level.child_bits = bits - dropped;

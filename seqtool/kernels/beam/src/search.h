@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <tuple>
 
 #include "hot_words.h"
 #include "lexicon.h"
@@ -150,6 +151,8 @@ class Searcher {
     int32_t only_class = blank;  // The one in which all paths end, or -1.
     for (int64_t frame = first; frame < end; frame++) {
       peaks += frames.peaks[frame];
+      bool is_due = is_pruned && (frame - first) % frames.thinning_frames == 0;
+      if (is_due && 2 * beams.size() > size_t(search.width)) thin_out();
       choose_classes<T>(frame, floor, frames.peaks[frame] > lone_peak && is_pruned);
       // Most frames of real speech only go on with it, which changes nothing.
       if (classes.size() == 1 && classes[0] == only_class) continue;
@@ -199,7 +202,8 @@ class Searcher {
   // Adds the paths to the candidate with that text and label, and gives its index.
   uint32_t add_candidate(uint64_t hash, int32_t last, uint32_t parent, Paths paths) {
     uint64_t key = hash + last * 0xC2B2AE3D27D4EB4Fu;
-    for (size_t at = key * 0x9E3779B97F4A7C15u >> table_shift;; at = (at + 1) & (table.size() - 1)) {
+    size_t mask = table.size() - 1;
+    for (size_t at = key * 0x9E3779B97F4A7C15u >> table_shift;; at = (at + 1) & mask) {
       if (!table[at]) {
         candidates[candidate_count] = {key, parent, last, paths};
         table[at] = ++candidate_count;
@@ -217,9 +221,11 @@ class Searcher {
     in_blank.clear();
     for (uint32_t i = 0; i < beams.size(); i++) {
       const Beam& beam = beams[i];
-      Paths repeated = beam.in_label.times(log_of[beam.last]), paused = beam.all.times(log_of[blank]);
+      Paths repeated = beam.in_label.times(log_of[beam.last]);
+      Paths paused = beam.all.times(log_of[blank]);
       if (!repeated.exist() && !paused.exist()) continue;
-      uint32_t at = add_candidate(beam.text.hash, repeated.exist() ? beam.last : blank, i, repeated);
+      int32_t last = repeated.exist() ? beam.last : blank;
+      uint32_t at = add_candidate(beam.text.hash, last, i, repeated);
       if (at == in_blank.size()) in_blank.emplace_back();
       in_blank[at] = in_blank[at] + paused;
     }
@@ -231,7 +237,8 @@ class Searcher {
         const Beam& beam = beams[i];
         const Paths& before = label == beam.last ? beam.in_blank : beam.all;
         if (!before.exist()) continue;
-        add_candidate(piece.after(beam.text).hash, label, i, {before.log + log, before.trail, true});
+        Paths paths = {before.log + log, before.trail, true};
+        add_candidate(piece.after(beam.text).hash, label, i, paths);
       }
     }
   }
@@ -326,6 +333,26 @@ class Searcher {
     }
     trails.tidy(beams);
     if (scorer) scorer->tidy(beams);
+  }
+
+  // Of beams that end alike, keeps as many as there are texts to give.
+  void thin_out() {
+    std::vector<std::tuple<uint64_t, double, uint32_t>> order;
+    for (uint32_t i = 0; i < beams.size(); i++) {
+      uint64_t ending = trails.ending(beams[i].all.trail, frames.ending_labels);
+      order.emplace_back(2 * ending + (beams[i].last == blank), -beams[i].rank(), i);
+    }
+    std::sort(order.begin(), order.end());
+    std::vector<bool> is_spare(beams.size());
+    for (size_t i = search.nbest; i < order.size(); i++) {
+      auto [ending, negated_rank, index] = order[i];
+      is_spare[index] = ending == std::get<0>(order[i - search.nbest]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < beams.size(); i++) {
+      if (!is_spare[i]) beams[kept++] = beams[i];
+    }
+    beams.resize(kept);
   }
 
   void finish_row(double peaks) {

@@ -29,6 +29,15 @@ class Trails {
     std::reverse(starts.begin() + first, starts.end());
   }
 
+  // A hash of that many of the last labels.
+  uint64_t ending(uint32_t trail, int64_t count) const {
+    uint64_t hash = 0;
+    for (; count && trail != EMPTY; count--, trail = steps[trail].before) {
+      hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15u + steps[trail].label + 1;
+    }
+    return hash;
+  }
+
   // Forgets the steps that lead to no beam, once their number has doubled.
   template <class Beams>
   void tidy(Beams& beams) {
