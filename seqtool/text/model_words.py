@@ -63,12 +63,10 @@ class _Letters(dict[int, str]):
     """A table for `str.translate` that fills itself: a model's characters in an alphabet's."""
 
     def __init__(self, alphabet: Alphabet, words: str) -> None:
-        self._alphabet, self._speller = alphabet, Speller(alphabet.letters)
+        # Turkish pairs its letters i in its own way, and a model of it shows that.
+        language = "tr" if "\u0131" in words or "\u0130" in words else "en"
+        self._alphabet, self._speller = alphabet, Speller(alphabet.letters, language)
         self[0] = "\0"
-        # The alphabet has both of Turkish's letters i. The model shows whether it is Turkish.
-        is_turkish = "\u0131" in words or "\u0130" in words
-        partners = {"I": "\u0131", "i": "\u0130"} if is_turkish else {"I": "i", "i": "I"}
-        self.update({ord(letter): partners[letter] for letter in self._speller.ambiguous})
 
     def __missing__(self, code: int) -> str:
         spelt = self._speller.spell(chr(code))

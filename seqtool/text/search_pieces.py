@@ -39,6 +39,7 @@ class Alphabet:
 
     pieces: tuple[str, ...]  # The blank's is empty. So is one more, for a blank that has no token.
     kind: str
+    letters_i: str  # How it spells those, which depends on its language.
     vocabulary: Vocabulary = field(compare=False)
 
     @classmethod
@@ -51,7 +52,7 @@ class Alphabet:
             if names.is_unknown(token):
                 text = text.replace(text.strip(), UNKNOWN)
             pieces.append("" if index == vocabulary.blank else _SPACES.sub(" ", text))
-        return cls((*pieces, ""), vocabulary.kind, vocabulary)
+        return cls((*pieces, ""), vocabulary.kind, vocabulary.spelt("Ii"), vocabulary)
 
     @cached_property
     def letters(self) -> frozenset[str]:

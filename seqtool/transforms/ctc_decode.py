@@ -17,7 +17,7 @@ from seqtool.ops.decoded_times import align_decoded
 from seqtool.ops.word_times import label_groups
 from seqtool.ragged import Ragged
 from seqtool.text.recognition import recognition_errors
-from seqtool.text.transcripts import transcript_of_labels
+from seqtool.text.transcripts import of_all, transcript_of_labels
 from seqtool.text.vocabulary import Vocabulary
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.alignment_columns import AlignmentColumns
@@ -142,12 +142,11 @@ class _Decoding(FramesPlan):
         labels = Ragged.unchecked(to_host(labels.values), labels.offsets)
         starts = greedy_starts(logits, **frames.settings) if starts is None else starts
         spans, means = align_decoded(logits, labels, starts, **frames.settings)
-        rows = [transcript_of_labels(row, vocabulary).words for row in labels.to_list()]
-        words = [word for row in rows for word in row]
-        ranges = np.array([(word.first, word.end) for word in words], np.int64).reshape(-1, 2)
-        offsets = offsets_of([len(row) for row in rows])
+        rows = [transcript_of_labels(row, vocabulary) for row in labels.to_list()]
+        ranges = np.array([of_all(rows, "firsts"), of_all(rows, "ends")], np.int64).T
+        offsets = offsets_of([len(row.words) for row in rows])
         times, scores = label_groups(spans, means, Ragged.unchecked(ranges, offsets))
-        texts = {"word": pa.array([word.word for word in words], pa.string())}
+        texts = {"word": pa.array(of_all(rows, "words"), pa.string())}
         return AlignmentColumns(np.ones(len(rows), bool), self._frame_ms).timed(
             times, texts, scores
         )

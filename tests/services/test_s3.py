@@ -13,7 +13,7 @@ import pytest
 
 from tests.cli.running import save
 from tests.services.servers import KEY, SECRET
-from tests.support import SEQTOOL, process
+from tests.support import SAMPLES, SEQTOOL, process
 
 
 def seqtool(command, status=0):
@@ -127,3 +127,14 @@ def test_an_object_that_is_replaced_during_the_run(store):
             pipe.write('{"n": 4}')
         assert b"changing.parquet changed during the run" in run.stderr.read()
     assert not os.path.exists("out.parquet")
+
+
+def test_a_language_model_and_its_folder(store):
+    files = {"3gram.arpa": (SAMPLES / "words.arpa").read_bytes(), "attrs.json": b'{"beta": 3}'}
+    for name, content in files.items():
+        with store.open_output_stream(f"bucket/model/language_model/{name}") as file:
+            file.write(content)
+    command = f"ctc-decode {SAMPLES}/speech.parquet --vocab {SAMPLES}/vocab.json --nbest 1"
+    seqtool(f"{command} --lm s3://bucket/model/ -o there.parquet")
+    seqtool(f"{command} --lm {SAMPLES}/words.arpa --beta 3 -o here.parquet")
+    assert pq.read_table("there.parquet") == pq.read_table("here.parquet")
