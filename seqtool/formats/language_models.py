@@ -58,7 +58,8 @@ def model_files(given: str | os.PathLike[str]) -> Mapping[str, SideInput]:
 
 
 def model_in(file: MappedInput) -> NgramModel:
-    start = bytes(file.content[:64])
+    with file.open() as raw:
+        start = raw.read(len(KENLM_MAGIC))
     with naming(display_name(file.path)):
         if start.startswith(KENLM_MAGIC):
             return NgramModel.from_kenlm(file.content)
