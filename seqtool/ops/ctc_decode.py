@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside, offsets_of, to_host
-from seqtool.kernels import pool
-from seqtool.ops.ctc_input import ctc_batch, refuse_bad_status
+from seqtool.arrays import Array, offsets_of, to_host
+from seqtool.ops.ctc_best import best_classes
+from seqtool.ops.ctc_input import ctc_batch
 from seqtool.ops.ctc_loss import ctc_loss
-from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import beside_operands, target_for
 from seqtool.ragged import Ragged
 
 
@@ -46,17 +46,7 @@ def _greedy_path(
     target = target_for(device, kernel, threads, logits)
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(logits.offsets))
     batch = ctc_batch(logits, no_labels, blank, scores, False)
-    best = empty_beside(batch.logits, len(batch.logits), np.int64)
-    status = np.empty(len(logits), np.int8)
-    run = pool.load("ctc_argmax", dtype_name(batch.logits.dtype), target)
-    split_sequences(
-        target,
-        len(logits),
-        lambda: logits.offsets * batch.logits.shape[1],
-        lambda a, b: run(best, status[a:b], batch.part(a, b)),
-    )
-    refuse_bad_status(status, batch, no_labels)
-
+    best = best_classes(batch, target)
     path = to_host(best)
     emits = np.ones(len(path), bool)
     emits[1:] = path[1:] != path[:-1]

@@ -14,6 +14,7 @@ from seqtool.formats.files import Source, refuse_changed
 from seqtool.formats.sinks import Output, output_for
 from seqtool.run.progress import Progress
 from seqtool.run.task import Report, Task, run_task
+from seqtool.run.workers import awaited
 
 _SHARDS_AHEAD = 4096  # Each that waits takes memory, and a folder of arrays may have 100,000.
 
@@ -98,8 +99,8 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
         for task, output in zip(tasks, outputs, strict=True):
             waiting.append(lanes.submit(run, task, output))
             if len(waiting) > _SHARDS_AHEAD:
-                results.append(waiting.popleft().result())
-        results += [future.result() for future in waiting]
+                results.append(awaited(waiting.popleft()))
+        results += map(awaited, waiting)
         if in_place and all(isinstance(each, Report) and each.tally for each in results):
             _replace_all([task.job.sources[0] for task in tasks], outputs)
         return results

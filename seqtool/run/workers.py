@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -10,12 +10,19 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def awaited(future: Future[Result]) -> Result:
+    """The system may give a signal to another thread, which would not end an endless wait."""
+    while not wait([future], timeout=0.2).done:
+        pass
+    return future.result()
+
+
 def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
     """Calls it on another thread. Python handles a signal only on the main one, and only between
     native calls, of which a long row is a single one."""
     pool = ThreadPoolExecutor(1, "seqtool-run")
     try:
-        return pool.submit(function, *arguments).result()
+        return awaited(pool.submit(function, *arguments))
     finally:
         pool.shutdown(wait=False)
 

@@ -16,6 +16,7 @@ from seqtool.ops.ctc_decode import ctc_decode, greedy_starts
 from seqtool.ops.decoded_times import align_decoded
 from seqtool.ops.word_times import label_groups
 from seqtool.ragged import Ragged
+from seqtool.text.error_rates import stated_rate
 from seqtool.text.recognition import recognition_errors
 from seqtool.text.transcripts import of_all, transcript_of_labels
 from seqtool.text.vocabulary import Vocabulary
@@ -101,16 +102,13 @@ class CtcDecode(TimedOptions):
     def figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
             return []
-        rates = {"wer": ("WER", "words"), "cer": ("CER", "characters")}
+        rates = {"wer": ("WER", "word"), "cer": ("CER", "character")}
         if tally.sums["by token"]:
-            rates = {"wer": ("token error rate", "tokens")}
-        if not tally.sums["wer length"]:
-            return ["no error rate, since no reference has a word"]
-        figures = []
-        for name, (title, unit) in rates.items():
-            edits, length = tally.sums[f"{name} edits"], tally.sums[f"{name} length"]
-            figures.append(f"{title} {100 * edits / length:.2f} % ({edits:,} of {length:,} {unit})")
-        return figures
+            rates = {"wer": ("token error rate", "token")}
+        return [
+            stated_rate(title, tally.sums[f"{name} edits"], tally.sums[f"{name} length"], unit)
+            for name, (title, unit) in rates.items()
+        ]
 
 
 class _Decoding(FramesPlan):

@@ -125,7 +125,7 @@ def test_what_a_reference_counts(tokens, heard, reference, hypothesis, wer, cer)
 def test_there_is_no_rate_of_no_words(reference):
     save({"logits": [saying("a")], "text": [reference]})
     said = invoke(f"ctc-decode {IN} --ref text -o out.parquet")
-    assert "no error rate" in said
+    assert "no WER" in said
     assert "%" not in said
 
 
