@@ -2,11 +2,10 @@
 #pragma once
 
 #include "checkpoints.h"
-#include "ctc_row.h"
-#include "wide.h"
+#include "emissions.h"
 
-// The forward and backward recursions of one row, in Real arithmetic. Emissions are exp(x - peak),
-// unnormalised; the caller subtracts the denominators once.
+// The forward and backward recursions of one row, in Real arithmetic. Emissions are not
+// normalised; the caller subtracts the denominators once.
 template <class In, class Real, bool GRADIENT>
 class Recursion {
  public:
@@ -15,22 +14,23 @@ class Recursion {
         lattice_(row, arena),
         checkpoints_(arena, GRADIENT ? row.frames : 1, lattice_.vectors * sizeof(P), lattice_.vectors * sizeof(States),
                      LEAF_BYTES),
-        peaks_(arena.take<Real>(row.frames)),
-        tables_(arena.take<Real>(BLOCK * 2 * lattice_.table_size)),
-        gathered_(arena.take<In>(BLOCK * lattice_.table_size)),
+        emissions_(lattice_, arena),
         alpha_(arena.take<States>(lattice_.vectors)),
         beta_(arena.take<States>(GRADIENT ? lattice_.vectors : 0)),
         records_(arena.take<P>(GRADIENT ? checkpoints_.leaf() * lattice_.vectors : 0)) {}
 
-  double log_denominators(In* gradient) { return row_.template log_denominators<GRADIENT, Real>(peaks_, gradient); }
-
-  // The log of the sum over all paths. If that is above `floor`, each class's share of the paths is
-  // taken from `gradient`, which holds the softmax.
-  double log_paths(In* gradient, double floor) {
+  // NaN if a frame is not a distribution. This comes first, and writes the softmax to `gradient`.
+  double log_denominators(In* gradient) {
     lattice_.build();
-    memset(tables_, 0, BLOCK * 2 * lattice_.table_size * sizeof(Real));
-    return lattice_.small_table() ? run<true>(gradient, floor) : run<false>(gradient, floor);
+    return emissions_.template log_denominators<GRADIENT>(gradient);
   }
+
+  // Real arithmetic serves only paths that are more likely than this.
+  double least_log_paths() const { return emissions_.least_log_paths(); }
+
+  // The log of the sum over all paths. If it is not too low, each class's share of the paths is taken
+  // from `gradient`.
+  double log_paths(In* gradient) { return lattice_.small_table() ? run<true>(gradient) : run<false>(gradient); }
 
  private:
   using P = Wide<Real>;
@@ -39,14 +39,14 @@ class Recursion {
     P blank, label;
   };
   static constexpr int N = LANES<Real>;
-  // Frames between renormalisations. A mantissa grows at most 4.3 times a frame, 2^34 in a block.
-  static constexpr int BLOCK = 16;
+  // Frames between renormalisations. A mantissa grows at most 6 times a frame, 2^42 in a block.
+  static constexpr int BLOCK = EMISSION_BLOCK;
   static constexpr int64_t LEAF_BYTES = 1 << 24;
   // A share of the paths too small to show in the gradient.
   static constexpr Real NEGLIGIBLE = sizeof(In) == 4 ? 0x1p-36 : 0x1p-66;
 
   template <bool SMALL>
-  double run(In* gradient, double floor) {
+  double run(In* gradient) {
     clear(alpha_);
     alpha_[0].blank.set_one(0);
     if constexpr (!GRADIENT) {
@@ -59,7 +59,7 @@ class Recursion {
         forward<SMALL, true>(from, to);
         if (to == row_.frames) {
           paths = total();
-          if (!(paths.log(0) > floor)) return false;
+          if (!(paths.log(0) > least_log_paths())) return false;
           start_backward(paths);
         }
         backward<SMALL>(from, to, gradient);
@@ -75,50 +75,23 @@ class Recursion {
   }
 
   // A path ends in the last label or the blank after it.
-  template <class Visit>
-  void for_final_states(States* states, Visit visit) const {
-    for (int64_t end = row_.required; end <= row_.length; end++) {
-      visit(states[end / N].blank, end % N);
-      if (end) visit(states[(end - 1) / N].label, (end - 1) % N);
-    }
-  }
-
   P total() const {
     P sum = P::zero();
-    for_final_states(alpha_, [&](const P& state, int lane) { sum = sum + state.spread(lane); });
+    for (int64_t end = row_.required; end <= row_.length; end++) {
+      sum = sum + alpha_[end / N].blank.spread(end % N);
+      if (end) sum = sum + alpha_[(end - 1) / N].label.spread((end - 1) % N);
+    }
     return renormalise(sum);
   }
 
-  // Starting from 1 / paths makes alpha * beta a share of all paths.
+  // Those are the states that lead to that blank, in a frame after the last. Starting there from
+  // 1 / paths makes alpha * beta a share of all paths.
   void start_backward(P paths) {
     clear(beta_);
-    for_final_states(beta_, [&](P& state, int lane) {
-      state.mantissa[lane] = 1 / paths.mantissa[0];
-      state.exponent[lane] = -paths.exponent[0];
-    });
-  }
-
-  // One frame's emissions by slot.
-  struct Table {
-    Real *mantissas, *exponents;
-    P everywhere(int64_t slot) const { return {splat(mantissas[slot]), splat(exponents[slot])}; }
-    template <bool SMALL>
-    ALWAYS P at(const Vec<Int<Real>>& slots) const {
-      return {look_up<SMALL>(mantissas, slots), look_up<SMALL>(exponents, slots)};
+    for (int64_t end = row_.required; end <= row_.length; end++) {
+      beta_[end / N].blank.mantissa[end % N] = 1 / paths.mantissa[0];
+      beta_[end / N].blank.exponent[end % N] = -paths.exponent[0];
     }
-  };
-
-  Table table(int64_t index) const {
-    Real* start = tables_ + index * 2 * lattice_.table_size;
-    return {start, start + lattice_.table_size};
-  }
-
-  void fill_tables(int64_t from, int64_t to) {
-    lattice_.for_slots(from, to, peaks_, gathered_, [&](int64_t frame, int64_t slot, V score) ALWAYS {
-      const P emission = wide_exp(score);
-      store(table(frame).mantissas + slot, emission.mantissa);
-      store(table(frame).exponents + slot, emission.exponent);
-    });
   }
 
   void renormalise_band(States* states, int64_t t) const {
@@ -132,9 +105,9 @@ class Recursion {
     const auto* __restrict links = lattice_.links;
     for (int64_t start = from; start < to; start += BLOCK) {
       const int64_t end = least(to, start + BLOCK);
-      fill_tables(start, end);
+      emissions_.prepare(start, end);
       for (int64_t t = start; t < end; t++) {
-        const Table emissions = table(t - start);
+        const auto emissions = emissions_.table(t);
         const P blank_emission = emissions.everywhere(lattice_.blank_slot);
         P* __restrict record = RECORD ? records_ + (t - from) * lattice_.vectors : nullptr;
         P below = P::zero();
@@ -159,22 +132,22 @@ class Recursion {
     const auto* __restrict links = lattice_.links;
     for (int64_t end = to; end > from; end -= BLOCK) {
       const int64_t start = most(from, end - BLOCK);
-      fill_tables(start, end);
+      emissions_.prepare(start, end);
       for (int64_t t = end - 1; t >= start; t--) {
-        const Table emissions = table(t - start);
+        const auto emissions = emissions_.table(t);
         const P blank_emission = emissions.everywhere(lattice_.blank_slot);
         P* __restrict record = records_ + (t - from) * lattice_.vectors;
         P above = P::zero();
-        for (int64_t v = lattice_.band_last(t), first = lattice_.band_first(t); v >= first; v--) {
-          P share = record[v] * beta[v].label;
-          record[v].mantissa = scale(share.mantissa, share.exponent);
-          P blank = beta[v].blank * blank_emission;
-          P label = beta[v].label * emissions.template at<SMALL>(links[v].slot);
+        for (int64_t v = lattice_.band_last(t + 1), first = lattice_.band_first(t); v >= first; v--) {
+          P blank = beta[v].blank, label = beta[v].label;
           P from_blank = blank + label;
           P onward = select(links[v].may_skip, from_blank, blank);
-          beta[v].blank = from_blank;
-          beta[v].label = label + upper_neighbours(onward, above);
+          P from_label = label + upper_neighbours(onward, above);
           above = onward;
+          P share = record[v] * from_label;
+          record[v].mantissa = scale(share.mantissa, share.exponent);
+          beta[v].blank = from_blank * blank_emission;
+          beta[v].label = from_label * emissions.template at<SMALL>(links[v].slot);
         }
       }
       renormalise_band(beta, start);
@@ -200,32 +173,26 @@ class Recursion {
   const Row<In>& row_;
   Lattice<In, Real> lattice_;
   Checkpoints checkpoints_;
-  Real *peaks_, *tables_;
-  In* gathered_;
+  Emissions<In, Real> emissions_;
   States *alpha_, *beta_;
   P* records_;
 };
 
-// float32 arithmetic meets the stated error only on short rows that are at least this likely.
-constexpr double FLOAT32_LOG_PATHS = -2048;
-// Below this float64 cannot tell paths apart: every one of them crosses a mask such as -3e38.
-constexpr double MASKED_LOG_PATHS = -1e11;
-
 // Returns NaN for bad logits.
 template <bool GRADIENT, class Real, class In>
 static double row_loss(const Row<In>& row, In* gradient, void* scratch) {
-  constexpr double FLOOR = sizeof(Real) == 4 ? FLOAT32_LOG_PATHS : MASKED_LOG_PATHS;
   Arena arena(scratch);
   Recursion<In, Real, GRADIENT> recursion(row, arena);
   double denominators = recursion.log_denominators(gradient);
   if (denominators != denominators) return denominators;
+  const double floor = recursion.least_log_paths();
   double paths = -Format<double>::INF;
   if (row.has_room()) {
-    paths = recursion.log_paths(gradient, FLOOR);
+    paths = recursion.log_paths(gradient);
     if constexpr (sizeof(Real) == 4)
-      if (!(paths > FLOOR)) return row_loss<GRADIENT, double>(row, gradient, scratch);
+      if (!(paths > floor)) return row_loss<GRADIENT, double>(row, gradient, scratch);
   }
-  if (GRADIENT && !(paths > FLOOR)) memset(gradient, 0, row.frames * row.classes * sizeof(In));
+  if (GRADIENT && !(paths > floor)) memset(gradient, 0, row.frames * row.classes * sizeof(In));
   return denominators > paths ? denominators - paths : 0;
 }
 
@@ -243,7 +210,9 @@ static void ctc_batch(double* loss, int8_t* status, In* gradients, const CtcBatc
 
 template <bool GRADIENT, class In>
 static int64_t batch_scratch(const CtcBatch& batch) {
-  auto own = [](int64_t, const Row<In>& row, Arena& arena) { Recursion<In, In, GRADIENT>(row, arena); };
+  auto own = [](int64_t, const Row<In>& row, Arena& arena) {
+    if (row.frames <= FLOAT32_FRAMES) Recursion<In, In, GRADIENT>(row, arena);
+  };
   auto wide = [](int64_t, const Row<In>& row, Arena& arena) { Recursion<In, double, GRADIENT>(row, arena); };
   return most(largest_scratch<In>(batch, own), largest_scratch<In>(batch, wide));
 }

@@ -32,6 +32,7 @@ INLINE F64 exp_curvature(F64 r) {
 template <class V, class T = Lane<V>>
 struct ExpParts {
   V rest, exponent;
+  Bits<T> low_exponent_bits;  // The exponent as an integer, below other bits.
   ALWAYS V mantissa() const { return mul_add(rest, mul_add(rest, exp_curvature(rest), splat<T>(1)), splat<T>(1)); }
   ALWAYS V mantissa_less_one() const { return mul_add(rest * rest, exp_curvature(rest), rest); }
 };
@@ -45,8 +46,9 @@ constexpr T LN2_LOW = sizeof(T) == 4 ? -0.00021219444005469057 : 1.2996506893889
 // For |x| below 2^(mantissa bits - 2).
 template <class V, class T = Lane<V>>
 INLINE ExpParts<V> exp_parts(V x) {
-  V exponent = mul_add(x, splat<T>(LOG2E), splat(Format<T>::ROUNDER)) - Format<T>::ROUNDER;
-  return {mul_add(exponent, splat(-LN2_LOW<T>), mul_add(exponent, splat(-LN2_HIGH<T>), x)), exponent};
+  V rounded = mul_add(x, splat<T>(LOG2E), splat(Format<T>::ROUNDER)), exponent = rounded - Format<T>::ROUNDER;
+  V rest = mul_add(exponent, splat(-LN2_LOW<T>), mul_add(exponent, splat(-LN2_HIGH<T>), x));
+  return {rest, exponent, Bits<T>(rounded)};
 }
 
 // Beyond this magnitude exp is 0 or infinite.

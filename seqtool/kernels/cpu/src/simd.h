@@ -114,17 +114,37 @@ INLINE V square_root(V x) {
 }
 #endif
 
-// value * 2^exponent, for whole exponents up to the format's largest; 0 below its normal range.
+// `yes` in the lanes where the sign bit of `signs` is set, and `no` in the others.
+template <class V, class T = Lane<V>>
+INLINE V where_negative(V signs, V yes, V no) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // Given the intrinsic, GCC 12 first compares `signs` with 0, which the instruction does not need.
+  V picked;
+  if constexpr (sizeof(T) == 4) asm("vblendvps %1, %2, %3, %0" : "=x"(picked) : "x"(signs), "xm"(yes), "x"(no));
+  else asm("vblendvpd %1, %2, %3, %0" : "=x"(picked) : "x"(signs), "xm"(yes), "x"(no));
+  return picked;
+#else
+  return Vec<Int<T>>(signs) < 0 ? yes : no;
+#endif
+}
+
+// 2^exponent, for whole exponents up to the format's largest; 0 below its normal range.
+template <class V, class T = Lane<V>>
+INLINE V power_of_two(V exponent) {
+  using F = Format<T>;
+  V biased = max(exponent, splat<T>(-F::BIAS)) + (F::ROUNDER + F::BIAS);
+  return V(Bits<T>(biased) << F::MANTISSA_BITS);
+}
+
+// value * 2^exponent, likewise.
 #if defined(__AVX512F__)
+constexpr bool SCALE_IS_AN_INSTRUCTION = true;
 INLINE F32 scale(F32 value, F32 exponent) { return _mm512_scalef_ps(value, exponent); }
 INLINE F64 scale(F64 value, F64 exponent) { return _mm512_scalef_pd(value, exponent); }
 #else
-template <class V, class T = Lane<V>>
-INLINE V scale(V value, V exponent) {
-  using F = Format<T>;
-  V biased = max(exponent, splat<T>(-F::BIAS)) + (F::ROUNDER + F::BIAS);
-  return value * V(Bits<T>(biased) << F::MANTISSA_BITS);
-}
+constexpr bool SCALE_IS_AN_INSTRUCTION = false;
+template <class V>
+INLINE V scale(V value, V exponent) { return value * power_of_two(exponent); }
 #endif
 
 // As `scale`, for exponents up to twice the format's range either way.
@@ -266,6 +286,12 @@ INLINE Vec<T> load_first(const Stored* from, int64_t count, T fill) {
   else if constexpr (sizeof(Stored) == 8) return _mm512_mask_loadu_pd(v, mask, from);
   else return _mm512_mask_cvtps_pd(v, mask, _mm256_maskz_loadu_ps(mask, from));
 #else
+#if defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    Vec<int32_t> wanted = Vec<int32_t>{0, 1, 2, 3, 4, 5, 6, 7} - int32_t(count);
+    return where_negative(F32(wanted), _mm256_maskload_ps(from, __m256i(wanted)), v);
+  }
+#endif
   for (int lane = 0; lane < LANES<T>; lane++)
     if (lane < count) v[lane] = from[lane];
   return v;
@@ -314,6 +340,21 @@ INLINE void for_vectors(int64_t count, Body body) {
   if (at < count) body(Tail<T>{at, count - at});
 }
 
+// Calls body(place, read(place)). Four vectors are read before any is worked on, which lets the
+// compiler interleave four long chains of arithmetic even where `body` stores.
+template <class T, class Read, class Body>
+INLINE void for_vectors_in_fours(int64_t count, Read read, Body body) {
+  constexpr int N = LANES<T>;
+  int64_t at = 0;
+  for (; at + 4 * N <= count; at += 4 * N) {
+    const Whole<T> a{at}, b{at + N}, c{at + 2 * N}, d{at + 3 * N};
+    const auto at_a = read(a), at_b = read(b), at_c = read(c), at_d = read(d);
+    body(a, at_a), body(b, at_b), body(c, at_c), body(d, at_d);
+  }
+  for (; at + N <= count; at += N) body(Whole<T>{at}, read(Whole<T>{at}));
+  if (at < count) body(Tail<T>{at, count - at}, read(Tail<T>{at, count - at}));
+}
+
 // table[index] in each lane. Tables of up to SMALL_TABLE entries are held in registers and permuted
 // where the instruction set can; such a table must be readable for that many entries, and only an
 // index's low bits count.
@@ -324,7 +365,7 @@ INLINE Vec<T> look_up(const T* table, const Vec<Int<T>>& index) {
 #if defined(__AVX512F__)
   __m512i i = __m512i(index);
   if constexpr (SMALL && sizeof(T) == 4) {
-    return _mm512_permutex2var_ps(load<T>(table), i, load<T>(table + 16));
+    return Vec<T>(_mm512_permutex2var_ps(F32(load<T>(table)), i, F32(load<T>(table + 16))));
   } else if constexpr (SMALL) {
     F64 low = _mm512_permutex2var_pd(load<T>(table), i, load<T>(table + 8));
     F64 high = _mm512_permutex2var_pd(load<T>(table + 16), i, load<T>(table + 24));
@@ -333,11 +374,11 @@ INLINE Vec<T> look_up(const T* table, const Vec<Int<T>>& index) {
 #elif defined(__AVX2__)
   if constexpr (SMALL && sizeof(T) == 4) {
     auto eighth = [&](int first) ALWAYS {
-      return _mm256_permutevar8x32_ps(load<T>(table + first), __m256i(index));
+      return _mm256_permutevar8x32_ps(F32(load<T>(table + first)), __m256i(index));
     };
     F32 bit3 = F32(index << 28), bit4 = F32(index << 27);
-    return _mm256_blendv_ps(_mm256_blendv_ps(eighth(0), eighth(8), bit3),
-                            _mm256_blendv_ps(eighth(16), eighth(24), bit3), bit4);
+    return Vec<T>(where_negative(bit4, where_negative(bit3, eighth(24), eighth(16)),
+                                 where_negative(bit3, eighth(8), eighth(0))));
   }
 #endif
   // Plain loads beat the gather instructions on AMD, and on Intel with current microcode.

@@ -23,7 +23,14 @@ struct Wide {
 template <class T>
 INLINE Wide<T> operator+(Wide<T> a, Wide<T> b) {
   Vec<T> top = max(a.exponent, b.exponent);
-  return {scale(a.mantissa, a.exponent - top) + scale(b.mantissa, b.exponent - top), top};
+  if constexpr (SCALE_IS_AN_INSTRUCTION) {
+    return {scale(a.mantissa, a.exponent - top) + scale(b.mantissa, b.exponent - top), top};
+  } else {
+    // Only the one with the lower exponent needs scaling.
+    Vec<T> lead = a.exponent - b.exponent;
+    Vec<T> upper = where_negative(lead, b.mantissa, a.mantissa), lower = where_negative(lead, a.mantissa, b.mantissa);
+    return {mul_add(lower, power_of_two(Vec<T>(Bits<T>(lead) | Bits<T>(splat(T(-0.0))))), upper), top};
+  }
 }
 
 template <class T>
@@ -33,7 +40,7 @@ INLINE Wide<T> operator*(Wide<T> a, Wide<T> b) {
 
 template <class T>
 INLINE Wide<T> select(Vec<Int<T>> flags, Wide<T> yes, Wide<T> no) {
-  return {flags < 0 ? yes.mantissa : no.mantissa, flags < 0 ? yes.exponent : no.exponent};
+  return {where_negative(Vec<T>(flags), yes.mantissa, no.mantissa), where_negative(Vec<T>(flags), yes.exponent, no.exponent)};
 }
 
 template <class T>
@@ -62,4 +69,24 @@ INLINE Wide<T> wide_exp(V x) {
   constexpr T FAR = -T(int64_t(1) << (Format<T>::MANTISSA_BITS - 3));
   ExpParts<V> parts = exp_parts(max(x, splat(FAR)));
   return {parts.mantissa(), x < FAR ? max(x * T(LOG2E), splat(Wide<T>::ZERO)) : parts.exponent};
+}
+
+// Probabilities from about exp(-264) to exp(80), in 32 bits: a float whose sign bit is a ninth bit of
+// its exponent. One look-up in a table of these gives both parts of a `Wide`.
+using Packed = Vec<int32_t>;
+
+// A value beyond that range counts as its end, and NaN as the upper one.
+INLINE Packed packed_exp(F32 x) {
+  using F = Format<float>;
+  ExpParts<F32> parts = exp_parts(max(min(x, splat(80.f)), splat(-264.f)));
+  return Packed(Bits<float>(parts.mantissa()) + (parts.low_exponent_bits << F::MANTISSA_BITS));
+}
+
+// As a float: 0 below its range.
+INLINE F32 plain(Packed packed) { return F32(packed > 0 ? packed : 0); }
+
+// The value times 2^BIAS: a factor that all paths share is cheaper to take out once.
+INLINE Wide<float> unpack_biased(Packed packed) {
+  constexpr int BITS = Format<float>::MANTISSA_BITS;
+  return {F32((packed & ((1 << BITS) - 1)) | Packed(splat(1.f))), __builtin_convertvector(packed >> BITS, F32)};
 }
