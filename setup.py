@@ -23,8 +23,8 @@ FLAGS = "-std=c++17 -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hid
 GCC_FLAGS = "-fschedule-insns -fsched-pressure -Wno-uninitialized -Wno-maybe-uninitialized"
 BUILDS = {"baseline": ""}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
-    BUILDS["avx2"] = "-mavx2 -mfma"
-    BUILDS["avx512"] = "-mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl"
+    BUILDS["avx2"] = "-mavx2 -mfma -mf16c"
+    BUILDS["avx512"] = "-mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl"
 
 
 def package_of(source):

@@ -21,20 +21,24 @@ import seqtool
 from seqtool import Ragged
 
 CTC_TARGETS = {
-    "speech": (25, 15),
-    "128 x T150 L40 C32": (20, 15),
-    "64 x T500 L150 C32": (40, 25),
-    "32 x T150 L20 C5000": (8, 8),
+    "speech": (30, 40),
+    "128 x T150 L40 C32": (25, 30),
+    "64 x T500 L150 C32": (50, 60),
+    "32 x T150 L20 C5000": (8, 15),
 }
 
 
 def torch_ctc(logits, labels):
-    """PyTorch's loss, and its loss with gradient. Padding is done here, outside the timing."""
+    """PyTorch's loss, and its loss with gradient. Padding is done here, outside the timing.
+
+    Its CPU loss takes no float16, so its log-softmax widens that.
+    """
     padded = torch.nn.utils.rnn.pad_sequence([torch.from_numpy(np.array(s)) for s in logits])
     rest = [torch.tensor(a).long() for a in (labels.values, logits.lengths, labels.lengths)]
+    dtype = torch.promote_types(padded.dtype, torch.float32)
 
     def loss(x=padded):
-        return torch.nn.functional.ctc_loss(x.log_softmax(-1), *rest, reduction="none")
+        return torch.nn.functional.ctc_loss(x.log_softmax(-1, dtype), *rest, reduction="none")
 
     def loss_and_grad():
         loss(padded.detach().requires_grad_()).sum().backward()
@@ -45,11 +49,12 @@ def torch_ctc(logits, labels):
 def ctc(options):
     ours_columns = "seqtool ms", "speed-up"
     columns = "loss: PyTorch ms", *ours_columns, "with gradient: PyTorch ms", *ours_columns
-    for dtype in ("float32", "float64"):
+    usual, subwords = ctc_workloads(), {"64 x T200 L50 C1024": random_ctc(64, 200, 50, 1024)}
+    for dtype, workloads in {"float32": usual | subwords, "float16": subwords, "float64": usual}.items():
         heading(f"CTC, {dtype}", "work", *columns)
-        for name, (logits, labels) in ctc_workloads().items():
+        for name, (logits, labels) in workloads.items():
             logits = Ragged(logits.values.astype(dtype), logits.offsets)
-            targets = CTC_TARGETS[name]
+            targets = CTC_TARGETS.get(name, (None, None))
             if dtype == "float64":
                 targets = (None, None) if "C5000" in name else (8, 8)
             peers = torch_ctc(logits, labels)

@@ -183,6 +183,66 @@ def test_other_number_types(on, dtype):
     np.testing.assert_allclose(gradient.values, expected_gradient, atol=1e-5)
 
 
+@pytest.mark.parametrize("classes", [3, 29, 1024])
+def test_float16_gives_what_its_float32_gives(on, classes):
+    shapes = [(7, 2), (0, 0), (150, 40), (1, 0), (1030, 3), (2, 5)]
+    logits, labels = ctc_rows(np.random.default_rng(5), shapes, classes, "float16")
+    widened = Ragged(logits.values.astype(np.float32), logits.offsets)
+    expected, expected_gradient = seqtool.ctc_loss_and_grad(widened, labels, threads=1, **on)
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, threads=3, **on)
+    assert np.array_equal(loss, expected)
+    assert np.array_equal(seqtool.ctc_loss(logits, labels, **on), expected)
+    np.testing.assert_array_equal(gradient.values, expected_gradient.values, strict=True)
+
+
+def test_float16_at_the_ends_of_its_range(on):
+    values = np.array([0, 6e-8, 6e-5, 6.11e-5, 0.333, 1, 65504, np.inf], np.float16)
+    values = np.concatenate([-values, values[:-1]])
+    frames = np.stack([np.zeros_like(values), values], 1)
+    each = np.arange(len(values) + 1)
+    operands = Ragged(frames, each), Ragged(np.zeros(0, int), each * 0)
+    loss = seqtool.ctc_loss(*operands, scores="logits", **on)
+    np.testing.assert_allclose(loss, np.logaddexp(0, values.astype(float)), rtol=1e-7, atol=2e-7)
+    for bad, name in [(np.nan, "NaN"), (np.inf, r"\+inf")]:
+        with pytest.raises(seqtool.BadRowsError, match=f"frame 1 holds {name}"):
+            seqtool.ctc_loss(*one([[0, 0, 0], [0, bad, 0]], [1], "float16"), **on)
+
+
+def assert_like_float64_reference(on, logits, labels):
+    wide = Ragged(logits.values.astype(float), logits.offsets)
+    expected, expected_gradient = seqtool.ctc_loss_and_grad(wide, labels, kernel="reference")
+    loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, **on)
+    assert_losses(loss, expected, "float32")
+    assert_losses(seqtool.ctc_loss(logits, labels, **on), expected, "float32")
+    np.testing.assert_allclose(gradient.values, expected_gradient.values, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("classes", [5, 32, 70])
+def test_frames_at_any_level(on, classes):
+    rng = np.random.default_rng(6)
+    logits, labels = ctc_rows(rng, [(300, 40), (60, 9)], classes, "float32")
+    levels = [*np.linspace(-300, 120, 356), -1e6, 1e6, -1e30, 1e30]
+    logits.values[:] += rng.permutation(levels)[:, None]
+    assert_like_float64_reference(on, logits, labels)
+
+
+@pytest.mark.parametrize("classes", [5, 70])
+@pytest.mark.parametrize("low_class", [0, 1])
+def test_paths_through_very_low_logits(on, classes, low_class):
+    lows = [-80, -87.5, -88.5, -180, -263.9, -264.1, -270, -1000]
+    logits, labels = ctc_rows(np.random.default_rng(7), [(40, 12)] * len(lows), classes, "float32")
+    labels.values[::12] = labels.values[1::12] = 1
+    logits.values[:, low_class] = np.repeat(lows, 40) + logits.values[:, low_class] / 100
+    assert_like_float64_reference(on, logits, labels)
+
+
+@pytest.mark.parametrize("rest", [-15.2, -16.3, -16.9, -17.3])
+def test_rounding_does_not_add_up_over_confident_log_probabilities(on, rest):
+    frames = np.tile([-2 * math.exp(rest), rest, rest], (1024, 1))
+    frames[0] = np.log([0.45, 0.5, 0.05])
+    assert_like_float64_reference(on, *one(frames, [1]))
+
+
 def test_negative_blank_counts_from_the_end(on):
     logits, labels = one([[1, 3, -2], [0, 2, 5]], [0])
     expected, _ = over_all_paths(logits.values, [[0]], 2)

@@ -124,3 +124,5 @@ class Provider(NamedTuple):
     only_when_asked: bool = False
     # The steps that its `graph` kernel takes for a graph, for --explain.
     explain: Callable[[Node], list[str]] = lambda graph: ["the whole graph at once"]
+    # Whether its float32 `ctc_loss` and `ctc_grad` also take float16 logits.
+    widens_float16: bool = False

@@ -42,7 +42,7 @@ def _log_of_probabilities(probs: Ragged) -> Array:
         return np.asarray(np.log(values), like=values)
 
 
-def _frame_matrix(logits: Ragged, frame_kind: str | None) -> Array:
+def _frame_matrix(logits: Ragged, frame_kind: str | None, keep_float16: bool) -> Array:
     """The logits as floats of shape [frames, classes]."""
     if frame_kind is not None:
         check_choice("scores", frame_kind, FRAME_KINDS)
@@ -53,7 +53,9 @@ def _frame_matrix(logits: Ragged, frame_kind: str | None) -> Array:
         return as_float(values.reshape(0, 0))
     if values.shape[1] == 0:
         refuse_rows(np.flatnonzero(logits.lengths), lambda _: "its frames are empty", "logits")
-    return _log_of_probabilities(logits) if frame_kind == "probs" else as_float(values)
+    if frame_kind == "probs":
+        return _log_of_probabilities(logits)
+    return values if keep_float16 and values.dtype == np.float16 else as_float(values)
 
 
 def blank_class(blank: int, classes: int) -> int:
@@ -66,14 +68,14 @@ def blank_class(blank: int, classes: int) -> int:
 
 
 def ctc_batch(
-    logits: Ragged, labels: Ragged, blank: int, frame_kind: str | None, optional_last: bool
+    logits: Ragged, labels: Ragged, blank: int, frame_kind: str | None, optional_last: bool, keep_float16: bool = False
 ) -> CtcBatch:
     if len(logits) != len(labels):
         raise DataError(f"{plural(len(logits), 'logit sequence')}, but {len(labels)} of labels")
     ids = labels.values
     if ids.shape[1:] not in ((), (1,)) or (ids.dtype.kind == "f" and ids.size):
         raise DataError(f"labels must be one integer a step, not {ids.dtype} {ids.shape}")
-    matrix = _frame_matrix(logits, frame_kind)
+    matrix = _frame_matrix(logits, frame_kind, keep_float16)
     return CtcBatch(
         matrix,
         logits.offsets,

@@ -6,8 +6,12 @@ from seqtool.arrays import Array, empty_beside
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc_input import ctc_batch, lattice_work, refuse_bad_status
-from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Ragged
+
+
+def _computed_in(batch: CtcBatch) -> np.dtype[np.floating]:
+    return np.promote_types(batch.logits.dtype, np.float32)
 
 
 def run_ctc(
@@ -17,7 +21,12 @@ def run_ctc(
     count = len(batch.frame_offsets) - 1
     loss, status = empty_beside(batch.logits, (count,), np.float64), np.empty(count, np.int8)
     name, outputs = ("ctc_loss", []) if gradient is None else ("ctc_grad", [gradient])
-    run = pool.load(name, dtype_name(batch.logits.dtype), target, optional_last=batch.optional_last)
+    dtype, optional_last = dtype_name(_computed_in(batch)), batch.optional_last
+    if batch.logits.dtype == np.float16:
+        provider = pool.choose(name, dtype, target, optional_last=optional_last)
+        if not provider.widens_float16:
+            batch = batch._replace(logits=as_float(batch.logits))
+    run = pool.load(name, dtype, target, optional_last=optional_last)
     split_sequences(
         target,
         count,
@@ -46,7 +55,7 @@ def ctc_loss(
     "probs" or "logits". With `optional_last`, paths that leave out the last label count too.
     """
     target = target_for(device, kernel, threads, logits, labels)
-    batch = ctc_batch(logits, labels, blank, scores, optional_last)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last, keep_float16=True)
     loss, status = run_ctc(batch, target)
     refuse_bad_status(status, batch, labels)
     return loss
@@ -70,8 +79,8 @@ def ctc_loss_and_grad(
     `norm_by_times` divides each sequence's gradient, not its loss, by its number of frames.
     """
     target = target_for(device, kernel, threads, logits, labels)
-    batch = ctc_batch(logits, labels, blank, scores, optional_last)
-    gradient = empty_beside(batch.logits, batch.logits.shape, batch.logits.dtype)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last, keep_float16=True)
+    gradient = empty_beside(batch.logits, batch.logits.shape, _computed_in(batch))
     loss, status = run_ctc(batch, target, gradient)
     refuse_bad_status(status, batch, labels)
     if norm_by_times:

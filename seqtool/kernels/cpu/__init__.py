@@ -106,9 +106,11 @@ class _Binding:
 
     def ctc_grad(self, loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
         rows = _ctc_batch(batch)
-        scratch = _scratch(self._native("ctc_scratch")(rows, gradient is not None))
+        dtype = "float16" if batch.logits.itemsize == 2 else self._dtype
+        size = getattr(self._library, f"ctc_scratch_{dtype}")(rows, gradient is not None)
         out = ffi.NULL if gradient is None else self._at(gradient)
-        self._native("ctc")(_doubles(loss), _int8s(status), out, rows, scratch)
+        native = getattr(self._library, f"ctc_{dtype}")
+        native(_doubles(loss), _int8s(status), out, rows, _scratch(size))
 
     def ctc_loss(self, loss: Array, status: Array, batch: CtcBatch) -> None:
         self.ctc_grad(loss, status, None, batch)
@@ -187,6 +189,7 @@ PROVIDERS = [
         partial(_load, build),
         partial(_use_me, build),
         explain=chain.explain,
+        widens_float16=True,
     )
     for build in reversed(BUILDS)
 ]

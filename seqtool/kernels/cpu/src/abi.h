@@ -113,6 +113,14 @@ int widest_build(void);
   KERNEL(void, ctc_argmax, T, suffix, (int64_t* best, int8_t* status, const CtcBatch* batch),     \
          (best, status, *batch))
 
+// `ctc` and `ctc_scratch` for float16 logits, which are computed in float32.
+#define FLOAT16_KERNELS(KERNEL)                                                                 \
+  KERNEL(void, ctc, Float16, float16,                                                           \
+         (double* loss, int8_t* status, float* gradient, const CtcBatch* batch, void* scratch), \
+         (loss, status, gradient, *batch, scratch))                                             \
+  KERNEL(int64_t, ctc_scratch, Float16, float16, (const CtcBatch* batch, int with_gradient),    \
+         (*batch, with_gradient))
+
 #define INTEGER_KERNELS(KERNEL, T, suffix)                                                      \
   KERNEL(void, enumerate, T, suffix, (T* out, const T* in, const Windows* windows, T pad),      \
          (out, in, *windows, pad))                                                              \
@@ -123,6 +131,7 @@ int widest_build(void);
 #define ALL_KERNELS(KERNEL)                 \
   FLOAT_KERNELS(KERNEL, float, float32)     \
   FLOAT_KERNELS(KERNEL, double, float64)    \
+  FLOAT16_KERNELS(KERNEL)                   \
   INTEGER_KERNELS(KERNEL, uint8_t, uint8)   \
   INTEGER_KERNELS(KERNEL, uint16_t, uint16) \
   INTEGER_KERNELS(KERNEL, uint32_t, uint32) \

@@ -138,6 +138,7 @@ class Recursion {
         const P blank_emission = emissions.everywhere(lattice_.blank_slot);
         P* __restrict record = records_ + (t - from) * lattice_.vectors;
         P above = P::zero();
+        // Beta comes from the next frame's band. A share beyond this frame's own is never read.
         for (int64_t v = lattice_.band_last(t + 1), first = lattice_.band_first(t); v >= first; v--) {
           P blank = beta[v].blank, label = beta[v].label;
           P from_blank = blank + label;
@@ -217,8 +218,8 @@ static int64_t batch_scratch(const CtcBatch& batch) {
   return most(largest_scratch<In>(batch, own), largest_scratch<In>(batch, wide));
 }
 
-template <class In>
-static void ctc(double* loss, int8_t* status, In* gradients, const CtcBatch& batch, void* scratch) {
+template <class In, class Out>
+static void ctc(double* loss, int8_t* status, Out* gradients, const CtcBatch& batch, void* scratch) {
   if (gradients) ctc_batch<true>(loss, status, gradients, batch, scratch);
   else ctc_batch<false>(loss, status, gradients, batch, scratch);
 }
@@ -226,4 +227,34 @@ static void ctc(double* loss, int8_t* status, In* gradients, const CtcBatch& bat
 template <class In>
 static int64_t ctc_scratch(const CtcBatch& batch, bool with_gradient) {
   return with_gradient ? batch_scratch<true, In>(batch) : batch_scratch<false, In>(batch);
+}
+
+static void widen_float16(float* to, const Float16* from, int64_t count) {
+  for_vectors<float>(count, [&](auto place) ALWAYS {
+    Float16 values[LANES<float>] = {};
+    memcpy(values, from + place.at, place.count * sizeof(Float16));
+    place.put(to, load_float16(values));
+  });
+}
+
+// Each row is widened just before it is computed, so the copy is small and stays in the cache.
+template <>
+void ctc<Float16>(double* loss, int8_t* status, float* gradients, const CtcBatch& batch, void* scratch) {
+  for (int64_t i = 0; i < batch.sequences; i++) {
+    const Row<Float16> row(batch, i);
+    Arena arena(scratch);
+    float* widened = arena.take<float>(row.frames * row.classes);
+    widen_float16(widened, row.logits, row.frames * row.classes);
+    const int64_t frame_offsets[] = {0, row.frames};
+    CtcBatch one = batch;
+    one.logits = widened, one.frame_offsets = frame_offsets, one.label_offsets += i, one.sequences = 1;
+    float* gradient = gradients ? gradients + batch.frame_offsets[i] * batch.classes : nullptr;
+    ctc<float>(loss + i, status + i, gradient, one, arena.take<char>(0));
+  }
+}
+
+template <>
+int64_t ctc_scratch<Float16>(const CtcBatch& batch, bool with_gradient) {
+  auto widened = [](int64_t, const Row<Float16>& row, Arena& arena) { arena.take<float>(row.frames * row.classes); };
+  return largest_scratch<Float16>(batch, widened) + ctc_scratch<float>(batch, with_gradient);
 }

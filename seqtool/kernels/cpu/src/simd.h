@@ -276,6 +276,25 @@ INLINE void store(Stored* to, V v) {
   }
 }
 
+enum class Float16 : uint16_t {};
+
+// A vector's worth of float16, exactly.
+INLINE F32 load_float16(const Float16* from) {
+#if defined(__AVX512F__)
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif defined(__AVX2__)
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#else
+  uint16_t stored __attribute__((vector_size(VECTOR_BYTES / 2)));
+  memcpy(&stored, from, sizeof stored);
+  const Vec<int32_t> bits = __builtin_convertvector(stored, Vec<int32_t>), size = bits & 0x7fff;
+  const F32 subnormal = __builtin_convertvector(size, F32) * 0x1p-24f;
+  const F32 normal = F32((size << 13) + ((127 - 15) << 23)), not_finite = F32(size << 13 | 0xff << 23);
+  const F32 positive = size < 0x400 ? subnormal : size < 0x7c00 ? normal : not_finite;
+  return bits == size ? positive : -positive;
+#endif
+}
+
 // The first `count` lanes only: memory beyond them is not touched.
 template <class T, class Stored>
 INLINE Vec<T> load_first(const Stored* from, int64_t count, T fill) {
