@@ -50,7 +50,11 @@ def ctc(options):
     ours_columns = "seqtool ms", "speed-up"
     columns = "loss: PyTorch ms", *ours_columns, "with gradient: PyTorch ms", *ours_columns
     usual, subwords = ctc_workloads(), {"64 x T200 L50 C1024": random_ctc(64, 200, 50, 1024)}
-    for dtype, workloads in {"float32": usual | subwords, "float16": subwords, "float64": usual}.items():
+    for dtype, workloads in {
+        "float32": usual | subwords,
+        "float16": subwords,
+        "float64": usual,
+    }.items():
         heading(f"CTC, {dtype}", "work", *columns)
         for name, (logits, labels) in workloads.items():
             logits = Ragged(logits.values.astype(dtype), logits.offsets)

@@ -236,11 +236,16 @@ def test_paths_through_very_low_logits(on, classes, low_class):
     assert_like_float64_reference(on, logits, labels)
 
 
-@pytest.mark.parametrize("rest", [-15.2, -16.3, -16.9, -17.3])
-def test_rounding_does_not_add_up_over_confident_log_probabilities(on, rest):
-    frames = np.tile([-2 * math.exp(rest), rest, rest], (1024, 1))
-    frames[0] = np.log([0.45, 0.5, 0.05])
-    assert_like_float64_reference(on, *one(frames, [1]))
+def test_rounding_does_not_add_up_over_confident_log_probabilities(on):
+    # Each frame takes about half a unit in the last place from the path, and adds about as much.
+    rows = list(itertools.product([-6e-8, -1.8e-7], np.linspace(-17, -16.4, 7), [0.01, 0.05]))
+    values = np.repeat([[blank, label, -30] for blank, label, _ in rows], 1024, 0)
+    values[::1024, :2] = [[start, start] for *_, start in rows]
+    each = np.arange(len(rows) + 1)
+    logits, labels = Ragged(values.astype(np.float32), each * 1024), Ragged(each[1:] * 0 + 1, each)
+    wide = Ragged(logits.values.astype(float), logits.offsets)
+    expected = seqtool.ctc_loss(wide, labels, **on)
+    assert_losses(seqtool.ctc_loss(logits, labels, **on), expected, "float32")
 
 
 def test_negative_blank_counts_from_the_end(on):

@@ -68,7 +68,12 @@ def blank_class(blank: int, classes: int) -> int:
 
 
 def ctc_batch(
-    logits: Ragged, labels: Ragged, blank: int, frame_kind: str | None, optional_last: bool, keep_float16: bool = False
+    logits: Ragged,
+    labels: Ragged,
+    blank: int,
+    frame_kind: str | None,
+    optional_last: bool,
+    keep_float16: bool = False,
 ) -> CtcBatch:
     if len(logits) != len(labels):
         raise DataError(f"{plural(len(logits), 'logit sequence')}, but {len(labels)} of labels")

@@ -1,7 +1,7 @@
 // What the loss takes from a row's logits: each frame's softmax, and its emissions by slot.
 //
-// An emission is exp(logit - the frame's shift), and a denominator is the sum of those over all
-// classes. The shifts cancel in the loss, so they only have to keep the numbers in range.
+// An emission is in proportion to exp(logit - the frame's shift), and a denominator is the sum of
+// those over all classes. Factors and shifts cancel in the loss; they keep the numbers in range.
 #pragma once
 
 #include "ctc_row.h"

@@ -7,25 +7,25 @@ constexpr double LN2 = 0.6931471805599453;
 constexpr double LOG2E = 1.4426950408889634;
 
 template <class V, class T, int N>
-INLINE V polynomial(V x, const T (&highest_first)[N]) {
-  V sum = splat(highest_first[0]);
+INLINE V polynomial(V x, const T (&highest_first)[N], T factor = 1) {
+  V sum = splat(highest_first[0] * factor);
 #pragma GCC unroll 16
-  for (int i = 1; i < N; i++) sum = mul_add(sum, x, splat(highest_first[i]));
+  for (int i = 1; i < N; i++) sum = mul_add(sum, x, splat(highest_first[i] * factor));
   return sum;
 }
 
 // Chebyshev fits of (exp(r) - 1 - r) / r^2 on |r| <= 0.35; they miss exp by 8e-9 and 1.4e-17.
-INLINE F32 exp_curvature(F32 r) {
+INLINE F32 exp_curvature(F32 r, float factor = 1) {
   constexpr float terms[] = {0.0013926926767453551f, 0.008363774046301842f, 0.04166654869914055f,
                              0.16666573286056519f, 0.5f};
-  return polynomial(r, terms);
+  return polynomial(r, terms, factor);
 }
-INLINE F64 exp_curvature(F64 r) {
+INLINE F64 exp_curvature(F64 r, double factor = 1) {
   constexpr double terms[] = {2.510134692835034e-08,  2.7621338669142925e-07, 2.75572664186123e-06,
                               2.4801518641395993e-05, 0.00019841269864380513, 0.0013888888918939168,
                               0.008333333333329793,   0.04166666666662064,    0.16666666666666669,
                               0.5000000000000001};
-  return polynomial(r, terms);
+  return polynomial(r, terms, factor);
 }
 
 // exp(x) = exp(rest) * 2^exponent, with exp(rest) in about [0.7, 1.42].
@@ -33,7 +33,10 @@ template <class V, class T = Lane<V>>
 struct ExpParts {
   V rest, exponent;
   Bits<T> low_exponent_bits;  // The exponent as an integer, below other bits.
-  ALWAYS V mantissa() const { return mul_add(rest, mul_add(rest, exp_curvature(rest), splat<T>(1)), splat<T>(1)); }
+  // Times `factor`, which costs nothing if it is a constant.
+  ALWAYS V mantissa(T factor = 1) const {
+    return mul_add(rest, mul_add(rest, exp_curvature(rest, factor), splat(factor)), splat(factor));
+  }
   ALWAYS V mantissa_less_one() const { return mul_add(rest * rest, exp_curvature(rest), rest); }
 };
 

@@ -75,11 +75,12 @@ INLINE Wide<T> wide_exp(V x) {
 // its exponent. One look-up in a table of these gives both parts of a `Wide`.
 using Packed = Vec<int32_t>;
 
-// A value beyond that range counts as its end, and NaN as the upper one.
+// 1.25 exp(x). Beyond that range x counts as its end, and NaN as the upper one. Without the factor,
+// confident log-probabilities would hold a path's mantissa still, and every frame would round it alike.
 INLINE Packed packed_exp(F32 x) {
   using F = Format<float>;
   ExpParts<F32> parts = exp_parts(max(min(x, splat(80.f)), splat(-264.f)));
-  return Packed(Bits<float>(parts.mantissa()) + (parts.low_exponent_bits << F::MANTISSA_BITS));
+  return Packed(Bits<float>(parts.mantissa(1.25f)) + (parts.low_exponent_bits << F::MANTISSA_BITS));
 }
 
 // As a float: 0 below its range.
