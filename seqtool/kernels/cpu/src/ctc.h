@@ -84,7 +84,7 @@ class Recursion {
     return renormalise(sum);
   }
 
-  // Those are the states that lead to that blank, in a frame after the last. Starting there from
+  // The way back starts a frame after the last, in the blank to which those states lead. Starting from
   // 1 / paths makes alpha * beta a share of all paths.
   void start_backward(P paths) {
     clear(beta_);
@@ -189,7 +189,7 @@ static double row_loss(const Row<In>& row, In* gradient, void* scratch) {
   const double floor = recursion.least_log_paths();
   double paths = -Format<double>::INF;
   if (row.has_room()) {
-    paths = recursion.log_paths(gradient);
+    if (floor < Format<double>::INF) paths = recursion.log_paths(gradient);
     if constexpr (sizeof(Real) == 4)
       if (!(paths > floor)) return row_loss<GRADIENT, double>(row, gradient, scratch);
   }

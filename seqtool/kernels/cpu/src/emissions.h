@@ -85,8 +85,9 @@ class Float32Emissions {
     const double total = lattice_.slots_are_classes() ? read<WRITE, true>(softmax) : read<WRITE, false>(softmax);
     if (total != total) return total;
     const double biased = total + row_.frames * (Format<float>::BIAS * LN2);  // As the emissions are.
-    // Shifted logits are rounded, which shows in the gradient of a very unlikely row.
-    least_log_paths_ = any_emission_too_low() ? Format<double>::INF : any_shifted_ ? biased - 2048 : -Format<double>::INF;
+    // Shifted logits are rounded, which would show in the gradient of a very unlikely row.
+    if (any_shifted_) least_log_paths_ = biased - 2048;
+    if (any_emission_too_low()) least_log_paths_ = Format<double>::INF;
     return biased;
   }
 
@@ -97,9 +98,9 @@ class Float32Emissions {
   Table table(int64_t t) const { return {tables_ + t * lattice_.table_size}; }
 
  private:
-  static constexpr int GROUP = 8;
+  static constexpr int GROUP = 8;  // Frames that go through each step of `read` together.
 
-  // Otherwise the frame's peak is so far from 0 that subtracting it is exact for all that is near it.
+  // Out of range, the peak is so far from 0 that subtracting it from any logit near it is exact.
   static bool in_range(double denominator) { return denominator > 0x1p-50 && denominator < 0x1p100; }
 
   template <bool WRITE, bool NARROW>
@@ -187,7 +188,7 @@ class Float32Emissions {
   int32_t *tables_, *lowest_;
   float* gathered_;
   bool any_shifted_ = false;
-  double least_log_paths_ = 0;
+  double least_log_paths_ = -Format<double>::INF;
 };
 
 template <class In, class Real>

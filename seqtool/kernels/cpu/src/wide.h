@@ -27,9 +27,9 @@ INLINE Wide<T> operator+(Wide<T> a, Wide<T> b) {
     return {scale(a.mantissa, a.exponent - top) + scale(b.mantissa, b.exponent - top), top};
   } else {
     // Only the one with the lower exponent needs scaling.
-    Vec<T> lead = a.exponent - b.exponent;
+    Vec<T> lead = a.exponent - b.exponent, minus_gap = Vec<T>(Bits<T>(lead) | Bits<T>(splat(T(-0.0))));
     Vec<T> upper = where_negative(lead, b.mantissa, a.mantissa), lower = where_negative(lead, a.mantissa, b.mantissa);
-    return {mul_add(lower, power_of_two(Vec<T>(Bits<T>(lead) | Bits<T>(splat(T(-0.0))))), upper), top};
+    return {mul_add(lower, power_of_two(minus_gap), upper), top};
   }
 }
 
@@ -40,7 +40,8 @@ INLINE Wide<T> operator*(Wide<T> a, Wide<T> b) {
 
 template <class T>
 INLINE Wide<T> select(Vec<Int<T>> flags, Wide<T> yes, Wide<T> no) {
-  return {where_negative(Vec<T>(flags), yes.mantissa, no.mantissa), where_negative(Vec<T>(flags), yes.exponent, no.exponent)};
+  const Vec<T> signs = Vec<T>(flags);
+  return {where_negative(signs, yes.mantissa, no.mantissa), where_negative(signs, yes.exponent, no.exponent)};
 }
 
 template <class T>
