@@ -26,6 +26,7 @@ from seqtool.formats.folders import (
     names_under,
     shards_among,
     suffix_of,
+    tables_among,
 )
 from seqtool.formats.partitions import Partition, partitions_of
 from seqtool.formats.remote import Uri, files_at, parse_uri
@@ -185,8 +186,8 @@ def _in_folder(
     source_at: Callable[[str, str], Source | None],
     wants_audio: bool,
 ) -> list[Source]:
-    """Its audio if that is wanted, else its Parquet, else its arrays. `names` takes a test for the
-    names to skip, and `source_at` a name and a format."""
+    """Its audio if that is wanted, else its Parquet, else its arrays, else its other tables.
+    `names` takes a test for the names to skip, and `source_at` a name and a format."""
 
     def of_formats(formats: Mapping[str, str]) -> list[Source]:
         chosen = in_order(name for name in names(is_hidden) if suffix_of(name) in formats)
@@ -208,7 +209,9 @@ def _in_folder(
     remedy = "name other kinds of file one by one"
     if any(suffix_of(name) in _AUDIO_SUFFIXES for name in names(is_hidden)):
         remedy = "seqtool infer makes logits of its audio"
-    wanted = "audio or Parquet files" if wants_audio else "Parquet files or arrays"
+    elif not wants_audio and (tables := tables_among(by_name, folder)):
+        return [by_name[name] for name in tables]
+    wanted = "audio or Parquet files" if wants_audio else "tables or arrays"
     raise DataError(f"{folder} holds no {wanted}", remedy)
 
 

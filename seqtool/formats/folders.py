@@ -14,6 +14,7 @@ _NO_SHARD = re.compile(
     r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
     r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
 )
+_TABLE = re.compile(r"\.(arrow|arrows|feather|jsonl|ndjson|csv|tsv)(?:\.gz|\.zst)?$")
 
 
 def suffix_of(name: str) -> str:
@@ -91,6 +92,21 @@ def in_order(paths: Iterable[str]) -> list[str]:
 
     folder_key = cache(key)
     return sorted(paths, key=key)
+
+
+def tables_among(names: Iterable[str], folder: object) -> list[str]:
+    """Its Arrow, JSON Lines, CSV or TSV files, which must be of one kind."""
+    names = list(names)
+    # Saved datasets also hold caches and other splits.
+    if any(PurePosixPath(name).name == "dataset_info.json" for name in names):
+        return []
+    kinds = {name: found[1] for name in names if (found := _TABLE.search(name.lower()))}
+    if len(several := sorted(set(kinds.values()))) > 1:
+        raise DataError(
+            f"{folder} holds tables of several kinds: {', '.join(several)}",
+            "name the files one by one",
+        )
+    return in_order(kinds)
 
 
 def shards_among(is_parquet: Mapping[str, bool | None]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow.categories import categories_in, has_categories
@@ -11,7 +12,7 @@ from seqtool.layouts.notes import notes_of
 
 
 def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
-    """Types agree up to nullability and units of time, and where a writer saw only nulls."""
+    """Types agree up to nullability, width and unit of time, and where a writer saw only nulls."""
     # pandas makes its codes as narrow as it can, and the files' categories together may not fit.
     if pa.types.is_dictionary(a) and pa.types.is_dictionary(b):
         narrow = {a.index_type, b.index_type} <= {pa.int8(), pa.int16(), pa.int32()}
@@ -21,6 +22,11 @@ def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
         return a
     if pa.types.is_null(a):
         return b
+    if pa.types.is_floating(a) and pa.types.is_floating(b):
+        return max(a, b, key=lambda type_: type_.bit_width)
+    if pa.types.is_integer(a) and pa.types.is_integer(b):
+        wider = np.promote_types(str(a), str(b))  # No integer holds both uint64 and a signed one.
+        return None if wider.kind == "f" else pa.from_numpy_dtype(wider)
     if a.id != b.id or getattr(a, "list_size", -1) != getattr(b, "list_size", -1):
         return None
     if pa.types.is_timestamp(a) and a.tz == b.tz:

@@ -89,9 +89,9 @@ def test_the_link_is_named_and_not_its_folder(link):
 
 def test_folders_that_are_not_read():
     os.mkdir("text")
-    Path("text/a.jsonl").write_text('{"id": 1}')
+    Path("text/a.json").write_text('{"id": 1}')
     assert "one by one" in refused("cat text")
-    assert column("cat text/a.jsonl", "id") == [1]
+    assert column("cat text/a.json", "id") == [1]
 
 
 def test_a_terminal_and_an_appended_file():
