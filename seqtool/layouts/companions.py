@@ -134,6 +134,25 @@ def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
     return nest.trim(0, true, starts)
 
 
+def for_next_tokens(mask: Nest, nest: Nest, name: str, is_guess: bool, refuse: Refuse) -> Nest:
+    """Where a mask is one longer than the scores, each is real if the two tokens around it are."""
+    level, steps = mask.levels[0], nest.levels[0].lengths
+    is_shifted = level.lengths == steps + 1
+    if not is_shifted.any():
+        return mask
+    if is_guess:
+        refuse(
+            np.flatnonzero(is_shifted),
+            lambda row: f"the mask has {steps[row] + 1} entries for {steps[row]} steps",
+            f"if it scores each token but the first, give `lengths={name!r}`; if it has no "
+            "padding, `lengths='none'`",
+        )
+    pairs = mask.values * np.where(
+        np.repeat(is_shifted, level.lengths), np.roll(mask.values, -1), 1
+    )
+    return mask._replace(values=pairs).trim(0, level.lengths - is_shifted)
+
+
 def _misfits(lists: Level, marks: Array, totals: Array) -> Array:
     """The lists of marks that are not offsets from 0 to their total."""
     filled = lists.lengths > 0

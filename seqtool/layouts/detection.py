@@ -8,6 +8,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.errors import DataError, UsageError, check_count, listing
+from seqtool.layouts.belonging import TOKENS_LENGTHS, Witness, is_decoders, is_vector, tokens_in
 from seqtool.layouts.columns import (
     NUMBERS,
     Role,
@@ -96,6 +97,14 @@ def _companion(
     return Companion(kind, field.name, option if is_guess else "")
 
 
+def _is_anothers(schema: pa.Schema, field: pa.Field, lengths: str, is_shaped: bool) -> bool:
+    """Whether the column's name shows that a mask or lengths are the tokens' and not its own."""
+    is_mask, is_general = list_depth(schema.field(lengths).type) > 0, lengths in TOKENS_LENGTHS
+    if not is_mask and not (is_general and tokens_in(schema)):
+        return False
+    return (is_vector(field) and not is_shaped) or (is_decoders(field.name) and is_general)
+
+
 def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptions) -> Layout:
     field, width, shape = schema.field(column), options.width, options.shape
     check_count("width", width)
@@ -111,13 +120,19 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
         width = int(noted)
     given = {"shape": shape, "lengths": options.lengths, "offsets": options.offsets}
     found = [_companion(schema, column, kind, name, role) for kind, name in given.items()]
+    witness, (shaping, lengths, _) = None, found
+    if lengths and lengths.guessed_for:
+        if _is_anothers(schema, field, lengths.name, bool(shaping or width)):
+            found.remove(lengths)
+        elif not (shaping or width):
+            witness = Witness.find(schema, column, lengths.name)
     if scheme := stored_scheme(schema, column):
         scale = note(field, "scale")
         if scale is None or scale not in schema.names:
             raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
         _refuse_regrouped(schema.field(scale), column)
         found.append(Companion("scale", scale))
-    return Layout(field, tuple(filter(None, found)), width, scheme)
+    return Layout(field, tuple(filter(None, found)), width, scheme, witness=witness)
 
 
 def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:

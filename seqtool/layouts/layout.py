@@ -28,6 +28,7 @@ from seqtool.arrow.lists import is_list, leaf_type, list_depth, refill, steps_to
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
+from seqtool.layouts.belonging import Witness, is_score
 from seqtool.layouts.companions import Refuse
 from seqtool.layouts.notes import COMPANION_KINDS, MODEL_NOTE, Notes, note, with_only_notes
 from seqtool.layouts.scaled import Scheme, by_scale
@@ -70,6 +71,7 @@ class Layout:
     width: int | None = None
     scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
     dequantize_on: Mapping[str, Any] | None = None
+    witness: Witness | None = None  # Of a mask that was found by its name.
 
     @property
     def name(self) -> str:
@@ -82,6 +84,10 @@ class Layout:
     @property
     def columns(self) -> list[str]:
         return [self.name, *(companion.name for companion in self.companions)]
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(self.columns + (self.witness.reads if self.witness else [])))
 
     def companion(self, kind: str) -> str | None:
         return next((each.name for each in self.companions if each.kind == kind), None)
@@ -163,27 +169,21 @@ class Layout:
             if kind == "lengths" and (self.step_depth > 1 or self.name == "labels"):
                 companions.refuse_fractions(nest, describing, refuse)
             numbers = companions.read_companion(describing, name)
+            if kind == "lengths" and numbers.levels and self._may_be_shifted:
+                numbers = companions.for_next_tokens(numbers, nest, name, bool(guessed_for), refuse)
             # A column of type null has just refused all its rows, so this batch has none.
             if not pa.types.is_null(describing.type):
                 nest = companions.APPLY[kind](nest, numbers, refuse)
             if kind == "shape":
                 stored_steps = nest.levels[0].lengths
-            if guessed_for and (self.name, name) == ("labels", "attention_mask"):
-                self._refuse_cut_labels(stored, nest)
+        if self.witness:
+            self.witness.check(batch)
         return Column(self, stored, nest, stored_steps)
 
-    def _refuse_cut_labels(self, stored: Nest, trimmed: Nest) -> None:
-        """A decoder's labels may be padded to the length of the encoder's mask."""
-        cut = np.flatnonzero(~trimmed.origin) if trimmed.origin is not None else np.zeros(0, int)
-        cut = cut if stored.valid is None else cut[stored.valid[cut]]
-        rows, values = stored.rows_of(len(stored.levels), cut), stored.values[cut]
-        fault = Fault(
-            "it has several values where 'attention_mask' has zeros",
-            "if the labels are a decoder's, `lengths='none'` takes them whole, with their own "
-            "padding; if the mask does describe them, give `lengths='attention_mask'`",
-        )
-        varies = (rows[1:] == rows[:-1]) & (values[1:] != values[:-1])
-        refuse_rows(np.unique(rows[1:][varies]), lambda _: fault, self.name)
+    @property
+    def _may_be_shifted(self) -> bool:
+        """Whether it may score each token but the first, or be a result of such scores."""
+        return self.step_depth == 1 and (is_score(self.name) or bool(note(self.field, "lengths")))
 
     def read_without_nulls(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         column = self.read(batch, least_depth)

@@ -45,7 +45,7 @@ def entry_positions(layout: Layout, batch: pa.RecordBatch) -> tuple[Nest, pa.Arr
     positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
     index = batch.schema.get_field_index(layout.name)
     # The checks of its values are not for their positions.
-    named = replace(layout, companions=tuple(c._replace(guessed_for="") for c in layout.companions))
+    named = replace(layout, witness=None)
     return named.read(batch.set_column(index, layout.name, positions)).nest, entries
 
 

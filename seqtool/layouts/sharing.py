@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
 from seqtool.arrow.buffers import take, take_rows, to_numpy
 from seqtool.arrow.lists import list_depth
 from seqtool.arrow.plain import plain
+from seqtool.layouts.belonging import Witness, is_decoders, is_score, is_vector
 from seqtool.layouts.columns import companions_of, describing_columns, own_companions
 from seqtool.layouts.layout import Companion, Layout
 from seqtool.layouts.notes import COMPANION_KINDS, notes_of
@@ -27,21 +29,67 @@ class Shared(NamedTuple):
     sequences: tuple[str, ...] = ()
     # As long as the steps, but with values where those have padding.
     doubtful: tuple[str, ...] = ()
+    # One shorter than the padded steps, and as long as the real ones: shifted, or else unpadded.
+    ambiguous: tuple[str, ...] = ()
+    lengths: tuple[str, ...] = ()  # Numbers that count the steps.
+
+
+def stands_apart(field: pa.Field) -> bool:
+    return is_vector(field) or is_decoders(field.name)
 
 
 def _may_share(schema: pa.Schema, name: str) -> bool:
     field = schema.field(name)
-    if not list_depth(field.type) or companions_of(schema, name, is_main=False):
+    if (
+        not list_depth(field.type)
+        or stands_apart(field)
+        or companions_of(schema, name, is_main=False)
+    ):
         return False
     notes = notes_of(field)
     return notes.get("per", "step") == "step" and notes.keys().isdisjoint(COMPANION_KINDS)
+
+
+def witnessed(schema: pa.Schema, main: Layout, names: Sequence[str]) -> list[str]:
+    """What tells whether the main column's mask belongs to those columns."""
+    witnesses = [Witness.find(schema, name, main.companion("lengths")) for name in names]
+    return [name for witness in witnesses if witness for name in witness.reads]
+
+
+def _values_in_padding(layout: Layout, batch: pa.RecordBatch) -> list[str]:
+    """Two of them at most."""
+    positions, entries = entry_positions(layout, batch)
+    is_padding = np.ones(len(entries), bool)
+    is_padding[positions.values] = False
+    cut = take(entries, np.flatnonzero(is_padding))
+    while list_depth(cut.type):
+        cut = entries_of(cut)[1]
+    if pa.types.is_nested(cut.type) or pa.types.is_null(cut.type):
+        return []
+    return list(map(repr, plain(cut).drop_null().unique()[:2]))
+
+
+def doubts(main: Layout, name: str, batch: pa.RecordBatch, rows: Array) -> Counter[Any]:
+    """For `shared_columns`, of those rows, in which the column is as long as the padded steps."""
+    masks = tuple(each for each in main.companions if each.kind == "lengths")
+    counts: Counter[Any] = Counter()
+    if not masks or not len(rows):
+        return counts
+    batch = take_rows(batch, rows)
+    if witness := Witness.find(batch.schema, name, masks[0].name):
+        counts[name, "objections"] = len(witness.objections(batch))
+    if name != "position_ids" and not is_score(name):
+        values = _values_in_padding(Layout(batch.schema.field(name), masks), batch)
+        counts.update((name, "cut", value) for value in values)
+    return counts
 
 
 class Sharing(NamedTuple):
     main: Layout
     companions: tuple[Companion, ...]  # Those that other columns may share.
     candidates: list[str]
-    trusted: Sequence[str] = ("position_ids",)  # To be cut whatever their padding holds.
+    trusted: Sequence[str] = ()  # To be cut whatever their padding holds.
+    witnessed: Sequence[str] = ()  # What else is read to tell.
 
     @classmethod
     def among(cls, schema: pa.Schema, main: Layout, names: list[str]) -> "Sharing":
@@ -52,25 +100,15 @@ class Sharing(NamedTuple):
         if not companions and not main.companion("offsets"):
             return cls(main, (), [])
         taken = {*main.columns, *describing_columns(schema)}
-        return cls(main, companions, [n for n in names if n not in taken and _may_share(schema, n)])
+        candidates = [n for n in names if n not in taken and _may_share(schema, n)]
+        return cls(main, companions, candidates, (), witnessed(schema, main, candidates))
 
     @property
     def reads(self) -> list[str]:
-        return [*self.main.columns, *self.candidates] if self.candidates else []
+        return [*self.main.reads, *self.candidates, *self.witnessed] if self.candidates else []
 
     def layouts_of(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, Layout]:
         return {n: Layout(schema.field(n), self.companions) for n in names if n in self.candidates}
-
-    def _values_in_padding(self, field: pa.Field, batch: pa.RecordBatch) -> list[str]:
-        """Two of them at most."""
-        masks = tuple(each for each in self.companions if each.kind == "lengths")
-        positions, entries = entry_positions(Layout(field, masks), batch)
-        cut = take(entries, np.setdiff1d(np.arange(len(entries)), positions.values, True))
-        while list_depth(cut.type):
-            cut = entries_of(cut)[1]
-        if pa.types.is_nested(cut.type) or pa.types.is_null(cut.type):
-            return []
-        return list(map(repr, plain(cut).drop_null().unique()[:2]))
 
     def evidence(self, batch: pa.RecordBatch) -> Counter[Any]:
         """For `shared_columns`, of rows whose main column is not null."""
@@ -89,10 +127,7 @@ class Sharing(NamedTuple):
                 fitting = rows & (lengths == column.stored_steps)
                 counts[name, "steps"] = int(fitting.sum())
             if self.companions and name not in self.trusted:
-                cut = self._values_in_padding(
-                    batch.schema.field(name), take_rows(batch, np.flatnonzero(fitting))
-                )
-                counts.update((name, "cut", value) for value in cut)
+                counts.update(doubts(self.main, name, batch, np.flatnonzero(fitting)))
         return counts
 
 
@@ -102,13 +137,18 @@ def shared_columns(counts: Counter[Any]) -> Shared:
     Padding is one value throughout. More than that gives away a column that only happens to be as
     long, such as a decoder's labels beside an encoder's mask.
     """
-    steps, sequences = [], []
+    steps, sequences, ambiguous, lengths = [], [], [], []
     for name in sorted({key[0] for key in counts if counts[key[0], "rows"]}):
         rows, fitting = counts[name, "rows"], counts[name, "steps"]
-        if counts[name, "sequences"] == rows > fitting:
+        if counts[name, "lengths"] == rows:
+            lengths.append(name)
+        elif counts[name, "sequences"] == rows > fitting:
             sequences.append(name)
+        elif counts[name, "shifted"] == rows:
+            ambiguous += [name] if fitting == rows else []
         elif 2 * fitting >= rows:
             steps.append(name)
     values_cut = Counter(key[0] for key in counts if key[1] == "cut")
-    doubtful = tuple(name for name in steps if values_cut[name] > 1)
-    return Shared(tuple(n for n in steps if n not in doubtful), tuple(sequences), doubtful)
+    doubtful = tuple(name for name in steps if values_cut[name] > 1 or counts[name, "objections"])
+    sure = tuple(name for name in steps if name not in doubtful)
+    return Shared(sure, tuple(sequences), doubtful, tuple(ambiguous), tuple(lengths))

@@ -78,18 +78,18 @@ class MainColumn:
 
     def __init__(self, layout: Layout, batch: pa.RecordBatch) -> None:
         self._batch, self.steps = batch, Steps.read(layout, batch)
-        self._true = self._stored = self.steps.row_steps
+        self._true = self.stored_steps = self.steps.row_steps
         self._skipped = np.zeros_like(self._true)  # The padding before each row's steps.
         if not (name := layout.companion("lengths")):
             return
         if not list_depth(batch.schema.field(name).type):
-            self._stored = entries_of(batch[layout.name])[0]
+            self.stored_steps = entries_of(batch[layout.name])[0]
             if layout.width or layout.companion("shape"):
-                self._stored = layout.read(batch).stored_steps
+                self.stored_steps = layout.read(batch).stored_steps
             return
-        self._stored, mask = entries_of(batch[name])
-        starts, flags = offsets_of(self._stored)[:-1], buffers.to_numpy(mask)
-        padded = np.flatnonzero((self._true > 0) & (self._true < self._stored))
+        self.stored_steps, mask = entries_of(batch[name])
+        starts, flags = offsets_of(self.stored_steps)[:-1], buffers.to_numpy(mask)
+        padded = np.flatnonzero((self._true > 0) & (self._true < self.stored_steps))
         if not flags[starts[padded]].all():
             ones = np.flatnonzero(flags)
             self._skipped[padded] = ones[np.searchsorted(ones, starts[padded])] - starts[padded]
@@ -100,12 +100,12 @@ class MainColumn:
         is_there = np.ones(batch.num_rows, bool) if is_there is None else is_there
         if layout.is_plain:
             sizes, entries = entries_of(batch[layout.name])
-            is_padded = sizes == self._stored
+            is_padded = sizes == self.stored_steps
             starts = offsets_of(sizes)[:-1] + self._skipped * is_padded
             return Alongside(is_there, is_padded | (sizes == self._true), sizes, starts, entries)
         rows = np.flatnonzero(is_there)
         try:
-            own = Steps.read(layout, buffers.take_rows(batch.select(layout.columns), rows))
+            own = Steps.read(layout, buffers.take_rows(batch.select(layout.reads), rows))
         except BadRowsError as bad:
             raise bad.renumbered(rows[bad.rows], bad.operand, lambda _: "") from None
         sizes = np.zeros_like(self._true)

@@ -5,30 +5,28 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Offsets, check_fill, offsets_of
+from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level
-from seqtool.errors import UsageError, listing
+from seqtool.errors import listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.regroup import Backlog
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Batches, Context, Input, Plan
 from seqtool.transforms.cut_columns import CutColumns, LinedUp
+from seqtool.transforms.end_entries import end_entries
 from seqtool.transforms.pieces import cut, in_batches, step_bytes
-
-_LABELS = "labels"  # A language model's are its tokens.
 
 
 class Blocks(Plan):
     def __init__(
         self, columns: CutColumns, context: Context, size: int, stride: int, eos: int | None
     ) -> None:
-        self._columns, self._size, self._stride = columns, size, stride
+        self._columns, self._size, self._stride, self._eos = columns, size, stride, eos
         self.layouts = list(columns.cut.values())
         self.notices, self.needs_survey = list(columns.notices), columns.needs_survey
         self.left_out = [*columns.repeated, *columns.per_sequence]
         no_rows = columns.line_up(buffers.no_rows(context.schema))
-        self._ends = {} if eos is None else self._end_entries(no_rows.steps, eos)
         self._steps = self._joined(no_rows).schema
         trial = self._wrapped(self._joined(no_rows), np.zeros(0, np.int64), 0)
         names = [name for name in columns.written if name in trial]
@@ -40,34 +38,25 @@ class Blocks(Plan):
             self.notices.append(
                 f"blocks leave out {listing(self.left_out)}: no entry for each step"
             )
-        if nulls := [name for name, end in self._ends.items() if end.null_count]:
+        ends = self._ends(no_rows.steps, np.zeros(2, np.int64))
+        if nulls := [name for name, end in ends.items() if end.null_count]:
             self.notices.append(f"beside `eos=` there is a null in {listing(nulls)}")
 
     def survey(self, table: Input) -> Tally:
         return self._columns.survey(table)
 
-    def _end_entries(self, steps: dict[str, pa.Array], eos: int) -> dict[str, pa.Array]:
-        """What follows each sequence, in each column."""
-        ends = {}
-        for name, entries in steps.items():
-            is_main = name == self._columns.main.name
-            holds_ids = pa.types.is_integer(entries.type) or pa.types.is_null(entries.type)
-            if is_main and not holds_ids:
-                raise UsageError(f"a step of {name!r} is {entries.type}", "`eos=` is for integers")
-            ends[name] = pa.nulls(1, entries.type)
-            if is_main or (name == _LABELS and holds_ids):
-                dtype = buffers.to_numpy(entries).dtype
-                check_fill(eos, dtype, f"end of each sequence in {name!r}, id")
-                ends[name] = buffers.from_numpy(np.array([eos], dtype))
-        return ends
+    def _ends(self, steps: dict[str, pa.Array], offsets: Offsets) -> dict[str, pa.Array]:
+        if self._eos is None:
+            return {}
+        return end_entries(steps, self._columns.main.name, offsets, self._eos)
 
     def _joined(self, lined_up: LinedUp) -> pa.RecordBatch:
         """A row for each step."""
-        steps = dict(lined_up.steps)
-        if self._ends:
-            offsets = offsets_of(lined_up.lengths)
-            positions = np.insert(np.arange(offsets[-1]), offsets[1:], offsets[-1])
-            for name, end in self._ends.items():
+        steps, offsets = dict(lined_up.steps), offsets_of(lined_up.lengths)
+        if ends := self._ends(steps, offsets):
+            after = offsets[-1] + np.arange(len(lined_up.lengths))
+            positions = np.insert(np.arange(offsets[-1]), offsets[1:], after)
+            for name, end in ends.items():
                 entries = (
                     steps[name] if steps[name].type == end.type else steps[name].cast(end.type)
                 )

@@ -65,7 +65,7 @@ class ColumnPlan(Plan):
         schema, self._stop = context.schema, transform.on_error == "stop"
         self.notices = [notice for layout in layouts for notice in layout.notices()]
         self._required = [layout.name for layout in layouts] if required is None else required
-        columns = [name for layout in layouts for name in layout.columns]
+        columns = [name for layout in layouts for name in layout.reads]
         self.reads = list(dict.fromkeys([*self._required, *columns, *also_reads]))
         narrow = [layout.leaf.byte_width for layout in layouts if layout.leaf in _WIDENED]
         self.growth = max(self.growth, 8 / min(narrow, default=8))

@@ -1,5 +1,6 @@
 """Which columns `Chunk` cuts, and reading them without their padding."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -11,17 +12,20 @@ from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
 from seqtool.arrow.nest import Level
-from seqtool.errors import Fault, listing, refuse_rows
+from seqtool.errors import DataError, Fault, listing, refuse_rows
+from seqtool.layouts.belonging import Witness, is_score
 from seqtool.layouts.columns import sequence_columns
 from seqtool.layouts.detection import LayoutOptions, side_layout
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.notes import COMPANION_KINDS, MODEL_NOTE, note, notes_of, with_only_notes
 from seqtool.layouts.regroup import entries_of
-from seqtool.layouts.sharing import Shared
+from seqtool.layouts.sharing import Shared, doubts, stands_apart, witnessed
 from seqtool.layouts.steps import Alongside, MainColumn
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import Attempt, on_good_rows
 from seqtool.transforms.base import Context, Excerpt, Input
+
+_COUNT = re.compile(r"(seq_|sequence_)?(len|length)|(n|num)_tokens|token_count")
 
 
 class LinedUp(NamedTuple):
@@ -79,10 +83,27 @@ class CutColumns:
                 sequences.append(name)
             elif name in named or set(layout.columns) & set(main.columns):
                 steps.append(name)
+            elif stands_apart(layout.field):
+                continue
             elif not named or (has_offsets and layout.is_plain):
                 self._open.append(name)
         guessed = [name for name in self._open if name in shared.steps and not named]
-        self.needs_survey = bool(self._open) and context.finding is None
+        if shared.ambiguous and not named:
+            raise DataError(
+                f"{shared.ambiguous[0]!r} may have no padding, or score each token but the first",
+                "if it has no padding, name the columns to cut with `column=`; else leave it out "
+                "with `drop=`, or save it with a null at the start of each row",
+            )
+        integers = [n for n in kept if pa.types.is_integer(context.schema.field(n).type)]
+        described = {name for layout in (main, *self._others.values()) for name in layout.columns}
+        self._counts = [n for n in integers if _COUNT.fullmatch(n) and n not in described]
+        self._doubts_mask = options.lengths is None
+        self._witnesses = [
+            Witness.find(context.schema, name, main.companion("lengths"))
+            for name in steps
+            if self._doubts_mask and self._others[name].is_plain
+        ]
+        self.needs_survey = bool(self._open or self._counts) and context.finding is None
         self.cut = {main.name: main} | {name: self._others[name] for name in steps + guessed}
         self.per_sequence = sequences + [name for name in self._open if name in shared.sequences]
 
@@ -90,28 +111,47 @@ class CutColumns:
         # Masks and lengths are written anew. The other companions are used up.
         self._lengths = {each.name for each in companions if each.kind == "lengths"}
         used_up = {each.name for each in companions} - self._lengths
+        self._lengths.update(shared.lengths)
         self.written = [name for name in kept if name not in used_up]
         self._reads = self._columns_of([*self.cut, *self.per_sequence])
-        changed = {*self._reads, *self._lengths}
+        changed = {*self.cut, *self.per_sequence, *used_up, *self._lengths}
         self.repeated = [name for name in self.written if name not in changed]
         self.notices = [notice for layout in self.cut.values() for notice in layout.notices()]
+        self.whole_lists = [name for name in self.repeated if name in self._others and not named]
+        self.notices += [
+            f"{name!r} is not cut, since {main.companion('lengths')!r} would hide real values (if "
+            "they are padding, name the mask with `lengths=`)"
+            for name in shared.doubtful
+        ]
         if guessed:
             self.notices.append(
                 f"cutting {listing(guessed)} with {main.name!r} (as long as it; see `column=`)"
             )
 
     def _columns_of(self, names: list[str]) -> list[str]:
-        others = [column for n in names if n in self._others for column in self._others[n].columns]
-        return list(dict.fromkeys([*self.main.columns, *others]))
+        lists = [name for name in names if name in self._others]
+        others = [column for name in lists for column in self._others[name].reads]
+        telling = witnessed(self._schema, self.main, lists)
+        return list(dict.fromkeys([*self.main.reads, *others, *telling]))
 
     def _evidence(self, batch: pa.RecordBatch) -> Counter[Any]:
         """For `shared_columns`."""
         main, counts = MainColumn(self.main, batch), Counter[Any]()
+        true, stored = main.steps.row_steps, main.stored_steps
+        for name in self._counts:
+            numbers = buffers.to_numpy(batch[name])
+            counts[name, "rows"] = batch.num_rows
+            counts[name, "lengths"] = int(((numbers == true) | (numbers == stored)).sum())
         for name in self._open:
             other = main.beside(self._others[name])
-            telling = other.is_there & (main.steps.row_steps > 0)
+            telling = other.is_there & (true > 0)
             counts[name, "rows"] = int(telling.sum())
             counts[name, "steps"] = int((telling & other.fits).sum())
+            if is_score(name) or pa.types.is_floating(self._others[name].leaf):
+                counts[name, "shifted"] = int((telling & (other.sizes == stored - 1)).sum())
+            if self._doubts_mask and self._others[name].is_plain:
+                padded = other.is_there & (other.sizes == stored) & (true < stored)
+                counts.update(doubts(self.main, name, batch, np.flatnonzero(padded)))
             if self.main.companion("offsets") and self._others[name].is_plain:
                 counts[name, "sequences"] = int(
                     (telling & (other.sizes == main.steps.counts)).sum()
@@ -119,7 +159,7 @@ class CutColumns:
         return counts
 
     def survey(self, table: Input) -> Tally:
-        reads = self._columns_of(self._open)
+        reads = [*self._columns_of(self._open), *self._counts]
 
         def count(excerpt: Excerpt) -> Tally:
             return Tally(sums=on_good_rows(self._evidence, excerpt, reads, [self.main.name]).value)
@@ -128,6 +168,8 @@ class CutColumns:
 
     def line_up(self, batch: pa.RecordBatch) -> LinedUp:
         main = MainColumn(self.main, batch)
+        for witness in filter(None, self._witnesses):
+            witness.check(batch)
         counts, lengths, entries = main.steps
         lined_up = LinedUp(counts, lengths, {self.main.name: entries}, {}, {})
         row_steps = main.steps.row_steps
@@ -148,7 +190,7 @@ class CutColumns:
         def attempt(excerpt: Excerpt) -> tuple[Excerpt, Attempt[LinedUp]]:
             return excerpt, on_good_rows(self.line_up, excerpt, self._reads, [self.main.name])
 
-        return table.map(attempt, table.excerpts([*self._reads, *also]))
+        return table.map(attempt, table.excerpts(list(dict.fromkeys([*self._reads, *also]))))
 
     def companions_for(self, pieces: Level) -> dict[str, pa.Array]:
         """The masks and lengths of pieces, which have no padding."""

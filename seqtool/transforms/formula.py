@@ -8,12 +8,19 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_depth, list_level
+from seqtool.arrow.lists import leaf_type, list_depth, list_level
 from seqtool.arrow.nest import Level, wrap
 from seqtool.arrow.plain import plain
 from seqtool.errors import BadRowsError
 from seqtool.kernels.pool import Target
-from seqtool.layouts.columns import LABELS, LOGITS, NUMBERS, find_column, holds_sequences
+from seqtool.layouts.columns import (
+    LABELS,
+    LOGITS,
+    NUMBERS,
+    companions_of,
+    find_column,
+    holds_sequences,
+)
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Column, Layout, Result
 from seqtool.layouts.notes import note
@@ -40,11 +47,49 @@ class Sequences(NamedTuple):
         if note(field, "per") == "sequence":
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
             return cls(Layout(field), axes[: list_depth(field.type)])
-        # Beside logits, a name such as `input_lengths` is theirs.
-        is_transcript = name in LABELS.usual_names and set(LOGITS.usual_names) & set(schema.names)
-        if not holds_sequences(field.type) or (is_transcript and not options.gives_layout):
+        if not holds_sequences(field.type) or (
+            _is_transcript(schema, name) and not options.gives_layout
+        ):
             return cls.stored_as(side_layout(schema, name, options))
         return cls.stored_as(find_layout(schema, name, NUMBERS, options))
+
+
+def _is_transcript(schema: pa.Schema, name: str) -> bool:
+    """Labels with a layout of their own, or beside logits, whose `input_lengths` are not theirs."""
+    if name not in LABELS.usual_names:
+        return False
+    logits = set(LOGITS.usual_names).intersection(schema.names)
+    if logits == {"values"}:  # These may as well be tokens.
+        type_ = schema.field("values").type
+        has_frames = list_depth(type_) > 1 or companions_of(schema, "values", kinds=["shape"])
+        logits = logits if has_frames and not pa.types.is_integer(leaf_type(type_)) else set()
+    return bool(logits or companions_of(schema, name, is_main=False))
+
+
+def _testing_steps(part: Expression, schema: pa.Schema, is_reduced: bool = False) -> Expression:
+    """Within a reduction, `x is None` asks of each value of a list."""
+    if part.op == "is_null" and is_reduced and list_depth(schema.field(part.value).type):
+        return Expression("null_steps", (Expression("column", (), part.value),))
+    is_reduced = is_reduced or part.op in REDUCTIONS
+    return part._replace(
+        operands=tuple(_testing_steps(x, schema, is_reduced) for x in part.operands)
+    )
+
+
+def _meeting(part: Expression) -> list[str]:
+    """The columns whose values meet in it, before any reduction."""
+    if part.op == "column":
+        return [part.value]
+    return [] if part.op in REDUCTIONS else [n for each in part.operands for n in _meeting(each)]
+
+
+def _without_masks(part: Expression, masks: Mapping[str, str], met: list[str]) -> Expression:
+    """A mask that meets a column which it describes loses its padding too, and so is all ones."""
+    if part.op == "column":
+        owners = [Expression("column", (), n) for n in met if masks.get(n) == part.value != n]
+        return Expression("ones", (owners[0],)) if owners else part
+    met = _meeting(part.operands[0]) if part.op in REDUCTIONS else met
+    return part._replace(operands=tuple(_without_masks(x, masks, met) for x in part.operands))
 
 
 def _is_numeric(type_: pa.DataType) -> bool:
@@ -95,6 +140,12 @@ class _Reading:
             return term
         if part.op == "column":
             return _one_a_row(name, batch[name])
+        if part.op in ("ones", "null_steps"):
+            term = self.interpreter.term(*part.operands)
+            trues = np.ones(len(term.values), bool)
+            if part.op == "null_steps":
+                return term.with_values(~(trues if term.valid is None else term.valid), None)
+            return term.with_values(trues, None)
         if part.op in REDUCTIONS and self._takes_nulls:
             term, rows, _ = self._formula.without_null_rows(part, batch)
             if len(rows) == len(batch):
@@ -116,15 +167,23 @@ class Formula:
         target: Target,
         known: Mapping[str, Sequences],
     ) -> None:
-        self._expression, self.target = expression, target
+        self.target = target
         for name in expression.names():
             find_column(schema, name)
+        expression = _testing_steps(expression, schema)
         self.sequences = {
             name: known.get(name) or Sequences.found(schema, name, options)
             for name in expression.names(("column",))
             if list_depth(schema.field(name).type)
         }
-        described = [name for each in self.sequences.values() for name in each.layout.columns]
+        masks = {
+            name: mask
+            for name, (layout, axes) in self.sequences.items()
+            if axes == (STEP,) and (mask := layout.companion("lengths")) in self.sequences
+        }
+        self._expression = expression = _without_masks(expression, masks, _meeting(expression))
+        layouts = [each.layout for each in self.sequences.values()]
+        described = [n for x in layouts for n in x.reads if n in x.columns or n in schema.names]
         self.reads = list(dict.fromkeys([*expression.names(), *described]))
         # A trial on no rows gives the result's shape and type, and refuses what has none.
         self.trial, _, reading = self.without_null_rows(expression, buffers.no_rows(schema))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqtool.arrays import check_fill
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level, wrap
-from seqtool.errors import UsageError, check_choice, check_count, plural, refuse_rows
+from seqtool.errors import Fault, UsageError, check_choice, check_count, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import NUMBERS, find_column
 from seqtool.layouts.detection import ColumnOptions
@@ -61,6 +61,14 @@ class Pad(Transform, ColumnOptions):
         )
 
 
+def _refuse_null_rows(column: pa.Array, name: str) -> None:
+    if (valid := buffers.validity(column)) is not None:
+        operand = name if name.isidentifier() else f'col("{name}")'
+        remedy = f"leave such rows out with `where=` '{operand} is not None'"
+        fault = Fault("an array cannot hold a null", remedy)
+        refuse_rows(np.flatnonzero(~valid), lambda _: fault, name)
+
+
 class _Sequences(Plan):
     """Brings any layout to a sequence a row, with steps of one shape, as the last column."""
 
@@ -94,10 +102,9 @@ class _Sequences(Plan):
 
     def _sequences(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
         tally = Tally(rows_read=batch.num_rows)
+        for name in (self._layout.name, *self._kept):
+            _refuse_null_rows(batch[name], name)
         column = folded = self._cut(self._layout.read_without_nulls(batch), tally)
-        for name in self._kept:
-            if (valid := buffers.validity(batch.column(name))) is not None:
-                refuse_rows(np.flatnonzero(~valid), lambda _: "an array cannot hold a null", name)
         for axis, width in enumerate(self._widths):
             self._widths[axis] = width or folded.nest.first_width()
             folded = folded.folded(self._widths[axis])
@@ -112,7 +119,7 @@ class _Sequences(Plan):
         return pa.record_batch(columns), tally
 
     def run(self, table: Input) -> Batches:
-        reads = list(dict.fromkeys([*self._kept, *self._layout.columns]))
+        reads = list(dict.fromkeys([*self._kept, *self._layout.reads]))
         for excerpt in table.excerpts(reads):
             yield on_good_rows(self._sequences, excerpt, reads, required=[]).value
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_of
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.steps import ranges
 from seqtool.transforms.aggregate import Tally
@@ -68,7 +68,9 @@ class Pieces(Plan):
     def __init__(self, columns: CutColumns, context: Context, size: int, stride: int) -> None:
         self._columns, self._size, self._stride = columns, size, stride
         self.layouts = list(columns.cut.values())
-        self.notices, self.needs_survey = columns.notices, columns.needs_survey
+        self.notices, self.needs_survey = list(columns.notices), columns.needs_survey
+        if columns.whole_lists and not self.needs_survey:
+            self.notices.append(f"every piece repeats the whole of {listing(columns.whole_lists)}")
         if START in columns.written:
             raise UsageError(
                 f"the input already has a column {START!r}", "leave the old one out with `drop=`"

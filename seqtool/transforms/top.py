@@ -15,6 +15,7 @@ from seqtool.kernels.pool import Target
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.detection import LayoutOptions
 from seqtool.ops.expression import Expression, parse_condition
+from seqtool.ops.terms import SEQUENCE
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import on_good_rows, record_causes
 from seqtool.transforms.base import Batches, Excerpt, Input, Plan
@@ -59,6 +60,8 @@ def _ranking(by: str, schema: pa.Schema) -> Formula:
     formula = Formula(expression, schema, LayoutOptions(), Target(), {})
     if formula.trial.axes:
         remedy = f"rank by one number, as with `by=` 'len({formula.trial.name})'"
+        if formula.trial.axes[0] == SEQUENCE:
+            remedy = "to rank sequences, put the table through `Pack()` first"
         raise UsageError(f"{by!r} has several values a row", remedy)
     if pa.types.is_nested(type_ := flat_array(formula.trial).type):
         raise DataError(f"column {by!r} holds {type_}, which has no order")

@@ -19,6 +19,7 @@ from seqtool.layouts.columns import companions_of, find_column
 from seqtool.layouts.detection import LayoutOptions
 from seqtool.layouts.layout import Layout
 from seqtool.ops.expression import Expression, joined, parse_condition
+from seqtool.ops.terms import SEQUENCE
 from seqtool.transforms.aggregate import LEFT_OUT, Aggregate, Tally
 from seqtool.transforms.bad_rows import on_good_rows
 from seqtool.transforms.base import (
@@ -44,10 +45,13 @@ class _Condition:
         self.reads, self._stops, trial = self._formula.reads, stops, self._formula.trial
         self.notices = [n for x in self._formula.sequences.values() for n in x.layout.notices()]
         if trial.axes:
+            remedy = "reduce it: max(CONDITION) is true if any is, and min(CONDITION) if all are"
+            if trial.axes[0] == SEQUENCE:
+                remedy = f"to choose sequences, put the table through `Pack()` first; or {remedy}"
             raise UsageError(
                 f"the condition has a value for each {trial.axes[-1]} of {trial.name!r}, and not "
                 "one for each row",
-                "reduce it: max(CONDITION) is true if any is, and min(CONDITION) if all are",
+                remedy,
             )
         if trial.kind != "b" and not trial.is_blank:
             raise UsageError(

@@ -81,7 +81,8 @@ def test_no_piece_holds_padding_or_crosses_an_offset(layout):
         assert column("enumerate --win 1 out.parquet", "windows") == [
             [[t] for t in p] for p in pieces
         ]
-        assert table["labels"] == [[-token for token in piece] for piece in pieces]
+        end = -100 if "--eos" in options else 0
+        assert table["labels"] == [[-token or end for token in piece] for piece in pieces]
         assert "offsets" not in table
         if layout == "lengths":
             assert table["lengths"] == list(map(len, pieces))
@@ -193,3 +194,30 @@ def test_in_place_nothing_is_erased():
     save({"tokens": [[1, 2, 3]], "id": ["a"]})
     for options in ("--concat", "--stride 3"):
         assert "would erase" in invoke(f"chunk in.parquet --size 2 {options} --in-place", 2)
+
+
+def test_blocks_are_ready_for_training():
+    columns = {
+        "input_ids": ([[5, 6], [7, 8], []], [5, 6, 300, 7, 8, 300, 300]),
+        "labels": ([[-100, 6], [7, -100], []], [-100, 6, 300, 7, -100, -100, -100]),
+        "ner_tags": ([[0, 1], [2, 0], []], [0, 1, -100, 2, 0, -100, -100]),
+        "loss_mask": ([[False, True], [True, False], []], [0, 1, 1, 1, 0, 0, 0]),
+        "special_tokens_mask": ([[1, 0], [1, 0], []], [1, 0, 1, 1, 0, 1, 1]),
+        "token_type_ids": ([[0, 1], [0, 0], []], [0, 1, 1, 0, 0, 0, 0]),
+        "position_ids": ([[0, 1], [2, 3], []], [0, 1, 2, 2, 3, 4, 0]),
+    }
+    save({name: rows for name, (rows, _) in columns.items()})
+    blocks = result("chunk in.parquet --size 9 --concat --eos 300")
+    assert blocks.to_pylist() == [{name: block for name, (_, block) in columns.items()}]
+
+
+@pytest.mark.parametrize("type_", [pa.uint8(), pa.int8(), pa.int64()])
+def test_classes_do_not_get_the_end_id(type_):
+    save({"input_ids": [[5, 6]], "labels": pa.array([[0, 1]], pa.list_(type_))})
+    assert column("chunk in.parquet --size 9 --concat --eos 50256", "labels") == [[0, 1, -100]]
+
+
+def test_a_length_is_the_pieces():
+    save({"input_ids": [[1, 2, 3]], "length": [3], "n_tokens": [7], "doc_length": [3]})
+    pieces = result("chunk in.parquet --size 2").to_pydict()
+    assert [pieces[n] for n in ("length", "n_tokens", "doc_length")] == [[2, 1], [7, 7], [3, 3]]

@@ -58,7 +58,7 @@ def test_files_that_numpy_wrote():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([[1.0], None], "row 1: it holds a null"),
+        ([[1.0], None], "row 1: an array cannot hold a null"),
         ([[[1.0]], [[1.0, 2.0]]], "row 1: its frames are of width 2"),
         ([[0.0] * 1_000_000] + [[]] * 1_000_000, "too much for this machine"),
     ],
@@ -97,3 +97,10 @@ def test_one_long_row_is_cut_before_it_is_padded():
 def test_the_side_of_another_programs_file():
     np.savez("other.npz", values=[[0, 0, 7]], lengths=[1])
     assert result("unpad other.npz --side left")["values"].to_pylist() == [[7]]
+
+
+def test_pad_says_how_to_leave_out_null_rows():
+    save({"x": [[1], None]})
+    assert "--where 'x is not None'" in invoke("pad in.parquet -o out.npz", 1)
+    invoke("pad in.parquet -o out.npz --where 'x is not None'")
+    assert np.load("out.npz")["values"].tolist() == [[1]]

@@ -214,3 +214,9 @@ def test_numbers_and_dates_are_compared_as_written():
     for condition in ("f == 0.1", "not f > 1e300", "n > 9007199254740992.0", "3.5 < n <= 1e30"):
         assert column(f"eval 'y = {condition}' in.parquet", "y") == [True, False], condition
     assert column("""eval 'y = day < "2024-06-01"' in.parquet""", "y") == [True, False]
+
+
+def test_none_within_a_reduction_asks_of_each_value():
+    save({"x": [[None, np.nan, 2.0], [], None]})
+    table = result("eval 'n = sum(x is not None); gone = x is None' in.parquet --keep ''")
+    assert table.to_pydict() == {"n": [2, 0, None], "gone": [False, False, True]}
