@@ -22,6 +22,7 @@ from seqtool.transforms.ctc_decode import USUAL_BEAM, WIDEST_BEAM, CtcDecode
 )
 @click.option("--alpha", type=float, help="The model's weight. Default: its folder's, else 0.5.")
 @click.option("--beta", type=float, help="Added for each word. Default: its folder's, else 1.5.")
+@options.switch("--spaced", help="The recogniser writes spaces between words of Chinese, Thai etc.")
 @click.option(
     "--hotwords",
     type=click.Path(readable=False),

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import math
 import os
+import re
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from seqtool.formats import compression_of
 from seqtool.formats.files import as_given, display_name
 from seqtool.formats.mapped_inputs import MappedInput
 from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.text.foreign import refuse_foreign
 from seqtool.formats.vocabulary.files import MAX_BYTES, folder_at, json_of, text_of
 from seqtool.kernels.beam.contract import Weights
 from seqtool.kernels.beam.models import KENLM_MAGIC, NgramModel
@@ -34,6 +36,28 @@ _STREAMS: dict[str | None, Callable[[Any], Any]] = {
 }
 _MOST_COMPRESSION = 1000
 _PART_BYTES = 1 << 16
+# How a text in UTF-16 or UTF-32 starts, and a Git LFS pointer.
+_NO_ARPA = re.compile(
+    rb"\xff\xfe|(\0\0)?\xfe\xff|([ -~]\0){4}|(\0[ -~]){4}|version https://git-lfs"
+)
+_ONE_A_LINE = "write one phrase on each line"
+_IF_MEANT = f"; if this is one phrase, add a tab and its weight, such as {HOT_WEIGHT:.0f}"
+# Lines without a weight that are unlikely to be meant as one phrase: the cause, and the advice.
+_NO_PHRASES = [
+    (re.compile(pattern), cause, remedy)
+    for pattern, cause, remedy in (
+        (r"""^(\{|\[\s*(["'{\[\]]|$))""", "looks like JSON", _ONE_A_LINE),
+        (r"^(//|;)|\s(#|//)", "looks like a comment", "put it on a line that starts with #"),
+        (r"^[-*\u2022]\s", "starts with a bullet", "take that off"),
+        (
+            r"(\s|\D[,;:=])[-+/:]?\d*[.,]?\d+/?$",
+            "ends in a number",
+            "if that is its weight, put a tab before it",
+        ),
+        (r"[;\u3001\uff0c\uff1b]|(?<!\d),|,(?!\d)", "has a comma or semicolon", _ONE_A_LINE),
+        (r"_", "has an underscore", _ONE_A_LINE + ", with spaces between its words"),
+    )
+]
 
 
 def model_files(given: str | os.PathLike[str]) -> Mapping[str, SideInput]:
@@ -71,6 +95,8 @@ def model_in(file: MappedInput) -> NgramModel:
                 parts = iter(lambda: text.read(_PART_BYTES), b"")
                 if (first := next(parts, b"")).startswith(KENLM_MAGIC):
                     raise DataError("it is a binary model, and compressed", "decompress it first")
+                if _NO_ARPA.match(first):
+                    refuse_foreign(first)
                 return NgramModel.from_arpa(chain([first], parts), most_bytes)
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise damaged(first_line(str(error))) from None
@@ -107,18 +133,23 @@ def _number(text: str) -> float:
         return math.nan
 
 
+def _hot_line(number: int, line: str) -> tuple[str, float]:
+    phrase, _, given = line.partition("\t")
+    if not given:
+        for pattern, cause, remedy in _NO_PHRASES:
+            if pattern.search(phrase):
+                raise DataError(f"line {number}: {phrase[:60]!r} {cause}", remedy + _IF_MEANT)
+        return phrase, HOT_WEIGHT
+    if not abs(weight := _number(given)) <= MOST_WEIGHT:
+        raise DataError(
+            f"line {number}: {given.strip()!r} is not a weight",
+            f"write a phrase, and perhaps a tab and a number of up to {MOST_WEIGHT:.0f}",
+        )
+    return phrase.strip(), weight
+
+
 def hot_lines_in(file: SideInput) -> dict[int, tuple[str, float]]:
     """By line number, a phrase and its weight."""
-    lines = {}
-    for number, line in enumerate(text_of(file).split("\n"), 1):
-        phrase, _, given = line.strip().partition("\t")
-        weight = _number(given) if given else HOT_WEIGHT
-        if not abs(weight) <= MOST_WEIGHT:
-            raise DataError(
-                f"line {number}: {given.strip()!r} is not a weight",
-                f"write a phrase, and perhaps a tab and a number of up to {MOST_WEIGHT:.0f}",
-                display_name(file.path),
-            )
-        if phrase:
-            lines[number] = phrase.strip(), weight
-    return lines
+    lines = enumerate(map(str.strip, text_of(file).split("\n")), 1)
+    with naming(display_name(file.path)):
+        return {n: _hot_line(n, line) for n, line in lines if line and not line.startswith("#")}

@@ -1,17 +1,17 @@
 """What a vocabulary's classes mean to the beam search, and hot words in its spelling."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from seqtool.errors import DataError
 from seqtool.kernels.beam.models import HotWords
 from seqtool.text import tokens as names
 from seqtool.text.replacements import Replacements
 from seqtool.text.vocabulary import Vocabulary
-from seqtool.text.writing import UNSPACED
+from seqtool.text.writing import APOSTROPHES, UNSPACED, is_punctuation
 
 # The unknown token is this one character, which no word has.
 UNKNOWN = "\ufffd"
@@ -59,6 +59,12 @@ class Alphabet:
         return frozenset("".join(self.pieces)) - {" ", UNKNOWN}
 
     @cached_property
+    def marks(self) -> frozenset[str]:
+        """Its punctuation. If that is only apostrophes and hyphens, they are letters."""
+        marks = frozenset(filter(is_punctuation, self.letters))
+        return frozenset() if self.kind == "tokens" or marks <= {*APOSTROPHES, "-"} else marks
+
+    @cached_property
     def _has_all_bytes(self) -> bool:
         return self.letters.issuperset(map(chr, range(0xDC80, 0xDCC0)))
 
@@ -77,9 +83,18 @@ class Alphabet:
     def spelt(self, spell: Callable[[str], str] = str) -> list[bytes]:
         return [as_bytes(spell(piece)) for piece in self.pieces]
 
-    def for_hot_words(self, text: str) -> str:
-        """Where nothing says where words end, a hot word may start and end anywhere."""
+    def for_hot_words(self, text: str, kept_marks: Collection[str]) -> str:
+        """A mark is a word of its own if it is kept, and else a space. Where nothing says where
+        words end, a hot word may start and end anywhere."""
+        for mark in self.marks.intersection(text):
+            text = text.replace(mark, f" {mark} " if mark in kept_marks else " ")
         return _SPACES.sub(" ", set_apart(text, " ", True, not self.vocabulary.has_spaces))
+
+
+class FittedHotWords(NamedTuple):
+    phrases: HotWords
+    pieces: Sequence[bytes]  # Each class as phrases are found in it.
+    skipped: int
 
 
 def hot_words_for(
@@ -87,20 +102,24 @@ def hot_words_for(
     lines: Mapping[int, tuple[str, float]],
     replacements: Replacements | None,
     skip_unknown: bool,
-) -> HotWords:
+) -> FittedHotWords:
     """`lines` gives phrases as people write them, with their weights, by line number."""
-    vocabulary = alphabet.vocabulary
+    vocabulary, skipped = alphabet.vocabulary, 0
     weights: dict[bytes, float] = {}
+    marks: set[str] = set()
     for number, (written, weight) in lines.items():
         spoken = replacements.applied(written)[0] if replacements else written
         spelt = vocabulary.spelt(vocabulary.without_punctuation(spoken))
         if spelt and alphabet.can_spell(spelt):
-            phrase = as_bytes(alphabet.for_hot_words(spelt).strip())
+            marks |= alphabet.marks.intersection(spelt)
+            phrase = as_bytes(alphabet.for_hot_words(spelt, marks).strip())
             weights[phrase] = max(weight, weights.get(phrase, weight))
-        elif not skip_unknown:
+        elif skip_unknown:
+            skipped += 1
+        else:
             raise DataError(
                 f"line {number}: the vocabulary cannot spell {written!r}",
-                "write it as it is spoken, with a tab before any weight; `unknown='skip'` leaves "
-                "such lines out",
+                "write it as it is spoken; `unknown='skip'` leaves such lines out",
             )
-    return HotWords(weights)
+    pieces = alphabet.spelt(lambda piece: alphabet.for_hot_words(piece, marks))
+    return FittedHotWords(HotWords(weights), pieces, skipped)

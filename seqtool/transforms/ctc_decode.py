@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqtool.arrays import offsets_of, to_host
 from seqtool.arrow.buffers import from_numpy
-from seqtool.errors import UsageError, check_count
+from seqtool.errors import UsageError, check_count, plural
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary.files import MAX_BYTES
 from seqtool.ops.ctc_decode import ctc_decode, greedy_starts
@@ -43,6 +43,7 @@ class CtcDecode(TimedOptions):
     lm: str | os.PathLike[str] | None = None
     alpha: float | None = None
     beta: float | None = None
+    spaced: bool = False
     hotwords: str | os.PathLike[str] | None = None
     nbest: int | None = None
     words: bool = False
@@ -61,6 +62,8 @@ class CtcDecode(TimedOptions):
                 raise UsageError(f"{name} must be a path")
         self._check_weight("alpha", self.alpha, may_be_negative=False)
         self._check_weight("beta", self.beta, may_be_negative=True)
+        if self.spaced and self.lm is None:
+            raise UsageError("there is no language model", "`spaced=True` needs `lm=`")
 
     def _check_weight(self, name: str, weight: object, may_be_negative: bool) -> None:
         if weight is None:
@@ -101,14 +104,23 @@ class CtcDecode(TimedOptions):
 
     def figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
-            return []
+            return _hot_figure(tally)
         rates = {"wer": ("WER", "word"), "cer": ("CER", "character")}
         if tally.sums["by token"]:
             rates = {"wer": ("token error rate", "token")}
-        return [
+        return _hot_figure(tally) + [
             stated_rate(title, tally.sums[f"{name} edits"], tally.sums[f"{name} length"], unit)
             for name, (title, unit) in rates.items()
         ]
+
+
+def _hot_figure(tally: Tally) -> list[str]:
+    """Each batch has counted the same phrases."""
+    if not (batches := tally.sums["hot batches"]):
+        return []
+    loaded, skipped = (tally.sums[name] // batches for name in ("hot loaded", "hot skipped"))
+    left_out = f" ({skipped:,} left out that cannot be spelt)" if skipped else ""
+    return [f"{plural(loaded, 'hot phrase')} loaded{left_out}"]
 
 
 class _Decoding(FramesPlan):
@@ -170,15 +182,19 @@ class _Decoding(FramesPlan):
             arrays["duration"] = from_numpy(column.sequences().lengths * self._frame_ms / 1000)
         first = options.as_ or "decoded", decoded.to_arrow()
         results = [column.per_sequence(name, values) for name, values in (first, *arrays.items())]
+        sums: Counter[str] = Counter()
+        if self._searcher and (hot := self._searcher.hot_words):
+            loaded = len(hot.phrases.weights)
+            sums.update({"hot batches": 1, "hot loaded": loaded, "hot skipped": hot.skipped})
         if vocabulary is None or options.ref is None:
-            return Outcome(results)
+            return Outcome(results, sums=sums)
 
         texts = read_texts(batch, options.ref, column)
         # A row without a reference is still decoded, and counts in no rate.
         known = np.array([text is not None for text in texts], bool)
         with column.naming_rows(operands):
             references = vocabulary.references([self.spoken(text or "") for text in texts])
-        sums = Counter({"by token": int(vocabulary.kind == "tokens")})
+        sums["by token"] = int(vocabulary.kind == "tokens")
         both = recognition_errors(hypotheses, references, vocabulary)
         for name, errors in zip(("wer", "cer"), both, strict=True):
             results.append(column.per_sequence(name, from_numpy(errors.rates, known)))

@@ -14,12 +14,12 @@ from seqtool.formats.language_models import hot_lines_in, model_in, weights_in
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary.files import text_of
 from seqtool.kernels.beam.contract import Search, Weights
-from seqtool.kernels.beam.models import DamagedTablesError, HotWords, NgramModel
+from seqtool.kernels.beam.models import DamagedTablesError, NgramModel
 from seqtool.ops.beam_search import Hypotheses, beam_search, refuse_gpu
 from seqtool.ragged import Ragged
 from seqtool.text.model_words import FittedModel, fitted_model
 from seqtool.text.replacements import Replacements
-from seqtool.text.search_pieces import Alphabet, hot_words_for
+from seqtool.text.search_pieces import Alphabet, FittedHotWords, hot_words_for
 from seqtool.text.vocabulary import Vocabulary
 from seqtool.transforms.ctc import Frames
 
@@ -33,6 +33,8 @@ class SearchOptions(Protocol):
     def alpha(self) -> float | None: ...
     @property
     def beta(self) -> float | None: ...
+    @property
+    def spaced(self) -> bool: ...
     @property
     def unknown(self) -> str | None: ...
     @property
@@ -48,15 +50,19 @@ class Decoded(NamedTuple):
 
 
 def _fitted(
-    file: SideInput, model: NgramModel, alphabet: Alphabet, listed: SideInput | None
+    file: SideInput,
+    model: NgramModel,
+    alphabet: Alphabet,
+    listed: SideInput | None,
+    is_spaced: bool,
 ) -> FittedModel:
     with naming(display_name(file.path)):
-        return fitted_model(model, alphabet, text_of(listed) if listed else "")
+        return fitted_model(model, alphabet, text_of(listed) if listed else "", is_spaced)
 
 
 def _hot_words(
     file: SideInput, alphabet: Alphabet, replacements: Replacements | None, skip_unknown: bool
-) -> HotWords:
+) -> FittedHotWords:
     with naming(display_name(file.path)):
         return hot_words_for(alphabet, hot_lines_in(file), replacements, skip_unknown)
 
@@ -82,6 +88,7 @@ class Searcher:
         refuse_gpu(options.device)  # Before the wait for a model.
         self._options, self._files, self._replacements = options, files, replacements
         self._search_for = cache(self._new_search)
+        self.hot_words: FittedHotWords | None = None  # Once frames have settled the vocabulary.
 
     def _weights(self) -> Weights:
         """An option goes before what the model's folder says."""
@@ -100,12 +107,11 @@ class Searcher:
         search = Search(*sizes, alphabet.spelt(), weights=self._weights())
         if file := self._files.get("hotwords"):
             skips = self._options.unknown == "skip"
-            search = search._replace(
-                hot_words=file.load(_hot_words, alphabet, self._replacements, skips),
-                hot_pieces=alphabet.spelt(alphabet.for_hot_words),
-            )
+            self.hot_words = hot = file.load(_hot_words, alphabet, self._replacements, skips)
+            search = search._replace(hot_words=hot.phrases, hot_pieces=hot.pieces)
         if file := self._files.get("lm"):
-            model = file.load(_fitted, file.load(model_in), alphabet, self._files.get("lm words"))
+            listed, is_spaced = self._files.get("lm words"), self._options.spaced
+            model = file.load(_fitted, file.load(model_in), alphabet, listed, is_spaced)
             search = search._replace(lexicon=model.lexicon, model_pieces=model.pieces)
         return search
 

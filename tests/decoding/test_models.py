@@ -120,6 +120,7 @@ def test_decoding_gives_kenlms_scores(layout):
         lambda text: "Made by a toolkit.\n\n" + text,
         lambda text: text.replace("-0.125", "-1.25E-01").replace("-0.25", "-.25" + "0" * 30),
         lambda text: text.replace("<unk>", "<UNK>"),
+        lambda text: text.replace("s>", "S>"),
         lambda text: text.replace("cat cat", "cat cat\t0"),
         # Duplicates, counted or not.
         lambda text: text.replace("-3\t", "-7\tcat\n-3\t").replace(
@@ -228,6 +229,22 @@ def test_a_bad_binary_header(at, data, message):
         loaded(patched("probing", at, data))
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (SMALL.encode("utf-16"), "text in UTF-16"),
+        (gzip.compress(SMALL.encode("utf-16-be")), "text in UTF-16"),
+        (SMALL.replace("cat", "caté").encode("latin-1"), "not text in UTF-8"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\n", "a Git LFS pointer"),
+    ],
+    ids=["utf-16", "compressed", "latin-1", "pointer"],
+)
+def test_what_a_file_is_instead(content, message):
+    Path("lm").write_bytes(content)
+    with pytest.raises(DataError, match=f"^lm: .*{message}"):
+        heard(saying("cat"), lm="lm")
+
+
 def test_a_compressed_binary_is_refused_with_advice():
     with pytest.raises(DataError, match="decompress it first"):
         loaded(gzip.compress((KENLM / "trie.bin").read_bytes()))
@@ -252,7 +269,8 @@ class TestFitting:
         assert heard(unsure(*self.CAT), tokens, lm=lm) == case("cat")
 
     @pytest.mark.parametrize(
-        ("words", "text"), [("cat", "Cat"), ("CAT", "Cat"), ("cat Cot", "Cot")]
+        ("words", "text"),
+        [("cat", "Cat"), ("CAT", "Cat"), ("cat a TACO", "Cat"), ("cat Cot", "Cot")],
     )
     def test_a_vocabulary_of_both_cases_keeps_them(self, words, text):
         tokens, lm = [*LETTERS, *"CATO"], save_arpa(unigrams(dict.fromkeys(words.split(), -1)))
@@ -281,6 +299,39 @@ class TestFitting:
         [row] = decoded([logits], tokens, lm=save_arpa(unigrams(words)), nbest=1)
         assert row["nbest"][0]["lm"] == pytest.approx(expected * LN_10)
 
+    def test_of_words_that_are_alike_the_context_chooses(self):
+        model = unigrams({"<s>": -99, "THE": -1, "CAT": -2, "The": -0.9, "Cat": -1.9})
+        model |= {("<s>", "THE"): (-0.25, 0), ("THE", "CAT"): (-0.5, 0)}
+        [row] = decoded([unsure(*"the|cat|cat")], lm=save_arpa(model), nbest=1)
+        assert row["nbest"][0]["lm"] == pytest.approx(LN_10 * (-0.25 - 0.5 - 1.9))
+
+    @pytest.mark.parametrize("kernel", [None, "reference"])
+    @pytest.mark.parametrize(
+        ("words", "text", "read"),
+        [
+            ("at cat", "«at», cat.", "at cat"),
+            ("at cat", "at,cat . at", "at cat at"),
+            ("at cat", "'cat' cat's", "cat cat's"),
+            ("at cat c.a. 'tis", "'cat. c.a., 'tis. ... 'c.a.'", "cat c.a. 'tis c.a."),
+            ("at c c.a.", "c. c.t", "c c.t"),
+            ("at cat ,", "at, cat.", "at , cat"),
+            ("c a t . <space>", "c, a.", "c <space> a ."),
+        ],
+    )
+    def test_punctuation_that_its_words_lack_is_passed_over(self, words, text, read, kernel):
+        tokens = ["<pad>", "|", *"catis.,'«»"]
+        model = random_model(np.random.default_rng(0), words.split(), 3)
+        logits = unsure(*text.replace(" ", "|"), tokens=tokens)
+        [row] = decoded([logits], tokens, lm=save_arpa(model), nbest=1, kernel=kernel)
+        assert row["hypothesis"] == text
+        assert row["nbest"][0]["score"] == pytest.approx(weighted(model, read.split()), abs=1e-5)
+
+    def test_a_model_of_subwords_is_refused(self):
+        tokens = ["<blank>", "▁the", "▁c", "at", "s"]
+        lm = save_arpa(unigrams(dict.fromkeys(tokens[1:], -1)))
+        with pytest.raises(DataError, match="the vocabulary's subwords, such as '▁the'"):
+            heard(unsure("▁the", tokens=tokens), tokens, lm=lm)
+
     def test_a_model_of_other_letters_is_refused(self):
         lm = save_arpa(unigrams({"кот": -1, "дом": -1, "cat": -1, "</s>": -1}))
         with pytest.raises(
@@ -298,7 +349,6 @@ class TestFitting:
             ("c a t", "c a t", "c a t", "c a t"),
             ("c a t", "c a t", "cat act", "cat"),
             ("K AE T", "K AE T", "k ae t", "k ae t"),
-            ("| ก า ม", "ก า | ม า", "กา มา", "กา มา"),
         ],
     )
     def test_what_the_model_takes_for_words(self, tokens, path, words, read):
@@ -315,6 +365,16 @@ class TestFitting:
         model = random_model(np.random.default_rng(0), ["北", "京"], 2)
         [row] = decoded([unsure(*path, tokens=tokens)], tokens, lm=save_arpa(model), nbest=1)
         assert row["nbest"][0]["score"] == pytest.approx(weighted(model, "北京"), abs=1e-5)
+
+    @pytest.mark.parametrize("words", [["北京", "上海"], ["กา", "มา"]])
+    def test_a_delimiter_is_not_taken_to_stand_between_all_words(self, words):
+        tokens = ["<blank>", "|", *dict.fromkeys("".join(words))]
+        model = random_model(np.random.default_rng(0), words, 2)
+        logits, lm = unsure(*"|".join(words), tokens=tokens), save_arpa(model)
+        with pytest.raises(DataError, match="single characters, or `spaced=True`"):
+            heard(logits, tokens, lm=lm)
+        [row] = decoded([logits], tokens, lm=lm, spaced=True, nbest=1)
+        assert row["nbest"][0]["score"] == pytest.approx(weighted(model, words), abs=1e-5)
 
     def test_words_need_borders(self):
         tokens, lm = ["<blank>", *"北京市"], save_arpa(unigrams({"北京": -1, "市": -1}))

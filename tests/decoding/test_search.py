@@ -13,7 +13,7 @@ import pytest
 
 import seqtool
 from seqtool import DataError, Ragged, UsageError, Vocabulary
-from tests.cli.running import column, refused, result, save
+from tests.cli.running import column, invoke, refused, result, save
 from tests.cli.speaking import LETTERS, saying
 from tests.decoding.decoding import decoded, heard, table_of, unsure
 from tests.decoding.ngrams import LN_10, log10_of, random_model, save_arpa, unigrams, weighted
@@ -108,6 +108,17 @@ def test_pruning_follows_the_definition(seed, monkeypatch):
     assert_as_the_reference(rows, tokens, **options)
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_punctuation_and_case_follow_the_definition(seed):
+    rng, tokens = np.random.default_rng(seed), [*CHARACTERS, ".", ",", "\u2019", "a."]
+    words = [*WORDS, "A", "AB", "a.b.", "\u2019b", *[","] * (seed % 2), *[".."] * (seed % 3 == 0)]
+    rows = [rng.normal(0, spread, (14, len(tokens))) for spread in (1, 3)]
+    options = {"lm": save_arpa(random_model(rng, words, 3)), "beta": rng.normal(0, 2)}
+    if seed % 4 > 1:
+        options["hotwords"] = save_hot(HOT | {"b.a": 12})
+    assert_as_the_reference(rows, tokens, beam=8, nbest=8, **options)
+
+
 def test_a_long_row_scores_as_its_text_does():
     """It is long enough for old labels and histories to be forgotten several times."""
     rng = np.random.default_rng(2)
@@ -187,6 +198,7 @@ def test_an_hour_in_one_row_stays_small():
     ("options", "message"),
     [
         ("--beam 5 --device cuda", "beam search runs only on the CPU; give --device cpu"),
+        ("--spaced", "--spaced needs --lm"),
         ("--alpha 1", "--alpha needs --lm"),
         ("--beam 2 --nbest 3", "give --beam 3 or more"),
         ("--lm x --alpha -1", "alpha must be from 0"),
@@ -228,6 +240,71 @@ class TestHotWords:
     def test_a_start_keeps_a_word_that_the_model_lacks_in_a_narrow_beam(self):
         lm = save_arpa(unigrams({"new": -1, "fork": -1}))
         assert heard(self.NEW_YORK, lm=lm, beam=1, hotwords=save_hot({"york": 30})) == "new york"
+
+    @pytest.mark.parametrize("kernel", [None, "reference"])
+    @pytest.mark.parametrize("beam", [1, 2, 100])
+    def test_a_start_that_comes_to_nothing_changes_nothing(self, beam, kernel):
+        logits = unsure(*"the|c", {"a": 0.98, "u": 0.02}, *"t|sat")
+        hot = save_hot({"cutler": 30, "the cut sits": 90})
+        assert heard(logits, hotwords=hot, beam=beam, kernel=kernel) == "the cat sat"
+
+    @pytest.mark.parametrize("seed", range(8))
+    def test_phrases_that_cannot_end_leave_the_best_text_its_score(self, seed):
+        rng, tokens = np.random.default_rng(seed), [*CHARACTERS, "z"]
+        logits = rng.normal(0, 4, (40, 5))
+        logits[:, 4] = -np.inf
+        hot = save_hot({f"{word}z": 30 for word in WORDS})
+        plain, tempted = (
+            decoded([logits], tokens, nbest=1, hotwords=each)[0]["nbest"][0] for each in (None, hot)
+        )
+        assert tempted["score"] == pytest.approx(plain["score"], abs=0.05)
+
+    def test_a_start_is_kept_beyond_the_margin(self):
+        logits = unsure(*({right: 0.01, "x": 0.99} for right in "york"))
+        assert heard(logits, hotwords=save_hot({"york": 30, "xxxxy": 60})) == "york"
+
+    @pytest.mark.parametrize("phrases", [["cat"], ["cat", "a.b, (c)"]])
+    @pytest.mark.parametrize("text", ["c_t.", "(c_t), a", "a,c_t", "'c_t'", "\u00abc_t\u00bb"])
+    def test_punctuation_ends_a_word(self, text, phrases):
+        tokens = ["<pad>", "|", *"abcut.,()'\u00ab\u00bb"]
+        frames = [{"_": {"a": 0.4, "u": 0.6}, " ": "|"}.get(c, c) for c in text]
+        hot = save_hot(dict.fromkeys(phrases, 1))
+        assert heard(unsure(*frames, tokens=tokens), tokens, hotwords=hot) == text.replace("_", "a")
+
+    def test_a_phrase_may_need_its_punctuation(self):
+        tokens = ["<pad>", "|", *"ab.,"]
+        logits = unsure("a", {".": 0.2, ",": 0.4, "|": 0.4}, "b", tokens=tokens)
+        assert heard(logits, tokens, hotwords=save_hot({"a.b": 1})) == "a.b"
+
+    @pytest.mark.parametrize(
+        ("line", "cause"),
+        [
+            ('["york", "dog"]', "looks like JSON"),
+            ("[", "looks like JSON"),
+            ('{"york": 3}', "looks like JSON"),
+            ("york, dog", "has a comma"),
+            ("york;dog", "has a comma or semicolon"),
+            ("// york", "looks like a comment"),
+            ("; york", "looks like a comment"),
+            ("york # a town", "looks like a comment"),
+            ("- york", "starts with a bullet"),
+            ("york_york", "has an underscore"),
+            *((f"york{end}", "put a tab before it") for end in (" 20", ",20", ":-2", " :2.5")),
+        ],
+    )
+    def test_a_line_that_is_hardly_a_phrase(self, line, cause):
+        Path("hot.txt").write_text(f"new\n{line}\n")
+        with pytest.raises(DataError, match=rf"hot\.txt: line 2: .*{cause}"):
+            heard(self.NEW_YORK, hotwords="hot.txt", unknown="skip")
+
+    def test_a_weight_says_that_it_is_one(self):
+        assert heard(self.NEW_YORK, hotwords=save_hot({"new, york": 10})) == "new york"
+
+    def test_the_summary_counts_them(self, request):
+        request.getfixturevalue("tiny_batches")
+        Path("hot.txt").write_text("# towns, and so on\nYork\nyork\t3\nLeeds\nB2B\n")
+        said = invoke(f"ctc-decode {SPEECH} --hotwords hot.txt --unknown skip -o out.parquet")
+        assert "2 hot phrases loaded (1 left out" in said
 
     def test_they_are_found_within_text_that_has_no_spaces(self):
         tokens = ["<blank>", *"去北背京了"]

@@ -8,6 +8,9 @@ from seqtool.kernels.beam.models import HotWords, Lexicon
 
 # In a piece for the model, this ends a word where the text has no space.
 BORDER = b"\t"
+# And this comes before each byte of a punctuation mark that a word may be read without: a word
+# that is not known loses such marks at its start, at its end or both, if that makes it known.
+MARK = b"\n"
 
 
 class Weights(NamedTuple):
@@ -23,7 +26,7 @@ class Search(NamedTuple):
     """The three lists of pieces say what each class adds to the text: as it is written, as the
     model reads it, and as hot words are found in it. No piece has a NUL, or two spaces in a row."""
 
-    width: int
+    width: int  # A quarter as many again are kept for the hot phrases that they have begun.
     nbest: int  # The most hypotheses to give for a sequence.
     pieces: Sequence[bytes]
     lexicon: Lexicon | None = None

@@ -2,6 +2,9 @@
 
 A beam is a text, with the paths through the frames so far that spell it. Those that end in a label
 are kept apart from those that end in the blank, since only the latter can repeat that label.
+
+What a begun hot phrase promises may come to nothing, so it is no part of a beam's rank, and can
+only win that beam one of some extra places.
 """
 
 import math
@@ -15,10 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.arrays import offsets_of
-from seqtool.kernels.beam.contract import BORDER, Found, Frames, Search, Weights
+from seqtool.kernels.beam.contract import BORDER, MARK, Found, Frames, Search, Weights
 from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
+_FIRST_MARKS = re.compile(b"^(?:%b.)+" % MARK)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class _Beam:
         return self.in_blank + self.in_label
 
 
+class _Bonus(NamedTuple):
+    settled: float  # By whole words and phrases.
+    cost: float  # Of the unfinished word.
+    promise: float
+
+
 class _Hypothesis(NamedTuple):
     score: float
     acoustic: float
@@ -84,40 +94,52 @@ def _hot_scores(hot_words: HotWords, text: bytes) -> tuple[float, float]:
 class _Model:
     def __init__(self, lexicon: Lexicon, weights: Weights) -> None:
         self._lexicon, self._weights = lexicon, weights
-        self._ids: dict[bytes, int] = {}
-        spellings = lexicon.spellings.split(b"\0")[:-1]
-        # Of words that are spelt alike, the likeliest stands for all.
-        for word in sorted(range(len(spellings)), key=lambda word: -self._unigram(word)):
-            if spellings[word]:
-                self._ids.setdefault(spellings[word], word)
+        self._ids: dict[bytes, list[int]] = {}
+        for word, spelling in enumerate(lexicon.spellings.split(b"\0")):
+            if spelling:
+                self._ids.setdefault(spelling, []).append(word)
         listed = set(lexicon.listed.split(b"\0")) if lexicon.listed else set(self._ids)
         self._known = listed & set(self._ids)
         self._starts = {word[:n] for word in self._known for n in range(len(word) + 1)} | {b""}
 
-    def _unigram(self, word: int) -> float:
-        return self._lexicon.model.log10([word], False, False)
+    def _known_reading(self, word: bytes) -> bytes | None:
+        """With as many of its last marks as can be, and then with its first ones if it can."""
+        bare = _FIRST_MARKS.sub(b"", word)
+        for reading in (word.replace(MARK, b""), bare.replace(MARK, b"")):
+            if reading in self._known:
+                return reading
+        return self._known_reading(word[:-2]) if word[-2:-1] == MARK else None
 
-    def _words(self, text: bytes) -> Iterator[tuple[int, bool]]:
-        """Each one's id, and whether it is known. The text's last word is unfinished."""
+    def _words(self, text: bytes) -> Iterator[tuple[list[int], bool]]:
+        """The ids that each may have, and whether it is known. The last word is unfinished."""
         parts = [part.split(BORDER) for part in text.split(b" ")]
         parts = [[*part, b""] for part in parts[:-1]] + parts[-1:]
         for index, part in enumerate(filter(any, parts)):
             if index and self._lexicon.space:
-                yield self._lexicon.space, True
+                yield [self._lexicon.space], True
             for word in filter(None, part[:-1]):
-                yield self._ids.get(word, 0), word in self._known
+                if known := self._known_reading(word):
+                    yield self._ids[known], True
+                elif _FIRST_MARKS.sub(b"", word):
+                    yield self._ids.get(word.replace(MARK, b""), [0]), False
 
     def scores(self, text: bytes, is_final: bool) -> tuple[float, float]:
         """The log-probability of the finished words, and their score with the weights."""
         alpha, beta, unknown, has_borders = self._weights
         words = list(self._words(text))
-        ids, unknowns = [word for word, _ in words], sum(not is_known for _, is_known in words)
+        unknowns, ids = sum(not is_known for _, is_known in words), list[int]()
+        for alike, _ in words:
+            logs = [self._lexicon.model.log10([*ids, word], has_borders, False) for word in alike]
+            ids.append(alike[logs.index(max(logs))])
         log10 = self._lexicon.model.log10(ids, has_borders, has_borders and is_final)
         return _LN_10 * log10, alpha * _LN_10 * (log10 + unknown * unknowns) + beta * len(words)
 
     def unfinished_cost(self, text: bytes) -> float:
         word = text.replace(BORDER, b" ").rpartition(b" ")[2]
-        return 0 if word in self._starts else self._weights.unknown * max(1, _characters(word) / 6)
+        whole, bare = (each.replace(MARK, b"") for each in (word, _FIRST_MARKS.sub(b"", word)))
+        if whole in self._starts or bare in self._starts or self._known_reading(word):
+            return 0
+        return self._weights.unknown * max(1, _characters(whole) / 6)
 
 
 class _Searcher:
@@ -126,15 +148,15 @@ class _Searcher:
         self._model = _Model(search.lexicon, search.weights) if search.lexicon else None
         self._bonus = cache(self._unfinished_bonus)
 
-    def _unfinished_bonus(self, labels: tuple[int, ...]) -> float:
+    def _unfinished_bonus(self, labels: tuple[int, ...]) -> _Bonus:
         search, earned, promise = self._search, 0.0, 0.0
         if search.hot_words:
             earned, promise = _hot_scores(search.hot_words, _spelt(search.hot_pieces, labels))
         if not self._model:
-            return earned + promise
+            return _Bonus(earned, 0, promise)
         text = _spelt(search.model_pieces, labels)
         score = self._model.scores(text, is_final=False)[1]
-        return score + earned + (promise or self._model.unfinished_cost(text))
+        return _Bonus(score + earned, self._model.unfinished_cost(text), promise)
 
     def _finished(self, paths: _Paths) -> _Hypothesis:
         search, model, score = self._search, 0.0, 0.0
@@ -168,12 +190,28 @@ class _Searcher:
         return [beam for beam in found.values() if beam.all]
 
     def _rank(self, beam: _Beam) -> float:
-        return beam.all.log + self._bonus(beam.all.labels)
+        settled, cost, _ = self._bonus(beam.all.labels)
+        return beam.all.log + settled + cost
 
-    def _thinned(self, ranked: list[_Beam]) -> list[_Beam]:
+    def _promise(self, beam: _Beam) -> float:
+        return self._bonus(beam.all.labels).promise
+
+    def _hope(self, beam: _Beam) -> float:
+        settled, _, promise = self._bonus(beam.all.labels)
+        return beam.all.log + settled + promise
+
+    def _best(self, beams: list[_Beam], margin: float) -> list[_Beam]:
+        ranked, width = sorted(beams, key=self._rank, reverse=True), self._search.width
+        least = self._rank(ranked[0]) - margin
+        best = [beam for beam in ranked[:width] if self._rank(beam) >= least]
+        hopefuls = [b for b in ranked[len(best) :] if self._promise(b) and self._hope(b) >= least]
+        return best + sorted(hopefuls, key=self._hope, reverse=True)[: math.ceil(width / 4)]
+
+    def _thinned(self, beams: list[_Beam]) -> list[_Beam]:
         alike = defaultdict(list)
-        for beam in ranked:
-            alike[beam.all.labels[-self._frames.ending_labels :], bool(beam.in_label)].append(beam)
+        for beam in sorted(beams, key=self._rank, reverse=True):
+            ending = beam.all.labels[-self._frames.ending_labels :]
+            alike[ending, bool(beam.in_label), self._promise(beam)].append(beam)
         return [beam for group in alike.values() for beam in group[: self._search.nbest]]
 
     def hypotheses(self, first: int, end: int) -> list[_Hypothesis]:
@@ -186,8 +224,7 @@ class _Searcher:
             if is_due and 2 * len(beams) > search.width:
                 beams = self._thinned(beams)
             beams = self._advanced(beams, frame - first, self._classes(frame, floor))
-            beams = sorted(beams, key=self._rank, reverse=True)[: search.width]
-            beams = [beam for beam in beams if self._rank(beam) >= self._rank(beams[0]) - margin]
+            beams = self._best(beams, margin)
         texts: dict[bytes, _Paths] = defaultdict(_Paths)
         for beam in beams:
             texts[_spelt(search.pieces, beam.all.labels).strip(b" ")] += beam.all

@@ -269,8 +269,7 @@ class ArpaReader {
     insert<12>(ids, entry);
     set_unigram(id, weights);
     words.append(word).push_back(0);
-    if (word == "<s>") model.start_word = id;
-    if (word == "</s>") model.end_word = id;
+    model.note_border(word, id);
   }
 
   // Of duplicates the first counts, as in KenLM.
@@ -303,7 +302,9 @@ class ArpaReader {
       uint32_t id = above[i].id;
       if (id == NO_WORD) {
         // A sentence's border that is no unigram is never scored.
-        if (fields[i] == "<s>" || fields[i] == "</s>") return;
+        for (const char* border : {"<s>", "</s>", "<S>", "</S>"}) {
+          if (fields[i] == border) return;
+        }
         return fail_at_line("has a word that is no unigram: " + std::string(fields[i], 0, 60));
       }
       key = i == section - 1 ? id : key_with_earlier(key, id);

@@ -157,8 +157,7 @@ class KenlmReader {
     uint64_t count = 0;
     for (size_t at = 0; at < words.size(); count++) {
       std::string_view word(words.data() + at);
-      if (word == "<s>" && model.start_word == NO_WORD) model.start_word = count;
-      if (word == "</s>" && model.end_word == NO_WORD) model.end_word = count;
+      model.note_border(word, count);
       at += word.size() + 1;
     }
     model.words = words;

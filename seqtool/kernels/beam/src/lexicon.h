@@ -8,7 +8,7 @@ struct Lexicon {
   const Ngrams& model;
   uint32_t space;
   ByteTrie trie;
-  std::vector<uint32_t> words;  // For each node.
+  std::vector<uint32_t> words;  // For each node, the last word that is spelt so.
 
   Lexicon(const Ngrams& model, Texts spellings, Texts listed, uint32_t space)
       : model(model), space(space), trie(spellings), words(trie.size()) {
@@ -28,12 +28,19 @@ struct Lexicon {
     return node != ByteTrie::NOWHERE && (starts_listed.empty() || starts_listed[node]);
   }
 
+  // The word before it that is spelt alike, as "US" and "us" may be, or 0.
+  uint32_t alike(uint32_t word) const { return earlier.empty() ? 0 : earlier[word]; }
+
  private:
+  std::vector<uint32_t> earlier;               // For each word, if any two are alike.
   std::vector<bool> is_listed, starts_listed;  // For each node, if there is a list.
 
-  // Of words that are spelt alike, such as "US" and "us", the likeliest stands for all.
   void add(uint32_t word, uint32_t& held) {
-    if (!held || model.unigram(word).probability > model.unigram(held).probability) held = word;
+    if (held) {
+      earlier.resize(model.word_count);
+      earlier[word] = held;
+    }
+    held = word;
   }
 
   void mark(Texts listed) {
@@ -54,6 +61,8 @@ struct Lexicon {
 // In a class's piece for the model, this ends a word where the text has no space.
 constexpr char BORDER = '\t';
 inline bool ends_word(char byte) { return byte == ' ' || byte == BORDER; }
+// And this comes before each byte of a punctuation mark that a word may be read without.
+constexpr char MARK = '\n';
 
 // One thread's scoring. Texts with the same whole words share their history.
 class WordScorer {
@@ -61,10 +70,12 @@ class WordScorer {
   static constexpr double LN_10 = 2.302585092994045684;
 
   struct State {
-    uint32_t history = 0;
-    uint32_t node = ByteTrie::ROOT;  // Of the unfinished word,
-    uint32_t length = 0;             // which has this many characters.
-    uint32_t owes_space = false;
+    uint32_t history;
+    uint32_t node = ByteTrie::ROOT;             // Of the unfinished word,
+    uint32_t bare = ByteTrie::ROOT;             // of it without its first marks,
+    uint32_t before_marks = ByteTrie::NOWHERE;  // and of how it read before its last one.
+    uint32_t length : 31;                       // In characters.
+    uint32_t owes_space : 1;
   };
 
   struct History {
@@ -82,14 +93,15 @@ class WordScorer {
   double score(State state) const { return histories[state.history].score; }
 
   double unfinished_cost(State state) const {
-    if (lexicon.starts_known(state.node)) return 0;
+    if (lexicon.starts_known(state.node) || lexicon.starts_known(state.bare)) return 0;
+    if (lexicon.is_known(state.before_marks)) return 0;
     return search.unknown * std::max(1.0, state.length / 6.0);
   }
 
   // The most that `score` can be once the word has ended, without asking the model.
   double most_closed(State state) const {
-    if (state.node == ByteTrie::ROOT) return score(state);
-    return score(state) + word_gain(lexicon.is_known(state.node));
+    uint32_t node = reading(state);
+    return score(state) + (node == ByteTrie::ROOT ? 0 : word_gain(lexicon.is_known(node)));
   }
 
   // The most that this piece can add to `score`.
@@ -98,25 +110,28 @@ class WordScorer {
     return std::max(search.beta, 0.0) * (lexicon.space ? 2 * words + 1 : words);
   }
 
-  State after(State state, char byte) {
-    if (ends_word(byte)) {
-      if (state.node != ByteTrie::ROOT) {
-        uint32_t word = state.node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[state.node];
-        state = {with_word(state.history, word, lexicon.is_known(state.node))};
-      }
-      state.owes_space |= byte == ' ' && lexicon.space && state.history;
-      return state;
+  State closed(State state, char border) {
+    if (state.node != ByteTrie::ROOT) {
+      uint32_t node = reading(state), history = state.history;
+      uint32_t word = node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[node];
+      if (node != ByteTrie::ROOT) history = with_word(history, word, lexicon.is_known(node));
+      state = {history};
     }
-    // A space is scored only once it stands between two words, as it does in the final text.
-    if (state.owes_space) state = {with_word(state.history, lexicon.space, true)};
-    if (state.node != ByteTrie::NOWHERE) state.node = lexicon.trie.child(state.node, byte);
-    state.length += starts_character(byte);
+    state.owes_space |= border == ' ' && lexicon.space && state.history;
+    return state;
+  }
+
+  State after(State state, const char* text) {
+    for (bool is_mark = false; *text; is_mark = *text++ == MARK) {
+      if (*text == MARK) continue;
+      state = ends_word(*text) ? closed(state, *text) : longer(state, *text, is_mark);
+    }
     return state;
   }
 
   History finished(State state) {
-    uint32_t closed = after(state, BORDER).history;
-    History history = histories[closed];
+    uint32_t last = closed(state, BORDER).history;
+    History history = histories[last];
     if (search.has_borders) add(history, lexicon.model.score_end(history.context));
     return history;
   }
@@ -149,6 +164,47 @@ class WordScorer {
   std::vector<History> histories, spare;
   std::vector<Step> remembered;
 
+  // The node of the word if it ended here. Marks alone are no word, unless the model has them.
+  uint32_t reading(State state) const {
+    if (state.bare == state.node && state.before_marks == ByteTrie::NOWHERE) return state.node;
+    for (uint32_t node : {state.node, state.bare, state.before_marks}) {
+      if (lexicon.is_known(node)) return node;
+    }
+    return state.bare == ByteTrie::ROOT ? ByteTrie::ROOT : state.node;
+  }
+
+  uint32_t child(uint32_t node, char byte) const {
+    return node == ByteTrie::NOWHERE ? node : lexicon.trie.child(node, byte);
+  }
+
+  State longer(State state, char byte, bool is_mark) {
+    // A space is scored only once it stands between two words, as it does in the final text.
+    if (state.owes_space) state = {with_word(state.history, lexicon.space, true)};
+    uint32_t node = child(state.node, byte);
+    state.before_marks = is_mark ? reading(state) : ByteTrie::NOWHERE;
+    if (!is_mark || state.bare != ByteTrie::ROOT) {
+      state.bare = state.bare == state.node ? node : child(state.bare, byte);
+    }
+    state.node = node;
+    state.length += starts_character(byte);
+    return state;
+  }
+
+  // Takes the likeliest after this context of the words that are spelt alike, and gives its score.
+  double score_likeliest(Context& context, uint32_t word) const {
+    const Context before = context;
+    double most = lexicon.model.score(context, word);
+    while ((word = lexicon.alike(word))) {
+      Context other = before;
+      double log10 = lexicon.model.score(other, word);
+      if (log10 >= most || std::isnan(log10)) {
+        most = log10;
+        context = other;
+      }
+    }
+    return most;
+  }
+
   double word_gain(bool is_known) const {
     return search.beta + (is_known ? 0 : search.alpha * LN_10 * search.unknown);
   }
@@ -167,7 +223,7 @@ class WordScorer {
     Step& step = remembered[key * 0x9E3779B97F4A7C15u >> (64 - REMEMBERED_BITS)];
     if (step.history && step.key == key) return step.history;
     History history = histories[before];
-    add(history, lexicon.model.score(history.context, word));
+    add(history, score_likeliest(history.context, word));
     history.score += word_gain(is_known);
     histories.push_back(history);
     step = {key, uint32_t(histories.size() - 1)};

@@ -162,6 +162,12 @@ struct Ngrams {
     return {-std::fabs(weights.probability), weights.backoff};
   }
 
+  // A file that was put in upper case as a whole has <S> and </S>.
+  void note_border(std::string_view word, uint32_t id) {
+    if (word == "<s>" || (word == "<S>" && start_word == NO_WORD)) start_word = id;
+    if (word == "</s>" || (word == "</S>" && end_word == NO_WORD)) end_word = id;
+  }
+
   Context start(bool has_start) const {
     if (!has_start || start_word == NO_WORD || order == 1) return {};
     return {{start_word}, {unigram(start_word).backoff}, 1};

@@ -2,6 +2,9 @@
 //
 // Each frame first sums the paths of all candidates, which needs only a hash of their texts. The
 // model is then asked about those that it could still bring into the beam.
+//
+// What a begun hot phrase promises is no part of a beam's rank. It can only win that beam one of
+// some extra places.
 #pragma once
 
 #include <functional>
@@ -74,10 +77,10 @@ struct Paths {
 struct Beam {
   Text text;
   int32_t last;  // The label of `in_label`; the blank if there are no such paths.
-  Paths in_blank, in_label, all;
   WordScorer::State words;
+  Paths in_blank, in_label, all;
   HotWords::State hot;
-  double bonus;  // From the model and the hot words.
+  double bonus;  // From the model and the complete hot phrases.
 
   double rank() const { return all.log + bonus; }
 };
@@ -131,7 +134,9 @@ class Searcher {
   std::vector<int32_t> classes;
   std::vector<double> log_of;
 
-  std::vector<Beam> beams, contenders;
+  // Hopefuls have begun a hot phrase, and their rank is too low for a contender.
+  std::vector<Beam> beams, contenders, hopefuls;
+  double least_hope = 0;
   // The candidates that add no label come first, and only they have paths that end in a blank.
   std::vector<Candidate> candidates;
   std::vector<Paths> in_blank;
@@ -165,7 +170,7 @@ class Searcher {
 
   void start_row() {
     trails.clear();
-    Beam empty = {{}, blank, {0}, {}, {0}, {}, {ByteTrie::ROOT, 0}, 0};
+    Beam empty = {{}, blank, {}, {0}, {}, {0}, {ByteTrie::ROOT, 0}, 0};
     if (search.hot_words) empty.hot = search.hot_words->after(empty.hot, " ");
     beams.assign(1, empty);
   }
@@ -243,33 +248,47 @@ class Searcher {
     }
   }
 
-  // Scores the candidate's new piece, and enters it, unless its rank is below `least`.
+  double promise(const Beam& beam) const {
+    return search.hot_words ? search.hot_words->promise(beam.hot) : 0;
+  }
+
+  // Its rank with the promise, and without the cost of an unfinished word.
+  double hope(const Beam& beam) const {
+    return beam.all.log + beam.hot.earned + promise(beam) + (scorer ? scorer->score(beam.words) : 0);
+  }
+
+  // Scores the candidate's new piece, and enters it as a contender if its rank reaches `least`.
   void enter_longer(const Candidate& candidate, double least) {
     const Beam& parent = beams[candidate.parent];
     const Piece& piece = pieces[candidate.last];
-    double log = candidate.in_label.log, promise = 0;
+    double log = candidate.in_label.log, promised = 0;
     HotWords::State hot = parent.hot;
     if (search.hot_words) {
       hot = search.hot_words->after(hot, piece.for_hot_words);
-      promise = search.hot_words->promise(hot);
+      promised = search.hot_words->promise(hot);
     }
-    double bonus = hot.earned + promise;
+    double score = 0, cost = 0;  // Of the whole words, and of the unfinished one.
+    auto is_out = [&](double score, double cost) {
+      double settled = log + hot.earned + score;
+      return settled + cost < least && (!promised || settled + promised < least_hope);
+    };
     WordScorer::State words = parent.words;
     if (scorer) {
       const char* rest = piece.for_model;
       if (ends_word(*rest)) {
-        if (log + bonus + scorer->most_closed(words) + piece.most_gain < least) return;
-        words = scorer->after(words, *rest++);
+        if (is_out(scorer->most_closed(words) + piece.most_gain, 0)) return;
+        words = scorer->closed(words, *rest++);
       }
-      // An unfinished word's cost can only grow. The start of a hot word has none.
-      bool keeps_cost = !promise && !piece.has_inner_border;
-      double most = scorer->score(words) + piece.most_gain;
-      if (log + bonus + most + (keeps_cost ? scorer->unfinished_cost(words) : 0) < least) return;
-      while (*rest) words = scorer->after(words, *rest++);
-      bonus += scorer->score(words) + (promise ? 0 : scorer->unfinished_cost(words));
+      // An unfinished word's cost can only grow.
+      double least_cost = piece.has_inner_border ? 0 : scorer->unfinished_cost(words);
+      if (is_out(scorer->score(words) + piece.most_gain, least_cost)) return;
+      words = scorer->after(words, rest);
+      score = scorer->score(words);
+      cost = scorer->unfinished_cost(words);
     }
-    if (log + bonus < least) return;
-    Beam& beam = contenders.emplace_back(parent);
+    if (is_out(score, cost)) return;
+    double bonus = hot.earned + score + cost;
+    Beam& beam = (promised && log + bonus < least ? hopefuls : contenders).emplace_back(parent);
     beam.text = piece.after(parent.text);
     beam.last = candidate.last;
     beam.in_blank = {};
@@ -287,12 +306,13 @@ class Searcher {
     beam.all = paused + candidate.in_label;
   }
 
-  // Keeps the best contenders in their order, and gives the rank that a further one would need.
-  double trim(double least) {
-    size_t width = search.width, ties = width;
-    if (contenders.size() > width) {
+  // Keeps the best of those that reach `least`, in their order, and gives what a further one needs.
+  template <class Rank, class Drop>
+  double trim(std::vector<Beam>& some, size_t width, double least, Rank rank_of, Drop drop) {
+    size_t ties = width;
+    if (some.size() > width) {
       ranks.clear();
-      for (const Beam& beam : contenders) ranks.push_back(beam.rank());
+      for (const Beam& beam : some) ranks.push_back(rank_of(beam));
       std::nth_element(ranks.begin(), ranks.begin() + width - 1, ranks.end(), std::greater());
       if (ranks[width - 1] >= least) {
         least = ranks[width - 1];
@@ -300,19 +320,37 @@ class Searcher {
       }
     }
     size_t kept = 0;
-    for (size_t i = 0; i < contenders.size(); i++) {
-      double rank = contenders[i].rank();
-      if (rank < least || (rank == least && ties == 0)) continue;
+    for (size_t i = 0; i < some.size(); i++) {
+      double rank = rank_of(some[i]);
+      if (rank < least || (rank == least && ties == 0)) {
+        drop(some[i]);
+        continue;
+      }
       ties -= rank == least;
-      if (kept++ < i) contenders[kept - 1] = contenders[i];
+      if (kept++ < i) some[kept - 1] = some[i];
     }
-    contenders.resize(kept);
+    some.resize(kept);
     return least;
+  }
+
+  double trim_contenders(double least) {
+    auto drop = [&](const Beam& beam) {
+      if (promise(beam) && hope(beam) >= least_hope) hopefuls.push_back(beam);
+    };
+    return trim(contenders, search.width, least, [](const Beam& b) { return b.rank(); }, drop);
+  }
+
+  size_t extra_places() const { return (search.width + 3) / 4; }
+
+  void trim_hopefuls() {
+    auto hope_of = [&](const Beam& beam) { return hope(beam); };
+    least_hope = trim(hopefuls, extra_places(), least_hope, hope_of, [](const Beam&) {});
   }
 
   void keep_best(int64_t frame) {
     contenders.clear();
-    double least = -INFINITY;
+    hopefuls.clear();
+    double least = least_hope = -INFINITY;
     for (uint32_t i = 0; i < candidate_count; i++) {
       size_t entered = contenders.size();
       if (i < in_blank.size()) {
@@ -320,12 +358,19 @@ class Searcher {
       } else {
         enter_longer(candidates[i], least);
       }
+      if (search.hot_words && hopefuls.size() > 2 * extra_places()) trim_hopefuls();
       if (contenders.size() == entered) continue;
-      least = std::max(least, contenders.back().rank() - margin);
-      if (entered == 2 * size_t(search.width)) least = trim(least);
+      double within_margin = contenders.back().rank() - margin;
+      least = std::max(least, within_margin);
+      least_hope = std::max(least_hope, within_margin);
+      if (entered == 2 * size_t(search.width)) least = trim_contenders(least);
     }
-    trim(least);
+    trim_contenders(least);
     beams.swap(contenders);
+    if (!hopefuls.empty()) {
+      trim_hopefuls();
+      beams.insert(beams.end(), hopefuls.begin(), hopefuls.end());
+    }
     for (Beam& beam : beams) {
       if (!beam.in_label.lacks_last) continue;
       beam.in_label.trail = trails.after(beam.in_label.trail, beam.last, frame);
@@ -335,18 +380,19 @@ class Searcher {
     if (scorer) scorer->tidy(beams);
   }
 
-  // Of beams that end alike, keeps as many as there are texts to give.
+  // Of beams that end alike and have the same promise, keeps as many as there are texts to give.
   void thin_out() {
-    std::vector<std::tuple<uint64_t, double, uint32_t>> order;
+    std::vector<std::tuple<std::pair<uint64_t, double>, double, uint32_t>> order;
     for (uint32_t i = 0; i < beams.size(); i++) {
       uint64_t ending = trails.ending(beams[i].all.trail, frames.ending_labels);
-      order.emplace_back(2 * ending + (beams[i].last == blank), -beams[i].rank(), i);
+      std::pair group(2 * ending + (beams[i].last == blank), promise(beams[i]));
+      order.emplace_back(group, -beams[i].rank(), i);
     }
     std::sort(order.begin(), order.end());
     std::vector<bool> is_spare(beams.size());
     for (size_t i = search.nbest; i < order.size(); i++) {
-      auto [ending, negated_rank, index] = order[i];
-      is_spare[index] = ending == std::get<0>(order[i - search.nbest]);
+      auto [group, negated_rank, index] = order[i];
+      is_spare[index] = group == std::get<0>(order[i - search.nbest]);
     }
     size_t kept = 0;
     for (size_t i = 0; i < beams.size(); i++) {
