@@ -90,16 +90,16 @@ class WordScorer {
     histories.push_back({lexicon.model.start(search.has_borders), 0, 0});
   }
 
-  double score(State state) const { return histories[state.history].score; }
+  double score(const State& state) const { return histories[state.history].score; }
 
-  double unfinished_cost(State state) const {
+  double unfinished_cost(const State& state) const {
     if (lexicon.starts_known(state.node) || lexicon.starts_known(state.bare)) return 0;
     if (lexicon.is_known(state.before_marks)) return 0;
     return search.unknown * std::max(1.0, state.length / 6.0);
   }
 
   // The most that `score` can be once the word has ended, without asking the model.
-  double most_closed(State state) const {
+  double most_closed(const State& state) const {
     uint32_t node = reading(state);
     return score(state) + (node == ByteTrie::ROOT ? 0 : word_gain(lexicon.is_known(node)));
   }
@@ -110,7 +110,7 @@ class WordScorer {
     return std::max(search.beta, 0.0) * (lexicon.space ? 2 * words + 1 : words);
   }
 
-  State closed(State state, char border) {
+  void close(State& state, char border) {
     if (state.node != ByteTrie::ROOT) {
       uint32_t node = reading(state), history = state.history;
       uint32_t word = node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[node];
@@ -118,20 +118,18 @@ class WordScorer {
       state = {history};
     }
     state.owes_space |= border == ' ' && lexicon.space && state.history;
-    return state;
   }
 
-  State after(State state, const char* text) {
+  void extend(State& state, const char* text) {
     for (bool is_mark = false; *text; is_mark = *text++ == MARK) {
       if (*text == MARK) continue;
-      state = ends_word(*text) ? closed(state, *text) : longer(state, *text, is_mark);
+      ends_word(*text) ? close(state, *text) : add_byte(state, *text, is_mark);
     }
-    return state;
   }
 
   History finished(State state) {
-    uint32_t last = closed(state, BORDER).history;
-    History history = histories[last];
+    close(state, BORDER);
+    History history = histories[state.history];
     if (search.has_borders) add(history, lexicon.model.score_end(history.context));
     return history;
   }
@@ -165,7 +163,7 @@ class WordScorer {
   std::vector<Step> remembered;
 
   // The node of the word if it ended here. Marks alone are no word, unless the model has them.
-  uint32_t reading(State state) const {
+  uint32_t reading(const State& state) const {
     if (state.bare == state.node && state.before_marks == ByteTrie::NOWHERE) return state.node;
     for (uint32_t node : {state.node, state.bare, state.before_marks}) {
       if (lexicon.is_known(node)) return node;
@@ -177,7 +175,7 @@ class WordScorer {
     return node == ByteTrie::NOWHERE ? node : lexicon.trie.child(node, byte);
   }
 
-  State longer(State state, char byte, bool is_mark) {
+  void add_byte(State& state, char byte, bool is_mark) {
     // A space is scored only once it stands between two words, as it does in the final text.
     if (state.owes_space) state = {with_word(state.history, lexicon.space, true)};
     uint32_t node = child(state.node, byte);
@@ -187,11 +185,11 @@ class WordScorer {
     }
     state.node = node;
     state.length += starts_character(byte);
-    return state;
   }
 
   // Takes the likeliest after this context of the words that are spelt alike, and gives its score.
   double score_likeliest(Context& context, uint32_t word) const {
+    if (!lexicon.alike(word)) return lexicon.model.score(context, word);
     const Context before = context;
     double most = lexicon.model.score(context, word);
     while ((word = lexicon.alike(word))) {

@@ -101,6 +101,7 @@ class Searcher {
       piece.most_gain = scorer->most_gain(rest);
       piece.has_inner_border = std::any_of(rest, rest + std::strlen(rest), ends_word);
     }
+    if (search.hot_words) hot_steps.resize(1 << HOT_STEP_BITS);
     log_of.assign(frames.classes, -INFINITY);
   }
 
@@ -121,12 +122,21 @@ class Searcher {
     Paths in_label;
   };
 
+  // What a label does to the hot words. The same ones come again in frame after frame.
+  struct HotStep {
+    uint64_t key = UINT64_MAX;
+    HotWords::State after;
+    double promise;
+  };
+  static constexpr int HOT_STEP_BITS = 12;
+
   const Search& search;
   const Frames& frames;
   Results& results;
   const int32_t blank;
   std::vector<Piece> pieces;
   std::optional<WordScorer> scorer;
+  std::vector<HotStep> hot_steps;
   Trails trails;
   double margin = 0;
 
@@ -163,7 +173,7 @@ class Searcher {
       if (classes.size() == 1 && classes[0] == only_class) continue;
       only_class = classes.size() == 1 ? classes[0] : -1;
       sum_paths();
-      keep_best(frame - first);
+      search.hot_words ? keep_best<true>(frame - first) : keep_best<false>(frame - first);
     }
     finish_row(peaks);
   }
@@ -248,24 +258,37 @@ class Searcher {
     }
   }
 
+  const HotStep& hot_step(uint32_t node, int32_t label) {
+    uint64_t key = uint64_t{node} << 32 | label;
+    HotStep& step = hot_steps[key * 0x9E3779B97F4A7C15u >> (64 - HOT_STEP_BITS)];
+    if (step.key != key) {
+      HotWords::State after = search.hot_words->after({node, 0}, pieces[label].for_hot_words);
+      step = {key, after, search.hot_words->promise(after)};
+    }
+    return step;
+  }
+
   double promise(const Beam& beam) const {
     return search.hot_words ? search.hot_words->promise(beam.hot) : 0;
   }
 
   // Its rank with the promise, and without the cost of an unfinished word.
   double hope(const Beam& beam) const {
-    return beam.all.log + beam.hot.earned + promise(beam) + (scorer ? scorer->score(beam.words) : 0);
+    double score = scorer ? scorer->score(beam.words) : 0;
+    return beam.all.log + beam.hot.earned + score + promise(beam);
   }
 
   // Scores the candidate's new piece, and enters it as a contender if its rank reaches `least`.
+  template <bool IS_HOT>
   void enter_longer(const Candidate& candidate, double least) {
     const Beam& parent = beams[candidate.parent];
     const Piece& piece = pieces[candidate.last];
     double log = candidate.in_label.log, promised = 0;
     HotWords::State hot = parent.hot;
-    if (search.hot_words) {
-      hot = search.hot_words->after(hot, piece.for_hot_words);
-      promised = search.hot_words->promise(hot);
+    if (IS_HOT) {
+      const HotStep& step = hot_step(hot.node, candidate.last);
+      hot = {step.after.node, hot.earned + step.after.earned};
+      promised = step.promise;
     }
     double score = 0, cost = 0;  // Of the whole words, and of the unfinished one.
     auto is_out = [&](double score, double cost) {
@@ -277,12 +300,12 @@ class Searcher {
       const char* rest = piece.for_model;
       if (ends_word(*rest)) {
         if (is_out(scorer->most_closed(words) + piece.most_gain, 0)) return;
-        words = scorer->closed(words, *rest++);
+        scorer->close(words, *rest++);
       }
       // An unfinished word's cost can only grow.
       double least_cost = piece.has_inner_border ? 0 : scorer->unfinished_cost(words);
       if (is_out(scorer->score(words) + piece.most_gain, least_cost)) return;
-      words = scorer->after(words, rest);
+      scorer->extend(words, rest);
       score = scorer->score(words);
       cost = scorer->unfinished_cost(words);
     }
@@ -306,7 +329,7 @@ class Searcher {
     beam.all = paused + candidate.in_label;
   }
 
-  // Keeps the best of those that reach `least`, in their order, and gives what a further one needs.
+  // Keeps the best of those that reach `least`, in order, and gives what a further one needs.
   template <class Rank, class Drop>
   double trim(std::vector<Beam>& some, size_t width, double least, Rank rank_of, Drop drop) {
     size_t ties = width;
@@ -333,9 +356,10 @@ class Searcher {
     return least;
   }
 
+  template <bool IS_HOT>
   double trim_contenders(double least) {
     auto drop = [&](const Beam& beam) {
-      if (promise(beam) && hope(beam) >= least_hope) hopefuls.push_back(beam);
+      if (IS_HOT && promise(beam) && hope(beam) >= least_hope) hopefuls.push_back(beam);
     };
     return trim(contenders, search.width, least, [](const Beam& b) { return b.rank(); }, drop);
   }
@@ -347,6 +371,8 @@ class Searcher {
     least_hope = trim(hopefuls, extra_places(), least_hope, hope_of, [](const Beam&) {});
   }
 
+  // It is compiled twice, so that a search without hot words does not pay for them.
+  template <bool IS_HOT>
   void keep_best(int64_t frame) {
     contenders.clear();
     hopefuls.clear();
@@ -356,16 +382,16 @@ class Searcher {
       if (i < in_blank.size()) {
         enter_same(candidates[i], in_blank[i]);
       } else {
-        enter_longer(candidates[i], least);
+        enter_longer<IS_HOT>(candidates[i], least);
       }
-      if (search.hot_words && hopefuls.size() > 2 * extra_places()) trim_hopefuls();
+      if (IS_HOT && hopefuls.size() > 2 * extra_places()) trim_hopefuls();
       if (contenders.size() == entered) continue;
       double within_margin = contenders.back().rank() - margin;
       least = std::max(least, within_margin);
-      least_hope = std::max(least_hope, within_margin);
-      if (entered == 2 * size_t(search.width)) least = trim_contenders(least);
+      if (IS_HOT) least_hope = std::max(least_hope, within_margin);
+      if (entered == 2 * size_t(search.width)) least = trim_contenders<IS_HOT>(least);
     }
-    trim_contenders(least);
+    trim_contenders<IS_HOT>(least);
     beams.swap(contenders);
     if (!hopefuls.empty()) {
       trim_hopefuls();
