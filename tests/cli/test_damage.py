@@ -31,7 +31,7 @@ def test_a_flipped_bit_is_caught_in_what_we_wrote():
     data[len(data) // 2] ^= 1
     Path("ours.parquet").write_bytes(data)
     said = refused("cat ours.parquet")
-    assert "ours.parquet is damaged" in said
+    assert re.search("ours.parquet(: it)? is damaged", said)
     assert "checksum" in said
 
 

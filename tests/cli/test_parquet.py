@@ -1,4 +1,4 @@
-"""The pages that seqtool encodes itself, and large row groups that it cuts at pages."""
+"""The pages that seqtool encodes itself."""
 
 import os
 
@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqtool.formats.parquet import reader as parquet
-from tests.cli.running import invoke, refused, result, save
+from tests.cli.running import invoke, result, save
 
 NUMBERS = [
     "int8",
@@ -203,52 +202,3 @@ def test_sound_files_pass_the_count_of_values(type_, rows):
     rows = [None, *rows, None, *rows]
     save({"x": pa.array(rows, type_)}, row_group_size=3)
     assert result("cat in.parquet")["x"].to_pylist() == rows
-
-
-@pytest.fixture
-def large_group(monkeypatch):
-    """A table that counts as large, and the ranges of rows that get decoded from its pages."""
-    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 20_000)
-    ranges, from_pages = [], parquet._from_pages
-    monkeypatch.setattr(parquet, "_from_pages", lambda *a: ranges.append(a[1:]) or from_pages(*a))
-    rng = np.random.default_rng(0)
-    lengths = rng.integers(0, 30, 3000).tolist()
-    table = {
-        "id": [f"row {i}" for i in range(3000)],
-        "x": [None if n == 7 else rng.normal(size=(n, 2)).tolist() for n in lengths],
-        "record": [{"a": n, "b": [n]} for n in lengths],
-        "tokens": [rng.integers(0, 50, n).tolist() for n in lengths],
-    }
-    return pa.table(table), ranges
-
-
-SMALL_PAGES = {"data_page_size": 3000, "write_batch_size": 64, "dictionary_pagesize_limit": 9000}
-
-
-@pytest.mark.parametrize(
-    ("options", "is_cut"),
-    [
-        ({"data_page_version": "2.0"}, True),
-        ({"data_page_version": "2.0", "row_group_size": 1700, "compression": "zstd"}, True),
-        ({"data_page_version": "1.0", "write_page_index": True}, True),
-        ({"data_page_version": "1.0", "write_page_index": False}, False),
-    ],
-)
-def test_a_large_row_group_reads_the_same_in_pieces(large_group, options, is_cut):
-    table, ranges = large_group
-    save(table, **SMALL_PAGES, **options)
-    assert result("cat in.parquet --threads 2").equals(pq.read_table("in.parquet"))
-    assert (len(set(ranges)) > 20) == is_cut
-    assert (
-        result("cat in.parquet --keep tokens")["tokens"].to_pylist() == table["tokens"].to_pylist()
-    )
-
-
-def test_checksums_hold_in_pieces(large_group):
-    table, ranges = large_group
-    save(table.select(["x"]), data_page_version="2.0", write_page_checksum=True, **SMALL_PAGES)
-    with open("in.parquet", "r+b") as file:
-        file.seek(file.seek(0, 2) // 2)
-        file.write(b"damage")
-    assert "checksum" in refused("cat in.parquet")
-    assert ranges

@@ -114,14 +114,11 @@ class Contents:
         self._variants = {frozenset[str](): self.metadata}
 
     @cached_property
-    def footer(self) -> tuple[thrift.Struct, list[thrift.Struct]]:
-        footer = thrift.Decoder(self._encoded_footer).struct()
-        groups = thrift.items(footer, FileField.ROW_GROUPS)
-        del footer[FileField.ROW_GROUPS]
-        return thrift.frozen(footer), groups
+    def _groups(self) -> list[thrift.Struct]:
+        return thrift.items(thrift.Decoder(self._encoded_footer).struct(), FileField.ROW_GROUPS)
 
     def _chunk(self, group: int, leaf: int) -> Any:
-        return thrift.items(self.footer[1][group], GroupField.CHUNKS)[leaf]
+        return thrift.items(self._groups[group], GroupField.CHUNKS)[leaf]
 
     def _probe(self, group: int, leaves: list[int]) -> None:
         """Reads no rows. That raises an error for the chunks, encrypted or damaged, on which

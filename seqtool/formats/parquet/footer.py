@@ -26,7 +26,7 @@ class GroupField(IntEnum):
 
 
 class ChunkField(IntEnum):
-    OFFSET, METADATA, OFFSET_INDEX, OFFSET_INDEX_BYTES, ENCRYPTION = 2, 3, 4, 5, 8
+    OFFSET, METADATA, ENCRYPTION = 2, 3, 8
 
 
 class MetaField(IntEnum):
@@ -38,6 +38,10 @@ class MetaField(IntEnum):
 
 class StatisticsField(IntEnum):
     NULLS = 3
+
+
+class PageKind(IntEnum):
+    DATA, DICTIONARY, DATA_V2 = 0, 2, 3
 
 
 class PageField(IntEnum):

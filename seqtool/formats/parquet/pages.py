@@ -1,142 +1,159 @@
-"""Reads any range of rows from a large column chunk, so that many threads can decode one.
+"""The pages of a column chunk of numbers: found, read, verified and decompressed."""
 
-The pages that hold those rows are put into a small file of their own, in memory, for pyarrow.
-"""
-
-from bisect import bisect_left, bisect_right
-from itertools import accumulate, pairwise
+import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from seqtool.errors import DataError
+from seqtool.arrays import Array
+from seqtool.errors import DataError, damaged
 from seqtool.formats.parquet import thrift
-from seqtool.formats.parquet.footer import (
-    MAGIC,
-    ChunkField,
-    Encoding,
-    GroupField,
-    MetaField,
-    PageField,
-    ending,
-    pages_in,
-    pages_start,
-)
+from seqtool.formats.parquet.footer import Encoding, Page, PageField, PageKind, pages_in
 
-# Fields of the headers within a page's header, and of the offset index.
-_VALUES, _ENCODING, _V2_ROWS, _V2_ENCODING = 1, 2, 3, 4
-_LOCATIONS, _LOCATION_OFFSET, _LOCATION_FIRST_ROW = 1, 1, 3
+# Hadoop's LZ4 is left to pyarrow, which calls it UNKNOWN.
+CODECS = {
+    "UNCOMPRESSED": "",
+    "SNAPPY": "snappy",
+    "GZIP": "gzip",
+    "BROTLI": "brotli",
+    "LZ4": "lz4_raw",
+    "ZSTD": "zstd",
+}
+INDEXED = Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY
+_ENCODINGS = Encoding.PLAIN, Encoding.BYTE_STREAM_SPLIT, *INDEXED
+_V2_IS_COMPRESSED = 7
 
 
-class DataPage(NamedTuple):
-    start: int
+class Header(NamedTuple):
+    kind: int
+    entries: int  # Pairs of levels, or the values of a dictionary.
+    encoding: int
+    start: int  # Of the body, in the file.
     end: int
-    values: int
-    rows: int | None  # Only the second version of the header says.
-    uses_dictionary: bool
+    size: int  # Of the body, once decompressed.
+    checksum: int | None
+    codec: str
+    # The second version keeps its levels apart, and does not compress them.
+    repetition_bytes: int = 0
+    definition_bytes: int = 0
 
 
-def _data_pages(file: pa.NativeFile, meta: thrift.Struct) -> list[DataPage]:
-    pages = []
-    for header, start, _, end in pages_in(file, pages_start(meta), meta[MetaField.STORED_BYTES][1]):
-        if PageField.DICTIONARY not in header:
-            v2 = PageField.DATA_V2 in header
-            inner = header[PageField.DATA_V2 if v2 else PageField.DATA][1]
-            encoding = inner[_V2_ENCODING if v2 else _ENCODING][1]
-            indexed = encoding in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
-            pages.append(
-                DataPage(start, end, inner[_VALUES][1], inner[_V2_ROWS][1] if v2 else None, indexed)
-            )
-    return pages
+class Body(NamedTuple):
+    header: Header
+    repetition: Array
+    definition: Array
+    values: Array
 
 
-def _first_rows(
-    file: pa.NativeFile, chunk: thrift.Struct, pages: list[DataPage], rows: int
-) -> list[int] | None:
-    """Each page's first row, and then the number of rows. None if the file does not say."""
-    if all(page.rows is not None for page in pages):
-        return list(accumulate((page.rows or 0 for page in pages), initial=0))
-    if ChunkField.OFFSET_INDEX not in chunk:
+def _counts(struct: thrift.Struct, *fields: int) -> list[int]:
+    if any(struct[f][0] != thrift.I32 or not 0 <= struct[f][1] < 1 << 31 for f in fields):
+        raise ValueError
+    return [struct[field][1] for field in fields]
+
+
+def _header(page: Page, codec: str) -> Header:
+    """Raises one of `thrift.MALFORMED` for any page that is not plainly one for us."""
+    fields, levels = page.header, [0, 0]
+    kind, size, stored = _counts(fields, PageField.KIND, PageField.BYTES, PageField.STORED_BYTES)
+    if kind == PageKind.DICTIONARY:
+        count, encoding = _counts(fields[PageField.DICTIONARY][1], 1, 2)
+        is_known = encoding in (Encoding.PLAIN, Encoding.PLAIN_DICTIONARY)
+    elif kind == PageKind.DATA:
+        count, encoding, *of_levels = _counts(fields[PageField.DATA][1], 1, 2, 3, 4)
+        is_known = encoding in _ENCODINGS and of_levels == [Encoding.RLE] * 2
+    else:
+        inner = fields[PageField.DATA_V2][1]
+        count, encoding, *levels = _counts(inner, 1, 4, 6, 5)
+        is_known = encoding in _ENCODINGS and kind == PageKind.DATA_V2
+        if _V2_IS_COMPRESSED in inner and inner[_V2_IS_COMPRESSED][0] == thrift.FALSE:
+            codec = ""
+    if not is_known or sum(levels) > min(size, stored) or (size != stored and not codec):
+        raise ValueError
+    checksum = fields[PageField.CHECKSUM][1] & 0xFFFFFFFF if PageField.CHECKSUM in fields else None
+    return Header(kind, count, encoding, page.body, page.end, size, checksum, codec, *levels)
+
+
+def find_pages(
+    file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, most_pages: float, small_bytes: float
+) -> tuple[pa.NativeFile, list[Header]] | None:
+    """The headers, and the file that they point into: a small chunk is read at once.
+
+    None if the chunk is for pyarrow: to decode another encoding, or to name the damage.
+    """
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    size = chunk.total_compressed_size
+    if chunk.compression not in CODECS or not 0 < start < start + size <= file.size():
         return None
-    size = min(max(0, chunk[ChunkField.OFFSET_INDEX_BYTES][1]), file.size())
-    index = file.read_at(size, chunk[ChunkField.OFFSET_INDEX][1])
-    locations = thrift.items(thrift.Decoder(index).struct(), _LOCATIONS)
-    if [location[_LOCATION_OFFSET][1] for location in locations] != [page.start for page in pages]:
-        return None
-    return [*(location[_LOCATION_FIRST_ROW][1] for location in locations), rows]
-
-
-def _framed(file: pa.NativeFile, spans: list[tuple[int, int]], footer: bytes) -> pa.Buffer:
-    """Those spans of the file between the magic and the footer, read straight into their place."""
-    whole = pa.allocate_buffer(len(MAGIC) + sum(end - start for start, end in spans) + len(footer))
-    memory, at = memoryview(whole).cast("B"), len(MAGIC)
-    memory[:at], memory[-len(footer) :] = MAGIC, footer
-    for start, end in spans:
-        count = file.get_stream(start, end - start).readinto(memory[at : at + end - start])
-        if count != end - start:
-            raise DataError("it is cut short")
-        at += count
-    return whole
-
-
-class PagedChunk(NamedTuple):
-    file: pa.NativeFile
-    footer: thrift.Struct  # Without its row groups.
-    chunks: list[bytes]  # All of the group's, encoded.
-    leaf: int
-    meta: thrift.Struct
-    pages: list[DataPage]
-    first_rows: list[int]
-
-    def file_with(self, start: int, end: int) -> tuple[pa.BufferReader, int, int, int]:
-        """A file in which this column has those rows, with the numbers of its first row and of the
-        one after its last, and its count of values."""
-        first, last = bisect_right(self.first_rows, start) - 1, bisect_left(self.first_rows, end)
-        pages = self.pages[first:last]
-        spans = [(pages[0].start, pages[-1].end)]
-        if any(page.uses_dictionary for page in pages):
-            spans.insert(0, (pages_start(self.meta), self.pages[0].start))
-        size = sum(to - from_ for from_, to in spans)
-        values = sum(page.values for page in pages)
-        meta = {
-            field: self.meta[field] for field in range(MetaField.TYPE, MetaField.STORED_BYTES)
-        } | {
-            MetaField.VALUES: thrift.i64(values),
-            MetaField.STORED_BYTES: thrift.i64(size),
-            MetaField.DATA_OFFSET: thrift.i64(len(MAGIC)),
-        }
-        own = {ChunkField.OFFSET: thrift.i64(0), ChunkField.METADATA: (thrift.STRUCT, meta)}
-        rows = self.first_rows[last] - self.first_rows[first]
-        group = {
-            GroupField.CHUNKS: thrift.structs(
-                [*self.chunks[: self.leaf], own, *self.chunks[self.leaf + 1 :]]
-            ),
-            GroupField.BYTES: thrift.i64(size),
-            GroupField.ROWS: thrift.i64(rows),
-        }
-        whole = _framed(self.file, spans, ending(self.footer, rows, [group]))
-        return pa.BufferReader(whole), self.first_rows[first], self.first_rows[last], values
-
-
-def paged_chunk(
-    file: pa.NativeFile, footer: thrift.Struct, group: thrift.Struct, leaf: int, most_values: int
-) -> PagedChunk | None:
-    """None unless the pages are known to start at rows, and none has more than `most_values`."""
-    chunks, rows = thrift.items(group, GroupField.CHUNKS), group[GroupField.ROWS][1]
+    if size <= small_bytes:
+        file, start = pa.BufferReader(_read(file, start, start + size)), 0
+    headers: list[Header] = []
     try:
-        meta = chunks[leaf][ChunkField.METADATA][1]
-        pages = _data_pages(file, meta)
-        first_rows = _first_rows(file, chunks[leaf], pages, rows)
+        for page in pages_in(file, start, size):
+            headers.append(_header(page, CODECS[chunk.compression]))
+            if len(headers) > most_pages:
+                return None
     except thrift.MALFORMED:
-        return None  # Damage is for pyarrow to find and name.
-    if first_rows is None or (first_rows[0], first_rows[-1]) != (0, rows):
         return None
-    values = [page.values for page in pages]
-    if (
-        any(a >= b for a, b in pairwise(first_rows))
-        or sum(values) != meta[MetaField.VALUES][1]
-        or max(values) > most_values
-        or pages[-1].end > file.size()
-    ):
-        return None
-    return PagedChunk(file, footer, list(map(thrift.encode, chunks)), leaf, meta, pages, first_rows)
+    data = headers[1:] if headers[0].kind == PageKind.DICTIONARY else headers
+    is_sound = (
+        headers[-1].end == start + size
+        and all(header.kind != PageKind.DICTIONARY for header in data)
+        and sum(header.entries for header in data) == chunk.num_values
+    )
+    return (file, headers) if is_sound else None
+
+
+def _read(file: pa.NativeFile, start: int, end: int) -> pa.Buffer:
+    data = file.get_stream(start, end - start).read_buffer(end - start)
+    if len(data) != end - start:
+        raise DataError("it is cut short")
+    return data
+
+
+def _decompressed(data: Array, size: int, codec: str) -> Array:
+    """`pa.decompress` checks the size only of zstd. Of the others it would pass on unset bytes."""
+    if not size or not codec:
+        return data[:size]
+    if codec in ("gzip", "brotli"):
+        whole = pa.CompressedInputStream(pa.BufferReader(data), codec).read_buffer(size + 1)
+    else:
+        whole = pa.decompress(data, size, codec)
+    is_right = len(whole) == size
+    if codec == "snappy":
+        is_right = thrift.Decoder(data[:5].tobytes()).unsigned() == size
+    elif codec == "lz4_raw":
+        with suppress(OSError):  # It must not fit in less.
+            pa.decompress(data, size - 1, codec)
+            is_right = False
+    if not is_right:
+        raise damaged("a page is not of the size that its header gives")
+    return np.frombuffer(whole, np.uint8)
+
+
+def _levels_and_rest(data: Array) -> tuple[Array, Array]:
+    end = 4 + int.from_bytes(data[:4].tobytes(), "little")
+    if end > len(data):
+        raise damaged("a page's levels are longer than the page")
+    return data[4:end], data[end:]
+
+
+def _body(header: Header, data: Array) -> Body:
+    if header.checksum is not None and zlib.crc32(data.data) != header.checksum:
+        raise damaged("a page does not match its checksum")
+    middle, end = header.repetition_bytes, header.repetition_bytes + header.definition_bytes
+    repetition, definition = data[:middle], data[middle:end]
+    values = _decompressed(data[end:], header.size - end, header.codec)
+    if header.kind == PageKind.DATA:
+        repetition, values = _levels_and_rest(values)
+        definition, values = _levels_and_rest(values)
+    return Body(header, repetition, definition, values)
+
+
+def load_pages(file: pa.NativeFile, headers: list[Header]) -> list[Body]:
+    """Of pages that follow each other."""
+    first = headers[0].start
+    data = np.frombuffer(_read(file, first, headers[-1].end), np.uint8)
+    return [_body(header, data[header.start - first : header.end - first]) for header in headers]

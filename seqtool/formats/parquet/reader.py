@@ -1,11 +1,12 @@
 """Parquet, in flat memory and on many threads, with page checksums verified."""
 
+import math
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise, product
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,15 +19,15 @@ from seqtool.formats.parquet.checks import Audit, bad_text, check_page_sizes
 from seqtool.formats.parquet.contents import (
     Contents,
     Extents,
-    open_with_pyarrow,
     trusting_the_footer,
 )
-from seqtool.formats.parquet.footer import (
-    ENCRYPTED_MAGIC,
-)
-from seqtool.formats.parquet.pages import PagedChunk, paged_chunk
+from seqtool.formats.parquet.decode import ChunkDecoder, Once
+from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
+from seqtool.formats.parquet.pages import find_pages
+from seqtool.formats.parquet.shape import shape_of
 
-_NUMBER_TYPES = ("INT32", "INT64", "FLOAT", "DOUBLE", "FIXED_LEN_BYTE_ARRAY")
+# pyarrow is quicker for a column that has less than this share of a batch at a time, or in a page.
+_LEAST_SHARE = 1 / 128
 # A step of streaming is the least that is worth a call to pyarrow: these bytes of each column.
 _STEP_BYTES, _STEP_ROWS = 32 << 10, 32
 
@@ -39,38 +40,50 @@ def _side_by_side(parts: Sequence[Any]) -> Any:
     return parts[0].from_arrays([c for part in parts for c in part.columns], schema=schema)
 
 
-def _from_pages(chunk: PagedChunk, start: int, end: int) -> pa.ChunkedArray:
-    with trusting_the_footer():
-        file, first, last, values = chunk.file_with(start, end)
-    batches = list(
-        open_with_pyarrow(file, buffer=0).reader.iter_batches(
-            last - first, [0], [chunk.leaf], False
-        )
-    )
-    audit = Audit(last - first, Counter({batch.schema.names[0]: values for batch in batches}))
-    for batch in batches:
-        audit.passed(batch)
-    audit.close()
-    return pa.Table.from_batches(batches)[0][start - first : end - first]
+class _Rows(NamedTuple):
+    """The rows `start:end` of a batch of some columns, which may still be to be decoded."""
+
+    batch: Callable[[], pa.RecordBatch]
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch) -> "_Rows":
+        return cls(lambda: batch, 0, batch.num_rows)
 
 
-def _joined(
-    paged: dict[str, PagedChunk], others: list[pa.RecordBatch], start: int, end: int
-) -> list[pa.RecordBatch]:
-    columns = {name: _from_pages(chunk, start, end) for name, chunk in paged.items()}
-    if others:
-        table = pa.Table.from_batches(others)
-        columns |= dict(zip(table.column_names, table.columns, strict=True))
-    batches: list[pa.RecordBatch] = pa.table(columns).to_batches()
-    return batches
+def _joined(parts: list[_Rows], count: int) -> list[pa.RecordBatch]:
+    return [_side_by_side([part.batch().slice(part.start, count) for part in parts])]
+
+
+def _without_rows(work: Callable[[], object]) -> list[pa.RecordBatch]:
+    work()
+    return []
 
 
 class _Reader:
-    """Small row groups are decoded whole, several at once. A large one is cut where its pages are
-    known to start at rows; failing that, one thread streams it."""
+    """Small row groups are decoded whole, several at once. In a large one, all threads share the
+    lists of numbers, and one streams the other columns from pyarrow."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents, self._leaves = contents, contents.leaves
+
+    def _decoders(self, group: int, extents: Extents, limit: float) -> dict[int, ChunkDecoder]:
+        """For the leaves that are not left to pyarrow, largest first."""
+        contents, decoders = self._contents, {}
+        least = sizing.BATCH_BYTES * _LEAST_SHARE
+        batches = max(1, sum(extent.bytes for extent in extents.values()) / limit)
+        for leaf in sorted(extents, key=lambda leaf: -extents[leaf].bytes):
+            size = extents[leaf].bytes
+            if size < least * batches:
+                break
+            field = contents.schema.field(self._leaves[leaf].owner)
+            if shape := shape_of(field, contents.metadata.schema.column(leaf)):
+                chunk = contents.metadata.row_group(group).column(leaf)
+                if found := find_pages(contents.file, chunk, 2 + size / least, size / batches * 2):
+                    rows = contents.group_rows[group]
+                    decoders[leaf] = ChunkDecoder(shape, *found, rows, size / batches)
+        return decoders
 
     @contextmanager
     def _audit(self, groups: dict[int, Extents]) -> Iterator[Audit]:
@@ -105,11 +118,25 @@ class _Reader:
                 batch = batch.set_column(index, field, batch[name].cast(field.type))
         return batch
 
-    def _whole(self, groups: dict[int, Extents], leaves: list[int]) -> list[pa.RecordBatch]:
+    def _by_pyarrow(self, groups: dict[int, Extents]) -> list[pa.RecordBatch]:
+        leaves = list(next(iter(groups.values())))
         with self._audit(groups) as audit:
             runs = self._contents.readers(groups.values(), leaves, 0, sizing.COLUMNS_AT_ONCE)
             tables = [reader.read_row_groups(list(groups), run, False) for reader, run in runs]
             return [self._finished([batch], audit) for batch in _side_by_side(tables).to_batches()]
+
+    def _whole(self, groups: dict[int, Extents]) -> list[pa.RecordBatch]:
+        decoders = {group: self._decoders(group, x, math.inf) for group, x in groups.items()}
+        if not any(decoders.values()):
+            return self._by_pyarrow(groups)
+        batches = []
+        for group, extents in groups.items():
+            rows = self._contents.group_rows[group]
+            parts = [[each.take(rows, math.inf)[1]()] for each in decoders[group].values()]
+            if rest := {leaf: x for leaf, x in extents.items() if leaf not in decoders[group]}:
+                parts.append(self._by_pyarrow({group: rest}))
+            batches += _side_by_side(list(map(pa.Table.from_batches, parts))).to_batches()
+        return batches
 
     def _streamed(self, group: int, extents: Extents, limit: float) -> Iterator[pa.RecordBatch]:
         """Some rows may be far larger than the rest, so batches are gathered from small steps."""
@@ -147,51 +174,44 @@ class _Reader:
         beyond_pages = sum(x.bytes - 2 * x.page_bytes for x in extents.values())
         if beyond_pages > 0 or len(extents) <= sizing.COLUMNS_AT_ONCE:
             return self._streamed(group, extents, limit)
-        batches = self._whole({group: extents}, list(extents))
+        batches = self._by_pyarrow({group: extents})
         return (part for batch in batches for part in slices(batch, limit))
 
-    def _paged(self, group: int, extents: Extents, limit: float) -> dict[str, PagedChunk]:
-        """The group's large columns of numbers, largest first, if most of it can be cut."""
-        paged, total = {}, sum(extent.bytes for extent in extents.values())
-        for index in sorted(extents, key=lambda index: -extents[index].bytes):
-            leaf, (values, size, *_) = self._leaves[index], extents[index]
-            if (
-                8 * size >= total
-                and sum(other.owner == leaf.owner for other in self._leaves) == 1
-                and leaf.physical_type in _NUMBER_TYPES
-            ):
-                footer, groups = self._contents.footer
-                most_values = int(8 * limit * values / size)
-                if found := paged_chunk(
-                    self._contents.file, footer, groups[group], index, most_values
-                ):
-                    paged[leaf.owner] = found
-        return paged if 2 * sum(extents[c.leaf].bytes for c in paged.values()) > total else {}
-
-    def _cut(
-        self, group: int, extents: Extents, paged: dict[str, PagedChunk], limit: float
+    def _shared(
+        self,
+        group: int,
+        extents: Extents,
+        decoders: dict[int, ChunkDecoder],
+        limit: float,
+        threads: int,
     ) -> Iterator[Piece]:
-        rest = {leaf: x for leaf, x in extents.items() if self._leaves[leaf].owner not in paged}
-        leader = next(iter(paged.values()))
-        bytes_a_value = sum(x.bytes for x in extents.values()) / extents[leader.leaf].values
-        cuts, held = [0], 0.0
-        for page, end in zip(leader.pages, leader.first_rows[1:], strict=True):
-            held += page.values * bytes_a_value
-            if held >= limit or page is leader.pages[-1]:
-                cuts.append(end)
-                held = 0
-        stream = self._streamed(group, rest, limit) if rest else iter(())
-        waiting: list[pa.RecordBatch] = []
-        for start, end in pairwise(cuts):
-            others, lacking = [], end - start if rest else 0
-            while lacking:
-                batch = waiting.pop() if waiting else next(stream)
-                others.append(batch[:lacking])
-                if batch.num_rows > lacking:
-                    waiting.append(batch[lacking:])
-                lacking -= others[-1].num_rows
-            yield partial(_joined, paged, others, start, end)
-        next(stream, None)  # Its audit comes at its end.
+        """A piece ends where the first of its columns has had enough. The others keep the rest."""
+        total = sum(extent.bytes for extent in extents.values())
+        shares = {leaf: extents[leaf].bytes / total for leaf in decoders}
+        # The largest usually decides, as the others may take more than their share.
+        room = {leaf: limit * max(2 * shares[leaf], 1 / len(shares)) for leaf in decoders}
+        largest = next(iter(decoders))
+        room[largest] = limit * shares[largest]
+        rest = {leaf: x for leaf, x in extents.items() if leaf not in decoders}
+        stream = filter(len, self._in_order(group, rest, limit) if rest else ())
+        held: dict[int | None, _Rows] = {}  # By leaf; None is for all of pyarrow's.
+        left = self._contents.group_rows[group]
+        while left:
+            for leaf, decoder in decoders.items():
+                for load in decoder.loads_ahead(1.5 * threads * limit * shares[leaf]):
+                    yield partial(_without_rows, load)
+            if rest and None not in held:
+                held[None] = _Rows.of(next(stream))
+            count = min([left, *(rows.end - rows.start for rows in held.values())])
+            for leaf, decoder in decoders.items():
+                if leaf not in held:
+                    count, batch = decoder.take(count, room[leaf])
+                    held[leaf] = _Rows(Once(batch), 0, count)
+            yield partial(_joined, list(held.values()), count)
+            moved = {key: rows._replace(start=rows.start + count) for key, rows in held.items()}
+            held = {key: rows for key, rows in moved.items() if rows.start < rows.end}
+            left -= count
+        deque(stream, 0)  # Its audit comes at its end.
 
     def pieces(self, columns: list[str], threads: int) -> Iterator[Piece]:
         wanted = set(columns)
@@ -214,18 +234,25 @@ class _Reader:
                 extents = self._contents.extents(group, leaves)
                 size = sum(extent.bytes for extent in extents.values())
                 if waiting and (waiting_bytes + size > limit or not joins):
-                    yield partial(self._whole, waiting, leaves)
+                    yield partial(self._whole, waiting)
                     waiting, waiting_bytes = {}, 0
-                if size > 4 * limit and (paged := self._paged(group, extents, limit)):
-                    yield from self._cut(group, extents, paged, limit)
                 # More threads come with more memory, and need more groups at once to stay busy.
-                elif size > max(limit, sizing.BATCH_BYTES * min(64, max(4, 2 * threads))):
+                is_large = size > max(limit, sizing.BATCH_BYTES * min(64, max(4, 2 * threads)))
+                decoders = (
+                    self._decoders(group, extents, limit) if is_large or size > 4 * limit else {}
+                )
+                # One thread decompresses a page, so groups with huge ones go side by side.
+                if decoders and (
+                    is_large or all(d.largest_page < 2 * limit for d in decoders.values())
+                ):
+                    yield from self._shared(group, extents, decoders, limit, threads)
+                elif is_large:
                     yield from map(ready, self._in_order(group, extents, limit))
                 else:
                     waiting[group] = extents
                     waiting_bytes += size
         if waiting:
-            yield partial(self._whole, waiting, leaves)
+            yield partial(self._whole, waiting)
 
 
 def open_parquet(file: InputFile) -> OpenTable:

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Page, PageField, pages_in
+from seqtool.formats.parquet.pages import CODECS
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _PAGE_BYTES = 1 << 20
-_CODECS = {"LZ4": "lz4_raw"}
 # Text whose every value could be all of its chunk, and still stay below this, is not looked into.
 _HARMLESS_BYTES = 1 << 19
 _PREFIXED_TEXT_BYTES = 4096  # A guess: such a value may repeat all of the one before it.
@@ -54,10 +54,16 @@ def _widths(type_: pa.DataType) -> list[tuple[pa.DataType, int, int]]:
     return [(leaf, 1, max(row, entry)) for leaf, row, entry in below] or [(type_, 1, 1)]
 
 
+def _value_bytes(column: pq.ColumnSchema, type_: pa.DataType) -> int:
+    if type_ == pa.float16():
+        return 2
+    return _VALUE_BYTES.get(column.physical_type, max(8, column.length))
+
+
 def leaves_of(schema: pa.Schema, stored: pq.ParquetSchema) -> list[Leaf]:
     widths = [(field.name, leaf) for field in schema for leaf in _widths(field.type)]
     return [
-        Leaf(name, x.path, x.physical_type, _VALUE_BYTES.get(x.physical_type, max(8, x.length)), *w)
+        Leaf(name, x.path, x.physical_type, _value_bytes(x, w[0]), *w)
         for (name, w), x in zip(widths, stored, strict=True)
     ]
 
@@ -79,8 +85,8 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
         if count == chunk.num_values or size > _SEARCHED_BYTES:
             return size, mean
         page = file.read_at(min(max(0, header[PageField.STORED_BYTES][1]), file.size()), body)
-        if (codec := chunk.compression) != "UNCOMPRESSED":
-            page = pa.decompress(page, size, _CODECS.get(codec, codec), asbytes=True)
+        if codec := CODECS[chunk.compression]:
+            page = pa.decompress(page, size, codec, asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
         return size, mean  # There is no dictionary, or damage that is for pyarrow to name.
     at = longest = 0

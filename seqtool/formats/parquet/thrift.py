@@ -48,7 +48,7 @@ class Decoder:
         self.position += 1
         return self._data[self.position - 1]
 
-    def _unsigned(self) -> int:
+    def unsigned(self) -> int:
         number = shift = 0
         while (byte := self._data[self.position]) & 0x80:
             number |= (byte & 0x7F) << shift
@@ -59,16 +59,16 @@ class Decoder:
 
     def _value(self, type_: int) -> Any:
         if type_ in (I16, I32, I64):
-            folded = self._unsigned()
+            folded = self.unsigned()
             return (folded >> 1) ^ -(folded & 1)
         if type_ == STRUCT:
             return self.struct()
         if type_ in (LIST, SET):
             count, element = divmod(self._byte(), 16)
-            count = self._unsigned() if count == 15 else count
+            count = self.unsigned() if count == 15 else count
             return element, [self._value(element) for _ in range(count)]
         if type_ == BINARY:
-            return self._take(self._unsigned())
+            return self._take(self.unsigned())
         return self._take(_FIXED_SIZES[type_])
 
     def struct(self, last_field: int | None = None) -> Struct:
@@ -116,8 +116,3 @@ def encode(struct: Struct) -> bytes:
         out += _value(type_, value)
         previous = number
     return bytes(out + b"\0")
-
-
-def frozen(struct: Struct) -> Struct:
-    """With its lists already encoded, for a struct that is encoded many times."""
-    return {n: (t, _value(t, value) if t == LIST else value) for n, (t, value) in struct.items()}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from seqtool.arrays import Array, Offsets
-from seqtool.errors import SeqtoolError
+from seqtool.errors import not_compiled
 from seqtool.kernels import chain, contract
 from seqtool.kernels.contract import CtcBatch, Kernel, Provider, ScriptBatch, Windows
 from seqtool.kernels.graph import Node
@@ -20,10 +20,7 @@ from seqtool.kernels.graph import Node
 try:
     from seqtool.kernels.cpu._abi import ffi
 except ModuleNotFoundError as error:
-    raise SeqtoolError(
-        "this is seqtool's source, whose kernels are not compiled",
-        "start Python in another folder, or run `pip install --editable .` in this one",
-    ) from error
+    raise not_compiled() from error
 
 # In the order of `widest_build()`, with what each asks of the processor.
 BUILDS = {"baseline": "", "avx2": "AVX2 and FMA", "avx512": "AVX-512 (F, DQ, BW and VL)"}
