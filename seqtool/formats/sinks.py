@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from seqtool.formats.remote import Uri, parse_uri
 
 # An upload runs behind the writer, holding what it has not sent. It is waited for this often.
 _UPLOAD_BYTES = 32 << 20
+_WRITE_BACK_BYTES = 4 << 20
 # S3 takes 10,000 parts, and pyarrow's are always 10 MiB.
 _S3_OBJECT_BYTES = 10_000 * (10 << 20)
 
@@ -138,6 +140,7 @@ class AtomicFile(Stream):
         self._path, self._make_folder = os.path.realpath(path), make_folder
         self._folder, name = os.path.split(self._path)
         self._temporary = os.path.join(self._folder, temporary_name(name, run_id))
+        self._size = self._sent = 0
 
     def _open(self) -> None:
         if self._make_folder:
@@ -155,6 +158,16 @@ class AtomicFile(Stream):
             with suppress(PermissionError):
                 os.fchown(self._descriptor, owner, old.st_gid)
         os.fchmod(self._descriptor, stat.S_IMODE(old.st_mode))
+
+    def _write(self, data: Any) -> None:
+        super()._write(data)
+        self._size += len(data)
+        if self._size - self._sent >= _WRITE_BACK_BYTES and sys.platform == "linux":
+            # This starts the disk on those bytes without waiting, and leaves the last sync little.
+            with suppress(OSError):
+                span = self._sent, self._size - self._sent
+                os.posix_fadvise(self._descriptor, *span, os.POSIX_FADV_DONTNEED)
+            self._sent = self._size
 
     def _complete(self) -> None:
         os.fsync(self._descriptor)

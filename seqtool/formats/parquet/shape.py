@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.arrow.buffers import numpy_type
+from seqtool.formats.parquet.native import library
 
-MAX_DEPTH = 7  # As in src/abi.h. Levels then fit four bits.
 _FLOATS = {"FIXED_LEN_BYTE_ARRAY": pa.float16(), "FLOAT": pa.float32(), "DOUBLE": pa.float64()}
 _INTEGER_BYTES = {"INT32": 4, "INT64": 8}
 
@@ -60,6 +60,7 @@ def shape_of(field: pa.Field, column: pq.ColumnSchema) -> Shape | None:
     depths = _depths(field, 0)
     stored = _stored(depths[-1].type, column)
     highest = column.max_repetition_level, column.max_definition_level
-    if stored and 0 < highest[0] <= MAX_DEPTH and highest == (len(depths) - 1, depths[-1].defined):
+    agrees = highest == (len(depths) - 1, depths[-1].defined)
+    if stored and agrees and 0 < highest[0] <= library.MAX_DEPTH:
         return Shape(field, depths, np.dtype(stored))
     return None

@@ -4,7 +4,7 @@ pyarrow encodes a file on one thread. So each row group is encoded by itself, an
 are joined, untouched and with their checksums, under one footer.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +15,7 @@ from seqtool.arrow.lists import leaf_type
 from seqtool.errors import DataError
 from seqtool.formats.base import Options, Sink, Writer
 from seqtool.formats.parquet import annotations, categories, thrift
-from seqtool.formats.parquet.encode import can_encode, encode_chunk
+from seqtool.formats.parquet.encode import Chunk, ColumnEncoder, can_encode
 from seqtool.formats.parquet.footer import (
     MAGIC,
     ChunkField,
@@ -28,22 +28,22 @@ from seqtool.formats.parquet.footer import (
     pages_start,
     read_footer,
 )
+from seqtool.formats.parquet.methods import WORTHWHILE
 
-_PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5}
+_PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5, "FIXED_LEN_BYTE_ARRAY": 7}
 # What a column costs in each row group, in the footer and in its pages' headers.
 _CHUNK_BYTES = 150
 _STATISTICS_BYTES = 1000
+_SAMPLE_BYTES = 1 << 16  # Less of a column does not show whether it shrinks.
 # Row groups grow, up to this many times, until what each repeats is this share of it.
 _MOST_GROWTH, _REPEATED_SHARE = 3.5, 0.005
 # A wide table's row groups have this much of each column, up to a limit.
 _COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
 
-_Chunk: TypeAlias = tuple[Any, thrift.Struct]  # A Parquet column's pages and metadata.
-
 
 class RowGroup(NamedTuple):
     rows: int
-    chunks: list[_Chunk]
+    chunks: list[Chunk]
 
 
 def _writable(field: pa.Field) -> pa.Field:
@@ -65,7 +65,7 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, 
     in_lists = [leaf for leaf in leaves if leaf.max_repetition_level]
     floats = [leaf.path for leaf in in_lists if leaf.physical_type in ("FLOAT", "DOUBLE")]
     return {
-        "compression": "zstd",
+        "compression": {leaf.path: "zstd" for leaf in leaves},
         "data_page_version": "1.0",
         "use_dictionary": {leaf.path for leaf in leaves},
         # Where there is no dictionary.
@@ -77,16 +77,16 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, 
     }
 
 
-def _dictionary_bytes(chunk: _Chunk) -> int:
-    return int(chunk[1][MetaField.DATA_OFFSET][1] - pages_start(chunk[1]))
+def _dictionary_bytes(chunk: Chunk) -> int:
+    return int(chunk.meta[MetaField.DATA_OFFSET][1] - pages_start(chunk.meta))
 
 
-def _repeated_bytes(chunk: _Chunk, type_: pa.DataType) -> int:
+def _repeated_bytes(chunk: Chunk, type_: pa.DataType) -> int:
     """What the column is likely to store again in each row group."""
     if size := _dictionary_bytes(chunk):
-        entries = thrift.Decoder(bytes(chunk[0][:64])).struct()[PageField.DICTIONARY][1][1][1]
+        entries = thrift.Decoder(bytes(chunk.parts[0][:64])).struct()[PageField.DICTIONARY][1][1][1]
         # Entries that are hardly used twice will be others in the next group.
-        if chunk[1][MetaField.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
+        if chunk.meta[MetaField.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
             size = 0
     return _CHUNK_BYTES + size
 
@@ -112,53 +112,58 @@ class ParquetWriter(Writer):
         self._is_first = True
         if len(leaves) > _WIDE_COLUMNS:
             self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
-        # The type and path of each column whose pages are encoded here.
-        self._own: dict[str, thrift.Struct] = {}
+        self._own: dict[str, ColumnEncoder] = {}
         first = 0
         for field in self.schema:
             if can_encode(field.type):
                 path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
-                self._own[field.name] = {
+                named: thrift.Struct = {
                     MetaField.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
                     MetaField.PATH: (
                         thrift.LIST,
                         (thrift.BINARY, [part.encode() for part in path]),
                     ),
                 }
+                self._own[field.name] = ColumnEncoder(field.nullable, named, self._compact)
             first += len(leaf_types(field.type))
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
-    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[_Chunk]:
+    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[Chunk]:
         file = _whole_file(table, self._options | changes)
         [group] = thrift.items(read_footer(pa.BufferReader(file)), FileField.ROW_GROUPS)
         metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
         return [
-            (file.slice(pages_start(meta), meta[MetaField.STORED_BYTES][1]), meta) for meta in metas
+            Chunk([file.slice(pages_start(meta), meta[MetaField.STORED_BYTES][1])], meta)
+            for meta in metas
         ]
 
-    def _by_trial(self, table: pa.Table) -> list[_Chunk]:
+    def _by_trial(self, table: pa.Table) -> list[Chunk]:
         """Columns go without a dictionary that does not pay, and without statistics that quote
-        long texts, in this group and the later ones."""
+        long texts, in this group and the later ones. Those also go without compression that does
+        not pay."""
         chunks = plain = self._by_pyarrow(table)
         if any(_dictionary_bytes(chunk) > _CHUNK_BYTES for chunk in chunks):
             plain = self._by_pyarrow(table, use_dictionary=False)
         types = leaf_types(pa.struct(table.schema))
-        for index, (pages, meta) in enumerate(chunks):
+        for index, chunk in enumerate(chunks):
+            meta = chunk.meta
             path = b".".join(thrift.items(meta, MetaField.PATH)).decode()
-            if len(plain[index][0]) < len(pages) and not pa.types.is_dictionary(types[index]):
+            if plain[index].size < chunk.size and not pa.types.is_dictionary(types[index]):
                 chunks[index] = plain[index]
                 self._options["use_dictionary"].discard(path)
             if len(thrift.encode(meta.get(MetaField.STATISTICS, (0, {}))[1])) > _STATISTICS_BYTES:
                 self._options["write_statistics"].discard(path)
+            size, before = chunks[index].size, chunks[index].meta[MetaField.BYTES][1]
+            if not self._compact and size > max(_SAMPLE_BYTES, WORTHWHILE * before):
+                self._options["compression"][path] = "none"
         return chunks
 
     def encode(self, table: pa.Table) -> RowGroup:
         table = table if table.schema == self.schema else table.cast(self.schema)
         own = {}
-        for name, named in self._own.items():
-            nullable = self.schema.field(name).nullable
-            if chunk := encode_chunk(table[name].chunks, nullable, named, self._compact):
+        for name, encoder in self._own.items():
+            if chunk := encoder.encode(table[name].chunks, self._is_first):
                 own[name] = chunk
         rest = table.drop_columns(list(own))
         # Readers take the categories, and their order, from the first group.
@@ -175,16 +180,16 @@ class ParquetWriter(Writer):
         ]
         if self._is_first:
             repeated = sum(map(_repeated_bytes, chunks, leaf_types(pa.struct(self.schema))))
-            growth = repeated / _REPEATED_SHARE / sum(len(pages) for pages, _ in chunks)
+            growth = repeated / _REPEATED_SHARE / sum(chunk.size for chunk in chunks)
             grown = int(ParquetWriter.group_bytes * min(_MOST_GROWTH, growth))
             self.group_bytes, self._is_first = max(self.group_bytes, grown), False
         return RowGroup(table.num_rows, chunks)
 
     def write(self, encoded: RowGroup) -> None:
         chunks = []
-        for pages, meta in encoded.chunks:
+        for parts, meta in encoded.chunks:
             chunks.append(moved(meta, self._position))
-            self._position += self.sink.write(pages)
+            self._position += sum(map(self.sink.write, parts))
         group: thrift.Struct = {
             GroupField.CHUNKS: thrift.structs(chunks),
             GroupField.BYTES: thrift.i64(

@@ -9,7 +9,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-enum { MAX_DEPTH = 7, DAMAGED = -1 };
+enum { MAX_DEPTH = 7, DAMAGED = -1 };  // Levels then fit four bits.
 
 // A place among numbers of `width` bits, at most 32, that are stored as runs: of one number that
 // repeats, or of packed ones. The caller sets the first three fields, and zeroes the rest.
@@ -57,6 +57,20 @@ int look_up(void* out, int64_t count, int64_t width, Runs indices, const void* d
 
 // Byte b of value i is at planes[b * stride + i].
 void join_bytes(void* out, int64_t count, int64_t width, const uint8_t* planes, int64_t stride);
+
+// The items at one depth, to be written.
+typedef struct {
+  const int64_t* offsets;  // Null for the values.
+  const uint8_t* valid;    // Null if none is null. A null list is empty.
+  int64_t size, defined;   // As in Depth.
+} Items;
+
+// The levels of `rows` rows, whose values are at `depth`, as runs of `width` bits. Each returns how
+// many bytes it wrote, and needs room for a byte a level and 16 more.
+int64_t write_repetition(uint8_t* out, int64_t width, const Items* items, int64_t depth,
+                         int64_t rows);
+int64_t write_definition(uint8_t* out, int64_t width, const Items* items, int64_t depth,
+                         int64_t rows);
 
 #ifdef __cplusplus
 #pragma GCC visibility pop
