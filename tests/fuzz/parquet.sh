@@ -13,7 +13,7 @@ compile() {
 
 mkdir -p "$root/scratch"
 compile -fsanitize=fuzzer "$root/tests/fuzz/parquet.cpp" -o "$work/pages"
-"$work/pages" -max_total_time="$seconds" -max_len=600 -verbosity=0 -print_final_stats=1 \
+"$work/pages" -max_total_time="$seconds" -max_len=600 -verbosity=0 -print_funcs=0 \
     -artifact_prefix="$root/scratch/parquet-"
 
 cp -R "$root/seqtool" "$root/tests" "$work"

@@ -92,7 +92,8 @@ def _as_bits(array):
     """Each depth's nulls and lengths, and then the values, so that NaN equals itself."""
     found = [array.is_null().to_numpy(False).tobytes()]
     if not array.type.num_fields:
-        return [*found, array.drop_null().to_numpy(False).tobytes()]
+        values = array.drop_null().to_numpy(False)
+        return [*found, values.tolist() if values.dtype == object else values.tobytes()]
     return [*found, array.value_lengths().to_pylist(), *_as_bits(array.flatten())]
 
 
