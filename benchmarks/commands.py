@@ -1,6 +1,8 @@
 """Whole processes, Parquet to Parquet, on all cores, beside the scripts in peers.py.
 
 Usage: python benchmarks/commands.py [--chart FILE] [--data FOLDER] [SECTION]...
+
+The section `large` stands for all that start so: large inputs, by three writers.
 """
 
 import argparse
@@ -105,6 +107,114 @@ def compare(job, folder):
         ratio = against(time / seconds[0], peers[who]) if who in peers else ""
         row(who, f"{time:.2f}", f"{peak / 1e6:.0f}", f"{output.stat().st_size / 1e6:.3g}", ratio)
     return dict(zip(("seqtool", *peers), seconds, strict=True))
+
+
+def noisy_speech(rng):
+    """With noise, since a writer would store exact repeats once."""
+    table = pa.concat_tables([pq.read_table(SPEECH)] * 200)
+    logits = table["logits"].combine_chunks()
+    values = logits.values.values.to_numpy()
+    values = values + 0.01 * rng.standard_normal(len(values), np.float32)
+    frames = pa.FixedSizeListArray.from_arrays(values, type=logits.type.value_type)
+    noisy = pa.ListArray.from_arrays(logits.offsets, frames)
+    return table.set_column(table.schema.get_field_index("logits"), "logits", noisy)
+
+
+def subwords(rng, rows=1000, frames=90, labels=25, classes=1024):
+    """Seven seconds a row, at 80 ms a frame."""
+    values = (3 * rng.standard_normal(rows * frames * classes, np.float32)).astype(np.float16)
+    bounds = np.arange(rows + 1)
+    logits = pa.FixedSizeListArray.from_arrays(values, classes)
+    ids = rng.integers(1, classes, rows * labels, np.int32)
+    return pa.table(
+        {
+            "id": [f"row {row}" for row in range(rows)],
+            "logits": pa.ListArray.from_arrays(bounds * frames, logits),
+            "labels": pa.ListArray.from_arrays(bounds * labels, ids),
+        }
+    )
+
+
+def many_tokens(rng):
+    return pa.table({"tokens": lists_of(rng.integers(0, 50_000, 60_000_000, np.int32), 600_000)})
+
+
+def many_floats(rng):
+    return pa.table({"x": lists_of(rng.standard_normal(60_000_000, np.float32), 600_000)})
+
+
+def write_as(writer, table, path):
+    """With that writer's defaults."""
+    if writer == "pyarrow":
+        pq.write_table(table, path)
+    elif writer == "Polars":
+        import polars
+
+        polars.from_arrow(table).write_parquet(path)
+    else:
+        import duckdb
+
+        duckdb.from_arrow(table).write_parquet(str(path))
+
+
+WRITERS = ("pyarrow", "Polars", "DuckDB")
+# What is run, on which table by which writers, and the target for pyarrow's file.
+LARGE_JOBS = {
+    "large-ctc": ("ctc", "the speech 200 times", noisy_speech, WRITERS, 20),
+    # DuckDB has no float16.
+    "large-subwords": ("ctc", "1,024 classes in float16", subwords, WRITERS[:2], None),
+    "large-enumerate": ("enumerate", "60M tokens", many_tokens, WRITERS, 3),
+    "large-sigmoid": ("sigmoid", "60M floats", many_floats, WRITERS, 2),
+}
+
+
+def assert_same_results(ours, theirs, job):
+    import polars
+
+    results = []
+    for path in (ours, theirs):
+        values = polars.read_parquet(path)[:, -1]
+        while values.dtype.is_nested():
+            values = values.explode(empty_as_null=False)
+        results.append(values.to_numpy())
+    if not np.array_equal(*results):
+        assert np.allclose(*results, rtol=1e-5, atol=1e-3 if job == "ctc" else 1e-7)
+
+
+def large(name, folder):
+    """The best of three runs on pyarrow's file, and one run on each of the others."""
+    job, title, make, writers, target = LARGE_JOBS[name]
+    arguments, peer = JOBS[job][0], next(iter(JOBS[job][2]))
+    sources = {writer: folder / f"{name}.{writer}.parquet" for writer in writers}
+    if not all(source.exists() for source in sources.values()):
+        table = make(np.random.default_rng(1))
+        for writer, source in sources.items():
+            write_as(writer, table, source)
+        del table
+        os.sync()  # Or the first run's own sync would wait for these.
+    columns = "input by", "", "seconds", "peak MB", "output MB", "seqtool is faster by", "its file"
+    heading(f"`{arguments}`, {title}", *columns)
+    script = [sys.executable, HERE / "peers.py", f"{peer.lower()}_{job}"]
+    for writer, source in sources.items():
+        ours, theirs, raw = (folder / f"{who}.out.parquet" for who in ("seqtool", "peer", "raw"))
+        runs = {
+            "seqtool": (ours, [*SEQTOOL, *arguments.split(), source, "-q", "-o", ours]),
+            peer: (theirs, [*script, source, theirs]),
+        }
+        if peer == "Polars":
+            runs["Polars, uncompressed"] = raw, [*script, source, raw, "uncompressed"]
+        commands = [command for _, command in runs.values()]
+        seconds, peaks = measure(commands, rounds=3 if writer == "pyarrow" else 1)
+        assert_same_results(ours, theirs, job)
+        for (who, (output, _)), time, peak in zip(runs.items(), seconds, peaks, strict=True):
+            size, has_target = output.stat().st_size, (writer, who) == ("pyarrow", peer)
+            most = 1.2 if has_target and job == "sigmoid" else None
+            ratios = [
+                against(time / seconds[0], target if has_target else None),
+                against(ours.stat().st_size / size, most, at_most=True),
+            ]
+            figures = f"{time:.2f}", f"{peak / 1e6:.0f}", f"{size / 1e6:.3g}"
+            row(writer, who, *figures, *(["", ""] if who == "seqtool" else ratios))
 
 
 def startup(folder):
@@ -275,20 +385,24 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join([*JOBS, *OTHER_SECTIONS]))
+    parser.add_argument(
+        "sections", nargs="*", help=", ".join([*JOBS, *LARGE_JOBS, *OTHER_SECTIONS])
+    )
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--data", type=Path, help="keep the files here")
     arguments = parser.parse_args()
-    sections = arguments.sections or [
-        *(job for job in JOBS if job != "ctc" or SPEECH.exists()),
-        "startup",
-    ]
+    sections = arguments.sections or [*JOBS, "large", "startup"]
+    sections = [each for name in sections for each in (LARGE_JOBS if name == "large" else [name])]
+    if not SPEECH.exists():
+        sections = [name for name in sections if name not in ("ctc", "large-ctc")]
     print(f"{processor()}, {os.cpu_count()} cores; pyarrow {pa.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.data or Path(scratch)
         results = {job: compare(job, folder) for job in sections if job in JOBS}
         for name in sections:
-            if name not in JOBS:
+            if name in LARGE_JOBS:
+                large(name, folder)
+            elif name not in JOBS:
                 OTHER_SECTIONS[name](folder)
     if arguments.chart:
         draw(results, arguments.chart)

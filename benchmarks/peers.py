@@ -1,4 +1,4 @@
-"""What users write today, each as a process: python peers.py NAME INPUT OUTPUT.
+"""What users write today, each as a process: python peers.py NAME INPUT OUTPUT [CODEC].
 
 Every script imports only what it needs, uses all cores, and writes only its result.
 """
@@ -17,7 +17,7 @@ def pytorch_ctc(source, output):
         logits, labels = batch["logits"], batch["labels"]
         frames, lengths = (np.diff(column.offsets.to_numpy()) for column in (logits, labels))
         values = logits.flatten().flatten().to_numpy(False, True).reshape(frames.sum(), -1)
-        rows = torch.from_numpy(values).log_softmax(1).split(frames.tolist())
+        rows = torch.from_numpy(values).float().log_softmax(1).split(frames.tolist())
         targets = torch.from_numpy(labels.flatten().to_numpy(False, True)).split(lengths.tolist())
         loss = np.empty(len(batch))
         # Rows of like length go together, so that little is padding.
@@ -36,11 +36,12 @@ def pytorch_ctc(source, output):
     )
 
 
-def polars_enumerate(source, output):
+def polars_enumerate(source, output, codec="zstd"):
     import polars as pl
 
     window = pl.concat_arr(pl.element().shift(-k, fill_value=0) for k in range(3))
-    pl.scan_parquet(source).select(windows=pl.col("tokens").list.eval(window)).sink_parquet(output)
+    windows = pl.scan_parquet(source).select(windows=pl.col("tokens").list.eval(window))
+    windows.sink_parquet(output, compression=codec)
 
 
 def numpy_enumerate(source, output):
@@ -70,11 +71,13 @@ def duckdb_enumerate(source, output):
     _duckdb(f"list_transform(tokens, lambda t, i: {window}) AS windows", source, output)
 
 
-def polars_sigmoid(source, output):
+def polars_sigmoid(source, output, codec="zstd"):
     import polars as pl
 
     sigmoid = 1 / (1 + (-pl.element()).exp())
-    pl.scan_parquet(source).select(pl.col("x").list.eval(sigmoid)).sink_parquet(output)
+    pl.scan_parquet(source).select(pl.col("x").list.eval(sigmoid)).sink_parquet(
+        output, compression=codec
+    )
 
 
 def numpy_sigmoid(source, output):
