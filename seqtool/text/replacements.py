@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from seqtool.text.spelling import nfc
 from seqtool.text.writing import UNSPACED
 
+# These take long to compile, so that waits until they are used.
 _LETTER = rf"[^\W{UNSPACED}]"
 # A key neither starts nor ends within a word or a number, but a possessive may follow it.
-_WITHIN = re.compile(
+_WITHIN = (
     rf"(?<={_LETTER}){_LETTER}|(?<=\d[.,:])\d|(?<=\d)[.,:]\d"
     rf"|(?<={_LETTER}['\u2019]){_LETTER}|(?<={_LETTER})['\u2019](?!s\b){_LETTER}"
 )
-_STARTS = re.compile(rf"{_LETTER}+|\S")
+_STARTS = rf"{_LETTER}+|\S"
 
 
 def _folded(text: str) -> str:
@@ -37,16 +38,15 @@ class Replacements:
 
     def _matches(self, text: str) -> Iterator[tuple[int, int, str]]:
         done = 0
-        for start in (match.start() for match in _STARTS.finditer(text)):
+        within = re.compile(_WITHIN)
+        for start in (match.start() for match in re.finditer(_STARTS, text)):
             if start < done:
                 continue
             for length in self._lengths.get(_folded(text[start]), ()):
                 written = text[start : start + length]
                 said = self._exact.get(written, self._any_case.get(_folded(written)))
                 end = start + len(written)
-                if said is not None and not (
-                    _WITHIN.match(text, start) or _WITHIN.match(text, end)
-                ):
+                if said is not None and not (within.match(text, start) or within.match(text, end)):
                     yield start, end, said
                     done = end
                     break

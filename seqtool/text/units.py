@@ -7,7 +7,7 @@ from seqtool.text.writing import UNSPACED, UNSPACED_CHARACTER
 
 # The label of what the vocabulary lacks.
 MISSING = -1
-_CHARACTER_OR_WORD = re.compile(f"{UNSPACED_CHARACTER.pattern}|[^{UNSPACED} ]+")
+_CHARACTER_OR_WORD = f"{UNSPACED_CHARACTER.pattern}|[^{UNSPACED} ]+"  # Slow to compile.
 
 
 def _named(character: str) -> str:
@@ -104,11 +104,13 @@ class Mixed(Units):
         return [f"▁{word}" if f"▁{word}" in self._ids else word]
 
     def split(self, text: str) -> list[str]:
-        words = _CHARACTER_OR_WORD.findall(text)
+        words = re.findall(_CHARACTER_OR_WORD, text)
         return [unit for word in words for unit in self._split_word(word)]
 
     def without_missing(self, word: str) -> str:
-        return "".join(part for part in _CHARACTER_OR_WORD.findall(word) if not self.missing(part))
+        return "".join(
+            part for part in re.findall(_CHARACTER_OR_WORD, word) if not self.missing(part)
+        )
 
     def cause(self, unit: str) -> str:
         if self._split or not unit.isalpha() or len(unit) == 1:

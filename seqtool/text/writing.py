@@ -26,9 +26,10 @@ _MARKS = (
     "\u3099\u309a\uff9e\uff9f\ufe00-\ufe0f"
 )
 UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}][{_MARKS}]*")
-_BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
+# These two take long to compile, so that waits until they are used.
+_BETWEEN_UNSPACED = f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])"
 # A comma or a line break there is no space.
-_WITHIN_UNSPACED = re.compile(f"(?<=[{UNSPACED}])[ {SILENT}]+(?=[{UNSPACED}])")
+_WITHIN_UNSPACED = f"(?<=[{UNSPACED}])[ {SILENT}]+(?=[{UNSPACED}])"
 _APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
 _ELISION = re.compile(r"(?i)(?:tis|twas|twere|twill|twould|em|cause|till?|bout|n|[0-9]0s)\b")
 _IN_A_NUMBER = re.compile(r"(?<=\d)[.,:](?=\d)")
@@ -104,7 +105,7 @@ class Punctuation(dict[int, str]):
         if ".." in text and not self._has("."):
             changes |= {match.end() - 1: " " for match in _DOTS.finditer(text)}
         if not text.isascii():
-            for match in _WITHIN_UNSPACED.finditer(plain):
+            for match in re.finditer(_WITHIN_UNSPACED, plain):
                 if " " not in text[match.start() : match.end()]:
                     changes |= dict.fromkeys(range(*match.span()), SILENT)
         if not changes:
@@ -123,4 +124,4 @@ def spaced_out(text: str) -> str:
 def closed_up(text: str) -> str:
     """With one space between words, and none beside a character of a script that has none."""
     text = " ".join(text.split())
-    return text if text.isascii() else _BETWEEN_UNSPACED.sub("", text)
+    return text if text.isascii() else re.sub(_BETWEEN_UNSPACED, "", text)
