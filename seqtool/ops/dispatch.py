@@ -82,7 +82,13 @@ def as_float(values: Array) -> Array:
     """In a type that kernels compute in: float16 is widened, and integers give float64."""
     if values.dtype.kind != "f":
         return values.astype(np.float64)
-    return values.astype(np.float32) if values.itemsize == 2 else values
+    if values.itemsize != 2:
+        return values
+    if on_device(values):
+        return values.astype(np.float32)
+    from seqtool.kernels.halves import widened  # Only float16 needs that library.
+
+    return widened(values)
 
 
 @cache
