@@ -22,10 +22,15 @@ T load(const void* from, int64_t index = 0) {
   return value;
 }
 
-// The bits from that one on, with zeros beyond the end.
+// The bits from that one on. There must be eight bytes to read.
+inline uint64_t load_at(const Runs& runs, int64_t bit) {
+  return load<uint64_t>(runs.data + (bit >> 3)) >> (bit & 7);
+}
+
+// The same anywhere, with zeros beyond the end.
 inline uint64_t word_at(const Runs& runs, int64_t bit) {
   const int64_t byte = bit >> 3;
-  if (byte + 8 <= runs.size) return load<uint64_t>(runs.data + byte) >> (bit & 7);
+  if (byte + 8 <= runs.size) return load_at(runs, bit);
   uint64_t word = 0;
   for (int64_t i = byte; i < runs.size; i++) word |= uint64_t{runs.data[i]} << 8 * (i - byte);
   return word >> (bit & 7);
@@ -150,8 +155,11 @@ int look_up_as(T* __restrict out, int64_t count, Runs indices, const void* dicti
     if (!has_more(indices)) return DAMAGED;
     const int64_t part = min(count, indices.left);
     if (indices.is_packed) {
+      const bool is_near_end = indices.next_run + 8 > indices.size;
+#pragma GCC unroll 4
       for (int64_t i = 0; i < part; i++) {
-        const uint64_t index = word_at(indices, indices.bit + i * indices.width) & mask;
+        const int64_t bit = indices.bit + i * indices.width;
+        const uint64_t index = mask & (is_near_end ? word_at(indices, bit) : load_at(indices, bit));
         if (index >= entries) return DAMAGED;
         out[i] = load<T>(dictionary, index);
       }
@@ -222,12 +230,12 @@ int skip_indices(Runs* indices, int64_t count) {
 
 int look_up(void* out, int64_t count, int64_t width, Runs indices, const void* dictionary,
             int64_t entries) {
-  const auto as = [&](auto* typed) { return look_up_as(typed, count, indices, dictionary, entries); };
+  const auto as = [&](auto* to) { return look_up_as(to, count, indices, dictionary, entries); };
   if (width == 2) return as(static_cast<uint16_t*>(out));
   return width == 4 ? as(static_cast<uint32_t*>(out)) : as(static_cast<uint64_t*>(out));
 }
 
 void join_bytes(void* out, int64_t count, int64_t width, const uint8_t* planes, int64_t stride) {
-  const auto join = width == 2 ? join_bytes_of<2> : width == 4 ? join_bytes_of<4> : join_bytes_of<8>;
+  auto join = width == 2 ? join_bytes_of<2> : width == 4 ? join_bytes_of<4> : join_bytes_of<8>;
   join(static_cast<uint8_t*>(out), count, planes, stride);
 }
