@@ -3,6 +3,7 @@ MINIO ?= .venv/minio/bin/minio
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
+FUZZ_SECONDS ?= 1200
 INSTALL_FROM ?= wheel sdist git
 BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment windows
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
@@ -13,7 +14,7 @@ LIST_EXTRA := import sys, tomllib; project = tomllib.load(open('pyproject.toml',
 	print(*project['optional-dependencies'][sys.argv[1]], sep='\n')
 
 .PHONY: setup demo lint test test-services test-external test-torch test-models bench gpu-check
-.PHONY: dist test-release test-aarch64 test-sanitizers test-readers
+.PHONY: dist test-release test-aarch64 test-sanitizers test-readers fuzz
 
 setup: $(BUILT)
 
@@ -78,6 +79,9 @@ test-aarch64: | $(BIN)/python
 
 test-sanitizers: .venv/with-dev
 	bash tests/release/sanitizers.sh
+
+fuzz: $(BUILT) .venv/with-dev
+	for script in tests/fuzz/*.sh; do bash $$script $(FUZZ_SECONDS) || exit; done
 
 test-readers: $(BUILT)
 	$(BIN)/python tests/release/check_readers.py
