@@ -10,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 import seqtool
@@ -60,6 +61,15 @@ def check_enumerate(tokens):
     assert [result["windows"] for result in results] == expected
 
 
+def check_large_lists():
+    """Enough for seqtool to decode them itself, in a type that it widens itself."""
+    values = np.linspace(-9, 9, 200_000).astype(np.float16)
+    lists = pa.ListArray.from_arrays([0, 70_000, len(values)], values)
+    pq.write_table(pa.table({"x": lists}), "halves.parquet")
+    results = rows_written_by("activate", "relu", "halves.parquet")
+    assert [value for result in results for value in result["x"]] == values.clip(0).tolist()
+
+
 def check_cuda_sources(original):
     packaged = files("seqtool") / "kernels" / "cuda" / "src"
     names = sorted(path.name for path in original.iterdir())
@@ -74,6 +84,7 @@ def main(source):
     for build in builds:
         check_ctc_loss(source / "sample_data" / "speech.parquet", build)
     check_enumerate(source / "sample_data" / "tokens.parquet")
+    check_large_lists()
     check_cuda_sources(source / "seqtool" / "kernels" / "cuda" / "src")
     print(f"passed on Python {platform.python_version()} with {', '.join(builds)}")
 

@@ -14,7 +14,10 @@ for way in "${@:?name at least one of wheel, sdist and git}"; do
     *) echo "unknown way to install: $way" >&2 && exit 2 ;;
     esac
     "${PYTHON:-python3}" -m venv "$work/$way"
-    "$work/$way/bin/pip" install --quiet --no-compile "${package[@]}"
+    # The wheel must do without a compiler, so it finds no program outside its environment.
+    path=$PATH
+    [[ $way != wheel ]] || path=$work/$way/bin
+    PATH=$path "$work/$way/bin/pip" install --quiet --no-compile "${package[@]}"
     if [[ $way == git ]]; then
         git clone --quiet "$root" "$work/commit"
         original=$work/commit
@@ -22,6 +25,6 @@ for way in "${@:?name at least one of wheel, sdist and git}"; do
         original=$root
     fi
     echo -n "$way: "
-    (cd "$work/$way" && bin/python -I "$root/tests/release/check_installed.py" "$original")
+    (cd "$work/$way" && PATH=$path bin/python -I "$root/tests/release/check_installed.py" "$original")
     rm -rf "${work:?}/$way"
 done
