@@ -182,7 +182,7 @@ def assert_same_results(ours, theirs, job):
 
 
 def large(name, folder):
-    """The best of three runs on pyarrow's file, and one run on each of the others."""
+    """The better of two runs on pyarrow's file, and one run on each of the others."""
     job, title, make, writers, target = LARGE_JOBS[name]
     arguments, peer = JOBS[job][0], next(iter(JOBS[job][2]))
     sources = {writer: folder / f"{name}.{writer}.parquet" for writer in writers}
@@ -204,7 +204,7 @@ def large(name, folder):
         if peer == "Polars":
             runs["Polars, uncompressed"] = raw, [*script, source, raw, "uncompressed"]
         commands = [command for _, command in runs.values()]
-        seconds, peaks = measure(commands, rounds=3 if writer == "pyarrow" else 1)
+        seconds, peaks = measure(commands, rounds=2 if writer == "pyarrow" else 1)
         assert_same_results(ours, theirs, job)
         for (who, (output, _)), time, peak in zip(runs.items(), seconds, peaks, strict=True):
             size, has_target = output.stat().st_size, (writer, who) == ("pyarrow", peer)

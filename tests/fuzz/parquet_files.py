@@ -94,6 +94,8 @@ def _as_bits(array):
     if not array.type.num_fields:
         values = array.drop_null().to_numpy(False)
         return [*found, values.tolist() if values.dtype == object else values.tobytes()]
+    if pa.types.is_struct(array.type):  # Damage can make one.
+        return [*found, *map(_as_bits, array.flatten())]
     return [*found, array.value_lengths().to_pylist(), *_as_bits(array.flatten())]
 
 

@@ -18,7 +18,7 @@ from seqtool.arrow import buffers
 from seqtool.errors import DataError, damaged
 from seqtool.formats.parquet.footer import Encoding, PageKind
 from seqtool.formats.parquet.native import address, ffi, library
-from seqtool.formats.parquet.pages import INDEXED, Body, Header, load_pages
+from seqtool.formats.parquet.pages import HUGE_PAGE_BYTES, INDEXED, Body, Header, load_pages
 from seqtool.formats.parquet.shape import Shape
 
 Value = TypeVar("Value")
@@ -104,14 +104,18 @@ class _Found(NamedTuple):
         return valid
 
 
-def _values(shape: Shape, fillers: list[tuple[int, _Filler]], valid: Array | None) -> Array:
+def _filled(shape: Shape, fillers: list[tuple[int, _Filler]]) -> Array:
     total = sum(count for count, _ in fillers)
     values, at = np.frombuffer(pa.allocate_buffer(total * shape.stored.itemsize), shape.stored), 0
     for count, fill in fillers:
         fill(values[at : at + count])
         at += count
+    return values
+
+
+def _values(shape: Shape, fillers: list[tuple[int, _Filler]], valid: Array | None) -> Array:
     # Parquet has no integers narrower than 32 bits.
-    values = values.astype(buffers.numpy_type(shape.depths[-1].type), copy=False)
+    values = _filled(shape, fillers).astype(buffers.numpy_type(shape.depths[-1].type), copy=False)
     if valid is None:
         return values
     spread = np.zeros(len(valid), values.dtype)
@@ -221,6 +225,11 @@ class ChunkDecoder:
                     own.nulls.append(nulls[: depth.new_nulls].copy())
             count = depths[-1].count - before - depths[-1].new_nulls
             fillers.append((count, page.take_values(count)))
+            if not page.levels_left and self.largest_page > HUGE_PAGE_BYTES:
+                # This page must go before the next one comes.
+                values = _filled(shape, fillers)
+                fillers = [(len(values), partial(np.copyto, src=values))]
+                del page
 
         counts = [depth.count for depth in depths]
         if any(a.size and a.due != count for a, count in zip(depths, counts[1:], strict=False)):

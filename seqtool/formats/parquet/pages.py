@@ -22,6 +22,7 @@ CODECS = {
     "LZ4": "lz4_raw",
     "ZSTD": "zstd",
 }
+HUGE_PAGE_BYTES = 16 << 20  # DuckDB's reach 100 MB.
 INDEXED = Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY
 _ENCODINGS = Encoding.PLAIN, Encoding.BYTE_STREAM_SPLIT, *INDEXED
 _V2_IS_COMPRESSED = 7
@@ -106,11 +107,13 @@ def find_pages(
     return (file, headers) if is_sound else None
 
 
-def _read(file: pa.NativeFile, start: int, end: int) -> pa.Buffer:
-    data = file.get_stream(start, end - start).read_buffer(end - start)
-    if len(data) != end - start:
+def _read(file: pa.NativeFile, start: int, end: int) -> Array:
+    # Arrow's pool is quicker, as it keeps what is freed, and for the same reason unfit for these.
+    is_huge = end - start > HUGE_PAGE_BYTES
+    data = np.empty(end - start, np.uint8) if is_huge else pa.allocate_buffer(end - start)
+    if file.get_stream(start, end - start).readinto(data) != end - start:
         raise DataError("it is cut short")
-    return data
+    return np.frombuffer(data, np.uint8)
 
 
 def _decompressed(data: Array, size: int, codec: str) -> Array:
@@ -120,6 +123,8 @@ def _decompressed(data: Array, size: int, codec: str) -> Array:
     if codec in ("gzip", "brotli"):
         whole = pa.CompressedInputStream(pa.BufferReader(data), codec).read_buffer(size + 1)
     else:
+        if size > HUGE_PAGE_BYTES:
+            pa.default_memory_pool().release_unused()  # The page before this one.
         whole = pa.decompress(data, size, codec)
     is_right = len(whole) == size
     if codec == "snappy":
@@ -155,5 +160,5 @@ def _body(header: Header, data: Array) -> Body:
 def load_pages(file: pa.NativeFile, headers: list[Header]) -> list[Body]:
     """Of pages that follow each other."""
     first = headers[0].start
-    data = np.frombuffer(_read(file, first, headers[-1].end), np.uint8)
+    data = _read(file, first, headers[-1].end)
     return [_body(header, data[header.start - first : header.end - first]) for header in headers]
