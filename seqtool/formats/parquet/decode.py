@@ -26,8 +26,9 @@ _Filler: TypeAlias = Callable[[Array], None]  # Writes some of a page's values t
 _FOUND_AT_ONCE = 1 << 15  # Starts of lists, or nulls.
 
 
-class Once(Generic[Value]):
-    """Done by the first thread that asks for it, while any others wait."""
+class _Once(Generic[Value]):
+    """Done by the first thread that asks for it, while any others wait. Then it holds only the
+    result."""
 
     def __init__(self, work: Callable[[], Value]) -> None:
         self._work, self._lock = work, threading.Lock()
@@ -156,12 +157,12 @@ class ChunkDecoder:
     ) -> None:
         self._shape, self._rows, self._rows_taken = shape, rows, 0
         self.largest_page = max(header.size for header in headers)
-        self._loads: deque[tuple[int, Once[list[Body]]]] = deque()
+        self._loads: deque[tuple[int, _Once[list[Body]]]] = deque()
         first = size = 0
         for end, header in enumerate(headers, 1):
             size += header.size
             if size >= load_bytes or end == len(headers):
-                self._loads.append((size, Once(partial(load_pages, file, headers[first:end]))))
+                self._loads.append((size, _Once(partial(load_pages, file, headers[first:end]))))
                 first, size = end, 0
         self._offered = 0  # How many of the loads.
         self._bodies: deque[Body] = deque()
@@ -238,4 +239,4 @@ class ChunkDecoder:
         if (self._rows_taken < self._rows) != bool(batch.is_full):
             held = "more" if batch.is_full else f"{self._rows_taken:,}"
             raise damaged(f"pages that should hold {self._rows:,} rows hold {held}")
-        return counts[0], partial(_assembled, shape, counts, found, fillers)
+        return counts[0], _Once(partial(_assembled, shape, counts, found, fillers))

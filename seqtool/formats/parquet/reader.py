@@ -21,7 +21,7 @@ from seqtool.formats.parquet.contents import (
     Extents,
     trusting_the_footer,
 )
-from seqtool.formats.parquet.decode import ChunkDecoder, Once
+from seqtool.formats.parquet.decode import ChunkDecoder
 from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
 from seqtool.formats.parquet.pages import find_pages
 from seqtool.formats.parquet.shape import shape_of
@@ -206,7 +206,7 @@ class _Reader:
             for leaf, decoder in decoders.items():
                 if leaf not in held:
                     count, batch = decoder.take(count, room[leaf])
-                    held[leaf] = _Rows(Once(batch), 0, count)
+                    held[leaf] = _Rows(batch, 0, count)
             yield partial(_joined, list(held.values()), count)
             moved = {key: rows._replace(start=rows.start + count) for key, rows in held.items()}
             held = {key: rows for key, rows in moved.items() if rows.start < rows.end}
