@@ -10,6 +10,7 @@ from hypothesis import given, settings, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.cli.running import invoke, result, save
+from tests.fuzz.parquet_files import random_column, same
 
 NUMBERS = [
     "int8",
@@ -20,6 +21,7 @@ NUMBERS = [
     "uint32",
     "int64",
     "uint64",
+    "float16",
     "float32",
     "float64",
 ]
@@ -162,6 +164,66 @@ def test_compact_splits_the_bytes_of_floats(kind):
     assert pq.read_table("compact.parquet").equals(pq.read_table("in.parquet"))
     assert "BYTE_STREAM_SPLIT" in encodings("compact.parquet")
     assert os.path.getsize("compact.parquet") < 0.97 * os.path.getsize("default.parquet")
+
+
+def codecs(name, leaf=0):
+    groups = pq.read_metadata(name).to_dict()["row_groups"]
+    return [group["columns"][leaf]["compression"] for group in groups]
+
+
+@pytest.fixture
+def small_groups(monkeypatch):
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 400_000)
+    monkeypatch.setattr("seqtool.formats.parquet.writer.ParquetWriter.group_bytes", 300_000)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_floats_that_hardly_shrink_are_compressed_only_when_compact(small_groups, dtype):
+    values = np.random.default_rng(0).standard_normal(600_000).astype(dtype)
+    save({"x": in_rows(values)}, "in.arrow")
+    invoke("cat in.arrow -o default.parquet")
+    invoke("cat in.arrow --compact -o compact.parquet")
+    assert set(codecs("default.parquet")) == {"UNCOMPRESSED"}
+    assert set(codecs("compact.parquet")) == {"ZSTD"}
+    assert os.path.getsize("compact.parquet") < os.path.getsize("default.parquet")
+    assert os.path.getsize("default.parquet") < 1.04 * values.nbytes
+    for name in ("default.parquet", "compact.parquet"):
+        read = pytest.importorskip("duckdb").sql(f"SELECT unnest(x) AS x FROM '{name}'")
+        assert np.array_equal(read.fetchnumpy()["x"], values)
+
+
+def test_other_columns_are_judged_by_the_first_row_group(small_groups):
+    table = pa.table({"noise": np.random.default_rng(0).random(100_000), "n": np.arange(100_000)})
+    invoke(f"cat {save(table, 'in.arrow')} -o out.parquet")
+    assert set(codecs("out.parquet")[1:]) == {"UNCOMPRESSED"}
+    assert set(codecs("out.parquet", 1)) == {"ZSTD"}
+    assert pq.read_table("out.parquet").equals(table)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_compression_follows_values_that_change(small_groups, step):
+    noise = np.random.default_rng(0).standard_normal(300_000, np.float32)
+    values = np.concatenate([noise, noise.round(1)][::step])
+    invoke(f"cat {save({'x': in_rows(values)}, 'in.arrow')} -o out.parquet")
+    found = codecs("out.parquet")[::step]
+    assert (found[0], found[-1]) == ("UNCOMPRESSED", "ZSTD")
+    assert np.array_equal(pq.read_table("out.parquet")["x"].combine_chunks().values, values)
+
+
+def test_padding_is_compressed_wherever_it_is():
+    values = np.random.default_rng(0).standard_normal(500_000, np.float32)
+    values[350_000:] = 0
+    invoke(f"cat {save({'x': pa.ListArray.from_arrays([0, len(values)], values)})} -o out.parquet")
+    assert os.path.getsize("out.parquet") < 0.75 * values.nbytes
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 4, 7])
+def test_levels_of_every_width_and_length_of_run(depth):
+    rng = np.random.default_rng(depth)
+    for nulls in [0, 0, 0.01, 0.01, 0.3] * 3:
+        table = pa.table({"x": random_column(rng, 40, depth, nulls, True)})
+        invoke(f"cat {save(table, 'in.arrow')} -o out.parquet")
+        assert same(pq.read_table("out.parquet"), table)
 
 
 @pytest.mark.parametrize("bits", range(1, 19))

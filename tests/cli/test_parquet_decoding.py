@@ -1,5 +1,7 @@
 """seqtool's own decoder of lists of numbers, held to pyarrow's."""
 
+import weakref
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqtool.errors import SeqtoolError
 from seqtool.formats.parquet import decode, thrift
 from seqtool.formats.parquet.footer import MAGIC, MetaField, PageField, framed, read_footer
-from tests.cli.running import refused, result, save
+from seqtool.formats.parquet.sizes import chunk_pages
+from tests.cli.running import invoke, refused, result, save
 from tests.cli.test_damage import chunk
+from tests.cli.test_flipped_bits import flipped
 from tests.fuzz.parquet_files import CODECS, random_file, read, same
 
 
@@ -118,6 +123,39 @@ def test_checksums_are_verified(decoded, version):
     assert "in.parquet: it is damaged: a page does not match its checksum" in refused(
         "cat in.parquet"
     )
+
+
+@pytest.mark.parametrize("options", ["", "--compact"])
+@pytest.mark.parametrize(("dtype", "distinct"), [("f4", 3000), ("f4", 5), ("f2", 300), ("i8", 9)])
+def test_no_flipped_bit_in_our_page_headers_changes_a_value(decoded, options, dtype, distinct):
+    rng = np.random.default_rng(0)
+    values = rng.choice(99 * rng.standard_normal(distinct), 2400, distinct < 2400).astype(dtype)
+    column = pa.ListArray.from_arrays(np.arange(25) * 100, values)
+    invoke(f"cat {save({'x': column})} {options} -o ours.parquet")
+    whole = Path("ours.parquet").read_bytes()
+    right, file = read(whole), pa.BufferReader(whole)
+    for page in chunk_pages(file, pq.read_metadata(file).row_group(0).column(0)):
+        for bit in range(8 * page.start, 8 * page.body):
+            with suppress(SeqtoolError, OSError, pa.ArrowException):
+                assert read(flipped(whole, bit)).equals(right), bit
+
+
+def test_huge_pages_are_not_held_together(decoded, monkeypatch):
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 20_000)
+    monkeypatch.setattr(decode, "HUGE_PAGE_BYTES", 1000)
+    pages, load = [], decode.load_pages
+
+    def watched(*arguments):
+        assert all(page() is None for page in pages)
+        [body] = load(*arguments)
+        pages.append(weakref.ref(body.values))
+        return [body]
+
+    monkeypatch.setattr(decode, "load_pages", watched)
+    table = mixed_table().select(["x"])
+    save(table, use_dictionary=False, data_page_size=100_000)
+    assert read(Path("in.parquet").read_bytes()).to_pylist() == table.to_pylist()
+    assert len(pages) > 3
 
 
 def replace_pages(change):

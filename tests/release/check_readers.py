@@ -40,6 +40,7 @@ def write(folder):
         "bytes": lists(rng.integers(-128, 128, count, np.int8)),
         "mask": lists(rng.integers(0, 2, count)),
         "floats": lists(rng.standard_normal(count, np.float32)),
+        "changing": lists(np.append(rng.random(count // 2), np.zeros(count // 2))),
         "few": lists(rng.choice(rng.random(20), count)),
         "frames": lists(pa.FixedSizeListArray.from_arrays(rng.random(2 * count), 2)),
         "spans": lists(pa.StructArray.from_arrays([rng.random(ROWS)] * 2, ["start", "end"])),

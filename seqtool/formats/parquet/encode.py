@@ -112,7 +112,7 @@ def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) 
 
 
 class _Habit(NamedTuple):
-    """How plain values did in the first row group."""
+    """How plain values did in the first row group, if a quick level was best there."""
 
     level: int
     share: float  # Of their size, once stored.
@@ -162,7 +162,8 @@ class ColumnEncoder:
         levels, count = _levels(nest, allowed)
         values = nest.values if nest.valid is None else nest.values[nest.valid]
         page, method = self._best_page(_as_bytes(levels), count, values)
-        if is_first and method.encoding == Encoding.PLAIN and not self._compact:
+        is_quick = method.encoding == Encoding.PLAIN and method.level <= 1
+        if is_first and is_quick and len(values) and not self._compact:
             self._habit = _Habit(method.level, page.stored_bytes / page.bytes)
         return self._chunk(page, method, count, count - len(values))
 

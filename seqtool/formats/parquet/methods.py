@@ -154,7 +154,7 @@ def best_method(values: Array, compact: bool) -> tuple[Method, float]:
     methods = [plain, plain._replace(level=3)]
     if values.dtype.kind != "f":
         methods[:0] = _range_methods(values, most)
-    elif compact:
+    elif compact and width > 2:  # DuckDB cannot join the bytes of float16.
         methods[:0] = [Method(Encoding.BYTE_STREAM_SPLIT, 1, lambda p: _split_bytes(values[p]))]
     sizes = list(map(size_of, methods))
     for method in _hashing_methods(values, most, min(sizes)):
