@@ -17,6 +17,7 @@ from seqtool.arrow import sizing
 from seqtool.errors import SeqtoolError
 from seqtool.formats.base import InputFile
 from seqtool.formats.parquet import reader, thrift
+from seqtool.formats.parquet.writer import ParquetWriter
 
 CODECS = ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
 NUMBERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -139,15 +140,25 @@ def check_damaged(data):
     return True
 
 
+def check_written(table):
+    """The native code that writes levels is watched too."""
+    file = io.BytesIO()
+    writer = ParquetWriter(file, table.schema, {"compact": False})
+    writer.write(writer.encode(table))
+    writer.finish()
+    assert same(read(file.getvalue()), table)
+
+
 def main(seconds, first_seed=0):
     reader._LEAST_SHARE = 1e-12
     files = accepted = 0
     for seed in itertools.count(first_seed):
         if time.process_time() > seconds:
             break
-        print(f"seed {seed}", end="\r", flush=True)
+        print(f"seed {seed}", end="\r", flush=True)  # Still there if a sanitizer stops it.
         rng = np.random.default_rng(seed)
         whole, sizing.BATCH_BYTES = random_file(rng), int(rng.choice([3000, 1 << 22]))
+        check_written(read(whole))
         for data in (damage(rng, whole) for _ in range(30)):
             check_thrift(rng, data)
             accepted += check_damaged(data)

@@ -40,7 +40,7 @@ def trusting_the_footer() -> Iterator[None]:
         raise damaged("its footer is malformed") from None
 
 
-def open_with_pyarrow(
+def _open_with_pyarrow(
     file: pa.NativeFile, metadata: Any = None, buffer: int = 1 << 20, unit: str = "us"
 ) -> pq.ParquetFile:
     # With pre-buffering, or without a buffer size, pyarrow holds whole row groups in memory.
@@ -76,7 +76,7 @@ def _int96_needs(
     int96 = [index for index, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
     if int96 and not any(key.startswith(b"org.apache.spark") for key in metadata.metadata or ()):
         groups = list(range(metadata.num_row_groups))
-        readers = [open_with_pyarrow(file, metadata, unit=unit).reader for unit in ("ns", "us")]
+        readers = [_open_with_pyarrow(file, metadata, unit=unit).reader for unit in ("ns", "us")]
         batches = [reader.iter_batches(1 << 16, groups, int96, False) for reader in readers]
         for nano, micro in zip(*batches, strict=True):
             for name in nano.schema.names:
@@ -101,7 +101,7 @@ class Contents:
         counted = self.metadata.num_rows in (0, sum(self.group_rows))
         if not counted or min(self.group_rows, default=0) < 0:
             raise damaged("its footer's counts of rows disagree")
-        self.open = partial(open_with_pyarrow, file, metadata=self.metadata)
+        self.open = partial(_open_with_pyarrow, file, metadata=self.metadata)
         self._prober = self.open(buffer=64)
         schema = self._prober.schema_arrow
         self.leaves = leaves_of(schema, self.metadata.schema)

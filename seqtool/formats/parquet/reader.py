@@ -16,11 +16,7 @@ from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import DataError
 from seqtool.formats.base import InputFile, OpenTable, Piece, ready
 from seqtool.formats.parquet.checks import Audit, bad_text, check_page_sizes
-from seqtool.formats.parquet.contents import (
-    Contents,
-    Extents,
-    trusting_the_footer,
-)
+from seqtool.formats.parquet.contents import Contents, Extents, trusting_the_footer
 from seqtool.formats.parquet.decode import ChunkDecoder
 from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
 from seqtool.formats.parquet.pages import find_pages
@@ -80,9 +76,10 @@ class _Reader:
             field = contents.schema.field(self._leaves[leaf].owner)
             if shape := shape_of(field, contents.metadata.schema.column(leaf)):
                 chunk = contents.metadata.row_group(group).column(leaf)
-                if found := find_pages(contents.file, chunk, 2 + size / least, size / batches * 2):
+                most_pages, at_a_time = 2 + size / least, size / batches
+                if found := find_pages(contents.file, chunk, most_pages, 2 * at_a_time):
                     rows = contents.group_rows[group]
-                    decoders[leaf] = ChunkDecoder(shape, *found, rows, size / batches)
+                    decoders[leaf] = ChunkDecoder(shape, *found, rows, at_a_time)
         return decoders
 
     @contextmanager
