@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
@@ -22,8 +22,9 @@ from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
 from seqtool.formats.parquet.pages import find_pages
 from seqtool.formats.parquet.shape import shape_of
 
-# pyarrow is quicker for a column that has less than this share of a batch at a time, or in a page.
-_LEAST_SHARE = 1 / 128
+# pyarrow is quicker for a column that has less than this share of a batch at a time, or a
+# quarter of it in a page.
+_LEAST_SHARE = 1 / 32
 # A step of streaming is the least that is worth a call to pyarrow: these bytes of each column.
 _STEP_BYTES, _STEP_ROWS = 32 << 10, 32
 
@@ -52,7 +53,11 @@ def _joined(parts: list[_Rows], count: int) -> list[pa.RecordBatch]:
     return [_side_by_side([part.batch().slice(part.start, count) for part in parts])]
 
 
-def _without_rows(work: Callable[[], object]) -> list[pa.RecordBatch]:
+def _without(extents: Extents, leaves: Container[int]) -> Extents:
+    return {leaf: extent for leaf, extent in extents.items() if leaf not in leaves}
+
+
+def _as_piece(work: Callable[[], object]) -> list[pa.RecordBatch]:
     work()
     return []
 
@@ -76,7 +81,7 @@ class _Reader:
             field = contents.schema.field(self._leaves[leaf].owner)
             if shape := shape_of(field, contents.metadata.schema.column(leaf)):
                 chunk = contents.metadata.row_group(group).column(leaf)
-                most_pages, at_a_time = 2 + size / least, size / batches
+                most_pages, at_a_time = 2 + 4 * size / least, size / batches
                 if found := find_pages(contents.file, chunk, most_pages, 2 * at_a_time):
                     rows = contents.group_rows[group]
                     decoders[leaf] = ChunkDecoder(shape, *found, rows, at_a_time)
@@ -123,17 +128,17 @@ class _Reader:
             return [self._finished([batch], audit) for batch in _side_by_side(tables).to_batches()]
 
     def _whole(self, groups: dict[int, Extents]) -> list[pa.RecordBatch]:
+        rows = self._contents.group_rows
         decoders = {group: self._decoders(group, x, math.inf) for group, x in groups.items()}
-        if not any(decoders.values()):
-            return self._by_pyarrow(groups)
-        batches = []
-        for group, extents in groups.items():
-            rows = self._contents.group_rows[group]
-            parts = [[each.take(rows, math.inf)[1]()] for each in decoders[group].values()]
-            if rest := {leaf: x for leaf, x in extents.items() if leaf not in decoders[group]}:
-                parts.append(self._by_pyarrow({group: rest}))
-            batches += _side_by_side(list(map(pa.Table.from_batches, parts))).to_batches()
-        return batches
+        own = set.intersection(*map(set, decoders.values()))
+        columns = []
+        for leaf in own:
+            parts = [decoders[group][leaf].take(rows[group], math.inf)[1]() for group in groups]
+            columns.append([parts[0] if len(parts) == 1 else pa.concat_batches(parts)])
+        rest = {group: _without(extents, own) for group, extents in groups.items()}
+        if any(rest.values()):
+            columns.append(self._by_pyarrow(rest))
+        return list(_side_by_side(list(map(pa.Table.from_batches, columns))).to_batches())
 
     def _streamed(self, group: int, extents: Extents, limit: float) -> Iterator[pa.RecordBatch]:
         """Some rows may be far larger than the rest, so batches are gathered from small steps."""
@@ -189,14 +194,14 @@ class _Reader:
         room = {leaf: limit * max(2 * shares[leaf], 1 / len(shares)) for leaf in decoders}
         largest = next(iter(decoders))
         room[largest] = limit * shares[largest]
-        rest = {leaf: x for leaf, x in extents.items() if leaf not in decoders}
+        rest = _without(extents, decoders)
         stream = filter(len, self._in_order(group, rest, limit) if rest else ())
         held: dict[int | None, _Rows] = {}  # By leaf; None is for all of pyarrow's.
         left = self._contents.group_rows[group]
         while left:
             for leaf, decoder in decoders.items():
                 for load in decoder.loads_ahead(1.5 * threads * limit * shares[leaf]):
-                    yield partial(_without_rows, load)
+                    yield partial(_as_piece, load)
             if rest and None not in held:
                 held[None] = _Rows.of(next(stream))
             count = min([left, *(rows.end - rows.start for rows in held.values())])
