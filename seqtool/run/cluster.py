@@ -77,7 +77,9 @@ def _run(
     ray: Any, resources: dict[str, int], tasks: list[Task], progress: Progress
 ) -> list[Report | SeqtoolError]:
     run_id = os.urandom(4).hex()
-    shard = ray.remote(**resources, max_retries=_RETRIES, retry_exceptions=[StoreError])(_on_worker)
+    retries = {"max_retries": _RETRIES, "retry_exceptions": [StoreError]}
+    # Without `max_calls`, each task with a GPU would start a new process and CUDA context.
+    shard = ray.remote(**resources, **retries, max_calls=0)(_on_worker)
     side_inputs = ray.put(tasks[0].side_inputs)  # Sent once to each node, not with each task.
     results: dict[int, Report | SeqtoolError] = {}
     running: dict[Any, int] = {}
