@@ -72,6 +72,7 @@ def _in_cuda_memory(values: Any) -> bool:
 
 def empty_beside(neighbour: Array, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array on the device that holds `neighbour`."""
+    shape = shape if isinstance(shape, tuple) else (shape,)  # CuPy takes 0 for no shape given.
     return np.empty_like(neighbour, dtype, order="C", shape=shape)
 
 
