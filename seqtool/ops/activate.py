@@ -14,10 +14,12 @@ ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in ACTIVATIONS}
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
 
 
-def _innermost(x: Ragged) -> Offsets:
+def _innermost(x: Ragged, target: pool.Target) -> Offsets | range:
     if x.values.shape[1:] in ((), (1,)):
         return x.offsets
-    return np.arange(0, x.values.size + 1, max(1, x.values.shape[-1]), dtype=np.int64)
+    steps = 0, x.values.size + 1, max(1, x.values.shape[-1])
+    # Writing out an offset for each step would take a hundred times as long as a GPU's work.
+    return range(*steps) if target.device == "cuda" else np.arange(*steps, dtype=np.int64)
 
 
 @beside_operands
@@ -41,9 +43,12 @@ def activate(
     elif function in NORMALISING:
         run = pool.load(NORMALISING[function], dtype_name(values.dtype), target)
         out = np.empty_like(values)
-        ends = _innermost(x)
+        ends = _innermost(x, target)
         split_sequences(
-            target, len(ends) - 1, lambda: ends, lambda a, b: run(out, values, ends[a : b + 1])
+            target,
+            len(ends) - 1,
+            lambda: np.asarray(ends),
+            lambda a, b: run(out, values, ends[a : b + 1]),
         )
     else:
         names = ", ".join([*ELEMENTWISE, *NORMALISING])

@@ -2,16 +2,14 @@
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch, Kernel
-from seqtool.kernels.cuda.ctc_piece import CtcPiece
-from seqtool.kernels.cuda.ctc_shape import CELLS, LEAF, MAX_THREADS, alignment_shape
+from seqtool.kernels.cuda.ctc_piece import CtcPiece, search_kernels
+from seqtool.kernels.cuda.ctc_shape import alignment_shape, max_threads
 from seqtool.kernels.cuda.runtime import Gpu
-from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:
-    text = source("ctc_align.cu", In=dtype, CELLS=CELLS, LEAF=LEAF, MAX_THREADS=MAX_THREADS)
-    kernel = gpu.kernel(text, "ctc_align")
+    kernels = search_kernels(gpu, "ctc_align", dtype)
 
     def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: CtcBatch) -> None:
         def size(start: int, end: int) -> int:
@@ -27,8 +25,9 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             for group in piece.groups():
                 piece.launch_frames("float64", group)
                 shape = alignment_shape(group.rows, group.frames, group.labels)
+                kernel = kernels[max_threads(shape)]
                 piece.launch_lattice(kernel, group, shape, scores, piece.status, *of_labels)
-            stage.download(status[start:end], piece.status)
+            status[start:end] = piece.statuses()
 
         arrays = score, spans, means, batch.logits, batch.labels
         run_in_pieces(gpu, arrays, len(status), size, work)

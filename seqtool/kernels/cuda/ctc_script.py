@@ -2,16 +2,14 @@
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import Kernel, ScriptBatch
-from seqtool.kernels.cuda.ctc_piece import CtcPiece
-from seqtool.kernels.cuda.ctc_shape import CELLS, LEAF, MAX_THREADS, script_shape
+from seqtool.kernels.cuda.ctc_piece import CtcPiece, search_kernels
+from seqtool.kernels.cuda.ctc_shape import max_threads, script_shape
 from seqtool.kernels.cuda.runtime import Gpu
-from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 
 def load(gpu: Gpu, dtype: str) -> Kernel:
-    text = source("ctc_script.cu", In=dtype, CELLS=CELLS, LEAF=LEAF, MAX_THREADS=MAX_THREADS)
-    kernel = gpu.kernel(text, "ctc_script")
+    kernels = search_kernels(gpu, "ctc_script", dtype)
 
     def ctc_script(
         score: Array,
@@ -46,8 +44,8 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             for group in piece.groups():
                 piece.launch_frames("float64", group)
                 shape = script_shape(group.rows, group.frames, group.labels)
-                piece.launch_lattice(kernel, group, shape, *own)
-            stage.download(status[start:end], piece.status)
+                piece.launch_lattice(kernels[max_threads(shape)], group, shape, *own)
+            status[start:end] = piece.statuses()
 
         arrays = score, spans, means, lost, is_unscripted, rows.logits, rows.labels
         run_in_pieces(gpu, arrays, len(status), size, work)

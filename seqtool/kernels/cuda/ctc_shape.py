@@ -1,14 +1,27 @@
-"""The shape of one launch of a CTC lattice: its blocks, checkpoints and scratch."""
+"""The shape of one launch of a CTC lattice: its variant, blocks, checkpoints and scratch."""
 
+from functools import cache
 from typing import NamedTuple
 
+from seqtool.kernels.contract import MASKED_LOG_PATHS
 from seqtool.kernels.cuda.runtime import ceil_div
+from seqtool.kernels.cuda.source import source
+
+# As on the CPU, float32 arithmetic meets the stated error only on rows this short and this likely;
+# others take float64. The choice looks at the row alone, so batching cannot change a result.
+FLOAT32_FRAMES = 1024
+_FLOORS = {"float32": -2048.0, "float64": MASKED_LOG_PATHS}
+# The status of a row that turned out too unlikely for float32.
+UNSETTLED = 127
+# The kernel counts within a row in 32 bits.
+MAX_COUNT = 1 << 30
 
 # Frames between renormalisations, checkpoints and barriers. A mantissa grows 2^34 in these at most.
 LEAF = 16
 # The most classes whose emissions are kept in shared memory.
 SHARED_SLOTS = 64
-MAX_THREADS = 512
+# A kernel for blocks of the first size may use 255 registers a thread, and for the second 128.
+FEW_THREADS, MAX_THREADS = 256, 512
 # The most checkpoints on one level of their tree. Each further level costs a forward pass.
 MAX_FAN = 128
 # Alignment to a script cuts the frames into spans of this many, or else into the most spans.
@@ -21,13 +34,37 @@ _WARP = 32
 FEW_CELLS, CELLS = 2, 5
 
 
-class LaunchShape(NamedTuple):
+class Variant(NamedTuple):
+    """What a kernel of the loss is compiled for, beside its types."""
+
     cells: int
+    max_threads: int
+    has_shared_table: bool
+
+
+class LaunchShape(NamedTuple):
     threads: int
     blocks: int
     fan: int
     lattices: int
     scratch_bytes: int  # For each block.
+
+
+@cache
+def lattice_source(dtype: str, real: str, with_gradient: bool, variant: Variant) -> str:
+    return source(
+        "ctc.cu",
+        In=dtype,
+        Real=real,
+        GRADIENT=int(with_gradient),
+        CELLS=variant.cells,
+        LEAF=LEAF,
+        SHARED_SLOTS=SHARED_SLOTS,
+        SHARED_TABLE=int(variant.has_shared_table),
+        MAX_THREADS=variant.max_threads,
+        FLOOR=_FLOORS[real],
+        UNSETTLED=UNSETTLED,
+    )
 
 
 def _checkpoint_tree(frames: int) -> tuple[int, int]:
@@ -42,25 +79,34 @@ def _checkpoint_tree(frames: int) -> tuple[int, int]:
     return levels, fan
 
 
-def _shape(rows: int, cells: int, strips: int, fan: int, lattices: int, size: int) -> LaunchShape:
+def max_threads(shape: LaunchShape) -> int:
+    """What the kernel of that launch is compiled for."""
+    return FEW_THREADS if shape.threads <= FEW_THREADS else MAX_THREADS
+
+
+def _shape(rows: int, strips: int, fan: int, lattices: int, size: int) -> LaunchShape:
     aligned = ceil_div(size, 128) * 128
     blocks = max(1, min(rows, SCRATCH_BYTES // aligned))
-    return LaunchShape(cells, min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, aligned)
+    return LaunchShape(min(strips * _WARP, MAX_THREADS), blocks, fan, lattices, aligned)
 
 
 def loss_shape(
-    rows: int, frames: int, length: int, classes: int, real_size: int, gradient: bool
-) -> LaunchShape:
-    """For rows of at most this many frames and labels, in arithmetic of `real_size` bytes."""
+    rows: int, frames: int, length: int, classes: int, real: str, gradient: bool
+) -> tuple[Variant, LaunchShape]:
+    """For rows of at most this many frames and labels, in arithmetic of that type."""
     positions = min(length, frames + 1) + 1  # A row with more labels has no path, and no lattice.
     cells = FEW_CELLS if positions <= _WARP * FEW_CELLS else CELLS
     strips = 1 if positions <= _WARP * cells else ceil_div(positions, _WARP * cells - 2 * LEAF)
     levels, fan = _checkpoint_tree(frames)
     lattices = 2 + (levels * fan if gradient else 0)
-    slots = min(classes, positions)
+    slots, real_size = min(classes, positions), 4 if real == "float32" else 8
     # The lattices; a leaf's emissions and shares; the maps from slot to class and back.
     size = (4 * lattices * positions + 3 * LEAF * slots) * real_size + 4 * (slots + classes)
-    return _shape(rows, cells, strips, fan, lattices, size)
+    shape = _shape(rows, strips, fan, lattices, size)
+    is_shared = slots <= SHARED_SLOTS
+    # This kind fits 128 registers, and with no more than those, 16 warps fit a multiprocessor.
+    is_lean = is_shared and real == "float32"
+    return Variant(cells, MAX_THREADS if is_lean else max_threads(shape), is_shared), shape
 
 
 def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
@@ -70,7 +116,7 @@ def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
     levels, fan = _checkpoint_tree(frames)
     # The checkpoints, with two scores a position; then the path.
     size = 16 * levels * fan * positions + 8 * frames
-    return _shape(rows, CELLS, strips, fan, levels * fan, size)
+    return _shape(rows, strips, fan, levels * fan, size)
 
 
 def script_shape(rows: int, frames: int, length: int) -> LaunchShape:
@@ -83,4 +129,4 @@ def script_shape(rows: int, frames: int, length: int) -> LaunchShape:
     # The lattices and the strips' edges; the skips' costs and the path; a tile's moves.
     size = 16 * ((spans + 1) * positions + edges * frames) + 8 * (positions + frames)
     size += 4 * threads * ceil_div(frames, spans)
-    return _shape(rows, CELLS, warps, spans, spans + 1, size)
+    return _shape(rows, warps, spans, spans + 1, size)

@@ -1,10 +1,12 @@
-"""One GPU: its compiled kernels, its threads' streams, and the turns they take at its memory."""
+"""One GPU: its compiled kernels, and the turns that threads take at its streams and memory."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
 from typing import Any
 
+from seqtool.errors import SeqtoolError
 from seqtool.kernels.cuda.source import OPTIONS
 from seqtool.kernels.cuda.transfer import Copier
 
@@ -27,13 +29,23 @@ class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy
         self.index = index
-        self.turn = threading.Semaphore(_PIECES_AT_ONCE)
+        self._turns: SimpleQueue[None] = SimpleQueue()  # A semaphore, at a tenth of the cost.
+        for _ in range(_PIECES_AT_ONCE):
+            self._turns.put(None)
         self._gathering_turns = threading.Lock()
         self._kernels: dict[tuple[str, str], Any] = {}
-        self._of_thread = threading.local()
+        self._idle_copiers: list[Copier | None] = [None] * _PIECES_AT_ONCE  # Made when needed.
 
     def __str__(self) -> str:
         return f"cuda:{self.index}"
+
+    @property
+    def errors(self) -> tuple[type[Exception], ...]:
+        """Those of CUDA's runtime, its driver and NVRTC are all RuntimeErrors."""
+        return RuntimeError, self.cupy.cuda.compiler.CompileException
+
+    def failure(self, error: Exception) -> SeqtoolError:
+        return SeqtoolError(f"{self} failed: {summary(error)}")
 
     def kernel(self, source: str, name: str) -> Any:
         """CuPy compiles it at the first launch, and keeps the result on disk."""
@@ -41,17 +53,27 @@ class Gpu:
             self._kernels[source, name] = self.cupy.RawKernel(source, name, OPTIONS)
         return self._kernels[source, name]
 
-    def copier(self) -> Copier:
-        """The calling thread's own. This GPU must be the current device."""
-        if not hasattr(self._of_thread, "copier"):
-            self._of_thread.copier = Copier(self.cupy)
-        copier: Copier = self._of_thread.copier
-        return copier
+    def take_turn(self) -> Copier:
+        """Waits for one. This GPU must be the current device.
+
+        CuPy's pool keeps memory for each stream. So streams belong to turns and not to threads, and
+        the one that was used last is used again.
+        """
+        self._turns.get()
+        try:
+            return self._idle_copiers.pop() or Copier(self.cupy)
+        except BaseException:
+            self.end_turn(None)
+            raise
+
+    def end_turn(self, copier: Copier | None) -> None:
+        self._idle_copiers.append(copier)
+        self._turns.put(None)
 
     @contextmanager
-    def every_turn(self) -> Iterator[None]:
-        """Waits until no other piece holds memory, and keeps it so."""
+    def other_turns(self) -> Iterator[None]:
+        """Waits until all turns but one are free, and keeps them. Pieces then run one at a time."""
         with self._gathering_turns, ExitStack() as turns:
-            for _ in range(_PIECES_AT_ONCE):
-                turns.enter_context(self.turn)
+            for _ in range(_PIECES_AT_ONCE - 1):
+                turns.callback(self._turns.put, self._turns.get())
             yield

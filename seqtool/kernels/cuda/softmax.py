@@ -31,7 +31,24 @@ def teams_for(lengths: Offsets) -> list[tuple[int, Offsets | None]]:
 def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
     kernel = gpu.kernel(source("softmax.cu", T=dtype), "softmax")
 
-    def softmax(out: Array, x: Array, offsets: Offsets) -> None:
+    def of_one_width(out: Array, x: Array, offsets: range) -> None:
+        width, team = offsets.step, team_size(offsets.step)
+
+        def size(start: int, end: int) -> int:
+            return staged_bytes((end - start) * width, out, x)
+
+        def work(stage: Stage, start: int, end: int) -> None:
+            first, last, count = offsets[start], offsets[end], end - start
+            skipped, blocks = first * x.itemsize, ceil_div(count * team, TEAM_BLOCK)
+            arrays = stage.write(out, first, last) + skipped, stage.read(x, first, last) + skipped
+            stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, 0, 0, width, count, team, take_log)
+
+        run_in_pieces(gpu, (out, x), len(offsets) - 1, size, work)
+
+    def softmax(out: Array, x: Array, offsets: Offsets | range) -> None:
+        if isinstance(offsets, range):
+            return of_one_width(out, x, offsets)
+
         def size(start: int, end: int) -> int:
             return staged_bytes(offsets[end] - offsets[start], out, x) + 16 * (end - start)
 
@@ -47,7 +64,7 @@ def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
                     launches.append((team, stage.upload(chosen), len(chosen)))
             for team, listed, count in launches:
                 blocks = ceil_div(count * team, TEAM_BLOCK)
-                stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, team, take_log)
+                stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, 0, count, team, take_log)
 
         run_in_pieces(gpu, (out, x), len(offsets) - 1, size, work)
 

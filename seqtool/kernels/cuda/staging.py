@@ -8,10 +8,13 @@ import numpy as np
 
 from seqtool.arrays import Array, on_device
 from seqtool.errors import SeqtoolError
-from seqtool.kernels.cuda.runtime import Gpu, summary
+from seqtool.kernels.cuda.runtime import Gpu
+from seqtool.kernels.cuda.transfer import Copier
 
 # Larger pieces are no faster, and CuPy's pool would keep their memory from other programs.
 PIECE_BYTES = 1 << 28
+# CuPy passes these as eight bytes. A bool or a NumPy number keeps its own width.
+_PLAIN_NUMBERS = {int, float}
 
 
 def _step_bytes(array: Array) -> int:
@@ -30,20 +33,22 @@ class Stage:
     have, so that offsets into the whole array hold on the device too.
     """
 
-    def __init__(self, gpu: Gpu, stream: Any) -> None:
+    def __init__(self, gpu: Gpu, copier: Copier, stream: Any) -> None:
         self._gpu = gpu
-        self._stream = stream
-        self._copier = gpu.copier()
+        self._copier = copier
+        copier.start_piece(stream)
+        self._is_mapped = False
         self._memory: list[Any] = []
         self._results: list[tuple[Array, int]] = []
 
     def allocate(self, size: int) -> int:
-        self._memory.append(self._gpu.cupy.cuda.alloc(int(size)))
-        return int(self._memory[-1].ptr)
+        self._memory.append(memory := self._gpu.cupy.cuda.alloc(int(size)))
+        address: int = memory.ptr
+        return address
 
     def upload(self, array: Array) -> int:
         address = self.allocate(array.nbytes)
-        self._copier.upload(address, array, self._stream)
+        self._copier.upload(address, array)
         return address
 
     def upload_together(self, first: Array, second: Array) -> tuple[int, int]:
@@ -53,7 +58,16 @@ class Stage:
 
     def download(self, array: Array, address: int) -> None:
         """Waits for the kernels launched so far."""
-        self._copier.download(array, address, self._stream)
+        self._copier.download(array, address)
+
+    def mapped(self, size: int) -> tuple[memoryview, int]:
+        """The piece's one stretch of host memory that kernels write to, and its address."""
+        self._is_mapped = True
+        return self._copier.mapped(size)
+
+    def wait(self) -> None:
+        """For the kernels launched so far."""
+        self._copier.wait()
 
     def read(self, array: Array, start: int, end: int) -> int:
         if on_device(array):
@@ -72,14 +86,19 @@ class Stage:
     def launch(self, kernel: Any, blocks: int, threads: int, *arguments: int | float) -> None:
         """A float arrives as a double; any other argument as an i64 or a pointer."""
         if blocks:
-            numbers = tuple(a if isinstance(a, float) else int(a) for a in arguments)
-            kernel((int(blocks),), (threads,), numbers)
+            if not _PLAIN_NUMBERS.issuperset(map(type, arguments)):
+                arguments = tuple(a if isinstance(a, float) else int(a) for a in arguments)
+            kernel((int(blocks),), (threads,), arguments)
 
     def run(self, work: Callable[["Stage", int, int], None], start: int, end: int) -> None:
         try:
             work(self, start, end)
             for array, address in self._results:
                 self.download(array, address)
+        except BaseException:
+            if self._is_mapped:
+                self.wait()  # Or a kernel could write there during another piece's turn.
+            raise
         finally:
             # Safe while kernels still run: CuPy's pool lends a block again only on the same stream.
             self._memory.clear()
@@ -88,6 +107,24 @@ class Stage:
         if array.device.id != self._gpu.index:
             raise SeqtoolError(f"an array is on cuda:{array.device.id}, the work on {self._gpu}")
         return int(array.data.ptr)
+
+
+def _fits(
+    gpu: Gpu, stream: Any, work: Callable[[Stage, int, int], None], start: int, end: int
+) -> bool:
+    """Runs a piece, if the device has the memory. With no stream, it takes that of its turn."""
+    copier = gpu.take_turn()
+    try:
+        if stream is None:
+            with copier.own_stream:
+                Stage(gpu, copier, copier.own_stream).run(work, start, end)
+        else:
+            Stage(gpu, copier, stream).run(work, start, end)
+    except gpu.cupy.cuda.memory.OutOfMemoryError:
+        return False
+    finally:
+        gpu.end_turn(copier)
+    return True
 
 
 def run_in_pieces(
@@ -103,43 +140,26 @@ def run_in_pieces(
     large, and again whenever the device turns out to have too little. With a CuPy array among
     `arrays`, the work goes on the caller's current stream.
     """
-    cuda = gpu.cupy.cuda
-
-    def fits(stream: Any, start: int, end: int) -> bool:
-        try:
-            Stage(gpu, stream).run(work, start, end)
-        except cuda.memory.OutOfMemoryError:
-            return False
-        return True
-
-    def run(stream: Any) -> None:
-        pieces = [(0, count)]
-        while pieces:
-            start, end = pieces.pop()
-            if end - start == 1 or size(start, end) <= PIECE_BYTES:
-                with gpu.turn:
-                    if fits(stream, start, end):
-                        continue
-            if end - start > 1:
-                middle = (start + end) // 2
-                pieces += [(middle, end), (start, middle)]
-                continue
-            with gpu.every_turn():
-                if not fits(stream, start, end):
-                    raise SeqtoolError(
-                        f"{gpu} has too little free memory for one sequence",
-                        "free some, split the sequence, or use `device='cpu'`",
-                    )
-
     if count == 0:
         return
+    cuda, pieces = gpu.cupy.cuda, [(0, count)]
     try:
         with cuda.Device(gpu.index):
-            if any(map(on_device, arrays)):
-                run(cuda.get_current_stream())
-            else:
-                with gpu.copier().stream as stream:
-                    run(stream)
-    # The errors of CUDA's runtime, its driver and NVRTC are all RuntimeErrors.
-    except (RuntimeError, cuda.compiler.CompileException) as error:
-        raise SeqtoolError(f"{gpu} failed: {summary(error)}") from error
+            stream = cuda.get_current_stream() if any(map(on_device, arrays)) else None
+            while pieces:
+                start, end = pieces.pop()
+                is_small = end - start == 1 or size(start, end) <= PIECE_BYTES
+                if is_small and _fits(gpu, stream, work, start, end):
+                    continue
+                if end - start > 1:
+                    middle = (start + end) // 2
+                    pieces += [(middle, end), (start, middle)]
+                    continue
+                with gpu.other_turns():
+                    if not _fits(gpu, stream, work, start, end):
+                        raise SeqtoolError(
+                            f"{gpu} has too little free memory for one sequence",
+                            "free some, split the sequence, or use `device='cpu'`",
+                        )
+    except gpu.errors as error:
+        raise gpu.failure(error) from error

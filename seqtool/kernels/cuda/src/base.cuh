@@ -7,6 +7,8 @@ using u64 = unsigned long long;
 
 #define INLINE __device__ __forceinline__
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// Otherwise the assembler may spill registers, to fit more blocks on a multiprocessor.
+#define LATTICE_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;

@@ -1,5 +1,5 @@
 // CTC loss and its gradient, a block for each row, after ctc_frames.cu has run. The launcher defines
-// In, Real, GRADIENT, CELLS, LEAF, SHARED_SLOTS, MAX_THREADS, FLOOR and UNSETTLED.
+// In, Real, GRADIENT, CELLS, LEAF, SHARED_SLOTS, SHARED_TABLE, MAX_THREADS, FLOOR and UNSETTLED.
 //
 // Every cell sees the same arithmetic whatever CELLS, the size of the block and the checkpoints are,
 // so the launcher may fit those to the batch without changing a bit of any result.
@@ -25,9 +25,9 @@ class Recursion {
     for (unsigned leaf = 0; leaf < leaves_; leaf++) advance(leaf);
     // A path ends in the last label or the blank after it.
     const Position<Real>* last = alpha(leaves_);
-    const i64 reached = row_.band_last(row_.frames);
+    const int reached = row_.band_last(row_.frames);
     P paths = wide_zero<Real>();
-    for (i64 end = row_.required; end <= row_.length; end++) {
+    for (int end = row_.required; end <= row_.length; end++) {
       if (end <= reached) paths = paths + last[end].blank;
       if (end && end - 1 <= reached) paths = paths + last[end - 1].label;
     }
@@ -39,7 +39,7 @@ class Recursion {
     // Starting from 1 / paths makes alpha * beta a share of all paths.
     const P start{1 / paths.mantissa, -paths.exponent}, zero = wide_zero<Real>();
     if (threadIdx.x == 0)
-      for (i64 i = row_.band_first(row_.frames); i <= row_.length; i++)
+      for (int i = row_.band_first(row_.frames); i <= row_.length; i++)
         beta(leaves_)[i] = {select(i >= row_.required, start, zero), select(i < row_.length, start, zero)};
     for (unsigned end = leaves_; end; end--) {
       for (unsigned leaf = checkpoints_.kept_before(end); leaf < end - 1; leaf++) advance(leaf);
@@ -48,18 +48,18 @@ class Recursion {
   }
 
  private:
-  INLINE Position<Real>* lattice(unsigned place) const { return lattices_ + place * (row_.length + 1); }
+  INLINE Position<Real>* lattice(unsigned place) const { return lattices_ + i64(place) * (row_.length + 1); }
   INLINE Position<Real>* alpha(unsigned leaf) const { return lattice(GRADIENT ? 2 + checkpoints_.place(leaf) : leaf % 2); }
   INLINE Position<Real>* beta(unsigned leaf) const { return lattice(leaf % 2); }
-  INLINE int frames_from(i64 from) const { return int(least<i64>(LEAF, row_.frames - from)); }
+  INLINE int frames_from(int from) const { return least(LEAF, row_.frames - from); }
 
   // Deals the strips that meet the band of these frames to the warps.
   template <class Work>
-  INLINE void for_strips(i64 from, int count, Work work) {
-    const i64 first = strip_.holding(row_, row_.band_first(from));
-    const i64 last = strip_.holding(row_, row_.band_last(from + count));
+  INLINE void for_strips(int from, int count, Work work) {
+    const int first = strip_.holding(row_, row_.band_first(from));
+    const int last = strip_.holding(row_, row_.band_last(from + count));
     __syncthreads();
-    for (i64 index = first + threadIdx.x / WARP; index <= last; index += blockDim.x / WARP) {
+    for (int index = first + threadIdx.x / WARP; index <= last; index += blockDim.x / WARP) {
       strip_.move_to(index);
       work();
     }
@@ -67,7 +67,7 @@ class Recursion {
   }
 
   INLINE void advance(unsigned leaf) {
-    const i64 from = i64(leaf) * LEAF;
+    const int from = leaf * LEAF;
     const int count = frames_from(from);
     table_.fill<false>(from, count);
     for_strips(from, count, [&] {
@@ -79,7 +79,7 @@ class Recursion {
 
   // Going over the leaf again costs less than a record of every frame in device memory would.
   INLINE void retreat(unsigned leaf, In* gradient) {
-    const i64 from = i64(leaf) * LEAF;
+    const int from = leaf * LEAF;
     const int count = frames_from(from);
     table_.fill<true>(from, count);
     for_strips(from, count, [&] {
@@ -94,7 +94,7 @@ class Recursion {
   }
 
   const Table<In, Real>& table_;
-  const Row<In>& row_;
+  const LossRow& row_;
   Strip<In, Real> strip_;
   Position<Real>* lattices_;
   Checkpoints checkpoints_;
@@ -103,21 +103,23 @@ class Recursion {
 
 // The log of the sum over all paths. If that is above FLOOR, the gradient is finished too.
 // `scratch` is laid out as `loss_shape` in ctc_shape.py counts it.
-INLINE double log_paths(const Row<In>& row, In* gradient, char* scratch, i64 lattices, Checkpoints checkpoints) {
+INLINE double log_paths(const LossRow& row, In* gradient, char* scratch, i64 lattices, Checkpoints checkpoints) {
   if (row.required > row.frames) return -infinity<double>();
   if (row.frames == 0) return 0;
   using Share = Table<In, Real>::Share;
-  __shared__ P shared_emissions[LEAF * SHARED_SLOTS];
-  __shared__ Share shared_shares[GRADIENT ? LEAF * SHARED_SLOTS : 1];
-
   const i64 most_slots = least(row.classes, row.length + 1);
   auto* positions = reinterpret_cast<Position<Real>*>(scratch);
   auto* emissions = reinterpret_cast<P*>(positions + lattices * (row.length + 1));
   auto* shares = reinterpret_cast<Share*>(emissions + LEAF * most_slots);
   int* slot_class = reinterpret_cast<int*>(shares + LEAF * most_slots);
   Table<In, Real> table{row, emissions, shares, slot_class, slot_class + most_slots, 0};
+  // Chosen at run time, the memory would be reached by slower instructions that serve either kind.
+  if constexpr (SHARED_TABLE) {
+    __shared__ P shared_emissions[LEAF * SHARED_SLOTS];
+    __shared__ Share shared_shares[GRADIENT ? LEAF * SHARED_SLOTS : 1];
+    table.emissions = shared_emissions, table.shares = shared_shares;
+  }
   table.assign_slots();
-  if (table.slots <= SHARED_SLOTS) table.emissions = shared_emissions, table.shares = shared_shares;
 
   Recursion recursion(table, positions, checkpoints);
   const P paths = recursion.forward();
@@ -127,15 +129,18 @@ INLINE double log_paths(const Row<In>& row, In* gradient, char* scratch, i64 lat
 }
 
 // `chosen` lists the rows to do; null means all. Each block has `scratch_bytes` of its own.
-KERNEL(MAX_THREADS) ctc(double* losses, signed char* statuses, In* gradients, const In* logits, const In* peaks,
-                        const double* log_sums, const i64* frame_offsets, const i64* labels, const i64* label_offsets,
-                        const i64* chosen, i64 rows, i64 classes, i64 blank, i64 refuse_probabilities,
-                        i64 optional_last, char* scratch, i64 scratch_bytes, i64 lattices, i64 fan) {
+LATTICE_KERNEL(MAX_THREADS) ctc(
+    double* losses, signed char* statuses, In* gradients, const In* logits, const In* peaks, const double* log_sums,
+    const i64* frame_offsets, const char* label_bytes, i64 label_width, const i64* label_offsets, const i64* chosen,
+    i64 rows, i64 classes, i64 blank, i64 refuse_probabilities, i64 optional_last, char* scratch, i64 scratch_bytes,
+    i64 lattices, i64 fan) {
+  const Labels labels{label_bytes, label_width};
   for (i64 turn = blockIdx.x; turn < rows; turn += gridDim.x) {
     const i64 i = chosen ? chosen[turn] : turn;
-    const i64 start = frame_offsets[i], length = label_offsets[i + 1] - label_offsets[i];
-    const Row<In> row{logits + start * classes, peaks + start, labels + label_offsets[i], frame_offsets[i + 1] - start,
-                      classes, length, blank, optional_last && length ? length - 1 : length};
+    const i64 start = frame_offsets[i];
+    const int frames = frame_offsets[i + 1] - start, length = label_offsets[i + 1] - label_offsets[i];
+    const LossRow row{logits + start * classes, peaks + start, labels.from(label_offsets[i]), frames,
+                      int(classes), length, int(blank), optional_last && length ? length - 1 : length};
     In* gradient = GRADIENT ? gradients + start * classes : nullptr;
 
     const double denominators = row.sum_over_frames(log_sums + start);

@@ -129,16 +129,17 @@ class Viterbi {
 
 // `chosen` lists the rows to do; null means all. Each block has `scratch_bytes` of its own, laid out as
 // `alignment_shape` in ctc_shape.py counts them.
-KERNEL(MAX_THREADS) ctc_align(double* scores, signed char* statuses, i64* spans, double* means, const In* logits,
-                              const In* peaks, const double* log_sums, const i64* frame_offsets, const i64* labels,
-                              const i64* label_offsets, const i64* chosen, i64 rows, i64 classes, i64 blank,
-                              i64 refuse_probabilities, i64 optional_last, char* scratch, i64 scratch_bytes,
-                              i64 lattices, i64 fan) {
+LATTICE_KERNEL(MAX_THREADS) ctc_align(
+    double* scores, signed char* statuses, i64* spans, double* means, const In* logits, const In* peaks,
+    const double* log_sums, const i64* frame_offsets, const char* label_bytes, i64 label_width,
+    const i64* label_offsets, const i64* chosen, i64 rows, i64 classes, i64 blank, i64 refuse_probabilities,
+    i64 optional_last, char* scratch, i64 scratch_bytes, i64 lattices, i64 fan) {
+  const Labels labels{label_bytes, label_width};
   auto* checkpoints = reinterpret_cast<Scores*>(scratch + blockIdx.x * scratch_bytes);
   for (i64 turn = blockIdx.x; turn < rows; turn += gridDim.x) {
     const i64 i = chosen ? chosen[turn] : turn;
     const i64 start = frame_offsets[i], first_label = label_offsets[i], length = label_offsets[i + 1] - first_label;
-    const Row<In> row{logits + start * classes, peaks + start, labels + first_label, frame_offsets[i + 1] - start,
+    const Row<In> row{logits + start * classes, peaks + start, labels.from(first_label), frame_offsets[i + 1] - start,
                       classes, length, blank, optional_last && length ? length - 1 : length};
     for (i64 at = first_label + threadIdx.x; at < first_label + length; at += blockDim.x)
       spans[2 * at] = spans[2 * at + 1] = 0, means[at] = 0;

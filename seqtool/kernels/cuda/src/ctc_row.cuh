@@ -7,12 +7,24 @@ enum Status : signed char { OK, BAD_LABEL, BAD_LOGIT, PROBABILITIES };
 
 constexpr int UNSPELT = -1;
 
-template <class In>
+// Either int32 or int64. They are read so seldom that a branch costs less than a second kernel would.
+struct Labels {
+  const char* bytes;
+  i64 width;
+
+  INLINE Labels from(i64 first) const { return {bytes + first * width, width}; }
+  INLINE i64 operator[](i64 i) const {
+    return width == 4 ? reinterpret_cast<const int*>(bytes)[i] : reinterpret_cast<const i64*>(bytes)[i];
+  }
+};
+
+// `Count` is the type of its sizes and positions.
+template <class In, class Count = i64>
 struct Row {
   const In *logits, *peaks;
-  const i64* labels;
-  i64 frames, classes, length, blank;
-  i64 required;  // Labels that a path must emit: all, or all but an optional last one.
+  Labels labels;
+  Count frames, classes, length, blank;
+  Count required;  // Labels that a path must emit: all, or all but an optional last one.
 
   INLINE double emission(i64 t, i64 label) const { return widened(logits[t * classes + label]) - widened(peaks[t]); }
 
@@ -34,8 +46,8 @@ struct Row {
 
   // The positions that a path can be in after t frames, and still finish. Position i holds label i
   // and the blank before it; a last position holds the final blank.
-  INLINE i64 band_first(i64 t) const { return most<i64>(0, required - 1 - (frames - t)); }
-  INLINE i64 band_last(i64 t) const { return least(length, t); }
+  INLINE Count band_first(Count t) const { return most<Count>(0, required - 1 - (frames - t)); }
+  INLINE Count band_last(Count t) const { return least(length, t); }
 
  private:
   // With no classes the width is unknown, and there are no frames to index.

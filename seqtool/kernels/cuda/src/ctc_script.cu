@@ -206,17 +206,18 @@ class ScriptViterbi {
 };
 
 // `chosen` lists the rows to do; null means all. Each block has `scratch_bytes` of its own.
-KERNEL(MAX_THREADS) ctc_script(double* scores, signed char* statuses, i64* spans, double* means, double* lost,
-                               bool* is_unscripted, const i64* sentence_offsets, const i64* sentence_ends,
-                               const double* skip_totals, i64 delimiter, const double* free_costs,
-                               const double* unspelt_costs, const In* logits, const In* peaks, const double* log_sums,
-                               const i64* frame_offsets, const i64* labels, const i64* label_offsets, const i64* chosen,
-                               i64 rows, i64 classes, i64 blank, i64 refuse_probabilities, i64 /* optional_last */,
-                               char* scratch, i64 scratch_bytes, i64 /* lattices */, i64 frame_spans) {
+LATTICE_KERNEL(MAX_THREADS) ctc_script(
+    double* scores, signed char* statuses, i64* spans, double* means, double* lost, bool* is_unscripted,
+    const i64* sentence_offsets, const i64* sentence_ends, const double* skip_totals, i64 delimiter,
+    const double* free_costs, const double* unspelt_costs, const In* logits, const In* peaks, const double* log_sums,
+    const i64* frame_offsets, const char* label_bytes, i64 label_width, const i64* label_offsets, const i64* chosen,
+    i64 rows, i64 classes, i64 blank, i64 refuse_probabilities, i64 /* optional_last */, char* scratch,
+    i64 scratch_bytes, i64 /* lattices */, i64 frame_spans) {
+  const Labels labels{label_bytes, label_width};
   for (i64 turn = blockIdx.x; turn < rows; turn += gridDim.x) {
     const i64 i = chosen ? chosen[turn] : turn, sentence = sentence_offsets[i];
     const i64 start = frame_offsets[i], first_label = label_offsets[i], length = label_offsets[i + 1] - first_label;
-    const Row<In> row{logits + start * classes, peaks + start, labels + first_label, frame_offsets[i + 1] - start,
+    const Row<In> row{logits + start * classes, peaks + start, labels.from(first_label), frame_offsets[i + 1] - start,
                       classes, length, blank, length};
     const Script script{sentence_ends + sentence, skip_totals + sentence, sentence_offsets[i + 1] - sentence,
                         delimiter, free_costs[i], unspelt_costs[i]};

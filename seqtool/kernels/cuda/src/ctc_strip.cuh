@@ -19,20 +19,20 @@ class Strip {
   using Record = P[LEAF][CELLS];
 
   // The strip that owns a position. A row that fits one strip needs no overlap.
-  INLINE static i64 holding(const Row<In>& row, i64 position) {
+  INLINE static int holding(const LossRow& row, int position) {
     return row.length < STRIP ? 0 : position / (STRIP - 2 * LEAF);
   }
 
   INLINE Strip(const Table<In, Real>& table) : table_(table), row_(table.row), blank_slot_(table.slot_of(row_.blank)) {}
 
-  INLINE void move_to(i64 index) {
+  INLINE void move_to(int index) {
     if (index == index_) return;
     index_ = index;
     const int overlap = row_.length < STRIP ? 0 : LEAF;
     first_ = index * (STRIP - 2 * overlap) - overlap + lane() * CELLS;
 #pragma unroll
     for (int k = 0; k < CELLS; k++) {
-      const i64 i = first_ + k;
+      const int i = first_ + k;
       const int place = lane() * CELLS + k;
       const bool has_label = i >= 0 && i < row_.length;
       slot_[k] = has_label ? table_.slot_of(row_.labels[i]) : blank_slot_;
@@ -42,8 +42,8 @@ class Strip {
   }
 
   // Outside the band of frame t, a saved lattice holds leftovers.
-  INLINE void load(const Position<Real>* lattice, i64 t) {
-    const i64 low = row_.band_first(t), high = row_.band_last(t);
+  INLINE void load(const Position<Real>* lattice, int t) {
+    const int low = row_.band_first(t), high = row_.band_last(t);
 #pragma unroll
     for (int k = 0; k < CELLS; k++) {
       cells_[k] = {wide_zero<Real>(), wide_zero<Real>()};
@@ -61,7 +61,7 @@ class Strip {
   template <class Visit>
   INLINE void forward(int count, Visit visit) {
     for (int t = 0; t < count; t++) {
-      const P* emissions = table_.emissions + t * table_.slots;
+      const P* emissions = table_.emissions + t * table_.stride();
       const P blank_emission = emissions[blank_slot_];
       P below = from_lane_below(cells_[CELLS - 1].label);
 #pragma unroll
@@ -78,7 +78,7 @@ class Strip {
   // `alpha` is the way forward's label states. Their products with these are shares of the paths.
   INLINE void backward(int count, const Record& alpha) {
     for (int t = count - 1; t >= 0; t--) {
-      const P* emissions = table_.emissions + t * table_.slots;
+      const P* emissions = table_.emissions + t * table_.stride();
       const P blank_emission = emissions[blank_slot_];
       typename Table<In, Real>::Share shares[CELLS], taken = 0;
       P onward[CELLS + 1];
@@ -96,15 +96,15 @@ class Strip {
         cells_[k].label = cells_[k].label + onward[k + 1];
         table_.add_share(t, slot_[k], shares[k]);
       }
-      table_.add_share(t, blank_slot_, taken);
+      table_.add_warps_share(t, blank_slot_, taken);
     }
   }
 
  private:
   const Table<In, Real>& table_;
-  const Row<In>& row_;
+  const LossRow& row_;
   const int blank_slot_;
-  i64 index_ = -1, first_;
+  int index_ = -1, first_;
   Position<Real> cells_[CELLS];
   int slot_[CELLS];
   bool may_skip_[CELLS], owned_[CELLS];

@@ -9,16 +9,21 @@ struct FixedPoint { using Type = unsigned; };
 template <>
 struct FixedPoint<8> { using Type = u64; };
 
+// Sizes of 32 bits take half the registers. The launcher refuses rows that they cannot count.
+using LossRow = Row<In, int>;
+
 template <class In, class Real>
 struct Table {
   using Share = typename FixedPoint<sizeof(In)>::Type;
   static constexpr int SHARE_BITS = 8 * sizeof(Share) - 2;
 
-  const Row<In>& row;
-  Wide<Real>* emissions;  // [LEAF, slots]: exp(x - peak), unnormalised.
-  Share* shares;          // [LEAF, slots]. The blank's slot collects the sum of the labels' shares.
+  const LossRow& row;
+  Wide<Real>* emissions;  // [LEAF, stride]: exp(x - peak), unnormalised.
+  Share* shares;          // [LEAF, stride]. The blank's slot collects the sum of the labels' shares.
   int *slot_class, *class_slot;
   int slots;
+
+  INLINE int stride() const { return SHARED_TABLE ? SHARED_SLOTS : slots; }
 
   // A narrow frame is its own table.
   INLINE bool slots_are_classes() const { return row.classes <= SHARED_SLOTS; }
@@ -27,14 +32,14 @@ struct Table {
 
   // Which class gets which slot is left to a race; no result depends on it.
   INLINE void assign_slots() {
-    slots = int(row.classes);
+    slots = row.classes;
     if (slots_are_classes()) return;
     __shared__ int taken;
     if (threadIdx.x == 0) taken = 0;
-    const auto class_at = [&](i64 i) { return int(i < row.length ? row.labels[i] : row.blank); };
-    for (i64 i = threadIdx.x; i <= row.length; i += blockDim.x) class_slot[class_at(i)] = 0;
+    const auto class_at = [&](int i) { return int(i < row.length ? row.labels[i] : row.blank); };
+    for (int i = threadIdx.x; i <= row.length; i += blockDim.x) class_slot[class_at(i)] = 0;
     __syncthreads();
-    for (i64 i = threadIdx.x; i <= row.length; i += blockDim.x)
+    for (int i = threadIdx.x; i <= row.length; i += blockDim.x)
       if (atomicExch(class_slot + class_at(i), 1) == 0) slot_class[atomicAdd(&taken, 1)] = class_at(i);
     __syncthreads();
     slots = taken;
@@ -44,19 +49,17 @@ struct Table {
 
   // A slot is filled and emptied by one thread, so no barrier is needed between those two.
   template <bool CLEAR_SHARES>
-  INLINE void fill(i64 from, int count) const {
+  INLINE void fill(int from, int count) const {
     for (int slot = threadIdx.x; slot < slots; slot += blockDim.x) {
-      const In* logits = row.logits + from * row.classes + class_of(slot);
+      const In* logits = row.logits + i64(from) * row.classes + class_of(slot);
       Real below_peak[LEAF];
 #pragma unroll
-      for (int t = 0; t < LEAF; t++) {
-        const int held = least(t, count - 1);
-        below_peak[t] = Real(logits[held * row.classes]) - Real(row.peaks[from + held]);
-      }
+      for (int t = 0; t < LEAF; t++, logits += row.classes)
+        below_peak[t] = t < count ? Real(*logits) - Real(row.peaks[from + t]) : 0;
 #pragma unroll
       for (int t = 0; t < LEAF; t++) {
-        emissions[t * slots + slot] = wide_exp(below_peak[t]);
-        if (CLEAR_SHARES) shares[t * slots + slot] = 0;
+        emissions[t * stride() + slot] = wide_exp(below_peak[t]);
+        if (CLEAR_SHARES) shares[t * stride() + slot] = 0;
       }
     }
   }
@@ -66,22 +69,28 @@ struct Table {
   }
 
   INLINE void add_share(int t, int slot, Share share) const {
-    if (share) atomicAdd(shares + t * slots + slot, share);
+    if (share) atomicAdd(shares + t * stride() + slot, share);
+  }
+
+  // For a slot that every lane of the warp adds to. Their atomics would have to take turns.
+  INLINE void add_warps_share(int t, int slot, Share share) const {
+    for (int step = WARP / 2; step; step /= 2) share += __shfl_xor_sync(ALL_LANES, share, step);
+    if (lane() == 0) add_share(t, slot, share);
   }
 
   // The blank's share is what the labels leave, which spares recording the blank states.
-  INLINE void subtract_shares(i64 from, int count, In* gradient) const {
+  INLINE void subtract_shares(int from, int count, In* gradient) const {
     for (int slot = threadIdx.x; slot < slots; slot += blockDim.x) {
       const bool is_blank = class_of(slot) == row.blank;
-      In* column = gradient + from * row.classes + class_of(slot);
+      In* column = gradient + i64(from) * row.classes + class_of(slot);
       In softmax[LEAF];
 #pragma unroll
-      for (int t = 0; t < LEAF; t++) softmax[t] = column[least(t, count - 1) * row.classes];
+      for (int t = 0; t < LEAF; t++, column += row.classes) softmax[t] = t < count ? *column : 0;
 #pragma unroll
-      for (int t = 0; t < LEAF; t++) {
-        const In share = In(shares[t * slots + slot]) * In(1. / (u64(1) << SHARE_BITS));
-        if (t < count && !is_zero(emissions[t * slots + slot]))
-          column[t * row.classes] = softmax[t] - (is_blank ? 1 - share : share);
+      for (int t = LEAF - 1; t >= 0; t--) {
+        column -= row.classes;
+        const In share = In(shares[t * stride() + slot]) * In(1. / (u64(1) << SHARE_BITS));
+        if (t < count && !is_zero(emissions[t * stride() + slot])) *column = softmax[t] - (is_blank ? 1 - share : share);
       }
     }
   }

@@ -1,15 +1,16 @@
 // Softmax or its log, a team for each segment. The launcher defines the type T.
 #include "team.cuh"
 
-// `chosen` lists the segments to do; null means all.
-KERNEL(TEAM_BLOCK) softmax(T* out, const T* x, const i64* offsets, const i64* chosen, i64 segments, i64 team_size,
-                           i64 take_log) {
+// `chosen` lists the segments to do; null means all. With no `offsets`, each is `width` long.
+KERNEL(TEAM_BLOCK) softmax(T* out, const T* x, const i64* offsets, const i64* chosen, i64 width, i64 segments,
+                           i64 team_size, i64 take_log) {
   const Team team{int(team_size)};
   const i64 turn = i64(blockIdx.x) * team.per_block() + team.index();
   i64 start = 0, count = 0;
   if (turn < segments) {
     const i64 segment = chosen ? chosen[turn] : turn;
-    start = offsets[segment], count = offsets[segment + 1] - start;
+    if (offsets) start = offsets[segment], count = offsets[segment + 1] - start;
+    else start = segment * width, count = width;
   }
   const Softmax<T, T> segment(team, x + start, count);
   if (take_log) segment.write_log(out + start);
