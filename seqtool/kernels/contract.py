@@ -3,7 +3,7 @@
 A kernel writes into arrays that its caller allocated, and returns nothing. Arrays are contiguous.
 Offsets are int64 NumPy arrays that index the whole of their values, so a slice of the offsets is a
 smaller call on the same arrays. Offsets and statuses are always on the host; other arrays are CuPy
-arrays only if the provider's device is CUDA.
+arrays only if the provider's device is CUDA. There, softmax's offsets may also be a `range`.
 """
 
 from collections.abc import Callable, Mapping
@@ -74,13 +74,15 @@ class CtcStatus(IntEnum):
 class CtcBatch(NamedTuple):
     logits: Array  # [frames, classes]; 0 classes if there are no frames to tell the width.
     frame_offsets: Offsets
-    labels: Array  # int64
+    labels: Array  # int64; as a CuPy array, also int32.
     label_offsets: Offsets
     blank: int
     refuse_probabilities: bool = False
     optional_last: bool = False  # Paths may leave out each sequence's last label.
 
     def part(self, start: int, end: int) -> "CtcBatch":
+        if end - start == len(self.frame_offsets) - 1:
+            return self
         return self._replace(
             frame_offsets=self.frame_offsets[start : end + 1],
             label_offsets=self.label_offsets[start : end + 1],

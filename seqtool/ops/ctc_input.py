@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
+from seqtool.arrays import Array, Offsets, offsets_of, on_device, owners, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, plural, refuse_rows
 from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.ops.dispatch import as_float, whole_number
@@ -80,11 +80,13 @@ def ctc_batch(
     ids = labels.values
     if ids.shape[1:] not in ((), (1,)) or (ids.dtype.kind == "f" and ids.size):
         raise DataError(f"labels must be one integer a step, not {ids.dtype} {ids.shape}")
+    if ids.dtype != np.int32 or not on_device(ids):
+        ids = ids.astype(np.int64, copy=False)
     matrix = _frame_matrix(logits, frame_kind, keep_float16)
     return CtcBatch(
         matrix,
         logits.offsets,
-        ids.ravel().astype(np.int64, copy=False),
+        ids.ravel(),
         labels.offsets,
         blank_class(blank, matrix.shape[1]),
         refuse_probabilities=frame_kind is None,
