@@ -14,7 +14,7 @@ LIST_EXTRA := import sys, tomllib; project = tomllib.load(open('pyproject.toml',
 	print(*project['optional-dependencies'][sys.argv[1]], sep='\n')
 
 .PHONY: setup demo lint test test-services test-external test-torch test-models bench gpu-check
-.PHONY: dist test-release test-aarch64 test-sanitizers test-readers fuzz
+.PHONY: dist test-release test-aarch64 test-sanitizers test-readers test-cupy fuzz
 
 setup: $(BUILT)
 
@@ -68,6 +68,9 @@ test-services: $(BUILT) .venv/with-dev $(MINIO)
 test-external: $(BUILT) .venv/with-dev
 	bash tests/external/run.sh
 
+test-cupy: $(BUILT)
+	bash tests/cuda/cupy_check.sh .venv/cupy
+
 dist:
 	PYTHON=$(PYTHON) bash tests/release/dist.sh dist
 
@@ -91,4 +94,4 @@ bench: $(BUILT) .venv/with-bench
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.
 gpu-check:
-	PYTHON=$(PYTHON) bash tests/cuda/gpu_check.sh
+	PYTHON=$(PYTHON) bash tests/cuda/gpu_check.sh $(STEPS)

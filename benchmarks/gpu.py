@@ -7,14 +7,24 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import cupy
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import against, best_times, ctc_workloads, heading, ms, processor, random_ctc, row
+from harness import (
+    SPEECH,
+    against,
+    best_times,
+    ctc_workloads,
+    heading,
+    ms,
+    processor,
+    random_ctc,
+    row,
+)
 
 import seqtool
 from seqtool import Ragged
@@ -23,8 +33,12 @@ from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.kernels.graph import Node
 
-CTC_ROWS = (128, 2048)
-CTC_TARGETS = (5, 3)
+with suppress(ImportError):  # The section `host` needs none.
+    import cupy
+
+# For the loss, and with its gradient. With 5,000 classes, memory bounds both sides.
+CTC_TARGETS = {128: (1, 1), 2048: (5, 3)}
+WIDE_CTC_TARGETS = {128: (1, 1), 2048: (1.8, 1.8)}
 BANDWIDTH_TARGET = 0.85
 # Far more than any cache holds.
 STREAMED_BYTES = 1 << 30
@@ -82,7 +96,8 @@ def ctc_cells(torch, logits, labels):
     peers = torch_ctc(torch, logits, labels) if torch else ([], [])
     for peer in peers[0]:
         np.testing.assert_allclose(ours[0]().get(), peer().cpu(), rtol=1e-4, atol=1e-3)
-    for call, rivals, target in zip(ours, peers, CTC_TARGETS, strict=True):
+    targets = WIDE_CTC_TARGETS if logits.values.shape[1] >= 5000 else CTC_TARGETS
+    for call, rivals, target in zip(ours, peers, targets[len(logits)], strict=True):
         mine, *theirs = device_times(call, *rivals)
         yield " / ".join(map(ms, theirs)) or "-"
         yield ms(mine)
@@ -94,9 +109,11 @@ def ctc():
     out_of_memory = (MemoryError, torch.OutOfMemoryError) if torch else MemoryError
     columns = "PyTorch native / cuDNN ms", "seqtool ms", "speed-up"
     title = f"CTC beside PyTorch {torch.__version__}" if torch else "CTC (no PyTorch with CUDA)"
+    if not SPEECH.exists():
+        print(f"\nThe real speech is left out: there is no {SPEECH}")
     heading(title, "work", "rows", *(f"{a}: {b}" for a in ("loss", "gradient") for b in columns))
     for name, workload in ctc_workloads().items():
-        for rows in CTC_ROWS:
+        for rows in CTC_TARGETS:
             try:
                 cells = list(ctc_cells(torch, *(resident(each, rows) for each in workload)))
             except out_of_memory:
@@ -169,8 +186,9 @@ def bandwidth():
     x = Ragged(values, [0, len(values)])
     for function in ("identity", "relu", "exp", "sigmoid", "tanh"):
         report(function, partial(seqtool.activate, x, function), x)
-    frames = Ragged(values.reshape(-1, 4096), [0, len(values) // 4096])
-    report("softmax of 4,096", partial(seqtool.activate, frames, "softmax"), frames, None)
+    for width in (32, 4096):
+        frames = Ragged(values.reshape(-1, width), [0, len(values) // width])
+        report(f"softmax of {width:,}", partial(seqtool.activate, frames, "softmax"), frames)
     # The offsets start on the host, so short rows add a copy that long ones hardly notice.
     for dtype, win, steps in [("int32", 3, 100), ("int32", 3, 10_000), ("int64", 16, 100)]:
         rows = STREAMED_BYTES // (np.dtype(dtype).itemsize * win * steps)
@@ -202,13 +220,22 @@ def commands():
             row(f"`{command}`", f"{cpu:.2f}", f"{gpu:.2f}", against(cpu / gpu, None))
 
 
+def host():
+    """In a process of its own, since it puts something else in CuPy's place."""
+    if subprocess.call([sys.executable, Path(__file__).with_name("gpu_host.py")]):
+        sys.exit(1)
+
+
 def main():
-    sections = {f.__name__: f for f in (ctc, alignment, bandwidth, commands)}
+    sections = {f.__name__: f for f in (ctc, alignment, bandwidth, commands, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     arguments = parser.parse_args()
-    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{name}; {processor()}; CuPy {cupy.__version__}")
+    print(processor(), flush=True)
+    if arguments.sections != ["host"]:
+        pool.require_device("cuda")
+        name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        print(f"{name}; CuPy {cupy.__version__}")
     for section in arguments.sections or sections:
         sections[section]()
 

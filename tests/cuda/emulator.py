@@ -2,7 +2,8 @@
 
 It is stricter than a GPU. Work on a stream happens only when something waits for it, so a missing
 wait gives a wrong result. Fresh memory is poisoned, and fenced. Copies must be within a live block
-of the device's memory at one end and pinned memory at the other.
+of the device's memory at one end and pinned memory at the other. `real_cupy.py` runs the same tests
+on the real package.
 """
 
 import ctypes
@@ -103,6 +104,7 @@ class Memory:
         self.bytes, self.ptr = block[start : start + size], block.ctypes.data + start
         stream, address = cupy.get_current_stream(), self.ptr
         cupy.blocks[address] = size
+        cupy.streams_with_memory.add(stream)
 
         def check_fences():
             fences = np.concatenate([block[:start], block[start + size :]])
@@ -150,6 +152,8 @@ class DeviceArray:
             return values if isinstance(values, DeviceArray) else self._cupy.asarray(values)
         if function is not np.empty_like:
             return NotImplemented
+        if options.get("shape") == 0:  # As in CuPy 14.2.
+            del options["shape"]
         return self._cupy.asarray(np.empty_like(self._contents, *arguments[1:], **options), False)
 
     def astype(self, dtype, order="K", copy=True):
@@ -171,6 +175,7 @@ class EmulatedCupy:
     def __init__(self):
         self.capacity, self.devices = 1 << 32, 1
         self.blocks, self.peak_bytes, self.copied_bytes = {}, 0, 0
+        self.streams_with_memory = set()  # CuPy's pool keeps some for each.
         self._pinned, self._default_stream = [], Stream()
         self.cuda = SimpleNamespace(
             Device=Device,
@@ -217,7 +222,7 @@ class EmulatedCupy:
             return Memory(self, size)
 
     def _alloc_pinned_memory(self, size):
-        self._pinned.append(Pinned(size))
+        self._pinned.append(Pinned(bytes([POISON]) * size))
         return self._pinned[-1]
 
     def _memcpy_async(self, to, source, size, kind, stream):
@@ -232,7 +237,7 @@ class EmulatedCupy:
 
 
 def _forget_cupy():
-    for cached in (probe.obstacle, probe.working_gpu, pool.load):
+    for cached in (probe.obstacle, probe._probed_gpu, pool.load):
         cached.cache_clear()
 
 

@@ -24,7 +24,7 @@ FAULTS = {
     3: "the warps of a block did not all reach the same barrier",
 }
 ENTRY = """
-extern "C" int emulate(unsigned blocks, unsigned threads, const char* kinds, const long long* all) {
+extern "C" int emulate(unsigned blocks, unsigned threads, const char* kinds, void** all) {
   return emulator::launch(%s, blocks, threads, kinds, all);
 }
 """
@@ -39,9 +39,10 @@ def _has_fma():
 
 
 @cache
-def _library(source, name):
+def _library(source, name, flags):
     text = THREADS.read_text() + source + ENTRY % name
-    command = [os.environ.get("CXX", "g++"), *FLAGS.split(), *(["-mfma"] if _has_fma() else [])]
+    command = [os.environ.get("CXX", "g++"), *FLAGS.split(), *flags]
+    command += ["-mfma"] if _has_fma() else []
     path = BUILT / f"{hashlib.sha256(repr((command, text)).encode()).hexdigest()}.so"
     if not path.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
@@ -57,12 +58,18 @@ def _library(source, name):
 def prepare_launch(source, name, blocks, threads, arguments):
     """A function that runs the kernel. As in CuPy, an int is an int64 and a float a double."""
     assert 0 < blocks < 1 << 31 and 0 < threads <= 1024
-    library = _library(source, name)
+    _library(source, name, ())
     kinds = "".join({int: "q", float: "d"}[type(argument)] for argument in arguments)
-    packed = struct.pack(kinds, *arguments)
+    packed = ctypes.create_string_buffer(struct.pack(kinds, *arguments))
 
-    def launch():
-        fault = library.emulate(blocks, threads, kinds.encode(), packed)
-        assert not fault, f"{name}: {FAULTS[fault]}"
+    def run():
+        places = [ctypes.addressof(packed) + 8 * i for i in range(len(kinds))]
+        addresses = (ctypes.c_void_p * len(places))(*places)
+        launch(source, name, blocks, threads, addresses, kinds.encode())
 
-    return launch
+    return run
+
+
+def launch(source, name, blocks, threads, addresses, kinds=None, flags=()):
+    fault = _library(source, name, flags).emulate(blocks, threads, kinds, addresses)
+    assert not fault, f"{name}: {FAULTS[fault]}"

@@ -5,6 +5,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
+
 
 @cache
 def library():

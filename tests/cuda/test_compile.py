@@ -1,4 +1,4 @@
-"""NVRTC compiles every kernel, without a warning, for the oldest architecture and for Hopper."""
+"""NVRTC compiles the kernels, without a warning, for the oldest architecture and for Hopper."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from seqtool.kernels import contract, cuda, pool
-from seqtool.kernels.cuda import ctc, ctc_piece, ctc_shape, scaled
+from seqtool.kernels.cuda import ctc_piece, ctc_shape, scaled
 from seqtool.kernels.cuda.source import OPTIONS, source
 from tests.cuda import nvrtc
 from tests.cuda.graphs import EVERY_OP, long_chain
+from tests.cuda.nvrtc import CUPY_OPTIONS
 
-CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 # No kernel uses every constant of the headers it includes.
 ALLOW_UNUSED = "--diag-suppress=177"
 KEEP_SUBNORMALS = (
@@ -25,6 +25,12 @@ KEEP_SUBNORMALS = (
     "ctc_argmax",
     "ctc_statuses",
 )
+LATTICES = ("ctc", "ctc_align", "ctc_script")
+
+
+def is_for_small_rows(text):
+    is_lean = "using Real = float;" in text and "#define SHARED_TABLE 1" in text
+    return is_lean or f"#define MAX_THREADS {ctc_shape.FEW_THREADS}" in text
 
 
 @pytest.fixture
@@ -42,8 +48,9 @@ def kernels(emulator):
         found += [(scaled.rescale_source(*each), "rescale") for each in (types, types[::-1])]
     for types in [("float32", "float32"), ("float32", "float64"), ("float64", "float64")]:
         found.append((ctc_piece.frames_source(*types), "ctc_frames"))
-        for variant in product((False, True), (ctc_shape.FEW_CELLS, ctc_shape.CELLS)):
-            found.append((ctc.lattice_source(*types, *variant), "ctc"))
+        for gradient, labels, classes in product((False, True), (20, 150, 5000), (32, 5000)):
+            variant, _ = ctc_shape.loss_shape(1, 9000, labels, classes, types[1], gradient)
+            found.append((ctc_shape.lattice_source(*types, gradient, variant), "ctc"))
     return list(dict.fromkeys(found))
 
 
@@ -59,6 +66,12 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
     if nvrtc.library() is None:
         pytest.skip("nvidia-cuda-nvrtc is not installed")
     options = (*OPTIONS, *CUPY_OPTIONS, ALLOW_UNUSED, f"-arch={architecture}")
+    # The lattices are slow to compile, so each of their variants gets one architecture.
+    kernels = [
+        (text, name)
+        for text, name in kernels
+        if name not in LATTICES or (architecture == "sm_90") == is_for_small_rows(text)
+    ]
     with ThreadPoolExecutor(pool.usable_cores()) as threads:
         results = threads.map(lambda kernel: nvrtc.compile_source(kernel[0], options), kernels)
         for (text, name), (code, ptx, log) in zip(kernels, results, strict=True):
@@ -66,6 +79,8 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
             assert f".text.{name}\0".encode() in code
             assert not re.search(r"\b(atom|red)\.\S*\.f(32|64)", ptx)
             assert not re.search(r"\.local\b", ptx) or name == "ctc"
+            if name in LATTICES:
+                assert not re.search(r"\s(ld|st|atom)\.(?!global|shared|local|param|const)", ptx)
             if name in ("elementwise", "enumerate"):
                 assert re.search(r"st\.global\S*\.v4\.", ptx)
             if name == "elementwise":

@@ -1,6 +1,8 @@
 """What is particular to CUDA: where arrays live, pieces, streams, and the shapes of launches."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
 from seqtool.kernels.contract import CtcBatch, Windows
-from seqtool.kernels.cuda import ctc_shape, staging, transfer
+from seqtool.kernels.cuda import ctc, ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
 from seqtool.ops.ctc_align import frame_losses
 from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
@@ -172,6 +174,18 @@ def test_threads_share_a_device(cupy, operation, batch):
             assert_same_bits(result, expected)
 
 
+def test_many_threads_hold_the_memory_of_four_streams_at_most(emulator, batch):
+    together = Barrier(16)
+
+    def work(_):
+        together.wait()
+        seqtool.activate(batch[0], "relu", device="cuda")
+
+    with ThreadPoolExecutor(together.parties) as threads:
+        list(threads.map(work, range(together.parties)))
+    assert len(emulator.streams_with_memory) <= 4
+
+
 def test_work_is_split_to_fit_the_free_memory(emulator, operation, batch):
     expected = operation(*batch, device="cuda")
     emulator.capacity = emulator.peak_bytes // 8
@@ -206,6 +220,55 @@ def test_ctc_rows_do_not_depend_on_the_shape_of_the_launch(cupy, classes, monkey
         assert_same_bits(seqtool.ctc_loss_and_grad(logits, labels, device="cuda"), together)
 
 
+@pytest.mark.parametrize("label_type", [np.int32, np.int64, np.uint8])
+@pytest.mark.parametrize("shapes", [SHAPES[:6], SHAPES], ids=["short", "mixed"])
+def test_resident_rows_give_the_bits_of_copied_ones(cupy, shapes, label_type):
+    logits, labels = ctc_rows(np.random.default_rng(2), shapes, 29, "float32")
+    logits[3][:] *= 100  # Too unlikely for float32 arithmetic.
+    expected = seqtool.ctc_loss_and_grad(logits, labels, device="cuda")
+    narrow = moved(cupy, Ragged(labels.values.astype(label_type), labels.offsets))
+    assert_same_bits(seqtool.ctc_loss_and_grad(moved(cupy, logits), narrow), expected)
+    assert_same_bits(seqtool.ctc_align(moved(cupy, logits), narrow), align(logits, labels))
+
+
+def test_a_bad_resident_label_is_named(cupy):
+    logits = moved(cupy, Ragged(np.zeros((4, 3), np.float32), [0, 2, 4]))
+    with pytest.raises(seqtool.DataError, match="label -7 at position 0 is negative"):
+        seqtool.ctc_loss(logits, moved(cupy, Ragged(np.array([1, -7], np.int32), [0, 1, 2])))
+
+
+def test_resident_rows_are_split_to_fit_the_free_memory(emulator, batch):
+    resident = [moved(emulator, ragged) for ragged in batch]
+    expected = seqtool.ctc_loss(*resident).get()
+    emulator.capacity = sum(emulator.blocks.values()) + 20_000
+    assert_same_bits(seqtool.ctc_loss(*resident), expected)
+
+
+def test_a_row_that_32_bits_cannot_count_is_refused(cupy, batch, monkeypatch):
+    monkeypatch.setattr(ctc, "MAX_COUNT", 100)
+    with pytest.raises(seqtool.SeqtoolError, match="at most 100 frames"):
+        seqtool.ctc_loss(*batch, device="cuda")
+
+
+def test_softmax_of_frames_sends_no_offsets(emulator, batch):
+    logits = moved(emulator, batch[0])
+    expected = seqtool.activate(batch[0], "softmax", kernel="reference")
+    seqtool.activate(logits, "relu")  # The probe copies.
+    emulator.copied_bytes = 0
+    result = seqtool.activate(logits, "softmax")
+    assert emulator.copied_bytes == 0
+    np.testing.assert_allclose(result.values.get(), expected.values, rtol=1e-5)
+
+
+@pytest.mark.parametrize("frames", [[], [0], [3, 5]], ids=str)
+def test_resident_input_may_be_empty(cupy, operation, frames):
+    offsets = offsets_of(frames)
+    logits = Ragged(np.linspace(-2, 3, offsets[-1] * 5, dtype=np.float32).reshape(-1, 5), offsets)
+    labels = Ragged(np.zeros(0, np.int32), offsets * 0)
+    expected = operation(logits, labels, device="cuda")
+    assert_same_bits(operation(moved(cupy, logits), moved(cupy, labels)), expected)
+
+
 def test_ctc_with_fewer_strips_than_warps_and_more(cupy):
     shapes = [(2500, 2200), (700, 520)]
     logits, labels = ctc_rows(np.random.default_rng(3), shapes, 90, "float64")
@@ -216,13 +279,13 @@ def test_ctc_with_fewer_strips_than_warps_and_more(cupy):
 
 
 def test_the_gradient_of_an_hour_needs_bounded_scratch():
-    hour = ctc_shape.loss_shape(100, 180_000, 50_000, 32, 8, True)
+    hour = ctc_shape.loss_shape(100, 180_000, 50_000, 32, "float64", True)[1]
     assert hour.scratch_bytes < 350e6
     assert hour.blocks * hour.scratch_bytes <= ctc_shape.SCRATCH_BYTES
 
 
 def test_an_hour_in_one_row(cupy):
-    if isinstance(cupy, EmulatedCupy):
+    if isinstance(cupy, EmulatedCupy) or "tests.cuda.real_cupy" in sys.modules:
         pytest.skip("it would take the emulator many minutes")
     logits, labels = ctc_rows(np.random.default_rng(4), [(180_000, 50_000)], 32, "float32")
     loss, gradient = seqtool.ctc_loss_and_grad(logits, labels, device="cuda")
@@ -284,7 +347,7 @@ def test_the_alignment_of_an_hour_needs_bounded_scratch(shape):
 
 
 def test_the_alignment_of_an_hour_in_one_row(cupy):
-    if isinstance(cupy, EmulatedCupy):
+    if isinstance(cupy, EmulatedCupy) or "tests.cuda.real_cupy" in sys.modules:
         pytest.skip("it would take the emulator many minutes")
     logits, labels = ctc_rows(np.random.default_rng(4), [(180_000, 50_000)], 32, "float32")
     expected = arrays_of(seqtool.ctc_align(logits, labels, device="cpu"))

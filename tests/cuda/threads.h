@@ -11,7 +11,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static  // It holds the last block's leftovers, as on a GPU.
 
 namespace emulator {
@@ -130,30 +130,30 @@ static bool barrier(bool vote, int line) {
 
 template <class To, class From>
 static To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From), "a kernel's parameters must be pointers, i64 or double");
+  static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
 }
 
 template <class T>
-constexpr char KIND = __is_same(T, double) ? 'd' : 'q';
+constexpr char KIND = sizeof(T) != 8 ? '?' : __is_same(T, double) ? 'd' : 'q';
 
-// `kinds` has a letter for each argument, as in Python's struct module.
+// `arguments` has the address of each. `kinds`, unless it is null, has their letters in Python's struct module.
 template <class... Parameters>
 static Fault launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, const char* kinds,
-                    const long long* arguments) {
+                    void** arguments) {
   const char expected[] = {KIND<Parameters>..., 0};
-  if (strcmp(kinds, expected)) return WRONG_ARGUMENTS;
+  if (kinds && strcmp(kinds, expected)) return WRONG_ARGUMENTS;
   static auto* call = kernel;
-  static const long long* given;
+  static void** given;
   static unsigned turn;
   call = kernel, given = arguments;
   body = [] {
-    const long long* next = given;
+    void** next = given;
     // Braces fix the order in which the arguments are taken.
     struct InOrder { InOrder(Parameters... each) { call(each...); } };
-    InOrder{bits_as<Parameters>(*next++)...};
+    InOrder{*static_cast<Parameters*>(*next++)...};
   };
   while (started < threads) start_fiber();
   gridDim.x = blocks, blockDim.x = threads;

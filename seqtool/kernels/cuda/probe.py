@@ -1,5 +1,6 @@
 """Whether CUDA works here and, if it does not, what is missing."""
 
+import threading
 import warnings
 from functools import cache
 from importlib import import_module
@@ -17,6 +18,7 @@ _INSTALL = (
     "for the CUDA version that nvidia-smi shows"
 )
 _CUDA_ERROR_NO_DEVICE = 100
+_probing = threading.Lock()
 
 
 def _import_cupy() -> Any:
@@ -69,8 +71,14 @@ def _try_a_launch(gpu: Gpu) -> None:
         )
 
 
-@cache
 def working_gpu(index: int) -> Gpu:
+    # Threads that start together must get the same one, or each would have turns of its own.
+    with _probing:
+        return _probed_gpu(index)
+
+
+@cache
+def _probed_gpu(index: int) -> Gpu:
     cupy = _import_cupy()
     count = _device_count(cupy)
     if index >= count:
