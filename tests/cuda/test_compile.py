@@ -65,7 +65,7 @@ def test_no_kernel_is_left_out(kernels):
 def test_nvrtc_compiles_every_kernel(kernels, architecture):
     if nvrtc.library() is None:
         pytest.skip("nvidia-cuda-nvrtc is not installed")
-    options = (*OPTIONS, *CUPY_OPTIONS, ALLOW_UNUSED, f"-arch={architecture}")
+    options = (*OPTIONS, *CUPY_OPTIONS, ALLOW_UNUSED, f"-arch={architecture}", "--ptxas-options=-v")
     # The lattices are slow to compile, so each of their variants gets one architecture.
     kernels = [
         (text, name)
@@ -75,7 +75,9 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
     with ThreadPoolExecutor(pool.usable_cores()) as threads:
         results = threads.map(lambda kernel: nvrtc.compile_source(kernel[0], options), kernels)
         for (text, name), (code, ptx, log) in zip(kernels, results, strict=True):
-            assert log == "", log
+            assert "warning" not in log and "error" not in log, log
+            if f"#define MAX_THREADS {ctc_shape.FEW_THREADS}" in text:
+                assert " 0 bytes spill stores" in log, name
             assert f".text.{name}\0".encode() in code
             assert not re.search(r"\b(atom|red)\.\S*\.f(32|64)", ptx)
             assert not re.search(r"\.local\b", ptx) or name == "ctc"
