@@ -124,7 +124,7 @@ def _logit_fault(frames: Array) -> Fault:
 
 def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
     """Raises for the sequences that share the first failure's operand."""
-    if not status.any():
+    if not np.count_nonzero(status):  # Sooner than `any`.
         return
     bad_labels = status == CtcStatus.BAD_LABEL
     if bad_labels[(status != 0).argmax()]:

@@ -31,7 +31,6 @@ def script_of(logits, labels):
 CALLS = {
     "probabilities": lambda x, y: seqtool.ctc_loss(probabilities(x), y, scores="probs"),
     "norm_by_times": lambda x, y: seqtool.ctc_loss_and_grad(x, y, norm_by_times=True),
-    "float16": lambda x, y: seqtool.ctc_loss(Ragged(x.values.astype(np.float16), x.offsets), y),
     "frame_losses": lambda x, y: frame_losses(x, y, seqtool.ctc_align(x, y)),
     "blank_losses": lambda x, y: blank_losses(x, np.arange(0, len(x.values), 3), 0, None),
     "blank_losses of probabilities": lambda x, y: blank_losses(

@@ -68,7 +68,7 @@ def _ctc_grad(
     except gpu.errors as error:
         raise gpu.failure(error) from error
     if first is not None:
-        status.view(np.uint8).data[:] = first
+        status.data.cast("B")[:] = first
     if first is None or UNSETTLED in first:
         _in_pieces(gpu, dtype, loss, status, gradient, batch, is_begun=first is not None)
 

@@ -34,6 +34,7 @@ def _longest(offsets: Offsets) -> int:
 def _plan(
     gpu: Gpu, dtype: str, with_gradient: bool, classes: int, rows: int, frames: int, length: int
 ) -> tuple[Any, int, int, Any, LaunchShape]:
+    """The frames' kernel with its parts and team, and the rows' kernel with its shape."""
     variant, shape = loss_shape(rows, frames, length, classes, dtype, with_gradient)
     of_frames = gpu.kernel(frames_source(dtype, dtype), "ctc_frames")
     of_rows = gpu.kernel(lattice_source(dtype, dtype, with_gradient, variant), "ctc")
@@ -61,35 +62,38 @@ def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> by
         gpu, dtype, gradient is not None, classes, rows, frames | 63, length | 31
     )
     threads, blocks, fan, lattices, scratch_bytes = shape
+    # What crosses to the device. The statuses come back after it, in the same pinned memory.
     table = frame_offsets.tobytes() + label_offsets.tobytes()
     if labels_are_on_host := isinstance(labels, np.ndarray):
         table += labels.tobytes()
     size, cuda = len(table), gpu.cupy.cuda
 
     with cuda.Device(gpu.index):
+        # The blocks' scratch, the table, and each frame's log of its denominator and its peak.
         memory = cuda.alloc(blocks * scratch_bytes + size + 16 * count)
         scratch = memory.ptr
-        frames_at = scratch + blocks * scratch_bytes
-        lengths_at, log_sums = frames_at + 8 * (rows + 1), frames_at + size
+        table_at = scratch + blocks * scratch_bytes
+        label_offsets_at, log_sums = table_at + 8 * (rows + 1), table_at + size
         peaks = log_sums + 8 * count
-        labels_at = lengths_at + 8 * (rows + 1) if labels_are_on_host else labels.data.ptr
+        labels_at = label_offsets_at + 8 * (rows + 1) if labels_are_on_host else labels.data.ptr
         logits_at, gradient_at = logits.data.ptr, 0 if gradient is None else gradient.data.ptr
 
-        stream, runtime, copier = cuda.get_current_stream(), cuda.runtime, gpu.take_turn()
+        runtime, to_device = cuda.runtime, cuda.runtime.memcpyHostToDevice
+        stream, copier = cuda.get_current_stream(), gpu.take_turn()
         try:
             pinned, pinned_at = copier.mapped(size + rows)
             pinned[:size] = table
-            runtime.memcpyAsync(frames_at, pinned_at, size, runtime.memcpyHostToDevice, stream.ptr)
             try:
+                runtime.memcpyAsync(table_at, pinned_at, size, to_device, stream.ptr)
                 of_frames(
                     (rows * parts,),
                     (TEAM_BLOCK,),
-                    (peaks, log_sums, gradient_at, logits_at, frames_at, 0, classes, parts, team),
+                    (peaks, log_sums, gradient_at, logits_at, table_at, 0, classes, parts, team),
                 )
                 arguments = (
                     loss.data.ptr, pinned_at + size, gradient_at, logits_at, peaks, log_sums,
-                    frames_at, labels_at, labels.itemsize, lengths_at, 0, rows, classes, blank,
-                    int(refuse_probabilities), int(optional_last),
+                    table_at, labels_at, labels.itemsize, label_offsets_at, 0, rows, classes,
+                    blank, int(refuse_probabilities), int(optional_last),
                     scratch, scratch_bytes, lattices, fan,
                 )  # fmt: skip
                 of_rows((blocks,), (threads,), arguments)

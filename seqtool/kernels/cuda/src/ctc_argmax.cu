@@ -23,7 +23,7 @@ KERNEL(TEAM_BLOCK) ctc_argmax(i64* best, In* peaks, const In* logits, i64 start,
 KERNEL(TEAM_BLOCK) ctc_statuses(signed char* statuses, const In* logits, const In* peaks, const i64* frame_offsets,
                                 i64 classes, i64 refuse_probabilities) {
   const i64 start = frame_offsets[blockIdx.x], frames = frame_offsets[blockIdx.x + 1] - start;
-  const Row<In> row{logits + start * classes, peaks + start, nullptr, frames, classes, 0, 0, 0};
+  const Row<In> row{logits + start * classes, peaks + start, Labels{}, frames, classes, 0, 0, 0};
   bool bad = false;
   for (i64 t = threadIdx.x; t < frames; t += blockDim.x) bad |= !(fabs(widened(row.peaks[t])) < infinity<double>());
   const Status status = row.status(__syncthreads_or(bad), refuse_probabilities);
