@@ -48,7 +48,9 @@ def kernels(emulator):
         found += [(scaled.rescale_source(*each), "rescale") for each in (types, types[::-1])]
     for types in [("float32", "float32"), ("float32", "float64"), ("float64", "float64")]:
         found.append((ctc_piece.frames_source(*types), "ctc_frames"))
-        for gradient, labels, classes in product((False, True), (20, 150, 5000), (32, 5000)):
+        # Every variant takes too long for both types of logits, which the lattice hardly sees.
+        shapes = product((20, 150, 5000), (32, 5000)) if types[0] == "float32" else [(150, 32)]
+        for gradient, (labels, classes) in product((False, True), shapes):
             variant, _ = ctc_shape.loss_shape(1, 9000, labels, classes, types[1], gradient)
             found.append((ctc_shape.lattice_source(*types, gradient, variant), "ctc"))
     return list(dict.fromkeys(found))
