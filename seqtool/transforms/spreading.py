@@ -36,8 +36,8 @@ class Spreading(Plan):
         self.layouts = list(layouts.values())
         self.notices = [notice for layout in self.layouts for notice in layout.notices()]
         self.notices += [
-            f"{name!r} is left as it is, since it has several values where the others have padding "
-            "(if they are padding too, name the mask with `lengths=`)"
+            f"{name!r} is left as it is, since the others' padding does not seem to be its own "
+            "(if it is, name the mask with `lengths=`)"
             for name in self._finding.shared.doubtful
         ]
         applied = [name for layout in layouts.values() for name in layout.columns[1:]]
