@@ -8,14 +8,17 @@ from typing import Any
 
 from seqtool.errors import DataError, SeqtoolError, first_line
 
+_INSTALL = "install seqtool with its extra `subwords`"
+
 
 def _library(name: str) -> Any:
     try:
-        return import_module(name)
+        library = import_module(name)
     except ImportError:
-        raise SeqtoolError(
-            f"this tokenizer needs the package {name}", "install seqtool with its extra `subwords`"
-        ) from None
+        raise SeqtoolError(f"this tokenizer needs the package {name}", _INSTALL) from None
+    if name == "tokenizers" and not library.__version__.startswith("0."):
+        raise SeqtoolError(f"tokenizers {library.__version__} is too new for seqtool", _INSTALL)
+    return library
 
 
 @dataclass(frozen=True)

@@ -336,3 +336,10 @@ def test_the_files_beside_a_vocabulary_count_for_resuming_and_are_not_overwritte
     assert "also an input" in invoke(
         "ctc-decode in.parquet --vocab m --format jsonl -o m/config.json", 2
     )
+
+
+def test_a_tokenizers_library_with_another_interface(monkeypatch):
+    _, _, size = tokenizer_json("unigram")
+    save({"logits": [speaking([], size + 1, size)], "text": ["the"]})
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    assert "extra `subwords`" in refused("ctc-loss in.parquet --vocab tokenizer.json --blank -1")
