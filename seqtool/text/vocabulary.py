@@ -24,6 +24,12 @@ _FIRST_STAND_IN = 0xF0000
 _IF_UNSPELT = "if it is spoken, say as what with `replace=`; `{}` leaves it out"
 
 
+def ragged_integers(rows: Sequence[Sequence[int]]) -> Ragged:
+    """As `Ragged.from_sequences`, without making an array of each row."""
+    offsets = offsets_of(list(map(len, rows)))
+    return Ragged.unchecked(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
+
+
 class Vocabulary:
     """`tokens` is a list by class, or a mapping from token to class. The blank, the word delimiter
     and the `units` follow from the tokens' names, unless they are given. A `blank` of -1 is the
@@ -244,9 +250,7 @@ class Vocabulary:
         if close and self.delimiter is not None:
             for labels in rows:
                 labels += [self.delimiter] * (labels[-1:] != [self.delimiter])
-        offsets = offsets_of(list(map(len, rows)))
-        values = np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1])
-        return Ragged.unchecked(values, offsets), {r: units.missing(spelt[r]) for r in lacking}
+        return ragged_integers(rows), {r: units.missing(spelt[r]) for r in lacking}
 
     def encode(
         self, texts: Sequence[str], skip_unknown: bool = False, close: bool = False

@@ -1,13 +1,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, offsets_of
+from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
 from seqtool.errors import Fault, check_choice, plural, refuse_rows
 from seqtool.layouts.layout import Column
@@ -20,7 +20,7 @@ from seqtool.ragged import Ragged
 from seqtool.text.placing import Placing
 from seqtool.text.sentences import SENTENCE_RULES, sentence_starts
 from seqtool.text.transcripts import Transcriber, Transcript, UnspeltError, transcript_of_labels
-from seqtool.text.vocabulary import Vocabulary
+from seqtool.text.vocabulary import Vocabulary, ragged_integers
 from seqtool.transforms import ctc
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.alignment_columns import AlignmentColumns
@@ -63,11 +63,6 @@ class _Aligned(NamedTuple):
     path_gap: Array
     path: Path
     remarks: list[Remark]
-
-
-def _ragged(rows: list[list[int]]) -> Ragged:
-    offsets = offsets_of(list(map(len, rows)))
-    return Ragged.unchecked(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
 
 
 def _mismatches(placing: Placing, path: Path) -> dict[str, int]:
@@ -140,8 +135,8 @@ class _Alignments(TranscriptsPlan):
         column, vocabulary, settings = frames
         script = Script(
             labels,
-            _ragged([each.sentence_lengths for each in transcripts]),
-            _ragged([each.sentence_characters for each in transcripts]),
+            ragged_integers([each.sentence_lengths for each in transcripts]),
+            ragged_integers([each.sentence_characters for each in transcripts]),
         )
         delimiter = vocabulary.delimiter if vocabulary else None
         best = ctc_align_script(column.sequences(), script, delimiter=delimiter, **settings)
@@ -173,7 +168,7 @@ class _Alignments(TranscriptsPlan):
         texts = self.read_transcripts(batch, column)
         with column.naming_rows(self.operands):
             transcripts = self._transcripts(texts, vocabulary)
-            labels = _ragged([each.labels for each in transcripts])
+            labels = ragged_integers([each.labels for each in transcripts])
             if not self._options.strict:
                 return self._to_script(frames, labels, transcripts), transcripts
             aligned = self._strictly(frames, labels)
