@@ -25,7 +25,7 @@ COMMANDS = {
     "infer": "Audio files to logits, with a Hugging Face CTC model.",
     "ctc-loss": "Each sequence's CTC loss, and its gradient.",
     "ctc-align": "Each transcript's best path, with word times.",
-    "ctc-decode": "Greedy decoding, with WER and CER.",
+    "ctc-decode": "Greedy or beam search, with WER and CER.",
     "report": "A web page of an alignment's worst rows.",
     "wer": "Word and character errors between two text columns.",
     "quantize": "Floats to scaled integers.",
