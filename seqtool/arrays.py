@@ -92,6 +92,16 @@ def offsets_of(lengths: ArrayLike) -> Offsets:
     return offsets
 
 
+def ranges(starts: Offsets, lengths: Offsets) -> Offsets:
+    """Every position in those ranges, one range after another.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
 def owners(offsets: Offsets, positions: ArrayLike) -> Offsets:
     """The sequence that holds each position."""
     return np.asarray(np.searchsorted(offsets, positions, side="right") - 1, np.int64)

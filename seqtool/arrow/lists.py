@@ -152,14 +152,17 @@ def values_and_offsets(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Offse
     return nest.values, nest.levels[0].offsets
 
 
-def steps_to_arrow(values: Array) -> pa.Array:
-    """Values of shape [steps, ...] as one entry a step."""
-    values = to_host(values)
-    array = buffers.from_numpy(values.ravel())
-    for axis in range(values.ndim - 1, 0, -1):
-        type_, count = pa.list_(array.type, values.shape[axis]), math.prod(values.shape[:axis])
+def as_steps(array: pa.Array, shape: tuple[int, ...]) -> pa.Array:
+    """Flat values of the shape [steps, ...] as one entry a step."""
+    for axis in range(len(shape) - 1, 0, -1):
+        type_, count = pa.list_(array.type, shape[axis]), math.prod(shape[:axis])
         array = pa.Array.from_buffers(type_, count, [None], children=[array])
     return array
+
+
+def steps_to_arrow(values: Array) -> pa.Array:
+    values = to_host(values)
+    return as_steps(buffers.from_numpy(values.ravel()), values.shape)
 
 
 def lists_of(values: Array, offsets: Offsets) -> pa.Array:

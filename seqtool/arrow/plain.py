@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array
+from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import leaf_type, stored_nest
+from seqtool.arrow.lists import is_list, leaf_type, list_level, stored_nest
 from seqtool.arrow.nest import wrap
 
 
@@ -36,6 +36,15 @@ def plain(array: pa.Array) -> pa.Array:
             pa.list_(entries.type), len(array), own, offset=array.offset, children=[entries]
         )
     return array
+
+
+def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
+    """Each row's number of entries, 0 for a null, and the entries."""
+    column = plain(column)
+    if not is_list(column.type):
+        return np.zeros(len(column), np.int64), column[:0]
+    level = list_level(column)[0]
+    return level.lengths * (1 if level.valid is None else level.valid), column.flatten()
 
 
 def union_members(array: pa.UnionArray) -> Iterator[tuple[Array, pa.Array]]:

@@ -1,27 +1,36 @@
 """Which column a transform means, and which columns describe it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import product
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from seqtool.arrow.buffers import is_number
+from seqtool.arrow.buffers import is_number, is_string
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.errors import DataError, UsageError, listing
 from seqtool.layouts.notes import COMPANION_KINDS, note
 
 # The suffixes that find a column's companions by name. A scale is only ever named by a note.
+_LENGTH_SUFFIXES = ("_len", "_length", "_lengths", "__lengths")
 _SUFFIXES = {
     "offsets": ("_offsets", "__offsets"),
-    "lengths": ("_len", "_length", "_lengths"),
+    "lengths": _LENGTH_SUFFIXES,
+    "sequence_lengths": _LENGTH_SUFFIXES,
     "shape": ("_shape",),
 }
-_MASK = "attention_mask"
+MASK = "attention_mask"
+# One of these is a padded row's length if it is a number, and its sequences' lengths if a list.
+_LENGTHS = (
+    *("lengths", "input_lengths", "input_length", "seq_lengths", "row_lengths"),
+    *("num_frames", "logit_lengths", "output_lengths"),
+)
+_LABEL_LENGTHS = ("label_lengths", "target_lengths", "label_length", "target_length")
 _MAIN_COMPANIONS = {
-    "offsets": ("offsets", "lod"),
-    "lengths": ("lengths", "input_lengths", _MASK),
+    "offsets": ("offsets", "lod", "offset", "cu_seqlens", "row_splits", "indptr"),
+    "lengths": (*_LENGTHS, MASK),
+    "sequence_lengths": _LENGTHS,
 }
 
 
@@ -35,6 +44,7 @@ class Role(NamedTuple):
     only_preferred: bool = False
     companions: Mapping[str, tuple[str, ...]] = _MAIN_COMPANIONS  # Names that need no prefix.
     option_prefix: str = ""  # Of the options that name its companions.
+    takes_text: bool = False
 
     @property
     def is_labels(self) -> bool:
@@ -43,6 +53,7 @@ class Role(NamedTuple):
 
 _LOGIT_NAMES = ("logits", "log_probs", "emissions", "values")
 TOKENS = Role("integers", "column", ("tokens", "input_ids", "values"), True, only_preferred=True)
+TOKENS_OR_TEXT = TOKENS._replace(noun="integers or text", takes_text=True)
 NUMBERS = Role("numbers", "column", _LOGIT_NAMES)
 LOGITS = Role("logits", "logits", _LOGIT_NAMES)
 LABELS = Role(
@@ -50,12 +61,16 @@ LABELS = Role(
     "labels",
     ("labels", "targets"),
     prefers_integers=True,
-    companions={"lengths": ("label_lengths", "target_lengths")},
+    companions={
+        "offsets": ("label_offsets", "target_offsets"),
+        "lengths": _LABEL_LENGTHS,
+        "sequence_lengths": _LABEL_LENGTHS,
+    },
     option_prefix="label_",
 )
 _OTHER = Role("numbers", "column", (), companions={})
 TEXT_NAMES = ("text", "sentence", "transcript")  # Of transcripts.
-USUAL_NAMES = (*_LOGIT_NAMES, *TOKENS.usual_names)
+USUAL_NAMES = ("input_ids", "tokens", *_LOGIT_NAMES)
 
 
 def usual_texts(schema: pa.Schema) -> list[str]:
@@ -88,15 +103,17 @@ def _own_masks(column: str) -> list[str]:
     """Tokenizers name a second text's columns alike: `neg_input_ids` has `neg_attention_mask`, and
     `labels_chosen` has `attention_mask_chosen`."""
     words = column.split("_")
-    before = ["_".join([*words[:end], _MASK]) for end in range(len(words), 0, -1)]
-    return before + ["_".join([_MASK, *words[start:]]) for start in range(1, len(words))]
+    before = ["_".join([*words[:end], MASK]) for end in range(len(words), 0, -1)]
+    return before + ["_".join([MASK, *words[start:]]) for start in range(1, len(words))]
 
 
 def own_companions(schema: pa.Schema, column: str, kind: str) -> list[str]:
-    """Those that are named after the column."""
+    """Those that are named after the column. Merlin's `item__values` has `item__offsets`."""
     masks = _present(schema, _own_masks(column), column) if kind == "lengths" else []
     masks = [name for name in masks if list_depth(schema.field(name).type) == 1]
-    return masks[:1] or _present(schema, [column + end for end in _SUFFIXES.get(kind, ())], column)
+    stems = dict.fromkeys([column, column.removesuffix("_values").rstrip("_")])
+    names = dict.fromkeys(stem + end for stem in stems for end in _SUFFIXES.get(kind, ()))
+    return masks[:1] or _of_kind(schema, _present(schema, names, column), kind)
 
 
 def _present(schema: pa.Schema, names: Iterable[str], but: str) -> list[str]:
@@ -104,14 +121,35 @@ def _present(schema: pa.Schema, names: Iterable[str], but: str) -> list[str]:
     return [name for name in names if name != but and schema.get_field_index(name) >= 0]
 
 
+def _of_kind(schema: pa.Schema, names: list[str], kind: str) -> list[str]:
+    """Some names have two meanings, which the column's type tells apart."""
+
+    def fits(name: str) -> bool:
+        is_list = list_depth(schema.field(name).type) > 0
+        if kind in ("lengths", "sequence_lengths"):
+            return (is_list and name != MASK) == (kind == "sequence_lengths")
+        return is_list or name != "offset"  # One number is where a row starts in a file.
+
+    return list(filter(fits, names))
+
+
 def named_companions(schema: pa.Schema, column: str, kind: str, role: Role) -> list[str]:
     """The columns that describe `column` by a note, or else by their name."""
-    if (noted := note(schema.field(column), kind)) is not None:
+    field = schema.field(column)
+    if (noted := note(field, kind)) is not None:
         return [noted] if noted else []
-    general = _present(schema, role.companions.get(kind, ()), column)
+    general = _of_kind(schema, _present(schema, role.companions.get(kind, ()), column), kind)
     own = own_companions(schema, column, kind)
-    # Unlike a length of its own, the mask says on which side the padding is.
-    return [_MASK] if column == "input_ids" and own and _MASK in general else own or general
+    if kind == "sequence_lengths" and (
+        note(field, "offsets") or note(field, "lengths") in ("", *own, *general)
+    ):
+        return []  # The notes have settled it.
+    # Unlike a length, the mask says on which side the padding is.
+    return [MASK] if MASK in general and (column == "input_ids" or not own) else own or general
+
+
+def holds_text(type_: pa.DataType) -> bool:
+    return list_depth(type_) > 0 and is_string(leaf_type(type_))
 
 
 def holds_sequences(type_: pa.DataType) -> bool:
@@ -121,7 +159,7 @@ def holds_sequences(type_: pa.DataType) -> bool:
 
 def describing_columns(schema: pa.Schema) -> set[str]:
     """Whatever may be some column's companion."""
-    lists = [field.name for field in schema if holds_sequences(field.type)]
+    lists = [field.name for field in schema if list_depth(field.type)]
     places = product(lists, COMPANION_KINDS, (NUMBERS, LABELS))
     return {name for place in places for name in named_companions(schema, *place)}
 
@@ -184,6 +222,8 @@ def _checked_column(schema: pa.Schema, name: str, role: Role) -> str:
             f"the columns of sequences are {listing(lists)}. If a row is one step, gather the "
             "steps with `Pack(by=)`",
         )
+    if role.takes_text and holds_text(field.type):
+        return name
     fits = holds_sequences(field.type) or pa.types.is_null(field.type)
     if not fits or (role.only_preferred and not _is_preferred(field, role)):
         held = "quantized floats" if note(field, "quantized") else field.type
@@ -191,20 +231,27 @@ def _checked_column(schema: pa.Schema, name: str, role: Role) -> str:
     return name
 
 
-def pick_column(schema: pa.Schema, name: str | None, role: Role, taken: Sequence[str] = ()) -> str:
-    """`name` if it is given and fits; else the column with a usual name, or the only one to fit."""
-    if name is not None:
-        return _checked_column(schema, name, role)
+def _candidates(schema: pa.Schema, role: Role, taken: Collection[str | None]) -> list[str]:
     fitting = [column for column in sequence_columns(schema) if column not in taken]
     fitting += [f.name for f in schema if pa.types.is_null(f.type) and f.name in role.usual_names]
     preferred = [column for column in fitting if _is_preferred(schema.field(column), role)]
-    if role.only_preferred:
-        fitting = preferred
-    candidates = [column for column in fitting if column in role.usual_names] or preferred
-    if not candidates and not role.is_labels:
-        candidates = [column for column in fitting if column in TOKENS.usual_names] or fitting
+    if not role.only_preferred:
+        usual = [column for column in fitting if column in role.usual_names]
+        tokens = [column for column in fitting if column in TOKENS.usual_names]
+        return usual or preferred or ([] if role.is_labels else tokens or fitting)
+    # Words may be meant as well as ids, even where the command cannot take them.
+    texts = [field.name for field in schema if holds_text(field.type) and field.name not in taken]
+    usual = [column for column in preferred if column in role.usual_names]
+    return usual or [column for column in texts if column in role.usual_names] or preferred + texts
+
+
+def pick_column(
+    schema: pa.Schema, name: str | None, role: Role, taken: Collection[str | None] = ()
+) -> str:
+    """`name` if it is given and fits; else the column with a usual name, or the only one to fit."""
+    candidates = _candidates(schema, role, taken) if name is None else [name]
     if len(candidates) == 1:
-        return candidates[0]
+        return _checked_column(schema, candidates[0], role)
     if candidates:
         raise UsageError(
             "several columns fit", f"say which with `{role.option}=`: {listing(candidates)}"

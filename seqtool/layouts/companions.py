@@ -7,6 +7,8 @@
 [[[1, 2], [3, 4]]]
 >>> applied("lengths", [3]), applied("lengths", [[0, 1, 1, 0]])
 ([[1, 2, 3]], [[2, 3]])
+>>> applied("sequence_lengths", [[1, 3]])
+[[[1], [2, 3, 4]]]
 >>> applied("offsets", [[0, 1, 4]]), applied("offsets", [[[0, 2], [0, 1, 4]]])
 ([[[1], [2, 3, 4]]], [[[1], [2, 3, 4]]])
 """
@@ -110,7 +112,8 @@ def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Arra
     return starts, np.diff(offsets_of(flags)[offsets]), scattered
 
 
-def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
+def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse, is_shared: bool = False) -> Nest:
+    """A mask that `is_shared` with another column leaves the rows of another length whole."""
     steps = nest.levels[0].lengths
     if not lengths.levels:
         true = lengths.values
@@ -122,7 +125,7 @@ def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
     mask = lengths.levels[0]
     sizes = mask.lengths
     refuse(
-        np.flatnonzero(sizes != steps),
+        np.flatnonzero((sizes != steps) & (not is_shared)),
         lambda row: f"the mask has {sizes[row]} entries for {steps[row]} steps",
     )
     starts, true, scattered = _single_runs(lengths.values == 1, mask.offsets)
@@ -131,7 +134,11 @@ def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
         np.union1d(scattered, other),
         lambda _: "the mask is not one run of ones, with zeros before or after it",
     )
-    return nest.trim(0, true, starts)
+    return nest.trim(0, np.where(sizes == steps, true, steps), starts * (sizes == steps))
+
+
+def row_sums(lists: Nest) -> Offsets:
+    return np.diff(offsets_of(lists.values)[lists.levels[0].offsets])
 
 
 def for_next_tokens(mask: Nest, nest: Nest, name: str, is_guess: bool, refuse: Refuse) -> Nest:
@@ -142,18 +149,19 @@ def for_next_tokens(mask: Nest, nest: Nest, name: str, is_guess: bool, refuse: R
         return mask
     if is_guess:
         refuse(
-            np.flatnonzero(is_shifted),
+            np.flatnonzero(is_shifted & (row_sums(mask) < level.lengths)),
             lambda row: f"the mask has {steps[row] + 1} entries for {steps[row]} steps",
             f"if it scores each token but the first, give `lengths={name!r}`; if it has no "
             "padding, `lengths='none'`",
         )
+        return mask
     pairs = mask.values * np.where(
         np.repeat(is_shifted, level.lengths), np.roll(mask.values, -1), 1
     )
     return mask._replace(values=pairs).trim(0, level.lengths - is_shifted)
 
 
-def _misfits(lists: Level, marks: Array, totals: Array) -> Array:
+def misfit_offsets(lists: Level, marks: Array, totals: Array) -> Array:
     """The lists of marks that are not offsets from 0 to their total."""
     filled = lists.lengths > 0
     firsts, lasts = lists.offsets[:-1][filled], lists.offsets[1:][filled] - 1
@@ -177,7 +185,7 @@ def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
     rows, levels = lod.levels
     is_last = last_levels(lod)
     sequences_below = np.append(np.maximum(levels.lengths[1:] - 1, 0), 0)[: len(is_last)]
-    bad = _misfits(levels, lod.values, sequences_below)
+    bad = misfit_offsets(levels, lod.values, sequences_below)
     bad = bad[~is_last[bad]]
     bad_rows = owners(rows.offsets, bad)
 
@@ -199,7 +207,7 @@ def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
         offsets = _step_offsets(offsets, refuse)
     steps, marks, level = nest.levels[0].lengths, offsets.values, offsets.levels[0]
     refuse(
-        _misfits(level, marks, steps),
+        misfit_offsets(level, marks, steps),
         lambda row: offsets_fault(_row(offsets, row), steps[row]) or "",
     )
     counts = level.lengths
@@ -211,7 +219,44 @@ def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
     return nest.split(0, offsets_of(counts - filled), inner)
 
 
-APPLY = {"shape": by_shape, "lengths": by_lengths, "offsets": by_offsets}
+def misfit_lengths(lengths: Nest, totals: Array) -> Array:
+    """The lists of lengths that do not add up to their total."""
+    level = lengths.levels[0]
+    bad = row_sums(lengths) != totals
+    # A huge length could wrap the sum around.
+    outside = (lengths.values < 0) | (lengths.values > np.repeat(totals, level.lengths))
+    bad[owners(level.offsets, np.flatnonzero(outside))] = True
+    return np.flatnonzero(bad)
+
+
+def by_sequence_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
+    steps = nest.levels[0].lengths
+
+    def cause(row: int) -> str:
+        own = _row(lengths, row).tolist()
+        if min(own, default=0) < 0:
+            return f"the length {min(own)} is negative"
+        return f"the lengths add up to {sum(own)}, but the number of steps is {steps[row]}"
+
+    refuse(misfit_lengths(lengths, steps), cause)
+    return nest.split(0, lengths.levels[0].offsets, Level(offsets_of(lengths.values)))
+
+
+def refuse_other_lengths(split: Nest, lengths: Nest, refuse: Refuse) -> None:
+    """TorchRec saves both offsets and lengths. `split` is already cut by the offsets."""
+    rows, sequences = split.levels[:2]
+    bad = np.flatnonzero(rows.lengths != lengths.levels[0].lengths)
+    if not len(bad):
+        bad = np.unique(owners(rows.offsets, np.flatnonzero(sequences.lengths != lengths.values)))
+    refuse(bad, lambda _: "the lengths disagree with the offsets")
+
+
+APPLY: dict[str, Callable[[Nest, Nest, Refuse], Nest]] = {
+    "shape": by_shape,
+    "lengths": by_lengths,
+    "offsets": by_offsets,
+    "sequence_lengths": by_sequence_lengths,
+}
 
 
 def by_pad_value(nest: Nest, pad: int, column: str) -> Nest:
@@ -235,10 +280,9 @@ def offsets_column(offsets: Offsets, groups: Offsets) -> pa.Array:
     )
 
 
-def recounted(column: pa.Array, offsets: Offsets, groups: Offsets) -> pa.Array:
-    """As `offsets_column`, for sequences that `column` described before they changed in length.
-    A LoD keeps its upper levels."""
-    new = offsets_column(offsets, groups)
+def with_upper_levels(column: pa.Array, new: pa.Array) -> pa.Array:
+    """New offsets for the sequences that `column` described before they changed in length. If it
+    is a LoD, they replace only its last level."""
     lod = read_companion(column, "")
     if len(lod.levels) < 2:
         return new
@@ -246,7 +290,8 @@ def recounted(column: pa.Array, offsets: Offsets, groups: Offsets) -> pa.Array:
     counts = lod.levels[1].lengths * last_levels(lod)
     marks = lod.values.copy()
     had_marks = np.diff(offsets_of(counts)[lod.levels[0].offsets]) > 0
-    new_marks = stored_nest(new).values[np.repeat(had_marks, np.diff(groups) + 1)]
+    stored = stored_nest(new)
+    new_marks = stored.values[np.repeat(had_marks, stored.levels[0].lengths)]
     marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
     return wrap(lod.outline(), from_numpy(marks))
 

@@ -1,24 +1,27 @@
 """A column's layout, from the options, its notes, and the names of the columns beside it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.errors import DataError, UsageError, check_count, listing
-from seqtool.layouts.belonging import TOKENS_LENGTHS, Witness, is_decoders, is_vector, tokens_in
 from seqtool.layouts.columns import (
+    MASK,
     NUMBERS,
+    USUAL_NAMES,
     Role,
     find_column,
     named_companions,
+    own_companions,
     pick_column,
     sequence_columns,
     side_role,
 )
 from seqtool.layouts.layout import Companion, Layout
+from seqtool.layouts.masks import SharedMask
 from seqtool.layouts.notes import note
 from seqtool.layouts.scaled import stored_scheme
 
@@ -27,7 +30,18 @@ _FORMS = {
     "shape": ((1,), "lists [frames, classes]"),
     "lengths": ((0, 1), "a number a row, or a list of ones and zeros"),
     "offsets": ((1, 2), "lists of integers"),
+    "sequence_lengths": ((1,), "lists of integers"),
 }
+
+
+class SequenceLengths(str):
+    """For `lengths=`: the name of a column whose rows have shown it to hold lengths, not a mask."""
+
+
+def may_be_mask_or_lengths(field: pa.Field) -> bool:
+    """Whether neither its name nor its type says which a list that is given as `lengths=` is."""
+    is_named = "len" in field.name.lower() or "mask" in field.name.lower()
+    return list_depth(field.type) == 1 and not is_named and leaf_type(field.type) != pa.bool_()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +57,17 @@ class LayoutOptions:
     def gives_layout(self) -> bool:
         return any((self.offsets, self.lengths, self.shape, self.width))
 
+    @property
+    def named_companions(self) -> list[str]:
+        return [name for name in (self.offsets, self.lengths, self.shape) if name]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions(LayoutOptions):
     column: str | None = None
 
     def main_layout(self, schema: pa.Schema, role: Role) -> Layout:
-        return find_layout(schema, pick_column(schema, self.column, role), role, self)
+        return pick_layout(schema, self.column, role, self)
 
 
 def _can_describe(type_: pa.DataType, kind: str) -> bool:
@@ -71,38 +89,59 @@ def _refuse_regrouped(companion: pa.Field, column: str) -> None:
 def _companion(
     schema: pa.Schema, column: str, kind: str, given: str | None, role: Role
 ) -> Companion | None:
-    option = role.option_prefix + kind
+    option = role.option_prefix + kind.removeprefix("sequence_")
     names = named_companions(schema, column, kind, role) if given is None else [given]
     if given == "none" or not names:
         return None
+    noun = kind.replace("_", " ")
     if len(names) > 1:
         remedy = f"say which with `{option}=`: {listing(names)}"
-        raise UsageError(f"several columns may be the {kind} of {column!r}", remedy)
+        raise UsageError(f"several columns may be the {noun} of {column!r}", remedy)
     if given is None and schema.get_field_index(names[0]) < 0:
         fitting = [f.name for f in schema if f.name != column and _can_describe(f.type, kind)]
         renamed = f", or if it was renamed, say which with `{option}=`: {listing(fitting)}"
         raise DataError(
-            f"column {column!r} was written beside its {kind} {names[0]!r}, which is gone",
+            f"column {column!r} was written beside its {noun} {names[0]!r}, which is gone",
             f"use a file that still has it{renamed if fitting else ''}",
         )
     field = find_column(schema, names[0], option)
     _refuse_regrouped(field, column)
     if not _can_describe(field.type, kind):
-        unrelated = f"; only if {column!r} has no {kind} at all, give `{option}='none'`"
+        unrelated = f"; only if {column!r} has no {noun} at all, give `{option}='none'`"
         raise DataError(
-            f"column {field.name!r} holds {field.type}, which cannot be the {kind} of {column!r}",
+            f"column {field.name!r} holds {field.type}, which cannot be the {noun} of {column!r}",
             f"save it as {_FORMS[kind][1]}{unrelated if given is None else ''}",
         )
     is_guess = given is None and note(schema.field(column), kind) is None
     return Companion(kind, field.name, option if is_guess else "")
 
 
-def _is_anothers(schema: pa.Schema, field: pa.Field, lengths: str, is_shaped: bool) -> bool:
-    """Whether the column's name shows that a mask or lengths are the tokens' and not its own."""
-    is_mask, is_general = list_depth(schema.field(lengths).type) > 0, lengths in TOKENS_LENGTHS
-    if not is_mask and not (is_general and tokens_in(schema)):
-        return False
-    return (is_vector(field) and not is_shaped) or (is_decoders(field.name) and is_general)
+def _asked_for(schema: pa.Schema, column: str, options: LayoutOptions) -> dict[str, str | None]:
+    """For each kind of companion but the shape: its column, "none", or None to look by name."""
+    offsets, lengths = options.offsets, options.lengths
+    if lengths is not None and schema.get_field_index(lengths) >= 0:
+        is_list = list_depth(schema.field(lengths).type) > 0
+        if isinstance(lengths, SequenceLengths) or (is_list and "len" in lengths.lower()):
+            return {"lengths": None, "offsets": offsets or "none", "sequence_lengths": lengths}
+    has_offsets = offsets not in (None, "none") or (
+        offsets is None and bool(own_companions(schema, column, "offsets"))
+    )
+    is_settled = has_offsets or lengths == "none"
+    return {
+        "lengths": lengths,
+        "offsets": offsets,
+        "sequence_lengths": "none" if is_settled else None,
+    }
+
+
+def _shared_mask(schema: pa.Schema, column: str, mask: str, role: Role) -> SharedMask | None:
+    if role.is_labels or mask not in NUMBERS.companions["lengths"]:
+        return None
+    is_float = pa.types.is_floating(leaf_type(schema.field(column).type))
+    shared = SharedMask.of(schema, column, mask, allows_any=is_float)
+    if shared.owner is None:
+        return shared if shared.labels == column and mask == MASK else None
+    return None if shared.owner == column else shared
 
 
 def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptions) -> Layout:
@@ -118,21 +157,35 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
         shape = "none"
     elif shape is None and (noted := note(field, "width")):
         width = int(noted)
-    given = {"shape": shape, "lengths": options.lengths, "offsets": options.offsets}
+    given = {"shape": shape, **_asked_for(schema, column, options)}
     found = [_companion(schema, column, kind, name, role) for kind, name in given.items()]
-    witness, (shaping, lengths, _) = None, found
-    if lengths and lengths.guessed_for:
-        if _is_anothers(schema, field, lengths.name, bool(shaping or width)):
-            found.remove(lengths)
-        elif not (shaping or width):
-            witness = Witness.find(schema, column, lengths.name)
+    shared_mask, (shaping, lengths, *_) = None, found
+    if lengths and given["lengths"] is None and not (shaping or width):
+        shared_mask = _shared_mask(schema, column, lengths.name, role)
     if scheme := stored_scheme(schema, column):
         scale = note(field, "scale")
         if scale is None or scale not in schema.names:
             raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
         _refuse_regrouped(schema.field(scale), column)
         found.append(Companion("scale", scale))
-    return Layout(field, tuple(filter(None, found)), width, scheme, witness=witness)
+    layout = Layout(field, tuple(filter(None, found)), width, scheme, shared_mask=shared_mask)
+    kinds = [kind for kind in ("offsets", "lengths") if getattr(options, kind) is None]
+    open_options = () if layout.boundaries else tuple(role.option_prefix + kind for kind in kinds)
+    return replace(layout, open_options=open_options)
+
+
+def pick_layout(
+    schema: pa.Schema,
+    column: str | None,
+    role: Role,
+    options: LayoutOptions,
+    taken: Collection[str | None] = (),
+) -> Layout:
+    """Of the column that the user named, or else of the one that `pick_column` finds."""
+    name = pick_column(schema, column, role, [*taken, *options.named_companions])
+    layout = find_layout(schema, name, role, options)
+    is_usual = name in (role.usual_names if role.is_labels else USUAL_NAMES)
+    return layout if column is not None or is_usual else replace(layout, picked_for=role.option)
 
 
 def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:
@@ -140,7 +193,7 @@ def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layou
     given = options.offsets, options.lengths, options.shape
     offsets, lengths, shape = ("none" if name == "none" else None for name in given)
     own = LayoutOptions(offsets=offsets, lengths=lengths, shape=shape)
-    return find_layout(schema, column, side_role(column), own)
+    return replace(find_layout(schema, column, side_role(column), own), open_options=())
 
 
 def all_layouts(

@@ -1,4 +1,4 @@
-"""Closing frames that are all -100, with which Hugging Face's Trainer pads its predictions."""
+"""Closing frames that are all one value, such as the -100 of Hugging Face's Trainer."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from seqtool.layouts.layout import Column
 FILLER = -100
 
 
-def without_filler(column: Column) -> Column:
+def without_filler(column: Column, filler: int = FILLER) -> Column:
     """`column` holds sequences of frames, and is not folded."""
     nest = column.nest
     sequences, frames = nest.levels[-2:]
     last_frames = sequences.offsets[1:][sequences.lengths > 0] - 1
     last_frames = last_frames[frames.lengths[last_frames] > 1]
-    if not (nest.values[frames.offsets[last_frames]] == FILLER).any():
+    if not (nest.values[frames.offsets[last_frames]] == filler).any():
         return column
-    is_real = (column.sequences().keep(nest.values != FILLER).lengths > 0) | (frames.lengths < 2)
+    is_real = (column.sequences().keep(nest.values != filler).lengths > 0) | (frames.lengths < 2)
     # For each frame, the end of the real ones up to there.
     ends = np.maximum.accumulate(np.where(is_real, np.arange(1, len(is_real) + 1), 0))
     lengths = np.maximum(np.append(0, ends)[sequences.offsets[1:]] - sequences.offsets[:-1], 0)

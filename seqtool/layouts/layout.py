@@ -23,14 +23,30 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of, to_host
-from seqtool.arrow.buffers import from_numpy
-from seqtool.arrow.lists import is_list, leaf_type, list_depth, refill, steps_to_arrow, stored_nest
+from seqtool.arrow.buffers import from_numpy, validity
+from seqtool.arrow.lists import (
+    is_list,
+    leaf_type,
+    list_depth,
+    list_level,
+    refill,
+    stored_nest,
+)
 from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
+from seqtool.arrow.plain import plain
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
-from seqtool.layouts.belonging import Witness, is_score
+from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.companions import Refuse
-from seqtool.layouts.notes import COMPANION_KINDS, MODEL_NOTE, Notes, note, with_only_notes
+from seqtool.layouts.masks import SharedMask
+from seqtool.layouts.notes import (
+    BOUNDARY_KINDS,
+    COMPANION_KINDS,
+    MODEL_NOTE,
+    Notes,
+    note,
+    with_only_notes,
+)
 from seqtool.layouts.scaled import Scheme, by_scale
 from seqtool.ops.quantize import SCALE_AXES
 from seqtool.ragged import Ragged
@@ -64,6 +80,15 @@ class Result(NamedTuple):
         )
 
 
+def _positions(array: pa.Array) -> tuple[Nest, pa.Array]:
+    """The innermost entries of lists of any type, and the lists with those entries' positions."""
+    levels, entries = list[Level](), plain(array)
+    while is_list(entries.type):
+        level, inner = list_level(entries)
+        levels, entries = [*levels, level], plain(inner)
+    return Nest(tuple(levels), np.arange(len(entries)), validity(entries)), entries
+
+
 @dataclass(frozen=True)
 class Layout:
     field: pa.Field
@@ -71,7 +96,10 @@ class Layout:
     width: int | None = None
     scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
     dequantize_on: Mapping[str, Any] | None = None
-    witness: Witness | None = None  # Of a mask that was found by its name.
+    shared_mask: SharedMask | None = None  # If its mask or length may be another column's alone.
+    picked_for: str = ""  # The option that would have named it, if it lacks a usual name.
+    # The options for companions that the user has left open, and that nothing else has settled.
+    open_options: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -87,15 +115,21 @@ class Layout:
 
     @property
     def reads(self) -> list[str]:
-        return list(dict.fromkeys(self.columns + (self.witness.reads if self.witness else [])))
+        for_mask = self.shared_mask.reads if self.shared_mask else []
+        return list(dict.fromkeys(self.columns + for_mask))
 
     def companion(self, kind: str) -> str | None:
         return next((each.name for each in self.companions if each.kind == kind), None)
 
     @property
+    def boundaries(self) -> str | None:
+        """The offsets, or the list of lengths, if a row holds several sequences."""
+        return self.companion("offsets") or self.companion("sequence_lengths")
+
+    @property
     def sequence_depth(self) -> int:
         """The depth of the lists whose entries are steps: offsets put them under the rows."""
-        return 1 if self.companion("offsets") else 0
+        return 1 if self.boundaries else 0
 
     @property
     def _shaping_levels(self) -> int:
@@ -121,12 +155,13 @@ class Layout:
         Elsewhere, lists within lists are sequences of their own."""
         if self.step_depth < 2:
             return False
-        sizes = [level.size for level in stored_nest(pa.nulls(0, self.field.type)).levels]
-        return sizes[-1:] == [1] or self.width == 1 or self.companion("offsets") is not None
+        sizes = [level.size for level in _positions(pa.nulls(0, self.field.type))[0].levels]
+        return sizes[-1:] == [1] or self.width == 1 or self.boundaries is not None
 
     def notices(self) -> list[str]:
-        return [
-            f"reading {self.name!r} with {each.name!r} as its {each.kind} "
+        picked = f"taking column {self.name!r} (the only one that fits; see `{self.picked_for}=`)"
+        return [picked] * bool(self.picked_for) + [
+            f"reading {self.name!r} with {each.name!r} as its {each.kind.replace('_', ' ')} "
             f"(found by its name; see `{each.guessed_for}=`)"
             for each in self.companions
             if each.guessed_for
@@ -154,36 +189,53 @@ class Layout:
         while self.is_blank and len(stored.levels) < max(1, least_depth - self._shaping_levels):
             empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
             stored = Nest((*stored.levels, empty), stored.values[:0])
+        return self._applied(stored, batch)
+
+    def read_positions(self, batch: pa.RecordBatch) -> tuple[Column, pa.Array]:
+        """For lists of any type, such as text: the innermost entries, and a column whose values
+        are their positions."""
+        stored, entries = _positions(batch.column(self.name))
+        return self._applied(stored, batch), entries
+
+    def _applied(self, stored: Nest, batch: pa.RecordBatch) -> Column:
         nest = without_hidden(stored)
         if self.width is not None:
             nest = companions.by_width(nest, self.width, self._refuser())
         stored_steps = nest.levels[0].lengths
-        for kind, name, guessed_for in self.companions:
-            describing, refuse = batch.column(name), self._refuser(name)
-            if kind == "scale" and self.scheme is not None:
-                scales = without_hidden(stored_nest(describing))
-                scales.refuse_nulls(0, name)
-                on = self.dequantize_on or {"device": "cpu", "threads": 1}
-                nest = by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
-                continue
-            if kind == "lengths" and (self.step_depth > 1 or self.name == "labels"):
-                companions.refuse_fractions(nest, describing, refuse)
-            numbers = companions.read_companion(describing, name)
-            if kind == "lengths" and numbers.levels and self._may_be_shifted:
-                numbers = companions.for_next_tokens(numbers, nest, name, bool(guessed_for), refuse)
-            # A column of type null has just refused all its rows, so this batch has none.
-            if not pa.types.is_null(describing.type):
-                nest = companions.APPLY[kind](nest, numbers, refuse)
-            if kind == "shape":
+        for companion in self.companions:
+            nest = self._apply(companion, batch.column(companion.name), nest)
+            if companion.kind == "shape":
                 stored_steps = nest.levels[0].lengths
-        if self.witness:
-            self.witness.check(batch)
+        if self.shared_mask and any(c.guessed_for for c in self.companions if c.kind == "lengths"):
+            self.shared_mask.refuse_doubts(batch)
         return Column(self, stored, nest, stored_steps)
 
+    def _apply(self, companion: Companion, describing: pa.Array, nest: Nest) -> Nest:
+        kind, name, guessed_for = companion
+        refuse = self._refuser(name)
+        if kind == "scale" and self.scheme is not None:
+            scales = without_hidden(stored_nest(describing))
+            scales.refuse_nulls(0, name)
+            on = self.dequantize_on or {"device": "cpu", "threads": 1}
+            return by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
+        if kind == "lengths" and (self.step_depth > 1 or self.name == "labels"):
+            companions.refuse_fractions(nest, describing, refuse)
+        numbers = companions.read_companion(describing, name)
+        if pa.types.is_null(describing.type):
+            return nest  # All its rows have just been refused, so this batch has none.
+        if kind == "sequence_lengths" and self.companion("offsets"):
+            companions.refuse_other_lengths(nest, numbers, refuse)
+            return nest
+        if kind == "lengths" and numbers.levels:
+            if self.step_depth == 1 and self.name not in TOKENS.usual_names:
+                numbers = companions.for_next_tokens(numbers, nest, name, bool(guessed_for), refuse)
+            return companions.by_lengths(nest, numbers, refuse, self.mask_is_optional)
+        return companions.APPLY[kind](nest, numbers, refuse)
+
     @property
-    def _may_be_shifted(self) -> bool:
-        """Whether it may score each token but the first, or be a result of such scores."""
-        return self.step_depth == 1 and (is_score(self.name) or bool(note(self.field, "lengths")))
+    def mask_is_optional(self) -> bool:
+        """Whether a row that is not as long as the mask is taken whole, instead of refused."""
+        return self.shared_mask is not None and self.shared_mask.owner is not None
 
     def read_without_nulls(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         column = self.read(batch, least_depth)
@@ -192,7 +244,9 @@ class Layout:
 
     def read_ids(self, batch: pa.RecordBatch) -> Column:
         """Sequences of one number a step, without nulls. Ids of shape [N, 1] are N steps."""
-        column = self.read(batch)
+        return self.as_ids(self.read(batch))
+
+    def as_ids(self, column: Column) -> Column:
         levels = column.nest.levels
         if not self.may_be_one_wide:
             column.nest.refuse_nulls(len(levels), self.name)
@@ -257,7 +311,7 @@ class Column(NamedTuple):
 
     def per_sequence(self, name: str, values: pa.Array) -> Result:
         """A result with one of these values for each sequence."""
-        several = self.layout.companion("offsets") is not None
+        several = self.layout.boundaries is not None
         notes = self.layout.notes() if several or is_list(values.type) else {}
         if several:
             notes["per"] = "sequence"
@@ -272,27 +326,28 @@ class Column(NamedTuple):
                 whole = padding.astype(values.dtype)
             whole[self.nest.origin] = values
             values = whole
-        field, notes = self.layout.field, self.layout.notes("shape", "lengths", "offsets")
+        field, notes = self.layout.field, self.layout.notes(*COMPANION_KINDS)
         if model := note(field, MODEL_NOTE):
             notes[MODEL_NOTE] = model
         return Result(name, refill(self.stored, field.type, values), notes, field)
 
     def resized(
-        self, name: str, sequences: Ragged, batch: pa.RecordBatch, same_lengths: bool
+        self, name: str, steps: pa.Array, ends: Offsets, batch: pa.RecordBatch, same_lengths: bool
     ) -> list[Result]:
-        """A result with other steps and no padding, and its own offsets if it needs them."""
-        levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(sequences.offsets))
-        steps, offsets = steps_to_arrow(sequences.values), self.layout.companion("offsets")
-        if offsets is None:
+        """A result with these steps, which the offsets `ends` cut into sequences. It has no
+        padding, and a column of offsets of its own if it needs one."""
+        levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(ends))
+        if self.layout.boundaries is None:
             return [Result(name, wrap(levels, steps), self.layout.notes())]
         # The sequences stay in their row, one after another.
         rows, within, *deeper = levels
         values = wrap((rows.resized(within.offsets[rows.offsets]), *deeper), steps)
         if same_lengths:
-            return [Result(name, values, self.layout.notes("offsets"))]
-        own = Result(
-            f"{name}_offsets", companions.recounted(batch[offsets], within.offsets, rows.offsets)
-        )
+            return [Result(name, values, self.layout.notes(*BOUNDARY_KINDS))]
+        marks = companions.offsets_column(within.offsets, rows.offsets)
+        if offsets := self.layout.companion("offsets"):
+            marks = companions.with_upper_levels(batch[offsets], marks)
+        own = Result(f"{name}_offsets", marks)
         return [Result(name, values, self.layout.notes() | {"offsets": own.name}), own]
 
     def quantized(self, name: str, integers: Array, scales: Array, scheme: Scheme) -> list[Result]:

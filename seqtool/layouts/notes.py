@@ -10,7 +10,9 @@ Notes: TypeAlias = Mapping[str, str]
 
 _PREFIX = "seqtool."
 # The notes that name a companion, in the order in which those apply.
-COMPANION_KINDS = ("shape", "lengths", "offsets", "scale")
+COMPANION_KINDS = ("shape", "lengths", "offsets", "sequence_lengths", "scale")
+# Either of these says where the sequences of a row end.
+BOUNDARY_KINDS = ("offsets", "sequence_lengths")
 MODEL_NOTE = "model"
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 # Of a field: a Parquet type that Arrow lacks. Unlike a note, it stays when the others go.

@@ -1,16 +1,13 @@
 """Rows into lists and lists into rows, for columns of any type."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets, offsets_of
+from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers, sizing
-from seqtool.arrow.lists import is_list, list_level
-from seqtool.arrow.nest import Level, Nest, wrap
-from seqtool.arrow.plain import plain
+from seqtool.arrow.nest import Level, wrap
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
 from seqtool.layouts.columns import holds_sequences
@@ -30,30 +27,11 @@ def list_field(field: pa.Field, **notes: str) -> pa.Field:
     return with_only_notes(pa.field(field.name, pa.list_(field.type)), kept | notes)
 
 
-def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
-    """Each row's number of entries, 0 for a null, and the entries."""
-    column = plain(column)
-    if not is_list(column.type):
-        return np.zeros(len(column), np.int64), column[:0]
-    level = list_level(column)[0]
-    return level.lengths * (1 if level.valid is None else level.valid), column.flatten()
-
-
-def entry_positions(layout: Layout, batch: pa.RecordBatch) -> tuple[Nest, pa.Array]:
-    """A column's entries, of any type, and where its lengths and offsets put them."""
-    lengths, entries = entries_of(batch[layout.name])
-    positions = Level(offsets_of(lengths)).wrap(buffers.from_numpy(np.arange(len(entries))))
-    index = batch.schema.get_field_index(layout.name)
-    # The checks of its values are not for their positions.
-    named = replace(layout, witness=None)
-    return named.read(batch.set_column(index, layout.name, positions)).nest, entries
-
-
 def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Array:
     """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
     if not holds_sequences(layout.field.type):
-        positions, entries = entry_positions(layout, batch)
-        return wrap(positions.outline(), buffers.take(entries, positions.values))
+        column, entries = layout.read_positions(batch)
+        return wrap(column.nest.outline(), buffers.take(entries, column.nest.values))
     nest = layout.read(batch).nest
     frames = nest.levels[-1:] if layout.step_depth > 1 else ()
     if is_one_wide:  # Without its offsets, only the type still says that [N, 1] is N steps.

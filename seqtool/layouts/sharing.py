@@ -1,10 +1,8 @@
-"""Which other columns a companion describes, such as the `labels` under an `attention_mask`.
-
-No name or type says so, and any one row may fit by chance. So all the rows are counted.
-"""
+"""Which carried lists have an entry for each step of the main column, for the commands that cut
+or split rows. A list must fit in every row or in none, so a first pass counts the rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,14 +10,32 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
-from seqtool.arrow.buffers import take, take_rows, to_numpy
+from seqtool.arrow.buffers import take_rows, to_numpy
 from seqtool.arrow.lists import list_depth
-from seqtool.arrow.plain import plain
-from seqtool.layouts.belonging import Witness, is_decoders, is_score, is_vector
+from seqtool.arrow.plain import entries_of
+from seqtool.errors import DataError
 from seqtool.layouts.columns import companions_of, describing_columns, own_companions
 from seqtool.layouts.layout import Companion, Layout
+from seqtool.layouts.masks import SharedMask
 from seqtool.layouts.notes import COMPANION_KINDS, notes_of
-from seqtool.layouts.regroup import entries_of, entry_positions
+
+
+class Unclear(NamedTuple):
+    """A list that may or may not have an entry for each step."""
+
+    name: str
+    reason: str
+    fits_every_row: bool  # Then naming the mask settles it.
+
+    def error(self, main: Layout, if_it_has_not: str) -> DataError:
+        remedy = f"if it has not, {if_it_has_not}"
+        if self.fits_every_row:
+            remedy += f"; if it has, give `lengths={main.companion('lengths')!r}`"
+        return DataError(
+            f"it is unclear whether {self.name!r} has an entry for each step of {main.name!r}: "
+            f"{self.reason}",
+            remedy,
+        )
 
 
 class Shared(NamedTuple):
@@ -27,85 +43,84 @@ class Shared(NamedTuple):
 
     steps: tuple[str, ...] = ()
     sequences: tuple[str, ...] = ()
-    # As long as the steps, but with values where those have padding.
-    doubtful: tuple[str, ...] = ()
-    # One shorter than the padded steps, and as long as the real ones: shifted, or else unpadded.
-    ambiguous: tuple[str, ...] = ()
+    unclear: tuple[Unclear, ...] = ()
     lengths: tuple[str, ...] = ()  # Numbers that count the steps.
 
 
-def stands_apart(field: pa.Field) -> bool:
-    return is_vector(field) or is_decoders(field.name)
+def count_doubts(mask: SharedMask, batch: pa.RecordBatch, padded_rows: Array) -> Counter[Any]:
+    doubts = mask.doubts(take_rows(batch, padded_rows)) if len(padded_rows) else {}
+    return Counter((mask.column, "doubt", reason) for reason in doubts)
+
+
+def shared_columns(counts: Counter[Any]) -> Shared:
+    """`counts` has each column's "rows", and those in which it fits the "steps", the "sequences"
+    or, as a number, the "lengths"."""
+    steps, sequences, unclear, lengths = [], [], [], []
+    doubts = {key[0]: key[2] for key in sorted(key for key in counts if key[1] == "doubt")}
+    for name in sorted({key[0] for key in counts if counts[key[0], "rows"]}):
+        rows, fitting = counts[name, "rows"], counts[name, "steps"]
+        fitting = rows if counts[name, "one shorter"] == rows else fitting
+        if counts[name, "lengths"] == rows:
+            lengths.append(name)
+        elif counts[name, "shifted"] == rows:
+            # Scores of each token but the first fit an unpadded row of one token less.
+            if fitting == rows:
+                reason = "it may have no padding, or score each token but the first"
+                unclear.append(Unclear(name, reason, False))
+        elif fitting == rows and name in doubts:
+            unclear.append(Unclear(name, doubts[name], True))
+        elif fitting == rows:
+            steps.append(name)
+        elif counts[name, "sequences"] == rows:
+            sequences.append(name)
+        elif most := max(fitting, counts[name, "sequences"]):
+            unclear.append(Unclear(name, f"it fits in {most:,} of {rows:,} rows", False))
+    return Shared(tuple(steps), tuple(sequences), tuple(unclear), tuple(lengths))
 
 
 def _may_share(schema: pa.Schema, name: str) -> bool:
     field = schema.field(name)
-    if (
-        not list_depth(field.type)
-        or stands_apart(field)
-        or companions_of(schema, name, is_main=False)
-    ):
+    if not list_depth(field.type) or companions_of(schema, name, is_main=False):
         return False
     notes = notes_of(field)
     return notes.get("per", "step") == "step" and notes.keys().isdisjoint(COMPANION_KINDS)
 
 
-def witnessed(schema: pa.Schema, main: Layout, names: Sequence[str]) -> list[str]:
-    """What tells whether the main column's mask belongs to those columns."""
-    witnesses = [Witness.find(schema, name, main.companion("lengths")) for name in names]
-    return [name for witness in witnesses if witness for name in witness.reads]
-
-
-def _values_in_padding(layout: Layout, batch: pa.RecordBatch) -> list[str]:
-    """Two of them at most."""
-    positions, entries = entry_positions(layout, batch)
-    is_padding = np.ones(len(entries), bool)
-    is_padding[positions.values] = False
-    cut = take(entries, np.flatnonzero(is_padding))
-    while list_depth(cut.type):
-        cut = entries_of(cut)[1]
-    if pa.types.is_nested(cut.type) or pa.types.is_null(cut.type):
-        return []
-    return list(map(repr, plain(cut).drop_null().unique()[:2]))
-
-
-def doubts(main: Layout, name: str, batch: pa.RecordBatch, rows: Array) -> Counter[Any]:
-    """For `shared_columns`, of those rows, in which the column is as long as the padded steps."""
-    masks = tuple(each for each in main.companions if each.kind == "lengths")
-    counts: Counter[Any] = Counter()
-    if not masks or not len(rows):
-        return counts
-    batch = take_rows(batch, rows)
-    if witness := Witness.find(batch.schema, name, masks[0].name):
-        counts[name, "objections"] = len(witness.objections(batch))
-    if name != "position_ids" and not is_score(name):
-        values = _values_in_padding(Layout(batch.schema.field(name), masks), batch)
-        counts.update((name, "cut", value) for value in values)
-    return counts
-
-
 class Sharing(NamedTuple):
+    """For `Pack` and `Unpack`: the lists to which the main column's companions may apply."""
+
     main: Layout
-    companions: tuple[Companion, ...]  # Those that other columns may share.
-    candidates: list[str]
-    trusted: Sequence[str] = ()  # To be cut whatever their padding holds.
-    witnessed: Sequence[str] = ()  # What else is read to tell.
+    companions: tuple[Companion, ...] = ()  # Those that other columns may share.
+    candidates: Sequence[str] = ()
+    masks: Sequence[SharedMask] = ()  # For each candidate, unless the user has named the mask.
 
     @classmethod
-    def among(cls, schema: pa.Schema, main: Layout, names: list[str]) -> "Sharing":
+    def among(
+        cls,
+        schema: pa.Schema,
+        main: Layout,
+        names: list[str],
+        mask_is_named: bool,
+        asked_for: Collection[str] = (),
+    ) -> "Sharing":
         # A companion that is named after the main column, such as `audio_length`, is its own.
-        shareable = [each for each in main.companions if each.kind in ("lengths", "offsets")]
+        shareable = [each for each in main.companions if each.kind not in ("shape", "scale")]
         own = [name for c in shareable for name in own_companions(schema, main.name, c.kind)]
         companions = tuple(each for each in shareable if each.name not in own)
-        if not companions and not main.companion("offsets"):
-            return cls(main, (), [])
+        if not companions and not main.boundaries:
+            return cls(main)
         taken = {*main.columns, *describing_columns(schema)}
         candidates = [n for n in names if n not in taken and _may_share(schema, n)]
-        return cls(main, companions, candidates, (), witnessed(schema, main, candidates))
+        mask = (
+            None if mask_is_named or main.companion("lengths") in own else main.companion("lengths")
+        )
+        masks = [SharedMask.of(schema, n, mask, n in asked_for) for n in candidates if mask]
+        return cls(main, companions, candidates, masks)
 
     @property
     def reads(self) -> list[str]:
-        return [*self.main.reads, *self.candidates, *self.witnessed] if self.candidates else []
+        for_masks = [name for mask in self.masks for name in mask.reads]
+        return [*self.main.reads, *self.candidates, *for_masks] if self.candidates else []
 
     def layouts_of(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, Layout]:
         return {n: Layout(schema.field(n), self.companions) for n in names if n in self.candidates}
@@ -114,41 +129,26 @@ class Sharing(NamedTuple):
         """For `shared_columns`, of rows whose main column is not null."""
         unscaled = tuple(each for each in self.main.companions if each.kind != "scale")
         column = replace(self.main, companions=unscaled).read(batch)
-        entries, has_offsets = column.nest.levels[0].lengths, bool(self.main.companion("offsets"))
+        entries, stored = column.nest.levels[0].lengths, column.stored_steps
+        masks, counts = {mask.column: mask for mask in self.masks}, Counter[Any]()
+        mask = self.main.companion("lengths")
+        may_shift = any(c.name == mask and list_depth(batch[mask].type) for c in self.companions)
         # A row without padding says nothing of a mask: an unpadded column fits it too.
-        telling = (entries != column.stored_steps) | has_offsets
-        counts: Counter[Any] = Counter()
+        telling = ((entries != stored) | bool(self.main.boundaries)) & (stored > 0)
         for name in self.candidates:
-            lengths, rows = entries_of(batch[name])[0], telling & to_numpy(batch[name].is_valid())
+            lengths, is_there = entries_of(batch[name])[0], to_numpy(batch[name].is_valid())
+            fits = (lengths == stored) & bool(self.companions)
+            # Scores of each token but the first are one shorter than the mask.
+            is_shifted = lengths == stored - 1
+            if may_shift and pa.types.is_floating(Layout(batch.schema.field(name)).leaf):
+                counts[name, "one shorter"] = int((is_there & telling & is_shifted).sum())
+                if name in masks and counts[name, "one shorter"]:
+                    counts[name, "doubt", "it is one shorter than the mask"] = 1
+            rows = is_there & telling
             counts[name, "rows"] = int(rows.sum())
-            if has_offsets:
+            counts[name, "steps"] = int((rows & fits).sum())
+            if self.main.boundaries:
                 counts[name, "sequences"] = int((rows & (lengths == entries)).sum())
-            if self.companions:
-                fitting = rows & (lengths == column.stored_steps)
-                counts[name, "steps"] = int(fitting.sum())
-            if self.companions and name not in self.trusted:
-                counts.update(doubts(self.main, name, batch, np.flatnonzero(fitting)))
+            if name in masks:
+                counts.update(count_doubts(masks[name], batch, np.flatnonzero(rows & fits)))
         return counts
-
-
-def shared_columns(counts: Counter[Any]) -> Shared:
-    """A column that fits in most rows is described, and its other rows are then bad ones.
-
-    Padding is one value throughout. More than that gives away a column that only happens to be as
-    long, such as a decoder's labels beside an encoder's mask.
-    """
-    steps, sequences, ambiguous, lengths = [], [], [], []
-    for name in sorted({key[0] for key in counts if counts[key[0], "rows"]}):
-        rows, fitting = counts[name, "rows"], counts[name, "steps"]
-        if counts[name, "lengths"] == rows:
-            lengths.append(name)
-        elif counts[name, "sequences"] == rows > fitting:
-            sequences.append(name)
-        elif counts[name, "shifted"] == rows:
-            ambiguous += [name] if fitting == rows else []
-        elif 2 * fitting >= rows:
-            steps.append(name)
-    values_cut = Counter(key[0] for key in counts if key[1] == "cut")
-    doubtful = tuple(name for name in steps if values_cut[name] > 1 or counts[name, "objections"])
-    sure = tuple(name for name in steps if name not in doubtful)
-    return Shared(sure, tuple(sequences), doubtful, tuple(ambiguous), tuple(lengths))

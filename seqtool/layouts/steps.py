@@ -8,21 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets, offsets_of
+from seqtool.arrays import Array, Offsets, offsets_of, ranges
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth, stored_nest
+from seqtool.arrow.plain import entries_of
 from seqtool.errors import BadRowsError
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.regroup import as_lists, entries_of
-
-
-def ranges(starts: Offsets, lengths: Offsets) -> Offsets:
-    """
-    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
-    [5, 6, 0, 1, 2]
-    """
-    offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+from seqtool.layouts.regroup import as_lists
 
 
 def _is_one_wide(layout: Layout) -> bool:
@@ -44,7 +36,7 @@ class Steps(NamedTuple):
     def read(cls, layout: Layout, batch: pa.RecordBatch) -> "Steps":
         lists = batch[layout.name] if layout.is_plain else as_lists(layout, False, batch)
         counts = np.ones(len(lists), np.int64)
-        if layout.companion("offsets"):
+        if layout.boundaries:
             counts, lists = entries_of(lists)
         lengths, entries = entries_of(lists)
         if _is_one_wide(layout):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from seqtool.run.inputs import Inputs
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Context, Input, Plan, Transform
+from seqtool.transforms.layout_checks import WatchedInput, with_lengths_settled
 
 
 class Fitting:
@@ -35,6 +36,11 @@ class Fitting:
             )
         self._transform, self.context = transform, context
         self.plan = self._fit()
+        self._transform = with_lengths_settled(transform, self.plan.layouts, self.table)
+        if self._transform is not transform:
+            self.plan = self._fit()
+        if self.plan.depends_on_layouts:
+            self.table = WatchedInput(self.table, self.plan.layouts, transform.drop)
 
     def _fit(self) -> Plan:
         if self._transform.where is None:

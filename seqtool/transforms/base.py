@@ -71,9 +71,24 @@ class Excerpt(NamedTuple):
 class Input(Protocol):
     """What a plan reads from, with the threads that it may use."""
 
+    schema: pa.Schema
+
     def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]: ...
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]: ...
     def allow_second_pass(self) -> None: ...
+
+
+class InputView:
+    """An `Input` that changes the excerpts of another."""
+
+    def __init__(self, table: Input) -> None:
+        self.table, self.schema = table, table.schema
+
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        return self.table.map(function, items)
+
+    def allow_second_pass(self) -> None:
+        self.table.allow_second_pass()
 
 
 class OpenSide(NamedTuple):
@@ -119,6 +134,7 @@ class Plan:
     results: Collection[str] | None = None
     layouts: Sequence["Layout"] = ()  # With which it reads the input's columns.
     needs_every_row = False
+    depends_on_layouts = True  # False if it only reports them.
 
     def survey(self, table: Input) -> Aggregate:
         raise NotImplementedError

@@ -12,6 +12,7 @@ from seqtool.layouts.columns import (
     named_companions,
     sequence_columns,
 )
+from seqtool.layouts.notes import BOUNDARY_KINDS
 from seqtool.transforms.base import Context, Transform
 
 
@@ -45,7 +46,7 @@ def carried_columns(
 
 def _maybe_shared(schema: pa.Schema, name: str, own: list[str]) -> list[str]:
     """What a later command would read the column by, though it may be another column's alone."""
-    kinds = () if own else ("lengths", "offsets")
+    kinds = () if own else ("lengths", *BOUNDARY_KINDS)
     found = [each for kind in kinds for each in named_companions(schema, name, kind, NUMBERS)]
     return [each for each in found if schema.get_field_index(each) >= 0]
 

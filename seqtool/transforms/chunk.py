@@ -10,10 +10,9 @@ from seqtool.layouts.columns import (
     USUAL_NAMES,
     find_column,
     holds_sequences,
-    pick_column,
     sequence_columns,
 )
-from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
+from seqtool.layouts.detection import LayoutOptions, find_layout, pick_layout, side_layout
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.sharing import Shared, shared_columns
 from seqtool.ops.dispatch import whole_number
@@ -63,7 +62,7 @@ class Chunk(Transform, LayoutOptions):
             blank = [field.name for field in schema if pa.types.is_null(field.type)]
             has_tokens = {"tokens", "input_ids"} & {*sequence_columns(schema), *blank}
             role = TOKENS if has_tokens or self.eos is not None else NUMBERS
-            return find_layout(schema, pick_column(schema, None, role), role, self)
+            return pick_layout(schema, None, role, self)
         numbers = [name for name in self.column if holds_sequences(schema.field(name).type)]
         main = ([name for name in numbers if name in USUAL_NAMES] or numbers or self.column)[0]
         if not numbers and not self.gives_layout:

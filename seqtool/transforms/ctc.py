@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,18 +12,17 @@ from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import is_string
 from seqtool.arrow.lists import is_list, leaf_type, list_depth
 from seqtool.arrow.nest import Level, Nest
-from seqtool.arrow.plain import plain
+from seqtool.arrow.plain import entries_of, plain
 from seqtool.errors import DataError, Fault, UsageError, check_choice, listing, plural, refuse_rows
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary import replacements_in
 from seqtool.formats.vocabulary.files import MAX_BYTES, vocabulary_files
 from seqtool.layouts import companions
 from seqtool.layouts.columns import LABELS, LOGITS, find_column, pick_column, usual_texts
-from seqtool.layouts.detection import LayoutOptions, find_layout
+from seqtool.layouts.detection import LayoutOptions, pick_layout
 from seqtool.layouts.filler import without_filler
-from seqtool.layouts.layout import Column
+from seqtool.layouts.layout import Column, Layout
 from seqtool.layouts.model import noted_model
-from seqtool.layouts.regroup import entries_of
 from seqtool.ops.ctc_input import FRAME_KINDS, frames_needed
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary import UNITS, Vocabulary
@@ -147,11 +146,10 @@ class FramesPlan(ColumnPlan):
     def __init__(self, options: FrameOptions, context: Context, labels: str | None = None) -> None:
         self._frame_options = options
         taken = [labels] if labels else LABELS.usual_names
-        name = pick_column(context.schema, options.logits, LOGITS, taken)
-        self.logits = find_layout(context.schema, name, LOGITS, options)
+        self.logits = pick_layout(context.schema, options.logits, LOGITS, options, taken)
         if self.logits.step_depth < 2 and not self.logits.is_blank:
             raise DataError(
-                f"column {name!r} holds flat lists",
+                f"column {self.logits.name!r} holds flat lists",
                 "give the classes with `width=` or `shape=`, or, if a row is one frame, gather the "
                 "frames with `Pack(by=)`, naming the id and the transcript",
             )
@@ -168,7 +166,10 @@ class FramesPlan(ColumnPlan):
             raise UsageError("there is no vocabulary", f"{needer} needs the model's `vocab=`")
 
     def _read(self, batch: pa.RecordBatch) -> Column:
-        return without_filler(self.logits.read_without_nulls(batch, least_depth=2))
+        column = self.logits.read_without_nulls(batch, least_depth=2)
+        column = without_filler(column)
+        # No frame of probabilities is all zeros.
+        return without_filler(column, 0) if self._frame_options.from_ == "probs" else column
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
         column = self._read(batch)
@@ -220,42 +221,50 @@ def skipped_figure(tally: Tally) -> list[str]:
     return [f"{plural(count, 'unknown character')} skipped"] if count else []
 
 
-def _transcript_columns(
-    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str]
-) -> tuple[str | None, str | None]:
-    """Either that of the text or that of the labels."""
+def _transcripts(
+    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str], can_spell: bool
+) -> str | Layout:
+    """The name of the text, or else the layout of the labels."""
     if options.text is not None:
-        return options.text, None
+        return options.text
     usual = usual_texts(schema)
+    companions = LayoutOptions(offsets=options.label_offsets, lengths=options.label_lengths)
+    taken = [*taken, *["decoded"] * bool(usual)]  # What ctc-decode has heard is no transcript.
     try:
-        # What ctc-decode has heard is nobody's transcript.
-        return None, pick_column(
-            schema, options.labels, LABELS, [*taken, *["decoded"] * bool(usual)]
-        )
+        name = pick_column(schema, options.labels, LABELS, [*taken, *companions.named_companions])
     except DataError as error:
         if options.is_about_labels:
             raise
         if usual:
-            return usual[0], None
+            return usual[0]
         remedy = "name them with `text=` or `labels=`, or bring them in with `join=`"
         raise DataError(
             f"no column holds the transcripts (the columns are {listing(schema.names)})", remedy
         ) from error
+    if usual and can_spell and name not in LABELS.usual_names and not options.is_about_labels:
+        raise UsageError(
+            "several columns may hold the transcripts",
+            f"give `text={usual[0]!r}` or `labels={name!r}`",
+        )
+    labels = pick_layout(schema, options.labels, LABELS, companions, taken)
+    if options.label_pad is not None:  # That says where the padding starts.
+        still_open = tuple(each for each in labels.open_options if each != "label_lengths")
+        return replace(labels, open_options=still_open)
+    return labels
 
 
 class TranscriptsPlan(FramesPlan):
     def __init__(self, options: TranscriptOptions, context: Context) -> None:
         super().__init__(options, context, options.labels)
         self._given, schema = options, context.schema
-        self.text, labels = _transcript_columns(options, schema, self.logits.columns)
-        layouts, name = [self.logits], self.text or labels or ""
-        if labels is None:
-            check_text_column(schema, name, "text")
+        found = _transcripts(options, schema, self.logits.columns, self.classes.are_known)
+        layouts, self.text = [self.logits], found if isinstance(found, str) else None
+        if isinstance(found, str):
+            check_text_column(schema, name := found, "text")
             self.require_vocabulary(f"the text in column {name!r}")
         else:
-            companions = LayoutOptions(offsets=options.label_offsets, lengths=options.label_lengths)
-            self._labels = find_layout(schema, name, LABELS, companions)
-            layouts.append(self._labels)
+            self._labels, name = found, found.name
+            layouts.append(found)
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
         self.arrange(options, context, layouts, required=[self.logits.name, name])

@@ -12,14 +12,14 @@ from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
 from seqtool.arrow.nest import Level
-from seqtool.errors import DataError, Fault, listing, refuse_rows
-from seqtool.layouts.belonging import Witness, is_score
+from seqtool.arrow.plain import entries_of
+from seqtool.errors import Fault, listing, refuse_rows
 from seqtool.layouts.columns import sequence_columns
 from seqtool.layouts.detection import LayoutOptions, side_layout
 from seqtool.layouts.layout import Layout
+from seqtool.layouts.masks import SharedMask
 from seqtool.layouts.notes import COMPANION_KINDS, MODEL_NOTE, note, notes_of, with_only_notes
-from seqtool.layouts.regroup import entries_of
-from seqtool.layouts.sharing import Shared, doubts, stands_apart, witnessed
+from seqtool.layouts.sharing import Shared, count_doubts
 from seqtool.layouts.steps import Alongside, MainColumn
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import Attempt, on_good_rows
@@ -76,33 +76,28 @@ class CutColumns:
     ) -> None:
         self._schema, self.main = context.schema, main
         self._others = _other_lists(context.schema, main, kept, options)
-        has_offsets, shared = main.companion("offsets") is not None, context.finding or Shared()
+        has_offsets, shared = main.boundaries is not None, context.finding or Shared()
         steps, sequences, self._open = [], [], []
         for name, layout in self._others.items():
             if has_offsets and note(layout.field, "per") == "sequence":
                 sequences.append(name)
             elif name in named or set(layout.columns) & set(main.columns):
                 steps.append(name)
-            elif stands_apart(layout.field):
-                continue
             elif not named or (has_offsets and layout.is_plain):
                 self._open.append(name)
         guessed = [name for name in self._open if name in shared.steps and not named]
-        if shared.ambiguous and not named:
-            raise DataError(
-                f"{shared.ambiguous[0]!r} may have no padding, or score each token but the first",
-                "if it has no padding, name the columns to cut with `column=`; else leave it out "
-                "with `drop=`, or save it with a null at the start of each row",
-            )
+        if shared.unclear and not named:
+            raise shared.unclear[0].error(main, "name the columns to cut with `column=`")
         integers = [n for n in kept if pa.types.is_integer(context.schema.field(n).type)]
         described = {name for layout in (main, *self._others.values()) for name in layout.columns}
         self._counts = [n for n in integers if _COUNT.fullmatch(n) and n not in described]
-        self._doubts_mask = options.lengths is None
-        self._witnesses = [
-            Witness.find(context.schema, name, main.companion("lengths"))
-            for name in steps
-            if self._doubts_mask and self._others[name].is_plain
-        ]
+        mask = None if options.lengths else main.companion("lengths")
+        self._masks = {
+            name: SharedMask.of(context.schema, name, mask, allows_any=name in named)
+            for name, layout in self._others.items()
+            if mask and layout.is_plain
+        }
+        self._named_masks = [name for name in steps if name in self._masks]
         self.needs_survey = bool(self._open or self._counts) and context.finding is None
         self.cut = {main.name: main} | {name: self._others[name] for name in steps + guessed}
         self.per_sequence = sequences + [name for name in self._open if name in shared.sequences]
@@ -118,11 +113,6 @@ class CutColumns:
         self.repeated = [name for name in self.written if name not in changed]
         self.notices = [notice for layout in self.cut.values() for notice in layout.notices()]
         self.whole_lists = [name for name in self.repeated if name in self._others and not named]
-        self.notices += [
-            f"{name!r} is not cut, since {main.companion('lengths')!r} would hide real values (if "
-            "they are padding, name the mask with `lengths=`)"
-            for name in shared.doubtful
-        ]
         if guessed:
             self.notices.append(
                 f"cutting {listing(guessed)} with {main.name!r} (as long as it; see `column=`)"
@@ -131,7 +121,7 @@ class CutColumns:
     def _columns_of(self, names: list[str]) -> list[str]:
         lists = [name for name in names if name in self._others]
         others = [column for name in lists for column in self._others[name].reads]
-        telling = witnessed(self._schema, self.main, lists)
+        telling = [column for n in lists if n in self._masks for column in self._masks[n].reads]
         return list(dict.fromkeys([*self.main.reads, *others, *telling]))
 
     def _evidence(self, batch: pa.RecordBatch) -> Counter[Any]:
@@ -147,12 +137,12 @@ class CutColumns:
             telling = other.is_there & (true > 0)
             counts[name, "rows"] = int(telling.sum())
             counts[name, "steps"] = int((telling & other.fits).sum())
-            if is_score(name) or pa.types.is_floating(self._others[name].leaf):
+            if pa.types.is_floating(self._others[name].leaf):
                 counts[name, "shifted"] = int((telling & (other.sizes == stored - 1)).sum())
-            if self._doubts_mask and self._others[name].is_plain:
+            if name in self._masks:
                 padded = other.is_there & (other.sizes == stored) & (true < stored)
-                counts.update(doubts(self.main, name, batch, np.flatnonzero(padded)))
-            if self.main.companion("offsets") and self._others[name].is_plain:
+                counts.update(count_doubts(self._masks[name], batch, np.flatnonzero(padded)))
+            if self.main.boundaries and self._others[name].is_plain:
                 counts[name, "sequences"] = int(
                     (telling & (other.sizes == main.steps.counts)).sum()
                 )
@@ -168,8 +158,8 @@ class CutColumns:
 
     def line_up(self, batch: pa.RecordBatch) -> LinedUp:
         main = MainColumn(self.main, batch)
-        for witness in filter(None, self._witnesses):
-            witness.check(batch)
+        for name in self._named_masks:
+            self._masks[name].refuse_doubts(batch)
         counts, lengths, entries = main.steps
         lined_up = LinedUp(counts, lengths, {self.main.name: entries}, {}, {})
         row_steps = main.steps.row_steps

@@ -1,13 +1,16 @@
 """What each column of a block holds beside the end id, so that a model can train on it."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, check_fill, offsets_of
 from seqtool.arrow import buffers
 from seqtool.errors import UsageError
-from seqtool.layouts.belonging import is_label
 from seqtool.layouts.filler import FILLER
+
+_LABELS = re.compile(r"(^|[^a-z])(labels?|targets?)($|[^a-z])|tags$")
 
 
 def _last(values: Array, offsets: Offsets, otherwise: int) -> Array:
@@ -31,7 +34,7 @@ def _label_ends(labels: pa.Array, tokens: Array, offsets: Offsets, eos: int) -> 
 
 def _ends(name: str, entries: pa.Array, tokens: Array, offsets: Offsets, eos: int) -> Array | None:
     is_whole = pa.types.is_integer(entries.type)
-    if is_whole and (is_label(name) or name.endswith("tags")) and not name.endswith("mask"):
+    if is_whole and _LABELS.search(name.lower()) and not name.endswith("mask"):
         return _label_ends(entries, tokens, offsets, eos)
     if not buffers.is_number(entries.type) and not pa.types.is_boolean(entries.type):
         return None

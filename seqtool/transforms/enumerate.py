@@ -3,12 +3,16 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pyarrow as pa
 
-from seqtool.errors import UsageError, refuse_rows
-from seqtool.layouts.columns import TOKENS
+from seqtool.arrays import Offsets, to_host
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import as_steps, steps_to_arrow
+from seqtool.errors import DataError, UsageError, refuse_rows
+from seqtool.layouts.columns import TOKENS_OR_TEXT, holds_text
 from seqtool.layouts.detection import ColumnOptions
-from seqtool.layouts.layout import Column
+from seqtool.layouts.layout import Column, Layout
 from seqtool.ops.enumerate import enumerate_windows, hash_windows, place_windows
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
+from seqtool.ragged import Ragged
 from seqtool.transforms.base import Computation, Context, Plan
 from seqtool.transforms.column_plan import ColumnPlan, Outcome
 
@@ -34,13 +38,19 @@ class Enumerate(Computation, ColumnOptions):
             raise UsageError("only full windows are hashed", "give `pad=` or `hash=`, not both")
         if self.buckets is not None and not self.hash:
             raise UsageError("buckets are of hashes", "add `hash=True`")
-        return (_Hashes if self.hash else _Windows)(self, context)
+        layout = self.main_layout(context.schema, TOKENS_OR_TEXT)
+        if not holds_text(layout.field.type):
+            return (_Hashes if self.hash else _Windows)(self, context, layout)
+        if self.hash:
+            raise UsageError(f"only integers are hashed, and {layout.name!r} holds text")
+        if self.pad is not None:
+            raise UsageError("windows of text are padded with nulls", "leave out `pad=`")
+        return _TextWindows(self, context, layout)
 
 
 class _Hashes(ColumnPlan):
-    def __init__(self, options: Enumerate, context: Context) -> None:
-        self._options = options
-        self._layout = options.main_layout(context.schema, TOKENS)
+    def __init__(self, options: Enumerate, context: Context, layout: Layout) -> None:
+        self._options, self._layout = options, layout
         self.growth = 2
         self.arrange(options, context, [self._layout])
 
@@ -54,13 +64,13 @@ class _Hashes(ColumnPlan):
             pad_side=options.pad_side,
             **options.placement,
         )
-        return Outcome(column.resized(options.as_ or "hashes", hashes, batch, same_lengths=False))
+        name, steps = options.as_ or "hashes", steps_to_arrow(hashes.values)
+        return Outcome(column.resized(name, steps, hashes.offsets, batch, same_lengths=False))
 
 
 class _Windows(ColumnPlan):
-    def __init__(self, options: Enumerate, context: Context) -> None:
-        self._options = options
-        self._layout = options.main_layout(context.schema, TOKENS)
+    def __init__(self, options: Enumerate, context: Context, layout: Layout) -> None:
+        self._options, self._layout = options, layout
         self.arrange(options, context, [self._layout])
         self.growth = max(1, options.win / options.stride)
 
@@ -82,16 +92,46 @@ class _Windows(ColumnPlan):
             column.name,
         )
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
-        column, options = self._layout.read_ids(batch), self._options
+    def _windows(self, column: Column, pad: int, batch: pa.RecordBatch) -> Ragged:
+        options = self._options
         self._refuse_huge_rows(column)
-        windows = enumerate_windows(
+        return enumerate_windows(
             column.sequences(),
             options.win,
-            None if options.no_pad else options.pad or 0,
+            None if options.no_pad else pad,
             stride=options.stride,
             pad_side=options.pad_side,
             **options.placement,
         )
+
+    def _outcome(
+        self, column: Column, steps: pa.Array, offsets: Offsets, batch: pa.RecordBatch
+    ) -> Outcome:
+        options = self._options
         same_lengths = not options.no_pad and options.stride == 1
-        return Outcome(column.resized(options.as_ or "windows", windows, batch, same_lengths))
+        return Outcome(
+            column.resized(options.as_ or "windows", steps, offsets, batch, same_lengths)
+        )
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        column = self._layout.read_ids(batch)
+        windows = self._windows(column, self._options.pad or 0, batch)
+        return self._outcome(column, steps_to_arrow(windows.values), windows.offsets, batch)
+
+
+class _TextWindows(_Windows):
+    """The kernel makes windows of the texts' positions."""
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        column, texts = self._layout.read_positions(batch)
+        column = self._layout.as_ids(column)
+        windows = self._windows(column, -1, batch)
+        positions = to_host(windows.values).ravel()
+        try:
+            taken = buffers.take(texts, buffers.from_numpy(positions, positions >= 0))
+        except (pa.ArrowInvalid, pa.ArrowCapacityError):
+            raise DataError(
+                f"the windows of a row of {column.name!r} would hold over 2 GB of text",
+                "split the row, or save it as large strings",
+            ) from None
+        return self._outcome(column, as_steps(taken, windows.values.shape), windows.offsets, batch)

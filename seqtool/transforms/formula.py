@@ -1,6 +1,7 @@
 """An expression fitted to a table's columns: what `Eval` and a condition share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import leaf_type, list_depth, list_level
+from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.arrow.nest import Level, wrap
 from seqtool.arrow.plain import plain
 from seqtool.errors import BadRowsError
@@ -110,12 +111,7 @@ def _read(sequences: Sequences, batch: pa.RecordBatch) -> tuple[Term, Column]:
         column = layout.read(batch)
         term = Term(name, column.nest.values, column.nest.valid, is_blank=layout.is_blank)
     else:  # The layout is applied to the entries' positions.
-        levels, entries = list[Level](), plain(batch[name])
-        while len(levels) < list_depth(layout.field.type):
-            level, inner = list_level(entries)
-            levels, entries = [*levels, level], plain(inner)
-        positions = wrap(tuple(levels), buffers.from_numpy(np.arange(len(entries))))
-        column = layout.read(batch.set_column(batch.schema.get_field_index(name), name, positions))
+        column, entries = layout.read_positions(batch)
         term = _one_a_row(name, entries).picked(column.nest.values)
     offsets = tuple(level.offsets for level in column.nest.levels)
     width = column.nest.levels[-1].size if sequences.axes[-1] == CHANNEL else None
@@ -188,6 +184,11 @@ class Formula:
         # A trial on no rows gives the result's shape and type, and refuses what has none.
         self.trial, _, reading = self.without_null_rows(expression, buffers.no_rows(schema))
         self.explanation = reading.interpreter.explanation()
+
+    @property
+    def fixed_layouts(self) -> list[Layout]:
+        """Its columns' layouts, for a command that has no options to change them."""
+        return [replace(each.layout, open_options=()) for each in self.sequences.values()]
 
     def without_null_rows(
         self, part: Expression, batch: pa.RecordBatch

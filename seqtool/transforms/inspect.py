@@ -22,7 +22,12 @@ from seqtool.transforms.carried import carried_columns
 
 _BINS = 10
 _PERCENTILES = {f"p{percent}": percent for percent in (5, 25, 50, 75, 95, 99)}
-_LAYOUT_NAMES = {"shape": "flat matrix", "lengths": "padded", "scale": "quantized"}
+_LAYOUT_NAMES = {
+    "shape": "flat matrix",
+    "lengths": "padded",
+    "scale": "quantized",
+    "sequence_lengths": "end to end",
+}
 _REPORT = pa.schema(
     {
         "name": pa.string(),
@@ -128,11 +133,11 @@ def _wins(column: Column) -> dict[int, int]:
 
 
 class _Inspection(Plan):
-    schema, results = _REPORT, ()
+    schema, results, depends_on_layouts = _REPORT, (), False
 
     def __init__(self, options: Inspect, context: Context) -> None:
         try:
-            main = pick_column(context.schema, options.column, NUMBERS)
+            main = pick_column(context.schema, options.column, NUMBERS, options.named_companions)
         except (DataError, UsageError):
             # Looking at a table needs no main column, unless the options are about one.
             if options.column or options.gives_layout:
@@ -152,7 +157,7 @@ class _Inspection(Plan):
             if buffers.is_number(array.type):
                 ranges.add(name, buffers.to_numpy(array), buffers.validity(array))
         for name, layout in self._layouts.items():
-            column, _, causes = on_good_rows(layout.read, excerpt, layout.columns, [name], False)
+            column, _, causes = on_good_rows(layout.read, excerpt, layout.reads, [name], False)
             ranges.add(name, column.nest.values, column.nest.valid)
             lengths, counts = np.unique_counts(column.nest.levels[layout.sequence_depth].lengths)
             for length, count in zip(lengths.tolist(), counts.tolist(), strict=True):

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import from_numpy
 from seqtool.errors import UsageError, plural
-from seqtool.layouts.columns import TOKENS, pick_column
-from seqtool.layouts.detection import ColumnOptions, LayoutOptions, find_layout
+from seqtool.layouts.columns import TOKENS
+from seqtool.layouts.detection import ColumnOptions, LayoutOptions, pick_layout
 from seqtool.layouts.layout import Layout
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.enumerate import place_windows
@@ -57,9 +57,8 @@ class Overlap(Computation, ColumnOptions):
         def if_there(name: str | None) -> str | None:
             return name if name == "none" or name in schema.names else None
 
-        column = pick_column(schema, self.against_column or if_there(self.column), _AGAINST)
         options = LayoutOptions(offsets=if_there(self.offsets), lengths=if_there(self.lengths))
-        return find_layout(schema, column, TOKENS, options)
+        return pick_layout(schema, self.against_column or if_there(self.column), _AGAINST, options)
 
     def side_tables(self) -> Mapping[str, SideTables]:
         gather = partial(gather_tokens, layout_in=self._layout_against, win=self.win)

@@ -16,7 +16,7 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import ColumnOptions, all_layouts, find_layout, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.notes import note
+from seqtool.layouts.notes import BOUNDARY_KINDS, note
 from seqtool.layouts.sharing import Sharing
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Context, Names, Plan, Scope, Transform
@@ -57,6 +57,7 @@ class Pack(Transform, ColumnOptions):
 
     def _main_column(self, schema: pa.Schema) -> str:
         lists = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]
+        lists = [name for name in lists if name not in self.named_companions]
         if self.column is None and not lists:
             raise UsageError(
                 "the table has one step a row",
@@ -65,7 +66,10 @@ class Pack(Transform, ColumnOptions):
             )
         likely = [name for name in lists if name in USUAL_NAMES] or lists
         return pick_column(
-            schema, self.column or (likely[0] if len(likely) == 1 else None), NUMBERS
+            schema,
+            self.column or (likely[0] if len(likely) == 1 else None),
+            NUMBERS,
+            self.named_companions,
         )
 
     def _layouts(self, schema: pa.Schema, main: Layout) -> dict[str, Layout]:
@@ -74,8 +78,8 @@ class Pack(Transform, ColumnOptions):
 
         def is_affected(name: str) -> bool:
             shares = set(companions_of(schema, name, is_main=False)) & set(main.columns)
-            has_offsets = companions_of(schema, name, is_main=False, kinds=["offsets"])
-            return not self.column or bool(shares or (has_offsets and main.companion("offsets")))
+            has_offsets = companions_of(schema, name, is_main=False, kinds=BOUNDARY_KINDS)
+            return not self.column or bool(shares or (has_offsets and main.boundaries))
 
         found = all_layouts(schema, main.name, self, is_affected)
         applied = {name for layout in found.values() for name in layout.columns[1:]}
@@ -89,6 +93,8 @@ class Pack(Transform, ColumnOptions):
         schema = context.schema
         main = find_layout(schema, self._main_column(schema), NUMBERS, self)
         layouts = self._layouts(schema, main)
+        if main.name in layouts and not self.column and main.name not in USUAL_NAMES:
+            layouts[main.name] = replace(main, picked_for="column")
         if not layouts:
             raise UsageError(
                 f"{main.name!r} has no offsets, lengths or shape to apply",
@@ -100,11 +106,12 @@ class Pack(Transform, ColumnOptions):
             n: [c for c in x.columns[1:] if c not in self.drop] for n, x in layouts.items()
         }
         kept = carried_columns(self, context, companions)
-        sharing, shared = Sharing.among(schema, main, kept), (context.finding or Finding()).shared
-        if self.lengths:
-            sharing = sharing._replace(trusted=sharing.candidates)
+        sharing = Sharing.among(schema, main, kept, mask_is_named=bool(self.lengths))
+        shared = (context.finding or Finding()).shared
+        if shared.unclear and not self.column:
+            raise shared.unclear[0].error(main, f"`column={main.name!r}` leaves it as it is")
         layouts |= sharing.layouts_of(schema, shared.steps)
-        offsets = {name: layout.companion("offsets") for name, layout in layouts.items()}
+        offsets = {name: layout.boundaries for name, layout in layouts.items()}
         spread = [name for name in layouts if offsets[name]]
         if spread:
             spread += [field.name for field in schema if note(field, "per") == "sequence"]
@@ -113,6 +120,9 @@ class Pack(Transform, ColumnOptions):
                 if spread[0] in self.drop:
                     raise UsageError(f"{spread[0]!r} gives the rows, so it cannot be dropped")
                 return replace(self, keep=(*kept, spread[0]))._regrouping(context)
-        kept = [name for name in kept if name not in offsets.values()]
+        used_up = {
+            c.name for x in layouts.values() for c in x.companions if c.kind in BOUNDARY_KINDS
+        }
+        kept = [name for name in kept if name not in used_up]
         layouts = {name: layouts[name] for name in kept if name in layouts}
         return Regrouping(kept, layouts, [n for n in kept if n in spread], "sequence", sharing)

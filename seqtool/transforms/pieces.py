@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets, offsets_of
+from seqtool.arrays import Array, Offsets, offsets_of, ranges
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level
 from seqtool.errors import UsageError, listing
 from seqtool.formats.metadata import carry_metadata
-from seqtool.layouts.steps import ranges
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Batches, Context, Input, Plan
 from seqtool.transforms.cut_columns import CutColumns, LinedUp

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from seqtool.arrays import offsets_of
 from seqtool.arrow.lists import list_depth, stored_nest
+from seqtool.arrow.plain import entries_of
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.regroup import entries_of
 from seqtool.layouts.sharing import Shared, Sharing, shared_columns
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import on_good_rows
@@ -51,7 +51,7 @@ class RegroupingSurvey:
     def __init__(self, context: Context, regrouping: Regrouping) -> None:
         schema, self._sharing = context.schema, regrouping.sharing
         self._counts_rows = regrouping.number_as is not None and context.is_one_of_several
-        offsets = {name: layout.companion("offsets") for name, layout in regrouping.layouts.items()}
+        offsets = {name: layout.boundaries for name, layout in regrouping.layouts.items()}
         split = [name for name in offsets if offsets[name]]
         nested = [n for n in offsets.values() if n and list_depth(schema.field(n).type) == 2]
         self.lod = nested[0] if nested else None

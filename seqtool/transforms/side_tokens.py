@@ -13,10 +13,12 @@ from seqtool.arrow.lists import list_depth
 from seqtool.errors import DataError, naming, plural
 from seqtool.formats.side_inputs import SideInput, mapped
 from seqtool.layouts.layout import Layout
+from seqtool.layouts.unused import UnusedCompanionError
 from seqtool.ops.overlap import KnownWindows, refuse_set_beyond_memory
 from seqtool.ragged import Ragged
 from seqtool.transforms.bad_rows import on_good_rows
 from seqtool.transforms.base import OpenSide
+from seqtool.transforms.layout_checks import WatchedInput
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,16 @@ def _refuse_by_footers(side: OpenSide, layout: Layout, win: int) -> None:
 
 
 def _sequences(side: OpenSide, layout: Layout) -> Iterator[Ragged]:
-    for excerpt in side.table.excerpts(layout.columns):
-        yield on_good_rows(
-            layout.read_ids, excerpt, layout.columns, [layout.name]
-        ).value.sequences()
+    try:
+        for excerpt in WatchedInput(side.table, [layout], ()).excerpts(layout.reads):
+            column = on_good_rows(layout.read_ids, excerpt, layout.reads, [layout.name]).value
+            yield column.sequences()
+    except UnusedCompanionError as error:  # The options are for the input's columns.
+        error.remedy = (
+            f"if it is, put that table through `Pack({error.option}={error.companion!r})` first; "
+            f"if not, give `{error.option}='none'`"
+        )
+        raise
 
 
 def gather_tokens(

@@ -10,12 +10,13 @@ import pyarrow as pa
 from seqtool.arrays import Offsets
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
+from seqtool.arrow.plain import entries_of
 from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import companions_of
 from seqtool.layouts.companions import upper_groups
 from seqtool.layouts.notes import model_note, notes_of, with_note, with_only_notes
-from seqtool.layouts.regroup import as_lists, entries_of, spread_rows
+from seqtool.layouts.regroup import as_lists, spread_rows
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import on_good_rows
 from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan
@@ -33,16 +34,18 @@ class Spreading(Plan):
         schema, self._how = context.schema, regrouping
         self._finding: Finding = context.finding or Finding()
         layouts, self.spread = regrouping.layouts, regrouping.spread
-        self.layouts = list(layouts.values())
-        self.notices = [notice for layout in self.layouts for notice in layout.notices()]
+        self.notices = [notice for layout in layouts.values() for notice in layout.notices()]
+        self.layouts = list(
+            ({regrouping.sharing.main.name: regrouping.sharing.main} | layouts).values()
+        )
         self.notices += [
-            f"{name!r} is left as it is, since the others' padding does not seem to be its own "
-            "(if it is, name the mask with `lengths=`)"
-            for name in self._finding.shared.doubtful
+            f"{name!r} is left as it is: {reason}"
+            for name, reason, _ in self._finding.shared.unclear
         ]
         applied = [name for layout in layouts.values() for name in layout.columns[1:]]
+        for_masks = [name for layout in layouts.values() for name in layout.reads]
         applied += [companion.name for companion in regrouping.sharing.companions]
-        self._reads = list(dict.fromkeys([*regrouping.kept, *applied]))
+        self._reads = list(dict.fromkeys([*regrouping.kept, *applied, *for_masks]))
         staying = self._companions_of_untouched(schema)
         self._kept = [name for name in regrouping.kept if name not in applied or name in staying]
         self._survey = RegroupingSurvey(context, regrouping)
@@ -75,7 +78,7 @@ class Spreading(Plan):
         sharing, shared = self._how.sharing, self._finding.shared
         needed = set()
         for name in set(self._how.kept) - {*self._how.layouts, *self.spread}:
-            if name in (sharing.main.name, *shared.steps, *shared.doubtful):
+            if name in (sharing.main.name, *shared.steps, *(each.name for each in shared.unclear)):
                 needed |= {companion.name for companion in sharing.companions}
             if list_depth(schema.field(name).type):
                 needed |= set(companions_of(schema, name, is_main=False))
@@ -89,7 +92,7 @@ class Spreading(Plan):
             return excerpt.batch.column(name)
         layout = self._how.layouts[name]
         convert = partial(as_lists, layout, name in self._finding.one_wide)
-        lists, rows, _ = on_good_rows(convert, excerpt, layout.columns, [name])
+        lists, rows, _ = on_good_rows(convert, excerpt, layout.reads, [name])
         return buffers.spread(lists, rows, excerpt.batch.num_rows)
 
     def _open(self, excerpt: Excerpt) -> Opened:

@@ -74,7 +74,8 @@ class TopRows(Plan):
     ) -> None:
         self._ranking, self._most, self._stops = _ranking(by, source), most, stops
         self._kept, self.schema, self._by, self.results = kept, schema, by, ()
-        self.notices = [n for x in self._ranking.sequences.values() for n in x.layout.notices()]
+        self.layouts = self._ranking.fixed_layouts
+        self.notices = [notice for layout in self.layouts for notice in layout.notices()]
 
     def _keys(self, batch: pa.RecordBatch) -> pa.Array:
         term = self._ranking.for_each_row(batch)

@@ -1,11 +1,10 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from seqtool.arrow.lists import list_depth
 from seqtool.errors import UsageError, check_count, listing
 from seqtool.layouts.columns import (
-    LABELS,
     NUMBERS,
     USUAL_NAMES,
     describing_columns,
@@ -16,7 +15,7 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.notes import note
+from seqtool.layouts.notes import BOUNDARY_KINDS, note
 from seqtool.layouts.sharing import Sharing
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Context, Names, Plan, Transform
@@ -34,7 +33,7 @@ def _main_among(schema: pa.Schema, names: list[str]) -> str | None:
 
 def _check_spreadable(layout: Layout, spread: list[str]) -> None:
     for companion in layout.companions:
-        if companion.kind == "offsets":
+        if companion.kind in BOUNDARY_KINDS:
             raise UsageError(
                 "its rows hold several sequences",
                 "put it through `Pack()` first, and number them with `by=NAME`",
@@ -131,6 +130,8 @@ class Unpack(Transform):
             # Text finds no companion by a name such as `attention_mask`, but may share one.
             main = _main_among(schema, sequence_columns(schema))
         main_layout = find_layout(schema, main or spread[0], NUMBERS, options)
+        # `offsets=` names a column to write, so it cannot settle how one is read.
+        main_layout = replace(main_layout, open_options=("lengths",) * (self.lengths is None))
         layouts = {
             name: side_layout(schema, name, options) for name in spread if name != main_layout.name
         }
@@ -142,10 +143,10 @@ class Unpack(Transform):
         companions = {n: [c for c in layouts[n].columns[1:] if c not in self.drop] for n in spread}
         ids = [self.by] if self.by and self.by in schema.names else []
         kept = carried_columns(self, context, companions, also_keep=[*ids, *spread])
-        sharing = Sharing.among(schema, main_layout, kept)
-        # What is spread with the steps has an entry for each, but for a decoder's labels.
-        trusted = [name for name in spread if self.lengths or name not in LABELS.usual_names]
-        sharing = sharing._replace(trusted=trusted)
-        layouts |= sharing.layouts_of(schema, (context.finding or Finding()).shared.steps)
+        sharing = Sharing.among(schema, main_layout, kept, bool(self.lengths), asked_for=spread)
+        shared = (context.finding or Finding()).shared
+        for unclear in (each for each in shared.unclear if each.name in spread):
+            raise unclear.error(main_layout, "leave it out of `column=`, or give `lengths='none'`")
+        layouts |= sharing.layouts_of(schema, shared.steps)
         layouts = {name: layouts[name] for name in spread if not layouts[name].is_plain}
         return Regrouping(kept, layouts, [n for n in kept if n in spread], "step", sharing, remedy)

@@ -4,7 +4,7 @@ Each part between `and`s that names no result is applied to the input, so a row 
 is never computed, and cannot fail. The other parts are applied to what the plan gives.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -27,11 +27,10 @@ from seqtool.transforms.base import (
     Context,
     Excerpt,
     Input,
-    Item,
+    InputView,
     Plan,
     Tolerant,
     Transform,
-    Value,
 )
 from seqtool.transforms.formula import Formula, Sequences
 
@@ -43,6 +42,8 @@ class _Condition:
         known = {layout.name: Sequences.stored_as(layout) for layout in layouts}
         self._formula = Formula(joined("and", parts), schema, LayoutOptions(), Target(), known)
         self.reads, self._stops, trial = self._formula.reads, stops, self._formula.trial
+        # The options for companions do not reach a column that only the condition reads.
+        self.layouts = [x for x in self._formula.fixed_layouts if x.name not in known]
         self.notices = [n for x in self._formula.sequences.values() for n in x.layout.notices()]
         if trial.axes:
             remedy = "reduce it: max(CONDITION) is true if any is, and min(CONDITION) if all are"
@@ -77,24 +78,19 @@ class _Condition:
         return excerpt._replace(batch=excerpt.batch.select(columns)).only(kept), tally
 
 
-class _Chosen:
-    """An `Input` of the rows for which a condition holds."""
+class _Chosen(InputView):
+    """The rows for which a condition holds."""
 
     def __init__(self, table: Input, condition: _Condition) -> None:
-        self._table, self._condition = table, condition
+        super().__init__(table)
+        self._condition = condition
         self.tally = Tally()  # Of the latest pass.
-
-    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        return self._table.map(function, items)
-
-    def allow_second_pass(self) -> None:
-        self._table.allow_second_pass()
 
     def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
         self.tally = Tally()
         reads = list(dict.fromkeys([*columns, *self._condition.reads]))
         apply = partial(self._condition.applied, columns=columns)
-        for kept, tally in self.map(apply, self._table.excerpts(reads, growth)):
+        for kept, tally in self.map(apply, self.table.excerpts(reads, growth)):
             self.tally.merge(tally)
             if kept.batch.num_rows:
                 yield kept
@@ -105,7 +101,8 @@ class _Before(Plan):
         self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
         self.schema = carry_metadata(plan.schema, list(plan.schema), same_rows=False)
-        self.results = plan.results
+        self.depends_on_layouts = plan.depends_on_layouts
+        self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
     def survey(self, table: Input) -> Aggregate:
         return self._plan.survey(_Chosen(table, self._condition))
@@ -128,7 +125,8 @@ class _After(Plan):
         self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
         self.schema = carry_metadata(written, list(written), same_rows=False)
-        self.results = plan.results
+        self.depends_on_layouts = plan.depends_on_layouts
+        self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
     def survey(self, table: Input) -> Aggregate:
         return self._plan.survey(table)

@@ -6,11 +6,12 @@ import pyarrow as pa
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level
+from seqtool.arrow.plain import entries_of
 from seqtool.errors import BadRowsError, UsageError
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.companions import offsets_column
 from seqtool.layouts.notes import with_note
-from seqtool.layouts.regroup import Backlog, entries_of, gathered, list_field
+from seqtool.layouts.regroup import Backlog, gathered, list_field
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Batches, Excerpt, Input, Plan
 from seqtool.transforms.spreading import Spreading

@@ -144,8 +144,9 @@ def test_a_frame_a_row():
             "--from logits",
             "--from logits",
         ),
+        ({"logits": [[[1 / 3] * 3] * 2 + [ZEROS]]}, "", "--from probs", "--from probs"),
         (
-            {"logits": [[[1 / 3] * 3] * 2 + [ZEROS]], "n": [2]},
+            {"logits": [[[1 / 3] * 3] * 2 + [[1.0] * 3]], "n": [2]},
             "--from probs",
             "if it is padding, give --lengths",
             "--from probs --lengths n",

@@ -136,16 +136,17 @@ def test_all_shards_cut_the_same_columns():
     os.mkdir("in")
     save({"tokens": [[1, 2]], "tags": [["a", "b"]], "scores": [[0.5, 1]]}, "in/0.parquet")
     save({"tokens": [[3], [4]], "tags": [["c", "d"], []], "scores": [None, [2.0]]}, "in/1.parquet")
-    assert "cutting 'scores' with 'tokens'" in invoke("chunk in --size 1 -o out/")
-    assert column("cat out", "tags") == [["a", "b"], ["a", "b"], ["c", "d"], []]
+    assert "'tags' has an entry for each step" in invoke("chunk in --size 1 -o out/", 1)
+    assert "cutting 'scores' with 'tokens'" in invoke("chunk in --size 1 --drop tags -o out/")
     assert column("cat out", "scores") == [[0.5], [1], None, [2]]
 
 
 def test_a_column_that_fits_all_but_a_row():
     save({"tokens": [[1, 2], [3], [4]], "labels": [[5, 6], [7], [8, 9]]})
     said = refused("chunk in.parquet --size 1")
-    assert "row 2" in said and "'labels'" in said and "the columns to cut with --column" in said
+    assert "2 of 3 rows" in said and "the columns to cut with --column" in said
     assert column("chunk in.parquet --size 1 -c tokens", "labels") == [[5, 6], [5, 6], [7], [8, 9]]
+    assert "'labels', row 2" in refused("chunk in.parquet --size 1 -c tokens,labels")
 
 
 def test_each_shard_ends_in_its_own_short_block():

@@ -294,12 +294,14 @@ def test_a_mask_leaves_other_lists_alone():
     save(PADDED | others)
     assert result("pack in.parquet").to_pydict() == TRIMMED | others
     save(PADDED | {"scores": [[0.5] * 4, [0.5] * 3, [0.5] * 4]})
-    assert "column 'scores', row 1: the mask has 4 entries for 3" in refused("pack in.parquet")
+    assert "it fits in 1 of 2 rows; if it has not, --column input_ids" in refused("pack in.parquet")
+    assert column("pack in.parquet -c input_ids", "scores") == [[0.5] * 4, [0.5] * 3, [0.5] * 4]
 
 
 def test_an_encoders_mask_does_not_cut_a_decoders_labels():
     table = {"input_ids": [[5, 0, 0]], "labels": [[7, 8, 1]], "attention_mask": [[1, 0, 0]]}
-    assert "'labels' is left as it is" in invoke(f"pack {save(table)} -o out.parquet")
+    assert "--column input_ids leaves it as it is" in refused(f"pack {save(table)}")
+    assert "'labels' is left as it is" in invoke("pack in.parquet -c input_ids -o out.parquet")
     assert pq.read_table("out.parquet").to_pydict() == table | {"input_ids": [[5]]}
     assert column("enumerate --win 1 out.parquet", "windows") == [[[5]]]
 
@@ -310,8 +312,8 @@ def test_an_encoders_mask_does_not_cut_a_decoders_labels():
 )
 def test_values_that_are_no_padding_are_cut_only_on_request(other):
     table = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]], **other}
-    assert "name the mask with --lengths" in invoke(f"pack {save(table)} -o out.parquet")
-    assert pq.read_table("out.parquet").to_pydict() == table | {"input_ids": [[5, 6]]}
+    assert "if it has, give --lengths attention_mask" in refused(f"pack {save(table)}")
+    assert result("pack in.parquet -c input_ids").to_pydict() == table | {"input_ids": [[5, 6]]}
     [(name, [values])] = other.items()
     assert column("pack in.parquet --lengths attention_mask", name) == [values[:2]]
 

@@ -1,6 +1,6 @@
 """The input, with the side table's columns beside its own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +16,17 @@ from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
 from seqtool.run.join.matching import Claims, Matcher, Matches
 from seqtool.run.join.side_table import SideTable
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Excerpt, Item, Tolerant, Transform, Value
+from seqtool.transforms.base import Excerpt, InputView, Tolerant, Transform
 
 
-class Joined:
-    """An `Input`. A shard keeps no claims, since those of all shards have been checked together."""
+class Joined(InputView):
+    """A shard keeps no claims, since those of all shards have been checked together."""
 
     def __init__(
         self, table: Inputs, side: SideInput, transform: Transform, is_shard: bool
     ) -> None:
-        self._table, self._side, self._matcher = table, side, side.load(Matcher)
+        super().__init__(table)
+        self._side, self._matcher = side, side.load(Matcher)
         self._key, rows = input_key(table.schema, transform.on), self._matcher.side
         self._claims = None if is_shard else Claims(rows, side.path)
         self._is_read_through = False
@@ -50,12 +51,6 @@ class Joined:
             added = [with_note(field, "per", "row") for field in added]
         own = [field for field in table.schema if field.name not in self.added]
         self.schema = carry_metadata(table.schema, [*own, *added])
-
-    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        return self._table.map(function, items)
-
-    def allow_second_pass(self) -> None:
-        self._table.allow_second_pass()
 
     def unused(self) -> Tally:
         """Nothing is known of that if only the first rows were read."""
@@ -110,7 +105,7 @@ class Joined:
         row_bytes = growth * sum(map(side.mean_bytes, added.values()))
         step = max(1, int(sizing.BATCH_BYTES / max(1, row_bytes)))
 
-        for excerpt in self._table.excerpts(reads, growth):
+        for excerpt in self.table.excerpts(reads, growth):
             matches = self._matcher.match(key_texts(excerpt.batch, self._key))
             # The rows before a failure go first, since one of them may fail in another way.
             end, error = self._first_failure(excerpt, matches) or (excerpt.batch.num_rows, None)

@@ -1,0 +1,146 @@
+"""When the main column's mask, or its length, also describes another column.
+
+It describes every list that is as long as the main column. This module finds the rows that cast
+doubt on that, so that the run stops and asks (docs/layouts.md).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, offsets_of, owners, ranges
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import leaf_type, list_depth
+from seqtool.arrow.plain import entries_of, plain
+from seqtool.errors import BadRowsError, Fault
+from seqtool.layouts.columns import LABELS, USUAL_NAMES, holds_sequences
+
+# Columns whose names end so hold a different value at each step of the padding.
+_FILLED_THROUGHOUT = "logits logprobs log_probs logps loss nll entropy position_ids"
+# Flat lists whose names end so have no steps, even where they are as long as the mask.
+_VECTORS = ("emb", "embedding", "embeddings", "pooler_output")
+
+
+def _first_list(schema: pa.Schema, names: tuple[str, ...]) -> str | None:
+    present = (schema.field(name) for name in names if schema.get_field_index(name) >= 0)
+    return next((field.name for field in present if holds_sequences(field.type)), None)
+
+
+def _flat_numbers(batch: pa.RecordBatch, name: str | None) -> bool:
+    """An earlier step of a command may have left the column out, or changed it."""
+    if name is None or not _first_list(batch.schema, (name,)):
+        return False
+    return list_depth(batch.schema.field(name).type) == 1
+
+
+class _Padding(NamedTuple):
+    """The steps that a mask hides."""
+
+    widths: Offsets  # Each row's steps, with its padding.
+    rows: Offsets
+    steps: Offsets
+
+    @classmethod
+    def under(cls, mask: pa.Array, widths: Offsets) -> "_Padding":
+        if not list_depth(mask.type):
+            lengths = np.clip(buffers.to_numpy(plain(mask)).astype(np.int64), 0, widths)
+            rows = np.repeat(np.arange(len(widths)), widths - lengths)
+            return cls(widths, rows, ranges(lengths, widths - lengths))
+        sizes, flags = entries_of(mask)
+        places, offsets = np.flatnonzero(buffers.to_numpy(flags) == 0), offsets_of(sizes)
+        rows = owners(offsets, places)
+        return cls(widths, rows, places - offsets[rows]).only((sizes == widths)[rows])
+
+    def only(self, kept: Array) -> "_Padding":
+        return self._replace(rows=self.rows[kept], steps=self.steps[kept])
+
+    def values_in(self, column: pa.Array) -> tuple["_Padding", Array]:
+        """The hidden values that are not null, in the rows where the column is as wide."""
+        sizes, entries = entries_of(column)
+        own = self.only((sizes == self.widths)[self.rows])
+        places = offsets_of(sizes)[own.rows] + own.steps
+        if (valid := buffers.validity(entries := plain(entries))) is not None:
+            own, places = own.only(valid[places]), places[valid[places]]
+        if not buffers.is_number(entries.type):  # Equal texts get equal numbers.
+            return own, buffers.to_numpy(buffers.take(entries, places).dictionary_encode().indices)
+        return own, np.nan_to_num(buffers.to_numpy(entries)[places])
+
+    def rows_with_several_values(self, column: pa.Array) -> Array:
+        own, values = self.values_in(column)
+        changes = (own.rows[1:] == own.rows[:-1]) & (values[1:] != values[:-1])
+        return np.asarray(own.rows[1:][changes])
+
+    def rows_with_real_labels(self, labels: pa.Array, tokens: pa.Array | None) -> Array:
+        """Labels are padded with 0, a negative number, or the token at that step."""
+        own, values = self.values_in(labels)
+        own, values = own.only(values > 0), values[values > 0]
+        several = self.rows_with_several_values(labels)
+        if tokens is None:
+            return several
+        sizes, entries = entries_of(tokens)
+        is_real = own.steps >= sizes[own.rows]
+        places = (offsets_of(sizes)[own.rows] + own.steps)[~is_real]
+        is_real[~is_real] = values[~is_real] != buffers.to_numpy(entries)[places]
+        return np.append(several, own.rows[is_real])
+
+
+class SharedMask(NamedTuple):
+    """A mask or a length that is not named after `column`, and may be only `owner`'s."""
+
+    column: str
+    mask: str
+    owner: str | None
+    labels: str | None  # If these have real values under the mask, they are a decoder's.
+    allows_any_padding: bool
+
+    @classmethod
+    def of(cls, schema: pa.Schema, column: str, mask: str, allows_any: bool) -> "SharedMask":
+        is_float = pa.types.is_floating(leaf_type(schema.field(column).type))
+        is_filled = column.endswith(tuple(_FILLED_THROUGHOUT.split()))
+        labels = column if column in LABELS.usual_names else None
+        if is_float or (is_filled and not column.endswith("_ids")):
+            labels = _first_list(schema, LABELS.usual_names)
+        return cls(column, mask, _first_list(schema, USUAL_NAMES), labels, allows_any or is_filled)
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in (self.column, self.mask, self.owner, self.labels) if name]
+
+    def doubts(self, batch: pa.RecordBatch) -> dict[str, Array]:
+        """Each reason to think that the mask is not the column's, with the rows that show it."""
+        column, mask = batch[self.column], batch[self.mask]
+        is_flat = list_depth(column.type) == 1 and not pa.types.is_nested(leaf_type(column.type))
+        widths, found = entries_of(column)[0], {}
+        is_apart = self.column.startswith("decoder") or (is_flat and self.column.endswith(_VECTORS))
+        looks_at_values = is_flat and not self.allows_any_padding
+        has_labels = _flat_numbers(batch, self.labels)
+        is_length = not list_depth(mask.type) and self.column not in USUAL_NAMES
+        if not (is_apart or looks_at_values or has_labels or is_length):
+            return {}
+        padding = _Padding.under(mask, widths)
+        if is_apart:
+            found["it may be as long as the padded steps only by chance"] = padding.rows
+        if is_length and self.owner in batch.schema.names:
+            is_other = entries_of(batch[self.owner])[0] != widths
+            found[f"it is not as long as {self.owner!r}"] = padding.rows[is_other[padding.rows]]
+        if has_labels:
+            tokens = batch[self.owner] if _flat_numbers(batch, self.owner) else None
+            subject = "it has" if self.labels == self.column else f"{self.labels!r} has"
+            rows = padding.rows_with_real_labels(batch[self.labels], tokens)
+            found[f"{subject} real values in the padding, as a decoder's labels do"] = rows
+        if looks_at_values:
+            found["it has different values in the padding"] = padding.rows_with_several_values(
+                column
+            )
+        return {reason: np.unique(rows) for reason, rows in found.items() if len(rows)}
+
+    def refuse_doubts(self, batch: pa.RecordBatch) -> None:
+        if doubts := self.doubts(batch):
+            reason, rows = next(iter(doubts.items()))
+            fault = Fault(
+                f"{self.mask!r} may not describe it, since {reason}",
+                f"if its rows have no such padding, `lengths='none'` takes them whole; if they "
+                f"have, give `lengths={self.mask!r}`",
+            )
+            raise BadRowsError(rows, lambda _: fault, self.column)

@@ -1,0 +1,203 @@
+"""Notices a column that nothing uses, but whose values fit as another's offsets or lengths.
+
+Such a column is never applied unasked. The run stops, and shows the options that settle it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets, owners
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import leaf_type, list_depth, stored_nest
+from seqtool.arrow.nest import Nest, without_hidden
+from seqtool.arrow.plain import entries_of, plain
+from seqtool.errors import DataError
+from seqtool.layouts.columns import LABELS, USUAL_NAMES, describing_columns, holds_sequences
+from seqtool.layouts.companions import misfit_lengths, misfit_offsets
+from seqtool.layouts.layout import Layout
+
+# A column is judged by this many rows, or by fewer if they have this many steps.
+SAMPLE_ROWS, _SAMPLE_STEPS = 100, 100_000
+_DATA_NAMES = (*USUAL_NAMES, *LABELS.usual_names, "decoded")
+_DATA_ENDINGS = ("_ids", "tags", "labels", "mask")
+_SPEAKS_OF_LENGTH = re.compile(r"(len|length)s?($|[^a-z])|frames|frame_?count")
+
+
+class UnusedCompanionError(DataError):
+    option = companion = ""
+
+
+def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
+    """Each row's steps with its padding, without refusing any row."""
+    counts = entries_of(batch[layout.name])[0]
+    if shape := layout.companion("shape"):
+        shapes = without_hidden(stored_nest(batch[shape]))
+        if shapes.levels:
+            has_both = shapes.levels[0].lengths == 2
+            counts[has_both] = shapes.values[shapes.levels[0].offsets[:-1][has_both]]
+    return counts // (layout.width or 1)
+
+
+def _integer_lists(column: pa.Array) -> Nest:
+    nest = without_hidden(stored_nest(column))
+    with np.errstate(invalid="ignore"):
+        return nest._replace(values=nest.values.astype(np.int64, copy=False))
+
+
+def _all_but(rows: Array, count: int) -> Array:
+    flags = np.ones(count, bool)
+    flags[rows] = False
+    return flags
+
+
+def fits_as_offsets(lists: Nest, steps: Offsets) -> Array:
+    return _all_but(misfit_offsets(lists.levels[0], lists.values, steps), len(steps))
+
+
+def fits_as_lengths(lists: Nest, steps: Offsets) -> Array:
+    return _all_but(misfit_lengths(lists, steps), len(steps))
+
+
+def mask_or_lengths(layout: Layout, batch: pa.RecordBatch) -> tuple[Array, Array]:
+    """For the list that is given as the layout's lengths: the rows in which it can be a mask, and
+    those in which it can be the lengths of several sequences. Rows without steps are neither."""
+    lists = _integer_lists(batch[str(layout.companion("lengths"))])
+    steps, level = stored_steps(layout, batch), lists.levels[0]
+    is_binary = _all_but(owners(level.offsets, np.flatnonzero(lists.values > 1)), len(steps))
+    is_mask = is_binary & (level.lengths == steps)
+    return is_mask & (steps > 0), (fits_as_lengths(lists, steps) | ~is_binary) & (steps > 0)
+
+
+class Suspect:
+    """An unused column. It is cleared unless it fits in most of the first rows."""
+
+    def __init__(self, layout: Layout, name: str, option: str) -> None:
+        self.layout, self.name, self.option = layout, name, option
+        self._rows = self._fitting = self._steps = 0
+        self._would_change_results = False
+
+    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        """The rows in which it fits, and those in which using it would make a difference."""
+        raise NotImplementedError
+
+    def _looks_like(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self._rows >= SAMPLE_ROWS or self._steps >= _SAMPLE_STEPS
+
+    @property
+    def _fits(self) -> bool:
+        return 2 * self._fitting > self._rows
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether results of the rows so far may yet turn out to be wrong."""
+        return self._would_change_results and not self._is_sampled
+
+    def see(self, batch: pa.RecordBatch) -> None:
+        if self._is_sampled and not self._fits:
+            return
+        steps = stored_steps(self.layout, batch)
+        fits, differs = self._judged(batch, steps)
+        valid = buffers.validity(batch[self.name])
+        rows = np.flatnonzero((steps > 0) & (True if valid is None else valid))
+        self._would_change_results |= bool((fits & differs)[rows].any())
+        for row in rows[:SAMPLE_ROWS]:
+            if not self._is_sampled:
+                self._rows, self._steps = self._rows + 1, self._steps + int(steps[row])
+                self._fitting += int(fits[row])
+        if self._is_sampled:
+            self.close()
+
+    def close(self) -> None:
+        if self._fits and self._would_change_results:
+            error = UnusedCompanionError(
+                f"column {self.name!r} looks like {self._looks_like()} {self.layout.name!r}",
+                f"if it is, give `{self.option}={self.name!r}`; if not, `{self.option}='none'`",
+            )
+            error.option, error.companion = self.option, self.name
+            raise error
+
+
+class _Offsets(Suspect):
+    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        lists = _integer_lists(batch[self.name])
+        return fits_as_offsets(lists, steps), lists.levels[0].lengths > 2
+
+    def _looks_like(self) -> str:
+        return "the offsets of"
+
+
+class _SequenceLengths(Suspect):
+    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        lists = _integer_lists(batch[self.name])
+        sizes = lists.levels[0].lengths
+        # Tags, with an entry for each step, often add up to the steps. [0, n] is offsets.
+        differs = (sizes > 1) & (sizes != steps) & ~fits_as_offsets(lists, steps)
+        return fits_as_lengths(lists, steps), differs
+
+    def _looks_like(self) -> str:
+        return "the lengths of the sequences in"
+
+
+class _PaddedLength(Suspect):
+    """A row looks padded if it is as wide as the row before, or ends in one repeated value."""
+
+    _previous_steps: int | None = None
+
+    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        lengths = buffers.to_numpy(plain(batch[self.name]))
+        is_short = (lengths >= 0) & (lengths < steps) & (lengths % 1 == 0)
+        first = steps[0] if self._previous_steps is None else self._previous_steps
+        is_padded, self._previous_steps = steps == np.append(first, steps[:-1]), steps[-1]
+        others = np.flatnonzero(is_short & ~is_padded & (lengths + 1 < steps))
+        if len(others) and holds_sequences(self.layout.field.type):
+            nest = stored_nest(batch[self.layout.name])
+            bounds = nest.bounds(0, len(nest.levels))
+            for row in others[:SAMPLE_ROWS]:
+                values = nest.values[bounds[row] : bounds[row + 1]]
+                rest = values[len(values) // steps[row] * int(lengths[row]) :]
+                is_padded[row] = len(np.unique(rest)) == 1
+        return (lengths == steps) | (is_short & is_padded), is_short
+
+    def _looks_like(self) -> str:
+        return "the length of the padded rows of"
+
+
+def _is_whole_numbers(type_: pa.DataType, depth: int) -> bool:
+    leaf = leaf_type(type_)
+    # pandas turns integers with a gap into floats, but not those within lists.
+    is_whole = pa.types.is_integer(leaf) or (not depth and leaf == pa.float64())
+    return list_depth(type_) == depth and is_whole
+
+
+def suspects(
+    schema: pa.Schema, layouts: Sequence[Layout], left_out: Sequence[str]
+) -> Iterator[Suspect]:
+    open_layouts = [x for x in layouts if x.open_options and not x.is_blank]
+    lists = [f.name for f in schema if _is_whole_numbers(f.type, 1)] if open_layouts else []
+    lists = [n for n in lists if n not in _DATA_NAMES and not n.endswith(_DATA_ENDINGS)]
+    numbers = [
+        field.name
+        for field in (schema if open_layouts else ())
+        if _SPEAKS_OF_LENGTH.search(field.name.lower()) and _is_whole_numbers(field.type, 0)
+    ]
+    used = {*left_out, *(name for layout in layouts for name in layout.columns)}
+    if set(lists + numbers) <= used:
+        return
+    used |= describing_columns(schema)
+    for layout in open_layouts:
+        options = {option.removeprefix("label_"): option for option in layout.open_options}
+        for name in (name for name in lists if name not in used and "offsets" in options):
+            yield _Offsets(layout, name, options["offsets"])
+            if "lengths" in options:
+                yield _SequenceLengths(layout, name, options["lengths"])
+        if "lengths" in options and not layout.companion("lengths"):
+            yield from (
+                _PaddedLength(layout, n, options["lengths"]) for n in numbers if n not in used
+            )
