@@ -32,8 +32,8 @@ def ctc_loss(
 ) -> Tensor:
     """`torch.nn.functional.ctc_loss`, for `log_probs` of shape [T, N, C] or [T, C].
 
-    Unlike PyTorch's, it applies log-softmax itself, refuses targets that are the blank or no class,
-    and gives a sequence that cannot be aligned a gradient of zeros.
+    Unlike PyTorch's, it applies log-softmax itself, refuses probabilities and targets that are the
+    blank or no class, and gives a sequence that cannot be aligned a gradient of zeros.
     """
     if reduction not in ("none", "mean", "sum"):
         raise UsageError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
@@ -139,8 +139,14 @@ def _loss_and_gradient(
         logits = Ragged(frames, offsets_of(lengths))
         device = "cuda" if frames.is_cuda else "cpu"
         target = target_for(device, None, torch.get_num_threads(), logits)
-        batch = ctc_batch(logits, labels, blank, "logits", optional_last=False)
-        losses, status = run_ctc(batch, target, as_array(unpadded) if with_gradient else None)
+        batch = ctc_batch(logits, labels, blank, None, optional_last=False)
+        out = as_array(unpadded) if with_gradient else None
+        losses, status = run_ctc(batch, target, out)
+        if np.count_nonzero(status) and (status == CtcStatus.PROBABILITIES).any():
+            # One short sequence may look so by chance, and must not end a training run.
+            if not (status[lengths > 0] == CtcStatus.OK).any():
+                raise DataError("log_probs holds probabilities", "pass their log, or the logits")
+            losses, status = run_ctc(batch._replace(refuse_probabilities=False), target, out)
         loss = torch.from_dlpack(losses).to(log_probs.dtype, copy=True)
     try:
         refuse_bad_status(np.where(status == CtcStatus.BAD_LABEL, status, 0), batch, labels)

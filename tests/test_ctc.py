@@ -266,6 +266,19 @@ def test_probabilities_are_refused_until_named(on):
         seqtool.ctc_loss(*one([[0, 1, 0], [2, -1, 0]], [1]), scores="probs", **on)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_probabilities_are_recognised_despite_padding_and_rounding(on, dtype):
+    spread = [0.8, *[0.2 / 59] * 59]  # Rounded to two decimals, it adds up to 0.8.
+    peaked = [1.001, -1e-4, *[0] * 58]
+    for frames in ([np.round(spread, 2)], [peaked], [spread, [0] * 60], [[-7] * 60, spread]):
+        logits = Ragged(np.array(frames, dtype), [0, len(frames)])
+        with pytest.raises(seqtool.BadRowsError, match="look like probabilities"):
+            seqtool.ctc_loss(logits, Ragged([1], [0, 1]), **on)
+    probs = Ragged(np.array([peaked, np.round(spread, 2)], dtype), [0, 2])
+    loss = seqtool.ctc_loss(probs, Ragged.from_sequences([[]]), scores="probs", **on)
+    assert_losses(loss, [0], "float32")
+
+
 @pytest.mark.parametrize(
     ("frame", "label", "message"),
     [

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
 from seqtool.arrow.categories import categories_in
 
 # Batches are sized by their contents, since a row may be ten bytes or ten megabytes.
 # Read it through this module, so that a test which changes it changes it everywhere.
 BATCH_BYTES = 4 << 20
+# Only a large row makes a batch this many times as large. All threads then share its work.
+LARGE_BATCHES = 4
 # pyarrow keeps buffers for each column that it decodes or encodes, so it gets this many at a time.
 COLUMNS_AT_ONCE = 128
 
@@ -29,6 +33,12 @@ def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
                 yield from slices(batch.slice(start, step), limit)
             return
     yield batch
+
+
+def batch_bounds(row_bytes: Array, limit: float) -> list[int]:
+    """Where to cut rows of those sizes into batches of about `limit` bytes, or of one row."""
+    ends = (np.diff(np.cumsum(row_bytes) // limit) > 0) | (row_bytes[:-1] > limit)
+    return [0, *(np.flatnonzero(ends) + 1).tolist(), len(row_bytes)]
 
 
 def batch_bytes(batch: pa.RecordBatch) -> int:

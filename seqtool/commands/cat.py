@@ -4,7 +4,7 @@ from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
 from seqtool.transforms.cat import Cat
 
 
-@table_command(Cat, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
+@table_command(Cat, formats=[*TABLE_FORMATS, "megatron", *TIMED_FORMATS])
 @options.count("--head", "Only the first N rows.", least=0)
 @options.count("--top", "Only the N rows with the largest --by, largest first.", least=0)
 @options.column("--by", help="What --top ranks by: a column, or such as -loss or 'len(text)'.")

@@ -20,6 +20,7 @@ from seqtool.transforms.inspect import Inspect
 @options.sequences("The sequences that the options below describe.")
 @options.where
 @options.join
+@options.values
 @options.columns("--drop", help="Leave out these input columns.")
 @options.threads
 @click.option("-q", "--quiet", is_flag=True, hidden=True)

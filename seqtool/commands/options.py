@@ -73,6 +73,12 @@ join = options(
     ),
     column("--on", help="The key of --join. Default: id, or the like."),
 )
+values = click.option(
+    "--values",
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="A flat .npy or Parquet file. Adds `values`, from each row's start to its end.",
+)
 where = click.option(
     "--where",
     metavar="EXPR",
@@ -81,7 +87,9 @@ where = click.option(
     help="Only the rows for which it holds, such as 'gap < 20 and len(text) > 0'.",
 )
 result_name = click.option("--as", "as_", metavar="NAME", help="The result column's name.")
-lengths = column("--lengths", help="True lengths, or a mask, of padded rows, or none.")
+lengths = column(
+    "--lengths", help="A padded row's length or mask, the lengths of its sequences, or none."
+)
 shape = column("--shape", help="[frames, classes] of flat rows, or none.")
 layout = options(
     column("--offsets", help="Offsets of several sequences a row, or none."),

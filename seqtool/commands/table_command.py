@@ -53,6 +53,7 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
         options.columns("--drop", help="Leave out these input columns."),
         options.where,
         options.join,
+        options.values,
         *(computing if computes else ()),
         options.choice(
             "--on-error",
@@ -120,7 +121,9 @@ def _run(kind: type[Transform], given: dict[str, Any]) -> None:
 
 
 def table_command(
-    kind: type[Transform], formats: Sequence[str] = TABLE_FORMATS, without: Collection[str] = ()
+    kind: type[Transform],
+    formats: Sequence[str] = (*TABLE_FORMATS, "megatron"),
+    without: Collection[str] = (),
 ) -> Callable[[Callable[[], None]], click.Command]:
     """The outermost decorator of a function that has only the command's own options and its help.
     `without` names the shared options that do not apply."""

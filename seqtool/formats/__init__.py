@@ -80,6 +80,14 @@ FORMATS = {
             (b"\xff\xff\xff\xff",),
             is_stream=True,
         ),
+        Format(
+            "megatron",
+            (".idx",),
+            "megatron:MegatronWriter",
+            "megatron:open_megatron",
+            (b"MMIDIDX\0\0",),
+            takes_any_table=False,
+        ),
         _arrays("npy", (".npy",), "npy:list_npy", rb"\x93NUMPY"),
         _arrays(
             "pt",

@@ -1,6 +1,6 @@
 """What every reader and writer offers."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
@@ -40,6 +40,7 @@ class InputFile(NamedTuple):
     options: Options
     name: str = ""  # The file's, for what its content leaves open. A pipe has none.
     is_file: bool = False  # Whether `seekable` opens it anew, at each call and without a copy.
+    parts: Mapping[str, Callable[[], pa.NativeFile]] = {}  # Opens the files that belong to it.
 
 
 def ready(batch: pa.RecordBatch) -> Piece:
@@ -79,6 +80,7 @@ class Writer:
     # Smaller results are gathered up to this size before they are encoded.
     group_bytes = 0
     draws_at_the_end = False
+    notices: Sequence[str] = ()
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
         self.sink, self.schema, self.options = sink, schema, options

@@ -1,6 +1,7 @@
 """Input paths and URIs to a list of files."""
 
 import os
+import re
 import stat
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -180,6 +181,25 @@ def _with_parts(source: Source) -> Source:
     return source._replace(parts=tuple(parts.values()))
 
 
+def values_file_of(index: str) -> str:
+    """X.bin for Megatron's X.idx."""
+    return re.sub(r"\.idx(?=$|\?)", ".bin", index)
+
+
+def _with_values_file(index: Source) -> Source:
+    if (path := values_file_of(index.path)) == index.path:
+        return index  # Its reader says what is wrong.
+    uri = parse_uri(path)
+    info = dict(files_at(uri) or ()).get("") if uri else None
+    if not (info if uri else os.path.isfile(path)):
+        raise DataError(f"its values, {display_name(path)}, are missing", source=index.name)
+    name = values_file_of(index.relative)
+    values = (
+        Source(path, name, info.size, (info.mtime_ns or 0,)) if info else _local_source(path, name)
+    )
+    return index._replace(parts=(values,))
+
+
 def _in_folder(
     folder: object,
     names: Callable[[Callable[[str], bool]], Iterable[str]],
@@ -210,17 +230,17 @@ def _in_folder(
     if any(suffix_of(name) in _AUDIO_SUFFIXES for name in names(is_hidden)):
         remedy = "seqtool infer makes logits of its audio"
     elif not wants_audio and (tables := tables_among(by_name, folder)):
-        return [by_name[name] for name in tables]
+        return [_with_values_file(by_name[name]) for name in tables]
     wanted = "audio or Parquet files" if wants_audio else "tables or arrays"
     raise DataError(f"{folder} holds no {wanted}", remedy)
 
 
-def _is_padded_npz(file: pa.NativeFile) -> bool:
+def is_padded_npz(source: Source) -> bool:
     from seqtool.formats.array_files.npy import is_padded
 
     # If it is no archive of arrays at all, the reader of padded ones says so.
-    with suppress(Exception), zipfile.ZipFile(file) as archive:
-        return is_padded(archive) or not any(n.endswith(".npy") for n in archive.namelist())
+    with suppress(Exception), source.open() as file, zipfile.ZipFile(file) as archive:
+        return is_padded(archive, file) or not any(n.endswith(".npy") for n in archive.namelist())
     return True
 
 
@@ -230,10 +250,12 @@ def identified(source: Source) -> Source:
     try:
         with source.open() as file:
             found = format_of(file.read_at(SIGNATURE_BYTES, 0))
-            if found.name == "npz" and named != "pt" and not _is_padded_npz(file):
+            if found.name == "npz" and named != "pt" and not is_padded_npz(source):
                 found = FORMATS["npz-arrays"]
     except (OSError, SeqtoolError):
         return source  # Opening it as a table tells why.
+    if found.name == "megatron":
+        return _with_values_file(source)
     if named and (found.is_text or (found.name, named) == ("npz", "pt")):
         found = FORMATS[named]
     return _with_parts(source._replace(format=found.name)) if found.lister else source
@@ -243,6 +265,8 @@ def _named(source: Source, wants_audio: bool) -> Source:
     """A file that was given by its own name."""
     if not source.is_file:
         return source
+    if source.path.endswith(".bin") and os.path.isfile(index := source.path[:-3] + "idx"):
+        raise UsageError("it holds only Megatron's values", f"give {index} instead", source.name)
     if wants_audio and suffix_of(source.relative) in _AUDIO_SUFFIXES:
         return source._replace(format="audio")
     return identified(source)

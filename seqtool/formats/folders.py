@@ -14,7 +14,7 @@ _NO_SHARD = re.compile(
     r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
     r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
 )
-_TABLE = re.compile(r"\.(arrow|arrows|feather|jsonl|ndjson|csv|tsv)(?:\.gz|\.zst)?$")
+_TABLE = re.compile(r"\.(arrow|arrows|feather|jsonl|ndjson|csv|tsv|idx)(?:\.gz|\.zst)?$")
 
 
 def suffix_of(name: str) -> str:

@@ -21,9 +21,15 @@ from seqtool.formats import FORMATS
 from seqtool.formats.array_files.column import Form, column_for
 from seqtool.formats.array_files.one_row import as_one_row
 from seqtool.formats.array_files.stored import Stored
-from seqtool.formats.base import ROW_SOURCE, OpenTable, Piece
-from seqtool.formats.files import Source, ask_each, name_of_all, open_file
-from seqtool.formats.opening import reading
+from seqtool.formats.array_files.table import (
+    Named,
+    holds_columns,
+    open_columns,
+    refuse_likely_companions,
+)
+from seqtool.formats.base import ROW_SOURCE, OpenTable, Options, Piece
+from seqtool.formats.files import Source, ask_each, is_padded_npz, name_of_all, open_file
+from seqtool.formats.opening import open_table, reading
 from seqtool.formats.remote import parse_uri
 from seqtool.layouts.columns import LABELS, USUAL_NAMES
 
@@ -31,6 +37,10 @@ Item = TypeVar("Item")
 _ROW_BYTES = 1024  # What a row takes, apart from its values, until it is in a batch.
 _KALDI = ("ark", "scp")
 _NO_IDS = (None, "arr_0", *USUAL_NAMES, *LABELS.usual_names)
+
+
+class HoldsColumns(Exception):
+    """A file's arrays, its argument, are the columns of a table and no rows."""
 
 
 class _Row(NamedTuple):
@@ -86,6 +96,16 @@ def _listed(source: Source) -> Iterator[Stored]:
         yield from arrays if source.format in _KALDI else as_one_row(arrays, file)
 
 
+def _listed_rows(source: Source, named: Named) -> list[Stored]:
+    arrays = list(_listed(source))
+    if holds_columns(arrays, named):
+        raise HoldsColumns(arrays)
+    if named is not None and len(arrays) > 1:
+        with reading(source), source.open() as file:
+            refuse_likely_companions(arrays, file, named)
+    return arrays
+
+
 def _lone_keys_are_ids(keys: Sequence[str | None], has_several: bool) -> bool:
     """`keys` are of the files of one array. The last of some batches may be such a file."""
     keys = [key for key in keys if key not in _NO_IDS]
@@ -124,8 +144,8 @@ def _values(rows: list[_Row]) -> list[Array]:
 
 
 class _ArrayFiles:
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sequence[Source], named: Named) -> None:
+        self._sources, self._named = sources, named
         self._kept: list[list[Stored] | None] = ask_each(self._worth_keeping, sources)
         keys = [kept[0].key for kept in self._kept if kept and len(kept) == 1]
         has_several = len(keys) < sum(source.format not in _KALDI for source in sources)
@@ -136,7 +156,7 @@ class _ArrayFiles:
         each pass."""
         if source.format in _KALDI:
             return None
-        arrays = list(_listed(source))
+        arrays = _listed_rows(source, self._named)
         return arrays if 1 in (len(arrays), len(self._sources)) else None
 
     def rows(self) -> Iterator[_Row]:
@@ -181,8 +201,7 @@ def _labels(row: _Row) -> _Row:
     return row._replace(array=row.array.labels)
 
 
-def _open_arrays(sources: Sequence[Source]) -> OpenTable:
-    files = _ArrayFiles(sources)
+def _open_arrays(files: _ArrayFiles, sources: Sequence[Source]) -> OpenTable:
     forms: dict[Form, str] = {}
     label_forms: dict[Form, str] = {}
     hashes, count = array.array("q"), 0
@@ -238,6 +257,17 @@ def _open_audio(sources: Sequence[Source]) -> OpenTable:
     return OpenTable("audio", schema, len(sources), pieces, names_rows=True)
 
 
-def open_gathered(sources: Sequence[Source]) -> OpenTable:
-    """They are all audio, or all arrays."""
-    return (_open_audio if sources[0].format == "audio" else _open_arrays)(sources)
+def open_gathered(sources: Sequence[Source], options: Options) -> OpenTable | None:
+    """They are all audio, or all arrays. None for several files of which one is a whole table."""
+    first, named = sources[0], options.get("companions")
+    if first.format == "audio":
+        return _open_audio(sources)
+    try:
+        return _open_arrays(_ArrayFiles(sources, named), sources)
+    except HoldsColumns as found:
+        if len(sources) > 1:
+            return None
+        with reading(first):
+            if first.format == "npz-arrays" and is_padded_npz(first):
+                return open_table(first._replace(format=""), options)
+            return open_columns(first.format, found.args[0], first.open, named)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -56,10 +56,9 @@ def _seekable(source: Source, start: bytes, rest: BinaryIO) -> pa.NativeFile:
     return pa.PythonFile(source.spool or _spooled(start, rest), "r")
 
 
-def _open_gathered(sources: Sequence[Source]) -> OpenTable:
+def _open_gathered(sources: Sequence[Source], options: Options) -> Any:
     format_ = FORMATS[sources[0].format]
-    table: OpenTable = format_.load(format_.reader)(sources)
-    return table
+    return format_.load(format_.reader)(sources, options)
 
 
 def _stream(source: Source) -> BinaryIO:
@@ -86,9 +85,10 @@ def _open_file(source: Source, options: Options) -> OpenTable:
             spool = None if source.is_file else _spooled(start, stream)
             source = identified(source._replace(spool=spool))
             if source.format:
-                return _open_gathered([source])
+                return open_table(source, options)
         seekable = partial(_seekable, source, start, stream)
-        file = InputFile(start, stream, seekable, options, source.relative, source.is_file)
+        parts = {part.name: part.open for part in source.parts}
+        file = InputFile(start, stream, seekable, options, source.relative, source.is_file, parts)
         table: OpenTable = format_.load(format_.reader)(file)
         if format_.is_stream:
             cleanup.pop_all()
@@ -97,9 +97,9 @@ def _open_file(source: Source, options: Options) -> OpenTable:
 
 def open_table(source: Source, options: Options) -> OpenTable:
     with reading(source):
-        if source.format:
-            return _open_gathered([source])
-        table = source.opened or _open_file(source, options)
+        table: OpenTable = source.opened or (
+            _open_gathered([source], options) if source.format else _open_file(source, options)
+        )
         if twice := [name for name, count in Counter(table.schema.names).items() if count > 1]:
             raise DataError(f"two columns are named {twice[0]!r}", "rename one")
         return table
@@ -111,8 +111,8 @@ def open_tables(sources: Sequence[Source], options: Options) -> Iterator[tuple[S
     for (is_gathered, _), group in groupby(
         sources, lambda s: (bool(s.format), s.format == "audio")
     ):
-        if is_gathered:
-            gathered = list(group)
-            yield gathered[0], _open_gathered(gathered)
+        files = list(group)
+        if is_gathered and (table := _open_gathered(files, options)):
+            yield files[0], table
         else:
-            yield from ((source, open_table(source, options)) for source in group)
+            yield from ((source, open_table(source, options)) for source in files)

@@ -5,14 +5,14 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 
 from seqtool.errors import SeqtoolError, byte_size
-from seqtool.formats.files import STANDARD_STREAM, display_name
+from seqtool.formats.files import STANDARD_STREAM, display_name, values_file_of
 from seqtool.formats.remote import Uri, parse_uri
 
 # An upload runs behind the writer, holding what it has not sent. It is waited for this often.
@@ -189,6 +189,45 @@ class AtomicFile(Stream):
         os.unlink(self._temporary)
 
 
+class IndexedPair(AtomicFile):
+    """An index and the file of `values` that it points into. Both are replaced, or neither."""
+
+    def __init__(self, path: str, make_folder: bool, run_id: str) -> None:
+        super().__init__(path, make_folder, run_id)
+        self.values = AtomicFile(values_file_of(path), make_folder, run_id)
+
+    def _open(self) -> None:
+        if os.path.isdir(self.values._path):
+            raise SeqtoolError(f"cannot write {self.values.name}: it is a folder")
+        super()._open()
+        self.values.open()
+
+    def _complete(self) -> None:
+        self.values.complete()
+        super()._complete()
+
+    def _publish(self) -> None:
+        # The old index goes first and the new one comes last. So even a power cut cannot leave an
+        # index beside other values than its own.
+        kept = []
+        with ExitStack() as undo:
+            for file in (self, self.values):
+                if os.path.exists(file._path):
+                    kept.append(old := f"{file._temporary}.old.tmp")
+                    os.replace(file._path, old)
+                    undo.callback(os.replace, old, file._path)
+            self.values.publish()
+            undo.callback(os.unlink, self.values._path)
+            super()._publish()
+            undo.pop_all()
+        for old in kept:
+            os.unlink(old)
+
+    def _discard(self) -> None:
+        self.values.discard()
+        super()._discard()
+
+
 class RemoteFile(Output):
     """S3 and Google Cloud Storage show an object only once its upload is closed. On other file
     systems a hidden file is renamed."""
@@ -290,8 +329,12 @@ class Compressed:
         self._pass_on()
 
 
-def output_for(path: str, make_folder: bool = False, run_id: str = "") -> Output:
+def output_for(
+    path: str, format_: str | None, make_folder: bool = False, run_id: str = ""
+) -> Output:
     """`run_id` goes into the names of temporary files, for a run that may have to find them."""
+    if format_ == "megatron":
+        return IndexedPair(path, make_folder, run_id)
     if uri := parse_uri(path):
         return RemoteFile(uri, run_id)
     return Stream(path) if is_stream(path) else AtomicFile(path, make_folder, run_id)

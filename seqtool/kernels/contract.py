@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.graph import Node
 
@@ -59,6 +61,14 @@ class Windows(NamedTuple):
         return self._replace(
             offsets=self.offsets[start : end + 1], out_offsets=self.out_offsets[start : end + 1]
         )
+
+
+def are_distributions(frames: Array) -> Array:
+    """Which frames are probabilities, allowing for values that were rounded to two decimals."""
+    slack = min(0.5, max(0.05, 0.005 * frames.shape[1]))
+    in_range = ((frames >= -0.01) & (frames <= 1.01)).all(1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return in_range & (abs(frames.sum(1, dtype=np.float64) - 1) <= slack)  # type: ignore[no-any-return]
 
 
 class CtcStatus(IntEnum):

@@ -18,6 +18,7 @@ from seqtool.kernels.contract import (
     Provider,
     ScriptBatch,
     Windows,
+    are_distributions,
 )
 from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
 
@@ -203,10 +204,10 @@ def _ctc_status(logits: Array, labels: Array, batch: CtcBatch) -> CtcStatus:
         return CtcStatus.BAD_LABEL
     if not np.isfinite(logits.max(1, initial=-np.inf)).all():
         return CtcStatus.BAD_LOGIT
-    in_range = len(logits) and ((logits >= 0) & (logits <= 1)).all()
-    sums_to_one = (abs(logits.sum(1, dtype=np.float64) - 1) <= 0.05).all()
-    if batch.refuse_probabilities and in_range and sums_to_one:
-        return CtcStatus.PROBABILITIES
+    if batch.refuse_probabilities and (fits := are_distributions(logits)).any():
+        is_padding = (logits == logits[:, :1]).all(1)
+        if (fits | is_padding).all():
+            return CtcStatus.PROBABILITIES
     return CtcStatus.OK
 
 

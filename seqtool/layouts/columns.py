@@ -107,13 +107,22 @@ def _own_masks(column: str) -> list[str]:
     return before + ["_".join([MASK, *words[start:]]) for start in range(1, len(words))]
 
 
+def _suffixed(column: str, kind: str) -> list[str]:
+    """Merlin's `item__values` has `item__offsets`."""
+    stems = [column, column.removesuffix("_values").rstrip("_")]
+    return list(dict.fromkeys(stem + end for stem in stems for end in _SUFFIXES.get(kind, ())))
+
+
+def companion_names(column: str, kind: str, role: Role = _OTHER) -> list[str]:
+    """Every name by which that kind of companion is found, but for the masks of a second text."""
+    return [*_suffixed(column, kind), *role.companions.get(kind, ())]
+
+
 def own_companions(schema: pa.Schema, column: str, kind: str) -> list[str]:
-    """Those that are named after the column. Merlin's `item__values` has `item__offsets`."""
+    """Those that are named after the column."""
     masks = _present(schema, _own_masks(column), column) if kind == "lengths" else []
     masks = [name for name in masks if list_depth(schema.field(name).type) == 1]
-    stems = dict.fromkeys([column, column.removesuffix("_values").rstrip("_")])
-    names = dict.fromkeys(stem + end for stem in stems for end in _SUFFIXES.get(kind, ()))
-    return masks[:1] or _of_kind(schema, _present(schema, names, column), kind)
+    return masks[:1] or _of_kind(schema, _present(schema, _suffixed(column, kind), column), kind)
 
 
 def _present(schema: pa.Schema, names: Iterable[str], but: str) -> list[str]:

@@ -4,7 +4,8 @@ Such a column is never applied unasked. The run stops, and shows the options tha
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +17,14 @@ from seqtool.arrow.nest import Nest, without_hidden
 from seqtool.arrow.plain import entries_of, plain
 from seqtool.errors import DataError
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, describing_columns, holds_sequences
-from seqtool.layouts.companions import misfit_lengths, misfit_offsets
+from seqtool.layouts.companions import misfit_lengths, misfit_offsets, row_sums
 from seqtool.layouts.layout import Layout
 
 # A column is judged by this many rows, or by fewer if they have this many steps.
 SAMPLE_ROWS, _SAMPLE_STEPS = 100, 100_000
 _DATA_NAMES = (*USUAL_NAMES, *LABELS.usual_names, "decoded")
 _DATA_ENDINGS = ("_ids", "tags", "labels", "mask")
+_MASK_NAMES = ("mask", "input_mask")
 _SPEAKS_OF_LENGTH = re.compile(r"(len|length)s?($|[^a-z])|frames|frame_?count")
 
 
@@ -61,14 +63,22 @@ def fits_as_lengths(lists: Nest, steps: Offsets) -> Array:
     return _all_but(misfit_lengths(lists, steps), len(steps))
 
 
+def _is_binary(lists: Nest) -> Array:
+    offsets = lists.levels[0].offsets
+    return _all_but(owners(offsets, np.flatnonzero(lists.values > 1)), len(offsets) - 1)
+
+
+def _fits_as_mask(lists: Nest, steps: Offsets) -> Array:
+    return np.asarray(_is_binary(lists) & (lists.levels[0].lengths == steps))
+
+
 def mask_or_lengths(layout: Layout, batch: pa.RecordBatch) -> tuple[Array, Array]:
     """For the list that is given as the layout's lengths: the rows in which it can be a mask, and
     those in which it can be the lengths of several sequences. Rows without steps are neither."""
     lists = _integer_lists(batch[str(layout.companion("lengths"))])
-    steps, level = stored_steps(layout, batch), lists.levels[0]
-    is_binary = _all_but(owners(level.offsets, np.flatnonzero(lists.values > 1)), len(steps))
-    is_mask = is_binary & (level.lengths == steps)
-    return is_mask & (steps > 0), (fits_as_lengths(lists, steps) | ~is_binary) & (steps > 0)
+    steps = stored_steps(layout, batch)
+    is_lengths = fits_as_lengths(lists, steps) | ~_is_binary(lists)
+    return _fits_as_mask(lists, steps) & (steps > 0), is_lengths & (steps > 0)
 
 
 class Suspect:
@@ -169,35 +179,42 @@ class _PaddedLength(Suspect):
         return "the length of the padded rows of"
 
 
-def _is_whole_numbers(type_: pa.DataType, depth: int) -> bool:
-    leaf = leaf_type(type_)
-    # pandas turns integers with a gap into floats, but not those within lists.
-    is_whole = pa.types.is_integer(leaf) or (not depth and leaf == pa.float64())
-    return list_depth(type_) == depth and is_whole
+class _Mask(Suspect):
+    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        lists = _integer_lists(batch[self.name])
+        return _fits_as_mask(lists, steps), row_sums(lists) < steps
+
+    def _looks_like(self) -> str:
+        return "the mask of the padded rows of"
+
+
+def _kinds_of(field: pa.Field) -> list[type[Suspect]]:
+    """What a column might be, by its name and type."""
+    name, depth, leaf = field.name, list_depth(field.type), leaf_type(field.type)
+    is_integer = pa.types.is_integer(leaf)
+    if depth == 1 and name in _MASK_NAMES and (is_integer or leaf == pa.bool_()):
+        return [_Mask]
+    if depth == 1 and is_integer and name not in _DATA_NAMES and not name.endswith(_DATA_ENDINGS):
+        return [_Offsets, _SequenceLengths]
+    # pandas turns integers with a gap into floats.
+    is_number = not depth and (is_integer or leaf == pa.float64())
+    return [_PaddedLength] if is_number and _SPEAKS_OF_LENGTH.search(name.lower()) else []
 
 
 def suspects(
-    schema: pa.Schema, layouts: Sequence[Layout], left_out: Sequence[str]
+    schema: pa.Schema, layouts: Sequence[Layout], dropped: Collection[str]
 ) -> Iterator[Suspect]:
-    open_layouts = [x for x in layouts if x.open_options and not x.is_blank]
-    lists = [f.name for f in schema if _is_whole_numbers(f.type, 1)] if open_layouts else []
-    lists = [n for n in lists if n not in _DATA_NAMES and not n.endswith(_DATA_ENDINGS)]
-    numbers = [
-        field.name
-        for field in (schema if open_layouts else ())
-        if _SPEAKS_OF_LENGTH.search(field.name.lower()) and _is_whole_numbers(field.type, 0)
-    ]
-    used = {*left_out, *(name for layout in layouts for name in layout.columns)}
-    if set(lists + numbers) <= used:
-        return
-    used |= describing_columns(schema)
-    for layout in open_layouts:
+    open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
+    used = {*dropped, *(name for layout in layouts for name in layout.columns)}
+    unused = [f for f in (schema if open_layouts else ()) if f.name not in used and _kinds_of(f)]
+    describing = describing_columns(schema) if unused else ()
+    for layout, field in product(open_layouts, unused):
         options = {option.removeprefix("label_"): option for option in layout.open_options}
-        for name in (name for name in lists if name not in used and "offsets" in options):
-            yield _Offsets(layout, name, options["offsets"])
-            if "lengths" in options:
-                yield _SequenceLengths(layout, name, options["lengths"])
-        if "lengths" in options and not layout.companion("lengths"):
-            yield from (
-                _PaddedLength(layout, n, options["lengths"]) for n in numbers if n not in used
-            )
+        for kind in _kinds_of(field) if field.name not in describing else ():
+            option = options.get("offsets" if kind is _Offsets else "lengths")
+            # `offsets='none'` says that a row is one sequence, and a mask where its padding is.
+            is_settled = "offsets" not in options
+            if kind in (_Mask, _PaddedLength):
+                is_settled = layout.companion("lengths") is not None
+            if option and not is_settled:
+                yield kind(layout, field.name, option)

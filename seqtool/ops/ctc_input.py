@@ -4,7 +4,7 @@ import numpy as np
 
 from seqtool.arrays import Array, Offsets, offsets_of, on_device, owners, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, plural, refuse_rows
-from seqtool.kernels.contract import CtcBatch, CtcStatus
+from seqtool.kernels.contract import CtcBatch, CtcStatus, are_distributions
 from seqtool.ops.dispatch import as_float, whole_number
 from seqtool.ragged import Ragged
 
@@ -19,9 +19,7 @@ def frames_needed(labels: Array) -> int:
 
 def _log_of_probabilities(probs: Ragged) -> Array:
     values = probs.values.astype(np.float64)
-    # The slack above 1 is for rounding in the model's own softmax.
-    outside = ~((values >= 0) & (values <= 1.001))
-    frames = np.flatnonzero(to_host(outside.any(1) | (abs(values.sum(1) - 1) > 0.05)))
+    frames = np.flatnonzero(~to_host(are_distributions(values)))
 
     def cause(row: int) -> Fault:
         at = frames[np.searchsorted(frames, probs.offsets[row])]
@@ -39,7 +37,7 @@ def _log_of_probabilities(probs: Ragged) -> Array:
 
     refuse_rows(np.unique(owners(probs.offsets, frames)), cause, "logits")
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values), like=values)
+        return np.asarray(np.log(np.maximum(values, 0)), like=values)
 
 
 def _frame_matrix(logits: Ragged, frame_kind: str | None, keep_float16: bool) -> Array:

@@ -13,6 +13,7 @@ from seqtool.formats.files import Source, find_sources, name_of_all, refuse_chan
 from seqtool.formats.in_memory import open_in_memory
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.fitting import Fitting
+from seqtool.run.flat_values import read_flat_values
 from seqtool.run.inputs import Inputs
 from seqtool.run.side_tables import read_side_tables
 from seqtool.run.workers import Workers
@@ -40,6 +41,8 @@ def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None
 ) -> tuple[pa.Table, Tally]:
     side_inputs = {**transform.side_inputs(), **read_side_tables(transform, sources)}
+    if transform.values is not None:
+        side_inputs["values"] = read_flat_values(transform.values)
     threads = threads or usable_cores()
     if transform.join is not None:
         from seqtool.run.join.start import Join  # Its imports are slow.
@@ -48,7 +51,8 @@ def collect(
         sources, side_inputs = join.sources, {**side_inputs, "join": join.side}
     with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
         table = Inputs(sources, workers, transform.format_options)
-        fitting = Fitting(transform, table, Context(table.schema, table.format, side_inputs))
+        context = Context(table.schema, table.format, side_inputs, threads=threads)
+        fitting = Fitting(transform, table, context)
         fitting.survey_alone()
         plan = fitting.plan
         parts = list(plan.run(fitting.table))

@@ -33,7 +33,7 @@ def _on_worker(task: Task, side_inputs: Any, run_id: str, version: str) -> Repor
         return SeqtoolError(
             f"a worker has seqtool {__version__}, not {version}", "install the same"
         )
-    output = output_for(task.job.output, make_folder=True, run_id=run_id)
+    output = output_for(task.job.output, task.job.format, make_folder=True, run_id=run_id)
     remote.watch_reads = True
     result = run_shard(task._replace(side_inputs=side_inputs), output, Progress())
     if isinstance(result, StoreError):

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from seqtool.run.flat_values import FlatValues, WithValues
 from seqtool.run.inputs import Inputs
 from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.bad_rows import StoppingInput
 from seqtool.transforms.base import Context, Input, Plan, Transform
 from seqtool.transforms.layout_checks import WatchedInput, with_lengths_settled
 
@@ -34,6 +36,13 @@ class Fitting:
                 in_path=tuple(name for name in context.in_path if name not in joined.replaced),
                 joined=tuple(joined.added),
             )
+        if isinstance(flat := context.side_inputs.get("values"), FlatValues):
+            self.table = with_values = WithValues(self.table, flat, transform)
+            dropped = [name for name in transform.drop if name not in with_values.replaced]
+            transform, context = (
+                replace(transform, drop=dropped),
+                context._replace(schema=self.table.schema),
+            )
         self._transform, self.context = transform, context
         self.plan = self._fit()
         self._transform = with_lengths_settled(transform, self.plan.layouts, self.table)
@@ -41,6 +50,8 @@ class Fitting:
             self.plan = self._fit()
         if self.plan.depends_on_layouts:
             self.table = WatchedInput(self.table, self.plan.layouts, transform.drop)
+        if transform.stops_at_bad_rows and not self.plan.filters_input:
+            self.table = StoppingInput(self.table)
 
     def _fit(self) -> Plan:
         if self._transform.where is None:

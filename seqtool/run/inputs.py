@@ -117,7 +117,11 @@ class Inputs:
         def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
             index, piece = numbered
             with reading(self._firsts[index]):
-                return index, [part for batch in piece() for part in slices(batch, limit)]
+                batches = piece()
+            size = sum(batch.get_total_buffer_size() for batch in batches)
+            if size > 4 * sizing.LARGE_BATCHES * sizing.BATCH_BYTES:
+                pa.default_memory_pool().release_unused()  # What decoding a large row has left.
+            return index, [part for batch in batches for part in slices(batch, limit)]
 
         rows_before = [0] * len(self._firsts)
         for index, batches in self.map(decode, self._pieces(columns)):

@@ -14,6 +14,7 @@ from seqtool.formats.files import (
     Source,
     as_given,
     display_name,
+    values_file_of,
 )
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.saved_dataset import refuse_replacing
@@ -135,12 +136,14 @@ def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) ->
         if not source.is_file:
             need = "--in-place" if folder is None else "an output folder"
             raise UsageError(f"{need} takes files as input, and {source.name} is not one")
-        if source.format and folder is None:
+        takes_no_columns = bool(source.format or source.parts)
+        if takes_no_columns and folder is None:
+            kind = "is only read" if source.format else "has no place for other columns"
             raise UsageError(
-                f"--in-place cannot add to {source.name}, a kind of file that is only read",
+                f"--in-place cannot add to {source.name}, a kind of file that {kind}",
                 "give -o FILE or -o FOLDER/ instead",
             )
-        name, format_ = source.relative, given or ("parquet" if source.format else None)
+        name, format_ = source.relative, given or ("parquet" if takes_no_columns else None)
         if format_ is not None and format_named(name) != format_:
             name = _split_name(name)[0] + next(iter(FORMATS[format_].extensions), ".txt")
         path = source.path
@@ -167,16 +170,25 @@ def _file_key(path: str, standard_descriptor: int) -> object:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
+def _values_job(job: Job) -> Job:
+    """For the second file of Megatron's pair."""
+    if parse_uri(job.output) or is_stream(job.output) or not job.output.endswith(".idx"):
+        raise UsageError("Megatron's format is two local files", "give -o NAME.idx")
+    return job._replace(output=values_file_of(job.output))
+
+
 def refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[str]) -> None:
     given = list(map(as_given, given))
     names = {_file_key(path, 0): display_name(path) for path in given}
     names |= {_file_key(file.path, 0): file.name for s in sources for file in (s, *s.parts)}
     folders = {_identity(p): display_name(p) for p in given if parse_uri(p) or os.path.isdir(p)}
-    for job in jobs:
+    for job in [*jobs, *(_values_job(job) for job in jobs if job.format == "megatron")]:
         if (key := _file_key(job.output, 1)) is not None and key in names:
             # --in-place neither joins files, nor replaces a vocabulary or a remote file.
             own = [_file_key(s.path, 0) for s in job.sources if s.is_file] == [key]
-            is_writable = not parse_uri(job.output) and not job.sources[0].format
+            is_writable = not parse_uri(job.output) and not (
+                job.sources[0].format or job.sources[0].parts
+            )
             may_replace = own and len(job.sources) == 1 and is_writable
             raise UsageError(
                 f"the output is also an input ({names[key]}); write another file"

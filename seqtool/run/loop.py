@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from seqtool.arrow import sizing
 from seqtool.arrow.categories import categories_in, has_categories, sharing_categories
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError
@@ -32,7 +33,9 @@ def _grouped(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterator[pa.T
     for batch in filter(len, batches):
         new = _new_categories(batch, group[-1], categorical) if group else []
         # A group has one dictionary: two together might outgrow their codes or lose their order.
-        if any(part.type.bit_width < 32 or part.type.ordered for part in new):
+        # A large row goes alone, since joining it to the others would copy it.
+        is_large = group and batch_bytes(batch) > sizing.LARGE_BATCHES * writer.group_bytes
+        if is_large or any(part.type.bit_width < 32 or part.type.ordered for part in new):
             yield pa.Table.from_batches(group)
             group, size, new = [], 0, []
         size += sum(part.dictionary.nbytes for part in new)

@@ -11,6 +11,7 @@ from seqtool.formats.remote import parse_uri
 from seqtool.formats.sinks import Output, output_for
 from seqtool.formats.timed.folder import RecordingFolder, path_in
 from seqtool.kernels.pool import usable_cores
+from seqtool.run.flat_values import read_flat_values
 from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here, uninterrupted
@@ -140,6 +141,8 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
             sources = interruptibly(with_keys_settled, sources)
             jobs = plan_jobs(sources, destination, given)
         side_inputs = {**side_inputs, **interruptibly(read_side_tables, transform, sources)}
+        if transform.values is not None:
+            side_inputs["values"] = interruptibly(read_flat_values, transform.values)
         if transform.join is not None:
             from seqtool.run.join.start import Join  # Its imports are slow.
 
@@ -165,4 +168,4 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         elif destination.is_by_recording:
             _run_one(tasks[0], _recording_folder(jobs[0], given), progress)
         else:
-            _run_one(tasks[0], output_for(jobs[0].output), progress)
+            _run_one(tasks[0], output_for(jobs[0].output, jobs[0].format), progress)

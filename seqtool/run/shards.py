@@ -86,7 +86,7 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
     """
     threads, in_place = tasks[0].threads, tasks[0].destination.in_place
     total = sum(task.job.size for task in tasks) or 1
-    outputs = [output_for(task.job.output, make_folder=True) for task in tasks]
+    outputs = [output_for(task.job.output, task.job.format, make_folder=True) for task in tasks]
 
     def run(task: Task, output: Output) -> Report | SeqtoolError:
         task = task._replace(threads=max(1, round(threads * task.job.size / total)))

@@ -46,6 +46,7 @@ def _find(given: Any, option: str) -> tuple[str, list[Source]]:
 def side_paths(transform: Transform) -> list[str]:
     """What an output must not replace, or be put into."""
     given = [each for tables, _ in transform.side_tables().values() for each in tables]
+    given.append(transform.values)
     return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
 
 

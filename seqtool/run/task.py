@@ -76,6 +76,7 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Repor
         in_path=tuple(table.partition_columns) if job.is_shard else (),
         is_one_of_several=task.is_one_of_several,
         finding=task.finding,
+        threads=task.threads,
     )
     fitting = Fitting(transform, table, context, job.is_shard)
     plan = fitting.plan
@@ -114,10 +115,12 @@ def _write(
     options = {
         "compact": destination.compact,
         "results": plan.results,
+        "map": table.map,
         **task.transform.format_options,
     }
     options["path"] = None if is_stream(job.output) or parse_uri(job.output) else job.output
     writer = format_.load(format_.writer)(compressed or output, schema, options)
+    progress.say(*writer.notices)
     results = _watched(plan.run(fitting.table), table, output)
     tally = write_all(results, writer, output, table.workers, progress)
     tally.merge(fitting.closing_tally())

@@ -46,5 +46,5 @@ class _Activation(ColumnPlan):
             column = without_filler(column) if self._layout.step_depth > 1 else column
         if width == 1:
             column = column.folded(1)
-        result = activate(column.sequences(), options.function, **options.placement)
+        result = activate(column.sequences(), options.function, **self.placement(batch))
         return Outcome([column.same_shape(options.as_ or column.name, result.values)])

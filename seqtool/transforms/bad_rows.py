@@ -1,6 +1,6 @@
 """Steps around null rows and bad rows, so that transforms only have to refuse them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError, UsageError
 from seqtool.layouts.notes import ERROR_FIELD, note
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Excerpt, Value
+from seqtool.transforms.base import Excerpt, InputView, Value
 
 
 class Attempt(NamedTuple, Generic[Value]):
@@ -43,7 +43,7 @@ def on_good_rows(
     """
     batch = excerpt.batch.select(list(dict.fromkeys(reads)))
     rows = present_rows(batch, required)
-    causes = dict(excerpt.causes)
+    causes = excerpt.causes
     if causes:
         rows = np.setdiff1d(rows, list(causes), assume_unique=True)
     failure = None
@@ -62,6 +62,19 @@ def on_good_rows(
         if failure:
             raise failure
         return Attempt(value, rows, causes)
+
+
+class StoppingInput(InputView):
+    """Fails at the first row that is bad already. The rows before it go first, since one of them
+    may fail in another way."""
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+        for excerpt in self.table.excerpts(columns, growth):
+            if excerpt.bad_rows:
+                if row := min(excerpt.bad_rows):
+                    yield excerpt.part(0, row)
+                raise excerpt.first_failure()
+            yield excerpt
 
 
 def add_error_field(fields: dict[str, pa.Field]) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import take_rows
-from seqtool.errors import BadRowsError, DataError, UsageError, check_choice
+from seqtool.errors import BadRowsError, DataError, Fault, UsageError, check_choice
 from seqtool.formats.side_inputs import SideInput
 from seqtool.transforms.aggregate import Aggregate, Tally
 
@@ -24,6 +24,11 @@ Batches: TypeAlias = Iterator[tuple[pa.RecordBatch, Tally]]
 ERROR_MODES = ("stop", "null")
 
 
+class BadRow(NamedTuple):
+    column: str
+    fault: Fault
+
+
 class Excerpt(NamedTuple):
     """A batch of the input, and where it came from."""
 
@@ -31,8 +36,24 @@ class Excerpt(NamedTuple):
     source: str = ""
     first_row: int = 0
     row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
-    causes: Mapping[int, str] = {}  # Of the rows that are bad already, under `on_error="null"`.
+    # The rows that are bad already, as those without a match in a join are. Wording takes time.
+    bad_rows: Mapping[int, Callable[[], BadRow]] = {}
     gapped_rows: Array | None = None  # The rows' numbers, if some between them were left out.
+
+    @property
+    def causes(self) -> dict[int, str]:
+        worded = {row: word() for row, word in self.bad_rows.items()}
+        return {row: f"{column}: {fault.reason}" for row, (column, fault) in worded.items()}
+
+    def part(self, start: int, end: int) -> "Excerpt":
+        rows, bad = range(start, min(end, self.batch.num_rows)), self.bad_rows
+        return self._replace(
+            batch=self.batch.slice(start, len(rows)),
+            first_row=self.first_row + start,
+            row_sources=self.row_sources[start:end],
+            bad_rows={row - start: bad[row] for row in (rows if bad else ()) if row in bad},
+            gapped_rows=None if self.gapped_rows is None else self.gapped_rows[start:end],
+        )
 
     def in_source(self, rows: int | Array) -> Any:
         """Their numbers there."""
@@ -40,13 +61,13 @@ class Excerpt(NamedTuple):
 
     def only(self, rows: Array) -> "Excerpt":
         """The rows rise."""
-        bad = np.flatnonzero(np.isin(rows, list(self.causes))).tolist()
+        bad = np.flatnonzero(np.isin(rows, list(self.bad_rows))).tolist()
         # A batch without columns would lose its number of rows.
         batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch[: len(rows)]
         return self._replace(
             batch=batch,
             row_sources=self.row_sources and [self.row_sources[row] for row in rows],
-            causes={index: self.causes[rows[index]] for index in bad},
+            bad_rows={index: self.bad_rows[rows[index]] for index in bad},
             gapped_rows=self.in_source(rows),
         )
 
@@ -54,6 +75,10 @@ class Excerpt(NamedTuple):
         if self.row_sources:
             return self.row_sources[row]
         return f"{self.source}, row {self.in_source(row)}"
+
+    def first_failure(self) -> DataError:
+        column, fault = self.bad_rows[row := min(self.bad_rows)]()
+        return self.located(BadRowsError([row], lambda _: fault, column))
 
     def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
         """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
@@ -118,6 +143,7 @@ class Context(NamedTuple):
     finding: Any = None  # What the survey has learnt, once there has been one.
     joined: tuple[str, ...] = ()  # The schema's last columns, which are the side table's.
     needed: tuple[str, ...] = ()  # Carried for a condition's sake, whatever is kept or dropped.
+    threads: int = 1
 
 
 class Answer(str):
@@ -134,6 +160,9 @@ class Plan:
     results: Collection[str] | None = None
     layouts: Sequence["Layout"] = ()  # With which it reads the input's columns.
     needs_every_row = False
+    filters_input = (
+        False  # Whether it leaves rows out, and stops at those of the rest that are bad.
+    )
     depends_on_layouts = True  # False if it only reports them.
 
     def survey(self, table: Input) -> Aggregate:
@@ -163,6 +192,7 @@ class Transform:
     drop: Names = ()
     join: Any = None  # A path, or a table in memory.
     on: str | None = None
+    values: str | os.PathLike[str] | None = None
     where: str | None = None
 
     def __post_init__(self) -> None:
@@ -175,6 +205,8 @@ class Transform:
                 raise UsageError(f"{field.name} must be True or False, not {value!r}")
             elif field.type == str | None and not isinstance(value, str | None):
                 raise UsageError(f"{field.name} must be a str, not {value!r}")
+        if not isinstance(self.values, str | os.PathLike | None):
+            raise UsageError(f"values must be a path, not a {type(self.values).__name__}")
         if self.join is None:
             if self.on is not None:
                 raise UsageError("there is nothing to join", "`on=` needs `join=`")
@@ -184,13 +216,19 @@ class Transform:
             raise UsageError(f"join must be a path or a table, not a {type(self.join).__name__}")
 
     @property
+    def stops_at_bad_rows(self) -> bool:
+        return True
+
+    @property
     def scope(self) -> Scope:
         return Scope()
 
     @property
     def format_options(self) -> Mapping[str, Any]:
         """The options that are meant for a file's reader or writer."""
-        return {}
+        if not hasattr(self, "width"):  # It has no options for a layout.
+            return {}
+        return {"companions": {kind: getattr(self, kind) for kind in ("offsets", "lengths")}}
 
     def side_inputs(self) -> Mapping[str, SideInput]:
         """The files that it needs besides the table, by the options that name them."""
@@ -228,6 +266,10 @@ class Tolerant(Transform):
         super().__post_init__()
         check_choice("on_error", self.on_error, ERROR_MODES)
 
+    @property
+    def stops_at_bad_rows(self) -> bool:
+        return self.on_error == "stop"
+
 
 class Placement(TypedDict):
     """The operations' arguments that say where they run."""
@@ -252,5 +294,4 @@ class Computation(Tolerant):
 
     @property
     def placement(self) -> Placement:
-        # Each thread has a batch of its own, so an operation takes just one.
         return Placement(device=self.device, kernel=self.kernel, threads=1)

@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from seqtool.arrow import buffers
+from seqtool.arrow import buffers, sizing
 from seqtool.errors import UsageError
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.layout import Layout, Result
 from seqtool.layouts.notes import ERROR_FIELD
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import Attempt, add_error_field, on_good_rows, record_causes
-from seqtool.transforms.base import Batches, Computation, Context, Excerpt, Input, Plan, Value
+from seqtool.transforms.base import (
+    Batches,
+    Computation,
+    Context,
+    Excerpt,
+    Input,
+    Placement,
+    Plan,
+    Value,
+)
 from seqtool.transforms.carried import carried_columns, undroppable
 
 # Narrow types that are computed in 8 bytes.
@@ -52,6 +61,12 @@ class ColumnPlan(Plan):
     def first_width(self, batch: pa.RecordBatch) -> int | None:
         raise NotImplementedError
 
+    def placement(self, batch: pa.RecordBatch) -> Placement:
+        """Each thread has a batch of its own, so only a large row is given several."""
+        limit = sizing.LARGE_BATCHES * sizing.BATCH_BYTES / self.growth
+        is_large = batch.num_rows == 1 and sizing.batch_bytes(batch) > limit
+        return self._placement | {"threads": self._threads if is_large else 1}
+
     def arrange(
         self,
         transform: Computation,
@@ -63,6 +78,7 @@ class ColumnPlan(Plan):
     ) -> None:
         """A null in a `required` column, by default one of the layouts', gives null results."""
         schema, self._stop = context.schema, transform.on_error == "stop"
+        self._placement, self._threads = transform.placement, context.threads
         self.notices = [notice for layout in layouts for notice in layout.notices()]
         self._required = [layout.name for layout in layouts] if required is None else required
         columns = [name for layout in layouts for name in layout.reads]

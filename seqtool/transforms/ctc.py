@@ -182,7 +182,7 @@ class FramesPlan(ColumnPlan):
         vocabulary = self.classes.vocabulary(column.sequences())
         blank = vocabulary.blank if vocabulary else options.blank or 0
         return Frames(
-            column, vocabulary, {"blank": blank, "scores": options.from_, **options.placement}
+            column, vocabulary, {"blank": blank, "scores": options.from_, **self.placement(batch)}
         )
 
     def spoken(self, text: Text) -> str:

@@ -62,7 +62,7 @@ class _Hashes(ColumnPlan):
             options.buckets,
             stride=options.stride,
             pad_side=options.pad_side,
-            **options.placement,
+            **self.placement(batch),
         )
         name, steps = options.as_ or "hashes", steps_to_arrow(hashes.values)
         return Outcome(column.resized(name, steps, hashes.offsets, batch, same_lengths=False))
@@ -101,7 +101,7 @@ class _Windows(ColumnPlan):
             None if options.no_pad else pad,
             stride=options.stride,
             pad_side=options.pad_side,
-            **options.placement,
+            **self.placement(batch),
         )
 
     def _outcome(

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
+from weakref import proxy
 
 import numpy as np
 import pyarrow as pa
@@ -124,7 +126,8 @@ class _Reading:
     def __init__(self, formula: "Formula", batch: pa.RecordBatch, takes_nulls: bool) -> None:
         self._formula, self._batch, self._takes_nulls = formula, batch, takes_nulls
         self.columns: dict[str, Column] = {}
-        self.interpreter = Interpreter(self._read, formula.target)
+        # A cycle of references would keep each batch until the garbage collector runs.
+        self.interpreter = Interpreter(partial(_Reading._read, proxy(self)), formula.target)
 
     def _read(self, part: Expression) -> Term | None:
         name, batch = part.value, self._batch
@@ -203,7 +206,8 @@ class Formula:
 
     def for_each_row(self, batch: pa.RecordBatch) -> Term:
         """If it has one value a row. There, `or` can be true although a column is null."""
-        return _Reading(self, batch, True).interpreter.term(self._expression)
+        reading = _Reading(self, batch, True)
+        return reading.interpreter.term(self._expression)
 
     def result(self, name: str, batch: pa.RecordBatch) -> Result:
         if not self.trial.axes:

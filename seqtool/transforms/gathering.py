@@ -16,7 +16,7 @@ from seqtool.layouts.regroup import Backlog, all_null, gathered, list_field
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Batches, Context, Input, Plan, Transform
 from seqtool.transforms.carried import carried_columns
-from seqtool.transforms.ids import SeenIds, run_starts, with_runs
+from seqtool.transforms.ids import SeenIds, run_starts, time_columns, with_runs
 
 
 class GatheringRuns(Plan):
@@ -66,7 +66,8 @@ class GatheringRuns(Plan):
 
     def run(self, table: Input) -> Batches:
         backlog, ids = Backlog(self._read), self._scope.ids
-        with nullcontext() if self._scope.only_adjacent else SeenIds(ids) as seen:
+        times = time_columns(table.schema, ids)
+        with nullcontext() if self._scope.only_adjacent else SeenIds(ids, times=times) as seen:
             for excerpt, runs in with_runs(table.excerpts(self._read.names), ids):
                 if seen:
                     seen.add(runs)

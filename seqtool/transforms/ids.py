@@ -1,5 +1,6 @@
 """The ids of a long table: where a run of equal ones ends, and whether one comes back."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -17,6 +18,7 @@ from seqtool.errors import DataError, listing
 from seqtool.transforms.base import Excerpt, Input, Scope
 
 _IN_MEMORY_BYTES = 16 << 20
+_TIME_NAME = re.compile(r"(.*_)?(timestamp|datetime|ts|date|at)|((event|click|unix)_?)?time|t")
 
 
 class Runs(NamedTuple):
@@ -92,8 +94,10 @@ class SeenIds:
     read. Otherwise it is searched whenever it has grown fourfold, and when the `with` ends.
     """
 
-    def __init__(self, names: Sequence[str], sources_are_shards: bool = False) -> None:
-        self._names, self._sources_are_shards = list(names), sources_are_shards
+    def __init__(
+        self, names: Sequence[str], sources_are_shards: bool = False, times: Sequence[str] = ()
+    ) -> None:
+        self._names, self._sources_are_shards, self._times = list(names), sources_are_shards, times
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._writer: pa.ipc.RecordBatchStreamWriter | None = None
         self._last: list[pa.RecordBatch] = []
@@ -153,14 +157,27 @@ class SeenIds:
         if spans_files and self._sources_are_shards:
             return (
                 "a sequence cannot span shards, so write one file with -o FILE, after sorting by "
-                "the id if other rows lie between. If these are two sequences, add a column that "
-                "tells them apart to `by=`, such as a partition's, or run each file by itself"
+                "the id and by time if other rows lie between. If these are two sequences, add a "
+                "column that tells them apart to `by=`, such as a partition's, or run each file by "
+                "itself"
             )
+        keys = ", ".join([*map(repr, self._names), *map(repr, self._times[:1])])
+        note = "Add the column that orders the steps, such as a time, unless they are in order"
+        if self._times:
+            note = "Use another column for the time if that one does not order the steps"
         return (
-            f"sort the rows first, keeping the steps in order: sort({self._names}, "
-            f"maintain_order=True) in Polars, or sort_values({self._names}, kind='stable') in "
-            "pandas. If each run of an id is a sequence of its own, give `runs=True`"
+            f"sort the rows first, by the id and then by time: sort([{keys}], "
+            f"maintain_order=True) in Polars, or sort_values([{keys}], kind='stable') in "
+            f"pandas. {note}. If each run of an id is a sequence of its own, give `runs=True`"
         )
+
+
+def time_columns(schema: pa.Schema, ids: Sequence[str]) -> list[str]:
+    """Those that may say when each step happened, the likeliest first, for advice."""
+    others = [field for field in schema if field.name not in ids]
+    typed = [f.name for f in others if pa.types.is_timestamp(f.type)]
+    named = [f.name for f in others if _TIME_NAME.fullmatch(f.name.lower())]
+    return typed + named + [f.name for f in others if pa.types.is_date(f.type)]
 
 
 def runs_of_shard(table: Input, scope: Scope) -> list[Runs]:

@@ -142,7 +142,7 @@ class _Inference(ColumnPlan):
         rate, stride = self._network.rate, self._network.stride
         for excerpt in excerpts:
             recordings = self._column.recordings(excerpt.batch, excerpt.source)
-            wanted = (each for row, each in enumerate(recordings) if row not in excerpt.causes)
+            wanted = (each for row, each in enumerate(recordings) if row not in excerpt.bad_rows)
             for recording in dict.fromkeys(filter(None, wanted)):
                 samples = read_samples(recording, rate, self._options.channel)
                 try:

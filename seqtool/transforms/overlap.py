@@ -83,7 +83,7 @@ class _Overlaps(ColumnPlan):
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
         column, options = self._layout.read_ids(batch), self._options
-        target = target_for(**options.placement)
+        target = target_for(**self.placement(batch))
         matches, share = find_matches(column.sequences(), options.win, self._known, target)
         names = (f"{options.as_}_matches", options.as_) if options.as_ else ("matches", "overlap")
         results = [

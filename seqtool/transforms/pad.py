@@ -36,6 +36,7 @@ class Pad(Transform, ColumnOptions):
     @property
     def format_options(self) -> Mapping[str, Any]:
         return {
+            **super().format_options,
             "write_order": self.layout,
             "write_side": self.side,
             "fill": self.pad,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -40,9 +40,7 @@ def cut(entries: dict[str, pa.Array], starts: Offsets, sizes: Offsets) -> dict[s
 
 def in_batches(piece_bytes: Array) -> Iterator[slice]:
     """Pieces that overlap, and repeated columns, can make a batch any number of times larger."""
-    batches = np.cumsum(piece_bytes) // sizing.BATCH_BYTES
-    cuts = np.flatnonzero(batches[1:] != batches[:-1]) + 1
-    return (slice(start, end) for start, end in pairwise([0, *cuts.tolist(), len(batches)]))
+    return starmap(slice, pairwise(sizing.batch_bounds(piece_bytes, sizing.BATCH_BYTES)))
 
 
 def step_bytes(steps: dict[str, pa.Array]) -> float:

@@ -78,7 +78,9 @@ class _Quantizing(ColumnPlan):
         depth = self._layout.sequence_depth
         with column.naming_rows({"": column.name}, depth):
             x = column.sequences(depth)
-            return Magnitudes(largest_magnitudes(x, options.type, self._per, **options.placement))
+            return Magnitudes(
+                largest_magnitudes(x, options.type, self._per, **self.placement(batch))
+            )
 
     def survey(self, table: Input) -> Magnitudes:
         attempts = self.attempts(self._magnitudes, table, self.reads)
@@ -96,7 +98,7 @@ class _Quantizing(ColumnPlan):
         with column.naming_rows({"": column.name}, depth):
             x = column.sequences(depth)
             q, scales = quantize(
-                x, options.type, self._per, options.round, scale, **options.placement
+                x, options.type, self._per, options.round, scale, **self.placement(batch)
             )
         scheme = Scheme(options.type, self._per, options.round, column.nest.values.dtype.name)
         return Outcome(column.quantized(options.as_ or column.name, q.values, scales, scheme))

@@ -87,7 +87,7 @@ class TopRows(Plan):
     def _candidates(self, excerpt: Excerpt) -> tuple[_Candidates, Tally]:
         batch, tally = excerpt.batch, Tally(rows_read=excerpt.batch.num_rows)
         keys, rows, causes = on_good_rows(
-            self._keys, excerpt._replace(causes={}), self._ranking.reads, [], self._stops
+            self._keys, excerpt._replace(bad_rows={}), self._ranking.reads, [], self._stops
         )
         keys, columns = buffers.spread(keys, rows, len(batch)), {n: batch[n] for n in self._kept}
         if not self._stops:

@@ -21,7 +21,7 @@ from seqtool.layouts.layout import Layout
 from seqtool.ops.expression import Expression, joined, parse_condition
 from seqtool.ops.terms import SEQUENCE
 from seqtool.transforms.aggregate import LEFT_OUT, Aggregate, Tally
-from seqtool.transforms.bad_rows import on_good_rows
+from seqtool.transforms.bad_rows import StoppingInput, on_good_rows
 from seqtool.transforms.base import (
     Batches,
     Context,
@@ -29,7 +29,6 @@ from seqtool.transforms.base import (
     Input,
     InputView,
     Plan,
-    Tolerant,
     Transform,
 )
 from seqtool.transforms.formula import Formula, Sequences
@@ -41,7 +40,7 @@ class _Condition:
     ) -> None:
         known = {layout.name: Sequences.stored_as(layout) for layout in layouts}
         self._formula = Formula(joined("and", parts), schema, LayoutOptions(), Target(), known)
-        self.reads, self._stops, trial = self._formula.reads, stops, self._formula.trial
+        self.reads, self.stops, trial = self._formula.reads, stops, self._formula.trial
         # The options for companions do not reach a column that only the condition reads.
         self.layouts = [x for x in self._formula.fixed_layouts if x.name not in known]
         self.notices = [n for x in self._formula.sequences.values() for n in x.layout.notices()]
@@ -62,14 +61,16 @@ class _Condition:
     def applied(self, excerpt: Excerpt, columns: list[str]) -> tuple[Excerpt, Tally]:
         """Those columns of the rows that it keeps, and the counts of the others."""
         verdicts, rows, causes = on_good_rows(
-            self._formula.for_each_row, excerpt._replace(causes={}), self.reads, [], self._stops
+            self._formula.for_each_row, excerpt._replace(bad_rows={}), self.reads, [], self.stops
         )
         known = np.ones(len(rows), bool) if verdicts.valid is None else verdicts.valid
-        kept, unknown = rows[known & (verdicts.values != 0)], rows[~known].tolist()
+        # A bad row must stop the run unless the condition is known to leave it out.
+        stays = ~known & self.stops & np.isin(rows, list(excerpt.bad_rows))
+        kept, unknown = rows[known & (verdicts.values != 0) | stays], rows[~known & ~stays].tolist()
         tally = Tally()
         tally.sums[LEFT_OUT] = excerpt.batch.num_rows - len(kept)
         if unknown:
-            cause = excerpt.causes.get(unknown[0])
+            cause = excerpt.part(unknown[0], unknown[0] + 1).causes.get(0)
             first = excerpt.place(unknown[0]) + (f": {cause}" if cause else "")
             tally.remark("left out for a null condition", len(unknown), first)
         if causes:
@@ -97,6 +98,8 @@ class _Chosen(InputView):
 
 
 class _Before(Plan):
+    filters_input = True
+
     def __init__(self, plan: Plan, condition: _Condition) -> None:
         self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
@@ -105,11 +108,14 @@ class _Before(Plan):
         self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
     def survey(self, table: Input) -> Aggregate:
-        return self._plan.survey(_Chosen(table, self._condition))
+        return self._plan.survey(self._checked(_Chosen(table, self._condition)))
+
+    def _checked(self, chosen: _Chosen) -> Input:
+        return StoppingInput(chosen) if self._condition.stops else chosen
 
     def run(self, table: Input) -> Batches:
         chosen, counted = _Chosen(table, self._condition), 0
-        for batch, tally in self._plan.run(chosen):
+        for batch, tally in self._plan.run(self._checked(chosen)):
             left_out = chosen.tally.sums[LEFT_OUT]
             tally.rows_read += left_out - counted
             counted = left_out
@@ -156,7 +162,7 @@ def _parts(condition: Expression) -> list[Expression]:
 class _Fitter:
     def __init__(self, transform: Transform, context: Context) -> None:
         self._transform, self._context, self._plan = transform, context, transform.fit(context)
-        self._stops = not (isinstance(transform, Tolerant) and transform.on_error == "null")
+        self._stops = transform.stops_at_bad_rows
         results = self._plan.results
         self._results = set(self._plan.schema.names if results is None else results)
 

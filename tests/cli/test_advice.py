@@ -54,17 +54,20 @@ def test_a_plain_number_beside_sequences_is_no_long_table():
 
 
 @pytest.mark.parametrize("library", ["polars", "pandas"])
-def test_sorting_as_told(library):
+@pytest.mark.parametrize("time", [None, "time", "click_ts"])
+def test_sorting_as_told(library, time):
     module = pytest.importorskip(library)
     users = np.random.default_rng(0).choice(["a", "b", "c"], 200)
-    save({"user": pa.array(users).dictionary_encode(), "item": range(200)})
+    items = np.random.default_rng(1).permutation(200) if time else np.arange(200)
+    log = {"user": pa.array(users).dictionary_encode(), "item": items}
+    save(log | ({time: 1_700_000_000 + items} if time else {}))
     said = refused("pack in.parquet --by user")
     call = re.search(rf"(sort\w*\(\[[^)]*\)) in {library}", said, re.IGNORECASE)[1]
     frame = eval(f"frame.{call}", {"frame": module.read_parquet("in.parquet")})
     getattr(frame, "write_parquet" if library == "polars" else "to_parquet")("sorted.parquet")
     packed = result("pack sorted.parquet --by user --keep item").to_pylist()
     assert {row["user"]: row["item"] for row in packed} == {
-        user: np.flatnonzero(users == user).tolist() for user in "abc"
+        user: sorted(items[users == user]) for user in "abc"
     }
 
 

@@ -121,3 +121,18 @@ def test_thousands_of_columns_with_a_page_each():
     save({f"c{i}": column for i, column in enumerate(values)})
     assert peak_of("cat in.parquet") < 500e6
     assert np.array_equal(pq.read_table("out.parquet").columns, values)
+
+
+def test_one_large_row_takes_little_more_than_its_values_and_result():
+    save({"values": lists(np.random.default_rng(0).integers(0, 50_000, 50_000), 50_000)})
+    assert peak_of("enumerate --win 1024 in.parquet") < 1.6 * 8 * 50_000 * 1025
+
+
+def test_values_in_a_flat_file_are_not_all_held():
+    with open("values.npy", "wb") as file:
+        header = {"descr": "<i4", "fortran_order": False, "shape": (120_000_000,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.truncate(file.tell() + 480_000_000)
+    starts = np.random.default_rng(0).permutation(12_000) * 10_000
+    save({"start": starts, "end": starts + 10_000})
+    assert peak_of("eval 'n = max(values)' in.parquet --values values.npy --keep start") < 300e6

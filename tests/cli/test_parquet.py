@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.cli.running import invoke, result, save
+from tests.cli.running import column, invoke, result, save
 from tests.fuzz.parquet_files import random_column, same
 
 NUMBERS = [
@@ -264,3 +264,28 @@ def test_sound_files_pass_the_count_of_values(type_, rows):
     rows = [None, *rows, None, *rows]
     save({"x": pa.array(rows, type_)}, row_group_size=3)
     assert result("cat in.parquet")["x"].to_pylist() == rows
+
+
+@pytest.mark.parametrize("step", [None, 3, 40])
+@pytest.mark.parametrize("kind", ["few", "sparse", "floats"])
+def test_a_large_row_is_cut_into_pages(monkeypatch, kind, step):
+    duckdb, polars = map(pytest.importorskip, ("duckdb", "polars"))
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 200)
+    rng = np.random.default_rng(0)
+    choices = {"few": np.arange(9), "sparse": rng.integers(0, 2**60, 9), "floats": rng.random(999)}
+
+    def entries(count):
+        return [None if rng.random() < 0.05 else x for x in rng.choice(choices[kind], count)]
+
+    def lists(count):
+        sizes = rng.choice([0, 1, 3, 300], count) if step is None else [step] * count
+        return [None if rng.random() < 0.1 else entries(size) for size in sizes]
+
+    leaf = pa.from_numpy_dtype(choices[kind].dtype)
+    rows = [lists(2), lists(90), None, [], lists(60)]
+    save({"x": pa.array(rows, pa.list_(pa.list_(leaf, step or -1)))}, "in.arrow")
+    invoke("cat in.arrow -o out.parquet")
+    assert pq.read_table("out.parquet")["x"].to_pylist() == column("cat out.parquet", "x") == rows
+    assert [row for (row,) in duckdb.sql("from 'out.parquet'").fetchall()] == rows
+    if step is None:
+        assert polars.read_parquet("out.parquet")["x"].to_list() == rows

@@ -107,7 +107,7 @@ def test_func_grad():
     torch.testing.assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize("scores", [lambda x: 3 * x + 1, torch.exp])
+@pytest.mark.parametrize("scores", [lambda x: 3 * x + 1, lambda x: 2 * x.exp()])
 def test_it_normalises(scores):
     x = scores(log_probs())
     torch.testing.assert_close(ctc_loss(x, *REST), functional.ctc_loss(x.log_softmax(2), *REST))
@@ -219,3 +219,15 @@ def test_bad_targets_are_refused(label, message):
     x[0, 0] = math.nan  # This must not hide them.
     with pytest.raises(seqtool.DataError, match=message):
         ctc_loss(x, torch.tensor([1, 2, 2, 3, 2, label]), FRAMES, LENGTHS)
+
+
+def test_probabilities_are_refused():
+    logits = torch.randn(6, 2, 5, generator=torch.Generator().manual_seed(0))
+    rest = torch.tensor([[1, 2], [3, 0]]), [6, 1], [2, 1]
+    with pytest.raises(seqtool.DataError, match="pass their log"):
+        ctc_loss(logits.softmax(2), *rest)
+    expected = torch.nn.functional.ctc_loss(logits.log_softmax(2), *rest)
+    torch.testing.assert_close(ctc_loss(logits.softmax(2).log(), *rest), expected)
+    logits[0, 1] = 0.2  # One sequence of logits that looks like them by chance.
+    expected = torch.nn.functional.ctc_loss(logits.log_softmax(2), *rest)
+    torch.testing.assert_close(ctc_loss(logits, *rest), expected)

@@ -139,3 +139,24 @@ def test_padding_is_cut_off(style, length):
     logits = torch.randn(5, 3)
     save({"logits": logits, "length": length, "text_length": 1}, "a.pt", style)
     assert rows("a.pt") == {"a": logits[:2].tolist()}
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged])
+def test_nested_tensors(layout):
+    def nested(rows):
+        return torch.nested.nested_tensor(list(map(torch.tensor, rows)), layout=layout)
+
+    logits, labels = [[[0.0, 9.0], [9.0, 0.0]], [[1.0, 2.0]]], [[1, 1], [1]]
+    torch.save(nested(labels), "one.pt")
+    torch.save({"logits": nested(logits), "labels": nested(labels), "n": torch.arange(2)}, "all.pt")
+    assert seqtool.apply(seqtool.Cat(), "one.pt").to_pydict() == {"tokens": labels}
+    table = seqtool.apply(seqtool.Cat(), "all.pt")
+    assert table.to_pydict() == {"logits": logits, "labels": labels, "n": [0, 1]}
+
+
+@pytest.mark.parametrize("companion", [{"cu_seqlens": [0, 2, 3]}, {"lengths": [2, 1]}])
+def test_values_with_their_companion(companion):
+    torch.save({k: torch.tensor(v) for k, v in {"values": [1, 2, 3], **companion}.items()}, "x.pt")
+    windows = seqtool.apply(seqtool.Enumerate(2), "x.pt")["windows"]
+    assert windows.to_pylist() == [[[1, 2], [2, 0], [3, 0]]]

@@ -22,6 +22,7 @@ from seqtool.formats.array_files.stored import (
     check_within,
     read_exactly,
 )
+from seqtool.ops.limits import MAX_ROW_VALUES
 
 _HEADER_BYTES = 128  # As NumPy writes it for any array of numbers of a few axes.
 _MOST_HEADER_BYTES = 1 << 16
@@ -57,16 +58,18 @@ def _parsed(text: bytes) -> _Header:
             "it holds pickled Python objects, which could run code and are never loaded",
             "save arrays of numbers, each in a .npy or under a key of an .npz",
         )
-    check_shape(shape)
     return _Header(len(text), shape, is_fortran, dtype, math.prod(shape) * dtype.itemsize)
 
 
-def _header(first_bytes: Callable[[int], bytes], size: int) -> _Header:
+def _header(
+    first_bytes: Callable[[int], bytes], size: int, most_values: float = MAX_ROW_VALUES
+) -> _Header:
     """Of a .npy that has that size."""
     start = first_bytes(_HEADER_BYTES)
     length_ends = 10 if start[6:7] == b"\1" else 12
     end = min(length_ends + int.from_bytes(start[8:length_ends], "little"), _MOST_HEADER_BYTES)
     header = _parsed(start[:end] if end <= _HEADER_BYTES else first_bytes(end))
+    check_shape(header.shape, most_values)
     check_within(header.size + header.value_bytes, size)
     if header.size + header.value_bytes < size:
         raise DataError(
@@ -81,8 +84,12 @@ def _only_array(header: _Header) -> list[Stored]:
     return [Stored(None, header.dtype.newbyteorder("="), header.shape, header.read)]
 
 
+def npy_header(file: pa.NativeFile, most_values: float = MAX_ROW_VALUES) -> _Header:
+    return _header(lambda count: file.read_at(count, 0), file.size(), most_values)
+
+
 def list_npy(file: pa.NativeFile) -> list[Stored]:
-    return _only_array(_header(lambda count: file.read_at(count, 0), file.size()))
+    return _only_array(npy_header(file))
 
 
 @contextmanager
@@ -106,9 +113,17 @@ def numpy_members(archive: zipfile.ZipFile, file: pa.NativeFile) -> list[zipfile
     return archive.infolist()
 
 
-def is_padded(archive: zipfile.ZipFile) -> bool:
-    """Whether it is a table of sequences, as `pad` writes."""
-    return {"values.npy", "lengths.npy"} <= set(archive.namelist())
+def is_padded(archive: zipfile.ZipFile, file: pa.NativeFile) -> bool:
+    """Whether it has padded `values` beside `lengths`, as `pad` writes, and not sequences end to
+    end. Frames that may be either are left to the reader of tables, which refuses them."""
+    if not {"values.npy", "lengths.npy"} <= set(archive.namelist()):
+        return False
+    if archive.comment.startswith(b"seqtool "):
+        return True
+    values, lengths = (_stored(archive.getinfo(f"{k}.npy"), file) for k in ("values", "lengths"))
+    if len(values.shape) < 2 or values.shape[0] != lengths.read(file).sum():
+        return len(values.shape) > 1
+    return values.shape[:1] == lengths.shape and values.dtype.kind != "f"
 
 
 def data_offset(member: zipfile.ZipInfo, file: pa.NativeFile) -> int:
@@ -134,13 +149,12 @@ def _read_member(member: zipfile.ZipInfo, header: _Header, file: pa.NativeFile) 
         return header.array(stream.read(header.value_bytes))  # At the end, the checksum is checked.
 
 
+def _stored(member: zipfile.ZipInfo, file: pa.NativeFile) -> Stored:
+    header = _header(partial(_first_bytes, member, file), member.file_size)
+    key, read = member.filename.removesuffix(".npy"), partial(_read_member, member, header)
+    return Stored(key, header.dtype.newbyteorder("="), header.shape, read)
+
+
 def list_npz(file: pa.NativeFile) -> list[Stored]:
-    arrays = []
     with unzipping(), zipfile.ZipFile(file) as archive:
-        if is_padded(archive):
-            raise DataError("it is a table of `values` and `lengths`", "name such files one by one")
-        for member in numpy_members(archive, file):
-            header = _header(partial(_first_bytes, member, file), member.file_size)
-            key, read = member.filename.removesuffix(".npy"), partial(_read_member, member, header)
-            arrays.append(Stored(key, header.dtype.newbyteorder("="), header.shape, read))
-    return arrays
+        return [_stored(member, file) for member in numpy_members(archive, file)]

@@ -50,7 +50,7 @@ def _cut(array: Stored, lengths: list[Stored], file: pa.NativeFile) -> Stored:
 
 def as_one_row(arrays: list[Stored], file: pa.NativeFile) -> list[Stored]:
     """Unchanged if they are no such parts."""
-    if not 1 < len(arrays) <= MOST_PARTS:
+    if not 1 < len(arrays) <= MOST_PARTS or any(each.lengths is not None for each in arrays):
         return arrays
     named = {each.key or "": each for each in arrays}
     labels = None

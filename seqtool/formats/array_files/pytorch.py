@@ -6,16 +6,19 @@ from their places as they are needed. Its memory map would keep every page that 
 
 import io
 import re
+import sys
 import warnings
 import zipfile
+from contextlib import suppress
 from functools import lru_cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
-from seqtool.errors import DataError, SeqtoolError, first_line
+from seqtool.errors import DataError, SeqtoolError, damaged, first_line
 from seqtool.formats.array_files.npy import data_offset
 from seqtool.formats.array_files.one_row import MOST_PARTS, is_length
 from seqtool.formats.array_files.stored import (
@@ -34,6 +37,10 @@ _TYPES = re.compile(r"bool|bfloat16|float(16|32|64)|u?int(8|16|32|64)")
 _SAVE_TENSORS = "save a tensor, or a dict of tensors by their ids"
 
 
+class _LoadError(DataError):
+    """PyTorch fails on a file."""
+
+
 def _torch() -> Any:
     try:
         import torch
@@ -45,7 +52,9 @@ def _torch() -> Any:
     if torch.__version__ < "2.10":
         raise SeqtoolError(f"PyTorch {torch.__version__} is unsafe for it", "install 2.10 or later")
     # It warns of pickles that it then refuses.
-    warnings.filterwarnings("ignore", module=r"torch\.(serialization|_weights_only_unpickler)")
+    warnings.filterwarnings(
+        "ignore", module=r"torch\.(serialization|_weights_only_unpickler|_utils)"
+    )
     return torch
 
 
@@ -63,12 +72,16 @@ def _tensors(stream: Any, device: str) -> tuple[dict[str | None, Any], list[Stor
     except (SeqtoolError, MemoryError):
         raise
     except Exception as error:  # Its messages advise turning the protection off.
+        if "torch._dynamo" in str(error) and "torch._dynamo" not in sys.modules:
+            import_module("torch._dynamo")  # A jagged tensor needs it, and it takes a second.
+            stream.seek(0)
+            return _tensors(stream, device)
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             reason = f"it holds the pickled {named[1]}, which could run code and is never loaded"
             raise DataError(reason, _SAVE_TENSORS) from None
         cause = "" if "weights_only" in str(error) else first_line(str(error)).partition(". ")[0]
         reason = "it is damaged, or is not tensors from torch.save"
-        raise DataError(f"{reason}: {cause}" if cause else reason) from None
+        raise _LoadError(f"{reason}: {cause}" if cause else reason) from None
     if not isinstance(saved, dict):
         saved = dict(enumerate(saved)) if isinstance(saved, list | tuple) else {None: saved}
     saved = {key if key is None else str(key): entry for key, entry in saved.items()}
@@ -80,11 +93,12 @@ def _tensors(stream: Any, device: str) -> tuple[dict[str | None, Any], list[Stor
         if not isinstance(tensor, torch.Tensor):
             what = "it holds" if key is None else f"its entry {key!r} is"
             raise DataError(f"{what} a {type(tensor).__name__}", _SAVE_TENSORS)
-        if tensor.layout != torch.strided or tensor.is_nested:
-            raise DataError("it holds a sparse or nested tensor", "save plain ones")
+        if tensor.layout != torch.strided and not tensor.is_nested:
+            raise DataError("it holds a sparse tensor", "save plain ones")
         if not _TYPES.fullmatch(_type(tensor)):
             raise DataError(f"it holds {_type(tensor)}", "save it as float32")
-        check_shape(tuple(tensor.shape))
+        if not tensor.is_nested:
+            check_shape(tuple(tensor.shape))
     lengths = [
         Stored(key, np.array(number).dtype, (), partial(_number, number))
         for key, number in saved.items()
@@ -98,7 +112,19 @@ def _number(number: float, file: object) -> Array:
 
 
 def _stored(key: str | None, tensor: Any, read: Read) -> Stored:
-    return Stored(key, dtype_of(_type(tensor)), tuple(tensor.shape), read)
+    if not tensor.is_nested:
+        return Stored(key, dtype_of(_type(tensor)), tuple(tensor.shape), read)
+    try:
+        shapes = [tuple(part.shape) for part in tensor.unbind()]
+    except RuntimeError as error:
+        raise damaged(
+            f"a nested tensor points outside its values ({first_line(str(error))})"
+        ) from None
+    if len({shape[1:] for shape in shapes}) != 1 or () in shapes:
+        raise DataError("it holds a nested tensor that is not ragged in its first axis alone")
+    lengths = np.array([shape[0] for shape in shapes])
+    check_shape(shape := (int(lengths.sum()), *shapes[0][1:]))
+    return Stored(key, dtype_of(_type(tensor)), shape, read, lengths=lengths)
 
 
 def _plain_members(file: pa.NativeFile) -> set[tuple[int, int]]:
@@ -132,6 +158,8 @@ def _view(offset: int, type_: str, shape: Shape, strides: Shape) -> Stored:
 
 def _located(tensor: Any, members: set[tuple[int, int]]) -> Stored | None:
     """None unless its values lie where PyTorch reckons, as they do not in a file zipped anew."""
+    if tensor.is_nested:
+        return None
     storage, type_ = tensor.untyped_storage(), _type(tensor)
     place = getattr(storage, "_checkpoint_offset", None)
     if place is None or (place, storage.nbytes()) not in members or tensor.is_neg():
@@ -148,6 +176,7 @@ def _loaded_whole(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[Stor
 
 
 def _values(tensor: Any, file: object = None) -> Array:
+    tensor = torch.cat(tensor.unbind()) if tensor.is_nested else tensor
     values: Array = (tensor.float() if _type(tensor) == BFLOAT16 else tensor).numpy(force=True)
     return values
 
@@ -159,10 +188,12 @@ def _read_again(key: str | None, file: pa.NativeFile) -> Array:
 def list_pt(file: pa.NativeFile) -> list[Stored]:
     if members := _plain_members(file):
         file.seek(0)
-        tensors, lengths = _tensors(file, "meta")
-        views = {key: view for key, each in tensors.items() if (view := _located(each, members))}
-        if len(views) == len(tensors):
-            return [view._replace(key=key) for key, view in views.items()] + lengths
+        # The meta device has no strided nested tensors. Any other fault comes again below.
+        with suppress(_LoadError):
+            tensors, lengths = _tensors(file, "meta")
+            views = {k: view for k, each in tensors.items() if (view := _located(each, members))}
+            if len(views) == len(tensors):
+                return [view._replace(key=key) for key, view in views.items()] + lengths
     tensors, lengths = _loaded_whole(file)
     # There may be a large folder of files of one row, so their values are not kept.
     is_kept = len(tensors) > MOST_PARTS

@@ -26,12 +26,13 @@ class Stored(NamedTuple):
     path: str = ""  # The file that `read` wants, if it is not the one that was listed.
     may_be_floats: bool = False  # Whole numbers in text, whose type the other arrays decide.
     labels: "Stored | None" = None  # Those that its file holds beside it.
+    lengths: Array | None = None  # Of a nested tensor's sequences, which `read` gives end to end.
 
 
-def check_shape(shape: Shape) -> None:
+def check_shape(shape: Shape, most_values: float = MAX_ROW_VALUES) -> None:
     if not all(type(size) is int and size >= 0 for size in shape):
         raise damaged(f"a header gives the shape {shape}")
-    if math.prod(filter(None, shape)) > MAX_ROW_VALUES:
+    if math.prod(filter(None, shape)) > most_values:
         raise DataError(
             f"an array of shape {shape} is beyond the limit of {MAX_ROW_VALUES:,} values for a row",
             "split it, unless the file is damaged",

@@ -3,16 +3,21 @@
 pyarrow spends 10 ns a value on the lists' levels, which here cost something only for each list.
 """
 
+import math
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
-from seqtool.arrow.buffers import is_number
+from seqtool.arrow import sizing
+from seqtool.arrow.buffers import is_number, to_numpy
 from seqtool.arrow.lists import stored_nest
-from seqtool.arrow.nest import Nest, without_hidden
+from seqtool.arrow.nest import Level, Nest, without_hidden
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding, MetaField, PageField, PageKind, StatisticsField
 from seqtool.formats.parquet.methods import (
@@ -25,8 +30,7 @@ from seqtool.formats.parquet.methods import (
 from seqtool.formats.parquet.native import address, ffi, library
 
 _UNCOMPRESSED, _ZSTD = 0, 6
-# A chunk is one page. A larger one is left to pyarrow, which splits it.
-_MAX_BYTES = 64 << 20
+_LEAST_PAGE_BYTES = 64
 _STRIPS, _STRIP_BYTES = 16, 4096
 
 
@@ -49,7 +53,7 @@ def can_encode(type_: pa.DataType) -> bool:
     return is_number(type_) and 0 < depth <= library.MAX_DEPTH
 
 
-def _levels(nest: Nest, nullable: list[bool]) -> tuple[bytes, int]:
+def _levels(nest: Nest, nullable: list[bool], open_lists: int = 0) -> tuple[Array, int]:
     """The page's repetition and definition levels, and their count: one for each value, and one for
     each list that has none. `nullable` is for each depth of list, and then for the values."""
     depth, rows = len(nest.levels), len(nest.levels[0].offsets) - 1
@@ -64,11 +68,39 @@ def _levels(nest: Nest, nullable: list[bool]) -> tuple[bytes, int]:
             item.size = level.size
         else:
             count += int(np.count_nonzero(level.lengths == 0))
-    room, parts = np.empty(count + 16, np.uint8), []
-    for write, highest in ((library.write_repetition, depth), (library.write_definition, defined)):
-        size = write(address(room), highest.bit_length(), items, depth, rows)
-        parts += [size.to_bytes(4, "little"), room[:size].tobytes()]
-    return b"".join(parts), count
+    room = np.empty(count + 16, np.uint8)
+
+    def written(size: int) -> bytes:
+        return size.to_bytes(4, "little") + room[:size].tobytes()
+
+    out, bits = address(room), depth.bit_length()
+    levels = written(library.write_repetition(out, bits, items, depth, rows, open_lists))
+    levels += written(library.write_definition(out, defined.bit_length(), items, rows))
+    return _as_bytes(levels), count
+
+
+def _flattened(array: pa.Array) -> Iterator[pa.Array]:
+    """The rows, their entries, and so on down to the values."""
+    yield array
+    if array.type.num_fields:
+        yield from _flattened(array.flatten())
+
+
+def _page_parts(array: pa.Array) -> Iterator[tuple[pa.Array, int]]:
+    """The array in parts of about a batch's size, each with the number of lists within each other
+    that the part before it has left open."""
+    count = math.ceil(array.nbytes / max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES))
+    if count <= 1:
+        yield array, 0
+    elif len(array) > 1:
+        step = max(1, len(array) // count)
+        for start in range(0, len(array), step):
+            yield from _page_parts(array.slice(start, step))
+    elif not len(entries := array.flatten()):
+        yield array, 0
+    else:
+        for index, (part, open_lists) in enumerate(_page_parts(entries)):
+            yield Level(np.array([0, len(part)])).wrap(part), open_lists + (index > 0)
 
 
 def _as_bytes(data: Any) -> Array:
@@ -89,6 +121,7 @@ class _Page(NamedTuple):
     parts: list[Any]  # With its header.
     stored_bytes: int
     bytes: int  # Before compression.
+    entries: int
 
 
 def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) -> _Page:
@@ -108,7 +141,14 @@ def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) 
             inner: (thrift.STRUCT, dict(enumerate(map(thrift.i32, described), 1))),
         }
     )
-    return _Page([header, *stored], len(header) + stored_size, len(header) + size)
+    return _Page([header, *stored], len(header) + stored_size, len(header) + size, described[0])
+
+
+class LongChunk(NamedTuple):
+    """A chunk of many pages, which are encoded while it is written, so that few are held."""
+
+    pages: Iterator[Callable[[], _Page]]  # Each may be called on any thread.
+    describe: Callable[[list[_Page]], thrift.Struct]  # Gives the metadata, once all are known.
 
 
 class _Habit(NamedTuple):
@@ -116,6 +156,26 @@ class _Habit(NamedTuple):
 
     level: int
     share: float  # Of their size, once stored.
+
+
+class _PageContent(NamedTuple):
+    levels: Array
+    entries: int  # Pairs of levels.
+    values: slice  # Of the chunk's values that are not null.
+
+    def page(self, method: Method, may_compress: bool = False) -> tuple[_Page, Method]:
+        parts = [self.levels, _as_bytes(method.encode(self.values))]
+        if may_compress and not method.level and _shrinks(parts):
+            method = method._replace(level=1)
+        described = [self.entries, method.encoding, Encoding.RLE, Encoding.RLE]
+        return _page(PageKind.DATA, described, parts, method.level), method
+
+
+def _dictionary_pages(method: Method) -> list[_Page]:
+    if method.dictionary is None:
+        return []
+    described = [len(method.dictionary), Encoding.PLAIN]
+    return [_page(PageKind.DICTIONARY, described, [_as_bytes(method.dictionary)], 1)]
 
 
 class ColumnEncoder:
@@ -126,59 +186,76 @@ class ColumnEncoder:
         self._nullable, self._named, self._compact = nullable, named, compact
         self._habit: _Habit | None = None
 
-    def _data_page(self, levels: Array, count: int, method: Method) -> tuple[_Page, Method]:
-        parts = [levels, _as_bytes(method.encode(slice(None)))]
-        if not method.level and _shrinks(parts):
-            method = method._replace(level=1)
-        described = [count, method.encoding, Encoding.RLE, Encoding.RLE]
-        return _page(PageKind.DATA, described, parts, method.level), method
-
-    def _best_page(self, levels: Array, count: int, values: Array) -> tuple[_Page, Method]:
+    def _best_page(self, content: _PageContent, values: Array) -> tuple[_Page, Method]:
         """Samples cost a third as much as the page, so they are spared while nothing changes."""
         page = used = None
         if self._habit:
-            page, used = self._data_page(levels, count, plain_method(values, self._habit.level))
+            page, used = content.page(plain_method(values, self._habit.level), True)
             if 0.95 < page.stored_bytes / page.bytes / self._habit.share < 1.05:
                 return page, used
         method, expected = best_method(values, self._compact)
         if not page or not used or (used.encoding, used.level) != (method.encoding, method.level):
-            page, used = self._data_page(levels, count, method)
+            page, used = content.page(method, True)
         # The fastest level finds overlaps only once it has stumbled on one.
-        is_larger_than_sampled = page.stored_bytes > 1.3 * expected * len(values)
+        is_larger_than_sampled = page.stored_bytes > 1.3 * expected * len(values[content.values])
         if (method.encoding, method.level) == (Encoding.PLAIN, 1) and is_larger_than_sampled:
-            return self._data_page(levels, count, method._replace(level=3))
+            return content.page(method._replace(level=3))
         return page, used
 
-    def encode(self, arrays: list[pa.Array], is_first: bool) -> Chunk | None:
-        """None if these are better left to pyarrow."""
+    def encode(self, arrays: list[pa.Array], is_first: bool) -> Chunk | LongChunk | None:
+        """None if a null stands where the type forbids it, which pyarrow is left to report."""
         arrays = [getattr(array, "storage", array) for array in arrays]
-        stored = stored_nest(arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays))
-        nest = without_hidden(stored)
-        allowed = [self._nullable, *(x.entry.nullable for x in stored.levels if x.entry)]
+        array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+        allowed, type_ = [self._nullable], array.type
+        while type_.num_fields:
+            allowed, type_ = [*allowed, type_.value_field.nullable], type_.value_type
+        if array.nbytes > sizing.LARGE_BATCHES * max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES):
+            return self._long_chunk(array, allowed)
+        nest = without_hidden(stored_nest(array))
         masks = [*(level.valid for level in nest.levels), nest.valid]
-        forbidden = any(m is not None and not may for m, may in zip(masks, allowed, strict=True))
-        if nest.values.nbytes > _MAX_BYTES or forbidden:
+        if any(mask is not None and not may for mask, may in zip(masks, allowed, strict=True)):
             return None
-        levels, count = _levels(nest, allowed)
         values = nest.values if nest.valid is None else nest.values[nest.valid]
-        page, method = self._best_page(_as_bytes(levels), count, values)
+        page, method = self._best_page(_PageContent(*_levels(nest, allowed), slice(None)), values)
         is_quick = method.encoding == Encoding.PLAIN and method.level <= 1
         if is_first and is_quick and len(values) and not self._compact:
             self._habit = _Habit(method.level, page.stored_bytes / page.bytes)
-        return self._chunk(page, method, count, count - len(values))
+        pages = [*_dictionary_pages(method), page]
+        parts = [part for each in pages for part in each.parts]
+        return Chunk(parts, self._metadata(method, len(values), pages))
 
-    def _chunk(self, data: _Page, method: Method, count: int, nulls: int) -> Chunk:
-        pages = [data]
+    def _long_chunk(self, array: pa.Array, allowed: list[bool]) -> LongChunk | None:
+        depths = list(_flattened(array))
+        if any(each.null_count and not may for each, may in zip(depths, allowed, strict=True)):
+            return None
+        values = to_numpy(depths[-1].drop_null() if depths[-1].null_count else depths[-1])
+
+        def content(part: pa.Array, open_lists: int, own: slice) -> _PageContent:
+            levels = _levels(without_hidden(stored_nest(part)), allowed, open_lists)
+            return _PageContent(*levels, own)
+
+        def parts() -> Iterator[tuple[pa.Array, int, slice]]:
+            end = 0
+            for part, open_lists in _page_parts(array):
+                *_, own = _flattened(part)
+                yield part, open_lists, slice(end, end := end + len(own) - own.null_count)
+
+        rest = parts()
+        first, method = self._best_page(content(*next(rest)), values)
+        done = [partial(lambda page: page, each) for each in (*_dictionary_pages(method), first)]
+        later = (partial(lambda part: content(*part).page(method)[0], part) for part in rest)
+        return LongChunk(chain(done, later), partial(self._metadata, method, len(values)))
+
+    def _metadata(self, method: Method, values: int, pages: list[_Page]) -> thrift.Struct:
         # Any start will do: the chunk is moved later.
         offsets: thrift.Struct = {MetaField.DATA_OFFSET: thrift.i64(1)}
-        if method.dictionary is not None:
-            described = [len(method.dictionary), Encoding.PLAIN]
-            entries = [_as_bytes(method.dictionary)]
-            pages.insert(0, _page(PageKind.DICTIONARY, described, entries, 1))
+        if has_dictionary := method.dictionary is not None:
             offsets[MetaField.DICTIONARY_OFFSET] = thrift.i64(1)
             offsets[MetaField.DATA_OFFSET] = thrift.i64(1 + pages[0].stored_bytes)
+        count = sum(page.entries for page in pages[has_dictionary:])
         encodings = sorted({Encoding.PLAIN, Encoding.RLE, method.encoding})
-        meta: thrift.Struct = {
+        nulls = {StatisticsField.NULLS: thrift.i64(count - values)}
+        return {
             **self._named,
             **offsets,
             MetaField.ENCODINGS: (thrift.LIST, (thrift.I32, encodings)),
@@ -187,6 +264,5 @@ class ColumnEncoder:
             MetaField.BYTES: thrift.i64(sum(page.bytes for page in pages)),
             MetaField.STORED_BYTES: thrift.i64(sum(page.stored_bytes for page in pages)),
             # Tells a reader how much room null lists of a fixed size will take.
-            MetaField.STATISTICS: (thrift.STRUCT, {StatisticsField.NULLS: thrift.i64(nulls)}),
+            MetaField.STATISTICS: (thrift.STRUCT, nulls),
         }
-        return Chunk([part for page in pages for part in page.parts], meta)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
+from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding
@@ -127,6 +128,15 @@ def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Meth
     distinct = int(len(counts) + once * (once - 1) / (2 * twice + 2))
     if distinct > most or (distinct - 1).bit_length() / 8 > 0.99 * size_to_beat:
         return []
+    if values.nbytes > sizing.LARGE_BATCHES * sizing.BATCH_BYTES:
+        import pyarrow.compute as pc
+
+        # The indices of a large row are found page by page, so that they are never all held.
+        entries = from_numpy(_bits(values)).unique()
+        return _indexing(
+            to_numpy(entries).view(values.dtype),
+            lambda part: to_numpy(pc.index_in(from_numpy(_bits(values[part])), entries)),
+        )
     coded = from_numpy(_bits(values)).dictionary_encode()
     dictionary, indices = to_numpy(coded.dictionary).view(values.dtype), to_numpy(coded.indices)
     return _indexing(dictionary, lambda part: indices[part])

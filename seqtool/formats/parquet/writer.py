@@ -4,6 +4,7 @@ pyarrow encodes a file on one thread. So each row group is encoded by itself, an
 are joined, untouched and with their checksums, under one footer.
 """
 
+from operator import call
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from seqtool.arrow.lists import leaf_type
 from seqtool.errors import DataError
 from seqtool.formats.base import Options, Sink, Writer
 from seqtool.formats.parquet import annotations, categories, thrift
-from seqtool.formats.parquet.encode import Chunk, ColumnEncoder, can_encode
+from seqtool.formats.parquet.encode import Chunk, ColumnEncoder, LongChunk, can_encode
 from seqtool.formats.parquet.footer import (
     MAGIC,
     ChunkField,
@@ -43,7 +44,7 @@ _COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
 
 class RowGroup(NamedTuple):
     rows: int
-    chunks: list[Chunk]
+    chunks: list[Chunk | LongChunk]
 
 
 def _writable(field: pa.Field) -> pa.Field:
@@ -178,23 +179,34 @@ class ParquetWriter(Writer):
             for field in self.schema
             for _ in leaf_types(field.type)
         ]
-        if self._is_first:
-            repeated = sum(map(_repeated_bytes, chunks, leaf_types(pa.struct(self.schema))))
-            growth = repeated / _REPEATED_SHARE / sum(chunk.size for chunk in chunks)
+        whole = [chunk for chunk in chunks if isinstance(chunk, Chunk)]
+        if self._is_first and len(whole) == len(chunks):
+            repeated = sum(map(_repeated_bytes, whole, leaf_types(pa.struct(self.schema))))
+            growth = repeated / _REPEATED_SHARE / sum(chunk.size for chunk in whole)
             grown = int(ParquetWriter.group_bytes * min(_MOST_GROWTH, growth))
-            self.group_bytes, self._is_first = max(self.group_bytes, grown), False
+            self.group_bytes = max(self.group_bytes, grown)
+        self._is_first = False
         return RowGroup(table.num_rows, chunks)
 
+    def _write_chunk(self, chunk: Chunk | LongChunk) -> thrift.Struct:
+        if isinstance(chunk, Chunk):
+            self._position += sum(map(self.sink.write, chunk.parts))
+            return chunk.meta
+        written = []
+        for page in self.options.get("map", map)(call, chunk.pages):
+            self._position += sum(map(self.sink.write, page.parts))
+            written.append(page._replace(parts=[]))
+        return chunk.describe(written)
+
     def write(self, encoded: RowGroup) -> None:
-        chunks = []
-        for parts, meta in encoded.chunks:
-            chunks.append(moved(meta, self._position))
-            self._position += sum(map(self.sink.write, parts))
+        chunks, size = [], 0
+        for chunk in encoded.chunks:
+            start, meta = self._position, self._write_chunk(chunk)
+            chunks.append(moved(meta, start))
+            size += meta[MetaField.BYTES][1]
         group: thrift.Struct = {
             GroupField.CHUNKS: thrift.structs(chunks),
-            GroupField.BYTES: thrift.i64(
-                sum(meta[MetaField.BYTES][1] for _, meta in encoded.chunks)
-            ),
+            GroupField.BYTES: thrift.i64(size),
             GroupField.ROWS: thrift.i64(encoded.rows),
         }
         self._groups.append(thrift.encode(group))

@@ -55,7 +55,7 @@ class RecordingFolder(Output):
     def _write(self, data: list[tuple[str | None, bytes]]) -> None:
         for id_, content in data:
             path = self._path_of(id_)
-            output = output_for(path, make_folder=True)
+            output = output_for(path, None, make_folder=True)
             file = _File(str(id_), path, output, self._spool.tell(), self._spool.write(content))
             # Some file systems take no notice of case, or of how an accent is encoded.
             key = os.path.realpath(path) if self._is_local else path

@@ -1,13 +1,14 @@
 """The input, with the side table's columns beside its own."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_texts
-from seqtool.errors import BadRowsError, DataError, Fault, UsageError, listing
+from seqtool.errors import Fault, UsageError, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.formats.side_inputs import SideInput
 from seqtool.layouts.notes import with_note
@@ -16,7 +17,7 @@ from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
 from seqtool.run.join.matching import Claims, Matcher, Matches
 from seqtool.run.join.side_table import SideTable
 from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Excerpt, InputView, Tolerant, Transform
+from seqtool.transforms.base import BadRow, Excerpt, InputView, Tolerant, Transform
 
 
 class Joined(InputView):
@@ -31,7 +32,6 @@ class Joined(InputView):
         self._claims = None if is_shard else Claims(rows, side.path)
         self._is_read_through = False
         self._may_go_on = isinstance(transform, Tolerant)
-        self._stop = not (isinstance(transform, Tolerant) and transform.on_error == "null")
 
         added = list(rows.schema)[1:]
         self.notices = []
@@ -83,19 +83,10 @@ class Joined(InputView):
             remedy = f"start a line with it, or name a file that is all its text {stem(id_)}.txt"
         return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
 
-    def _first_failure(self, excerpt: Excerpt, matches: Matches) -> tuple[int, DataError] | None:
-        failure = self._claims.add(matches, excerpt.row_sources) if self._claims else None
-        missing = np.flatnonzero(matches.rows[: failure[0] if failure else None] < 0)
-        if self._stop and len(missing):
-            reason, remedy, _ = self._fault(matches, row := int(missing[0]))
-            if self._may_go_on:
-                remedy += ", or give `on_error='null'` to go on"
-            failure = row, DataError(reason, remedy)
-        if failure is None:
-            return None
-        row, error = failure
-        bad = BadRowsError([row], lambda _: Fault(error.reason, error.remedy), self._key)
-        return row, excerpt.located(bad)
+    def _bad_row(self, matches: Matches, row: int) -> BadRow:
+        reason, remedy, _ = self._fault(matches, row)
+        go_on = ", or give `on_error='null'` to go on" if self._may_go_on else ""
+        return BadRow(self._key, Fault(reason, remedy + go_on))
 
     def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
         schema, side = pa.schema(map(self.schema.field, columns)), self._matcher.side
@@ -107,22 +98,21 @@ class Joined(InputView):
 
         for excerpt in self.table.excerpts(reads, growth):
             matches = self._matcher.match(key_texts(excerpt.batch, self._key))
+            missing = np.flatnonzero(matches.rows < 0).tolist()
+            excerpt = excerpt._replace(
+                bad_rows={row: partial(self._bad_row, matches, row) for row in missing}
+            )
+            rivalry = self._claims.add(matches, excerpt.row_sources) if self._claims else None
             # The rows before a failure go first, since one of them may fail in another way.
-            end, error = self._first_failure(excerpt, matches) or (excerpt.batch.num_rows, None)
+            end = rivalry[0] if rivalry else excerpt.batch.num_rows
             for start in range(0, end, step):
-                rows = matches.rows[start : min(start + step, end)]
-                own = excerpt.batch.slice(start, len(rows))
+                part = excerpt.part(start, min(start + step, end))
+                rows = matches.rows[start : start + part.batch.num_rows]
                 taken = dict(zip(added, side.take(list(added.values()), rows), strict=True))
-                arrays = [taken[name] if name in taken else own[name] for name in columns]
-                yield excerpt._replace(
-                    batch=pa.record_batch(arrays, schema=schema) if arrays else own.select([]),
-                    first_row=excerpt.first_row + start,
-                    row_sources=excerpt.row_sources[start : start + len(rows)],
-                    causes={
-                        row: f"{self._key}: {self._fault(matches, start + row).reason}"
-                        for row in np.flatnonzero(rows < 0).tolist()
-                    },
-                )
-            if error:
-                raise error
+                arrays = [taken[name] if name in taken else part.batch[name] for name in columns]
+                batch = pa.record_batch(arrays, schema=schema) if arrays else part.batch.select([])
+                yield part._replace(batch=batch)
+            if rivalry:
+                bad = BadRow(self._key, Fault(rivalry[1].reason, rivalry[1].remedy))
+                raise excerpt._replace(bad_rows={end: partial(BadRow, *bad)}).first_failure()
         self._is_read_through = True

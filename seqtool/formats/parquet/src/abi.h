@@ -66,11 +66,11 @@ typedef struct {
 } Items;
 
 // The levels of `rows` rows, whose values are at `depth`, as runs of `width` bits. Each returns how
-// many bytes it wrote, and needs room for a byte a level and 16 more.
+// many bytes it wrote, and needs room for a byte a level and 16 more. The first repetition level is
+// `open_lists`: how many lists within each other the previous page has left open.
 int64_t write_repetition(uint8_t* out, int64_t width, const Items* items, int64_t depth,
-                         int64_t rows);
-int64_t write_definition(uint8_t* out, int64_t width, const Items* items, int64_t depth,
-                         int64_t rows);
+                         int64_t rows, int64_t open_lists);
+int64_t write_definition(uint8_t* out, int64_t width, const Items* items, int64_t rows);
 
 #ifdef __cplusplus
 #pragma GCC visibility pop

@@ -145,13 +145,13 @@ void definition_of(RunWriter& writer, const Items* items, int64_t d, int64_t sta
 }  // namespace
 
 int64_t write_repetition(uint8_t* out, int64_t width, const Items* items, int64_t depth,
-                         int64_t rows) {
+                         int64_t rows, int64_t open_lists) {
   RunWriter writer(out, width);
-  if (rows) repetition_of(writer, items, depth, 0, 0, rows, 0);
+  if (rows) repetition_of(writer, items, depth, 0, 0, rows, open_lists);
   return writer.finish();
 }
 
-int64_t write_definition(uint8_t* out, int64_t width, const Items* items, int64_t, int64_t rows) {
+int64_t write_definition(uint8_t* out, int64_t width, const Items* items, int64_t rows) {
   RunWriter writer(out, width);
   definition_of(writer, items, 0, 0, rows);
   return writer.finish();

@@ -42,17 +42,30 @@ struct Row {
     return needed <= frames;
   }
 
-  bool looks_like_probabilities() const {
-    for (int64_t t = 0; t < frames; t++) {
-      double sum = 0;
-      for (int64_t c = 0; c < classes; c++) {
-        In value = frame(t)[c];
-        if (!(value >= 0 && value <= 1)) return false;
-        sum += value;
-      }
-      if (__builtin_fabs(sum - 1) > 0.05) return false;
+  // As `are_distributions` of contract.py.
+  bool is_distribution(int64_t t) const {
+    double sum = 0;
+    for (int64_t c = 0; c < classes; c++) {
+      const double value = frame(t)[c];
+      if (!(value >= -0.01 && value <= 1.01)) return false;
+      sum += value;
     }
-    return frames > 0;
+    return __builtin_fabs(sum - 1) <= (classes < 10 ? 0.05 : classes > 100 ? 0.5 : 0.005 * classes);
+  }
+
+  bool is_padding(int64_t t) const {
+    for (int64_t c = 1; c < classes; c++)
+      if (double(frame(t)[c]) != double(frame(t)[0])) return false;
+    return classes > 0 && __builtin_isfinite(double(frame(t)[0]));
+  }
+
+  bool looks_like_probabilities() const {
+    bool any = false;
+    for (int64_t t = 0; t < frames; t++) {
+      if (is_distribution(t)) any = true;
+      else if (!is_padding(t)) return false;
+    }
+    return any;
   }
 
   // Fills each frame's peak, its denominator sum(exp(x - peak)) if that is wanted, and its softmax if

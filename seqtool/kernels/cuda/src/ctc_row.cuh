@@ -61,21 +61,31 @@ struct Row {
 
   // Logits give themselves away within the first few values.
   INLINE bool looks_like_probabilities() const {
+    bool any = false;
     for (i64 start = 0; start < frames; start += blockDim.x) {
       const i64 t = start + threadIdx.x;
-      if (__syncthreads_or(t < frames && !is_distribution(t))) return false;
+      const bool fits = t < frames && is_distribution(t);
+      if (__syncthreads_or(t < frames && !fits && !is_padding(t))) return false;
+      any |= fits;
     }
-    return frames > 0;
+    return __syncthreads_or(any);
   }
 
+  // As `are_distributions` of contract.py.
   INLINE bool is_distribution(i64 t) const {
-    if (!(widened(peaks[t]) <= 1)) return false;
+    if (!(widened(peaks[t]) <= 1.01)) return false;
     double sum = 0;
     for (i64 c = 0; c < classes; c++) {
       const double value = widened(logits[t * classes + c]);
-      if (!(value >= 0)) return false;
+      if (!(value >= -0.01)) return false;
       sum += value;
     }
-    return fabs(sum - 1) <= 0.05;
+    return fabs(sum - 1) <= (classes < 10 ? 0.05 : classes > 100 ? 0.5 : 0.005 * classes);
+  }
+
+  INLINE bool is_padding(i64 t) const {
+    for (i64 c = 0; c < classes; c++)
+      if (widened(logits[t * classes + c]) != widened(peaks[t])) return false;
+    return true;
   }
 };
