@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
 FUZZ_SECONDS ?= 1200
 INSTALL_FROM ?= wheel sdist git
-BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment windows
+BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment windows layouts
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
@@ -37,7 +37,7 @@ ifeq ($(INSTALLED_COPY),)
 demo: $(BUILT)
 endif
 demo:
-	$(BIN)/seqtool enumerate --win 3 sample_data/tokens.parquet --format table
+	$(BIN)/seqtool enumerate --win 3 sample_data/tokens_offsets.parquet --format table
 	$(BIN)/seqtool activate log-softmax sample_data/speech.parquet --keep id --format table
 	@echo; echo "The highest loss belongs to the row with the wrong transcript:"
 	$(BIN)/seqtool ctc-loss sample_data/speech.parquet --keep id,text --format table

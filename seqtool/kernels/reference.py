@@ -205,7 +205,7 @@ def _ctc_status(logits: Array, labels: Array, batch: CtcBatch) -> CtcStatus:
     if not np.isfinite(logits.max(1, initial=-np.inf)).all():
         return CtcStatus.BAD_LOGIT
     if batch.refuse_probabilities and (fits := are_distributions(logits)).any():
-        is_padding = (logits == logits[:, :1]).all(1)
+        is_padding = (logits == logits[:, :1]).all(1) & (classes > 1)
         if (fits | is_padding).all():
             return CtcStatus.PROBABILITIES
     return CtcStatus.OK

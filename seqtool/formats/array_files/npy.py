@@ -128,7 +128,9 @@ def is_padded(archive: zipfile.ZipFile, file: pa.NativeFile) -> bool:
 
 def data_offset(member: zipfile.ZipInfo, file: pa.NativeFile) -> int:
     magic, name, extra = struct.unpack("<4s22xHH", read_exactly(file, member.header_offset, 30))
-    if magic != b"PK\x03\x04":
+    own_name = read_exactly(file, member.header_offset + 30, name)
+    encoding = "utf-8" if member.flag_bits & 0x800 else "cp437"
+    if magic != b"PK\x03\x04" or own_name != member.orig_filename.encode(encoding):
         raise damaged(f"{member.filename} is not where the archive's list says")
     return int(member.header_offset + 30 + name + extra)
 

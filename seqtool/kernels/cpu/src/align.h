@@ -79,7 +79,9 @@ class Viterbi {
     for (int64_t end = row_.required; end <= row_.length; end++) {
       for (int64_t state = 2 * end; state >= most(0, 2 * end - 1); state--) {
         const States& both = scores_[state / 2 / N];
-        double score = (state % 2 ? both.label : both.blank)[state / 2 % N];
+        // Under UBSan, GCC 12 miscompiles an index into a choice between two vectors.
+        const int64_t lane = state / 2 % N;
+        double score = state % 2 ? both.label[lane] : both.blank[lane];
         if (score > best) best = score, state_ = state;
       }
     }

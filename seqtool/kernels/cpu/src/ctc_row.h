@@ -56,7 +56,7 @@ struct Row {
   bool is_padding(int64_t t) const {
     for (int64_t c = 1; c < classes; c++)
       if (double(frame(t)[c]) != double(frame(t)[0])) return false;
-    return classes > 0 && __builtin_isfinite(double(frame(t)[0]));
+    return classes > 1 && __builtin_isfinite(double(frame(t)[0]));
   }
 
   bool looks_like_probabilities() const {

@@ -86,6 +86,6 @@ struct Row {
   INLINE bool is_padding(i64 t) const {
     for (i64 c = 0; c < classes; c++)
       if (widened(logits[t * classes + c]) != widened(peaks[t])) return false;
-    return true;
+    return classes > 1;
   }
 };
