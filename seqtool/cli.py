@@ -6,7 +6,6 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from types import FrameType
 from typing import Any, NoReturn
 
 import click
@@ -14,6 +13,7 @@ import click
 from seqtool import __version__
 from seqtool.commands.flags import with_flags
 from seqtool.errors import SeqtoolError, printable, without_secrets
+from seqtool.run.signals import exit_if_stopped, stop_on_signals
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
 COMMANDS = {
@@ -45,6 +45,16 @@ def _fail(message: str, status: int) -> NoReturn:
     raise click.exceptions.Exit(status)
 
 
+def _refuse_repeated_options(command: click.Command, arguments: list[str]) -> None:
+    """click would keep the last value, and drop the others without a word."""
+    parser = command.make_parser(click.Context(command, resilient_parsing=True))
+    given = parser.parse_args(list(arguments))[2]
+    for option in given:
+        takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if takes_one and given.count(option) > 1:
+            _fail(f"{' or '.join(option.opts)} takes one value, so give it only once", 2)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -67,7 +77,10 @@ class Commands(click.Group):
 
             for near in get_close_matches(args[0], COMMANDS, 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeated_options(command, rest)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -113,13 +126,6 @@ def cli() -> None:
     """
 
 
-def _stop(number: int, frame: FrameType | None) -> NoReturn:
-    # Unwinding removes the temporary files, and a second signal must not cut that short.
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(each, signal.SIG_IGN)
-    raise SystemExit(128 + number)
-
-
 class _WithoutPandas:
     """pyarrow imports pandas wherever it is installed, which takes longer than most jobs."""
 
@@ -135,12 +141,13 @@ def main() -> NoReturn:
         sys.meta_path.insert(0, _WithoutPandas())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
     status = 0
     try:
-        cli(prog_name="seqtool")
+        stop_on_signals()
+        try:
+            cli(prog_name="seqtool")
+        finally:
+            exit_if_stopped()
     except SystemExit as stop:
         status = int(stop.code or 0)
     for stream in (sys.stdout, sys.stderr):

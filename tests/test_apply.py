@@ -206,7 +206,7 @@ def test_the_summary_is_logged(caplog):
     with caplog.at_level(logging.INFO, "seqtool"):
         apply(seqtool.CtcDecode(vocab=VOCAB, ref="text"), SPEECH)
     said = invoke(f"ctc-decode {SPEECH} --vocab {VOCAB} --ref text -o out.parquet")
-    assert [message in said for message in caplog.messages] == [True, True]
+    assert [message in said for message in caplog.messages] == [True] * 3
 
 
 def transform_of(command):

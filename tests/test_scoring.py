@@ -42,12 +42,18 @@ def random_texts(seed, count, parts, longest, between=" "):
         ("\u2018Don\u2019t,\u2019 I said. I\u00b4m 'here'", "don't i said i'm here"),
         ("In 1984, 3.5 % & $1,000", "in 1984 3.5 % & $1,000"),
         ("Acme\u2122 \ufb01nds \uff21\uff22 \uff13\uff0e\uff15", "acme finds ab 3.5"),
-        ("1\u00bd cups, 10\u00b2 m\u00b2", "1 1 2 cups 10 2 m2"),
+        ("1\u00bd cups, 10\u00b2 m\u00b2", "1 1/2 cups 10 2 m2"),
         ("a \u00a8 b\u00af c", "a b c"),
         ("Stra\u00dfe \u0130zmir cafe\u0301 \u0390", "strasse izmir caf\u00e9 \u0390"),
         ("c<unk>t [UNK] unk \u2047", "c\ufffdt \ufffd unk \ufffd"),
         ("\u4f60\u597d\uff0cOK\u3002", "\u4f60 \u597d ok"),
         (" ... \t", ""),
+        ("-5, \u22125 or \u2013.5; $.99 (-$3)", "-5 -5 or -.5 $.99 -$3"),
+        ("a != b, x^2 * y, 5-3 1/2 1e-5, x - 1 ~7", "a != b x^2 * y 5-3 1/2 1e-5 x - 1 ~7"),
+        ("- Yes! COVID-19 *sighs* well - I think...5", "yes covid 19 sighs well i think 5"),
+        ("<|en|><|0.00|> Hel<pad>lo</s><s>you [SEP]<|endoftext|> <b>", "hello you <b>"),
+        ("\u05db\u05bc\u05b8\u05ea\u05be\u0643\u064e\u0640\u062a", "\u05db\u05ea \u0643\u062a"),
+        ("\u0915\u093f\u0924\u093e\u092c", "\u0915\u093f\u0924\u093e\u092c"),
     ],
 )
 def test_basic(written, words):
@@ -64,7 +70,21 @@ def test_the_table_of_characters_agrees_with_folding_each_text():
         if unicodedata.category(chr(c)) != "Cn"
     ]
     texts = random_texts(
-        0, 8000, [*tricky, "unk", "tis", "aa", *"\u044f\u0e01\u0e31\ufe0f\uff1a\uff08"], 6, ""
+        0,
+        8000,
+        [
+            *tricky,
+            "unk",
+            "tis",
+            "aa",
+            " - ",
+            " / ",
+            "1e",
+            *"/*^~!=$(\u2013\u2212\u05b8",
+            *"\u044f\u0e01\u0e31\ufe0f\uff1a\uff08",
+        ],
+        6,
+        "",
     )
     texts += [form.format(c) for c in known for form in ("{}", "1{}1", "e{}'s", "e'{}")]
     found = normalised("basic", texts)

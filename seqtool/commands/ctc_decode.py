@@ -3,12 +3,17 @@ import click
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
-from seqtool.transforms.ctc_decode import USUAL_BEAM, WIDEST_BEAM, CtcDecode
+from seqtool.transforms.ctc_decode import NORMALIZE_MODES, USUAL_BEAM, WIDEST_BEAM, CtcDecode
 
 
 @table_command(CtcDecode, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
 @options.frames
 @options.column("--ref", "--text", "ref", help="The true text; adds `wer` and `cer`.")
+@options.choice(
+    "--normalize",
+    among=NORMALIZE_MODES,
+    help="For --ref, as in `seqtool wer`. Default: basic, or none for phones.",
+)
 @options.count(
     "--beam",
     f"Search with this many beams; {USUAL_BEAM} with --lm, --hotwords or --nbest.",

@@ -21,6 +21,7 @@ from seqtool.transforms.inspect import Inspect
 @options.where
 @options.join
 @options.values
+@options.text_tables
 @options.columns("--drop", help="Leave out these input columns.")
 @options.threads
 @click.option("-q", "--quiet", is_flag=True, hidden=True)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import click
 
 from seqtool.ops.ctc_input import FRAME_KINDS
+from seqtool.transforms.base import MATCH_MODES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 
@@ -44,14 +45,6 @@ def switch(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
-def _only_join(
-    context: click.Context, option: click.Parameter, paths: tuple[str, ...]
-) -> str | None:
-    if len(paths) > 1:
-        raise click.UsageError("Give --join once; pipe from `seqtool cat --join` for another.")
-    return paths[0] if paths else None
-
-
 def _all_conditions(
     context: click.Context, option: click.Parameter, conditions: tuple[str, ...]
 ) -> str | None:
@@ -67,11 +60,24 @@ join = options(
         "--join",
         type=click.Path(readable=False),
         metavar="PATH",
-        multiple=True,
-        callback=_only_join,
         help="Add a table's columns, or text files' `text`, to the rows with the same id.",
     ),
     column("--on", help="The key of --join. Default: id, or the like."),
+    choice(
+        "--match",
+        among=MATCH_MODES,
+        help="An id that equals no key matches by the end of its path (default), or its file name.",
+    ),
+)
+text_tables = options(
+    click.option(
+        "--csv-separator", metavar="CHAR", help="Between the cells of CSV or TSV input, or tab."
+    ),
+    click.option(
+        "--csv-header", metavar="LINE|none", help="The number of its header's line, from 1."
+    ),
+    choice("--csv-quotes", among=["yes", "no"], help="Whether quotes enclose its cells."),
+    switch("--csv-escapes", help="Read and write TSV with backslash escapes, as PostgreSQL does."),
 )
 values = click.option(
     "--values",

@@ -54,6 +54,7 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
         options.where,
         options.join,
         options.values,
+        options.text_tables,
         *(computing if computes else ()),
         options.choice(
             "--on-error",

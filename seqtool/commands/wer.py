@@ -21,6 +21,7 @@ from seqtool.transforms.wer import Wer
 @options.switch("--summary", help="Write the totals, with a 95 % interval, instead of the rows.")
 @options.column("--by", help="A summary for each value of this column.")
 @options.column("--baseline", help="A summary that compares with this system's texts.")
+@options.switch("--diff", help="Add `diff`: both texts, aligned, with the errors marked.")
 @options.count("--confusions", "Write the N commonest errors instead of the rows.")
 def _scoring() -> None:
     """Add `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.

@@ -1,6 +1,5 @@
 """Arrow IPC: a stream for a pipe, and a file otherwise."""
 
-import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from seqtool.formats.base import (
     Writer,
     ready,
 )
+from seqtool.formats.temporary import temporary_file
 
 _CUT_SHORT = "the Arrow stream ends early, so it is damaged, or its writer failed or was stopped"
 # A damaged message may claim any size, so memory is taken only as its bytes arrive.
@@ -145,7 +145,7 @@ def open_arrow_stream(file: InputFile) -> OpenTable:
 
 def spooled(stream: OpenTable) -> OpenTable:
     """Copies a stream to a file that has no name, from which it can be read again and again."""
-    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
+    spool = temporary_file()
     with pa.ipc.new_stream(spool, stream.schema) as writer:
         for piece in stream.pieces(stream.schema.names, 1):
             for batch in piece():
@@ -205,7 +205,7 @@ class ArrowFileWriter(Writer):
         self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
         self._known = no_rows(schema)  # It carries the dictionaries so far.
         self._held: list[pa.RecordBatch] = []
-        self._spool = tempfile.TemporaryFile() if _categories(self._known) else None  # noqa: SIM115
+        self._spool = temporary_file() if _categories(self._known) else None
 
     def write(self, encoded: pa.Table) -> None:
         if not self._spool:

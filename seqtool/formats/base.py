@@ -16,6 +16,24 @@ Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
 ROW_SOURCE = "\0source"
 
 
+class CsvOptions(NamedTuple):
+    """What the user has said of CSV and TSV. None leaves it to the reader."""
+
+    separator: str | None = None
+    header: int | None = None  # The number of its line, or 0 if there is none.
+    quotes: bool | None = None
+    escapes: bool = False
+
+
+class Counted(NamedTuple):
+    """For a run's summary, as in "2 rows skipped as empty (first: a.csv, line 3)"."""
+
+    text: str
+    total: int
+    first: str
+    noun: str = "row"
+
+
 class OpenTable(NamedTuple):
     format: str
     schema: pa.Schema
@@ -29,6 +47,7 @@ class OpenTable(NamedTuple):
     among: "Callable[[Learnt], tuple[Hashable, OpenTable]] | None" = None
     # For a column: the rows and the values of each part, if the file tells that without being read.
     value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
+    counted: Sequence[Counted] = ()  # What the reader has skipped or changed.
 
 
 class InputFile(NamedTuple):
@@ -41,6 +60,7 @@ class InputFile(NamedTuple):
     name: str = ""  # The file's, for what its content leaves open. A pipe has none.
     is_file: bool = False  # Whether `seekable` opens it anew, at each call and without a copy.
     parts: Mapping[str, Callable[[], pa.NativeFile]] = {}  # Opens the files that belong to it.
+    is_pipe: bool = False  # Whether its writer may have died halfway.
 
 
 def ready(batch: pa.RecordBatch) -> Piece:
@@ -56,6 +76,7 @@ def whole_table(format_: str, table: pa.Table) -> OpenTable:
 
 class Sink(Protocol):
     is_terminal: bool
+    is_pipe: bool
 
     def write(self, data: Any) -> int: ...
 
@@ -81,6 +102,7 @@ class Writer:
     group_bytes = 0
     draws_at_the_end = False
     notices: Sequence[str] = ()
+    counted: Sequence[Counted] = ()  # What it has changed, once it has finished.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
         self.sink, self.schema, self.options = sink, schema, options
@@ -90,6 +112,9 @@ class Writer:
 
     def write(self, encoded: Any) -> None:
         self.sink.write(encoded)
+
+    def record(self, key: bytes, value: bytes) -> None:
+        """Stores what is known only after the last row, if the format has a place for it."""
 
     def finish(self) -> None:
         pass

@@ -18,10 +18,12 @@ from seqtool.errors import DataError, SeqtoolError, UsageError, naming
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import OpenTable
 from seqtool.formats.folders import (
+    data_among,
     delta_lake,
     in_order,
     is_bookkeeping,
     is_hidden,
+    is_no_data,
     is_no_shard,
     is_numbered,
     names_under,
@@ -76,6 +78,8 @@ class Source(NamedTuple):
     parts: tuple["Source", ...] = ()  # The files that it points to, as an .scp does.
     spool: BinaryIO | None = None  # A copy of all that a pipe gave.
     is_keyed: bool = False  # Whether its array's key is an id even if it has only one array.
+    is_copy_of_pipe: bool = False
+    passed_over: tuple[str, ...] = ()  # Of a folder's first file: its data that is not read.
 
     @property
     def name(self) -> str:
@@ -200,7 +204,7 @@ def _with_values_file(index: Source) -> Source:
     return index._replace(parts=(values,))
 
 
-def _in_folder(
+def _chosen_in_folder(
     folder: object,
     names: Callable[[Callable[[str], bool]], Iterable[str]],
     source_at: Callable[[str, str], Source | None],
@@ -233,6 +237,18 @@ def _in_folder(
         return [_with_values_file(by_name[name]) for name in tables]
     wanted = "audio or Parquet files" if wants_audio else "tables or arrays"
     raise DataError(f"{folder} holds no {wanted}", remedy)
+
+
+def _in_folder(
+    folder: object,
+    names: Callable[[Callable[[str], bool]], Iterable[str]],
+    source_at: Callable[[str, str], Source | None],
+    wants_audio: bool,
+) -> list[Source]:
+    first, *others = sources = _chosen_in_folder(folder, names, source_at, wants_audio)
+    unread = data_among(names(is_no_data), (source.relative for source in sources))
+    paths = (source.path for name in unread if (source := source_at(name, "")))
+    return [first._replace(passed_over=tuple(paths)), *others]
 
 
 def is_padded_npz(source: Source) -> bool:

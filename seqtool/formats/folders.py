@@ -8,13 +8,23 @@ from functools import cache
 from pathlib import PurePath, PurePosixPath
 
 from seqtool.errors import DataError
+from seqtool.formats import FORMATS
 
 # Names of copies, of unfinished files and of other kinds of file, whatever they hold.
 _NO_SHARD = re.compile(
     r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
     r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
 )
-_TABLE = re.compile(r"\.(arrow|arrows|feather|jsonl|ndjson|csv|tsv|idx)(?:\.gz|\.zst)?$")
+_COMPRESSED = r"(?:\.(?:gz|gzip|zst|zstd|bz2|xz|lz4|snappy|brotli))?"
+_TABLE = re.compile(rf"\.(arrow|arrows|feather|jsonl|ndjson|csv|tsv|idx){_COMPRESSED}$")
+_PARQUET = re.compile(rf"\.(parquet|parq|pq){_COMPRESSED}$")
+_JSON = re.compile(rf"\.json{_COMPRESSED}$")
+_ARRAY_SUFFIXES = {suffix for each in FORMATS.values() if each.lister for suffix in each.extensions}
+# What Spark, Hadoop, Dask, Impala and macOS leave beside the data, as files or folders.
+_MARKER = re.compile(
+    r"_(SUCCESS|FAILED|metadata|common_metadata|spark_metadata|temporary|logs|checkpoints?"
+    r"|(committed|started)_(vacuum)?\d+|impala_insert_staging|(task_)?tmp(\..*)?|_MACOSX)"
+)
 
 
 def suffix_of(name: str) -> str:
@@ -28,8 +38,37 @@ def is_hidden(name: str) -> bool:
 
 
 def is_bookkeeping(name: str) -> bool:
-    """As _SUCCESS and _temporary are among Parquet files. A recording's name may start so."""
-    return is_hidden(name) or (name.startswith("_") and "=" not in name)
+    return is_hidden(name) or bool(_MARKER.fullmatch(name))
+
+
+def table_stem(name: str) -> str | None:
+    """A table's name without its extension, or None if it is not named as a table.
+
+    >>> table_stem("en/a.1.JSONL.gz"), table_stem("a.npy")
+    ('en/a.1', None)
+    """
+    found = _PARQUET.search(name.lower()) or _TABLE.search(name.lower())
+    return name[: -len(found[0])] if found else None
+
+
+def data_among(names: Iterable[str], read: Iterable[str]) -> list[str]:
+    """The files that are named as tables or arrays, besides those that are `read`."""
+    read = set(read)
+    # Beside other files, .json is a vocabulary or a configuration.
+    has_json = any(".jsonl" in name or ".ndjson" in name for name in read)
+    return in_order(
+        name
+        for name in names
+        if name not in read and not name.endswith(".scp")
+        if table_stem(name) is not None
+        or suffix_of(name) in _ARRAY_SUFFIXES
+        or (has_json and _JSON.search(name.lower()))
+    )
+
+
+def is_no_data(name: str) -> bool:
+    """Of a file or a folder. A hidden table is never read, but it is worth a mention."""
+    return is_bookkeeping(name) and (table_stem(name) is None or name.startswith("._"))
 
 
 def is_no_shard(name: str) -> bool:
@@ -101,6 +140,9 @@ def tables_among(names: Iterable[str], folder: object) -> list[str]:
     if any(PurePosixPath(name).name == "dataset_info.json" for name in names):
         return []
     kinds = {name: found[1] for name in names if (found := _TABLE.search(name.lower()))}
+    # MXNet, git and others also name files .idx.
+    values = {name.removesuffix(".bin") + ".idx" for name in names if name.endswith(".bin")}
+    kinds = {name: kind for name, kind in kinds.items() if kind != "idx" or name in values}
     if len(several := sorted(set(kinds.values()))) > 1:
         raise DataError(
             f"{folder} holds tables of several kinds: {', '.join(several)}",

@@ -5,7 +5,6 @@ import mmap
 import os
 import shutil
 import stat
-import tempfile
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from typing import IO, Any, Self
@@ -16,6 +15,7 @@ from seqtool.errors import DataError, UsageError
 from seqtool.formats.files import as_given, display_name
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.temporary import temporary_file
 
 # A larger file is known by its size, its time and its ends, since most of it may never be read.
 _MOST_HASHED = 1 << 23
@@ -57,7 +57,7 @@ class MappedInput(SideInput):
 
     @classmethod
     def _of_copy(cls, path: str, stream: IO[bytes]) -> Self:
-        with tempfile.TemporaryFile() as copy:
+        with temporary_file() as copy:
             shutil.copyfileobj(stream, copy, 1 << 24)
             copy.flush()
             return cls._of_file(path, copy, is_copy=True)

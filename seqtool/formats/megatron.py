@@ -6,7 +6,6 @@ documents' offsets into the sequences (int64), and optionally a mode (int8) for 
 
 import shutil
 import struct
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -25,6 +24,7 @@ from seqtool.formats import FORMATS
 from seqtool.formats.array_files.stored import check_within, read_exactly
 from seqtool.formats.base import InputFile, OpenTable, Options, Piece, Writer
 from seqtool.formats.sinks import IndexedPair
+from seqtool.formats.temporary import temporary_file
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.detection import ColumnOptions
 
@@ -161,7 +161,7 @@ class MegatronWriter(Writer):
         no_place = f"Megatron's files have no place for {listing(left_out)}"
         self.notices = [*self._layout.notices(), *[no_place] * bool(left_out)]
         self._cleanup = ExitStack()
-        self._parts = [self._cleanup.enter_context(tempfile.TemporaryFile()) for _ in range(4)]  # noqa: SIM115
+        self._parts = [self._cleanup.enter_context(temporary_file()) for _ in range(4)]
         self._rows = self._sequences = self._bytes = 0
         self._last_document: list[pa.Array] = []
 

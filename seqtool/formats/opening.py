@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import tempfile
+import stat
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +17,7 @@ from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import InputFile, OpenTable, Options
 from seqtool.formats.files import STANDARD_STREAM, Source, identified, open_file
 from seqtool.formats.remote import parse_uri
+from seqtool.formats.temporary import temporary_file
 
 _MAGICS = [magic for each in FORMATS.values() for magic in each.magics]
 
@@ -43,7 +44,7 @@ def reading(source: Source) -> Iterator[None]:
 
 def _spooled(start: bytes, rest: BinaryIO) -> BinaryIO:
     """A pipe's bytes in a file without a name, for a format that is not read from start to end."""
-    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the table)
+    spool = temporary_file()
     spool.write(start)
     shutil.copyfileobj(rest, spool)
     spool.seek(0)
@@ -67,6 +68,10 @@ def _stream(source: Source) -> BinaryIO:
     return open_file(source.path) if parse_uri(source.path) else open(source.path, "rb")
 
 
+def _is_redirected_file(stream: BinaryIO) -> bool:
+    return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+
+
 def _open_file(source: Source, options: Options) -> OpenTable:
     with ExitStack() as cleanup:
         stream = cleanup.enter_context(_stream(source))
@@ -88,7 +93,10 @@ def _open_file(source: Source, options: Options) -> OpenTable:
                 return open_table(source, options)
         seekable = partial(_seekable, source, start, stream)
         parts = {part.name: part.open for part in source.parts}
-        file = InputFile(start, stream, seekable, options, source.relative, source.is_file, parts)
+        is_pipe = source.is_copy_of_pipe or not (source.is_file or _is_redirected_file(stream))
+        file = InputFile(
+            start, stream, seekable, options, source.relative, source.is_file, parts, is_pipe
+        )
         table: OpenTable = format_.load(format_.reader)(file)
         if format_.is_stream:
             cleanup.pop_all()

@@ -27,6 +27,7 @@ class SideInput:
     path: str
     digest: str
     content: bytes = field(compare=False, repr=False)
+    notices: tuple[str, ...] = field(default=(), compare=False, kw_only=True)  # Of its reader.
 
     @classmethod
     def read(cls, path: str, most_bytes: int) -> Self:

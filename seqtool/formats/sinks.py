@@ -38,7 +38,7 @@ class Output:
     called from another thread, after which the others fail."""
 
     closed = False  # pyarrow asks.
-    is_terminal = False
+    is_terminal = is_pipe = False
     _may_block = False  # Whether a write can wait for ever, as one to a pipe does.
 
     def __init__(self, path: str) -> None:
@@ -116,6 +116,7 @@ class Stream(Output):
         else:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
         self.is_terminal = os.isatty(self._descriptor)
+        self.is_pipe = stat.S_ISFIFO(os.fstat(self._descriptor).st_mode)
 
     def _write(self, data: Any) -> None:
         rest = memoryview(data)
@@ -307,7 +308,7 @@ class Compressed:
     a list, and only `finish` passes the ending on.
     """
 
-    is_terminal = False
+    is_terminal = is_pipe = False
 
     def __init__(self, output: Output, codec: str) -> None:
         self._output = output

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import repeat
 
 import pyarrow as pa
 from rich import box
@@ -10,13 +11,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from seqtool.arrow.buffers import is_number
+from seqtool.arrow.buffers import is_number, is_string
 from seqtool.errors import plural, printable
 from seqtool.formats.abbreviate import abbreviated
 from seqtool.formats.base import Options, Sink, Writer, as_text_of
 from seqtool.formats.metadata import coded_kind
+from seqtool.layouts.notes import note
+from seqtool.text.diffs import LABELS, padded, pairs_of
 
 SHOWN_ROWS = 20
+_ERROR_STYLES = {"S": "yellow", "D": "red", "I": "green"}
 _PIPE_WIDTH = 160
 _WIDEST, _ROOMY, _NARROWEST, _GAP = 100, 26, 14, 3
 
@@ -79,6 +83,18 @@ def _in_blocks(wanted: dict[str, int], room: int) -> list[dict[str, int]]:
     return blocks
 
 
+def _diff_lines(diff: str, room: int) -> list[Text]:
+    """In colour, and wrapped so that the two texts stay above each other."""
+    lines: list[Text] = []
+    for pair in pairs_of(diff):
+        words = padded(tuple(map(printable, pair)))
+        if not lines or lines[-1].cell_len + 1 + cell_len(words[0]) > room:
+            lines += map(Text, LABELS)
+        for line, word in zip(lines[-len(LABELS) :], words, strict=False):
+            line.append(" ").append(word, _ERROR_STYLES.get(pair[-1]))
+    return lines
+
+
 class TableWriter(Writer):
     """With the option `shown_whole`, as for a few totals, no row or column is left out. The
     option `results` names the columns that get the room first."""
@@ -91,6 +107,7 @@ class TableWriter(Writer):
         self._is_whole = options.get("shown_whole", False)
         self._most_rows = sys.maxsize if self._is_whole else SHOWN_ROWS
         self._values: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
+        self._diffs = [f.name for f in schema if note(f, "diff") and is_string(f.type)]
 
     def write(self, encoded: pa.Table) -> None:
         for batch in encoded[: max(0, self._most_rows - self._rows)].to_batches():
@@ -120,8 +137,18 @@ class TableWriter(Writer):
         return table
 
     def finish(self) -> None:
-        wanted = {n: max(map(cell_len, self._cells(n, _WIDEST))) for n in self.schema.names}
         room = _console(self.sink).width
+        others = [name for name in self.schema.names if name not in self._diffs]
+        for name in self._diffs:
+            titles = self._cells(others[0], room)[1:] if others else repeat("")
+            for title, diff in zip(titles, self._values[name], strict=False):
+                lines = _diff_lines(diff[0].as_py() or "", room)
+                render(self.sink, Text(title, "bold"), *lines, Text())
+        if others:
+            self._draw_table(others, room)
+
+    def _draw_table(self, names: list[str], room: int) -> None:
+        wanted = {name: max(map(cell_len, self._cells(name, _WIDEST))) for name in names}
         if self._is_whole:
             for index, block in enumerate(_in_blocks(wanted, room)):
                 self.sink.write(b"\n" if index else b"")
@@ -133,7 +160,7 @@ class TableWriter(Writer):
         # A number takes little room and tells much, so of the results those stay longest.
         computed = self.options.get("results") or ()
         results = sorted((name for name in wanted if name in computed), key=numbers.__contains__)
-        first, lists = self.schema.names[0], [name for name in results if name not in numbers]
+        first, lists = names[0], [name for name in results if name not in numbers]
         least[first] = max(least[first], min(wanted[first], _ROOMY))
         least |= {n: min(wanted[n], max(_ROOMY, room // 2 // len(lists))) for n in lists}
         widths = _widths(wanted, least, room, results)

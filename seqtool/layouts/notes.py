@@ -19,6 +19,8 @@ ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 ANNOTATION_KEY = b"seqtool:annotation"
 # Of a schema: what a shard's output was made from. It is never carried over.
 ORIGIN_KEY = f"{_PREFIX}origin".encode()
+# Of a Parquet footer: what a shard adds to the figures of a run's summary.
+TOTALS_KEY = f"{_PREFIX}totals".encode()
 
 
 def notes_of(field: pa.Field) -> dict[str, str]:

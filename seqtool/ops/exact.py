@@ -89,10 +89,52 @@ def _described(operand: Operand) -> str:
     )
 
 
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, pa.Array) and buffers.is_string(value.type))
+
+
+def _arrays(model: Term, values: list[Any]) -> list[pa.Array]:
+    """With a constant repeated, and with nulls where the result has them."""
+    sides = [_in_arrow(value, None) for value in values]
+    every = np.arange(len(model.values))
+    return [
+        buffers.take(
+            pa.repeat(side, 1) if isinstance(side, pa.Scalar) else side,
+            buffers.from_numpy(every * (not isinstance(side, pa.Scalar)), model.valid),
+        )
+        for side in sides
+    ]
+
+
+def _order(op: str, model: Term, operands: Sequence[Operand], values: list[Any]) -> Array | None:
+    """Below, at or above 0 for each pair of ordered categories, or of texts that may stand for
+    numbers or dates. None if the values can be compared as they are."""
+    is_equality, are_texts = op in ("equal", "not_equal"), all(map(_is_text, values))
+    ordered = [
+        x for x in operands if isinstance(x, Term) and x.order is not None and not is_equality
+    ]
+    constants = [index for index, value in enumerate(values) if isinstance(value, str)]
+    if not ordered and not (are_texts and (constants or not is_equality)):
+        return None
+    from seqtool.ops import ordering  # Its imports are slow.
+
+    if ordered:
+        left, right = (ordering.ranks(ordered[0], side) for side in _arrays(model, values))
+        return np.asarray(buffers.to_numpy(left) - buffers.to_numpy(right))
+    # A constant tells what is meant. Equality with "007" is that of ids, so there only dates count.
+    pattern = ordering.ISO_DATE if is_equality else f"{ordering.DATE}|{ordering.NUMBER}"
+    if constants and not ordering.matches(buffers.from_texts([values[constants[0]]]), pattern)[0]:
+        return None
+    sides = [side.cast(pa.large_string()) for side in _arrays(model, values)]
+    return ordering.meant_order(model, sides[0], sides[1], is_equality)
+
+
 def comparison(op: str, left: Operand, right: Operand) -> Term:
     model, (a, b) = _lined_up([left, right])
     if any(isinstance(each, Term) and each.is_blank for each in (left, right)):
         return model.with_values(np.zeros(len(model.values), bool), model.valid)
+    if (order := _order(op, model, (left, right), [a, b])) is not None:
+        return model.with_values(getattr(np, op)(order, 0), model.valid)
     if not any(isinstance(each, str | pa.Array) for each in (a, b)):
         a, b = (x if isinstance(x, np.ndarray) else _beside(x, y) for x, y in ((a, b), (b, a)))
         return model.with_values(getattr(np, op)(a, b), model.valid)

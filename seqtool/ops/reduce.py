@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, offsets_of, to_host
+from seqtool.arrays import Array, Offsets, offsets_of, ranges, to_host
 from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError, DataError, Fault
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, dtype_name, split_sequences
-from seqtool.ops.terms import CHANNEL, STEP, Term, all_valid, places_of
+from seqtool.ops.terms import CHANNEL, STEP, Term, all_valid
 from seqtool.ragged import Ragged
 
 KERNEL_OF = {"sum": "reduce_sum", "mean": "reduce_sum", "max": "reduce_max", "min": "reduce_min"}
@@ -83,7 +83,7 @@ def _of_frames(op: str, term: Term, target: pool.Target) -> Term:
     valid = None if filled is None else np.repeat(filled, widths)
     if op in ("first", "last"):
         starts = frames[steps[:-1]] if op == "first" else frames[steps[1:]] - widths
-        return shape.picked(places_of(starts, widths), valid)._replace(valid_lists=filled)
+        return shape.picked(ranges(starts, widths), valid)._replace(valid_lists=filled)
     if term.valid is not None:
         hole = Fault("a frame holds a null", "remove or fill the nulls")
         term.refuse(len(term.levels), np.flatnonzero(~term.valid), lambda _: hole)

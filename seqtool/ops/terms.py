@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
+from seqtool.arrays import Array, Offsets, offsets_of, owners, ranges, to_host
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, Fault, refuse_rows
 
@@ -24,6 +24,7 @@ class Term(NamedTuple):
     width: int | None = None  # The channels of every step, if a type fixes them.
     valid_lists: Array | None = None  # Of the innermost.
     is_blank: bool = False  # All null, and so of whatever type is wanted.
+    order: pa.Array | None = None  # If its values are ordered categories: those, rising.
 
     @property
     def kind(self) -> str:
@@ -39,7 +40,7 @@ class Term(NamedTuple):
         return values
 
     def with_values(self, values: Any, valid: Array | None) -> "Term":
-        return self._replace(values=values, valid=valid, is_blank=False)
+        return self._replace(values=values, valid=valid, is_blank=False, order=None)
 
     def picked(self, places: Array, found: Array | None = None) -> "Term":
         """The values at those places, with nulls where none was found."""
@@ -67,12 +68,6 @@ def all_valid(masks: Iterable[Array | None]) -> Array | None:
     return reduce(np.logical_and, given) if given else None
 
 
-def places_of(starts: Offsets, lengths: Offsets) -> Offsets:
-    """Those runs of places, one after another."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-
-
 def _refuse_other_lengths(term: Term, model: Term) -> None:
     for depth, (own, expected) in enumerate(zip(term.levels, model.levels, strict=False)):
         if own is not expected and not np.array_equal(own, expected):
@@ -91,7 +86,7 @@ def _for_each_step(term: Term, model: Term) -> Term:
     steps = model.levels[len(outer)]
     starts, widths = (np.repeat(x, np.diff(steps)) for x in (channels[:-1], np.diff(channels)))
     levels = (*outer, steps, offsets_of(widths))
-    return term.picked(places_of(starts, widths))._replace(levels=levels, axes=model.axes)
+    return term.picked(ranges(starts, widths))._replace(levels=levels, axes=model.axes)
 
 
 def _shaped_like(term: Term, model: Term) -> Term:

@@ -14,8 +14,8 @@ from seqtool.formats.in_memory import open_in_memory
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.fitting import Fitting
 from seqtool.run.flat_values import read_flat_values
-from seqtool.run.inputs import Inputs
-from seqtool.run.side_tables import read_side_tables
+from seqtool.run.inputs import Inputs, passed_over
+from seqtool.run.side_tables import files_used, read_side_tables
 from seqtool.run.workers import Workers
 from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.base import Context, Transform
@@ -44,6 +44,7 @@ def collect(
     if transform.values is not None:
         side_inputs["values"] = read_flat_values(transform.values)
     threads = threads or usable_cores()
+    unread = passed_over(sources, files_used(transform), transform.scope.is_whole)
     if transform.join is not None:
         from seqtool.run.join.start import Join  # Its imports are slow.
 
@@ -57,7 +58,7 @@ def collect(
         plan = fitting.plan
         parts = list(plan.run(fitting.table))
     refuse_changed(sources)
-    tally = merged(Tally(), (tally for _, tally in parts))
+    tally = merged(unread, (tally for _, tally in parts))
     tally.merge(fitting.closing_tally())
     for line in (*fitting.notices, *transform.figures(tally), *tally.sentences()):
         _log.info("%s", line)

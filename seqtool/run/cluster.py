@@ -20,6 +20,7 @@ from seqtool.formats.remote import parse_uri
 from seqtool.formats.sinks import output_for
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_shard
+from seqtool.run.signals import exit_if_stopped
 from seqtool.run.task import Report, Task
 
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
@@ -88,6 +89,7 @@ def _run(
         while len(results) < len(tasks):
             for index, task in islice(waiting, _TASKS_AT_ONCE - len(running)):
                 running[shard.remote(_for_workers(task), side_inputs, run_id, __version__)] = index
+            exit_if_stopped()
             # With a timeout, signals are handled while it waits.
             for done in ray.wait(list(running), timeout=0.2)[0]:
                 index = running.pop(done)

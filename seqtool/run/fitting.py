@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from seqtool.run.flat_values import FlatValues, WithValues
 from seqtool.run.inputs import Inputs
-from seqtool.transforms.aggregate import Tally
+from seqtool.transforms.aggregate import Tally, merged
 from seqtool.transforms.bad_rows import StoppingInput
 from seqtool.transforms.base import Context, Input, Plan, Transform
 from seqtool.transforms.layout_checks import WatchedInput, with_lengths_settled
@@ -18,14 +18,14 @@ class Fitting:
         self, transform: Transform, inputs: Inputs, context: Context, is_shard: bool = False
     ) -> None:
         self.table: Input = inputs
-        # Gives what is known only once the plan has run.
-        self.closing_tally: Callable[[], Tally] = Tally
+        self._tallies: list[Callable[[], Tally]] = [lambda: inputs.tally]
         self._join_notices: list[str] = []
         if "join" in context.side_inputs:
             from seqtool.run.join.joined import Joined  # Its imports are slow.
 
             joined = Joined(inputs, context.side_inputs["join"], transform, is_shard)
-            self.table, self.closing_tally = joined, joined.unused
+            self.table = joined
+            self._tallies.append(joined.unused)
             self._join_notices = joined.notices
             # What was dropped of these is the input's column, which is now gone.
             transform = replace(
@@ -62,7 +62,12 @@ class Fitting:
 
     @property
     def notices(self) -> list[str]:
-        return [*self._join_notices, *self.plan.notices]
+        of_sides = (line for side in self.context.side_inputs.values() for line in side.notices)
+        return [*of_sides, *self._join_notices, *self.plan.notices]
+
+    def closing_tally(self) -> Tally:
+        """What is known only once the plan has run, such as the side rows that were not used."""
+        return merged(Tally(), (tally() for tally in self._tallies))
 
     def survey_alone(self) -> None:
         """Where there are no other shards to wait for, surveys the input and plans again."""

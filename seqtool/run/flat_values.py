@@ -3,7 +3,6 @@
 import math
 import mmap
 import os
-import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +23,7 @@ from seqtool.formats.files import Source, find_sources
 from seqtool.formats.mapped_inputs import MappedInput
 from seqtool.formats.metadata import carry_metadata
 from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.temporary import temporary_file
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
 from seqtool.run.side_tables import open_side
 from seqtool.transforms.base import BadRow, Excerpt, Input, InputView, Transform
@@ -93,7 +93,7 @@ def _steps_in(excerpt: Excerpt, widths: tuple[int, ...] | None) -> Array:
 
 def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
     """A table cannot be read from any step on, so its values are copied to a temporary file."""
-    with open_side(sources[0].name, sources, {}) as table, tempfile.TemporaryFile() as copy:
+    with open_side(sources[0].name, sources, {}) as table, temporary_file() as copy:
         if len(table.schema) != 1 or not buffers.is_number(leaf := leaf_type(table.schema[0].type)):
             raise DataError(
                 f"it must be one column of numbers, but has {listing(table.schema.names)}",

@@ -1,5 +1,6 @@
 """Several inputs as one stream of batches with one schema."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -8,17 +9,39 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.sizing import slices, widening
-from seqtool.errors import naming
+from seqtool.errors import DataError, listing, naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
 from seqtool.formats.base import ROW_SOURCE, Learnt, OpenTable, Options, Piece
-from seqtool.formats.files import Source
+from seqtool.formats.files import Source, display_name
 from seqtool.formats.metadata import with_index_column
 from seqtool.formats.opening import open_table, open_tables, reading
 from seqtool.formats.schemas import Meanings, conform, merge_schemas
 from seqtool.layouts.notes import ORIGIN_KEY
 from seqtool.run.workers import Workers
+from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Excerpt, Item, Value
+
+
+def passed_over(sources: Sequence[Source], used: Iterable[str] = (), stops: bool = False) -> Tally:
+    """Counts the data files of the input's folders that nothing reads. `used` are the paths that
+    options name. With `stops`, for a total that would lack their rows, they are an error."""
+    tally, paths = Tally(), [path for source in sources for path in source.passed_over]
+    if paths:
+        files = (file.path for source in sources for file in (source, *source.parts))
+        read = {os.path.abspath(path) for path in (*files, *used)}
+        paths = [display_name(path) for path in paths if os.path.abspath(path) not in read]
+    if paths and stops:
+        raise DataError(
+            f"{listing(paths)} would be left out of the totals, since a folder is read as one kind "
+            "of file",
+            "name the files one by one",
+        )
+    if paths:
+        tally.remark(
+            "passed over, for being of another kind or hidden", len(paths), paths[0], "file"
+        )
+    return tally
 
 
 class Inputs:
@@ -33,9 +56,12 @@ class Inputs:
         self._ranges: dict[int, tuple[str, range]] = {}
         self._firsts: list[Source] = []  # The first file of each table.
         self._learnt: Learnt = {}
+        self.tally = Tally()  # What the readers have skipped or changed.
         schemas: dict[Hashable, tuple[str, pa.Schema]] = {}  # Each with its first file.
         for index, (source, table) in enumerate(open_tables(sources, options)):
             self._firsts.append(source)
+            for text, count, place, noun in table.counted:
+                self.tally.remark(text, count, f"{source.name}, {place}", noun)
             kind, table = self._among_others(source, table)
             if len(sources) == 1 or not source.is_file or table.is_in_memory or table.names_rows:
                 self._held[index] = table

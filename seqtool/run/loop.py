@@ -55,6 +55,7 @@ def write_all(
     workers: Workers,
     progress: Progress,
 ) -> Tally:
+    """Leaves the writer for the caller to finish."""
     total = Tally()
     # Text on the terminal would tear the bar.
     if output.is_terminal and not writer.draws_at_the_end:
@@ -79,5 +80,4 @@ def write_all(
         writer.write(encoded)
     if output.is_terminal:
         progress.hide_bar()
-    writer.finish()
     return total

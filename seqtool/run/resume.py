@@ -1,7 +1,10 @@
 """Records in a shard's output what it was made from, so that a later run can skip the shard."""
 
 import hashlib
+import json
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -10,7 +13,8 @@ from seqtool.errors import SeqtoolError
 from seqtool.formats.files import Source, open_file
 from seqtool.formats.opening import open_table, reading
 from seqtool.formats.side_inputs import SideInput
-from seqtool.layouts.notes import ORIGIN_KEY
+from seqtool.layouts.notes import ORIGIN_KEY, TOTALS_KEY
+from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Transform
 
 _TAIL_BYTES = 1 << 16
@@ -40,9 +44,24 @@ def with_origin(schema: pa.Schema, digest: bytes) -> pa.Schema:
     return schema.with_metadata((schema.metadata or {}) | {ORIGIN_KEY: digest})
 
 
-def was_made_from(output: str, digest: bytes) -> bool:
+def origin_of(output: str) -> bytes | None:
+    """None unless it is a shard that seqtool has written."""
     try:
         metadata = open_table(Source(output, size=0), {}).schema.metadata
     except SeqtoolError:
-        return False
-    return bool((metadata or {}).get(ORIGIN_KEY) == digest)
+        return None
+    return (metadata or {}).get(ORIGIN_KEY)
+
+
+def stored_totals(tally: Tally) -> bytes:
+    return json.dumps(sorted(tally.sums.items(), key=repr), default=int).encode()
+
+
+def totals_of(output: str) -> Tally | None:
+    """What a finished shard adds to a summary's figures. Only Parquet has a place for that."""
+    import pyarrow.parquet as pq  # It is slow to import.
+
+    with suppress(pa.ArrowException, OSError, KeyError, ValueError), open_file(output) as file:
+        sums = json.loads(pq.read_metadata(file).metadata[TOTALS_KEY])
+        return Tally(sums=Counter({tuple(k) if isinstance(k, list) else k: n for k, n in sums}))
+    return None

@@ -12,10 +12,12 @@ from seqtool.formats.sinks import Output, output_for
 from seqtool.formats.timed.folder import RecordingFolder, path_in
 from seqtool.kernels.pool import usable_cores
 from seqtool.run.flat_values import read_flat_values
+from seqtool.run.inputs import passed_over
 from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
 from seqtool.run.progress import Progress
-from seqtool.run.shards import run_here, uninterrupted
-from seqtool.run.side_tables import read_side_tables, side_paths
+from seqtool.run.shards import run_here
+from seqtool.run.side_tables import files_used, read_side_tables, side_paths
+from seqtool.run.signals import uninterrupted
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import interruptibly
 from seqtool.transforms.aggregate import Tally, merged
@@ -44,9 +46,10 @@ def _recording_folder(job: Job, given: list[str]) -> RecordingFolder:
     return RecordingFolder(job.output, extension, check)
 
 
-def _run_one(task: Task, output: Output, progress: Progress) -> None:
+def _run_one(task: Task, output: Output, progress: Progress, of_all: Tally) -> None:
     try:
         tally = interruptibly(run_task, task, output, progress).tally or Tally()
+        tally.merge(of_all)
         # A stop must not leave half of a folder's files. An upload may take long, so it can stop.
         with nullcontext() if parse_uri(task.job.output) else uninterrupted():
             output.publish()
@@ -94,10 +97,14 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
     if reports:
         written = [report.tally for report in reports if report.tally is not None]
         total = merged(Tally(), [*written, of_all])
-        figures = tasks[0].transform.figures(total) if written else []
-        if skipped := len(reports) - len(written):
-            figures.insert(0, f"{plural(skipped, 'shard')} skipped as done, and not counted here")
-        progress.summarise(total, plural(len(written), "file"), figures)
+        earlier = [report.totals for report in reports if report.tally is None]
+        figures = tasks[0].transform.figures(merged(total, filter(None, earlier)))
+        # A rate of some shards would be taken for that of the corpus.
+        if figures and (failures or not all(earlier)):
+            cause = "some shards failed" if failures else "only Parquet stores those of a shard"
+            figures = [f"no totals, since {cause}"]
+        skipped = [f"{plural(len(earlier), 'shard')} skipped as done"] if earlier else []
+        progress.summarise(total, plural(len(written), "file"), [*skipped, *figures])
     if failures:
         formats = {task.job.format or format_named(task.job.output) or "parquet" for task in tasks}
         resumable = all(FORMATS[name].keeps_metadata for name in formats)
@@ -134,7 +141,14 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
     threads = request.threads or (1 if request.ray else cores)
 
     with closing(Progress(command, word, request.quiet, sum(job.size for job in jobs))) as progress:
-        of_all = Tally()
+        used = files_used(transform)
+        of_all = passed_over(sources, used, stops=transform.scope.is_whole)
+        if destination.is_sharded and destination.output:
+            from seqtool.run.stale import check_folder
+
+            of_all.merge(
+                interruptibly(check_folder, destination.output, jobs, used, request.resume)
+            )
         if len(jobs) > 1 and any(source.format for source in sources):
             from seqtool.formats.gathering import with_keys_settled
 
@@ -152,7 +166,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
             given += join.paths
             jobs = plan_jobs(join.sources, destination, given)
             if destination.is_sharded:
-                of_all = interruptibly(join.check_shards)
+                of_all.merge(interruptibly(join.check_shards))
         tasks = [
             Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
             for job in jobs
@@ -166,6 +180,6 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         elif destination.is_sharded:
             _run_shards(tasks, run_here, progress, of_all)
         elif destination.is_by_recording:
-            _run_one(tasks[0], _recording_folder(jobs[0], given), progress)
+            _run_one(tasks[0], _recording_folder(jobs[0], given), progress, of_all)
         else:
-            _run_one(tasks[0], output_for(jobs[0].output, jobs[0].format), progress)
+            _run_one(tasks[0], output_for(jobs[0].output, jobs[0].format), progress, of_all)

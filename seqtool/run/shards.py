@@ -3,35 +3,19 @@
 import fcntl
 import os
 import resource
-import signal
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 from seqtool.errors import SeqtoolError
 from seqtool.formats.files import Source, refuse_changed
 from seqtool.formats.sinks import Output, output_for
 from seqtool.run.progress import Progress
+from seqtool.run.signals import uninterrupted
 from seqtool.run.task import Report, Task, run_task
 from seqtool.run.workers import awaited
 
 _SHARDS_AHEAD = 4096  # Each that waits takes memory, and a folder of arrays may have 100,000.
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Signals wait, so that a stop cannot leave some files replaced and others not."""
-    caught: list[int] = []
-    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    handlers = [signal.signal(number, lambda n, _: caught.append(n)) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, handlers, strict=True):
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
 
 
 def _replace_all(sources: list[Source], outputs: list[Output]) -> None:

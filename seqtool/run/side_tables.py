@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from seqtool.errors import UsageError, naming
@@ -16,7 +17,7 @@ from seqtool.formats.files import (
 )
 from seqtool.formats.in_memory import open_in_memory
 from seqtool.formats.side_inputs import SideInput
-from seqtool.run.inputs import Inputs
+from seqtool.run.inputs import Inputs, passed_over
 from seqtool.run.workers import Workers
 from seqtool.transforms.base import OpenSide, Transform
 
@@ -31,7 +32,9 @@ def refuse_second_reader(given: Any, sources: Sequence[Source]) -> None:
 def open_side(name: str, sources: Sequence[Source], options: Options) -> Iterator[Inputs]:
     # On one thread, so that its batches, and with them its digest, are always the same.
     with closing(Workers(1)) as workers, naming(name):
-        yield Inputs(sources, workers, options)
+        table = Inputs(sources, workers, options)
+        table.tally.merge(passed_over(sources))
+        yield table
     refuse_changed(sources)
 
 
@@ -50,15 +53,23 @@ def side_paths(transform: Transform) -> list[str]:
     return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
 
 
+def files_used(transform: Transform) -> list[str]:
+    """Those that may lie in an input's folder without being passed over."""
+    given = [*side_paths(transform), *vars(transform).values()]
+    return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+
+
 def read_side_tables(transform: Transform, inputs: Sequence[Source]) -> dict[str, SideInput]:
-    side_inputs = {}
+    side_inputs, options = {}, {"csv": transform.csv_options()}
     for option, (tables, gather) in transform.side_tables().items():
         with ExitStack() as stack:
-            sides = []
+            sides, notices = [], []
             for given in tables:
                 refuse_second_reader(given, inputs)
                 name, sources = _find(given, option)
-                table = stack.enter_context(open_side(name, sources, {}))
+                table = stack.enter_context(open_side(name, sources, options))
                 sides.append(OpenSide(name, table.schema, table, table.value_counts))
-            side_inputs[option] = gather(sides)
+                notices += table.tally.sentences()
+            side = gather(sides)
+            side_inputs[option] = replace(side, notices=(*notices, *side.notices))
     return side_inputs

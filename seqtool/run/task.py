@@ -10,6 +10,7 @@ from seqtool.formats.files import name_of_all, refuse_changed
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.sinks import Compressed, Output, is_stream
+from seqtool.layouts.notes import TOTALS_KEY
 from seqtool.run import resume
 from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
@@ -38,6 +39,7 @@ class Report(NamedTuple):
     notices: Sequence[str]
     tally: Tally | None = None  # None if nothing was written.
     survey: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
+    totals: Tally | None = None  # Of a shard that was skipped as done, if its output has them.
 
 
 def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
@@ -89,7 +91,11 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Repor
         return Report(fitting.notices, survey=plan.surveyed(fitting.table))
     fitting.survey_alone()
     progress.say(*fitting.notices)
-    return Report(fitting.notices, _write(task, fitting, table, output, progress))
+    tally = _write(task, fitting, table, output, progress)
+    is_skipped = tally is None
+    return Report(
+        fitting.notices, tally, totals=resume.totals_of(job.output) if is_skipped else None
+    )
 
 
 def _write(
@@ -104,9 +110,10 @@ def _write(
     if job.is_shard and not destination.in_place:
         if task.resume and not format_.keeps_metadata:
             raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
-        settings = format_.name, destination.compact, fitting.context.finding
+        stamps = task.transform.stamps_of_files_named_in(fitting.table)
+        settings = format_.name, destination.compact, fitting.context.finding, *stamps
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
-        if task.resume and resume.was_made_from(job.output, origin):
+        if task.resume and resume.origin_of(job.output) == origin:
             return None
         schema = resume.with_origin(schema, origin)
     progress.expect(table.rows, job.size)
@@ -123,7 +130,12 @@ def _write(
     progress.say(*writer.notices)
     results = _watched(plan.run(fitting.table), table, output)
     tally = write_all(results, writer, output, table.workers, progress)
+    if job.is_shard and not destination.in_place:
+        writer.record(TOTALS_KEY, resume.stored_totals(tally))
+    writer.finish()
     tally.merge(fitting.closing_tally())
+    for counted in writer.counted:
+        tally.remark(*counted)
     if compressed:
         compressed.finish()
     output.complete()

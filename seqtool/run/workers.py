@@ -6,14 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from seqtool.run.signals import exit_if_stopped
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def awaited(future: Future[Result]) -> Result:
     """The system may give a signal to another thread, which would not end an endless wait."""
+    exit_if_stopped()
     while not wait([future], timeout=0.2).done:
-        pass
+        exit_if_stopped()
     return future.result()
 
 

@@ -1,8 +1,8 @@
 """The fewest edits that turn references into hypotheses, for many rows at once."""
 
 import sys
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,16 @@ from rapidfuzz.process import cpdist
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy, to_numpy
-from seqtool.text.error_rates import Errors
+
+GAP = "***"  # In a diff, it stands opposite a word that was deleted or inserted.
+_MARKS = {"equal": ".", "replace": "S", "delete": "D", "insert": "I"}
+
+
+class Errors(NamedTuple):
+    """Each row's edit distance, and the length of its reference."""
+
+    edits: Array
+    lengths: Array
 
 
 class WordCounts(NamedTuple):
@@ -77,6 +86,23 @@ class WordEdits:
         deletions = (self.errors.edits - substitutions + missing) // 2
         hits = self._lengths[0] - substitutions - deletions
         return WordCounts(hits, substitutions, deletions, deletions - missing)
+
+    def aligned(self) -> Iterator[list[tuple[str, str, str]]]:
+        """For each row, its words in pairs, each with a mark: S, D or I for an error, or a dot.
+
+        >>> next(WordEdits(pa.array([["a", "b", "c"]]), pa.array([["x", "b"]])).aligned())
+        [('a', 'x', 'S'), ('b', 'b', '.'), ('c', '***', 'D')]
+        """
+        words = self._words.to_pylist()
+        for row, (ref, hyp) in enumerate(zip(*self._starts, strict=True)):
+            pairs = []
+            for step in editops(self._references[row], self._hypotheses[row]).as_opcodes():
+                true = words[ref + step.src_start : ref + step.src_end]
+                heard = words[hyp + step.dest_start : hyp + step.dest_end]
+                pairs += [
+                    (*two, _MARKS[step.tag]) for two in zip_longest(true, heard, fillvalue=GAP)
+                ]
+            yield pairs
 
     def confusions(self) -> pa.Table:
         """A row for each error: the `ref` word, null if inserted, and `hyp`, null if deleted."""

@@ -1,4 +1,4 @@
-"""Text without its punctuation, case and compatibility forms."""
+"""Text without its punctuation, case, compatibility forms and a model's control tokens."""
 
 import re
 import sys
@@ -10,18 +10,47 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import offsets_of, owners
 from seqtool.arrow.buffers import to_numpy
-from seqtool.text.writing import APOSTROPHES, SILENT, UNSPACED, Punctuation, is_punctuation
+from seqtool.text.writing import (
+    APOSTROPHES,
+    OPTIONAL_MARK,
+    SILENT,
+    UNSPACED,
+    Punctuation,
+    is_punctuation,
+)
 
 # The one character that stands for a recogniser's mark of something unknown.
 UNKNOWN = "\ufffd"
 # The last is how SentencePiece writes it.
 _UNKNOWN_MARKS = re.compile(r"(?i)<unk>|\[unk\]|\u2047")
+# A blank may stand within a word, and the others stand between words.
+_BLANK_TOKENS = re.compile(r"(?i)<(?:pad|blank|blk|ctc_blank|eps)>|\[(?:pad|blank)\]")
+_CONTROL_TOKENS = re.compile(
+    r"(?i)<\|[^<>|\s]+\|>|<(?:/?s|[bes]os|sos/eos|eo[ub])>|\[(?:cls|sep)\]"
+)
+_DASH = "[-\u2010-\u2013]"
+_OPERAND_BEFORE = r"(?:(?<=[\d)])|(?<=\b[^\W_])(?<!['\u2019].))"  # A number, or a single letter.
+_OPERAND_AFTER = r"(?=[-(]?\.?\d|\(|(?![aAI] [^\W\d])[^\W_]\b(?!['\u2019]))"
+# The punctuation that changes a number or a formula.
+_MATHEMATICS = re.compile(
+    "|".join(
+        [
+            rf"(?<![\w)\]])(?<!{_DASH}){_DASH}(?=[$\u00a3\u00a5\u20ac]?\.?\d)",  # -5
+            r"(?<![\w.])\.(?=\d)",  # .5
+            rf"(?<=\d)(?:{_DASH}|/)(?=\d)|(?<=\d[eE])-(?=\d)",  # 5-3, 1/2, 1e-5
+            rf"{_OPERAND_BEFORE}(?: (?:{_DASH}|[*/]) |\*\*?){_OPERAND_AFTER}",  # x - 1, 2*y
+            r"(?<=[\w)]) ?\^ ?(?=[-\w({])|!(?==)|~(?= ?\.?\d|=)",  # x^2, a != b, ~5
+        ]
+    )
+)
+_MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~=]|\.\d")  # It is much quicker.
 _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 
 # Where punctuation means something else than it does between two letters.
 _IN_CONTEXT = (
-    "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[.,:\uff0c\uff1a]\\pN|\\.\\."
+    "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[,:\uff0c\uff1a]\\pN|\\.[.\\pN]"
+    "|[-\u2010-\u2013][$\u00a3\u00a5\u20ac]?\\pN|/\\pN| [-\u2010-\u2013/] |[*^~]|[!\uff01]="
     f"|[{UNSPACED}]['\u2019]|['\u2019][{UNSPACED}]"
 )
 _WIDE_MARKS = "\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"  # In most Chinese sentences.
@@ -50,16 +79,29 @@ class _Compatibility(dict[int, str]):
 _COMPATIBILITY = _Compatibility()
 
 
+def _without_punctuation(text: str) -> str:
+    plain, parts, done = _PUNCTUATION.removed(text), [], 0
+    for kept in _MATHEMATICS.finditer(text) if _MAY_BE_MATHEMATICS.search(text) else ():
+        parts += [plain[done : kept.start()], re.sub(_DASH, "-", kept[0])]
+        done = kept.end()
+    return "".join(parts) + plain[done:]
+
+
 def folded(text: str) -> str:
     """White space is left untidy.
 
     >>> folded("Wait\u2014it\u2019s 1\u00bd Acme\u2122 \ufb01les!").split()
-    ['wait', "it's", '1', '1', '2', 'acme', 'files']
+    ['wait', "it's", '1', '1/2', 'acme', 'files']
     """
+    if "<" in text or "[" in text:
+        text = _CONTROL_TOKENS.sub(" ", _BLANK_TOKENS.sub("", text))
     text = _UNKNOWN_MARKS.sub(UNKNOWN, text)
     if not unicodedata.is_normalized("NFKC", text):
         text = unicodedata.normalize("NFKC", _POWER.sub(" ", text).translate(_COMPATIBILITY))
-    text = _PUNCTUATION.removed(text).replace(SILENT, "").casefold()
+    text = _without_punctuation(text).replace(SILENT, "").casefold()
+    if text.isascii():
+        return text
+    text = OPTIONAL_MARK.sub("", text).replace("\u2212", "-")
     # Folding takes a few letters apart, and leaves a second dot on the Turkish capital i.
     return unicodedata.normalize("NFC", text.replace("i\u0307", "i"))
 

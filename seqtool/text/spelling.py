@@ -4,14 +4,12 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from seqtool.text.writing import SILENT, is_punctuation
+from seqtool.text.writing import OPTIONAL_MARK, SILENT, is_punctuation
 
 # What word processors make of plain characters, and the other way round.
 _PLAIN = dict.fromkeys("\u2019\u2018\u02bc", "'") | dict.fromkeys("\u201c\u201d\u201e", '"')
 _PLAIN |= {"\u2010": "-", "\u2011": "-", "\u0130": "I"}
 _CURLY = {"'": "\u2019\u02bc"}
-# Hebrew and Arabic vowel marks, the Arabic stretching stroke, and variation selectors.
-_OPTIONAL = re.compile("[\u0591-\u05c7\u0640\u064b-\u0652\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _DOTLESS_I, _DOTTED_I, _FINAL_SIGMA = "\u0131", "\u0130", "\u03c2"
 
 
@@ -38,8 +36,14 @@ class Speller(dict[int, str]):
             if letter not in self._letters and self._letters.issuperset((other, letter.swapcase()))
         }
         self.ambiguous = set() if language else set(doubtful)
-        if re.fullmatch(r"(?i)(tr|az|tur|aze|azj)([-_].*)?", language or ""):
+        is_turkish = re.fullmatch(r"(?i)(tr|az|tur|aze|azj)([-_].*)?", language or "")
+        if is_turkish:
             self.update(str.maketrans(doubtful))
+        self._has_dotless_i = bool(is_turkish or self.ambiguous)
+
+    def with_dotless_i(self, text: str) -> str:
+        """In Turkish that is the small letter of I, which case folding does not know."""
+        return nfc(text).replace("I", _DOTLESS_I) if self._has_dotless_i else text
 
     def _known_spelling(self, character: str) -> str | None:
         forms = [character, _PLAIN.get(character, character), *_CURLY.get(character, "")]
@@ -60,7 +64,7 @@ class Speller(dict[int, str]):
             return known
         # A number that cannot be spelt keeps its point, so that 1.5 is not 15.
         is_in_number = character in ".,:" and "0" not in self._letters
-        if character == SILENT or _OPTIONAL.match(character):
+        if character == SILENT or OPTIONAL_MARK.match(character):
             return ""
         if is_punctuation(character) and not is_in_number:
             return ""

@@ -75,7 +75,12 @@ class Transcriber:
         return self._units.without_missing(spelt)
 
     def _word_labels(self, spelt: str) -> list[int]:
-        return [UNSPELT] if self._missing(spelt) else self._units.labels(spelt)
+        if not self._missing(spelt):
+            return self._units.labels(spelt)
+        # A model that has digits reads text as it is written, so it can check the 222 of £222.
+        rest = self._units.without_missing(spelt)
+        is_literal = not self._missing("1") and any(map(str.isalnum, rest))
+        return self._units.labels(rest) if is_literal else [UNSPELT]
 
     def _subwords(self, run: list[_Word], is_first: bool) -> Iterator[_Word]:
         """The tokenizer sees the words together. Two that share a subword become one."""

@@ -187,22 +187,25 @@ class Vocabulary:
         forms = ((word, word.upper(), word.lower()) for word in nfc(text).split())
         return " ".join(next(filter(self._ids.__contains__, each), each[0]) for each in forms)
 
-    def shown(self, spelt: str, with_noises: bool = True) -> str:
+    def shown(self, spelt: str) -> str:
         """With the tokens for which spelling has put stand-ins."""
         if spelt.isascii():
             return spelt
         for token, stand_in in self._marks.items():
-            spelt = spelt.replace(stand_in, token if with_noises or names.is_unknown(token) else "")
+            spelt = spelt.replace(stand_in, token)
         return " ".join(spelt.split())
 
     def _spelt_all(self, texts: Sequence[str]) -> list[str]:
         if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
             raise UsageError("the texts must be a list of str")
         spelt = [self.spelt(self.without_punctuation(text)) for text in texts]
-        if self._speller.ambiguous:
-            faults = {row: fault for row, t in enumerate(spelt) if (fault := self.ambiguity(t))}
-            refuse_rows(faults, faults.__getitem__, "text")
+        self._refuse_ambiguous(spelt)
         return spelt
+
+    def _refuse_ambiguous(self, texts: Sequence[str]) -> None:
+        if self._speller.ambiguous:
+            faults = {row: fault for row, t in enumerate(texts) if (fault := self.ambiguity(t))}
+            refuse_rows(faults, faults.__getitem__, "text")
 
     def ambiguity(self, spelt: str) -> Fault | None:
         for letter in self._speller.ambiguous:
@@ -226,12 +229,19 @@ class Vocabulary:
         return [self.shown(self._without_missing(t) if skip_unknown else t) for t in spelt]
 
     def references(self, texts: Sequence[str]) -> list[str]:
-        """As `decode` would give them from a model without errors."""
-        spelt = self._spelt_all(texts)
-        if self.kind != "tokens":
-            return [self.shown(text, with_noises=False) for text in spelt]
-        silent = {t for t, piece in zip(self.tokens, self.pieces, strict=True) if not piece.strip()}
-        return [" ".join(word for word in text.split() if word not in silent) for text in spelt]
+        """Without the tokens that `decode` leaves out, such as [noise]. Phones get its case."""
+        if self.kind == "tokens":
+            silent = {t for t, p in zip(self.tokens, self.pieces, strict=True) if not p.strip()}
+            spelt = self._spelt_all(texts)
+            return [" ".join(word for word in text.split() if word not in silent) for text in spelt]
+        noises = [re.escape(token) for token in self._marks if not names.is_unknown(token)]
+        noise = re.compile(f" ?(?:{'|'.join(noises)})" if noises else "(?!)", re.IGNORECASE)
+        return [noise.sub("", text) for text in texts]
+
+    def ready_to_fold(self, texts: Sequence[str]) -> list[str]:
+        """For a normaliser that folds case, which knows only one letter i."""
+        self._refuse_ambiguous(texts)
+        return list(map(self._speller.with_dotless_i, texts))
 
     def _without_missing(self, spelt: str) -> str:
         return " ".join(filter(None, map(self.units.without_missing, spelt.split())))

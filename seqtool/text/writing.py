@@ -26,6 +26,10 @@ _MARKS = (
     "\u3099\u309a\uff9e\uff9f\ufe00-\ufe0f"
 )
 UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}][{_MARKS}]*")
+# Hebrew and Arabic vowel marks, the Arabic stretching stroke, and variation selectors.
+OPTIONAL_MARK = re.compile(
+    "[\u0591-\u05c7\u0640\u064b-\u0652\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
 # These two take long to compile, so that waits until they are used.
 _BETWEEN_UNSPACED = f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])"
 # A comma or a line break there is no space.

@@ -33,8 +33,10 @@ class Tally:
     # How many rows each remark is true of, and where and why for the first.
     remarks: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, str] = field(default_factory=dict)
+    nouns: dict[str, str] = field(default_factory=dict)  # What each remark counts.
 
-    def remark(self, text: str, count: int, first: str) -> None:
+    def remark(self, text: str, count: int, first: str, noun: str = "row") -> None:
+        self.nouns[text] = noun
         self.remarks[text] += count
         self.firsts.setdefault(text, first)
 
@@ -43,10 +45,10 @@ class Tally:
         self.rows_written += later.rows_written
         self.sums.update(later.sums)
         for text, count in later.remarks.items():
-            self.remark(text, count, later.firsts[text])
+            self.remark(text, count, later.firsts[text], later.nouns[text])
 
     def sentences(self) -> list[str]:
         return [
-            f"{plural(count, 'row')} {text} (first: {self.firsts[text]})"
+            f"{plural(count, self.nouns[text])} {text} (first: {self.firsts[text]})"
             for text, count in self.remarks.items()
         ]

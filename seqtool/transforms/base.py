@@ -1,6 +1,7 @@
 """A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
@@ -11,6 +12,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import take_rows
 from seqtool.errors import BadRowsError, DataError, Fault, UsageError, check_choice
+from seqtool.formats.base import CsvOptions
 from seqtool.formats.side_inputs import SideInput
 from seqtool.transforms.aggregate import Aggregate, Tally
 
@@ -22,6 +24,7 @@ Value = TypeVar("Value")
 Names: TypeAlias = str | Sequence[str]  # In a str, commas separate them.
 Batches: TypeAlias = Iterator[tuple[pa.RecordBatch, Tally]]
 ERROR_MODES = ("stop", "null")
+MATCH_MODES = ("path", "name")
 
 
 class BadRow(NamedTuple):
@@ -184,6 +187,15 @@ class Scope(NamedTuple):
     is_whole: bool = False  # or all of them.
 
 
+class Scoring(NamedTuple):
+    """The columns that a transform compares. A join must not lose any of the references."""
+
+    reference: str
+    hypothesis: str | None  # None if the transform computes it.
+    # Counts in the totals the references that can get no row. It takes the place of the first.
+    as_deleted: Callable[[pa.Array, str], Tally]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Transform:
     """It is small and can be pickled, so that threads and Ray run the same one."""
@@ -192,8 +204,13 @@ class Transform:
     drop: Names = ()
     join: Any = None  # A path, or a table in memory.
     on: str | None = None
+    match: str = "path"
     values: str | os.PathLike[str] | None = None
     where: str | None = None
+    csv_separator: str | None = None
+    csv_header: int | str | None = None  # The number of its line, or "none".
+    csv_quotes: str | None = None
+    csv_escapes: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -207,9 +224,12 @@ class Transform:
                 raise UsageError(f"{field.name} must be a str, not {value!r}")
         if not isinstance(self.values, str | os.PathLike | None):
             raise UsageError(f"values must be a path, not a {type(self.values).__name__}")
+        check_choice("match", self.match, MATCH_MODES)
+        self.csv_options()
         if self.join is None:
-            if self.on is not None:
-                raise UsageError("there is nothing to join", "`on=` needs `join=`")
+            if self.on is not None or self.match != "path":
+                option = "on" if self.on is not None else "match"
+                raise UsageError("there is nothing to join", f"`{option}=` needs `join=`")
         elif not (
             isinstance(self.join, str | os.PathLike) or hasattr(self.join, "__arrow_c_stream__")
         ):
@@ -226,9 +246,37 @@ class Transform:
     @property
     def format_options(self) -> Mapping[str, Any]:
         """The options that are meant for a file's reader or writer."""
-        if not hasattr(self, "width"):  # It has no options for a layout.
-            return {}
-        return {"companions": {kind: getattr(self, kind) for kind in ("offsets", "lengths")}}
+        options: dict[str, Any] = {"csv": self.csv_options(), "text_columns": self.scored_texts}
+        if hasattr(self, "width"):  # It has options for a layout.
+            options["companions"] = {kind: getattr(self, kind) for kind in ("offsets", "lengths")}
+        return options
+
+    def csv_options(self) -> CsvOptions:
+        separator = "\t" if self.csv_separator in ("tab", "\\t") else self.csv_separator
+        if separator is not None and not re.fullmatch(r"[\x01-\t\x0e-!#-~]", separator):
+            reason = (
+                f"the separator must be tab, or one ASCII character but a quote, not {separator!r}"
+            )
+            raise UsageError(reason)
+        header = None if self.csv_header is None else str(self.csv_header)
+        if header is not None and not re.fullmatch("none|[1-9][0-9]{0,8}", header):
+            raise UsageError(f"the header must be a line's number from 1, or none, not {header!r}")
+        if self.csv_quotes is not None:
+            check_choice("csv_quotes", self.csv_quotes, ("yes", "no"))
+        return CsvOptions(
+            separator,
+            None if header is None else 0 if header == "none" else int(header),
+            None if self.csv_quotes is None else self.csv_quotes == "yes",
+            self.csv_escapes,
+        )
+
+    @property
+    def scored_texts(self) -> tuple[str, ...]:
+        """The names that its references and hypotheses may have, if it compares any."""
+        return ()
+
+    def scoring(self, schema: pa.Schema) -> Scoring | None:
+        return None
 
     def side_inputs(self) -> Mapping[str, SideInput]:
         """The files that it needs besides the table, by the options that name them."""
@@ -237,6 +285,10 @@ class Transform:
     def side_tables(self) -> Mapping[str, SideTables]:
         """As `side_inputs`, for tables in any format. The run opens them."""
         return {}
+
+    def stamps_of_files_named_in(self, table: Input) -> list[object]:
+        """If its rows name files that it reads: something that changes when any of those does."""
+        return []
 
     def plan(self, context: Context) -> Plan:
         raise NotImplementedError

@@ -39,7 +39,7 @@ class Cat(Tolerant):
 
     @property
     def format_options(self) -> Mapping[str, Any]:
-        return {"id": self.id}
+        return {**super().format_options, "id": self.id}
 
     def _kept(self, context: Context) -> list[str]:
         reads = FORMATS[context.output_format].reads if context.output_format else ()

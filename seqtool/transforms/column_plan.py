@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from seqtool.arrays import Array
 from seqtool.arrow import buffers, sizing
 from seqtool.errors import UsageError
 from seqtool.formats.metadata import carry_metadata
@@ -60,6 +62,10 @@ class ColumnPlan(Plan):
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
         raise NotImplementedError
+
+    def count_without_results(self, excerpt: Excerpt, rows: Array) -> Tally:
+        """What those null or bad rows add to the totals."""
+        return Tally()
 
     def placement(self, batch: pa.RecordBatch) -> Placement:
         """Each thread has a batch of its own, so only a large row is given several."""
@@ -188,6 +194,8 @@ class ColumnPlan(Plan):
             for remark in outcome.remarks:
                 place = excerpt.place(int(rows[remark.first_row]))
                 tally.remark(remark.text, remark.rows, f"{place}: {remark.cause}")
+            if len(rows) < count:
+                tally.merge(self.count_without_results(excerpt, np.delete(np.arange(count), rows)))
             if not self._stop:
                 record_causes(causes, excerpt, columns, tally)
             arrays = [columns[name] for name in self.schema.names]

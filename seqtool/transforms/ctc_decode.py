@@ -7,28 +7,29 @@ from numbers import Real
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import offsets_of, to_host
-from seqtool.arrow.buffers import from_numpy
-from seqtool.errors import UsageError, check_count, plural
+from seqtool.arrays import Array, offsets_of, to_host
+from seqtool.arrow.buffers import from_numpy, take, to_numpy
+from seqtool.arrow.lists import is_list
+from seqtool.arrow.plain import plain
+from seqtool.errors import UsageError, check_choice, check_count, plural
 from seqtool.formats.side_inputs import SideInput
 from seqtool.formats.vocabulary.files import MAX_BYTES
 from seqtool.ops.ctc_decode import ctc_decode, greedy_starts
 from seqtool.ops.decoded_times import align_decoded
 from seqtool.ops.word_times import label_groups
 from seqtool.ragged import Ragged
-from seqtool.text.error_rates import stated_rate
-from seqtool.text.recognition import recognition_errors
 from seqtool.text.transcripts import of_all, transcript_of_labels
 from seqtool.text.vocabulary import Vocabulary
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.alignment_columns import AlignmentColumns
-from seqtool.transforms.base import Context, Plan
+from seqtool.transforms.base import Context, Excerpt, Plan, Scoring
 from seqtool.transforms.carried import carried_columns
 from seqtool.transforms.column_plan import Outcome
 from seqtool.transforms.ctc import Frames, FramesPlan, check_text_column, read_texts
 from seqtool.transforms.timed import TimedOptions, timed_columns
 
 USUAL_BEAM, WIDEST_BEAM = 100, 100_000
+NORMALIZE_MODES = ("basic", "english", "none")
 # An alignment's are of another text, so timed text must not mix them with what is decoded.
 _TIMED_RESULTS = ("spans", "words", "sentences", "unscripted")
 
@@ -39,6 +40,7 @@ class CtcDecode(TimedOptions):
     is greedy unless `beam`, `lm`, `hotwords` or `nbest` is given."""
 
     ref: str | None = None
+    normalize: str | None = None
     beam: int | None = None
     lm: str | os.PathLike[str] | None = None
     alpha: float | None = None
@@ -50,6 +52,10 @@ class CtcDecode(TimedOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.normalize is not None:
+            check_choice("normalize", self.normalize, NORMALIZE_MODES)
+            if self.ref is None:
+                raise UsageError("there is nothing to compare", "`normalize=` needs `ref=`")
         check_count("beam", self.beam)
         check_count("nbest", self.nbest)
         if self.beam_width > WIDEST_BEAM:
@@ -105,13 +111,26 @@ class CtcDecode(TimedOptions):
     def figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
             return _hot_figure(tally)
-        rates = {"wer": ("WER", "word"), "cer": ("CER", "character")}
+        from seqtool.transforms.scoring import stated_rates  # Its imports are slow.
+
+        units, normalize = {"WER": "word", "CER": "character"}, self.normalize or "basic"
         if tally.sums["by token"]:
-            rates = {"wer": ("token error rate", "token")}
-        return _hot_figure(tally) + [
-            stated_rate(title, tally.sums[f"{name} edits"], tally.sums[f"{name} length"], unit)
-            for name, (title, unit) in rates.items()
-        ]
+            units, normalize = {"WER": "token"}, self.normalize or "none"
+        return _hot_figure(tally) + stated_rates(tally, units, normalize)
+
+    @property
+    def scored_texts(self) -> tuple[str, ...]:
+        return () if self.ref is None else (self.ref,)
+
+    def scoring(self, schema: pa.Schema) -> Scoring | None:
+        return None if self.ref is None else Scoring(self.ref, None, self.as_deleted)
+
+    def as_deleted(self, references: pa.Array, place: str) -> Tally:
+        from seqtool.transforms.scoring import as_deleted  # Its imports are slow.
+
+        while is_list((references := plain(references)).type):
+            references = references.flatten()
+        return as_deleted(self.normalize or "basic", references.drop_null(), place)
 
 
 def _hot_figure(tally: Tally) -> list[str]:
@@ -189,15 +208,22 @@ class _Decoding(FramesPlan):
         if vocabulary is None or options.ref is None:
             return Outcome(results, sums=sums)
 
+        from seqtool.transforms.scoring import decoding_errors, rates, sums_of
+
         texts = read_texts(batch, options.ref, column)
         # A row without a reference is still decoded, and counts in no rate.
-        known = np.array([text is not None for text in texts], bool)
+        references = [self.spoken(text or "") for text in texts]
+        hypotheses = ["" if text is None else h for text, h in zip(texts, hypotheses, strict=True)]
         with column.naming_rows(operands):
-            references = vocabulary.references([self.spoken(text or "") for text in texts])
-        sums["by token"] = int(vocabulary.kind == "tokens")
-        both = recognition_errors(hypotheses, references, vocabulary)
-        for name, errors in zip(("wer", "cer"), both, strict=True):
-            results.append(column.per_sequence(name, from_numpy(errors.rates, known)))
-            sums[f"{name} edits"] = int(errors.edits[known].sum())
-            sums[f"{name} length"] = int(errors.lengths[known].sum())
+            measures = decoding_errors(references, hypotheses, vocabulary, options.normalize)
+        for name, errors in measures.items():
+            results.append(column.per_sequence(name.lower(), rates(*errors)))
+        sums.update({**sums_of(measures), "by token": int(vocabulary.kind == "tokens")})
         return Outcome(results, sums=sums)
+
+    def count_without_results(self, excerpt: Excerpt, rows: Array) -> Tally:
+        if self._options.ref is None:
+            return Tally()
+        references = take(excerpt.batch[self._options.ref], from_numpy(rows))
+        first = int(rows[to_numpy(references.is_valid()).argmax()])
+        return self._options.as_deleted(references, excerpt.place(first))

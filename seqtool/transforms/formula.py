@@ -100,11 +100,14 @@ def _is_numeric(type_: pa.DataType) -> bool:
 
 
 def _one_a_row(name: str, array: pa.Array) -> Term:
+    order = None
+    if pa.types.is_dictionary(array.type) and array.type.ordered:
+        order = array.dictionary.cast(buffers.without_views(array.type.value_type))
     array = plain(array)
+    valid, is_blank = buffers.validity(array), pa.types.is_null(array.type)
     if not _is_numeric(array.type):
-        return Term(name, array.cast(buffers.without_views(array.type)), buffers.validity(array))
-    is_blank = pa.types.is_null(array.type)
-    return Term(name, buffers.to_numpy(array), buffers.validity(array), is_blank=is_blank)
+        return Term(name, array.cast(buffers.without_views(array.type)), valid, order=order)
+    return Term(name, buffers.to_numpy(array), valid, is_blank=is_blank, order=order)
 
 
 def _read(sequences: Sequences, batch: pa.RecordBatch) -> tuple[Term, Column]:

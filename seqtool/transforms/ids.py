@@ -1,7 +1,6 @@
 """The ids of a long table: where a run of equal ones ends, and whether one comes back."""
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -15,6 +14,7 @@ from seqtool.arrow import buffers
 from seqtool.arrow.json_text import json_texts, scalar_texts
 from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, listing
+from seqtool.formats.temporary import Overflowing
 from seqtool.transforms.base import Excerpt, Input, Scope
 
 _IN_MEMORY_BYTES = 16 << 20
@@ -98,7 +98,7 @@ class SeenIds:
         self, names: Sequence[str], sources_are_shards: bool = False, times: Sequence[str] = ()
     ) -> None:
         self._names, self._sources_are_shards, self._times = list(names), sources_are_shards, times
-        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._spool = Overflowing(_IN_MEMORY_BYTES)
         self._writer: pa.ipc.RecordBatchStreamWriter | None = None
         self._last: list[pa.RecordBatch] = []
         self._all_rise = True

@@ -35,6 +35,14 @@ from seqtool.transforms.column_plan import ColumnPlan, Outcome
 _EXTRA = ("transformers", "torch", "soundfile", "soxr")
 
 
+def _stamp(path: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()  # It makes a bad row.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @dataclass(frozen=True, kw_only=True)
 class Infer(Computation):
     """Adds `logits`: what a Hugging Face CTC model gives for each row's recording."""
@@ -57,7 +65,7 @@ class Infer(Computation):
 
     @property
     def format_options(self) -> Mapping[str, Any]:
-        return {"audio": True}
+        return {**super().format_options, "audio": True}
 
     def side_inputs(self) -> Mapping[str, SideInput]:
         if missing := [name for name in _EXTRA if not find_spec(name)]:
@@ -66,6 +74,16 @@ class Infer(Computation):
                 "install seqtool with its extra `infer`",
             )
         return {"model": find_model(os.fspath(self.model), self.language)}
+
+    def stamps_of_files_named_in(self, table: Input) -> list[object]:
+        column = AudioColumn(table.schema, self.audio)
+        table.allow_second_pass()
+        return [
+            _stamp(recording.content)
+            for excerpt in table.excerpts([column.name, *column.times])
+            for recording in column.recordings(excerpt.batch, excerpt.source)
+            if recording and isinstance(recording.content, str)
+        ]
 
     def plan(self, context: Context) -> Plan:
         return _Inference(self, context)

@@ -19,7 +19,7 @@ from seqtool.ops.overlap import check_either, find_matches
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import Computation, Context, Plan, SideTables
 from seqtool.transforms.column_plan import ColumnPlan, Outcome
-from seqtool.transforms.side_tokens import SideTokens, gather_tokens, known_windows
+from seqtool.transforms.side_tokens import gather_tokens, known_windows
 
 _AGAINST = TOKENS._replace(option="against_column")
 
@@ -78,8 +78,6 @@ class _Overlaps(ColumnPlan):
         side = context.side_inputs.get("against")
         self._known = side.load(known_windows, options.win) if side else None
         self.arrange(options, context, [self._layout])
-        if isinstance(side, SideTokens):
-            self.notices = [*self.notices, *side.notices]
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
         column, options = self._layout.read_ids(batch), self._options

@@ -159,7 +159,7 @@ class Unpad(Transform):
     def format_options(self) -> Mapping[str, Any]:
         check_choice("layout", self.layout or "ntc", AXIS_ORDERS)
         check_choice("side", self.side or "right", SIDES)
-        return {"read_order": self.layout, "read_side": self.side}
+        return {**super().format_options, "read_order": self.layout, "read_side": self.side}
 
     def plan(self, context: Context) -> Plan:
         if context.input_format != "npz":

@@ -1,6 +1,5 @@
 """The sequences of the tables that `Overlap` compares against, as a side input."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
 from seqtool.errors import DataError, naming, plural
 from seqtool.formats.side_inputs import SideInput, mapped
+from seqtool.formats.temporary import temporary_file
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.unused import UnusedCompanionError
 from seqtool.ops.overlap import KnownWindows, refuse_set_beyond_memory
@@ -27,7 +27,6 @@ class SideTokens(SideInput):
 
     dtype: str
     sequences: int
-    notices: tuple[str, ...]
 
 
 def known_windows(side: SideTokens, win: int) -> KnownWindows:
@@ -82,7 +81,7 @@ def gather_tokens(
 
     dtype, lengths = _common_type(layouts), [np.zeros(0, np.int64)]
     windows = 0
-    with tempfile.TemporaryFile() as file:
+    with temporary_file() as file:
         for side, layout in zip(sides, layouts, strict=True):
             too_short = 0
             with naming(side.name):
@@ -103,4 +102,4 @@ def gather_tokens(
         digest, content = mapped(file)
     sequences = len(offsets) - 1
     digest = f"{dtype.name} {sequences} {digest}"
-    return SideTokens(sides[0].name, digest, content, dtype.name, sequences, tuple(notices))
+    return SideTokens(sides[0].name, digest, content, dtype.name, sequences, notices=tuple(notices))

@@ -14,6 +14,7 @@ from seqtool.errors import DataError, UsageError
 from seqtool.kernels.pool import Target
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.detection import LayoutOptions
+from seqtool.ops import ordering
 from seqtool.ops.expression import Expression, parse_condition
 from seqtool.ops.terms import SEQUENCE
 from seqtool.transforms.aggregate import Tally
@@ -68,23 +69,56 @@ def _ranking(by: str, schema: pa.Schema) -> Formula:
     return formula
 
 
+def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
+    """The first cell of each kind, with its place. Digits of one length are a kind of their own,
+    since letters put them in order."""
+    if not buffers.is_string(keys.type):
+        return {}
+    kinds = np.where(buffers.to_numpy(keys.is_valid()), "word", "").astype("U12")
+    kinds[ordering.matches(keys, ordering.NUMBER)] = "number"
+    kinds[ordering.matches(keys, ordering.DATE)] = "date"
+    kinds[ordering.matches(keys, ordering.ISO_DATE)] = "word"
+    is_digits = ordering.matches(keys, r"^\d+$")
+    kinds[is_digits] = buffers.to_numpy(pc.utf8_length(keys))[is_digits]
+    firsts = zip(*(each.tolist() for each in np.unique(kinds, return_index=True)), strict=True)
+    return {kind: f"{keys[row].as_py()!r} ({excerpt.place(row)})" for kind, row in firsts if kind}
+
+
+def _refuse_ranking_by_letters(by: str, kinds: dict[str, str]) -> None:
+    if "date" in kinds:
+        reason = f"{by!r} is text, and {kinds['date']} is no ISO date, so it cannot be ranked"
+        raise DataError(reason, "write dates as 2024-06-01")
+    numbers = [cell for kind, cell in kinds.items() if kind != "word"]
+    if numbers and "word" in kinds:
+        reason = f"{by!r} has numbers, but is text, since {kinds['word']} is none"
+        raise DataError(reason, "make such a cell empty, or a number")
+    if "number" in kinds or len(numbers) > 1:
+        reason = f"{by!r} has numbers as text, such as {numbers[0]}, which would rank by letters"
+        raise DataError(reason, "store them as plain numbers")
+
+
 class TopRows(Plan):
     def __init__(
         self, source: pa.Schema, kept: list[str], schema: pa.Schema, most: int, by: str, stops: bool
     ) -> None:
         self._ranking, self._most, self._stops = _ranking(by, source), most, stops
         self._kept, self.schema, self._by, self.results = kept, schema, by, ()
+        self._orders: dict[int, pa.Array] = {}  # The first that any thread meets.
         self.layouts = self._ranking.fixed_layouts
         self.notices = [notice for layout in self.layouts for notice in layout.notices()]
 
     def _keys(self, batch: pa.RecordBatch) -> pa.Array:
         term = self._ranking.for_each_row(batch)
+        if term.order is not None:
+            if len(term.order) and not self._orders.setdefault(0, term.order).equals(term.order):
+                raise DataError(f"the parts of {self._by!r} have different categories to rank by")
+            return ordering.ranks(term, flat_array(term))
         if term.kind == "f":  # Arrow cannot sort float16.
             known = ~np.isnan(term.values) & (True if term.valid is None else term.valid)
             term = term.with_values(term.values.astype(np.float64), known)
         return flat_array(term)
 
-    def _candidates(self, excerpt: Excerpt) -> tuple[_Candidates, Tally]:
+    def _candidates(self, excerpt: Excerpt) -> tuple[_Candidates, Tally, dict[str, str]]:
         batch, tally = excerpt.batch, Tally(rows_read=excerpt.batch.num_rows)
         keys, rows, causes = on_good_rows(
             self._keys, excerpt._replace(bad_rows={}), self._ranking.reads, [], self._stops
@@ -97,7 +131,7 @@ class TopRows(Plan):
             tally.remark(remark, keys.null_count, excerpt.place(int(valid.argmin())))
         best = np.sort(_largest(keys, min(self._most, len(keys) - keys.null_count)))
         whole = _Candidates(pa.record_batch(list(columns.values()), self.schema), keys)
-        return whole.only(best), tally
+        return whole.only(best), tally, _kinds_of_text(keys, excerpt)
 
     def _winners(self, parts: list[_Candidates]) -> Array:
         return _largest(pa.chunked_array([part.keys for part in parts]), self._most)
@@ -119,11 +153,14 @@ class TopRows(Plan):
     def run(self, table: Input) -> Batches:
         parts: list[_Candidates] = []
         held, reads = 0, list(dict.fromkeys([*self._kept, *self._ranking.reads]))
-        for part, tally in table.map(self._candidates, table.excerpts(reads)):
+        kinds: dict[str, str] = {}
+        for part, tally, own_kinds in table.map(self._candidates, table.excerpts(reads)):
+            kinds = own_kinds | kinds
             parts, held = [*parts, part], held + len(part.keys)
             if held > 2 * self._most:  # Any sooner, and the time would be quadratic.
                 winners = _by_part(parts, np.sort(self._winners(parts)))
                 parts, held = [each.only(rows) for each, rows in winners], self._most
             yield buffers.no_rows(self.schema), tally
+        _refuse_ranking_by_letters(self._by, kinds)
         for batch in self._in_order(parts) if held else ():
             yield batch, Tally()

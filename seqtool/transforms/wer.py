@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -8,20 +9,20 @@ from seqtool.arrow.buffers import from_numpy, spread
 from seqtool.errors import UsageError, check_choice, check_count, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.layouts.columns import TEXT_NAMES, usual_texts
-from seqtool.layouts.notes import ERROR_FIELD
+from seqtool.layouts.notes import ERROR_FIELD, note, with_note
 from seqtool.text.edits import WordCounts
-from seqtool.text.error_rates import stated_rate
 from seqtool.text.normalisers import NORMALISERS
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import add_error_field, record_causes
-from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Tolerant
+from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Scoring, Tolerant
 from seqtool.transforms.carried import carried_columns
-from seqtool.transforms.scoring import Scorer, rates
+from seqtool.transforms.scoring import Scorer, Scores, as_deleted, rates, stated_rates
 from seqtool.transforms.wer_reports import Confusions, Summary
 
 _RESULTS = pa.schema(
     dict.fromkeys(WordCounts._fields, pa.int64()) | dict.fromkeys(("wer", "cer"), pa.float64())
 )
+_DIFF = with_note(pa.field("diff", pa.string()), "diff", "words")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Wer(Tolerant):
     """Adds each row's `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
 
     With `summary`, `by` or `baseline` it gives instead a row for the corpus or for each group, and
-    with `confusions` that many of the commonest errors.
+    with `confusions` that many of the commonest errors. `diff` adds the two texts, aligned.
     """
 
     ref: str | None = None
@@ -39,6 +40,7 @@ class Wer(Tolerant):
     by: str | None = None
     baseline: str | None = None
     confusions: int | None = None
+    diff: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +51,8 @@ class Wer(Tolerant):
                 "the confusions and the summary are two tables",
                 "give `confusions=` without `summary=`, `by=` and `baseline=`",
             )
+        if self.scope.is_whole and self.diff:
+            raise UsageError("a diff is of one row, and totals have none", "leave out `diff=True`")
         if self.scope.is_whole and self.keep is not None:
             raise UsageError(
                 "a table of totals carries no input columns",
@@ -64,10 +68,17 @@ class Wer(Tolerant):
         return Scope(is_whole=self._is_summary or self.confusions is not None)
 
     @property
-    def format_options(self) -> Mapping[str, Any]:
+    def scored_texts(self) -> tuple[str, ...]:
         references = TEXT_NAMES if self.ref is None else [self.ref]
-        texts = (*references, self.hyp, *filter(None, [self.baseline]))
-        return {"text_columns": texts, "lines_as": self.hyp, "shown_whole": self.scope.is_whole}
+        return (*references, self.hyp, *filter(None, [self.baseline]))
+
+    @property
+    def format_options(self) -> Mapping[str, Any]:
+        return {**super().format_options, "lines_as": self.hyp, "shown_whole": self.scope.is_whole}
+
+    def scoring(self, schema: pa.Schema) -> Scoring:
+        reference = self._columns(schema)["ref"]
+        return Scoring(reference, self.hyp, partial(as_deleted, self.normalize))
 
     def _columns(self, schema: pa.Schema) -> dict[str, str]:
         free = (name for name in usual_texts(schema) if name not in (self.hyp, self.baseline))
@@ -87,45 +98,52 @@ class Wer(Tolerant):
         schema, kept = context.schema, carried_columns(self, context)
         scorer = Scorer(schema, self._columns(schema), self.normalize, self.on_error == "stop")
         if self.confusions is not None:
-            return Confusions(scorer, schema, self.confusions, self.normalize == "basic")
+            return Confusions(scorer, schema, self.confusions)
         if self._is_summary:
             return Summary(scorer, schema, self.by, paired=self.baseline is not None)
-        return _EachRow(scorer, schema, kept)
+        return _EachRow(scorer, schema, kept, self.diff)
 
     def figures(self, tally: Tally) -> list[str]:
         units = {"WER": "word", "CER": "character"}
         if self.baseline is not None:
             units["baseline WER"] = "word"
-        return [
-            stated_rate(name, tally.sums[name, "edits"], tally.sums[name, "length"], unit)
-            for name, unit in units.items()
-        ]
+        return stated_rates(tally, units, self.normalize)
 
 
 class _EachRow(Plan):
-    def __init__(self, scorer: Scorer, schema: pa.Schema, kept: list[str]) -> None:
+    def __init__(self, scorer: Scorer, schema: pa.Schema, kept: list[str], diff: bool) -> None:
+        self._results = _RESULTS.append(_DIFF) if diff else _RESULTS
         # Earlier scores are replaced. But `hits` without the other counts is somebody's own column.
         has_counts = set(WordCounts._fields) <= set(schema.names)
-        for name in (name for name in _RESULTS.names if name in kept):
-            is_score = has_counts or name not in WordCounts._fields
+        old_diffs = [field.name for field in schema if note(field, "diff")]
+        replaced = [*self._results.names, *old_diffs]
+        for name in (name for name in self._results.names if name in kept):
+            is_score = name in ("wer", "cer", *old_diffs) or (has_counts and name != _DIFF.name)
             if not is_score or name in scorer.columns:
                 raise UsageError(
                     f"the input already has a column {name!r}",
                     "leave the old one out with `drop=`",
                 )
-        self._scorer, self._kept = scorer, [name for name in kept if name not in _RESULTS.names]
-        fields = {field.name: field for field in (*map(schema.field, self._kept), *_RESULTS)}
+        self._scorer, self._kept = scorer, [name for name in kept if name not in replaced]
+        fields = {field.name: field for field in (*map(schema.field, self._kept), *self._results)}
         if not scorer.stops:
             add_error_field(fields)
         self.schema = carry_metadata(schema, list(fields.values()))
-        self.results = _RESULTS.names + ([] if scorer.stops else [ERROR_FIELD.name])
+        self.results = self._results.names + ([] if scorer.stops else [ERROR_FIELD.name])
+
+    def _diffs(self, scores: Scores) -> pa.Array:
+        from seqtool.text.diffs import as_diff  # Its imports are slow.
+
+        return pa.array(map(as_diff, scores.words.aligned()), pa.string())
 
     def _scored(self, excerpt: Excerpt) -> tuple[pa.RecordBatch, Tally]:
         scores, batch = self._scorer.score(excerpt), excerpt.batch
         results = [*map(from_numpy, scores.words.counts())]
         results += [rates(*scores.words.errors), rates(*scores.characters)]
+        if _DIFF.name in self._results.names:
+            results.append(self._diffs(scores))
         columns = {name: batch[name] for name in self._kept}
-        for name, result in zip(_RESULTS.names, results, strict=True):
+        for name, result in zip(self._results.names, results, strict=True):
             columns[name] = spread(result, scores.rows, batch.num_rows)
         if not self._scorer.stops:
             record_causes(scores.causes, excerpt, columns, scores.tally)

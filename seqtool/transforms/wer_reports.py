@@ -66,8 +66,8 @@ class _Report(Plan):
 class Confusions(_Report):
     keys = ("ref", "hyp")
 
-    def __init__(self, scorer: Scorer, schema: pa.Schema, most: int, marks_unknown: bool) -> None:
-        self._most, self._marks_unknown = most, marks_unknown
+    def __init__(self, scorer: Scorer, schema: pa.Schema, most: int) -> None:
+        self._most = most
         super().__init__(scorer, schema, scorer.columns)
 
     def count(self, scores: Scores, batch: pa.RecordBatch) -> pa.Table:
@@ -79,7 +79,7 @@ class Confusions(_Report):
         top = sums.take(pc.sort_indices(sums, order)[: min(self._most, sums.num_rows)])
         columns = {name: top[name].combine_chunks() for name in top.column_names}
         for side in self.keys:
-            if self._marks_unknown:
+            if self._scorer.normalize == "basic":
                 columns[side] = pc.replace_substring(columns[side], UNKNOWN, "<unk>")
             columns[side] = columns[side].cast(pa.string())
         return pa.record_batch(columns)
@@ -115,6 +115,7 @@ class Summary(_Report):
             "errors": scores.words.errors.edits,
             "baseline_errors": scores.baseline.edits if scores.baseline else 0,
             "rows": 1,
+            "missing": scores.is_missing,
             "characters": scores.characters.lengths,
             "character_errors": scores.characters.edits,
             **scores.words.counts()._asdict(),
@@ -157,7 +158,9 @@ class Summary(_Report):
         if self._paired:
             columns["baseline_wer"] = rates(total("baseline_errors"), words)
             columns |= with_interval("difference", "difference", *ends[:, 1].T)
-        columns |= {name: from_numpy(total(name)) for name in (*WordCounts._fields, "null_rows")}
+        counts = (*WordCounts._fields, "null_rows", "missing")
+        columns |= {name: from_numpy(total(name)) for name in counts}
+        columns["normalize"] = pa.repeat(self._scorer.normalize, len(words))
         if self._by is not None:
             name = f"by_{self._by}" if self._by in columns else self._by
             columns = {name: take(labels, starts), **columns}

@@ -98,6 +98,8 @@ def test_keep_drop_and_as():
         ("--pad 300", 2, "pad 300 does not fit int8"),
         ("--pad 1 --no-pad", 2, "not both"),
         ("--win 2000000000", 2, "would need 2 GB"),
+        ("--pad 1 --pad=2", 2, "--pad takes one value, so give it only once"),
+        ("-c tokens --column id", 2, "-c or --column takes one value"),
         ("--kernel fast", 2, "choose from avx512"),
         ("--device gpu", 2, "use cpu, cuda or cuda:N"),
         ("missing.parquet", 2, "missing.parquet: there is no such file"),
@@ -105,7 +107,8 @@ def test_keep_drop_and_as():
 )
 def test_wrong_calls(options, status, message):
     save({"id": ["a"], "tokens": pa.array([[1]], pa.list_(pa.int8()))})
-    assert message in refused(f"enumerate --win 2 in.parquet {options}", status)
+    win = "" if "--win" in options else "--win 2"
+    assert message in refused(f"enumerate in.parquet {options} {win}", status)
 
 
 def test_choosing_the_column():

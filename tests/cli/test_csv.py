@@ -65,7 +65,10 @@ def piped(content):
 )
 def test_as_people_save_it(content, any_blocks):
     assert read(content) == read(content, "unnamed") == ROWS
-    assert result(f"cat {piped(content)}").to_pydict() == ROWS
+    if content == CLEAN.rstrip():  # Its writer may have been killed.
+        assert "may be cut short" in refused(f"cat {piped(content)}")
+    else:
+        assert result(f"cat {piped(content)}").to_pydict() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -125,10 +128,13 @@ def test_a_point_that_may_mark_thousands_stays_text():
 
 
 def test_columns_that_a_command_reads_as_text():
-    [source] = find_sources([written("n,ref,blank\n1,12,\n2,,\n")])
+    [source] = find_sources([written('n,ref,blank\n1,12,\n2,,\n3,"",\n')])
     table = open_table(source, {"text_columns": ["ref", "blank"]})
     batches = [batch for piece in table.pieces(["ref", "blank"], 1) for batch in piece()]
-    assert pa.Table.from_batches(batches).to_pydict() == {"ref": ["12", ""], "blank": ["", ""]}
+    assert pa.Table.from_batches(batches).to_pydict() == {
+        "ref": ["12", None, ""],
+        "blank": [None] * 3,
+    }
 
 
 def test_rows_of_one_column_are_no_title():
@@ -148,7 +154,6 @@ def tsv(sentences, name="sentence"):
     "sentences",
     [
         ['"It never closes', "plain", "plain"],
-        ['"It opens here', "plain", 'and closes there"'],
         ['"Wholly in quotes."', "plain"],
         ['"Well, it is."', "plain"],
         ['"Yes," she said.', '"""Doubled"" ones"', 'six" long'],
@@ -163,6 +168,13 @@ def tsv(sentences, name="sentence"):
 )
 def test_quotes_and_backslashes_in_foreign_tsv_are_text(sentences, any_blocks):
     assert read(tsv(sentences), "in.tsv")["sentence"] == sentences
+
+
+def test_a_quote_that_a_later_row_closes():
+    sentences = ['"It opens here', "plain", 'and closes there"']
+    assert "--csv-quotes no" in refused(f"cat {written(tsv(sentences), 'in.tsv')}")
+    assert column("cat in.tsv --csv-quotes no", "sentence") == sentences
+    assert column("cat in.tsv --csv-quotes yes", "n") == [0]
 
 
 def test_folders_in_foreign_tsv():
@@ -234,7 +246,6 @@ def test_bad_csv(content, message, any_blocks):
     [
         "utt1 HELLO THERE\nutt2 GOOD DAY\n",
         "utt1 Hello, you\nutt2 Well, then\n",
-        "utt1\tHELLO\nutt2\tGOODBYE\n",
         "Preface\n\nIt was late, and dark; we left.\nNobody came.\n",
         "[noise] hello\n",
     ],
@@ -251,13 +262,11 @@ def test_plain_text_is_no_table(content):
         ("\ufeff" + CLEAN, "byte order mark"),
         (CLEAN.replace("\n", "\r\n"), "CRLF"),
         (",x\n0,a\n", "column without a name"),
-        ('n,x\n1,""\n', "difference"),
         ("n\tx\n\t\n1\t2\n", "empty rows"),
         ("n,x\n1,=1+1\n", "spelling"),
         ('n\tx\n1\t"open\n', "spelling"),
-        ("n\tx\n1\tC:\\new\n", "spelling"),
     ],
-    ids=range(10),
+    ids=range(8),
 )
 def test_in_place_refuses_what_it_would_lose(content, loss):
     assert f"would lose its {loss}" in invoke(f"cat {written(content)} --in-place", 1)

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -186,6 +187,23 @@ def test_our_footer_has_a_checksum_that_a_rewrite_drops():
     assert column("cat in.parquet", "speaker") == [1]
     rewrite_footer("ours.parquet", lambda footer: footer.update({6: (8, b"another program")}))
     assert column("cat ours.parquet", "speaker") == [1, 2]
+
+
+def test_nothing_follows_our_footer_but_the_trailer_of_version_0_2_is_still_checked():
+    invoke(f"cat {save({'speaker': [1, 2]})} -o ours.parquet")
+    whole = Path("ours.parquet").read_bytes()
+    footer = whole[-8 - int.from_bytes(whole[-8:-4], "little") : -8]
+    (decoder := thrift.Decoder(footer)).struct()
+    assert decoder.position == len(footer)
+
+    old = Path("in.parquet").read_bytes()
+    size = int.from_bytes(old[-8:-4], "little")
+    trailer = zlib.crc32(old[-8 - size : -8]).to_bytes(4, "little") + b"SQT1"
+    old = old[:-8] + trailer + (size + 8).to_bytes(4, "little") + b"PAR1"
+    Path("old").write_bytes(old)
+    assert column("cat old", "speaker") == [1, 2]
+    Path("old").write_bytes(old.replace(b"speaker", b"sneaker"))
+    assert "its footer does not match its checksum" in refused("cat old")
 
 
 @pytest.mark.parametrize("writer", ["seqtool", "pyarrow"])

@@ -63,12 +63,15 @@ def test_rows_meet_as_in_a_dictionary(monkeypatch, weak_hash):
         (["book.ch1", "book"], ["book.ch2.wav"], [None, None]),
         (["café"], [unicodedata.normalize("NFD", "café.wav")], [0]),
         (["s2/1", "s1/1", "s3/1", "1"], ["/d/s1/1.wav", "/d/s2/1.wav"], [1, 0, None, None]),
-        (["b/v/x", "/mnt/a/v/x.npy"], ["/d/a/v/x.wav", "/d/b/v/x.wav"], [1, 0]),
+        (["b/v/x", "/mnt/a/v/x.npy"], ["/d/a/v/x.wav", "/d/b/v/x.wav"], [1, None]),
         (["1", "s/1"], ["s/1.wav", "./1.wav"], [1, 0]),
-        (["wavs/19-1", "wavs/19-2"], ["/d/clips/19-2.mp3", "/d/clips/19-1.mp3"], [1, 0]),
-        (["wavs/common_voice_en_195713"], ["clips/common_voice_en_195713.mp3"], [0]),
+        (["wavs/19-1", "wavs/19-2"], ["/d/clips/19-2.mp3", "/d/clips/19-1.mp3"], [None, None]),
+        (["ann/take1"], ["bob/take1.wav"], [None]),
+        (["scan1.png"], ["scan1.jpg"], [None]),
+        (["scan1.png", "scan1.JPG"], ["d/scan1.jpg", "d/scan1.png"], [1, 0]),
+        (["scan1", "scan2.png"], ["d/scan1.jpg", "scan2"], [0, 1]),
         *(([f"test/{n}"], [f"/d/train/{n}.wav"], [None]) for n in ("001", "utt1", "my_clip_03")),
-        (["ann/utt1", "ann/7"], ["/d/clips/utt1.wav", "/d/clips/7.wav"], [0, None]),
+        (["ann/utt1", "ann/7"], ["/d/clips/utt1.wav", "/d/clips/7.wav"], [None, None]),
         (["test/s/1", "train/s/2"], ["/d/train/s/1.wav", "/d/train/s/2.wav"], [None, 1]),
         # Each time the only key of that name is another speaker's.
         (["s1/2"], ["s1/1.wav", "s2/2.wav"], [None]),
@@ -81,6 +84,28 @@ def test_which_key_an_id_matches(ids, keys, rows):
     save({"id": ids})
     save({"id": keys, "n": pa.array(range(len(keys)), pa.int8())}, "side.parquet")
     assert column(f"{JOIN} --on-error null", "n") == rows
+
+
+@pytest.mark.parametrize(("id_", "key"), [("ann/take1", "bob/take1.wav"), ("s1.png", "s1.jpg")])
+def test_a_match_by_name_has_to_be_asked_for(id_, key):
+    save({"id": [id_]})
+    save({"id": [key, "other"], "n": [1, 2]}, "side.parquet")
+    assert "give --match name" in refused(JOIN)
+    assert column(f"{JOIN} --match name", "n") == [1]
+
+
+def test_a_row_that_a_condition_leaves_out_needs_no_match():
+    tables(["a", "b"], ["a"])
+    assert column(f"{JOIN} --where 'id != \"b\"'", "id") == ["a"]
+
+
+def test_kaldis_other_files_are_no_transcripts():
+    save({"id": ["u1"]})
+    for name, line in {"utt2spk": "u1 ann", "utt2dur": "u1 1.5", "segments": "u1 r1 0 1"}.items():
+        Path(name).write_text(line + "\n")
+    assert result("cat in.parquet --join utt2spk").to_pylist() == [{"id": "u1", "speaker": "ann"}]
+    assert column("cat in.parquet --join utt2dur", "duration") == [1.5]
+    assert "none is a transcript" in refused("cat in.parquet --join segments")
 
 
 def test_the_key_columns():
@@ -102,7 +127,7 @@ def test_the_key_columns():
 
 def test_wrong_calls():
     tables(["a"], ["a"])
-    assert "Give --join once" in refused(f"{JOIN} --join side.parquet", 2)
+    assert "--join takes one value" in refused(f"{JOIN} --join side.parquet", 2)
     assert "--on needs --join" in refused("cat in.parquet --on id", 2)
     assert "nothing: there is no such file" in refused("cat in.parquet --join nothing", 2)
     assert "only once" in refused("cat - --join -", 2)

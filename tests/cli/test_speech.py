@@ -150,7 +150,7 @@ def test_error_rates_are_totals_not_means():
     table = result("cat out.parquet").to_pydict()
     assert table["decoded"][1] == [2, 2]
     assert table["hypothesis"] == ["A B A B", "AA", "A", "B", ""]
-    assert (table["wer"], table["cer"]) == ([0, 1, None, np.inf, 0], [0, 2, None, np.inf, 0])
+    assert (table["wer"], table["cer"]) == ([0, 1, None, None, None], [0, 2, None, None, None])
 
 
 @pytest.mark.parametrize("command", [f"ctc-loss {TEXT}", f"ctc-align --strict {TEXT}"])

@@ -104,10 +104,10 @@ def test_bad_json_lines(content, message):
 def test_one_line_a_row_whatever_the_text_holds(texts):
     texts = [*texts, "a\tb\r\n\\n\u2028\x85\x1b[2J"]
     save({"te\txt": texts, "list": [[each] for each in texts]})
-    header, *lines = text("cat in.parquet", "tsv").splitlines()
+    header, *lines, _ = text("cat in.parquet --csv-escapes", "tsv").split("\n")
     assert header == "te\\txt\tlist"
     assert [strict(line.split("\t")[1]) for line in lines] == [[each] for each in texts]
-    assert lines[-1].split("\t")[0] == r"a\tb\r\n\\n\u2028\x85\x1b[2J"
+    assert lines[-1].split("\t")[0] == r"a\tb\r\n\\n" + "\u2028\x85\x1b[2J"
     assert [
         strict(line)["te\txt"] for line in text("cat in.parquet", "jsonl").splitlines()
     ] == texts
@@ -123,10 +123,10 @@ def test_tsv_text_is_not_a_formula():
     assert text("cat in.parquet", "tsv").splitlines()[1:] == [
         "\\=1+1\t-1.5",
         "\\@SUM(A1)\tinf",
-        '\\"open\t2.0',
+        '"""open"\t2.0',
         "-abc_1\t3.0",
         "a=b\t4.0",
-        "\t",
+        '""\t',
     ]
 
 

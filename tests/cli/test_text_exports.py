@@ -121,4 +121,5 @@ def test_empty_objects_for_parquet():
 
 def test_a_title_is_not_taken_for_the_only_column():
     assert read("Corpus;\nFile name;text\na;b\n") == {"File name": ["a"], "text": ["b"]}
-    assert "line 1 may be a title" in refused("cat " + written("corpus;\nid;text\na;b\n"))
+    assert "may be a title" in refused("cat " + written("corpus\nname;words\na;b\n"))
+    assert result("cat in.csv --csv-header 2").to_pydict() == {"name": ["a"], "words": ["b"]}

@@ -111,7 +111,7 @@ def test_words_keep_all_that_is_written_and_spell_the_same_labels(text, vocabula
         (["_", "我", "们", "去"], [1, 2, 3], "我们 去", "我们去", 0, 0),
         (["[PAD]", "|", "c", "t", "[UNK]"], [2, 4, 3], "cat", "c[UNK]t", 1, 1 / 3),
         (["<eps>", "AH", "K", "T"], [2, 1, 3], "K AE T", "K AH T", 1 / 3, 1 / 3),
-        (["-", "a", "b"], [1, 2, 2, 2, 1], "ab ab a", "abbba", 1 / 3, 1 / 5),
+        (["-", "a", "b"], [1, 2, 2, 2, 1], "ab ab a", "abbba", 1, 3 / 7),
     ],
 )
 def test_what_a_reference_counts(tokens, heard, reference, hypothesis, wer, cer):

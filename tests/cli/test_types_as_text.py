@@ -1,6 +1,7 @@
 """Every Arrow type, nested in every way, as a table, as TSV and as JSON Lines."""
 
 import base64
+import csv
 import datetime
 import decimal
 import json
@@ -125,7 +126,7 @@ def check(array, values, may_refuse=False):
         if format_ == "jsonl":
             assert [json.loads(line)["x"] for line in lines] == values, array.type
         elif format_ == "tsv":
-            for cell, value in zip(lines[1:], values, strict=True):
+            for [cell], value in zip(csv.reader(lines[1:], delimiter="\t"), values, strict=True):
                 assert cell == value or json.loads(cell or "null") == value, array.type
         else:
             for cell, value in zip(lines[2:5], values, strict=True):

@@ -42,18 +42,20 @@ def corpus(rows=120):
 def test_rows_with_empty_and_null_texts(type_):
     save({name: pa.array(texts, type_) for name, texts in PAIRS.items()}, "in.arrow")
     assert result("wer in.arrow --drop text,hypothesis").to_pydict() == {
-        "hits": [2, 0, None, None, 0],
-        "substitutions": [1, 0, None, None, 0],
-        "deletions": [0, 0, None, None, 1],
-        "insertions": [1, 1, None, None, 0],
-        "wer": [2 / 3, None, None, None, 1],
-        "cer": [6 / 11, None, None, None, 1],
+        "hits": [2, 0, None, 0, 0],
+        "substitutions": [1, 0, None, 0, 0],
+        "deletions": [0, 0, None, 2, 1],
+        "insertions": [1, 1, None, 0, 0],
+        "wer": [2 / 3, None, None, 1, 1],
+        "cer": [6 / 11, None, None, 1, 1],
     }
     said = invoke("wer in.arrow -o out.parquet")
-    assert "WER 100.00 % (4 of 4 words); CER 78.57 % (11 of 14 characters)" in said
-    assert "2 rows not counted, for a null text (first: in.arrow, row 2)" in said
+    assert "WER 100.00 % (6 of 6 words); CER" in said
+    assert "1 row not counted, for a null reference (first: in.arrow, row 2)" in said
+    assert "1 row counted as deleted, for a missing hypothesis (first: in.arrow, row 3)" in said
     [total] = result("wer in.arrow --summary").to_pylist()
-    assert [total[name] for name in ("rows", "null_rows", "words", "wer")] == [3, 2, 4, 1]
+    names = ("rows", "null_rows", "missing", "words", "wer", "normalize")
+    assert [total[name] for name in names] == [4, 1, 1, 6, 1, "basic"]
 
 
 @pytest.mark.parametrize("texts", [[], [None], ["", "?"]])
@@ -88,11 +90,13 @@ def test_each_group_is_scored_as_it_would_be_alone_and_as_jiwer_does():
             assert group[f"{name}_low"] < group[name] < group[f"{name}_high"]
 
 
-def test_the_difference_is_paired_and_over_the_rows_that_both_have():
+def test_the_difference_is_paired():
     wrong = [" ".join("x" * n + "a" * (10 - n)) for n in range(11)]
-    table = pa.table({"text": wrong[:1] * 11, "hypothesis": wrong, "old": [*wrong[1:], None]})
+    table = pa.table(
+        {"text": wrong[:1] * 11, "hypothesis": wrong, "old": [*wrong[1:], " ".join("x" * 11)]}
+    )
     [total] = apply(Wer(baseline="old"), table).to_pylist()
-    assert (total["rows"], total["null_rows"], total["wer"]) == (10, 1, 0.45)
+    assert (total["rows"], total["null_rows"], total["wer"]) == (11, 0, 0.5)
     assert total["wer_high"] - total["wer_low"] > 0.3
     assert total["difference_low"] == total["difference"] == total["difference_high"] == -0.1
 
@@ -239,16 +243,16 @@ def test_a_pipe_gets_totals_as_text_and_rows_as_arrow():
     assert pa.ipc.open_stream(rows).read_all().num_rows == 5
     totals = process("wer", "--summary", input=rows).stdout.decode()
     [total] = csv.DictReader(totals.splitlines(), delimiter="\t")
-    assert (total["words"], float(total["wer"])) == ("4", 1)
+    assert (total["words"], float(total["wer"])) == ("6", 1)
     again = process("cat", "--keep", "words", "--format", "jsonl", input=totals.encode())
-    assert again.stdout == b'{"words":4}\n'
+    assert again.stdout == b'{"words":6}\n'
 
 
 def test_cells_of_csv_are_texts_even_if_they_are_digits_or_empty():
     Path("in.csv").write_text("text,hypothesis,old\n42,42,4\n7,,7\n1.50,1.5,\n")
     assert column("wer in.csv", "wer") == [0, 1, 1]
     assert column("wer in.csv --baseline old", "rows") == [3]
-    Path("refs.csv").write_text("id,text\na,1.50\nb,\n")
+    Path("refs.csv").write_text('id,text\na,1.50\nb,""\n')
     save({"id": ["a", "b"], "hypothesis": ["1.50", "x"]})
     assert column("wer in.parquet --join refs.csv", "insertions") == [0, 1]
 
@@ -272,6 +276,7 @@ def test_a_terminal_of_80_columns_shows_every_figure():
         found |= zip(names, zip(*rows, strict=True), strict=True)
     expected = result(" ".join(options)).to_pydict()
     assert list(found.pop("book")) == expected.pop("book")
+    assert list(found.pop("normalize")) == expected.pop("normalize")
     assert list(found) == list(expected)
     for name, values in expected.items():
         np.testing.assert_allclose(np.array(found[name], float), values, rtol=1e-6)

@@ -64,6 +64,13 @@ def log10_of(model, words, borders=True):
 
 
 def weighted(model, words, alpha=0.5, beta=1.5):
-    """pyctcdecode's score of those words."""
-    unknown = sum((word,) not in model for word in words)
-    return alpha * LN_10 * (log10_of(model, words) - 10 * unknown) + beta * len(words)
+    """The manual's score of those words."""
+    usual = alpha * LN_10 * (max(log10_of(model, ["?"], False), -10) - 10) + beta
+    score = alpha * LN_10 * log10_of(model, words) + beta * len(words)
+    without_end = {gram: each for gram, each in model.items() if gram != ("</s>",)}
+    for at, word in enumerate(words):
+        if (word,) not in model:
+            own = log10_of(without_end, words[: at + 1]) - log10_of(without_end, words[:at])
+            has_spaces = word.isascii() and word != "?"
+            score += usual * (len(word) / 6 if usual < 0 and has_spaces else 1) - alpha * LN_10 * own - beta
+    return score

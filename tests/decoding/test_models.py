@@ -359,6 +359,15 @@ class TestFitting:
         expected = weighted(model, read.replace("<unk>", "?").split())
         assert best["score"] == pytest.approx(expected, abs=1e-5)
 
+    @pytest.mark.parametrize("alpha", [0.5, 2])
+    @pytest.mark.parametrize("names", ["cc tt", "tact attacca", "ttccaatt c"])
+    def test_joining_unknown_words_is_not_rewarded(self, names, alpha):
+        lm = save_arpa(unigrams({"a": -1, "cat": -1, "<unk>": -5, "</s>": -1}))
+        tokens, path = ["<blank>", "|", *"cat"], "_".join(f"a {names} cat").replace(" ", "|")
+        logits = 9.0 * np.eye(5)[["_|cat".index(each) for each in path]]
+        logits[np.array(list(path)) == "|", 0] = 7  # Each space is nearly a blank.
+        assert heard(logits, tokens, lm=lm, alpha=alpha) == f"a {names} cat"
+
     def test_characters_that_are_split_between_tokens(self):
         tokens = ["<blank>", "▁the", *(f"<0x{byte:02X}>" for byte in range(256))]
         path = [f"<0x{byte:02X}>" for byte in "北京".encode()]
@@ -408,7 +417,8 @@ class TestFolder:
     def test_a_word_that_it_does_not_list_is_unknown(self):
         self.write("unigrams.txt", "A\nCART\ndog\n")
         self.write("attrs.json", '{"alpha": 1, "unk_score_offset": -4, "score_boundary": false}')
-        expected = LN_10 * (log10_of(self.MODEL, ["a", "cat"], borders=False) - 4) + 3
+        a, unknown = (LN_10 * log10_of(self.MODEL, [word], False) + 1.5 for word in "a?")
+        expected = a + (unknown - 4 * LN_10) * len("cat") / 6
         assert self.score() == pytest.approx(expected)
         assert self.score(kernel="reference") == pytest.approx(expected)
 

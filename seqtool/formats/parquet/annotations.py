@@ -55,6 +55,12 @@ def remembering(schema: pa.Schema, columns: list[thrift.Struct]) -> pa.Schema:
     return schema
 
 
+def intervals_in(footer: thrift.Struct) -> set[str]:
+    """The columns of type INTERVAL, whose values have no order."""
+    converted = {e[_NAME][1].decode(): e.get(_CONVERTED_TYPE, (0, 0))[1] for e in top_level(footer)}
+    return {name for name, type_ in converted.items() if type_ == _CONVERTED_INTERVAL}
+
+
 def restore(footer: thrift.Struct, schema: pa.Schema) -> None:
     for field, element in zip(schema, top_level(footer), strict=True):
         if annotation := (field.metadata or {}).get(ANNOTATION_KEY):

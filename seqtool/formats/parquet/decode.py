@@ -40,8 +40,13 @@ class _Once(Generic[Value]):
         return result
 
 
+class LevelsError(DataError):
+    """The levels, which say where a column's lists start, break the format's rules."""
+
+
 def _wrong(what: str, shape: Shape) -> DataError:
-    return damaged(f"a page of column {shape.field.name!r} has wrong {what}")
+    error = damaged(f"a page of column {shape.field.name!r} has wrong {what}")
+    return LevelsError(error.reason) if what == "levels" else error
 
 
 def _runs(data: Array, width: int) -> Any:

@@ -1,5 +1,6 @@
 """A Parquet file's frame, and the numbers that parquet.thrift gives its fields."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from enum import IntEnum
@@ -11,14 +12,16 @@ from seqtool.errors import damaged
 from seqtool.formats.parquet import thrift
 
 MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-# Our footers end with a checksum and this. Readers allow for such bytes, since a signature goes
-# there, and a program that writes a new footer leaves them behind.
-_SEAL = b"SQT1"
+# Our footers have their own length and checksum in `created_by`, which a program that writes a new
+# footer replaces. The format's field for extensions would make fastparquet read past the footer.
+_BUILD = b" (build seqtool-%08x-%08x)"
+_CHECKSUM = re.compile(rb" \(build seqtool-([0-9a-f]{8})-([0-9a-f]{8})\)")
+_TRAILER = b"SQT1"  # Version 0.2 put a checksum and this after the footer's end.
 _PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
 
 
 class FileField(IntEnum):
-    SCHEMA, ROWS, ROW_GROUPS, KEY_VALUES = 2, 3, 4, 5
+    SCHEMA, ROWS, ROW_GROUPS, KEY_VALUES, CREATED_BY = range(2, 7)
 
 
 class GroupField(IntEnum):
@@ -55,8 +58,14 @@ class Encoding(IntEnum):
     PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY, BYTE_STREAM_SPLIT = 0, 2, 3, 8, 9
 
 
-def _seal(footer: bytes) -> bytes:
-    return zlib.crc32(footer).to_bytes(4, "little") + _SEAL
+def _matches_checksum(footer: bytes) -> bool:
+    if footer.endswith(_TRAILER):
+        return footer[-8:-4] == zlib.crc32(footer[:-8]).to_bytes(4, "little")
+    found = _CHECKSUM.match(footer, max(0, footer.rfind(_BUILD[:16])))
+    # With another length, it has been edited, as fastparquet does to append rows.
+    if not found or int(found[1], 16) != len(footer):
+        return True
+    return int(found[2], 16) == zlib.crc32(footer[: found.start()] + footer[found.end() :])
 
 
 def footer_bytes(file: pa.NativeFile) -> bytes:
@@ -66,7 +75,7 @@ def footer_bytes(file: pa.NativeFile) -> bytes:
     if tail[4:] != MAGIC or not 0 < length <= end:
         raise pa.ArrowInvalid("it does not end with a Parquet footer")
     footer: bytes = file.read_at(length, end - length)
-    if footer.endswith(_SEAL) and footer[-8:] != _seal(footer[:-8]):
+    if not _matches_checksum(footer):
         raise damaged("its footer does not match its checksum")
     return footer
 
@@ -85,8 +94,17 @@ def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
         FileField.ROWS: thrift.i64(rows),
         FileField.ROW_GROUPS: thrift.structs(groups),
     }
-    encoded = thrift.encode({**footer, **own})
-    return framed(encoded + _seal(encoded))
+    blank = _BUILD % (0, 0)
+    own[FileField.CREATED_BY] = thrift.BINARY, footer[FileField.CREATED_BY][1] + blank
+    before, _, after = thrift.encode({**footer, **own}).rpartition(blank)
+    length = len(before) + len(blank) + len(after)
+    return framed(before + _BUILD % (length, zlib.crc32(before + after)) + after)
+
+
+def add_key_value(footer: thrift.Struct, key: bytes, value: bytes) -> None:
+    pairs = thrift.items(footer, FileField.KEY_VALUES) if FileField.KEY_VALUES in footer else []
+    pair = {1: (thrift.BINARY, key), 2: (thrift.BINARY, value)}
+    footer[FileField.KEY_VALUES] = thrift.structs([*pairs, pair])
 
 
 def pages_start(meta: thrift.Struct) -> int:

@@ -17,7 +17,7 @@ from seqtool.errors import DataError
 from seqtool.formats.base import InputFile, OpenTable, Piece, ready
 from seqtool.formats.parquet.checks import Audit, bad_text, check_page_sizes
 from seqtool.formats.parquet.contents import Contents, Extents, trusting_the_footer
-from seqtool.formats.parquet.decode import ChunkDecoder
+from seqtool.formats.parquet.decode import ChunkDecoder, LevelsError, Value
 from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
 from seqtool.formats.parquet.pages import find_pages
 from seqtool.formats.parquet.shape import shape_of
@@ -97,7 +97,9 @@ class _Reader:
         audit = Audit(sum(self._contents.group_rows[group] for group in groups), values)
         try:
             yield audit
-        except pa.ArrowInvalid:
+        except pa.ArrowInvalid as error:
+            if "Length spanned by list offsets" in str(error):
+                raise LevelsError("it is damaged: its lists have wrong levels") from None
             # pyarrow checks some types of text itself, without saying in which column.
             for group, leaf in product(groups, sorted(leaves)):
                 if self._leaves[leaf].physical_type != "BYTE_ARRAY":
@@ -257,10 +259,29 @@ class _Reader:
             yield partial(self._whole, waiting)
 
 
+def _naming_null_arrays(work: Callable[[], Value]) -> Value:
+    try:
+        return work()
+    except LevelsError:
+        raise DataError(
+            "DuckDB has written a null in an ARRAY column, such as FLOAT[3], as several entries, "
+            "which neither pyarrow nor seqtool can read",
+            "cast that column to a list in DuckDB, as in x::FLOAT[], or leave it out with `drop=`",
+        ) from None
+
+
+def _pieces_of_duckdb(reader: _Reader, columns: list[str], threads: int) -> Iterator[Piece]:
+    pieces = reader.pieces(columns, threads)
+    while piece := _naming_null_arrays(lambda: next(pieces, None)):
+        yield partial(_naming_null_arrays, piece)
+
+
 def open_parquet(file: InputFile) -> OpenTable:
     if file.start.startswith(ENCRYPTED_MAGIC):
         raise DataError("it is encrypted Parquet", "decrypt it with the program that wrote it")
     with trusting_the_footer():
         contents = Contents(file.seekable())
-    rows, pieces = sum(contents.group_rows), _Reader(contents).pieces
+    rows, reader = sum(contents.group_rows), _Reader(contents)
+    is_duckdb = (contents.metadata.created_by or "").startswith("DuckDB")
+    pieces = partial(_pieces_of_duckdb, reader) if is_duckdb else reader.pieces
     return OpenTable("parquet", contents.schema, rows, pieces, value_counts=contents.value_counts)

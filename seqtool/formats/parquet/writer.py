@@ -24,6 +24,7 @@ from seqtool.formats.parquet.footer import (
     GroupField,
     MetaField,
     PageField,
+    add_key_value,
     ending,
     moved,
     pages_start,
@@ -110,6 +111,7 @@ class ParquetWriter(Writer):
         annotations.restore(self._footer, self.schema)
         leaves = list(pq.ParquetFile(empty_file).schema)
         self._options = _pyarrow_options(leaves, self._compact)
+        self._options["write_statistics"] -= annotations.intervals_in(self._footer)
         self._is_first = True
         if len(leaves) > _WIDE_COLUMNS:
             self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
@@ -211,6 +213,9 @@ class ParquetWriter(Writer):
         }
         self._groups.append(thrift.encode(group))
         self._rows += encoded.rows
+
+    def record(self, key: bytes, value: bytes) -> None:
+        add_key_value(self._footer, key, value)
 
     def finish(self) -> None:
         self.sink.write(ending(self._footer, self._rows, self._groups))

@@ -60,6 +60,8 @@ class Findings(NamedTuple):
     # 1.10 is a number among 1.25 and 3.00, but a name among 1.1 and 1.9.
     is_padded: bool = False
     decimals: frozenset[int] = frozenset()
+    # 1,234 may be a thousand and more. 1,5 and 0,234 are fractions, and show that it is one too.
+    has_sure_fraction: bool = False
     shape: Shape = NOTHING  # Of its JSON, as the one member of a row.
     json_bytes: int = 0  # The most in one block.
 
@@ -91,6 +93,7 @@ class Findings(NamedTuple):
             self.has_digits or other.has_digits,
             self.is_padded or other.is_padded,
             self.decimals | other.decimals,
+            self.has_sure_fraction or other.has_sure_fraction,
             shape,
             max(self.json_bytes, other.json_bytes),
         )
@@ -165,6 +168,7 @@ def _with_decimals(found: Findings, cells: pa.Array) -> Findings:
         has_digits=not _all_match(cells, _SPELT),
         is_padded=len(matching(plain, r"[.,]\d+0$")) > 0,
         decimals=frozenset(decimals),
+        has_sure_fraction=not _all_match(matching(cells, "[.,]"), r"-?[1-9]\d{0,2}[.,]\d{3}"),
     )
 
 
@@ -195,15 +199,10 @@ def examine(cells: pa.Array, known: Findings, is_replaced: bool) -> Findings:
     return found._replace(forms=tuple(forms))
 
 
-def without_thousands(columns: list[Findings]) -> list[Findings]:
-    """Where decimals may have commas, 1.234 may be a thousand and more, so it stays text."""
-    has_commas = any(found.form == "comma" for found in columns)
-    return [
-        found._replace(forms=())
-        if found.form == "float" and (has_commas or found.decimals - {0} == {len(".234")})
-        else found
-        for found in columns
-    ]
+def without_thousands(found: Findings) -> Findings:
+    """Between semicolons, either a point or a comma may mark thousands. Such cells stay text."""
+    may_be_thousands = found.decimals - {0} and not found.has_sure_fraction
+    return found._replace(forms=()) if may_be_thousands else found
 
 
 def converted(cells: pa.Array, found: Findings, name: str) -> pa.Array:

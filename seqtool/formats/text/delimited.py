@@ -14,22 +14,19 @@ from pyarrow import csv
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, plural
-from seqtool.formats.base import InputFile, Learnt, OpenTable
+from seqtool.formats.base import Counted, CsvOptions, InputFile, Learnt, OpenTable
 from seqtool.formats.text import cells, escapes
 from seqtool.formats.text.cells import Findings
-from seqtool.formats.text.header import Header, find_header
-from seqtool.formats.text.json_values import text_array
+from seqtool.formats.text.header import SEPARATORS, find_header
 from seqtool.formats.text.passes import open_parsed
 from seqtool.formats.text.quotes import Quotes, is_quoted
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
 from seqtool.layouts.columns import USUAL_NAMES
 
-_PIPE_FAILED = "did the command before this one fail?"
-
 
 class _Finding(NamedTuple):
     columns: list[Findings]
-    foreign: set[int]  # The columns with a cell that seqtool would have written otherwise.
+    counted: list[Counted]
     rows: int
     first_number: int | None  # If the first column has no name, and counts up from that.
 
@@ -44,6 +41,14 @@ def _is_filled(column: pa.Array) -> Array:
     return filled
 
 
+def _is_valid(column: pa.Array) -> Array:
+    return buffers.to_numpy(column.is_valid())
+
+
+def _without_empty_text(column: pa.Array) -> pa.Array:
+    return _with_nulls(column, _is_filled(column))
+
+
 def _first_number(column: pa.Array) -> int | None:
     try:
         numbers = buffers.to_numpy(column.cast(pa.int64()))
@@ -53,28 +58,38 @@ def _first_number(column: pa.Array) -> int | None:
 
 
 class _Parser:
-    def __init__(self, text: Text, header: Header, file: InputFile) -> None:
-        self._text, self._header, self._is_pipe = text, header, not file.is_file
+    def __init__(self, text: Text, file: InputFile, suffix: str) -> None:
+        given: CsvOptions = file.options.get("csv", CsvOptions())
+        self._text, self._is_pipe = text, file.is_pipe
+        self._header = header = find_header(text, suffix, not file.is_file, given)
         self._is_replaced = file.options.get("in_place", False)
-        self._text_columns = file.options.get("text_columns", ())
-        self.format = "tsv" if header.delimiter == "\t" else "csv"
-        has_quotes = header.delimiter not in "\t|" or is_quoted(text, header)
-        self._quotes = Quotes(header.delimiter) if has_quotes else None
+        self._never_null = file.options.get("never_null", ())
+        self.format = "tsv" if header.separator == "\t" else "csv"
+        self._has_escapes = given.escapes and self.format == "tsv"
+        self._guarded = escapes.GUARDED_WITH_ESCAPES if given.escapes else escapes.GUARDED
+        has_quotes = given.quotes
+        if has_quotes is None and not self._has_escapes:
+            may_be_csv = len(header.names) == 1 and suffix != "tsv"
+            has_quotes = header.separator not in "\t|" or is_quoted(text, header, may_be_csv)
+        self._quotes = Quotes(header.separator) if has_quotes else None
         if self._quotes:
             self._quotes.refuse_stray(Block(header.text.encode(), header.line))
-        self._is_spaced = header.text.count(f"{header.delimiter} ") == len(header.names) - 1 > 0
-        self._escape, self._unescape, self._may_be_escaped = (
-            (escapes.escaped, escapes.unescaped, escapes.MAY_BE_ESCAPED)
-            if self.format == "tsv"
-            else (escapes.guarded, escapes.unguarded, escapes.FORMULA)
+        self._is_spaced = header.text.count(f"{header.separator} ") == len(header.names) - 1 > 0
+        # A program that quotes even the header writes "" for a null too.
+        self._quotes_all = header.text.startswith(f'"{header.names[0]}"') and not re.search(
+            f"[{SEPARATORS}\r\n]", header.names[0]
         )
-        has_commas = header.delimiter == ";"
+        texts, has_commas = file.options.get("text_columns", ()), header.separator == ";"
         self._columns = [
-            Findings(() if name in self._text_columns else cells.possible_forms(name, has_commas))
+            Findings(() if name in texts else cells.possible_forms(name, has_commas))
             for name in header.names
         ]
         self._numbers = list(map(str, range(len(header.names))))  # Names may be empty or repeated.
-        self._foreign: set[int] = set()
+        self._counted: list[Counted] = []
+        if title := header.title_lines:
+            self._counted = [
+                Counted("above the header skipped", len(title), f"line {title[0]}", "line")
+            ]
         self._rows = 0
         self._first_numbers: set[int | None] = set()
         # Of each file, the numbers in its first column, or None if they do not count up.
@@ -82,28 +97,22 @@ class _Parser:
         # These are known once all rows are.
         self._final: list[Findings] = []
         self._places: dict[str, int] = {}
-        self._undoes_escapes = False
         if self._is_replaced and (habit := self._foreign_habit()):
             raise _not_in_place(habit)
 
     def _foreign_habit(self) -> str:
         """What the file has that seqtool does not write."""
         header = self._header
-        if self.format == "tsv":
-            has_more_quotes = bool(self._quotes)
-        else:
-            has_more_quotes = '"' in header.text and not re.search(
-                escapes.NEEDS_QUOTES, "".join(header.names)
-            )
         habits = {
-            "title or sep= line": header.has_title,
-            f"{header.delimiter!r} between cells": header.delimiter not in ",\t",
+            "title or sep= line": bool(header.title_lines),
+            "lack of a header": not header.text,
+            f"{header.separator!r} between cells": header.separator not in ",\t",
             "byte order mark": self._text.has_byte_order_mark,
             "CRLF line ends": "\r" in header.text,
-            "quotes": has_more_quotes,
+            "quotes": self._quotes_all,
             "column without a name": not all(header.names),
             "spaces around names": any(
-                cell != cell.strip() for cell in header.text.rstrip("\r\n").split(header.delimiter)
+                cell != cell.strip() for cell in header.text.rstrip("\r\n").split(header.separator)
             ),
         }
         return next((habit for habit, has in habits.items() if has), "")
@@ -113,10 +122,10 @@ class _Parser:
         return blocks(self._text.chunks(self._header.size), self._header.next_line, end_of_rows)
 
     def _split(self, block: Block) -> pa.Table:
-        delimiter, uneven = self._header.delimiter, []
+        separator, uneven = self._header.separator, []
 
         def on_uneven(row: csv.InvalidRow) -> str:
-            if not row.text.strip(delimiter + " "):
+            if not row.text.strip(separator + " "):
                 return "skip"
             uneven.append(row)
             return "error"
@@ -132,15 +141,15 @@ class _Parser:
                     skip_rows=1,
                 ),
                 csv.ParseOptions(
-                    delimiter=delimiter,
+                    delimiter=separator,
                     quote_char='"' if self._quotes else False,
                     newlines_in_values=bool(self._quotes),
-                    ignore_empty_lines=not self._has_blank_nulls,
+                    ignore_empty_lines=len(self._columns) > 1,  # Else they are counted.
                     invalid_row_handler=on_uneven,
                 ),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(self._numbers, pa.string()),
-                    null_values=[""],
+                    null_values=["", "\\N"] if self._has_escapes else [""],
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
                     check_utf8=False,
@@ -150,11 +159,6 @@ class _Parser:
             if not uneven:
                 raise
             raise self._uneven(block, uneven[0]) from None
-
-    @property
-    def _has_blank_nulls(self) -> bool:
-        """One column of TSV has no other way to write a null."""
-        return len(self._columns) == 1 and not self._quotes
 
     def _uneven(self, block: Block, row: csv.InvalidRow) -> DataError:
         line = row.text.encode()
@@ -170,39 +174,63 @@ class _Parser:
                 "if R's write.table put row names first, give it row.names=FALSE; else add the "
                 "missing name to the header"
             )
-        elif row.actual_columns > row.expected_columns:
-            remedy = f"put a cell that holds {self._header.delimiter!r} in quotes"
         else:
-            is_cut = self._is_pipe and block.data.endswith(line)
-            remedy = _PIPE_FAILED if is_cut else ""
+            remedy = "for another header or separator, give `csv_header=` or `csv_separator=`"
+            if row.actual_columns > row.expected_columns:
+                remedy = f"put a cell that holds {self._header.separator!r} in quotes; {remedy}"
+        first = "header" if self._header.text else "row"
         return DataError(
             f"{block.place(max(found, 0))} has {plural(row.actual_columns, 'cell')}, but the "
-            f"header in line {self._header.line} has {row.expected_columns}",
+            f"{first} in line {self._header.line} has {row.expected_columns}",
             remedy,
         )
 
-    def _cells(self, block: Block) -> list[pa.Array]:
-        """Without empty rows. An empty cell is null; in quotes, it makes its row count."""
-        table = self._split(block)
-        if not self._has_blank_nulls and all(column.null_count for column in table.columns):
-            is_used = reduce(pc.or_, (column.is_valid() for column in table.columns))
-            if self._is_replaced and not pc.all(is_used).as_py():
-                raise _not_in_place("empty rows")
-            table = table.filter(is_used)
-        if not table.num_rows:
-            return []
+    def _without_empty_rows(self, table: pa.Table, block: Block) -> tuple[pa.Table, list[Counted]]:
+        """A spreadsheet leaves such rows between its tables. `""` in a cell keeps its row."""
+        if self._has_escapes or not all(column.null_count for column in table.columns):
+            return table, []
+        kept = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
+        if not (count := table.num_rows - kept.num_rows):
+            return table, []
+        if self._is_replaced:
+            raise _not_in_place("empty rows")
+        empty = re.escape(self._header.separator * (table.num_columns - 1)).encode()
+        line = re.search(rb"(?:^|\n|\r(?!\n))(%s)(?![^\r\n])" % empty, block.data)
+        return kept, [Counted("skipped as empty", count, block.place(line.start(1) if line else 0))]
+
+    def _cells(self, table: pa.Table) -> list[pa.Array]:
+        """An empty cell is null, and `""` is empty text, unless it only keeps a row of nulls."""
         columns = [column.combine_chunks() for column in table.columns]
         if self._is_spaced:
             columns = [pc.ascii_ltrim(column, " ") for column in columns]
-        nulled = [_with_nulls(column, _is_filled(column)) for column in columns]
-        if self._is_replaced and nulled != columns:
-            raise _not_in_place('difference between "" and an empty cell')
-        return nulled
+        if self._is_spaced or self._quotes_all:
+            return list(map(_without_empty_text, columns))
+        first, *others = columns
+        if all(column.null_count for column in others):
+            is_used = reduce(np.logical_or, map(_is_valid, others), _is_filled(first))
+            first = _with_nulls(first, is_used & _is_valid(first))
+        return [first, *others]
+
+    def _count_guards(self, columns: list[pa.Array], block: Block) -> list[Counted]:
+        if self._has_escapes or b"\\" not in block.data:
+            return []
+        text = "read without the backslash that guards a formula"
+        counts = (len(cells.matching(column, self._guarded)) for column in columns)
+        named = zip(self._header.names, counts, strict=True)
+        return [Counted(text, count, f"column {name!r}", "cell") for name, count in named if count]
+
+    def _refuse_other_spelling(self, columns: list[pa.Array]) -> None:
+        """Of a file that is replaced."""
+        gains = f"^{escapes.FORMULA}" + ("" if self._quotes or self._has_escapes else '|^"')
+        if any(len(cells.matching(column, gains)) for column in columns):
+            raise _not_in_place("spelling, since seqtool guards formulas and encloses quotes")
 
     def _refuse_repeated_header(self, block: Block) -> None:
         names, header = self._header.names, self._header.text.rstrip("\r\n").encode()
         # A column of words may well hold its own name.
-        if (len(names) == 1 and names[0] not in ("id", *USUAL_NAMES)) or header not in block.data:
+        if (len(names) == 1 and names[0] not in ("id", *USUAL_NAMES)) or not (
+            header and header in block.data
+        ):
             return
         line = rb"(?<![^\r\n])(?:%s)?%s(?![^\r\n])" % (BOM_UTF8, re.escape(header))
         for start in (match.start() for match in re.finditer(line, block.data)):
@@ -212,43 +240,43 @@ class _Parser:
                     "delete that line, or give the files one after another",
                 )
 
-    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _Finding | None]:
+    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _Finding]:
+        # Compressed text has an end mark of its own.
+        if self._is_pipe and not self._text.codec and block.data[-1] not in b"\r\n":
+            raise DataError(
+                "its last line has no line break, so it may be cut short",
+                "did the command before this one fail? If it is whole, give it as a file",
+            )
         if not block.data.isascii():
             block.decoded()
         if self._quotes:
             self._quotes.refuse_stray(block)
         self._refuse_repeated_header(block)
-        if self._is_pipe and len(self._columns) == 1 and block.data[-1] not in b"\r\n":
-            raise DataError("its last line has no end", _PIPE_FAILED)
-        if not (columns := self._cells(block)):
-            return [], None
+        table, counted = self._without_empty_rows(self._split(block), block)
+        if not table.num_rows:
+            return [], _Finding([], counted, 0, None)
+        columns = self._cells(table)
+        if self._is_replaced:
+            self._refuse_other_spelling(columns)
+        counted += self._count_guards(columns, block)
         found = [
-            cells.examine(column, known, self._is_replaced)
+            cells.examine(_without_empty_text(column), known, self._is_replaced)
             for column, known in zip(columns, self._columns, strict=True)
         ]
-        foreign = {
-            index
-            for index, column in enumerate(columns)
-            if found[index].form in ("text", "json") and self._is_foreign(column, index)
-        }
         first = None if self._header.names[0] else _first_number(columns[0])
         batch = pa.record_batch(columns, names=self._numbers)
-        return [batch], _Finding(found, foreign, len(batch), first)
+        return [batch], _Finding(found, counted, len(batch), first)
 
-    def _is_foreign(self, column: pa.Array, index: int) -> bool:
-        if index in self._foreign:
-            return True
-        name = self._header.names[index]
-        suspects = cells.matching(column, self._may_be_escaped).to_pylist()
-        return any(self._escape(self._unescape(cell), name) != cell for cell in suspects)
-
-    def learn(self, finding: _Finding | None) -> None:
-        if finding:
+    def learn(self, finding: _Finding) -> None:
+        self._counted += finding.counted
+        if finding.rows:
             self._columns = list(map(Findings.merged, self._columns, finding.columns))
-            self._foreign |= finding.foreign
             first = finding.first_number
             self._first_numbers.add(None if first is None else first - self._rows)
             self._rows += finding.rows
+
+    def counted(self) -> list[Counted]:
+        return self._counted
 
     def _own_count(self) -> set[range | None]:
         is_one_count = len(self._first_numbers) == 1
@@ -265,7 +293,7 @@ class _Parser:
 
     def share(self, learnt: Learnt) -> Hashable:
         keys = [name or index for index, name in enumerate(self._header.names)]
-        kind = frozenset(keys), self._header.delimiter == ";"
+        kind = frozenset(keys), self._header.separator == ";"
         known, self._counts = learnt.setdefault(kind, ({}, set()))
         for key, found in zip(keys, self._columns, strict=True):
             known[key] = known.get(key, found).merged(found)
@@ -273,39 +301,35 @@ class _Parser:
         self._counts |= self._own_count()
         return kind
 
-    def _is_escaped(self) -> bool:
-        """Whether seqtool could have written it. JSON has escapes of its own."""
-        if any(self._columns[index].form == "text" for index in self._foreign):
-            return False
-        names = self._header.names
-        is_plain = all(self._escape(self._unescape(name)) == name for name in names)
-        return is_plain and (self.format == "csv" or not self._foreign_habit())
+    def _decoded(self, texts: pa.Array) -> pa.Array:
+        if self._has_escapes:
+            return escapes.unescaped(texts)
+        return escapes.unguarded(texts, self._guarded)
 
     def schema(self) -> pa.Schema:
-        self._undoes_escapes = self._is_escaped()
-        if self._is_replaced and not self._undoes_escapes:
-            raise _not_in_place("spelling, since seqtool escapes backslashes, quotes and formulas")
-        has_commas = self._header.delimiter == ";"
-        self._final = cells.without_thousands(self._columns) if has_commas else self._columns
-        fields = []
-        for index, (name, found) in enumerate(zip(self._header.names, self._final, strict=True)):
+        self._final = self._columns
+        if self._header.separator == ";":
+            self._final = list(map(cells.without_thousands, self._columns))
+        names, fields = self._decoded(buffers.from_texts(self._header.names)).to_pylist(), []
+        for index, (name, found) in enumerate(zip(names, self._final, strict=True)):
             if not name and (found.is_empty or (index == 0 and self._is_row_number())):
                 continue
             if not name and index:
-                raise DataError(f"column {index + 1} has no name", "give it one in the header")
-            name = (self._unescape(name) if self._undoes_escapes else name) or "index"
-            self._places[name] = index
-            fields.append(pa.field(name, found.type()))
+                raise DataError(
+                    f"column {index + 1} has no name in line {self._header.line}",
+                    "give it one, or if that line is a title, give `csv_header=` the header's line",
+                )
+            self._places[name or "index"] = index
+            fields.append(pa.field(name or "index", found.type()))
         return pa.schema(fields)
 
     def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
         index = self._places[name]
         column, found = batch.column(index), self._final[index]
         if found.form != "text":
-            return cells.converted(column, found, name)
-        if self._undoes_escapes and pc.match_substring_regex(column, r"\\").true_count:
-            column = text_array([cell and self._unescape(cell) for cell in column.to_pylist()])
-        return _with_nulls(column, None) if name in self._text_columns else column
+            return cells.converted(_without_empty_text(column), found, name)
+        column = self._decoded(column)
+        return column.fill_null("") if name in self._never_null else column
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return pa.record_batch([self._column(batch, name) for name in schema.names], schema=schema)
@@ -316,5 +340,5 @@ def _not_in_place(habit: str) -> DataError:
 
 
 def open_delimited(text: Text, file: InputFile, suffix: str) -> OpenTable:
-    parser = _Parser(text, find_header(text, suffix, not file.is_file), file)
+    parser = _Parser(text, file, suffix)
     return open_parsed(parser.format, parser, file.options)

@@ -1,55 +1,43 @@
-"""The backslashes that seqtool adds to text in TSV and CSV.
-
-Other programs' backslashes mean themselves. So a reader undoes escapes only in a file whose every
-cell is just as `escaped` would write it, and `escaped` writes nothing that passes for a Windows
-path or for TeX.
-"""
+"""The backslash that guards a formula, and the backslash escapes of `csv_escapes`."""
 
 import re
 
-from seqtool.errors import printable
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# A spreadsheet would run such text. These three patterns are also for pyarrow.
-FORMULA = r"(?s)^\\*[ \t\r\n]*(?:=|[-+@].*[(|!])"
-# Matches at least all the text that `escaped` changes.
-MAY_BE_ESCAPED = r'^[-+@="]|[\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
-# In many countries a spreadsheet splits CSV at semicolons.
-NEEDS_QUOTES = r'[",;\t\r\n]'
-# A CSV reader takes a leading quote as the start of a field that spans lines.
-_ACTED_ON = re.compile(r'=|[-+@].*[(|!]|"')
-_ESCAPE = re.compile(r'\\(?:[\\tnr]|x[0-9a-f]{2}|u20[0-9a-f]{2})|^\\(?=[-+@="])')
-_SHORT = {"\\t": "\t", "\\n": "\n", "\\r": "\r", "\\\\": "\\", "\\": ""}
-_LONG = {"\\t": "\\x09", "\\n": "\\x0a", "\\r": "\\x0d"}
-_PATH_COLUMN = re.compile(r"path|file|dir|folder|audio|wav", re.IGNORECASE)
-_PATH_OR_TEX = re.compile(
-    r"""^([A-Za-z]:|\.\.?|\\)?\\  # C:\new, .\new, \\nas, \nu
-    | \\[tnr][^\\]*\.[A-Za-z]\w{0,6}$  # clips\take.wav
-    | [ $({\["'`/=^_]\\[tnr]  # $\theta, a \times b
-    | \b[A-Z]:\\[tnr]  # in C:\temp
-    """,
-    re.VERBOSE,
-)
+from seqtool.arrow.json_text import each
+
+# A spreadsheet would run such text: =A1, +SUM(A1) or -cmd|' /C calc'!A0. But not "- Yes! (laughs)".
+FORMULA = r"(?s:[ \t\r\n]*(?:=|[-+@].*(?:\w\(|\|.*!)))"
+# Text that starts like a guarded formula gets one more backslash, so that it can be read back.
+NEEDS_GUARD = rf"^\\*{FORMULA}"
+GUARDED = rf"^\\+{FORMULA}"
+# CSV that was written with escapes has a guard before more kinds of text.
+GUARDED_WITH_ESCAPES = r"(?s)^\\+[ \t\r\n]*(?:=|[-+@].*[(|!])"
+_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_MEANINGS = {escape: character for character, escape in _ESCAPES.items()}
+_MEANINGS |= {"\\b": "\b", "\\f": "\f", "\\v": "\v", "\\": ""}
+_ESCAPE = re.compile(r'\\(?:[\\tnrbfv]|x[0-9a-f]{2}|u20[0-9a-f]{2})|^\\(?= *[-+@="])')
 
 
-def escaped(text: str, column: str = "") -> str:
-    cell = printable(text.replace("\\", "\\\\"))
-    if "\\" in cell and (_PATH_COLUMN.search(column) or _PATH_OR_TEX.search(cell)):
-        cell = _ESCAPE.sub(lambda match: _LONG.get(match[0], match[0]), cell)
-    return "\\" + cell if _ACTED_ON.match(text) else cell
+def escaped(texts: pa.Array) -> pa.Array:
+    for character, escape in _ESCAPES.items():
+        texts = pc.replace_substring(texts, character, escape)
+    return texts
 
 
 def _meaning(escape: re.Match[str]) -> str:
-    return _SHORT[escape[0]] if escape[0] in _SHORT else chr(int(escape[0][2:], 16))
+    return _MEANINGS[escape[0]] if escape[0] in _MEANINGS else chr(int(escape[0][2:], 16))
 
 
-def unescaped(cell: str) -> str:
-    return _ESCAPE.sub(_meaning, cell)
+def unescaped(cells: pa.Array) -> pa.Array:
+    if not pc.match_substring(cells, "\\").true_count:
+        return cells
+    return each(cells, lambda cell: _ESCAPE.sub(_meaning, cell)).cast(cells.type)
 
 
-def guarded(text: str, column: str = "") -> str:
-    """CSV has quotes for all else, so only a formula gets a backslash."""
-    return "\\" + text if re.match(FORMULA, text) else text
-
-
-def unguarded(cell: str) -> str:
-    return cell.removeprefix("\\") if re.match(FORMULA, cell) else cell
+def unguarded(cells: pa.Array, guarded: str) -> pa.Array:
+    is_guarded = pc.match_substring_regex(cells, guarded)
+    if not is_guarded.true_count:
+        return cells
+    return pc.if_else(is_guarded, pc.utf8_slice_codeunits(cells, 1), cells)

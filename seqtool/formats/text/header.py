@@ -1,176 +1,207 @@
-"""Finds the delimiter and the header of CSV or TSV, from its first lines."""
+"""Finds the separator and the header of CSV or TSV in its first lines, unless options give them."""
 
 import csv
 import re
-from collections.abc import Iterator
 from io import StringIO
 from itertools import islice
 from typing import NamedTuple
 
-from seqtool.errors import DataError
+from seqtool.errors import DataError, plural
+from seqtool.formats.base import CsvOptions
 from seqtool.formats.text.stream import Block, Text, blocks
 from seqtool.layouts.columns import TEXT_NAMES
 
-_DELIMITERS = "\t,;|"
+SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 20
-_JOIN = "add transcripts to another table with `join=`"
-_NAME = re.compile(r'"?[^\W\d][\w.-]*"?')
-_SENTENCE = re.compile(r"\S+( \S+){4}|\w \w.*[.?!]$")
+_USUAL_NAMES = frozenset({"id", "path", *TEXT_NAMES})
+_ONE_WORD = re.compile(r" ?[^\W\d][\w.-]*")
+_FEW_WORDS = re.compile(r"(?![\d.+\[{-]|.* .*[.?!]$)\S+( \S+){0,3}")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _NEVER_A_NAME = re.compile(
     r"\[[-\d\[\]]|-?\d+\.\d{2,}$|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE
 )
 
 
+class NoHeaderError(DataError):
+    """The text may be no table at all."""
+
+
 class Header(NamedTuple):
-    delimiter: str
+    separator: str
     names: list[str]  # Empty where a column has none.
-    size: int  # The bytes up to the first row.
-    line: int
+    text: str  # As it is written, with its line break. Empty if the file has no header.
+    line: int  # Its number, or else that of the first row.
     next_line: int
-    text: str  # As it is written, with its line break.
-    has_title: bool
+    size: int  # The bytes up to the first row.
+    title_lines: list[int]  # The numbers of the lines above it that are not blank.
 
 
 class _Row(NamedTuple):
     cells: list[str]
-    start: int  # In the sample's lines.
+    start: int  # Its lines, counted from 0.
     end: int
 
     @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+    def width(self) -> int:
+        """The number of cells up to the last one that is filled."""
+        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
     @property
     def usual_names(self) -> int:
-        return len({cell.lower() for cell in self.cells} & {"id", "path", *TEXT_NAMES})
+        return len(_USUAL_NAMES.intersection(cell.strip().lower() for cell in self.cells))
 
     @property
-    def is_named(self) -> bool:
-        """Whether each cell is one word, as most headers' are."""
-        return all(_NAME.fullmatch(cell) for cell in self.cells if cell)
+    def may_be_names(self) -> bool:
+        return all(_FEW_WORDS.fullmatch(cell) for cell in self.cells if cell)
 
 
-def _rows(lines: list[str], delimiter: str, start: int) -> Iterator[_Row]:
-    """Those that are not empty. Of a long line, only the start is looked at."""
+def _rows(lines: list[str], separator: str, start: int) -> list[_Row]:
+    """The first few that are not empty. Of a long line, only the start is looked at."""
     clipped = (line[: csv.field_size_limit() // 2] for line in lines[start:])
-    reader = csv.reader(clipped, delimiter=delimiter, skipinitialspace=True)
-    begin = start
+    reader, rows, end = csv.reader(clipped, delimiter=separator), list[_Row](), start
     try:
-        for cells in reader:
-            row = _Row(cells, begin, start + reader.line_num)
-            begin = row.end
-            if row.filled:
-                yield row
-    except csv.Error:
-        return
+        while len(rows) < _SAMPLE_ROWS:
+            row = _Row(next(reader), end, end := start + reader.line_num)
+            rows += [row] if row.width else []
+    except (csv.Error, StopIteration):
+        pass
+    return rows
 
 
-def _goes_on_with_title(rows: list[_Row], index: int) -> bool:
-    """As a date of export does. The header then follows, and is wider, or has usual names."""
-    row, later = rows[index], rows[index + 1 : index + 4]
-    if index and not row.usual_names and any(each.usual_names > 1 for each in later):
-        return True
-    if not index or not later or not row.cells[0] or (row.is_named and later[0].start == row.end):
-        return False
-    wider = next((each for each in later if each.filled > row.filled), None)
-    return wider is not None and wider.is_named and wider.filled == len(wider.cells)
+def _is_even(rows: list[_Row]) -> bool:
+    return all(len(row.cells) == len(rows[0].cells) for row in rows)
 
 
-def _table(lines: list[str], delimiter: str, start: int) -> list[_Row]:
-    """The header and a few rows, or none if no line has two cells. A title starts with one."""
-    rows = list(islice(_rows(lines, delimiter, start), _SAMPLE_ROWS))
-    for index, row in enumerate(rows):
-        if any(cell.strip() for cell in row.cells[1:]) and not _goes_on_with_title(rows, index):
-            # Under a lone name, it is rather a value that holds the delimiter.
-            is_value = rows[0].is_named and (
-                rows[0].cells[0].islower() or (len(rows[0].cells) == 1 and not row.is_named)
-            )
-            return [] if index and is_value else rows[index:]
-    return rows if rows and len(rows[0].cells) > 1 else []
+def _first_widest(rows: list[_Row]) -> int:
+    return max(range(len(rows)), key=lambda index: rows[index].width)
 
 
-def _is_regular(rows: list[_Row]) -> bool:
-    return sum(len(row.cells) == len(rows[0].cells) for row in rows) >= 0.8 * len(rows)
+def _without_title(rows: list[_Row]) -> list[_Row]:
+    """Narrow rows are a title only if the first full row is unmistakably a header."""
+    index = _first_widest(rows)
+    title, header, body = rows[:index], rows[index], rows[index + 1 :]
+    if not title or any(row.usual_names for row in title):
+        return rows
+    if header.usual_names:
+        return rows[index:]
+    for later, row in enumerate(body[:3], index + 1):  # The title may have a full row too.
+        if row.usual_names:
+            return rows[later:] if row.usual_names > 1 else rows
+    if not (body and header.may_be_names and all(row.width == 1 for row in title)):
+        return rows
+    is_set_off = title[-1].end < header.start
+    is_from_a_spreadsheet = len(title) == 1 and len(title[0].cells) == len(header.cells)
+    columns = zip(*(row.cells for row in body), strict=False)
+    names_numbers = any(all(map(_NUMBER.fullmatch, column)) for column in columns)
+    return rows[index:] if is_set_off or is_from_a_spreadsheet or names_numbers else rows
 
 
-def _is_prose(rows: list[_Row], lines: list[str], delimiter: str) -> bool:
-    header = rows[0]
-    is_spaced = f"{delimiter} " in lines[header.start]
-    if header.is_named and not (is_spaced and header.start):
-        return False
-    return is_spaced or not _is_regular(rows) or any(map(_SENTENCE.search, header.cells))
+def _separator(tables: dict[str, list[_Row]]) -> str | None:
+    """The one that splits the header, or None for a single column."""
+    splitting = [each for each, rows in tables.items() if len(rows[0].cells) > 1]
+    # One that leaves a lone quote in a name has split a name that is in quotes.
+    whole = [each for each in splitting if not any(c.count('"') % 2 for c in tables[each][0].cells)]
+    splitting = whole or splitting
+    if "\t" in splitting:  # No other name holds a tab.
+        return "\t"
+    even = [each for each in splitting if _is_even(tables[each])]
+    if len(even) > 1:
+        raise DataError(
+            f"its cells may be separated by {even[0]!r} or by {even[1]!r}",
+            f"give `csv_separator={even[0]!r}` or `csv_separator={even[1]!r}`",
+        )
+    # Uneven rows are refused when they are read, with the number of their line.
+    return max(even or splitting, key=lambda each: len(tables[each][0].cells), default=None)
 
 
-def _lacks_header(rows: list[_Row]) -> bool:
-    """Whether the first row is like the next, as utt1 is like utt2."""
-    first = rows[0].cells
-    if [cell for cell in first if cell] == list(map(str, range(rows[0].filled))):
-        return False  # pandas numbers the columns that have no names.
+def _refuse_possible_title(rows: list[_Row], separator: str) -> None:
+    """A first line of one cell is a title, or the header of cells that hold the separator."""
+    first, (wide, *body) = rows[0], rows[_first_widest(rows) :]
+    if wide.width > first.width == 1 and body and wide.may_be_names and _is_even([wide, *body]):
+        raise DataError(
+            f"line {wide.start + 1} has {plural(wide.width, 'cell')} between {separator!r}, but "
+            f"line {first.start + 1} has one, and may be a title or the header",
+            f"give `csv_header={wide.start + 1}` if the table starts there, or `csv_separator=tab` "
+            "if each line is one cell",
+        )
+
+
+def _refuse_values_as_names(rows: list[_Row]) -> None:
+    """Where the first row is like the next, as utt1 is like utt2."""
+    first, line = rows[0].cells, rows[0].start + 1
+    if list(filter(None, first)) == list(map(str, range(sum(map(bool, first))))):
+        return  # pandas numbers the columns that have no names.
     forms = [re.sub(r"\d+", "0", row.cells[0]) for row in rows[:2]]
-    return any(map(_NEVER_A_NAME.match, first)) or ("0" in forms[0] and forms[1:] == forms[:1])
+    if any(map(_NEVER_A_NAME.match, first)) or ("0" in forms[0] and forms[1:] == forms[:1]):
+        raise NoHeaderError(
+            f"it has no header: line {line} holds values, not names",
+            f"give `csv_header=none`, or `csv_header={line}` if they are names",
+        )
 
 
-def _one_column(lines: list[str], start: int, suffix: str, is_pipe: bool) -> tuple[str, list[_Row]]:
-    rows = list(islice(_rows(lines, ",", start), _SAMPLE_ROWS))
-    if not rows:
-        raise DataError("it holds no rows with columns")
-    is_name = _NAME.fullmatch(lines[rows[0].start].strip())
-    if suffix not in ("csv", "tsv") and not (is_pipe and is_name):
-        raise DataError("it is plain text, not a table with a header", _JOIN)
-    has_quotes = any(line.startswith('"') for line in lines)
-    if suffix == "csv" or (suffix != "tsv" and has_quotes):
-        return ",", rows
-    return "\t", list(islice(_rows(lines, "\t", start), 2))
-
-
-def _sample(text: Text) -> list[str]:
+def _sample(text: Text, least_lines: int) -> list[str]:
     data = b""
     for block in blocks(text.chunks()):
         data += block.data
-        if len(data) >= len(text.start):
+        if len(data) >= len(text.start) and block.first >= least_lines:
             break
-    return list(islice(StringIO(Block(data).decoded(), newline=""), 1000))
+    return list(islice(StringIO(Block(data).decoded(), newline=""), least_lines + 1000))
 
 
-def find_header(text: Text, suffix: str, is_pipe: bool) -> Header:
-    lines = _sample(text)
-    # Excel's way to state the delimiter.
-    stated = re.fullmatch(r'"?sep=([\t -~])"?[,;\t]*\s*', lines[0], re.IGNORECASE)
-    start = 1 if stated else 0
-    tables = {each: _table(lines, each, start) for each in (stated[1] if stated else _DELIMITERS)}
-    is_declared = bool(stated) or suffix in ("csv", "tsv")
-    first_line = next((n for n in range(start, len(lines)) if lines[n].strip()), start)
-
-    def is_table(delimiter: str, rows: list[_Row]) -> bool:
-        if rows[0].start > first_line:  # Rows of one column must not be skipped as a title.
-            return len(rows) > 1 and not _is_prose(rows, lines, delimiter)
-        return is_declared or not _is_prose(rows, lines, delimiter)
-
-    found = [(each, rows) for each, rows in tables.items() if rows and is_table(each, rows)]
-
-    def merit(candidate: tuple[str, list[_Row]]) -> tuple[bool, int, bool, int]:
-        delimiter, rows = candidate
-        is_likely = rows[0].is_named or _is_regular(rows)
-        return is_likely, -rows[0].start, delimiter == "\t" and suffix != "csv", len(rows[0].cells)
-
-    delimiter, rows = max(found, key=merit) if found else _one_column(lines, start, suffix, is_pipe)
-    if _lacks_header(rows):
-        raise DataError(
-            f"it has no header: line {rows[0].start + 1} holds values, not names",
-            f"put the columns' names in a first line, or {_JOIN}",
+def _refuse_plain_text(rows: list[_Row], separator: str | None, is_pipe: bool) -> None:
+    """For text whose name does not say that it is a table."""
+    is_words = all(_ONE_WORD.fullmatch(cell) for cell in rows[0].cells if cell)
+    if separator is None:
+        is_table = is_pipe and is_words
+    else:
+        is_table = separator == "\t" or is_words or (_is_even(rows) and rows[0].may_be_names)
+    if not is_table:
+        raise NoHeaderError(
+            "it is plain text, not a table with a header",
+            "add transcripts to another table with `join=`; for a table, give `csv_header=1` or "
+            "`csv_header=none`",
         )
-    header = rows[0]
-    written = "".join(lines[header.start : header.end])
+
+
+def _table(
+    lines: list[str], suffix: str, is_pipe: bool, given: CsvOptions
+) -> tuple[str, list[_Row]]:
+    """The separator, and the first rows from the header on."""
+    stated = re.fullmatch(r'"?sep=([\t -~])"?[,;\t]*\s*', lines[0], re.IGNORECASE)  # By Excel.
+    separators = given.separator or (stated[1] if stated else SEPARATORS)
+    start = given.header - 1 if given.header else int(bool(stated) and given.header is None)
+    tables = {each: rows for each in separators if (rows := _rows(lines, each, start))}
+    if given.header and all(rows[0].start > start for rows in tables.values()):
+        raise DataError(f"line {given.header} is empty, so it is not the header")
+    if len(tables) < len(separators):
+        raise DataError("it holds no rows with columns")
+    if given.header is None:
+        tables = {each: _without_title(rows) for each, rows in tables.items()}
+    found = _separator(tables)
+    separator = found or ("," if suffix == "csv" and "," in tables else separators[0])
+    if given.header is None:
+        for each in found or ("" if suffix == "tsv" else separators):
+            _refuse_possible_title(tables[each], each)
+        if len(separators) > 1 and suffix not in ("csv", "tsv"):
+            _refuse_plain_text(tables[separator], found, is_pipe)
+        _refuse_values_as_names(tables[separator])
+    return separator, tables[separator]
+
+
+def find_header(text: Text, suffix: str, is_pipe: bool, given: CsvOptions) -> Header:
+    lines = _sample(text, given.header or 0)
+    separator, (first, *_) = _table(lines, suffix, is_pipe, given)
+    written, line = "".join(lines[first.start : first.end]), first.start + 1
+    if given.header == 0:
+        # Python's reader refuses a long cell, so quoted ones are taken out and the rest counted.
+        count = re.sub(r'"[^"]*"', "", written).count(separator) + 1
+        return Header(separator, [f"column_{n + 1}" for n in range(count)], "", line, 1, 0, [])
     try:
-        [names] = csv.reader([written], delimiter=delimiter, skipinitialspace=True)
+        [names] = csv.reader([written], delimiter=separator, skipinitialspace=True)
     except csv.Error as error:
-        raise DataError(f"line {header.start + 1} is no header ({error})") from None
-    if len(names) == 1 and names[0].endswith(tuple(_DELIMITERS)):
-        raise DataError(
-            f"line {header.start + 1} may be a title, or a header that lacks names",
-            "delete what stands above the header, and name each column",
-        )
-    size = len("".join(lines[: header.end]).encode())
-    has_title = any(line.strip(_DELIMITERS + " \r\n") for line in lines[: header.start])
+        raise DataError(f"line {line} is no header ({error})") from None
+    above = enumerate(lines[: first.start], 1)
+    title = [number for number, each in above if each.strip(SEPARATORS + " \r\n")]
+    size = len("".join(lines[: first.end]).encode())
     names = [name.strip() for name in names]
-    return Header(delimiter, names, size, header.start + 1, header.end + 1, written, has_title)
+    return Header(separator, names, written, line, first.end + 1, size, title)

@@ -1,6 +1,7 @@
 """A JSON array as JSON Lines, which is how it is parsed: an item a line."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -12,52 +13,59 @@ _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
 
-def _marks(data: bytes) -> Array:
-    """Where the brackets, commas and line breaks are that lie outside strings."""
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
-    codes = np.frombuffer(data, np.uint8)
-    is_mark = codes == ord('"')
-    for mark in b"[]{},\r\n":
-        is_mark |= codes == mark
-    places = np.flatnonzero(is_mark)
-    is_quote = codes[places] == ord('"')
-    outside: Array = places[~is_quote & ~np.logical_xor.accumulate(is_quote)]
-    return outside
+class _Splitter:
+    """Follows strings and brackets from chunk to chunk, so that each byte is looked at once."""
 
+    def __init__(self) -> None:
+        self._depth, self._is_in_string, self._is_escaped = 0, False, False
+        self.has_ended = False
 
-def _as_lines(data: bytes) -> tuple[bytes, int, bool]:
-    """The whole items that it starts with, their number, and whether the array ends after them."""
-    places = _marks(data)
-    codes = np.frombuffer(data, np.uint8).copy()
-    marks = codes[places]
-    depths = np.cumsum(_STEPS[marks], dtype=np.int32)
-    ends = places[(depths == 0) & (marks == ord(","))]
-    closings = places[(depths < 0) & (marks == ord("]"))][:1]
-    if len(closings):
-        ends = np.append(ends[ends < closings[0]], closings)
-    codes[places[(marks == ord("\n")) | (marks == ord("\r"))]] = ord(" ")
-    codes[ends] = ord("\n")
-    return codes[: ends[-1] + 1 if len(ends) else 0].tobytes(), len(ends), bool(len(closings))
+    def _marks(self, data: bytes) -> Array:
+        """Where the brackets, commas and line breaks are that lie outside strings."""
+        if self._is_escaped:
+            data = b" " + data[1:]
+        if b"\\" in data:
+            data = data.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+        self._is_escaped = data.endswith(b"\\")
+        codes = np.frombuffer(data, np.uint8)
+        is_mark = codes == ord('"')
+        for mark in b"[]{},\r\n":
+            is_mark |= codes == mark
+        places = np.flatnonzero(is_mark)
+        is_quote = codes[places] == ord('"')
+        is_inside = np.logical_xor.accumulate(is_quote) ^ self._is_in_string
+        self._is_in_string ^= bool(np.count_nonzero(is_quote) % 2)
+        outside: Array = places[~is_quote & ~is_inside]
+        return outside
+
+    def as_lines(self, data: bytes) -> tuple[bytes, Array]:
+        """The next chunk with a line break after each item and nowhere else, and those places."""
+        places = self._marks(data)
+        codes = np.frombuffer(data, np.uint8).copy()
+        marks = codes[places]
+        depths = np.cumsum(_STEPS[marks], dtype=np.int64) + self._depth
+        self._depth = int(depths[-1]) if len(depths) else self._depth
+        ends = places[(depths == 0) & (marks == ord(","))]
+        closings = places[(depths < 0) & (marks == ord("]"))][:1]
+        if len(closings):
+            ends, self.has_ended = np.append(ends[ends < closings[0]], closings), True
+        codes[places[(marks == ord("\n")) | (marks == ord("\r"))]] = ord(" ")
+        codes[ends] = ord("\n")
+        return codes.tobytes(), ends
 
 
 def items(text: Text) -> Iterator[Block]:
-    chunks = text.chunks(skip=text.start.index(b"[") + 1)
-    rest, first, has_ended = b"", 1, False
-    while not has_ended:
-        # A long item is searched again only when it has doubled.
-        more, size = [], 0
-        while size <= len(rest) and (chunk := next(chunks, b"")):
-            more.append(chunk)
-            size += len(chunk)
-        if not more:
+    chunks, splitter = text.chunks(skip=text.start.index(b"[") + 1), _Splitter()
+    waiting, size, first = list[bytes](), 0, 1
+    while not splitter.has_ended:
+        if not (chunk := next(chunks, b"")):
             raise DataError(f"its JSON array is cut short, or item {first} is never closed")
-        rest = b"".join([rest, *more])
-        lines, count, has_ended = _as_lines(rest)
-        rest = rest[len(lines) :]
-        if count:
-            yield Block(lines, first, "item")
-        first += count
-        refuse_long_row(len(rest), f"item {first}")
-    if rest.strip() or any(chunk.strip() for chunk in chunks):
+        lines, ends = splitter.as_lines(chunk)
+        refuse_long_row(size + (ends[0] if len(ends) else len(lines)), f"item {first}")
+        if len(ends):
+            yield Block(b"".join([*waiting, lines[: ends[-1] + 1]]), first, "item")
+            waiting, size, lines, first = [], 0, lines[ends[-1] + 1 :], first + len(ends)
+        waiting.append(lines)
+        size += len(lines)
+    if any(rest.strip() for rest in chain(waiting, chunks)):
         raise DataError("more follows its JSON array", "give each array as a file of its own")

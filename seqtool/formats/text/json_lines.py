@@ -14,7 +14,7 @@ import pyarrow as pa
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
-from seqtool.formats.base import Learnt
+from seqtool.formats.base import Counted, Learnt
 from seqtool.formats.text import shapes
 from seqtool.formats.text.json_values import parse_slowly
 from seqtool.formats.text.shapes import NOTHING, Shape
@@ -146,6 +146,9 @@ class JsonParser:
         if not self._known.members:
             raise DataError("it holds no rows with columns")
         return pa.schema(self._known.type())
+
+    def counted(self) -> list[Counted]:
+        return []
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         rows = batch.to_struct_array()

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from seqtool.errors import SeqtoolError
-from seqtool.formats.base import Learnt, OpenTable, Options, Piece
+from seqtool.formats.base import Counted, Learnt, OpenTable, Options, Piece
 from seqtool.formats.text.stream import Block, Spool
 from seqtool.kernels.pool import usable_cores
 
@@ -34,6 +34,9 @@ class Parser(Protocol):
         """Pools its findings with those of the files of its kind, and names that kind."""
 
     def schema(self) -> pa.Schema: ...
+
+    def counted(self) -> list[Counted]:
+        """What it has skipped or changed."""
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         """Those columns of a parsed batch, in their final types."""
@@ -110,4 +113,6 @@ def _table(
         return parser.share(learnt), _table(format_, parser, rows, pieces)
 
     schema = parser.schema()
-    return OpenTable(format_, schema, rows, partial(pieces, schema), among=among)
+    return OpenTable(
+        format_, schema, rows, partial(pieces, schema), among=among, counted=parser.counted()
+    )

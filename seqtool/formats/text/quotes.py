@@ -9,18 +9,17 @@ from seqtool.formats.text.header import Header
 from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
 
 _INSIDE = rb'[^"]*+(?:""[^"]*+)*'
-_QUOTED = re.compile(rb'"%s"' % _INSIDE)
-_CELL_WITH_QUOTES = rb'(?<![^ENDS])[^ENDS"]*+"[^ENDS]*'
 
 
 class Quotes:
     """A cell may be in quotes, with its own doubled. One that starts otherwise may hold any."""
 
-    def __init__(self, delimiter: str) -> None:
-        ends = re.escape(delimiter.encode()) + rb"\r\n"
+    def __init__(self, separator: str) -> None:
+        ends = re.escape(separator.encode()) + rb"\r\n"
         quoted = rb'"(?<![^%s]")%s"(?![^%s])' % (ends, _INSIDE, ends)
         inner = rb'"(?<=[^%s]")' % ends
         self._sound = re.compile(rb'[^"]*+(?:(?:%s|%s)[^"]*+)*' % (quoted, inner))
+        self.cells = re.compile(quoted).findall
         self._unfinished = re.compile(rb'"%s"?' % _INSIDE)
 
     def _first_fault(self, data: bytes) -> int:
@@ -52,32 +51,36 @@ def _has_uneven_line(data: bytes, header: Header) -> bool:
     codes = np.frombuffer(data, np.uint8)
     breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
     bounds = np.concatenate([[0], breaks + 1, [len(data)]])
-    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord(header.delimiter)), bounds))
+    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord(header.separator)), bounds))
     uneven = np.flatnonzero((counts != len(header.names) - 1) & (np.diff(bounds) > 1))
     return any(data[bounds[line] : bounds[line + 1]].strip() for line in uneven)
 
 
-def is_quoted(text: Text, header: Header) -> bool:
-    """Whether quotes were added, as by pandas, Excel or R, or are the text's own, as in Common
-    Voice. Those programs leave no quote bare, and add none without need, unless to the header too.
-    """
-    if header.text.startswith('"') or f'{header.delimiter}"' in header.text:
+def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
+    """Whether the quotes of TSV enclose cells, as those of pandas, Excel and R do, or are part of
+    the text, as in Common Voice. Those programs leave no quote open, and add none without need,
+    unless to the header too."""
+    if header.text.startswith('"') or f'{header.separator}"' in header.text:
         return True
-    # Only Excel quotes for a comma, and it ends lines as Windows does.
-    is_from_windows = header.text.endswith("\r\n")
-    ends = re.escape(header.delimiter.encode()) + rb"\r\n"
-    cell_with_quotes = re.compile(_CELL_WITH_QUOTES.replace(b"ENDS", ends))
-    is_needed = is_own = is_open = is_uneven = False
-    for block in blocks(text.chunks(header.size)):
-        is_uneven = is_uneven or _has_uneven_line(block.data, header)
-        if (is_open and is_own) or b'"' not in block.data:
-            continue
-        for cell in cell_with_quotes.findall(block.data):
-            if not _QUOTED.fullmatch(cell):
-                is_open = True
-            elif b'""' in cell or (b"," in cell and is_from_windows):
+    # Excel also quotes for a comma, and it ends lines as Windows does.
+    has_need = re.compile(rb'""|[,;]' if may_be_csv or header.text.endswith("\r\n") else rb'""')
+    quotes, is_needed, has_needless, spanning = Quotes(header.separator), False, False, ""
+    for block in blocks(text.chunks(header.size), header.next_line, quotes.end_of_rows):
+        if not quotes.is_closed(block.data):
+            return False
+        if (cells := quotes.cells(block.data)) and _has_uneven_line(block.data, header):
+            return True
+        for cell in cells:
+            if has_need.search(cell):
                 is_needed = True
-            elif b"," not in cell:
-                is_own = True
-    # Lines do not match the header where a cell in quotes holds the delimiter or a line break.
-    return is_open if is_uneven else is_needed and not (is_open or is_own)
+            elif b"\n" in cell or b"\r" in cell:
+                spanning = spanning or block.place(block.data.index(cell))
+            else:
+                has_needless = True
+    if spanning and not (is_needed or has_needless) and len(header.names) > 1:
+        raise DataError(
+            f"{spanning} has a quote that a later line closes, so those lines may be one row or "
+            "several",
+            "give `csv_quotes=yes` if it encloses one cell, or `csv_quotes=no` if it is text",
+        )
+    return not has_needless

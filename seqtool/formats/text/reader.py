@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import from_texts
 from seqtool.errors import DataError
 from seqtool.formats import format_of
-from seqtool.formats.base import InputFile, OpenTable, whole_table
+from seqtool.formats.base import CsvOptions, InputFile, OpenTable, whole_table
 from seqtool.formats.text.foreign import refuse_foreign
 from seqtool.formats.text.json_lines import JsonParser
 from seqtool.formats.text.passes import open_parsed
@@ -63,8 +63,10 @@ def open_text(file: InputFile) -> OpenTable:
         if table.rows == 1 and suffix not in ("jsonl", "ndjson") and _is_a_frame(table.schema):
             raise DataError("it is a table in one JSON object, as pandas writes it", _AS_RECORDS)
         return table
-    column = file.options.get("lines_as")
-    is_a_table = is_replaced or suffix in ("csv", "tsv")
+    column, given = file.options.get("lines_as"), file.options.get("csv", CsvOptions())
+    is_a_table = (
+        is_replaced or suffix in ("csv", "tsv") or given.separator or given.header is not None
+    )
     if column and not is_a_table and _STARTS_WITH_ID.match(text.start):
         return _open_lines(text, column)
     from seqtool.formats.text.delimited import open_delimited  # Its imports are slow.

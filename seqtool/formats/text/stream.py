@@ -1,21 +1,20 @@
 """The bytes of a text input, decompressed, as often as they are wanted."""
 
 import io
-import tempfile
 import threading
-import weakref
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.errors import DataError, SeqtoolError, byte_size
+from seqtool.errors import DataError, byte_size
 from seqtool.formats import compression_of
 from seqtool.formats.base import InputFile
+from seqtool.formats.temporary import Overflowing
 
 # Read these through this module, so that a test which changes them changes them everywhere.
 BLOCK_BYTES = 1 << 20
@@ -24,17 +23,11 @@ _START_BYTES = 1 << 16
 _SPOOLED_IN_MEMORY = 1 << 20
 
 
-def _discard(file: IO[bytes]) -> None:
-    with suppress(OSError):  # Closing tries a write that has failed once more.
-        file.close()
-
-
 class Spool:
     """Bytes that wait for a second pass: in TMPDIR, unless they are few."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, _discard, self._file)
+        self._file = Overflowing(_SPOOLED_IN_MEMORY)
         self._lock = threading.Lock()
         self.size = 0
 
@@ -46,14 +39,7 @@ class Spool:
         """Gives a function that reads them back."""
         with self._lock:
             start = self._file.seek(self.size)
-            try:
-                self.size += self._file.write(data)
-                self._file.flush()
-            except OSError as error:
-                raise SeqtoolError(
-                    f"cannot keep a copy in TMPDIR: {error.strerror}",
-                    "set that to a folder with more room",
-                ) from None
+            self.size += self._file.write(data)
         return partial(self._read, start, len(data))
 
     def _read(self, start: int, size: int) -> bytes:
@@ -154,17 +140,20 @@ def blocks(
     chunks: Iterator[bytes], first: int = 1, end_of_rows: Callable[[bytes], int] = end_of_lines
 ) -> Iterator[Block]:
     waiting: list[bytes] = []
-    size = tried = 0
+    size, tried, may_end = 0, 0, False
     for chunk in chunks:
         waiting.append(chunk)
         size += len(chunk)
+        may_end = may_end or b"\n" in chunk or b"\r" in chunk
+        if not may_end:  # Joining would double the memory of a row that is about to be refused.
+            refuse_long_row(size, f"line {first}")
         # A long row is searched again only when it has doubled.
-        if size < min(2 * tried, MAX_ROW_BYTES):
+        if not may_end or size < min(2 * tried, MAX_ROW_BYTES):
             continue
         data = b"".join(waiting)
         end = end_of_rows(data)
         waiting, size = [data[end:]], len(data) - end
-        tried = 0 if end else size
+        tried, may_end = 0 if end else size, data.endswith(b"\r")
         refuse_long_row(tried, f"line {first}")
         if end:
             data = data[:end]

@@ -1,7 +1,8 @@
 """Writes JSON Lines, a JSON array, TSV and CSV."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from select import PIPE_BUF
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from seqtool.arrow.nest import Level
 from seqtool.arrow.plain import plain
 from seqtool.arrow.sizing import slices
 from seqtool.errors import DataError, printable
-from seqtool.formats.base import Options, Sink, Writer, as_text_of
+from seqtool.formats.base import Counted, CsvOptions, Options, Sink, Writer, as_text_of
 from seqtool.formats.metadata import coded_kind
 from seqtool.formats.text import escapes
 
@@ -22,6 +23,7 @@ from seqtool.formats.text import escapes
 class Lines(NamedTuple):
     text: pa.Buffer
     ending: int  # Without that many of its last bytes, a reader can tell that it is cut short.
+    guarded: Sequence[Counted] = ()
 
 
 def _concatenated(lines: pa.Array) -> pa.Buffer:
@@ -74,11 +76,29 @@ class _TextWriter(Writer):
         return _encoded(table, self._spelt)
 
     def write(self, encoded: Iterable[Lines]) -> None:
-        for text, ending in encoded:
+        for text, ending, guarded in encoded:
             end = len(text) - (0 if self.sink.is_terminal else ending)
-            self.sink.write(self._waiting)
-            self.sink.write(text[:end])
+            if self.sink.is_pipe:
+                self._write_in_pieces(self._waiting + text[:end])
+            else:
+                self.sink.write(self._waiting)
+                self.sink.write(text[:end])
             self._waiting = text[end:].to_pybytes()
+            self._count(guarded)
+
+    def _write_in_pieces(self, text: bytes) -> None:
+        """A pipe takes so few bytes whole or not at all, and none of these pieces ends a row. A
+        longer write could be cut at the end of one, when the process is killed."""
+        start = 0
+        while start < len(text):
+            piece = text[start : start + PIPE_BUF]
+            if start + PIPE_BUF < len(text):
+                piece = piece.rstrip(b"}\r\n") or piece
+            start += self.sink.write(piece)
+
+    def _count(self, guarded: Sequence[Counted]) -> None:
+        if found := [*self.counted, *guarded]:
+            self.counted = [found[0]._replace(total=sum(each.total for each in found))]
 
     def finish(self) -> None:
         self.sink.write(self._waiting)
@@ -101,7 +121,7 @@ class JsonArrayWriter(Writer):
         return _encoded(table, lambda batch: Lines(_objects(batch, ",\n"), len(b",\n")))
 
     def write(self, encoded: Iterable[Lines]) -> None:
-        for text, ending in encoded:
+        for text, ending, _ in encoded:
             self.sink.write(self._before)
             self.sink.write(text[: len(text) - ending])
             self._before = b",\n"
@@ -110,78 +130,73 @@ class JsonArrayWriter(Writer):
         self.sink.write(b"\n]\n" if self._before == b",\n" else b"[]\n")
 
 
-def _respelt(cells: pa.Array, pattern: str, spell: Callable[[str], str]) -> pa.Array:
-    """Python sees only the few cells that match."""
-    matches = pc.match_substring_regex(cells, pattern)
-    if not matches.true_count:
-        return cells
-    return pc.replace_with_mask(cells, matches, each(cells.filter(matches), spell))
-
-
 class _DelimitedWriter(_TextWriter):
-    """A header, then one line a row. Lists are JSON, and a null is an empty cell."""
+    """A header, then one line a row. Lists are JSON, a null is an empty cell, and empty text is
+    `""`. Quotes are as Python's `csv` and pandas read them."""
 
-    _delimiter: str
+    _separator: str
+    _needs_quotes: str  # A pattern.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
         super().__init__(sink, schema, options)
-        names = self._quoted(self._escaped(pa.array(schema.names, TEXT), ""))
-        self._waiting = (self._delimiter.join(names.to_pylist()) + "\n").encode()
+        self._has_escapes = options.get("csv", CsvOptions()).escapes and self._separator == "\t"
+        guarded: list[Counted] = []
+        names = self._guarded(pa.array(schema.names, TEXT), "the header", guarded)
+        # A name must not pass for two, whichever separator a reader tries.
+        names = self._quoted(names, r'["\t,;|\r\n]')
+        self._waiting = (self._separator.join(names.to_pylist()) + "\n").encode()
+        self._count(guarded)
 
-    def _escaped(self, texts: pa.Array, name: str) -> pa.Array:
-        raise NotImplementedError
+    def _guarded(self, texts: pa.Array, place: str, guarded: list[Counted]) -> pa.Array:
+        if self._has_escapes:
+            texts = escapes.escaped(texts)
+        if self.sink.is_terminal:
+            texts = each(texts, printable)
+        pattern = f"^{escapes.FORMULA}" if self._has_escapes else escapes.NEEDS_GUARD
+        is_formula = pc.match_substring_regex(texts, pattern)
+        if not (count := is_formula.true_count):
+            return texts
+        text = "written after a backslash, so that no spreadsheet runs a formula"
+        guarded.append(Counted(text, count, place, "cell"))
+        return pc.if_else(is_formula, joined("\\", texts), texts)
 
-    def _quoted(self, cells: pa.Array) -> pa.Array:
-        return cells
-
-    def _cells(self, column: pa.Array, name: str) -> pa.Array:
-        column = plain(column)
-        if pa.types.is_nested(column.type):
-            texts = json_texts(column)
-            cells = pc.if_else(pc.equal(texts, "null"), None, texts)
-        else:
-            cells = scalar_texts(column)
-        cells = cells.fill_null("")
-        if is_text(column.type):
-            return self._quoted(self._escaped(cells, name))
-        return self._quoted(cells) if pa.types.is_nested(column.type) else cells
-
-    def _columns(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        return list(_texts(batch, self._cells))
+    def _quoted(self, cells: pa.Array, pattern: str) -> pa.Array:
+        if self._has_escapes or not (needs := pc.match_substring_regex(cells, pattern)).true_count:
+            return cells
+        return pc.if_else(needs, joined('"', pc.replace_substring(cells, '"', '""'), '"'), cells)
 
     def _spelt(self, batch: pa.RecordBatch) -> Lines:
-        columns = self._columns(batch)
-        parts = [part for cells in columns for part in (cells, self._delimiter)]
-        # A line that lacks only its break is whole, so the last cell waits too.
+        guarded: list[Counted] = []
+
+        def cells(column: pa.Array, name: str) -> pa.Array:
+            column = plain(column)
+            if pa.types.is_nested(column.type):
+                texts = json_texts(column)
+                texts = pc.if_else(pc.equal(texts, "null"), None, texts)
+            elif is_text(column.type):
+                texts = self._guarded(scalar_texts(column), f"column {name!r}", guarded)
+            else:
+                return scalar_texts(column)
+            return self._quoted(texts, self._needs_quotes)
+
+        columns = list(_texts(batch, cells))
+        if not self._has_escapes and all(column.null_count for column in columns):
+            # Readers skip a row that is wholly empty.
+            is_empty = reduce(pc.and_, (column.is_null() for column in columns))
+            columns[0] = pc.if_else(is_empty, pa.scalar('""', TEXT), columns[0])
+        columns = [column.fill_null("") for column in columns]
+        parts = [part for column in columns for part in (column, self._separator)]
+        # Other readers take a line that lacks only its break for whole, so the last cell waits too.
         last_cell = columns[-1][-1].as_buffer().size + 1 if len(columns) > 1 else 0
-        return Lines(_concatenated(joined(*parts[:-1], "\n")), last_cell + 1)
+        return Lines(_concatenated(joined(*parts[:-1], "\n")), last_cell + 1, guarded)
 
 
 class TsvWriter(_DelimitedWriter):
-    _delimiter = "\t"
-
-    def _escaped(self, texts: pa.Array, name: str) -> pa.Array:
-        return _respelt(texts, escapes.MAY_BE_ESCAPED, partial(escapes.escaped, column=name))
+    _separator = "\t"
+    _needs_quotes = r'^$|^"|[\t\r\n]'
 
 
 class CsvWriter(_DelimitedWriter):
-    _delimiter = ","
-
-    def _escaped(self, texts: pa.Array, name: str) -> pa.Array:
-        if self.sink.is_terminal:
-            texts = each(texts, printable)
-        return _respelt(texts, escapes.FORMULA, escapes.guarded)
-
-    def _quoted(self, cells: pa.Array) -> pa.Array:
-        is_needed = pc.match_substring_regex(cells, escapes.NEEDS_QUOTES)
-        if not is_needed.true_count:
-            return cells
-        return pc.if_else(
-            is_needed, joined('"', pc.replace_substring(cells, '"', '""'), '"'), cells
-        )
-
-    def _columns(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        first, *others = columns = super()._columns(batch)
-        # Readers skip a row that is wholly empty.
-        is_empty = reduce(pc.and_, (pc.equal(cells, "") for cells in columns))
-        return [pc.if_else(is_empty, '""', first), *others]
+    _separator = ","
+    # In many countries a spreadsheet splits CSV at semicolons.
+    _needs_quotes = r'^$|[",;\t\r\n]'

@@ -1,11 +1,10 @@
 """NIST CTM: `recording channel start duration word confidence`, a line for each spoken word."""
 
-import tempfile
-
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError, printable
 from seqtool.formats.base import Options, Sink, Writer
+from seqtool.formats.temporary import temporary_file
 from seqtool.formats.timed.recordings import (
     GIVE_NAMES,
     Entry,
@@ -38,7 +37,7 @@ class CtmWriter(Writer):
         self._id = self._reader.columns.setdefault("id", schema.names[0])
         if self._id == "path_score" or pa.types.is_nested(schema.field(self._id).type):
             raise UsageError(f"column {self._id!r} cannot name a recording", GIVE_NAMES)
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
+        self._spool = temporary_file()
         self._places: dict[str, tuple[int, int]] = {}
 
     def _bad_name(self, cause: str) -> DataError:

@@ -1,7 +1,6 @@
 """A folder that gets a file for each recording."""
 
 import os
-import tempfile
 import unicodedata
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from seqtool.errors import DataError, SeqtoolError
 from seqtool.formats.remote import parse_uri
 from seqtool.formats.sinks import Output, output_for
+from seqtool.formats.temporary import temporary_file
 from seqtool.formats.timed.recordings import GIVE_NAMES
 
 _NAME_BYTES = 255  # Of a file or a folder, on the common file systems.
@@ -38,7 +38,7 @@ class RecordingFolder(Output):
         self._folder, self._extension, self._check = path, extension, check
         self._is_local = parse_uri(path) is None
         self._files: dict[str, _File] = {}
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by discard)
+        self._spool = temporary_file()
 
     def _open(self) -> None:
         pass

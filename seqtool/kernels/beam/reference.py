@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from seqtool.kernels.beam.contract import BORDER, MARK, Found, Frames, Search, W
 from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
+_USUAL_LENGTH = 6  # Of a word, in characters.
 _FIRST_MARKS = re.compile(b"^(?:%b.)+" % MARK)
 
 
@@ -101,6 +103,8 @@ class _Model:
         listed = set(lexicon.listed.split(b"\0")) if lexicon.listed else set(self._ids)
         self._known = listed & set(self._ids)
         self._starts = {word[:n] for word in self._known for n in range(len(word) + 1)} | {b""}
+        log10 = max(lexicon.model.log10([0], False, False), -10) + weights.unknown
+        self._usual_unknown = weights.alpha * _LN_10 * log10 + weights.beta
 
     def _known_reading(self, word: bytes) -> bytes | None:
         """With as many of its last marks as can be, and then with its first ones if it can."""
@@ -110,36 +114,48 @@ class _Model:
                 return reading
         return self._known_reading(word[:-2]) if word[-2:-1] == MARK else None
 
-    def _words(self, text: bytes) -> Iterator[tuple[list[int], bool]]:
-        """The ids that each may have, and whether it is known. The last word is unfinished."""
-        parts = [part.split(BORDER) for part in text.split(b" ")]
-        parts = [[*part, b""] for part in parts[:-1]] + parts[-1:]
-        for index, part in enumerate(filter(any, parts)):
+    def _words(self, text: bytes) -> Iterator[tuple[list[int], int]]:
+        """The ids that each may have, and its length if it is unknown, or else 0. The last word is
+        unfinished."""
+        *whole, last = text.split(b" ")
+        parts = [re.findall(b"([^\t]+)(\t|\\Z)", part) for part in whole]
+        parts.append(re.findall(b"([^\t]+)(\t)", last))
+        has_text = [bool(part.strip(BORDER)) for part in (*whole, last)]
+        for index, part in enumerate(compress(parts, has_text)):
             if index and self._lexicon.space:
-                yield [self._lexicon.space], True
-            for word in filter(None, part[:-1]):
+                yield [self._lexicon.space], 0
+            for word, border in part:
                 if known := self._known_reading(word):
-                    yield self._ids[known], True
+                    yield self._ids[known], 0
                 elif _FIRST_MARKS.sub(b"", word):
-                    yield self._ids.get(word.replace(MARK, b""), [0]), False
+                    spelt = word.replace(MARK, b"")
+                    # One that no space ends, such as a Chinese character, cannot be joined.
+                    least = _USUAL_LENGTH if border else 1
+                    yield self._ids.get(spelt, [0]), max(least, _characters(spelt))
+
+    def _unknown_gain(self, length: int) -> float:
+        """A cost for each word would reward joining two of them, so it is for each character."""
+        return self._usual_unknown * (length / _USUAL_LENGTH if self._usual_unknown < 0 else 1)
 
     def scores(self, text: bytes, is_final: bool) -> tuple[float, float]:
         """The log-probability of the finished words, and their score with the weights."""
-        alpha, beta, unknown, has_borders = self._weights
-        words = list(self._words(text))
-        unknowns, ids = sum(not is_known for _, is_known in words), list[int]()
-        for alike, _ in words:
-            logs = [self._lexicon.model.log10([*ids, word], has_borders, False) for word in alike]
+        alpha, beta, _, has_borders = self._weights
+        model, ids, log10, score = self._lexicon.model, list[int](), 0.0, 0.0
+        for alike, length in self._words(text):
+            logs = [model.log10([*ids, word], has_borders, False) for word in alike]
             ids.append(alike[logs.index(max(logs))])
-        log10 = self._lexicon.model.log10(ids, has_borders, has_borders and is_final)
-        return _LN_10 * log10, alpha * _LN_10 * (log10 + unknown * unknowns) + beta * len(words)
+            known_gain = alpha * _LN_10 * (max(logs) - log10) + beta
+            score += self._unknown_gain(length) if length else known_gain
+            log10 = max(logs)
+        whole = model.log10(ids, has_borders, has_borders and is_final)
+        return _LN_10 * whole, score + alpha * _LN_10 * (whole - log10)
 
     def unfinished_cost(self, text: bytes) -> float:
         word = text.replace(BORDER, b" ").rpartition(b" ")[2]
         whole, bare = (each.replace(MARK, b"") for each in (word, _FIRST_MARKS.sub(b"", word)))
         if whole in self._starts or bare in self._starts or self._known_reading(word):
             return 0
-        return self._weights.unknown * max(1, _characters(whole) / 6)
+        return min(self._usual_unknown, 0) * _characters(whole) / _USUAL_LENGTH
 
 
 class _Searcher:
@@ -161,7 +177,7 @@ class _Searcher:
     def _finished(self, paths: _Paths) -> _Hypothesis:
         search, model, score = self._search, 0.0, 0.0
         if self._model:
-            text = _spelt(search.model_pieces, paths.labels) + BORDER
+            text = _spelt(search.model_pieces, paths.labels) + b" "
             model, score = self._model.scores(text, is_final=True)
         if search.hot_words:
             text = _spelt(search.hot_pieces, paths.labels).rstrip(b" ") + b" "

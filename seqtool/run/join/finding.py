@@ -9,9 +9,8 @@ from seqtool.formats.files import Source
 from seqtool.formats.folders import is_hidden, names_under
 from seqtool.formats.remote import files_at, parse_uri
 from seqtool.run.join.keys import KEY_NAMES
-from seqtool.run.join.transcripts import is_transcript_name, opened_text
+from seqtool.run.join.transcripts import ABOUT_THE_FOLDER, is_transcript_name, opened_text
 
-_ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNORECASE)
 # It holds a zero, and does not start with the two stray bytes that mark UTF-16.
 _BINARY = re.compile(r"(?!\ufffd{2}[^\ufffd])[^\0]*\0")
 _JSON = re.compile(r"\s*(\[\s*)?\{")
@@ -31,7 +30,7 @@ def files_in(path: str) -> list[str] | None:
 def transcripts_among(folder: str, names: list[str]) -> list[Source]:
     """A README or the like does not make it a folder of transcripts."""
     texts = list(filter(is_transcript_name, names))
-    if all(map(_ABOUT_THE_FOLDER.search, texts)):
+    if all(map(ABOUT_THE_FOLDER.search, texts)):
         return []
     uri = parse_uri(folder)
     return [Source(uri.child(n).whole if uri else os.path.join(folder, n), n, 0) for n in texts]
@@ -61,7 +60,8 @@ def is_table(file: Source, on: str | None) -> bool:
         # As in LJSpeech's metadata.csv. Which field is the text differs among such files.
         raise DataError(
             "its fields are parted by |, and it has no header",
-            "add a first line that names the columns, such as id|text|normalized",
+            "add a first line that names the columns, such as id|text|normalized, or give "
+            "`csv_header=none` and `on=column_1`",
             file.name,
         )
     name = re.sub(r"\.(gz|gzip|zst|zstd)$", "", file.relative.lower())

@@ -1,6 +1,6 @@
 """Which column is the key, and what two keys may have in common without being equal."""
 
-import re
+import operator
 import unicodedata
 from collections.abc import Hashable
 
@@ -10,21 +10,25 @@ from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, UsageError, listing
 
 KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
-# Only these are taken off a name: book.ch1 is not book.ch2.
-_EXTENSIONS = frozenset(
+# Only known extensions are taken off a name: book.ch1 is not book.ch2. A recording, its arrays and
+# its transcript share a name,
+_OF_ONE_RECORDING = frozenset(
     """
     aac ac3 aif aifc aiff alac amr ape au caf flac m4a m4b mka mp2 mp3 oga ogg opus pcm raw rf64
     shn sph spx w64 wav wave weba wma wv wv1 wv2
-    ark arrow bin feather h5 hdf5 htk mat npy npz parquet pickle pkl pt pth safetensors
-    avif bmp gif heic jp2 jpeg jpg pbm pdf pgm png ppm svg tif tiff webp
     3gp avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv
-    csv ctm htm html json jsonl lab md phn srt stm textgrid tsv txt vtt wrd xml
-    bz2 gz xz zst
+    ark arrow bin feather h5 hdf5 htk mat npy npz parquet pickle pkl pt pth safetensors
+    ctm lab phn srt stm textgrid txt vtt wrd bz2 gz xz zst
     """.split()  # noqa: SIM905
 )
-# As 001, utt1 and my_clip_003 are, but neither 19-198-0001 nor common_voice_en_19571354.
-_SPLIT = re.compile(r"(?i)(train|dev|val|valid|validation|test|eval)(?![a-z])")
-_COUNTER = re.compile(r"[a-zA-Z]*[-_ ]?\d+|\D*0*\d{1,4}")
+# but scan1.png and scan1.jpg are two images.
+_OF_DOCUMENTS = frozenset(
+    """
+    avif bmp gif heic jp2 jpeg jpg pbm pdf pgm png ppm svg tif tiff webp
+    csv htm html json jsonl md tsv xml
+    """.split()  # noqa: SIM905
+)
+_EXTENSIONS = _OF_ONE_RECORDING | _OF_DOCUMENTS
 
 
 def usual_key(schema: pa.Schema) -> str | None:
@@ -71,10 +75,14 @@ def stem(key: str) -> str:
     return name
 
 
-def may_recur(key: str, one: str, other: str) -> bool:
-    """Whether those two folders may well each have a file of that name."""
-    is_split = _SPLIT.match(one) or _SPLIT.match(other)
-    return stem(key).isdigit() or bool(is_split and _COUNTER.fullmatch(stem(key)))
+def document_type(key: str) -> str:
+    """The extension of an image or another document, or else nothing.
+
+    >>> document_type("scan1.PNG.txt"), document_type("take1.wav")
+    ('png', '')
+    """
+    extensions = _path(key).rpartition("/")[2].removeprefix(stem(key)).lower().split(".")
+    return next((each for each in extensions if each in _OF_DOCUMENTS), "")
 
 
 def folders(key: str) -> list[str]:
@@ -82,6 +90,19 @@ def folders(key: str) -> list[str]:
     return [name for name in _path(key).split("/")[-2::-1] if name not in ("", ".", "..")]
 
 
-def ending(key: str, depth: int) -> Hashable:
-    """The stem, with up to that many of its folders."""
-    return (stem(key), *folders(key)[:depth]) if depth else stem(key)
+def ending(key: str, depth: int, with_type: bool) -> Hashable:
+    """The stem, with up to that many of its folders, and perhaps the type of its document."""
+    name = (stem(key), document_type(key)) if with_type else stem(key)
+    return (name, *folders(key)[:depth]) if depth else name
+
+
+def is_same_file(one: str, other: str) -> bool:
+    """Of two paths with the same stem: whether one is the end of the other.
+
+    >>> is_same_file("ann/1", "/data/ann/1.wav"), is_same_file("ann/1", "bob/1.wav")
+    (True, False)
+    """
+    if "." in one and "." in other and len({document_type(one), document_type(other)} - {""}) > 1:
+        return False
+    has_folders = "/" in one or "\\" in one
+    return not has_folders or all(map(operator.eq, folders(one), folders(other)))

@@ -13,9 +13,8 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError
 from seqtool.formats.side_inputs import SideInput
-from seqtool.run.join.keys import ending, folders, may_recur, stem
+from seqtool.run.join.keys import document_type, ending, folders, is_same_file, stem
 from seqtool.run.join.side_table import SideRows
-from seqtool.transforms.aggregate import Tally
 
 
 def _hashes(values: Iterable[Hashable]) -> Array:
@@ -23,20 +22,27 @@ def _hashes(values: Iterable[Hashable]) -> Array:
     return np.fromiter(map(hash, values), np.int64)
 
 
-def _forms(keys: list[str], depth: int | None) -> Sequence[Hashable]:
-    return keys if depth is None else [ending(key, depth) for key in keys]
+class _Ending(NamedTuple):
+    """How much of a path is compared."""
+
+    depth: int
+    with_type: bool
+
+
+def _forms(keys: list[str], part: _Ending | None) -> Sequence[Hashable]:
+    return keys if part is None else [ending(key, *part) for key in keys]
 
 
 class _Index:
-    """The keys, or with a depth their endings, as sorted hashes: 12 bytes a row."""
+    """The keys, or their endings, as sorted hashes: 12 bytes a row."""
 
-    def __init__(self, side: SideRows, depth: int | None) -> None:
-        self._side, self._depth = side, depth
+    def __init__(self, side: SideRows, part: _Ending | None) -> None:
+        self._side, self._part = side, part
         hashes, has_key, start = np.empty(side.count, np.int64), np.empty(side.count, bool), 0
         for keys in side.key_batches():
             own = slice(start, start := start + len(keys))
             has_key[own] = list(map(bool, keys))
-            hashes[own] = _hashes(_forms([key or "" for key in keys], depth))
+            hashes[own] = _hashes(_forms([key or "" for key in keys], part))
         rows = np.argsort(hashes).astype(np.min_scalar_type(-side.count - 1))
         self._rows = rows[has_key[rows]]
         self._hashes = hashes[self._rows]
@@ -48,7 +54,7 @@ class _Index:
 
     def find(self, ids: list[str]) -> tuple[Array, Array]:
         """For each id a row or -1, and whether there may be several such rows."""
-        forms = _forms(ids, self._depth)
+        forms = _forms(ids, self._part)
         hashes = _hashes(forms)
         # In order, the searches and the reads stay within the processor's cache.
         waiting = np.argsort(hashes)
@@ -62,7 +68,7 @@ class _Index:
             waiting, places, ends = waiting[left], places[left], ends[left]
             tried = np.full(len(ids), -1)
             tried[waiting] = self._rows[places]
-            theirs = _forms([key or "" for key in self._side.keys(tried)], self._depth)
+            theirs = _forms([key or "" for key in self._side.keys(tried)], self._part)
             agrees = np.fromiter(map(operator.eq, forms, theirs), bool)[waiting]
             rows[waiting[agrees]] = tried[waiting[agrees]]
             places = np.where(agrees, ends, places + 1)
@@ -72,8 +78,10 @@ class _Index:
 class Matches(NamedTuple):
     ids: list[str]
     rows: Array  # -1 for none.
-    is_loose: Array
-    doubts: dict[int, int]  # For an id without a match, a row that it only resembles.
+    is_loose: Array  # Whether the id equals no key.
+    # For an id without a match: one of several keys that have its name, or the only one that has.
+    doubts: dict[int, str]
+    namesakes: dict[int, str]
 
 
 class Matcher:
@@ -81,14 +89,14 @@ class Matcher:
 
     def __init__(self, side: SideInput) -> None:
         self.side = SideRows(side)
-        self._indexes: dict[int | None, _Index] = {}
+        self._indexes: dict[_Ending | None, _Index] = {}
         self._building = threading.Lock()
 
-    def _index(self, depth: int | None) -> _Index:
+    def _index(self, part: _Ending | None) -> _Index:
         with self._building:
-            if depth not in self._indexes:
-                self._indexes[depth] = _Index(self.side, depth)
-            return self._indexes[depth]
+            if part not in self._indexes:
+                self._indexes[part] = _Index(self.side, part)
+            return self._indexes[part]
 
     def first_repeat(self) -> tuple[str, int, int] | None:
         """A key that has two rows, and those rows."""
@@ -103,53 +111,38 @@ class Matcher:
     def example(self) -> str | None:
         return next((key for keys in self.side.key_batches() for key in keys if key), None)
 
-    @cached_property
-    def _folder_names(self) -> set[str]:
-        names: set[str] = set()
-        for keys in self.side.key_batches():
-            paths = {key.replace("\\", "/").rpartition("/")[0] for key in keys if key}
-            names.update(*(folders(f"{path}/") for path in paths))
-        return names
-
-    @cached_property
-    def _stems_recur(self) -> bool:
-        return len(self._index(0).alike()) > 0
-
-    def _lies_elsewhere(self, id_: str, key: str) -> bool:
-        """wavs/19-7 may be /data/clips/19-7, unless other keys lie in wavs, or the keys need their
-        folders to differ. But test/7 is never train/7."""
-        theirs = folders(key)
-        for depth, (ours, other) in enumerate(zip(folders(id_), theirs, strict=False)):
-            if ours != other:
-                is_known = ours in self._folder_names and ours not in theirs
-                return is_known or may_recur(id_, ours, other) or (depth == 0 and self._stems_recur)
-        return False
-
-    def _by_endings(self, ids: list[str]) -> tuple[Array, Array]:
+    def _by_endings(self, ids: list[str], with_type: bool) -> tuple[Array, Array]:
         """A row for each id or -1, and whether it is the only one that fits. Where several keys end
         as the id does, one more folder is compared."""
         rows, is_only = np.full(len(ids), -1), np.zeros(len(ids), bool)
         waiting, depth = [i for i, id_ in enumerate(ids) if stem(id_)], 0
         while waiting:
-            found, is_shared = self._index(depth).find([ids[i] for i in waiting])
+            index = self._index(_Ending(depth, with_type))
+            found, is_shared = index.find([ids[i] for i in waiting])
             rows[waiting] = np.where(found >= 0, found, rows[waiting])
             is_only[waiting] = (found >= 0) & ~is_shared
             waiting = [i for i in compress(waiting, is_shared) if len(folders(ids[i])) >= depth]
             depth += 1
-        nested = [i for i in np.flatnonzero(is_only).tolist() if "/" in ids[i] or "\\" in ids[i]]
-        for i, key in zip(nested, self.side.keys(rows[nested]), strict=True):
-            is_only[i] = not self._lies_elsewhere(ids[i], key)
         return rows, is_only
 
-    def match(self, texts: pa.Array) -> Matches:
+    def match(self, texts: pa.Array, mode: str) -> Matches:
+        """`mode` is "path" or "name"."""
         ids = [id_ or "" for id_ in texts.to_pylist()]
         rows = self._index(None).find(ids)[0]
-        rest, is_loose = np.flatnonzero(rows < 0), np.zeros(len(ids), bool)
-        similar, is_only = self._by_endings([ids[i] for i in rest.tolist()])
-        rows[rest[is_only]], is_loose[rest[is_only]] = similar[is_only], True
-        doubtful = (similar >= 0) & ~is_only
-        doubts = dict(zip(rest[doubtful].tolist(), similar[doubtful].tolist(), strict=True))
-        return Matches(ids, rows, is_loose, doubts)
+        matches = Matches(ids, rows, rows < 0, {}, {})
+        # scan1.png looks for a scan1.png first, so that a scan1.jpg beside that is no rival.
+        for with_type in (True, False):
+            rest = np.flatnonzero(rows < 0).tolist()
+            if with_type:
+                rest = [i for i in rest if "." in ids[i] and document_type(ids[i])]
+            similar, is_only = self._by_endings([ids[i] for i in rest], with_type)
+            found = zip(rest, similar.tolist(), is_only, self.side.keys(similar), strict=True)
+            for i, row, only, key in found:
+                if only and (mode == "name" or is_same_file(ids[i], key)):
+                    rows[i] = row
+                elif row >= 0 and not with_type:
+                    (matches.namesakes if only else matches.doubts)[i] = key
+        return matches
 
 
 class Claims:
@@ -194,9 +187,6 @@ class Claims:
             "give each a key that is its whole id",
         )
 
-    def unused(self) -> Tally:
-        tally, is_unused = Tally(), self._owners == 0
-        if count := int(is_unused.sum()):
-            [key] = self._side.keys([int(is_unused.argmax())])
-            tally.remark(f"of {self._name} unused", count, repr(key) if key else "no key")
-        return tally
+    def unused(self) -> Array:
+        """The side rows that no id has taken."""
+        return np.flatnonzero(self._owners == 0)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,19 +18,41 @@ from seqtool.formats.files import (
     find_sources,
 )
 from seqtool.formats.in_memory import open_in_memory
+from seqtool.formats.temporary import temporary_file
+from seqtool.formats.text.header import NoHeaderError
 from seqtool.layouts.columns import TEXT_NAMES, find_column
 from seqtool.run.join import finding
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, stored
-from seqtool.run.join.transcripts import TEXT, Transcripts, by_first_word, may_be_named_as_id
+from seqtool.run.join.transcripts import (
+    TEXT,
+    Transcripts,
+    by_first_word,
+    is_transcript_name,
+    kaldi_kind,
+    may_be_named_as_id,
+)
 from seqtool.run.side_tables import open_side
+from seqtool.transforms.base import Transform
 
 _ADD_HEADER = "add a first line that names its columns, such as id and text"
+_KALDI_COLUMNS = {
+    "wav.scp": pa.field("audio", pa.string()),
+    "utt2spk": pa.field("speaker", pa.string()),
+    "utt2lang": pa.field("language", pa.string()),
+    "spk2gender": pa.field("gender", pa.string()),
+    "utt2dur": pa.field("duration", pa.float64()),
+    "reco2dur": pa.field("duration", pa.float64()),
+}
 
 
 def _side_table(
-    name: str, fields: Sequence[pa.Field], parts: Iterable[Part], is_by_file_name: bool = False
+    name: str,
+    fields: Sequence[pa.Field],
+    parts: Iterable[Part],
+    is_by_file_name: bool = False,
+    notices: Sequence[str] = (),
 ) -> SideTable:
     starts, places = [0], []
 
@@ -45,12 +66,31 @@ def _side_table(
         index = bisect_right(starts, row) - 1
         return places[index](row - starts[index])
 
-    side = SideTable(name, *stored(fields, noted()), is_by_file_name)
+    side = SideTable(name, *stored(fields, noted()), is_by_file_name, notices=tuple(notices))
     if repeat := side.load(Matcher).first_repeat():
         key, first, second = repeat
         reason = f"the key {key!r} has two rows: {place(first)} and {place(second)}"
         raise DataError(reason, "keep one of them", name)
     return side
+
+
+def _kaldi_table(file: Source, kind: str) -> SideTable:
+    """Its lines look like those of a transcript, so only the file's name tells what they hold."""
+    if kind == "segments":
+        raise DataError(
+            "each line of Kaldi's segments has four fields, and none is a transcript",
+            "save it as CSV under the header id,recording,start,end",
+            file.name,
+        )
+    field = _KALDI_COLUMNS.get(kind, pa.field(kind, pa.string()))
+
+    def typed(part: Part) -> Part:
+        try:
+            return part._replace(columns=[part.columns[0].cast(field.type)])
+        except pa.ArrowInvalid as error:
+            raise DataError(f"a {field.name} is no number: {error}", source=file.name) from None
+
+    return _side_table(file.name, [field], map(typed, by_first_word(file)))
 
 
 def _key_column(schema: pa.Schema, on: str | None) -> str:
@@ -67,10 +107,19 @@ def _key_column(schema: pa.Schema, on: str | None) -> str:
 class SideReader:
     """`ids` passes over the input, and is called only if the rule for a text file depends on it."""
 
-    def __init__(self, on: str | None, ids: Callable[[], Iterable[pa.Array]]) -> None:
-        self._on, self._ids = on, ids
-        names = [*([on] if on else KEY_NAMES), *TEXT_NAMES]
-        self._options = {"text_columns": {x for n in names for x in (n, n.upper(), n.title())}}
+    def __init__(self, transform: Transform, ids: Callable[[], Iterable[pa.Array]]) -> None:
+        self._on, self._ids, self._csv = transform.on, ids, transform.csv_options()
+        scored = transform.scored_texts
+        self._reads_unused = bool(scored)
+        keys, texts = (
+            {each for name in names for each in (name, name.upper(), name.title())}
+            for names in ([self._on] if self._on else KEY_NAMES, TEXT_NAMES)
+        )
+        self._options = {
+            "csv": self._csv,
+            "text_columns": {*keys, *texts, *scored},
+            "never_null": texts.difference(scored),  # A silent clip has an empty transcript.
+        }
         self.paths: list[str] = []  # What an output must not replace, or be put into.
 
     def read(self, join: Any) -> SideTable:
@@ -81,9 +130,8 @@ class SideReader:
         if (names := finding.files_in(path)) is not None:
             return self._folder(path, names)
         self.paths = [path]
-        if (name := display_name(path)).endswith("wav.scp"):  # Its paths and commands are text.
-            lines = by_first_word(Source(path, name, 0))
-            return _side_table(name, [TEXT.with_name("audio")], lines)
+        if kind := kaldi_kind(name := display_name(path)):
+            return _kaldi_table(Source(path, name, 0), kind)
         [file] = find_sources([path], self._options)
         if file.is_file:
             return self._file(file.name, file)
@@ -95,7 +143,7 @@ class SideReader:
 
     def _folder(self, path: str, names: list[str]) -> SideTable:
         if files := finding.transcripts_among(path, names):
-            texts = Transcripts(files, self._stems(), is_folder=True)
+            texts = Transcripts(files, self._stems(), True, self._reads_unused)
             if texts.named or texts.listings or not finding.has_parquet(names):
                 self.paths = [file.path for file in files]
                 return _side_table(display_name(path), [TEXT], texts.parts(), True)
@@ -103,21 +151,24 @@ class SideReader:
         return self._table(display_name(path), find_sources([path], self._options))
 
     def _file(self, name: str, file: Source) -> SideTable:
+        is_text_table = self._csv.separator or self._csv.header is not None
+        if is_text_table and not is_transcript_name(file.relative):
+            return self._table(name, [file])
         stems = self._stems() if may_be_named_as_id(file.relative) else set()
         if stem(file.relative) not in stems and finding.is_table(file, self._on):
             return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
             return _side_table(name, [TEXT], by_first_word(file))
-        return _side_table(name, [TEXT], Transcripts([file], stems, is_folder=False).parts(), True)
+        texts = Transcripts([file], stems, False, self._reads_unused)
+        return _side_table(name, [TEXT], texts.parts(), True)
 
     def _table(self, name: str, sources: Sequence[Source]) -> SideTable:
         self.paths += [part.path for source in sources for part in source.parts]
         with ExitStack() as stack:
             try:
                 table = stack.enter_context(open_side(name, sources, self._options))
-            except DataError as error:
-                if "`join=`" in error.remedy:  # It was meant for an input.
-                    error.remedy = f"if it is a table, {_ADD_HEADER}"
+            except NoHeaderError as error:
+                error.remedy = f"{_ADD_HEADER}, or give `csv_header=none` and `on=column_1`"
                 raise
             key = _key_column(table.schema, self._on)
             fields = [field for field in table.schema if field.name != key]
@@ -129,13 +180,13 @@ class SideReader:
                 )
                 for excerpt in table.excerpts(table.schema.names)
             )
-            return _side_table(name, fields, parts)
+            return _side_table(name, fields, parts, notices=table.tally.sentences())
 
 
 @contextmanager
 def _copied(pipe: Source) -> Iterator[Source]:
     """As a file, since its start has to be seen before a reader is chosen."""
-    with tempfile.TemporaryFile() as copy:
+    with temporary_file() as copy:
         is_standard = pipe.path == STANDARD_STREAM
         with open(0 if is_standard else pipe.path, "rb", closefd=not is_standard) as stream:
             shutil.copyfileobj(stream, copy)
@@ -144,7 +195,7 @@ def _copied(pipe: Source) -> Iterator[Source]:
         try:
             if not copy.tell():
                 raise DataError("it is empty", "did its command fail?", pipe.name)
-            yield find_sources([path])[0]._replace(relative=pipe.relative)
+            yield find_sources([path])[0]._replace(relative=pipe.relative, is_copy_of_pipe=True)
         except SeqtoolError as error:
             error.reason = error.reason.replace(path, pipe.name)
             error.source = error.source.replace(path, pipe.name)

@@ -1,6 +1,5 @@
 """The side table: held in a temporary file, and taken from by row number."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
 from seqtool.formats.side_inputs import SideInput, mapped
+from seqtool.formats.temporary import temporary_file
 
 
 class Part(NamedTuple):
@@ -33,7 +33,7 @@ def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.B
     # pyarrow can take from its view types only by converting a whole batch.
     fields = [f.with_type(buffers.without_views(f.type)).with_nullable(True) for f in fields]
     schema = pa.schema([("", pa.large_string()), *fields])
-    with tempfile.TemporaryFile() as file:
+    with temporary_file() as file:
         with pa.ipc.new_stream(file, schema) as writer:
             for keys, columns, _ in parts:
                 writer.write_batch(pa.RecordBatch.from_arrays([keys, *columns], schema=schema))

@@ -12,6 +12,7 @@ from seqtool.formats.arrow import spooled
 from seqtool.formats.files import Source, name_of_all
 from seqtool.formats.opening import open_table, reading
 from seqtool.run.inputs import Inputs
+from seqtool.run.join.joined import Joined
 from seqtool.run.join.keys import input_key, key_texts
 from seqtool.run.join.matching import Claims, Matcher
 from seqtool.run.join.reading import SideReader
@@ -36,7 +37,7 @@ class Join:
         self._transform, self._threads, self._is_sharded = transform, threads, is_sharded
         self.sources = list(sources)
         refuse_second_reader(transform.join, sources)
-        reader = SideReader(transform.on, lambda: (ids for ids, _ in self._ids()))
+        reader = SideReader(transform, lambda: (ids for ids, _ in self._ids()))
         self.side, self.paths = reader.read(transform.join), reader.paths
 
     def _readable_twice(self, source: Source) -> Source:
@@ -76,8 +77,15 @@ class Join:
         matcher = self.side.load(Matcher)
         claims = Claims(matcher.side, self.side.path)
         for ids, files in self._ids():
-            if rivalry := claims.add(matcher.match(ids), files):
+            if rivalry := claims.add(matcher.match(ids, self._transform.match), files):
                 row, error = rivalry
                 error.source = files[row] if files else ""
                 raise error
-        return claims.unused()
+        for source in self.sources:  # Any sound shard tells which columns the input has.
+            with suppress(DataError, UsageError), closing(Workers(1)) as workers:
+                table = Inputs([source], workers, self._transform.format_options)
+                joined = Joined(table, self.side, self._transform, is_shard=True)
+                break
+        else:
+            return Tally()
+        return joined.unused(claims)

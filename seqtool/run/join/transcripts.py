@@ -23,7 +23,20 @@ from seqtool.run.join.side_table import Part
 
 TEXT = pa.field("text", pa.string())
 _LISTING_NAME = re.compile(r"(^|/)text$|\.trans\.txt$", re.IGNORECASE)
+ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNORECASE)
+_KALDI_NAME = re.compile(
+    r"(wav\.scp|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z_]+|(?<![^/])segments)(\.txt|\.gz)?$"
+)
 _FILES_A_PART = 4096
+
+
+def kaldi_kind(path: str) -> str | None:
+    """Which of Kaldi's files it is, if it is one that holds no transcripts.
+
+    >>> kaldi_kind("data/train.utt2spk"), kaldi_kind("utt2spk/text"), kaldi_kind("utt2text")
+    ('utt2spk', None, None)
+    """
+    return found[1] if (found := _KALDI_NAME.search(path)) else None
 
 
 def may_be_named_as_id(name: str) -> bool:
@@ -151,11 +164,16 @@ def _unused_keys(file: Source, is_in_folder: bool) -> list[str | None]:
 
 
 class Transcripts:
-    """Sorts text files by the stems of the input's ids."""
+    """Sorts text files by the stems of the input's ids. One that no id asks for is only counted,
+    unless `reads_unused`."""
 
-    def __init__(self, files: Sequence[Source], stems: set[str], is_folder: bool) -> None:
+    def __init__(
+        self, files: Sequence[Source], stems: set[str], is_folder: bool, reads_unused: bool
+    ) -> None:
         self.named: list[Source] = []
         self.listings: list[Source] = []
+        self._other_named: list[Source] = []
+        self._other_listings: list[Source] = []
         self._unused: list[str | None] = []
         others: list[Source] = []
         named: set[str] = set()
@@ -166,15 +184,21 @@ class Transcripts:
             else:
                 others.append(file)
         for file in others:
-            if _lists_ids(file, stems, named) if is_folder else _mentions_an_id(file, stems):
+            if is_folder and kaldi_kind(file.relative):
+                self._unused.append(_key(file.relative))
+            elif _lists_ids(file, stems, named) if is_folder else _mentions_an_id(file, stems):
                 self.listings.append(file)
+            elif reads_unused and not ABOUT_THE_FOLDER.search(file.relative):
+                is_listing = not is_folder or _LISTING_NAME.search(file.relative)
+                (self._other_listings if is_listing else self._other_named).append(file)
             else:
                 self._unused += _unused_keys(file, is_folder)
 
     def parts(self) -> Iterator[Part]:
-        for start in range(0, len(self.named), _FILES_A_PART):
-            yield _by_name(self.named[start : start + _FILES_A_PART])
-        for file in self.listings:
+        named = [*self.named, *self._other_named]
+        for start in range(0, len(named), _FILES_A_PART):
+            yield _by_name(named[start : start + _FILES_A_PART])
+        for file in [*self.listings, *self._other_listings]:
             yield from by_first_word(file)
         keys = pa.array(self._unused, pa.large_string())
         yield Part(keys, [pa.nulls(len(keys), TEXT.type)], lambda _: "an unused file")

@@ -87,6 +87,8 @@ class WordScorer {
 
   explicit WordScorer(const Search& search)
       : search(search), lexicon(*search.lexicon), remembered(REMEMBERED) {
+    double log10 = std::fmax(-std::fabs(lexicon.model.unigram(UNKNOWN_WORD).probability), -10.0);
+    usual_unknown = search.alpha * LN_10 * (log10 + search.unknown) + search.beta;
     histories.push_back({lexicon.model.start(search.has_borders), 0, 0});
   }
 
@@ -95,13 +97,14 @@ class WordScorer {
   double unfinished_cost(const State& state) const {
     if (lexicon.starts_known(state.node) || lexicon.starts_known(state.bare)) return 0;
     if (lexicon.is_known(state.before_marks)) return 0;
-    return search.unknown * std::max(1.0, state.length / 6.0);
+    return std::min(usual_unknown, 0.0) * state.length / USUAL_LENGTH;
   }
 
   // The most that `score` can be once the word has ended, without asking the model.
   double most_closed(const State& state) const {
     uint32_t node = reading(state);
-    return score(state) + (node == ByteTrie::ROOT ? 0 : word_gain(lexicon.is_known(node)));
+    if (node == ByteTrie::ROOT) return score(state);
+    return score(state) + (lexicon.is_known(node) ? search.beta : unknown_gain(state.length));
   }
 
   // The most that this piece can add to `score`.
@@ -114,7 +117,11 @@ class WordScorer {
     if (state.node != ByteTrie::ROOT) {
       uint32_t node = reading(state), history = state.history;
       uint32_t word = node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[node];
-      if (node != ByteTrie::ROOT) history = with_word(history, word, lexicon.is_known(node));
+      // A word that no space ends, such as a Chinese character, cannot be joined to the next.
+      uint32_t length = std::max<uint32_t>(state.length, border == BORDER ? USUAL_LENGTH : 1);
+      if (node != ByteTrie::ROOT) {
+        history = with_word(history, word, lexicon.is_known(node) ? KNOWN : length);
+      }
       state = {history};
     }
     state.owes_space |= border == ' ' && lexicon.space && state.history;
@@ -128,7 +135,7 @@ class WordScorer {
   }
 
   History finished(State state) {
-    close(state, BORDER);
+    close(state, ' ');
     History history = histories[state.history];
     if (search.has_borders) add(history, lexicon.model.score_end(history.context));
     return history;
@@ -152,8 +159,11 @@ class WordScorer {
   static constexpr int REMEMBERED_BITS = 12;
   static constexpr size_t REMEMBERED = 1 << REMEMBERED_BITS;
 
+  static constexpr uint32_t USUAL_LENGTH = 6, KNOWN = 0;
+
   struct Step {
     uint64_t key;
+    uint32_t unknown_length;
     uint32_t history;  // 0 in an empty one.
   };
 
@@ -161,6 +171,7 @@ class WordScorer {
   const Lexicon& lexicon;
   std::vector<History> histories, spare;
   std::vector<Step> remembered;
+  double usual_unknown;  // What an unknown word of the usual length adds to the score.
 
   // The node of the word if it ended here. Marks alone are no word, unless the model has them.
   uint32_t reading(const State& state) const {
@@ -177,7 +188,7 @@ class WordScorer {
 
   void add_byte(State& state, char byte, bool is_mark) {
     // A space is scored only once it stands between two words, as it does in the final text.
-    if (state.owes_space) state = {with_word(state.history, lexicon.space, true)};
+    if (state.owes_space) state = {with_word(state.history, lexicon.space, KNOWN)};
     uint32_t node = child(state.node, byte);
     state.before_marks = is_mark ? reading(state) : ByteTrie::NOWHERE;
     if (!is_mark || state.bare != ByteTrie::ROOT) {
@@ -203,8 +214,9 @@ class WordScorer {
     return most;
   }
 
-  double word_gain(bool is_known) const {
-    return search.beta + (is_known ? 0 : search.alpha * LN_10 * search.unknown);
+  // A cost for each word would reward joining two of them, so it is for each character.
+  double unknown_gain(uint32_t length) const {
+    return usual_unknown < 0 ? usual_unknown * length / USUAL_LENGTH : usual_unknown;
   }
 
   void add(History& history, double log10) {
@@ -216,15 +228,19 @@ class WordScorer {
     history.score += search.alpha * LN_10 * log10;
   }
 
-  uint32_t with_word(uint32_t before, uint32_t word, bool is_known) {
-    uint64_t key = uint64_t{before} << 32 | word << 1 | is_known;
-    Step& step = remembered[key * 0x9E3779B97F4A7C15u >> (64 - REMEMBERED_BITS)];
-    if (step.history && step.key == key) return step.history;
+  uint32_t with_word(uint32_t before, uint32_t word, uint32_t unknown_length) {
+    uint64_t key = uint64_t{before} << 32 | word;
+    Step& step = remembered[(key + unknown_length) * 0x9E3779B97F4A7C15u >> (64 - REMEMBERED_BITS)];
+    if (step.history && step.key == key && step.unknown_length == unknown_length) {
+      return step.history;
+    }
     History history = histories[before];
     add(history, score_likeliest(history.context, word));
-    history.score += word_gain(is_known);
+    history.score = unknown_length == KNOWN
+                        ? history.score + search.beta
+                        : histories[before].score + unknown_gain(unknown_length);
     histories.push_back(history);
-    step = {key, uint32_t(histories.size() - 1)};
+    step = {key, unknown_length, uint32_t(histories.size() - 1)};
     return step.history;
   }
 };

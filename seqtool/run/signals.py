@@ -1,0 +1,46 @@
+"""Stopping a run by a signal. It imports nothing that is slow, since it is needed first."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_received: list[int] = []
+
+
+def exit_if_stopped() -> None:
+    """Python drops an exception that is raised in a finaliser or in an import's callback, so the
+    handler's own may never arrive."""
+    if _received:
+        raise SystemExit(128 + _received[0])
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwinding removes the temporary files. If that hangs, a second signal kills."""
+    _received.append(number)
+    for each in _STOPPING:
+        if signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, signal.SIG_DFL)
+    exit_if_stopped()
+
+
+def stop_on_signals() -> None:
+    for number in _STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Signals wait, so that a stop cannot leave some files replaced and others not."""
+    exit_if_stopped()
+    caught: list[int] = []
+    handlers = [signal.signal(number, lambda n, _: caught.append(n)) for number in _STOPPING]
+    try:
+        yield
+    finally:
+        for number, handler in zip(_STOPPING, handlers, strict=True):
+            signal.signal(number, handler)
+    if caught:
+        signal.raise_signal(caught[0])
