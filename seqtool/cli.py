@@ -6,7 +6,9 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NoReturn
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn, cast
 
 import click
 
@@ -127,17 +129,23 @@ def cli() -> None:
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas wherever it is installed, which takes longer than most jobs."""
+    """pyarrow imports pandas wherever it is installed, which takes longer than most jobs. Only
+    importing it fails, since PyTorch looks for it, and does not expect that to."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, cast(Any, self)) if name == "pandas" else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        raise ModuleNotFoundError(name=module.__name__)
 
 
 def main() -> NoReturn:
     if sys.stderr is None:  # Closed. An output file must not get its descriptor.
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    if sys.argv[1:2] != ["infer"]:  # PyTorch looks for pandas, and that search must not fail.
+    if sys.argv[1:2] != ["infer"]:  # transformers imports pandas if it finds it.
         sys.meta_path.insert(0, _WithoutPandas())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.

@@ -24,7 +24,7 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
     """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
     them. They are shown only where they do something."""
     computes, tolerates = issubclass(kind, Computation), issubclass(kind, Tolerant)
-    suffixes = ".parquet, .arrow, .jsonl, .csv or .tsv"
+    suffixes = ".parquet, .arrow, .jsonl, .csv, .tsv or .idx"
     otherwise = "; else a table, Arrow to a pipe, or Parquet to a file"
     if "npz" in formats:
         suffixes, otherwise = ".npz", ". A pipe or a folder needs it"

@@ -47,6 +47,8 @@ class OpenTable(NamedTuple):
     among: "Callable[[Learnt], tuple[Hashable, OpenTable]] | None" = None
     # For a column: the rows and the values of each part, if the file tells that without being read.
     value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
+    # A column that numbers things from 0, and their count. In a later file the numbers go on.
+    numbering: tuple[str, int] | None = None
     counted: Sequence[Counted] = ()  # What the reader has skipped or changed.
 
 

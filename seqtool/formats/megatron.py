@@ -27,11 +27,11 @@ from seqtool.formats.sinks import IndexedPair
 from seqtool.formats.temporary import temporary_file
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.detection import ColumnOptions
+from seqtool.layouts.layout import Layout
 
 _HEADER = struct.Struct("<9sQBQQ")  # The magic, version, type, sequences and document offsets.
 _MAGIC, _VERSION = FORMATS["megatron"].magics[0], 1
 _TYPES = dict(enumerate(map(np.dtype, ["u1", "i1", "i2", "i4", "i8", "f8", "f4", "u2"]), 1))
-_NUMBERS = TOKENS._replace(noun="numbers", option="keep", only_preferred=False)
 _ENTRIES_AT_ONCE = 1 << 16
 _NULL = Fault("Megatron's files cannot hold a null", "leave such rows out with `where=`")
 
@@ -132,7 +132,14 @@ def open_megatron(given: InputFile) -> OpenTable:
             for a, b in pairwise(sizing.batch_bounds(lengths * np.int64(size), sizing.BATCH_BYTES)):
                 yield partial(read, columns, first + a, documents[a:b], offsets[a : b + 1])
 
-    return OpenTable("megatron", pa.schema(types), index.sequences, pieces)
+    numbering = "document", index.marks - 1
+    return OpenTable("megatron", pa.schema(types), index.sequences, pieces, numbering=numbering)
+
+
+def stored_layout(schema: pa.Schema) -> Layout:
+    """Of the one column whose values are written."""
+    numbers = TOKENS._replace(noun="numbers", option="keep", only_preferred=False)
+    return ColumnOptions().main_layout(schema, numbers)
 
 
 def _stored_type(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
@@ -144,7 +151,7 @@ class MegatronWriter(Writer):
 
     def __init__(self, sink: IndexedPair, schema: pa.Schema, options: Options) -> None:
         super().__init__(sink, schema, options)
-        self._values, self._layout = sink.values, ColumnOptions().main_layout(schema, _NUMBERS)
+        self._values, self._layout = sink.values, stored_layout(schema)
         if self._layout.step_depth > 1 and not self._layout.may_be_one_wide:
             raise DataError(
                 f"Megatron's files hold flat lists, and {self._layout.name!r} is nested"
@@ -156,7 +163,7 @@ class MegatronWriter(Writer):
             if list_depth(schema.field(name).type):
                 raise UsageError(
                     f"Megatron's files hold only {self._layout.name!r}, so {name!r} would be lost",
-                    "write Parquet, or leave the other lists out with `drop=`",
+                    "write Parquet instead",
                 )
         no_place = f"Megatron's files have no place for {listing(left_out)}"
         self.notices = [*self._layout.notices(), *[no_place] * bool(left_out)]

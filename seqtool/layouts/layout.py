@@ -45,6 +45,7 @@ from seqtool.layouts.notes import (
     MODEL_NOTE,
     Notes,
     note,
+    with_note,
     with_only_notes,
 )
 from seqtool.layouts.scaled import Scheme, by_scale
@@ -174,6 +175,12 @@ class Layout:
         if self.width is not None and "shape" in kinds:
             notes["width"] = str(self.width)
         return notes
+
+    def noted(self, field: pa.Field) -> pa.Field:
+        """The column's field, for an output that carries it: with what only an option has said."""
+        for kind, name, guessed_for in self.companions:
+            field = field if guessed_for else with_note(field, kind, name)
+        return field
 
     def _refuser(self, companion: str = "") -> Refuse:
         blame = f" (by column {companion!r})" if companion else ""

@@ -115,7 +115,7 @@ class SharedMask(NamedTuple):
         is_apart = self.column.startswith("decoder") or (is_flat and self.column.endswith(_VECTORS))
         looks_at_values = is_flat and not self.allows_any_padding
         has_labels = _flat_numbers(batch, self.labels)
-        is_length = not list_depth(mask.type) and self.column not in USUAL_NAMES
+        is_length = not list_depth(mask.type) and (is_flat or self.column not in USUAL_NAMES)
         if not (is_apart or looks_at_values or has_labels or is_length):
             return {}
         padding = _Padding.under(mask, widths)

@@ -24,7 +24,10 @@ from seqtool.layouts.layout import Layout
 SAMPLE_ROWS, _SAMPLE_STEPS = 100, 100_000
 _DATA_NAMES = (*USUAL_NAMES, *LABELS.usual_names, "decoded")
 _DATA_ENDINGS = ("_ids", "tags", "labels", "mask")
-_MASK_NAMES = ("mask", "input_mask")
+_MASK_NAME = re.compile(
+    r"((att|attn|attention|input|input_ids|pad|padding|src|seq|token)_?)?masks?"
+)
+_SPEAKS_OF_LABELS = re.compile(r"label|target|text|transcript|^(y|tgt)(_|$)")
 _SPEAKS_OF_LENGTH = re.compile(r"(len|length)s?($|[^a-z])|frames|frame_?count")
 
 
@@ -41,6 +44,16 @@ def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
             has_both = shapes.levels[0].lengths == 2
             counts[has_both] = shapes.values[shapes.levels[0].offsets[:-1][has_both]]
     return counts // (layout.width or 1)
+
+
+def _real_steps(layout: Layout, batch: pa.RecordBatch, stored: Offsets) -> Offsets:
+    """Without the padding, which comes off before a row is split into sequences."""
+    if (name := layout.companion("lengths")) is None:
+        return stored
+    if not list_depth(batch[name].type):
+        return np.asarray(np.nan_to_num(buffers.to_numpy(plain(batch[name]))).astype(np.int64))
+    mask = _integer_lists(batch[name])
+    return np.where(mask.levels[0].lengths == stored, row_sums(mask), stored)
 
 
 def _integer_lists(column: pa.Array) -> Nest:
@@ -96,6 +109,9 @@ class Suspect:
     def _looks_like(self) -> str:
         raise NotImplementedError
 
+    def _remedy(self) -> str:
+        return f"if it is, give `{self.option}={self.name!r}`; if not, `{self.option}='none'`"
+
     @property
     def _is_sampled(self) -> bool:
         return self._rows >= SAMPLE_ROWS or self._steps >= _SAMPLE_STEPS
@@ -128,7 +144,7 @@ class Suspect:
         if self._fits and self._would_change_results:
             error = UnusedCompanionError(
                 f"column {self.name!r} looks like {self._looks_like()} {self.layout.name!r}",
-                f"if it is, give `{self.option}={self.name!r}`; if not, `{self.option}='none'`",
+                self._remedy(),
             )
             error.option, error.companion = self.option, self.name
             raise error
@@ -137,7 +153,8 @@ class Suspect:
 class _Offsets(Suspect):
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
-        return fits_as_offsets(lists, steps), lists.levels[0].lengths > 2
+        real = _real_steps(self.layout, batch, steps)
+        return fits_as_offsets(lists, real), (lists.levels[0].lengths > 2) & (real > 0)
 
     def _looks_like(self) -> str:
         return "the offsets of"
@@ -146,10 +163,17 @@ class _Offsets(Suspect):
 class _SequenceLengths(Suspect):
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
-        sizes = lists.levels[0].lengths
+        sizes, real = lists.levels[0].lengths, _real_steps(self.layout, batch, steps)
         # Tags, with an entry for each step, often add up to the steps. [0, n] is offsets.
-        differs = (sizes > 1) & (sizes != steps) & ~fits_as_offsets(lists, steps)
-        return fits_as_lengths(lists, steps), differs
+        differs = (sizes > 1) & (sizes != steps) & (sizes != real) & ~fits_as_offsets(lists, real)
+        return fits_as_lengths(lists, real), differs
+
+    def _remedy(self) -> str:
+        if self.layout.companion("lengths") is None:
+            return super()._remedy()
+        # `lengths='none'` would turn off the mask too.
+        offsets = self.option.replace("lengths", "offsets")
+        return f"if it is, give `{self.option}={self.name!r}`; if not, `{offsets}='none'`"
 
     def _looks_like(self) -> str:
         return "the lengths of the sequences in"
@@ -187,12 +211,21 @@ class _Mask(Suspect):
     def _looks_like(self) -> str:
         return "the mask of the padded rows of"
 
+    def _remedy(self) -> str:
+        if "pad" not in self.name:
+            return super()._remedy()
+        return (
+            f"if its ones mark the real steps, give `{self.option}={self.name!r}`; if they mark "
+            f"the padding, first make attention_mask = {self.name} == 0 with `Eval()`; if it is "
+            f"no such mask, `{self.option}='none'`"
+        )
+
 
 def _kinds_of(field: pa.Field) -> list[type[Suspect]]:
     """What a column might be, by its name and type."""
     name, depth, leaf = field.name, list_depth(field.type), leaf_type(field.type)
     is_integer = pa.types.is_integer(leaf)
-    if depth == 1 and name in _MASK_NAMES and (is_integer or leaf == pa.bool_()):
+    if depth == 1 and _MASK_NAME.fullmatch(name) and (is_integer or leaf == pa.bool_()):
         return [_Mask]
     if depth == 1 and is_integer and name not in _DATA_NAMES and not name.endswith(_DATA_ENDINGS):
         return [_Offsets, _SequenceLengths]
@@ -207,10 +240,16 @@ def suspects(
     open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
     used = {*dropped, *(name for layout in layouts for name in layout.columns)}
     unused = [f for f in (schema if open_layouts else ()) if f.name not in used and _kinds_of(f)]
-    describing = describing_columns(schema) if unused else ()
+    # A note ties a companion to one column, but it may fit another too.
+    without_notes = pa.schema(field.remove_metadata() for field in schema)
+    describing = describing_columns(without_notes) if unused else ()
+    has_labels = any(name.startswith("label_") for x in open_layouts for name in x.open_options)
     for layout, field in product(open_layouts, unused):
         options = {option.removeprefix("label_"): option for option in layout.open_options}
-        for kind in _kinds_of(field) if field.name not in describing else ():
+        is_for_labels = has_labels and _SPEAKS_OF_LABELS.search(field.name)
+        if field.name in describing or (is_for_labels and "label_" not in layout.open_options[0]):
+            continue
+        for kind in _kinds_of(field):
             option = options.get("offsets" if kind is _Offsets else "lengths")
             # `offsets='none'` says that a row is one sequence, and a mask where its padding is.
             is_settled = "offsets" not in options

@@ -97,7 +97,7 @@ def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
         if len(table.schema) != 1 or not buffers.is_number(leaf := leaf_type(table.schema[0].type)):
             raise DataError(
                 f"it must be one column of numbers, but has {listing(table.schema.names)}",
-                "write that column alone with `Cat(keep=COL)`",
+                "write a column of numbers alone with `Cat(keep=COL)`",
             )
         steps, widths = 0, None
         for excerpt in table.excerpts(table.schema.names):

@@ -1,13 +1,14 @@
 """Several inputs as one stream of batches with one schema."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow import sizing
-from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import DataError, listing, naming
 from seqtool.formats import FORMATS
@@ -54,6 +55,8 @@ class Inputs:
         # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
+        self._first_numbers: dict[int, tuple[str, int]] = {}
+        numbered = Counter[str]()
         self._firsts: list[Source] = []  # The first file of each table.
         self._learnt: Learnt = {}
         self.tally = Tally()  # What the readers have skipped or changed.
@@ -72,6 +75,10 @@ class Inputs:
             schema, ids = with_index_column(schema, table.rows)
             if ids is not None:
                 self._ranges[index] = schema.names[-1], ids
+            if table.numbering:
+                name, count = table.numbering
+                self._first_numbers[index] = name, numbered[name]
+                numbered[name] += count
             if index == 0:
                 self.format = table.format
                 self.partition_columns = [field.name for field in extra]
@@ -125,6 +132,10 @@ class Inputs:
             if field.name in columns and field.name not in batch.schema.names:
                 constant = pa.repeat(pa.scalar(value, field.type), batch.num_rows)
                 batch = batch.append_column(field, constant)
+        name, first = self._first_numbers.get(index, ("", 0))
+        if first and name in batch.schema.names:
+            numbers = from_numpy(to_numpy(batch[name]) + first)
+            batch = batch.set_column(batch.schema.get_field_index(name), name, numbers)
         if index in self._ranges:
             name, ids = self._ranges[index]
             own = ids[first_row : first_row + batch.num_rows]

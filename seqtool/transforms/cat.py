@@ -9,6 +9,7 @@ from seqtool.errors import UsageError, check_count
 from seqtool.formats import FORMATS
 from seqtool.formats.metadata import carry_metadata, with_first_rows
 from seqtool.layouts.columns import find_column
+from seqtool.layouts.unused import UnusedCompanionError
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.bad_rows import add_error_field, record_causes
 from seqtool.transforms.base import Batches, Context, Input, Plan, Scope, Tolerant
@@ -68,9 +69,10 @@ class Cat(Tolerant):
 
             schema = carry_metadata(schema, list(schema), same_rows=False)
             return TopRows(context.schema, kept, schema, self.top, str(self.by), not adds_errors)
+        kind = _CopyingSequences if context.output_format == "megatron" else Copying
         if self.head is None:
-            return Copying(kept, schema, adds_errors=adds_errors)
-        return Copying(kept, with_first_rows(schema, self.head), self.head, adds_errors)
+            return kind(kept, schema, adds_errors=adds_errors)
+        return kind(kept, with_first_rows(schema, self.head), self.head, adds_errors)
 
 
 class Copying(Plan):
@@ -97,3 +99,23 @@ class Copying(Plan):
                 record_causes(causes, excerpt._replace(batch=batch), columns, tally)
             yield pa.RecordBatch.from_arrays(list(columns.values()), schema=self.schema), tally
             left -= count
+
+
+class _CopyingSequences(Copying):
+    """Megatron's files record where sequences end, so an unused companion matters to them."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        from seqtool.formats.megatron import stored_layout
+
+        super().__init__(*arguments, **options)
+        self.layouts = [stored_layout(self.schema)]
+
+    def run(self, table: Input) -> Batches:
+        try:
+            yield from super().run(table)
+        except UnusedCompanionError as error:
+            error.remedy = (
+                f"if it is, write the output with `Pack({error.option}={error.companion!r})`; if "
+                f"not, give `drop={error.companion!r}`"
+            )
+            raise

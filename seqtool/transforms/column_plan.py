@@ -101,6 +101,8 @@ class ColumnPlan(Plan):
                 self._check_replacing(name, transform, context, may_replace, name == written[0])
 
         fields = {name: schema.field(name) for name in kept}
+        for layout in (each for each in layouts if set(each.columns) <= set(kept) - set(written)):
+            fields[layout.name] = layout.noted(fields[layout.name])
         nullable = not self._stop or any(schema.field(name).nullable for name in self.reads)
         fields |= {result.name: result.field(nullable) for result in results}
         if not self._stop:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import proxy
 
 import numpy as np
@@ -23,6 +23,7 @@ from seqtool.layouts.columns import (
     companions_of,
     find_column,
     holds_sequences,
+    own_companions,
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Column, Layout, Result
@@ -45,16 +46,35 @@ class Sequences(NamedTuple):
         return cls(layout, (SEQUENCE, *axes) if layout.sequence_depth else axes)
 
     @classmethod
-    def found(cls, schema: pa.Schema, name: str, options: LayoutOptions) -> "Sequences":
-        field = schema.field(name)
+    def found(
+        cls, schema: pa.Schema, name: str, options: LayoutOptions, is_alone: bool
+    ) -> "Sequences":
+        """Lists of text take the options only if they are alone in their expression."""
+        field, options = schema.field(name), _without_others_companions(schema, name, options)
         if note(field, "per") == "sequence":
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
             return cls(Layout(field), axes[: list_depth(field.type)])
-        if not holds_sequences(field.type) or (
-            _is_transcript(schema, name) and not options.gives_layout
-        ):
+        is_side = not is_alone
+        if holds_sequences(field.type) or not options.gives_layout:
+            is_side = not options.gives_layout and (
+                not holds_sequences(field.type) or _is_transcript(schema, name)
+            )
+        if is_side:
             return cls.stored_as(side_layout(schema, name, options))
         return cls.stored_as(find_layout(schema, name, NUMBERS, options))
+
+
+def _without_others_companions(
+    schema: pa.Schema, name: str, options: LayoutOptions
+) -> LayoutOptions:
+    """`lengths='x_len'` is not meant for a column y that has its own y_len."""
+    own: dict[str, Any] = {}
+    for kind in ("offsets", "lengths"):
+        given = getattr(options, kind)
+        owners = [n for n in schema.names if given and given in own_companions(schema, n, kind)]
+        is_others = owners and name not in owners and own_companions(schema, name, kind)
+        own[kind] = None if is_others else given
+    return LayoutOptions(**own, shape=options.shape, width=options.width)
 
 
 def _is_transcript(schema: pa.Schema, name: str) -> bool:
@@ -173,10 +193,10 @@ class Formula:
         for name in expression.names():
             find_column(schema, name)
         expression = _testing_steps(expression, schema)
+        lists = [n for n in expression.names(("column",)) if list_depth(schema.field(n).type)]
         self.sequences = {
-            name: known.get(name) or Sequences.found(schema, name, options)
-            for name in expression.names(("column",))
-            if list_depth(schema.field(name).type)
+            name: known.get(name) or Sequences.found(schema, name, options, len(lists) == 1)
+            for name in lists
         }
         masks = {
             name: mask

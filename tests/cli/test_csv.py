@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+import re
 import threading
 from pathlib import Path
 
@@ -295,3 +296,71 @@ def test_a_failed_run_does_not_pass_for_a_shorter_table(format_, keep, tiny_batc
     assert b"[[1],[2]]" in received[0]
     said = refused(f"cat {piped(received[0])}")
     assert "before this one fail" in said or "cut short" in said
+
+
+@settings(max_examples=40)
+@given(texts=st.lists(st.none() | _AWKWARD.filter(lambda t: not {"=", "\0"} & set(t)), max_size=4))
+@pytest.mark.parametrize(("name", "separator"), [("out.csv", ","), ("out.tsv", "\t")])
+def test_others_read_our_text_unchanged(name, separator, texts):
+    texts = [t for t in texts if not re.search(r"\w\(", t or "")]
+    texts += ["- Yes! (laughs)", r"a \neq b", "+49 30", "@ann hi", None]
+    invoke(f"cat {save({'text': texts, 'path': texts})} -o {name}")
+    expected = [[text or ""] * 2 for text in texts]
+    with open(name, newline="") as file:
+        assert list(csv.reader(file, delimiter=separator))[1:] == expected
+    assert pd.read_csv(name, sep=separator, dtype=str, na_filter=False).values.tolist() == expected
+    assert column(f"cat {name}", "text") == texts
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_guards_are_counted_and_taken_off(name):
+    texts = ["=1+1", "+SUM(A1)", "-cmd|' /C calc'!A0", "\\=1", "-5", ""]
+    assert "4 cells written after a backslash" in invoke(
+        f"cat {save({'text': texts, 'n': [1] * 6})} -o {name}"
+    )
+    assert column(f"cat {name}", "text") == texts
+
+
+def test_tsv_with_escapes_as_version_0_2_wrote_it():
+    old = 'id\ttext\n1\ta\\tb\\nc\\\\d\n2\t\\- Yes! (laughs)\n\t\n3\t\\"open\\x1b\\u2028\n'
+    texts = ["a\tb\nc\\d", "- Yes! (laughs)", None, '"open\x1b\u2028']
+    assert column(f"cat {written(old, 'old.tsv')} --csv-escapes", "text") == texts
+    assert column("cat old.tsv", "text")[0] == r"a\tb\nc\\d"
+    invoke("cat old.tsv --csv-escapes -o new.tsv")
+    assert column("cat new.tsv --csv-escapes", "text") == texts
+
+
+def test_a_backslash_is_scored_as_text():
+    written("text\thypothesis\na \\neq b\ta eq b\n", "tex.tsv")
+    assert column("wer tex.tsv --normalize none", "wer") == [1 / 3]
+
+
+def test_a_header_and_rows_are_not_skipped_as_a_title():
+    content = "name,city\nann,Oslo\nbob,Rome\ncy,Paris,France\ndi,Bern,Switzerland\n"
+    assert "line 4 has 3 cells" in refused(f"cat {written(content)}")
+
+
+def test_options_settle_what_is_ambiguous():
+    written("ann,a\nbob,b\n")
+    assert result("cat in.csv --csv-header none").to_pydict() == {
+        "column_1": ["ann", "bob"],
+        "column_2": ["a", "b"],
+    }
+    assert "--csv-separator ;" in refused("cat " + written("a;b,c\n1;2,5\n"))
+    assert result("cat in.csv --csv-separator ';'").to_pydict() == {"a": [1], "b,c": [2.5]}
+    save({"id": ["LJ1"]})
+    written("LJ1|Dr. No|Doctor No\n", "metadata.csv")
+    join = "cat in.parquet --join metadata.csv"
+    assert "--csv-header none and --on column_1" in refused(join)
+    assert column(f"{join} --csv-header none --on column_1", "column_3") == ["Doctor No"]
+
+
+def test_a_comma_that_may_mark_thousands_stays_text():
+    assert read("n;x\n1;1,234\n2;5,678\n")["x"] == ["1,234", "5,678"]
+
+
+def test_skipped_rows_are_counted():
+    name = written("id,text\na,x\n,\nb,y\n")
+    remark = "1 row skipped as empty (first: in.csv, line 3)"
+    assert remark in invoke(f"cat {name} -o out.parquet")
+    assert remark in invoke(f"cat {save({'id': ['a']})} --join {name} -o out.parquet")

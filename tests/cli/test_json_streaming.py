@@ -7,6 +7,7 @@ import pickle
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 import wave
 from pathlib import Path
 from types import SimpleNamespace
@@ -161,3 +162,16 @@ def test_a_small_file_does_not_wait_for_pandas(content):
     run = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     assert "pyarrow" in run.stderr
     assert "pandas" not in run.stderr
+
+
+@pytest.mark.parametrize("start", [b'{"x":"', b'[{"x":"'])
+def test_a_row_over_the_limit_is_refused_in_no_more_memory_than_the_limit(monkeypatch, start):
+    limit = 8 << 20
+    monkeypatch.setattr("seqtool.formats.text.stream.BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("seqtool.formats.text.stream.MAX_ROW_BYTES", limit)
+    Path("in.json").write_bytes(start + b"a" * (2 * limit))
+    tracemalloc.start()
+    said, peak = refused("cat in.json"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "starts a row of over" in said
+    assert peak < 1.5 * limit

@@ -40,6 +40,21 @@ def test_a_row_of_several_sequences_is_a_document():
     assert Path("y.idx").read_bytes() == index_bytes()
 
 
+def test_the_documents_of_two_files_stay_apart():
+    write_pair(marks=(0, 4))
+    invoke("cat x.idx x.idx -o y.idx")
+    assert column("cat y.idx", "document") == [0] * 4 + [1] * 4
+
+
+def test_an_unused_companion_stops_a_conversion():
+    save({"tokens": [[1, 2, 3]], "cuts": [[0, 2, 3]]})
+    assert "seqtool pack --offsets cuts" in invoke("cat in.parquet -o y.idx", 1)
+    invoke("pack --offsets cuts in.parquet -o y.idx")
+    assert column("cat y.idx", "tokens") == [[1, 2], [3]]
+    invoke("cat in.parquet --drop cuts -o y.idx")
+    assert column("cat y.idx", "tokens") == [[1, 2, 3]]
+
+
 def test_folders_and_shards():
     os.mkdir("in")
     write_pair("in/a")

@@ -165,3 +165,17 @@ def test_shell_completion(words, expected):
 def test_every_help_has_an_example(command):
     shown = process(command, "--help").stdout.decode()
     assert f"seqtool {command}" in shown.partition("Example")[2]
+
+
+@pytest.mark.parametrize("format_", ["csv", "tsv"])
+@pytest.mark.parametrize("columns", [["xxx"], ["xxx", "yyy"]])
+def test_the_stream_of_a_killed_writer_is_refused(format_, columns):
+    # Rows of 4 or 8 bytes end exactly where a pipe is full.
+    save(dict.fromkeys(columns, [123] * 100_000))
+    command = [*SEQTOOL, "cat", "in.parquet", "--format", format_]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+        start = writer.stdout.read(1)
+        writer.kill()
+        cut = start + writer.stdout.read()
+    assert b"may be cut short" in process("cat", "-o", "out.parquet", input=cut).stderr
+    assert not Path("out.parquet").exists()

@@ -148,6 +148,54 @@ def test_ordinary_columns_are_no_companions():
     assert len(column(f"enumerate --win 2 {save({'input_ids': tokens} | others)}", "windows")) == 3
 
 
+def test_the_next_command_knows_a_companion_that_an_option_named():
+    save({"tokens": [[1, 2, 3]], "cuts": [[0, 2, 3]], "score": [[1.0, 2.0, 4.0]]})
+    invoke("enumerate --win 2 in.parquet --offsets cuts -o w.parquet")
+    assert column("eval 's = sum(tokens)' w.parquet", "s") == [[3, 3]]
+    assert "--offsets cuts" in refused("eval 's = sum(score)' w.parquet")
+
+
+@pytest.mark.parametrize(("name", "numbers"), [("cuts", [0, 2, 3]), ("sizes", [2, 1])])
+def test_an_unused_companion_of_a_row_that_is_also_padded(name, numbers):
+    save({"input_ids": [[1, 2, 3, 9]], "attention_mask": [[1, 1, 1, 0]], name: [numbers]})
+    yes, no = re.findall(r"--\w+ \w+", refused("enumerate --win 2 in.parquet"))
+    assert column(f"enumerate --win 2 in.parquet {yes}", "windows") == WINDOWS
+    assert column(f"enumerate --win 2 in.parquet {no}", "windows") == [[[1, 2], [2, 3], [3, 0]]]
+
+
+def test_a_mask_whose_ones_may_be_the_padding():
+    save({"tokens": [[1, 2, 9]], "padding_mask": [[False, False, True]]})
+    assert "attention_mask = padding_mask == 0" in refused("enumerate --win 2 in.parquet")
+    invoke("eval 'attention_mask = padding_mask == 0' in.parquet -o mask.parquet")
+    assert column("enumerate --win 2 mask.parquet", "windows") == [[[1, 2], [2, 0]]]
+
+
+def test_an_unused_length_that_speaks_of_labels_is_offered_for_them():
+    save({"logits": [FRAMES] * 2, "labels": [[1, 0]] * 2, "target_lens": [1, 1]})
+    assert "--label-lengths target_lens" in refused("ctc-loss in.parquet")
+    losses = column("ctc-loss in.parquet --label-lengths target_lens", "loss")
+    assert losses == pytest.approx([LOSS] * 2)
+
+
+def test_which_operands_an_option_describes():
+    save({"x": [[1, 2, 9]], "x_len": [2], "y": [[5, 9, 9]], "y_len": [1], "w": [list("abc")]})
+    assert column("eval 's = sum(x) + sum(y)' in.parquet --lengths x_len", "s") == [8]
+    assert column("eval 'n = len(w)' in.parquet --lengths x_len", "n") == [2]
+    save({"input_ids": [[1, 2, 0]], "lengths": [2], "logits": [[0.0] * 5]})
+    assert "it is not as long as 'input_ids'" in refused("activate softmax in.parquet")
+
+
+def test_batches_as_frameworks_save_them():
+    lengths = {"input_lengths": [2], "target_lengths": [1]}
+    np.savez("one.npz", log_probs=np.array(FRAMES)[:, None], targets=[[1, 0]], **lengths)
+    assert column("ctc-loss one.npz", "loss") == pytest.approx([LOSS])
+    lengths = {"input_lengths": [2, 2], "target_lengths": [1, 1]}
+    np.savez("flat.npz", logits=FRAMES * 2, targets=[[1, 0]] * 2, **lengths)
+    assert column("ctc-loss flat.npz", "loss") == pytest.approx([LOSS] * 2)
+    np.savez("packed.npz", input_ids=[[1, 2, 3]], position_ids=[[0, 1, 0]], cu_seqlens=[0, 2, 3])
+    assert column("enumerate --win 2 packed.npz", "windows") == WINDOWS
+
+
 def test_the_rows_tell_a_mask_from_lengths():
     save({"tokens": [[1, 2], [1, 2, 3]], "x": [[1, 1], [1, 1, 0]]})
     assert column("eval 's = sum(tokens)' in.parquet --lengths x", "s") == [3, 3]

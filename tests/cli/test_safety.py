@@ -5,6 +5,7 @@ import resource
 import signal
 import stat
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -156,3 +157,44 @@ def test_devices_and_fifos_are_written_to():
     assert "cannot write no/out.parquet: No such file" in invoke(
         "cat in.parquet -o no/out.parquet", 1
     )
+
+
+_LOSES_A_SIGNAL = """
+import signal, sys, time
+from seqtool import cli
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def command(**options):
+    Finalised()  # Python drops what the handler raises here, as it does in an import's callback.
+    if sys.argv[1] == "hang":
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(60)
+    real(sys.argv[1:], **options)
+
+real, cli.cli = cli.cli, command
+cli.main()
+"""
+
+
+@pytest.mark.parametrize(("command", "status"), [("cat", 143), ("hang", -signal.SIGTERM)])
+def test_a_signal_is_never_lost_and_a_second_one_kills(command, status):
+    arguments = [command, save({"x": [1]}), "-o", "lost.parquet"]
+    run = subprocess.run([sys.executable, "-c", _LOSES_A_SIGNAL, *arguments], capture_output=True)
+    assert (run.returncode, list(Path().glob("*lost*"))) == (status, [])
+
+
+@pytest.mark.parametrize(
+    "arguments", ["cat", "cat --format jsonl --on x --join big.parquet big.parquet"]
+)
+def test_a_full_tmpdir_is_named(arguments):
+    save({"x": np.arange(50_000)}, "big.parquet", compression="none")
+    run = process(
+        *arguments.split(),
+        input=Path("big.parquet").read_bytes(),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),
+    )
+    assert run.returncode == 1
+    assert b"set TMPDIR to a folder with more room" in run.stderr

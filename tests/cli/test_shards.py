@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import column, invoke, refused, save
+from tests.cli.running import column, invoke, refused, result, save
 from tests.support import SAMPLES, SEQTOOL
 
 RUN = "enumerate --win 2 in -o out/"
@@ -164,3 +164,43 @@ def test_a_dot_need_not_start_an_extension():
     assert column("cat in", "tokens") == [[0], [1], [2], [3], [4], [5]]
     Path("in/y.1").write_bytes(b"PA")
     assert "in/y.1 is cut short" in refused("cat in")
+
+
+@pytest.mark.parametrize(("old", "new"), [("a.parquet", "z.parquet"), ("deep", "low")])
+def test_the_output_of_a_renamed_input_is_refused_and_never_deleted(old, new):
+    invoke(RUN)
+    os.rename(f"in/{old}", f"in/{new}")
+    stale = Path("out", old if old != "deep" else "deep/c.parquet")
+    assert repr(str(stale)) in invoke(f"{RUN} --resume", 2)
+    stale.unlink()
+    invoke(f"{RUN} --resume")
+    assert len(result("cat out")) == 3
+
+
+def test_runs_may_share_an_output_folder():
+    invoke("cat in/a.parquet -o out/ --resume")
+    save({"tokens": [[9]]}, "out/mine.parquet")
+    assert "2 tables in the output folder not from these inputs" in invoke(
+        "cat in/b.parquet -o out/ --resume"
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), [("parquet", "jsonl"), ("csv", "parquet")])
+def test_results_in_another_format_are_refused(first, second):
+    invoke(f"{RUN} --format {first}")
+    before = inodes()
+    assert f"'out/a.{first}'" in invoke(f"{RUN} --format {second}", 2)
+    assert inodes() == before
+
+
+def test_a_rate_is_of_all_shards_or_is_not_given():
+    os.mkdir("pairs")
+    save({"text": ["a b c"], "hypothesis": ["x"]}, "pairs/a.parquet")
+    invoke("wer pairs -o scored/")
+    invoke("wer pairs -o arrow/ --format arrow")
+    save({"text": ["a"], "hypothesis": ["a"]}, "pairs/b.parquet")
+    for _ in range(2):
+        assert "WER 75.00 % (3 of 4 words)" in invoke("wer pairs -o scored/ --resume")
+    assert "WER" not in invoke("wer pairs -o arrow/ --format arrow --resume")
+    Path("pairs/c.parquet").write_text("PAR1 damaged")
+    assert "WER" not in invoke("wer pairs -o scored/ --resume", 1)

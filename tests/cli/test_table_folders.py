@@ -53,3 +53,32 @@ def test_shards_take_the_wider_type(first, second, wider):
 @pytest.mark.parametrize("other", ["uint64", "float64"])
 def test_no_type_is_taken_that_could_change_a_value(other):
     assert "disagree" in refused(two_shards(("int64", 1), (other, 1)))
+
+
+@pytest.mark.parametrize("name", ["_Zk4pQ9vR1s.parquet", "_b/c.parquet", "b.jsonl.zstd"])
+def test_no_shard_of_our_own_is_skipped(name):
+    names = [f"in/a.{name.partition('.')[2]}", f"in/{name}"]
+    for number, each in enumerate(names):
+        Path(each).parent.mkdir(exist_ok=True)
+        invoke(f"cat {save({'x': [number]})} -o {each}")
+    invoke("cat in -o out/")
+    assert sorted(column("cat out", "x")) == [0, 1]
+
+
+@pytest.mark.parametrize("other", ["b.jsonl", "b.npy", "deep/b.csv.gz", ".b.parquet"])
+def test_data_that_is_passed_over_is_named_and_stops_a_total(other):
+    for name in (other, "_SUCCESS", "_temporary/0.parquet", "vocab.json", "._a.parquet"):
+        Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("in", name).write_text("{}")
+    save({"text": ["a"], "hypothesis": ["a"]}, "in/a.parquet")
+    assert "1 file passed over" in (said := invoke("cat in -o out.parquet"))
+    assert f"(first: in/{other})" in said
+    assert "name the files one by one" in refused("wer in --summary")
+    assert column("wer in/a.parquet --summary", "wer") == [0]
+
+
+def test_a_joined_file_is_not_passed_over():
+    Path("in").mkdir()
+    save({"id": ["a"], "hypothesis": ["x"]}, "in/a.parquet")
+    Path("in/true.csv").write_text("id,text\na,x\n")
+    assert column("wer in --join in/true.csv --summary", "wer") == [0]

@@ -343,3 +343,17 @@ def test_a_tokenizers_library_with_another_interface(monkeypatch):
     save({"logits": [speaking([], size + 1, size)], "text": ["the"]})
     monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
     assert "extra `subwords`" in refused("ctc-loss in.parquet --vocab tokenizer.json --blank -1")
+
+
+def test_paddleocrs_dictionary_may_start_with_a_space():
+    Path("dict.txt").write_text(" \n!\na\nb\n")
+    save({"logits": [speaking([3, 5, 4, 1, 2], 6)], "text": ["a b"]})
+    assert column("ctc-decode in.parquet --vocab dict.txt --blank 0", "hypothesis") == ["a b !"]
+
+
+def test_a_model_that_has_digits_checks_those_beside_an_unknown_sign():
+    Path("dict.txt").write_text("1\n2\n5\na\nb\n")
+    line = speaking([4, 5, 6, 1, 2, 3, 6, 5, 4], 7)
+    save({"logits": [line] * 3, "text": ["ab 222 ba", "ab \u00a3222 ba", "ab \u00a3125 ba"]})
+    plain, wrong, right = column("ctc-align in.parquet --vocab dict.txt --blank 0", "worst_gap")
+    assert wrong == plain > 10 > right

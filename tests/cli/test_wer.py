@@ -257,11 +257,9 @@ def test_cells_of_csv_are_texts_even_if_they_are_digits_or_empty():
     assert column("wer in.parquet --join refs.csv", "insertions") == [0, 1]
 
 
-def test_a_terminal_of_80_columns_shows_every_figure():
-    table = corpus().append_column("book", pa.array([f"book-{n % 30:02}" for n in range(120)]))
-    options = ["wer", save(table), "--by", "book", "--baseline", "old", "-q"]
+def on_a_terminal(options, **environment):
     ours, theirs = pty.openpty()
-    environment = os.environ | {"COLUMNS": "80", "TERM": "dumb"}
+    environment = os.environ | {"COLUMNS": "80", "NO_COLOR": "", **environment}
     with subprocess.Popen([*SEQTOOL, *options], stdout=theirs, env=environment):
         os.close(theirs)
         shown = b""
@@ -269,8 +267,32 @@ def test_a_terminal_of_80_columns_shows_every_figure():
             while data := os.read(ours, 4096):
                 shown += data
     os.close(ours)
+    return shown.decode().replace("\r", "")
+
+
+def test_a_diff_has_both_texts_and_the_counted_errors():
+    for row in result(f"wer {save(corpus())} --diff").to_pylist():
+        ref, hyp, marks = (line[4:].split() for line in row["diff"].split("\n"))
+        for words, name in ((ref, "text"), (hyp, "hypothesis")):
+            assert [word for word in words if word != "***"] == row[name].split()
+        counts = [row[name] for name in ("hits", "substitutions", "deletions", "insertions")]
+        assert list(map(marks.count, ".SDI")) == counts
+        assert [a == b for a, b in zip(ref, hyp, strict=True)] == [mark == "." for mark in marks]
+
+
+def test_a_diff_on_a_terminal_is_wrapped_in_colour_and_stays_text():
+    save({"text": ["word " * 30 + "nine"], "hypothesis": ["word " * 30 + "[red]\x1b[2J"]})
+    shown = on_a_terminal(["wer", "in.parquet", "--diff", "--normalize", "none"], TERM="xterm")
+    assert re.search(r"\x1b\[33mnine", shown)
+    assert (shown.count("ref:"), "[red]" in shown, "\x1b[2J" in shown) == (3, True, False)
+
+
+def test_a_terminal_of_80_columns_shows_every_figure():
+    table = corpus().append_column("book", pa.array([f"book-{n % 30:02}" for n in range(120)]))
+    options = ["wer", save(table), "--by", "book", "--baseline", "old", "-q"]
+    shown = on_a_terminal(options, TERM="dumb")
     found = {}
-    for block in shown.decode().replace("\r", "").split("\n\n"):
+    for block in shown.split("\n\n"):
         assert max(map(len, block.splitlines())) <= 80
         names, _, *rows = map(str.split, block.splitlines())
         found |= zip(names, zip(*rows, strict=True), strict=True)

@@ -5,11 +5,14 @@ import decimal
 import uuid
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqtool.formats.parquet import thrift
+from seqtool.formats.parquet.footer import ChunkField, FileField, GroupField, MetaField, read_footer
 from tests.cli.running import column, invoke, refused, result, save, text
 from tests.support import SHARED, read_jsonl
 
@@ -281,3 +284,24 @@ def test_inputs_must_agree():
     assert "c.parquet and a.parquet disagree: only a.parquet has 'id'" in refused(
         "cat c.parquet a.parquet"
     )
+
+
+@pytest.mark.parametrize("rows", [10, 200_000])
+def test_duckdbs_null_arrays_are_not_called_damage(rows):
+    query = f"select i, if(i % 3 = 0, null, [i, i]::FLOAT[2]) x from range({rows}) t(i)"
+    duckdb.sql(query).write_parquet("in.parquet")
+    said = refused("cat in.parquet")
+    assert "x::FLOAT[]" in said
+    assert "damaged" not in said
+    assert len(result("cat in.parquet --drop x")) == rows
+    duckdb.sql(f"select x::FLOAT[] x from ({query})").write_parquet("in.parquet")
+    assert column("cat in.parquet --head 2", "x") == [None, [1, 1]]
+
+
+def test_an_interval_has_no_statistics():
+    duckdb.sql("select interval 3 day x, 1 n").write_parquet("in.parquet")
+    invoke("cat in.parquet -o out.parquet")
+    with pa.OSFile("out.parquet") as file:
+        [group] = thrift.items(read_footer(file), FileField.ROW_GROUPS)
+    metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
+    assert [MetaField.STATISTICS in meta for meta in metas] == [False, True]

@@ -10,6 +10,7 @@ import torch
 
 import seqtool
 from seqtool.errors import DataError
+from tests.support import process
 
 
 @pytest.fixture(autouse=True)
@@ -153,6 +154,8 @@ def test_nested_tensors(layout):
     assert seqtool.apply(seqtool.Cat(), "one.pt").to_pydict() == {"tokens": labels}
     table = seqtool.apply(seqtool.Cat(), "all.pt")
     assert table.to_pydict() == {"logits": logits, "labels": labels, "n": [0, 1]}
+    # The command line hides pandas, for which PyTorch then looks.
+    assert process("cat", "one.pt", "--format", "tsv").stdout == b"tokens\n[1,1]\n[1]\n"
 
 
 @pytest.mark.parametrize("companion", [{"cu_seqlens": [0, 2, 3]}, {"lengths": [2, 1]}])

@@ -25,7 +25,7 @@ def is_length(key: str, of: str) -> bool:
     return bool(re.fullmatch(pattern, key, re.IGNORECASE))
 
 
-def _read_start(read: Read, part: tuple[slice, ...], file: pa.NativeFile) -> Array:
+def _read_start(read: Read, part: tuple[slice | int, ...], file: pa.NativeFile) -> Array:
     return read(file)[part]
 
 
@@ -44,8 +44,10 @@ def _cut(array: Stored, lengths: list[Stored], file: pa.NativeFile) -> Stored:
             "save one length, as a whole number of steps, or the array alone, without padding",
         )
     shape[axis] = length
-    read = partial(_read_start, array.read, tuple(map(slice, shape)))
-    return array._replace(shape=tuple(shape), read=read)
+    part: list[slice | int] = list(map(slice, shape))
+    if len(shape) == 3 and axis == 0 and shape[1] == 1:  # A batch of one, with time first.
+        part[1] = shape.pop(1) - 1
+    return array._replace(shape=tuple(shape), read=partial(_read_start, array.read, tuple(part)))
 
 
 def as_one_row(arrays: list[Stored], file: pa.NativeFile) -> list[Stored]:

@@ -20,6 +20,7 @@ from seqtool.layouts.columns import LABELS, NUMBERS, USUAL_NAMES, companion_name
 
 # A file with more keys has a row for each, though one of them may happen to be `values`.
 _MOST_COLUMNS = 32
+_FRAME_NAMES = ("logits", "log_probs", "emissions")
 # The options that name companions, with their values. None if the command has no such options.
 Named = Mapping[str, str | None] | None
 
@@ -97,12 +98,13 @@ def _batch_axis(main: Stored, key: str, lengths: Array) -> int | None:
     """The axis of the main array that has a row for each length, or None if the sequences lie end
     to end."""
     shape, longest = main.shape, lengths.max(initial=0)
+    key_has_frames = main.key in _FRAME_NAMES
     readings: dict[str, int | None] = {}
-    if shape[:1] == (lengths.sum(),):
+    if shape[:1] == (lengths.sum(),) and not (key_has_frames and len(shape) > 2):
         readings["sequences end to end"] = None
     if len(shape) > 1 and shape[0] == len(lengths) and longest <= shape[1]:
         readings["a padded batch"] = 0
-    if len(shape) > 2 and shape[1] == len(lengths) > 1 and longest <= shape[0]:
+    if len(shape) > 2 and shape[1] == len(lengths) and longest <= shape[0] > 1:
         readings["a padded batch with time as its first axis"] = 1
     subject = f"its {main.key!r} of shape {shape}"
     if len(readings) > 1:
@@ -131,8 +133,12 @@ def _rows_of_batch(
     """The number of rows if the file is a batch, and its array that has time as its first axis."""
     if nested := [each.lengths for each in arrays.values() if each.lengths is not None]:
         return len(nested[0]), None
-    if any(len(arrays[key].shape) == 1 for key in _companions(arrays, "offsets", named)):
-        return None, None
+    for key in (k for k in _companions(arrays, "offsets", named) if len(arrays[k].shape) == 1):
+        # Packed for flash attention, the sequences are a batch of one row.
+        shape = _main_array(arrays, [key]).shape
+        return (
+            1 if len(shape) > 1 and shape[:2] == (1, *arrays[key].read(file)[-1:]) else None
+        ), None
     keys = _companions(arrays, "lengths", named)
     main = _main_array(arrays, keys)
     for key in keys[:1]:
@@ -143,15 +149,34 @@ def _rows_of_batch(
         return (None if axis is None else lengths.shape[0]), (main if axis else None)
     is_batch = len(main.shape) > 1
     if len(main.shape) == 2 and main.dtype.kind == "f":  # These may be one sequence's frames.
-        is_batch = main.key not in ("logits", "log_probs", "emissions") and all(
+        is_batch = main.key not in _FRAME_NAMES and all(
             each.shape[:1] in ((), main.shape[:1]) for each in arrays.values()
         )
     return (main.shape[0] if is_batch else None), None
 
 
+def _is_flat_companion(key: str, arrays: Mapping[str, Stored], named: Named) -> bool:
+    return len(arrays[key].shape) == 1 and key in _companions(arrays, "offsets", named)
+
+
+def _split_like_labels(
+    arrays: Mapping[str, Stored], file: pa.NativeFile, named: Named
+) -> Mapping[str, Stored]:
+    """Frames that lie end to end get a row for each sequence, if their padded labels have one."""
+    labels = [arrays[key] for key in LABELS.usual_names if key in arrays]
+    for key in _companions(arrays, "lengths", named)[:1]:
+        main, shape = _main_array(arrays, [key]), arrays[key].shape
+        has_rows = len(shape) == 1 and any(x.shape[:-1] == shape for x in labels)
+        is_flat = main.key in _FRAME_NAMES and len(main.shape) == 2 and main.lengths is None
+        if has_rows and is_flat and (lengths := arrays[key].read(file)).sum() == main.shape[0]:
+            return {**arrays, str(main.key): main._replace(lengths=lengths.astype(np.int64))}
+    return arrays
+
+
 def _columns(
     arrays: Mapping[str, Stored], file: pa.NativeFile, named: Named
 ) -> tuple[int | None, dict[str, _Column]]:
+    arrays = _split_like_labels(arrays, file, named)
     rows, time_major = _rows_of_batch(arrays, file, named)
     columns: dict[str, _Column] = {}
     for key, array in arrays.items():
@@ -171,7 +196,11 @@ def _columns(
             if not is_sound or lengths.sum() != array.shape[0]:
                 raise DataError(f"its {key!r} does not split into {rows:,} sequences")
             make = partial(_in_rows, lengths)
-        elif rows is None or not array.shape:
+        elif (
+            rows is None
+            or not array.shape
+            or (rows == 1 and _is_flat_companion(key, arrays, named))
+        ):
             make = partial(_in_every_row, 1 if rows is None else rows)
         elif array is time_major:
             make, row_shape = _second_axis_as_rows, array.shape[1:]

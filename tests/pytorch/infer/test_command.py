@@ -112,3 +112,12 @@ def test_transcripts_are_joined_and_a_row_without_one_is_bad(model):
     table = result(f"infer {recordings()} --model {model} --join text --on-error null")
     assert table["text"].to_pylist() == [None, "CAB"]
     assert table["logits"].is_valid().to_pylist() == [False, True]
+
+
+def test_resuming_sees_a_changed_recording_of_a_manifest(model):
+    command = f"infer {recordings()} --model {model} -o out/ --resume"
+    invoke(command)
+    assert "1 shard skipped" in invoke(command)
+    wav("b.wav", noise(3))
+    invoke(command)
+    assert_close(rows_of(result("cat out")["logits"])[1], whole(model, noise(3)))
