@@ -54,12 +54,9 @@ class Sequences(NamedTuple):
         if note(field, "per") == "sequence":
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
             return cls(Layout(field), axes[: list_depth(field.type)])
-        is_side = not is_alone
-        if holds_sequences(field.type) or not options.gives_layout:
-            is_side = not options.gives_layout and (
-                not holds_sequences(field.type) or _is_transcript(schema, name)
-            )
-        if is_side:
+        has_numbers = holds_sequences(field.type)
+        is_main = has_numbers and not _is_transcript(schema, name)
+        if not (is_main or (options.gives_layout and (has_numbers or is_alone))):
             return cls.stored_as(side_layout(schema, name, options))
         return cls.stored_as(find_layout(schema, name, NUMBERS, options))
 

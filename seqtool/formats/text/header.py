@@ -17,6 +17,8 @@ _USUAL_NAMES = frozenset({"id", "path", *TEXT_NAMES})
 _ONE_WORD = re.compile(r" ?[^\W\d][\w.-]*")
 _FEW_WORDS = re.compile(r"(?![\d.+\[{-]|.* .*[.?!]$)\S+( \S+){0,3}")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+# A whole cell in quotes, whichever the separator is.
+_QUOTED = re.compile(f'(?<![^{SEPARATORS}])"(?:[^"]|"")*+"(?![^{SEPARATORS}])')
 _NEVER_A_NAME = re.compile(
     r"\[[-\d\[\]]|-?\d+\.\d{2,}$|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE
 )
@@ -98,10 +100,10 @@ def _without_title(rows: list[_Row]) -> list[_Row]:
 
 def _separator(tables: dict[str, list[_Row]]) -> str | None:
     """The one that splits the header, or None for a single column."""
-    splitting = [each for each, rows in tables.items() if len(rows[0].cells) > 1]
-    # One that leaves a lone quote in a name has split a name that is in quotes.
-    whole = [each for each in splitting if not any(c.count('"') % 2 for c in tables[each][0].cells)]
-    splitting = whole or splitting
+    headers = {each: _QUOTED.sub("", each.join(rows[0].cells)) for each, rows in tables.items()}
+    splitting = [
+        each for each in tables if len(tables[each][0].cells) > 1 and each in headers[each]
+    ]
     if "\t" in splitting:  # No other name holds a tab.
         return "\t"
     even = [each for each in splitting if _is_even(tables[each])]
