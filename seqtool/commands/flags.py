@@ -14,7 +14,9 @@ def flag(field: str) -> str:
 
 
 def _option(field: str, value: str) -> str:
-    return flag(field) if value in ("", "True") else flag(field) + " " + value.strip("'")
+    needs_quotes = re.search(r"[ ;|&<>()$*]", value)  # In a shell.
+    shown = value if needs_quotes else value.strip("'")
+    return flag(field) if value in ("", "True") else f"{flag(field)} {shown}"
 
 
 def _command(match: re.Match[str]) -> str:

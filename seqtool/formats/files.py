@@ -247,7 +247,7 @@ def _in_folder(
 ) -> list[Source]:
     first, *others = sources = _chosen_in_folder(folder, names, source_at, wants_audio)
     unread = data_among(names(is_no_data), (source.relative for source in sources))
-    paths = (source.path for name in unread if (source := source_at(name, "")))
+    paths = (source.path for name in unread if (source := source_at(name, "")) and source.size)
     return [first._replace(passed_over=tuple(paths)), *others]
 
 

@@ -62,6 +62,7 @@ def data_among(names: Iterable[str], read: Iterable[str]) -> list[str]:
         if name not in read and not name.endswith(".scp")
         if table_stem(name) is not None
         or suffix_of(name) in _ARRAY_SUFFIXES
+        or (not name.endswith("$") and is_numbered(PurePosixPath(name)))
         or (has_json and _JSON.search(name.lower()))
     )
 

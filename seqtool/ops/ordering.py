@@ -11,12 +11,15 @@ from seqtool.arrow import buffers
 from seqtool.errors import DataError, Fault, listing
 from seqtool.ops.terms import Term
 
-NUMBER = r"^\s*[-+\x{2212}]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*%?\s*$"
-ISO_DATE = r"^\d{4}-\d\d(-\d\d([T ].*)?)?$"
-# Also 3/4/2024, 4.3.24, 2024/3/4, 4 Mar 2024 and March 4, 2024.
-DATE = (
-    ISO_DATE + r"|^(\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}|\pL{3,9}\.? \d\d?, \d{4})([T ,].*)?$"
-)
+# Also with a currency or a unit, and times: $9.50, 9 ms, 9:05 PM, 9 days 00:00:00.
+NUMBER = r"^\s*[-+\x{2212}]?\p{Sc}?\s?\.?\d[\d.,:/]*([eE][-+]?\d+)?"
+    r"\s?(\pL{1,7}|\p{Sc}|%)?( [\d:.]+)?\s*$"
+DIGITS = r"^\d+(:\d\d)*$"  # Letters put these in order, if they are equally long.
+ISO_DATE = r"^\d{4}-\d\d(-\d\d([T ]\d[\d:.]*(Z|[-+][\d:]+)?)?)?$"
+TIME_ZONE = r":[\d.]+[-+][\d:]+$"
+# Also 3/4/2024, 4.3.24, 2024/3/4, Mon, 4 Mar 2024 and March 4, 2024.
+_DAY = r"\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}|\pL{3,9}\.? \d\d?, \d{4}"
+DATE = rf"{ISO_DATE}|^(\pL{{3,9}},? )?({_DAY})([T ,].*)?$"
 
 
 def matches(texts: pa.Array, pattern: str) -> Array:
@@ -40,7 +43,7 @@ def ranks(term: Term, values: pa.Array) -> pa.Array:
     return places
 
 
-def _as_times(sides: list[pa.Array]) -> list[pa.Array]:
+def as_times(sides: list[pa.Array]) -> list[pa.Array]:
     days = [pc.replace_substring_regex(side, r"^(\d{4}-\d\d)$", r"\1-01") for side in sides]
     with suppress(pa.ArrowInvalid):
         return [pc.utf8_rtrim(side, "Z").cast(pa.timestamp("us")) for side in days]
@@ -48,7 +51,8 @@ def _as_times(sides: list[pa.Array]) -> list[pa.Array]:
         return [side.cast(pa.timestamp("us", "UTC")) for side in days]
     except pa.ArrowInvalid as error:
         remedy = 'if one has a time zone, all need one, as in "2024-06-01T12:00Z"'
-        raise DataError(f"the dates cannot be compared ({error})", remedy) from None
+        cause = str(error).partition(". ")[0]
+        raise DataError(f"the dates cannot be compared ({cause})", remedy) from None
 
 
 def meant_order(model: Term, left: pa.Array, right: pa.Array, is_equality: bool) -> Array:
@@ -62,7 +66,7 @@ def meant_order(model: Term, left: pa.Array, right: pa.Array, is_equality: bool)
     is_number = (matches(left, NUMBER) | matches(right, NUMBER)) & ~is_date & (not is_equality)
     if is_number.any():  # The ids 007 and 012 are in order.
         lengths = [buffers.to_numpy(pc.utf8_length(side)) for side in sides]
-        is_number &= ~(matches(left, r"^\d+$") & matches(right, r"^\d+$") & np.equal(*lengths))
+        is_number &= ~(matches(left, DIGITS) & matches(right, DIGITS) & np.equal(*lengths))
 
     def fault(at: int) -> Fault:
         pair = f"{left[at].as_py()!r} and {right[at].as_py()!r}"
@@ -74,7 +78,7 @@ def meant_order(model: Term, left: pa.Array, right: pa.Array, is_equality: bool)
     model.refuse(len(model.levels), np.flatnonzero(is_number | (is_date & ~is_iso)), fault)
     order = _signs(left, right)
     if is_iso.any():
-        order[is_iso] = _signs(*_as_times([side.filter(is_iso) for side in sides]))
+        order[is_iso] = _signs(*as_times([side.filter(is_iso) for side in sides]))
     return order
 
 

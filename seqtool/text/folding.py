@@ -23,8 +23,10 @@ from seqtool.text.writing import (
 UNKNOWN = "\ufffd"
 # The last is how SentencePiece writes it.
 _UNKNOWN_MARKS = re.compile(r"(?i)<unk>|\[unk\]|\u2047")
-# A blank may stand within a word, and the others stand between words.
-_BLANK_TOKENS = re.compile(r"(?i)<(?:pad|blank|blk|ctc_blank|eps)>|\[(?:pad|blank)\]")
+# A blank, or a tag of subtitles, may stand within a word, and the others stand between words.
+_BLANK_TOKENS = re.compile(
+    r"(?i)<(?:pad|blank|blk|ctc_blank|eps|/?[ibu]|/?font[^<>]*)>|\[(?:pad|blank)\]"
+)
 _CONTROL_TOKENS = re.compile(
     r"(?i)<\|[^<>|\s]+\|>|<(?:/?s|[bes]os|sos/eos|eo[ub])>|\[(?:cls|sep)\]"
 )
@@ -35,22 +37,25 @@ _OPERAND_AFTER = r"(?=[-(]?\.?\d|\(|(?![aAI] [^\W\d])[^\W_]\b(?!['\u2019]))"
 _MATHEMATICS = re.compile(
     "|".join(
         [
-            rf"(?<![\w)\]])(?<!{_DASH}){_DASH}(?=[$\u00a3\u00a5\u20ac]?\.?\d)",  # -5
-            r"(?<![\w.])\.(?=\d)",  # .5
+            rf"(?<![^\W{UNSPACED}])(?<![)\]])(?<!{_DASH})"
+            rf"{_DASH}(?=[$\u00a3\u00a5\u20ac]?\.?\d)",  # -5
+            r"(?:(?<=[=*^+])|(?<=[=*^+] ))-(?=[\w(])",  # y = -x
+            r"(?<![\w.])\.(?=\d)|(?<=\d)[\u00b7\u066b](?=\d)",  # .5, and other decimal points
             rf"(?<=\d)(?:{_DASH}|/)(?=\d)|(?<=\d[eE])-(?=\d)",  # 5-3, 1/2, 1e-5
             rf"{_OPERAND_BEFORE}(?: (?:{_DASH}|[*/]) |\*\*?){_OPERAND_AFTER}",  # x - 1, 2*y
             r"(?<=[\w)]) ?\^ ?(?=[-\w({])|!(?==)|~(?= ?\.?\d|=)",  # x^2, a != b, ~5
         ]
     )
 )
-_MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~=]|\.\d")  # It is much quicker.
+_MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~=]|[.\u00b7\u066b]\d")  # It is much quicker.
 _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 
 # Where punctuation means something else than it does between two letters.
 _IN_CONTEXT = (
     "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[,:\uff0c\uff1a]\\pN|\\.[.\\pN]"
-    "|[-\u2010-\u2013][$\u00a3\u00a5\u20ac]?\\pN|/\\pN| [-\u2010-\u2013/] |[*^~]|[!\uff01]="
+    "|[-\u2010-\u2013][$\u00a3\u00a5\u20ac]?\\pN|/\\pN| [-\u2010-\u2013/] "
+    "|[*^~]|[!\uff01]=|[=+] ?-|[\u00b7\u066b]\\pN"
     f"|[{UNSPACED}]['\u2019]|['\u2019][{UNSPACED}]"
 )
 _WIDE_MARKS = "\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"  # In most Chinese sentences.

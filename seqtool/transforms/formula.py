@@ -231,7 +231,13 @@ class Formula:
 
     def result(self, name: str, batch: pa.RecordBatch) -> Result:
         if not self.trial.axes:
-            return Result(name, flat_array(self.for_each_row(batch)))
+            term = self.for_each_row(batch)
+            if term.order is not None:
+                from seqtool.ops.ordering import ranks  # Its imports are slow.
+
+                codes = ranks(term, flat_array(term))
+                return Result(name, pa.DictionaryArray.from_arrays(codes, term.order, ordered=True))
+            return Result(name, flat_array(term))
         term, rows, reading = self.without_null_rows(self._expression, batch)
         column = reading.columns[term.name]
         if (

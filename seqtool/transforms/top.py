@@ -77,8 +77,10 @@ def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
     kinds = np.where(buffers.to_numpy(keys.is_valid()), "word", "").astype("U12")
     kinds[ordering.matches(keys, ordering.NUMBER)] = "number"
     kinds[ordering.matches(keys, ordering.DATE)] = "date"
-    kinds[ordering.matches(keys, ordering.ISO_DATE)] = "word"
-    is_digits = ordering.matches(keys, r"^\d+$")
+    is_iso = ordering.matches(keys, ordering.ISO_DATE)
+    kinds[is_iso] = "ISO date"
+    kinds[is_iso & ordering.matches(keys, f"Z$|{ordering.TIME_ZONE}")] = "with zone"
+    is_digits = ordering.matches(keys, ordering.DIGITS)
     kinds[is_digits] = buffers.to_numpy(pc.utf8_length(keys))[is_digits]
     firsts = zip(*(each.tolist() for each in np.unique(kinds, return_index=True)), strict=True)
     return {kind: f"{keys[row].as_py()!r} ({excerpt.place(row)})" for kind, row in firsts if kind}
@@ -88,7 +90,12 @@ def _refuse_ranking_by_letters(by: str, kinds: dict[str, str]) -> None:
     if "date" in kinds:
         reason = f"{by!r} is text, and {kinds['date']} is no ISO date, so it cannot be ranked"
         raise DataError(reason, "write dates as 2024-06-01")
-    numbers = [cell for kind, cell in kinds.items() if kind != "word"]
+    dates = [kinds[kind] for kind in ("ISO date", "with zone") if kind in kinds]
+    if dates and len(kinds) > 1:
+        other = next(cell for cell in kinds.values() if cell != dates[0])
+        reason = f"{by!r} has dates such as {dates[0]}, which cannot be ranked with {other}"
+        raise DataError(reason, "make such a cell empty, or write all dates alike")
+    numbers = [] if dates else [cell for kind, cell in kinds.items() if kind != "word"]
     if numbers and "word" in kinds:
         reason = f"{by!r} has numbers, but is text, since {kinds['word']} is none"
         raise DataError(reason, "make such a cell empty, or a number")
@@ -129,9 +136,17 @@ class TopRows(Plan):
         if (valid := buffers.validity(keys)) is not None:
             remark = f"left out for a null or NaN in {self._by!r}"
             tally.remark(remark, keys.null_count, excerpt.place(int(valid.argmin())))
+        kinds = _kinds_of_text(keys, excerpt)
+        if kinds.keys() in ({"ISO date"}, {"with zone"}):  # Written alike, they rank by letters.
+            keys = (
+                ordering.as_times([keys])[0]
+                .cast(pa.timestamp("us"))
+                .cast(pa.string())
+                .cast(keys.type)
+            )
         best = np.sort(_largest(keys, min(self._most, len(keys) - keys.null_count)))
         whole = _Candidates(pa.record_batch(list(columns.values()), self.schema), keys)
-        return whole.only(best), tally, _kinds_of_text(keys, excerpt)
+        return whole.only(best), tally, kinds
 
     def _winners(self, parts: list[_Candidates]) -> Array:
         return _largest(pa.chunked_array([part.keys for part in parts]), self._most)

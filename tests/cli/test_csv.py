@@ -7,6 +7,7 @@ import re
 import threading
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -321,7 +322,7 @@ def test_guards_are_counted_and_taken_off(name):
     assert column(f"cat {name}", "text") == texts
 
 
-def test_tsv_with_escapes_as_version_0_2_wrote_it():
+def test_tsv_with_escapes_as_earlier_versions_wrote_it():
     old = 'id\ttext\n1\ta\\tb\\nc\\\\d\n2\t\\- Yes! (laughs)\n\t\n3\t\\"open\\x1b\\u2028\n'
     texts = ["a\tb\nc\\d", "- Yes! (laughs)", None, '"open\x1b\u2028']
     assert column(f"cat {written(old, 'old.tsv')} --csv-escapes", "text") == texts
@@ -346,13 +347,35 @@ def test_options_settle_what_is_ambiguous():
         "column_1": ["ann", "bob"],
         "column_2": ["a", "b"],
     }
-    assert "--csv-separator ;" in refused("cat " + written("a;b,c\n1;2,5\n"))
+    assert "--csv-separator ';'" in refused("cat " + written("a;b,c\n1;2,5\n"))
     assert result("cat in.csv --csv-separator ';'").to_pydict() == {"a": [1], "b,c": [2.5]}
     save({"id": ["LJ1"]})
     written("LJ1|Dr. No|Doctor No\n", "metadata.csv")
     join = "cat in.parquet --join metadata.csv"
     assert "--csv-header none and --on column_1" in refused(join)
     assert column(f"{join} --csv-header none --on column_1", "column_3") == ["Doctor No"]
+
+
+@pytest.mark.parametrize("content", ["ann,31\nbob,45\n", "name,\nann,check this\nbob,\n"])
+def test_no_row_is_taken_for_the_header(content):
+    assert "--csv-header" in refused(f"cat {written(content)}")
+
+
+def test_what_duckdb_quoted():
+    texts = ["track #1", 'say "hi"']
+    duckdb.from_arrow(pa.table({"n": [1, 2], "text": texts})).write_csv("in.tsv", sep="\t")
+    assert column("cat in.tsv", "text") == texts
+    mixed = written(tsv(['"Hello."', '"say ""hi"""']), "mixed.tsv")
+    assert "--csv-quotes yes" in refused(f"cat {mixed}")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"token": [" the"], "count, total": [5]}, {"n": [1], "hyp": [""]}, {"said": ["a|b", "c|d"]}],
+)
+def test_small_tables_of_our_own(columns):
+    invoke(f"cat {save(columns)} -o out.csv")
+    assert result("cat out.csv").to_pydict() == columns
 
 
 def test_a_comma_that_may_mark_thousands_stays_text():

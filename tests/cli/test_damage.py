@@ -189,7 +189,7 @@ def test_our_footer_has_a_checksum_that_a_rewrite_drops():
     assert column("cat ours.parquet", "speaker") == [1, 2]
 
 
-def test_nothing_follows_our_footer_but_the_trailer_of_version_0_2_is_still_checked():
+def test_nothing_follows_our_footer_but_an_earlier_versions_trailer_is_still_checked():
     invoke(f"cat {save({'speaker': [1, 2]})} -o ours.parquet")
     whole = Path("ours.parquet").read_bytes()
     footer = whole[-8 - int.from_bytes(whole[-8:-4], "little") : -8]

@@ -105,7 +105,7 @@ def test_kaldis_other_files_are_no_transcripts():
         Path(name).write_text(line + "\n")
     assert result("cat in.parquet --join utt2spk").to_pylist() == [{"id": "u1", "speaker": "ann"}]
     assert column("cat in.parquet --join utt2dur", "duration") == [1.5]
-    assert "none is a transcript" in refused("cat in.parquet --join segments")
+    assert "recordings and times" in refused("cat in.parquet --join segments")
 
 
 def test_the_key_columns():

@@ -186,7 +186,7 @@ def test_further_fields_are_not_words(name, path):
 def test_a_file_that_starts_with_its_own_name():
     files = {"u1": "u1 Hi you\n", "u2": "u2", "u3": "u30 Hi", "yes": "yes sir", "7": "7", "8": ""}
     write({f"t/{name}.txt": content for name, content in files.items()})
-    assert texts(list(files), "t") == ["Hi you", "", "u30 Hi", "yes sir", "7", ""]
+    assert texts(list(files), "t") == ["Hi you", "u2", "u30 Hi", "yes sir", "7", ""]
 
 
 @pytest.mark.parametrize("name", ["text", "all.txt"])
@@ -200,3 +200,13 @@ def test_a_list_of_recordings():
     save({"id": ["u1", "u2"]})
     assert column("cat in.parquet --join wav.scp", "audio") == ["/d/my a.wav", "touch ran |"]
     assert not os.path.exists("ran")
+
+
+def test_a_transcript_that_starts_with_an_id_is_no_list():
+    texts = {"AB12": "AB12", "12": "12 Angry Men", "C3": "B2 is a vitamin", "D4.gt": "x"}
+    Path("lines").mkdir()
+    for name, text in texts.items():
+        Path(f"lines/{name}.txt").write_text(text)
+    save({"id": ["AB12.png", "12.png", "B2.png", "D4.png"]})
+    joined = column("cat in.parquet --join lines --on-error null", "text")
+    assert joined == ["AB12", "12 Angry Men", None, "x"]

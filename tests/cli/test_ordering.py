@@ -20,7 +20,17 @@ def test_ranking_names_the_cell_that_made_numbers_text():
     assert column("cat in.csv --top 2 --by loss", "id") == ["b", "d"]
 
 
-@pytest.mark.parametrize("texts", [["9", "10"], ["9.5", "10.5"], ["3/4/2024", "11/25/2024"]])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["9", "10"],
+        ["9.5", "10.5"],
+        ["3/4/2024", "11/25/2024"],
+        ["$9.50", "$10.00"],
+        ["9:05", "10:00"],
+        ["9 ms", "10 ms"],
+    ],
+)
 def test_text_that_letters_would_put_out_of_order(texts):
     save({"x": texts, "y": texts[::-1]})
     refused("cat in.parquet --top 1 --by x")
@@ -28,7 +38,9 @@ def test_text_that_letters_would_put_out_of_order(texts):
     refused(f"cat in.parquet --where 'x < \"{texts[1]}\"'")
 
 
-@pytest.mark.parametrize("texts", [["009", "010"], ["ann", "bob"], ["2024-03-04", "2024-11-25"]])
+@pytest.mark.parametrize(
+    "texts", [["009", "010"], ["09:05", "10:00"], ["ann", "bob"], ["2024-03-04", "2024-11-25"]]
+)
 def test_text_that_letters_do_put_in_order(texts):
     assert kept([*texts, None], f'x < "{texts[1]}"') == texts[:1]
     assert column("cat in.parquet --top 1 --by x", "x") == texts[1:]
@@ -49,6 +61,16 @@ def test_iso_dates_are_compared_as_times():
     assert kept(["007", "7", "x"], 'x == "7"') == ["7"]
 
 
+@pytest.mark.usefixtures("tiny_batches")
+def test_iso_dates_are_ranked_as_times():
+    for times in (
+        ["2024-10-27 02:30+02:00", "2024-10-27 02:10+01:00"],
+        ["2024-06-01T09:00", "2024-06-01 10:00"],
+    ):
+        assert column(f"cat {save({'x': times})} --top 1 --by x", "x") == times[1:]
+    assert "'NA'" in refused(f"cat {save({'x': ['2024-06-01', 'NA']})} --top 1 --by x")
+
+
 @pytest.mark.parametrize("levels", [["low", "medium", "high"], ["10", "9", "100"]])
 def test_ordered_categories(levels):
     low, medium, high = levels
@@ -56,4 +78,5 @@ def test_ordered_categories(levels):
     assert kept(values, f'x < "{medium}"') == [low]
     assert kept(values, f'"{medium}" <= x') == [high, medium]
     assert column("cat in.parquet --top 2 --by x", "x") == [high, medium]
+    assert column(f"eval 'z = x' in.parquet --where 'z > \"{medium}\"'", "z") == [high]
     assert "not among the ordered categories" in refused("cat in.parquet --where 'x < \"m\"'")

@@ -65,7 +65,7 @@ def test_no_shard_of_our_own_is_skipped(name):
     assert sorted(column("cat out", "x")) == [0, 1]
 
 
-@pytest.mark.parametrize("other", ["b.jsonl", "b.npy", "deep/b.csv.gz", ".b.parquet"])
+@pytest.mark.parametrize("other", ["b.jsonl", "b.npy", "deep/b.csv.gz", ".b.parquet", "part-01"])
 def test_data_that_is_passed_over_is_named_and_stops_a_total(other):
     for name in (other, "_SUCCESS", "_temporary/0.parquet", "vocab.json", "._a.parquet"):
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)

@@ -252,7 +252,7 @@ def test_cells_of_csv_are_texts_even_if_they_are_digits_or_empty():
     Path("in.csv").write_text("text,hypothesis,old\n42,42,4\n7,,7\n1.50,1.5,\n")
     assert column("wer in.csv", "wer") == [0, 1, 1]
     assert column("wer in.csv --baseline old", "rows") == [3]
-    Path("refs.csv").write_text('id,text\na,1.50\nb,""\n')
+    Path("refs.csv").write_text("id,text\na,1.50\nb,\n")
     save({"id": ["a", "b"], "hypothesis": ["1.50", "x"]})
     assert column("wer in.parquet --join refs.csv", "insertions") == [0, 1]
 

@@ -73,7 +73,7 @@ def weighted(model, words, alpha=0.5, beta=1.5):
             own = log10_of(without_end, words[: at + 1]) - log10_of(without_end, words[:at])
             has_spaces = word.isascii() and word != "?"
             score += (
-                usual * (len(word) / 6 if usual < 0 and has_spaces else 1)
+                usual * (len(word) / 12 if usual < 0 and has_spaces else 1)
                 - alpha * LN_10 * own
                 - beta
             )

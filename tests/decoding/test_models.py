@@ -418,7 +418,7 @@ class TestFolder:
         self.write("unigrams.txt", "A\nCART\ndog\n")
         self.write("attrs.json", '{"alpha": 1, "unk_score_offset": -4, "score_boundary": false}')
         a, unknown = (LN_10 * log10_of(self.MODEL, [word], False) + 1.5 for word in "a?")
-        expected = a + (unknown - 4 * LN_10) * len("cat") / 6
+        expected = a + (unknown - 4 * LN_10) * len("cat") / 12
         assert self.score() == pytest.approx(expected)
         assert self.score(kernel="reference") == pytest.approx(expected)
 

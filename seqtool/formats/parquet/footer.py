@@ -16,7 +16,7 @@ MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
 # footer replaces. The format's field for extensions would make fastparquet read past the footer.
 _BUILD = b" (build seqtool-%08x-%08x)"
 _CHECKSUM = re.compile(rb" \(build seqtool-([0-9a-f]{8})-([0-9a-f]{8})\)")
-_TRAILER = b"SQT1"  # Version 0.2 put a checksum and this after the footer's end.
+_TRAILER = b"SQT1"  # Earlier versions put a checksum and this after the footer's end.
 _PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
 
 

@@ -64,11 +64,12 @@ class Findings(NamedTuple):
     has_sure_fraction: bool = False
     shape: Shape = NOTHING  # Of its JSON, as the one member of a row.
     json_bytes: int = 0  # The most in one block.
+    has_empty_text: bool = False  # It matters only in a column that has nothing else.
 
     @property
     def form(self) -> str:
         if self.is_empty:
-            return "null" if self.forms else "text"
+            return "null" if self.forms and not self.has_empty_text else "text"
         form = next(iter(self.forms), "text")
         is_name = not self.has_digits or (self.is_padded and len(self.decimals) > 1)
         return "text" if form in ("float", "comma") and is_name else form
@@ -96,6 +97,7 @@ class Findings(NamedTuple):
             self.has_sure_fraction or other.has_sure_fraction,
             shape,
             max(self.json_bytes, other.json_bytes),
+            self.has_empty_text or other.has_empty_text,
         )
 
 

@@ -74,7 +74,7 @@ class _Parser:
         self._quotes = Quotes(header.separator) if has_quotes else None
         if self._quotes:
             self._quotes.refuse_stray(Block(header.text.encode(), header.line))
-        self._is_spaced = header.text.count(f"{header.separator} ") == len(header.names) - 1 > 0
+        self._is_spaced = header.is_spaced
         # A program that quotes even the header writes "" for a null too.
         self._quotes_all = header.text.startswith(f'"{header.names[0]}"') and not re.search(
             f"[{SEPARATORS}\r\n]", header.names[0]
@@ -260,7 +260,9 @@ class _Parser:
             self._refuse_other_spelling(columns)
         counted += self._count_guards(columns, block)
         found = [
-            cells.examine(_without_empty_text(column), known, self._is_replaced)
+            cells.examine(_without_empty_text(column), known, self._is_replaced)._replace(
+                has_empty_text=column.null_count < len(column)
+            )
             for column, known in zip(columns, self._columns, strict=True)
         ]
         first = None if self._header.names[0] else _first_number(columns[0])

@@ -19,6 +19,7 @@ _FEW_WORDS = re.compile(r"(?![\d.+\[{-]|.* .*[.?!]$)\S+( \S+){0,3}")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 # A whole cell in quotes, whichever the separator is.
 _QUOTED = re.compile(f'(?<![^{SEPARATORS}])"(?:[^"]|"")*+"(?![^{SEPARATORS}])')
+_STATED_SEPARATOR = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)  # By Excel.
 _NEVER_A_NAME = re.compile(
     r"\[[-\d\[\]]|-?\d+\.\d{2,}$|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE
 )
@@ -36,6 +37,12 @@ class Header(NamedTuple):
     next_line: int
     size: int  # The bytes up to the first row.
     title_lines: list[int]  # The numbers of the lines above it that are not blank.
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether a space follows each separator."""
+        unquoted = re.sub(r'"[^"]*"', "x", self.text)
+        return unquoted.count(f"{self.separator} ") == len(self.names) - 1 > 0
 
 
 class _Row(NamedTuple):
@@ -92,7 +99,7 @@ def _without_title(rows: list[_Row]) -> list[_Row]:
     if not (body and header.may_be_names and all(row.width == 1 for row in title)):
         return rows
     is_set_off = title[-1].end < header.start
-    is_from_a_spreadsheet = len(title) == 1 and len(title[0].cells) == len(header.cells)
+    is_from_a_spreadsheet = len(title) == 1 and len(title[0].cells) == len(header.cells) > 2
     columns = zip(*(row.cells for row in body), strict=False)
     names_numbers = any(all(map(_NUMBER.fullmatch, column)) for column in columns)
     return rows[index:] if is_set_off or is_from_a_spreadsheet or names_numbers else rows
@@ -119,7 +126,8 @@ def _separator(tables: dict[str, list[_Row]]) -> str | None:
 def _refuse_possible_title(rows: list[_Row], separator: str) -> None:
     """A first line of one cell is a title, or the header of cells that hold the separator."""
     first, (wide, *body) = rows[0], rows[_first_widest(rows) :]
-    if wide.width > first.width == 1 and body and wide.may_be_names and _is_even([wide, *body]):
+    is_alone = wide.width > first.width == 1 and not first.usual_names
+    if is_alone and body and wide.may_be_names and _is_even([wide, *body]):
         raise DataError(
             f"line {wide.start + 1} has {plural(wide.width, 'cell')} between {separator!r}, but "
             f"line {first.start + 1} has one, and may be a title or the header",
@@ -134,7 +142,10 @@ def _refuse_values_as_names(rows: list[_Row]) -> None:
     if list(filter(None, first)) == list(map(str, range(sum(map(bool, first))))):
         return  # pandas numbers the columns that have no names.
     forms = [re.sub(r"\d+", "0", row.cells[0]) for row in rows[:2]]
-    if any(map(_NEVER_A_NAME.match, first)) or ("0" in forms[0] and forms[1:] == forms[:1]):
+    pairs = zip(first, rows[1].cells if rows[1:] and not rows[0].usual_names else (), strict=False)
+    has_numbers = any(all(map(_NUMBER.fullmatch, pair)) for pair in pairs)
+    has_like_ids = "0" in forms[0] and forms[1:] == forms[:1]
+    if has_numbers or has_like_ids or any(map(_NEVER_A_NAME.match, first)):
         raise NoHeaderError(
             f"it has no header: line {line} holds values, not names",
             f"give `csv_header=none`, or `csv_header={line}` if they are names",
@@ -169,9 +180,9 @@ def _table(
     lines: list[str], suffix: str, is_pipe: bool, given: CsvOptions
 ) -> tuple[str, list[_Row]]:
     """The separator, and the first rows from the header on."""
-    stated = re.fullmatch(r'"?sep=([\t -~])"?[,;\t]*\s*', lines[0], re.IGNORECASE)  # By Excel.
+    stated = _STATED_SEPARATOR.fullmatch(lines[0])
     separators = given.separator or (stated[1] if stated else SEPARATORS)
-    start = given.header - 1 if given.header else int(bool(stated) and given.header is None)
+    start = given.header - 1 if given.header else int(bool(stated))
     tables = {each: rows for each in separators if (rows := _rows(lines, each, start))}
     if given.header and all(rows[0].start > start for rows in tables.values()):
         raise DataError(f"line {given.header} is empty, so it is not the header")
@@ -197,7 +208,9 @@ def find_header(text: Text, suffix: str, is_pipe: bool, given: CsvOptions) -> He
     if given.header == 0:
         # Python's reader refuses a long cell, so quoted ones are taken out and the rest counted.
         count = re.sub(r'"[^"]*"', "", written).count(separator) + 1
-        return Header(separator, [f"column_{n + 1}" for n in range(count)], "", line, 1, 0, [])
+        names = [f"column_{n + 1}" for n in range(count)]
+        start = int(bool(_STATED_SEPARATOR.fullmatch(lines[0])))
+        return Header(separator, names, "", line, 1 + start, len(lines[0].encode()) * start, [])
     try:
         [names] = csv.reader([written], delimiter=separator, skipinitialspace=True)
     except csv.Error as error:

@@ -64,7 +64,7 @@ def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
         return True
     # Excel also quotes for a comma, and it ends lines as Windows does.
     has_need = re.compile(rb'""|[,;]' if may_be_csv or header.text.endswith("\r\n") else rb'""')
-    quotes, is_needed, has_needless, spanning = Quotes(header.separator), False, False, ""
+    quotes, is_needed, needless, spanning = Quotes(header.separator), False, "", ""
     for block in blocks(text.chunks(header.size), header.next_line, quotes.end_of_rows):
         if not quotes.is_closed(block.data):
             return False
@@ -75,12 +75,14 @@ def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
                 is_needed = True
             elif b"\n" in cell or b"\r" in cell:
                 spanning = spanning or block.place(block.data.index(cell))
-            else:
-                has_needless = True
-    if spanning and not (is_needed or has_needless) and len(header.names) > 1:
+            elif b"#" not in cell:  # DuckDB quotes for that, and others do not.
+                needless = needless or block.place(block.data.index(cell))
+    remedy = "give `csv_quotes=yes` if quotes enclose cells, or `csv_quotes=no` if they are text"
+    if spanning and not (is_needed or needless) and len(header.names) > 1:
+        reason = "has a quote that a later line closes, so those lines may be one row or several"
+        raise DataError(f"{spanning} {reason}", remedy)
+    if is_needed and needless:
         raise DataError(
-            f"{spanning} has a quote that a later line closes, so those lines may be one row or "
-            "several",
-            "give `csv_quotes=yes` if it encloses one cell, or `csv_quotes=no` if it is text",
+            f"{needless} has quotes without need, and another cell doubles its own", remedy
         )
-    return not has_needless
+    return not needless

@@ -193,10 +193,10 @@ class _DelimitedWriter(_TextWriter):
 
 class TsvWriter(_DelimitedWriter):
     _separator = "\t"
-    _needs_quotes = r'^$|^"|[\t\r\n]'
+    _needs_quotes = r'^ *$|^"|[\t\r\n]'
 
 
 class CsvWriter(_DelimitedWriter):
     _separator = ","
-    # In many countries a spreadsheet splits CSV at semicolons.
-    _needs_quotes = r'^$|[",;\t\r\n]'
+    # In many countries a spreadsheet splits CSV at semicolons. seqtool may split it at bars.
+    _needs_quotes = r'^ *$|[",;|\t\r\n]'

@@ -23,7 +23,7 @@ from seqtool.kernels.beam.contract import BORDER, MARK, Found, Frames, Search, W
 from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
-_USUAL_LENGTH = 6  # Of a word, in characters.
+_WHOLE_COST_LENGTH = 12  # An unknown word of so many characters has the whole cost of one.
 _FIRST_MARKS = re.compile(b"^(?:%b.)+" % MARK)
 
 
@@ -104,7 +104,7 @@ class _Model:
         self._known = listed & set(self._ids)
         self._starts = {word[:n] for word in self._known for n in range(len(word) + 1)} | {b""}
         log10 = max(lexicon.model.log10([0], False, False), -10) + weights.unknown
-        self._usual_unknown = weights.alpha * _LN_10 * log10 + weights.beta
+        self._whole_unknown = weights.alpha * _LN_10 * log10 + weights.beta
 
     def _known_reading(self, word: bytes) -> bytes | None:
         """With as many of its last marks as can be, and then with its first ones if it can."""
@@ -130,12 +130,12 @@ class _Model:
                 elif _FIRST_MARKS.sub(b"", word):
                     spelt = word.replace(MARK, b"")
                     # One that no space ends, such as a Chinese character, cannot be joined.
-                    least = _USUAL_LENGTH if border else 1
+                    least = _WHOLE_COST_LENGTH if border else 1
                     yield self._ids.get(spelt, [0]), max(least, _characters(spelt))
 
     def _unknown_gain(self, length: int) -> float:
         """A cost for each word would reward joining two of them, so it is for each character."""
-        return self._usual_unknown * (length / _USUAL_LENGTH if self._usual_unknown < 0 else 1)
+        return self._whole_unknown * (length / _WHOLE_COST_LENGTH if self._whole_unknown < 0 else 1)
 
     def scores(self, text: bytes, is_final: bool) -> tuple[float, float]:
         """The log-probability of the finished words, and their score with the weights."""
@@ -155,7 +155,7 @@ class _Model:
         whole, bare = (each.replace(MARK, b"") for each in (word, _FIRST_MARKS.sub(b"", word)))
         if whole in self._starts or bare in self._starts or self._known_reading(word):
             return 0
-        return min(self._usual_unknown, 0) * _characters(whole) / _USUAL_LENGTH
+        return min(self._whole_unknown, 0) * _characters(whole) / _WHOLE_COST_LENGTH
 
 
 class _Searcher:

@@ -18,7 +18,7 @@ _OF_ONE_RECORDING = frozenset(
     shn sph spx w64 wav wave weba wma wv wv1 wv2
     3gp avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv
     ark arrow bin feather h5 hdf5 htk mat npy npz parquet pickle pkl pt pth safetensors
-    ctm lab phn srt stm textgrid txt vtt wrd bz2 gz xz zst
+    ctm gt lab phn srt stm textgrid txt vtt wrd bz2 gz xz zst
     """.split()  # noqa: SIM905
 )
 # but scan1.png and scan1.jpg are two images.

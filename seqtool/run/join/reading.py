@@ -76,10 +76,10 @@ def _side_table(
 
 def _kaldi_table(file: Source, kind: str) -> SideTable:
     """Its lines look like those of a transcript, so only the file's name tells what they hold."""
-    if kind == "segments":
+    if kind in ("segments", ".stm"):
         raise DataError(
-            "each line of Kaldi's segments has four fields, and none is a transcript",
-            "save it as CSV under the header id,recording,start,end",
+            "its lines have recordings and times, and not just an id and a transcript",
+            "save it as CSV, under a header such as id,recording,start,end",
             file.name,
         )
     field = _KALDI_COLUMNS.get(kind, pa.field(kind, pa.string()))
@@ -118,7 +118,7 @@ class SideReader:
         self._options = {
             "csv": self._csv,
             "text_columns": {*keys, *texts, *scored},
-            "never_null": texts.difference(scored),  # A silent clip has an empty transcript.
+            "never_null": texts,  # A silent clip has an empty transcript.
         }
         self.paths: list[str] = []  # What an output must not replace, or be put into.
 

@@ -25,7 +25,7 @@ TEXT = pa.field("text", pa.string())
 _LISTING_NAME = re.compile(r"(^|/)text$|\.trans\.txt$", re.IGNORECASE)
 ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNORECASE)
 _KALDI_NAME = re.compile(
-    r"(wav\.scp|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z_]+|(?<![^/])segments)(\.txt|\.gz)?$"
+    r"(wav\.scp|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z_]+|(?<![^/])segments|\.stm)(\.txt|\.gz)?$"
 )
 _FILES_A_PART = 4096
 
@@ -103,8 +103,10 @@ def by_first_word(file: Source) -> Iterator[Part]:
 
 
 def _is_own_line(text: str, name: str) -> bool:
-    """Kaldi's line in a file of its own. But yes.txt may say "yes please", and 7.txt "7"."""
-    if "\n" in text or name.isalpha() or text.isdigit() or not text.startswith(name):
+    """Kaldi's line in a file of its own. But yes.txt may say "yes please", 12.txt "12 Angry Men",
+    and the picture of a number plate may be named after it."""
+    is_plain = name.isalpha() or re.fullmatch("[1-9][0-9]{0,3}", name)
+    if "\n" in text or is_plain or text == name or not text.startswith(name):
         return False
     return stem(text.split(None, 1)[0]) == name
 
@@ -137,16 +139,13 @@ def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
 
 
 def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
-    """Whether a file in a folder has a line an id. It may be the transcript of another recording,
-    so a number or a plain word at a line's start counts only with more evidence."""
-    lines = plain_ids = 0
-    for word in map(stem, _first_words(file)):
-        lines += 1
-        if word in stems:
-            if _LISTING_NAME.search(file.relative) or not (word.isdigit() or word.isalpha()):
-                return True
-            plain_ids += word not in named
-    return lines > 1 and plain_ids > (lines / 2 if named else 0)
+    """Whether a file in a folder has a line an id. It may be the transcript of another recording
+    that happens to start with one. So beside such transcripts, most of its lines must."""
+    words = list(map(stem, _first_words(file)))
+    if _LISTING_NAME.search(file.relative):
+        return not stems.isdisjoint(words)
+    ids = sum(word in stems and word not in named for word in words)
+    return len(words) > 1 and ids > (len(words) / 2 if named else 0)
 
 
 def _mentions_an_id(file: Source, stems: set[str]) -> bool:

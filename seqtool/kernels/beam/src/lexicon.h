@@ -88,7 +88,7 @@ class WordScorer {
   explicit WordScorer(const Search& search)
       : search(search), lexicon(*search.lexicon), remembered(REMEMBERED) {
     double log10 = std::fmax(-std::fabs(lexicon.model.unigram(UNKNOWN_WORD).probability), -10.0);
-    usual_unknown = search.alpha * LN_10 * (log10 + search.unknown) + search.beta;
+    whole_unknown = search.alpha * LN_10 * (log10 + search.unknown) + search.beta;
     histories.push_back({lexicon.model.start(search.has_borders), 0, 0});
   }
 
@@ -97,7 +97,7 @@ class WordScorer {
   double unfinished_cost(const State& state) const {
     if (lexicon.starts_known(state.node) || lexicon.starts_known(state.bare)) return 0;
     if (lexicon.is_known(state.before_marks)) return 0;
-    return std::min(usual_unknown, 0.0) * state.length / USUAL_LENGTH;
+    return std::min(whole_unknown, 0.0) * state.length / WHOLE_COST_LENGTH;
   }
 
   // The most that `score` can be once the word has ended, without asking the model.
@@ -118,7 +118,7 @@ class WordScorer {
       uint32_t node = reading(state), history = state.history;
       uint32_t word = node == ByteTrie::NOWHERE ? UNKNOWN_WORD : lexicon.words[node];
       // A word that no space ends, such as a Chinese character, cannot be joined to the next.
-      uint32_t length = std::max<uint32_t>(state.length, border == BORDER ? USUAL_LENGTH : 1);
+      uint32_t length = std::max<uint32_t>(state.length, border == BORDER ? WHOLE_COST_LENGTH : 1);
       if (node != ByteTrie::ROOT) {
         history = with_word(history, word, lexicon.is_known(node) ? KNOWN : length);
       }
@@ -159,7 +159,8 @@ class WordScorer {
   static constexpr int REMEMBERED_BITS = 12;
   static constexpr size_t REMEMBERED = 1 << REMEMBERED_BITS;
 
-  static constexpr uint32_t USUAL_LENGTH = 6, KNOWN = 0;
+  // Shorter, and dropping a letter of an unknown name would gain more than its sound costs.
+  static constexpr uint32_t WHOLE_COST_LENGTH = 12, KNOWN = 0;
 
   struct Step {
     uint64_t key;
@@ -171,7 +172,7 @@ class WordScorer {
   const Lexicon& lexicon;
   std::vector<History> histories, spare;
   std::vector<Step> remembered;
-  double usual_unknown;  // What an unknown word of the usual length adds to the score.
+  double whole_unknown;  // What an unknown word of WHOLE_COST_LENGTH adds to the score.
 
   // The node of the word if it ended here. Marks alone are no word, unless the model has them.
   uint32_t reading(const State& state) const {
@@ -216,7 +217,7 @@ class WordScorer {
 
   // A cost for each word would reward joining two of them, so it is for each character.
   double unknown_gain(uint32_t length) const {
-    return usual_unknown < 0 ? usual_unknown * length / USUAL_LENGTH : usual_unknown;
+    return whole_unknown < 0 ? whole_unknown * length / WHOLE_COST_LENGTH : whole_unknown;
   }
 
   void add(History& history, double log10) {
