@@ -125,6 +125,8 @@ def _order(op: str, model: Term, operands: Sequence[Operand], values: list[Any])
     pattern = ordering.ISO_DATE if is_equality else f"{ordering.DATE}|{ordering.NUMBER}"
     if constants and not ordering.matches(buffers.from_texts([values[constants[0]]]), pattern)[0]:
         return None
+    if all(ordering.are_days(buffers.from_texts([x]) if isinstance(x, str) else x) for x in values):
+        return None
     sides = [side.cast(pa.large_string()) for side in _arrays(model, values)]
     return ordering.meant_order(model, sides[0], sides[1], is_equality)
 

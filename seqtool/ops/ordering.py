@@ -12,10 +12,13 @@ from seqtool.errors import DataError, Fault, listing
 from seqtool.ops.terms import Term
 
 # Also with a currency or a unit, and times: $9.50, 9 ms, 9:05 PM, 9 days 00:00:00.
-NUMBER = r"^\s*[-+\x{2212}]?\p{Sc}?\s?\.?\d[\d.,:/]*([eE][-+]?\d+)?"
+NUMBER = (
+    r"^\s*[-+\x{2212}]?\p{Sc}?\s?\.?\d[\d.,:/]*([eE][-+]?\d+)?"
     r"\s?(\pL{1,7}|\p{Sc}|%)?( [\d:.]+)?\s*$"
+)
 DIGITS = r"^\d+(:\d\d)*$"  # Letters put these in order, if they are equally long.
 ISO_DATE = r"^\d{4}-\d\d(-\d\d([T ]\d[\d:.]*(Z|[-+][\d:]+)?)?)?$"
+ISO_DAY = r"^\d{4}-\d\d-\d\d$"  # Letters put these in order too, and that is much quicker.
 TIME_ZONE = r":[\d.]+[-+][\d:]+$"
 # Also 3/4/2024, 4.3.24, 2024/3/4, Mon, 4 Mar 2024 and March 4, 2024.
 _DAY = r"\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}|\pL{3,9}\.? \d\d?, \d{4}"
@@ -25,6 +28,10 @@ DATE = rf"{ISO_DATE}|^(\pL{{3,9}},? )?({_DAY})([T ,].*)?$"
 def matches(texts: pa.Array, pattern: str) -> Array:
     """False for a null."""
     return buffers.to_numpy(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+def are_days(texts: pa.Array) -> bool:
+    return bool(pc.match_substring_regex(pc.unique(texts), ISO_DAY).false_count == 0)
 
 
 def ranks(term: Term, values: pa.Array) -> pa.Array:

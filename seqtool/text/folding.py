@@ -47,7 +47,9 @@ _MATHEMATICS = re.compile(
         ]
     )
 )
-_MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~=]|[.\u00b7\u066b]\d")  # It is much quicker.
+_MAY_BE_MATHEMATICS = re.compile(
+    r"[-\u2010-\u2013*/^~!.\u00b7\u066b]"
+)  # Far quicker to search for.
 _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 
@@ -86,9 +88,14 @@ _COMPATIBILITY = _Compatibility()
 
 def _without_punctuation(text: str) -> str:
     plain, parts, done = _PUNCTUATION.removed(text), [], 0
-    for kept in _MATHEMATICS.finditer(text) if _MAY_BE_MATHEMATICS.search(text) else ():
-        parts += [plain[done : kept.start()], re.sub(_DASH, "-", kept[0])]
-        done = kept.end()
+    for mark in _MAY_BE_MATHEMATICS.finditer(text):
+        start = mark.start() - (text[mark.start() - 1 : mark.start()] == " ")
+        if mark.start() >= done and (
+            kept := _MATHEMATICS.match(text, max(start, done))
+            or _MATHEMATICS.match(text, mark.start())
+        ):
+            parts += [plain[done : kept.start()], re.sub(_DASH, "-", kept[0])]
+            done = kept.end()
     return "".join(parts) + plain[done:]
 
 

@@ -74,6 +74,7 @@ def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
     since letters put them in order."""
     if not buffers.is_string(keys.type):
         return {}
+    cells, keys = keys, pc.unique(keys)
     kinds = np.where(buffers.to_numpy(keys.is_valid()), "word", "").astype("U12")
     kinds[ordering.matches(keys, ordering.NUMBER)] = "number"
     kinds[ordering.matches(keys, ordering.DATE)] = "date"
@@ -83,7 +84,8 @@ def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
     is_digits = ordering.matches(keys, ordering.DIGITS)
     kinds[is_digits] = buffers.to_numpy(pc.utf8_length(keys))[is_digits]
     firsts = zip(*(each.tolist() for each in np.unique(kinds, return_index=True)), strict=True)
-    return {kind: f"{keys[row].as_py()!r} ({excerpt.place(row)})" for kind, row in firsts if kind}
+    rows = {kind: pc.index(cells, keys[at]).as_py() for kind, at in firsts if kind}
+    return {kind: f"{cells[row].as_py()!r} ({excerpt.place(row)})" for kind, row in rows.items()}
 
 
 def _refuse_ranking_by_letters(by: str, kinds: dict[str, str]) -> None:
@@ -137,7 +139,8 @@ class TopRows(Plan):
             remark = f"left out for a null or NaN in {self._by!r}"
             tally.remark(remark, keys.null_count, excerpt.place(int(valid.argmin())))
         kinds = _kinds_of_text(keys, excerpt)
-        if kinds.keys() in ({"ISO date"}, {"with zone"}):  # Written alike, they rank by letters.
+        if kinds.keys() in ({"ISO date"}, {"with zone"}) and not ordering.are_days(keys):
+            # Written alike, they rank by letters.
             keys = (
                 ordering.as_times([keys])[0]
                 .cast(pa.timestamp("us"))

@@ -368,6 +368,15 @@ class TestFitting:
         logits[np.array(list(path)) == "|", 0] = 7  # Each space is nearly a blank.
         assert heard(logits, tokens, lm=lm, alpha=alpha) == f"a {names} cat"
 
+    def test_the_text_goes_on_after_a_name_that_starts_like_a_known_word(self):
+        lm = save_arpa(
+            unigrams({"a": -1, "cat": -1, "catcatcatcatca": -3, "<unk>": -7, "</s>": -1})
+        )
+        text = "a catcatcatcatct" + " a cat" * 5
+        logits = 20.0 * np.eye(5)[["_|cat".index(c) for c in "_".join(text.replace(" ", "|"))]]
+        logits[::2, 0] = 17  # Each character may be a blank.
+        assert heard(logits, ["<blank>", "|", *"cat"], lm=lm).endswith(" a cat" * 4)
+
     def test_characters_that_are_split_between_tokens(self):
         tokens = ["<blank>", "▁the", *(f"<0x{byte:02X}>" for byte in range(256))]
         path = [f"<0x{byte:02X}>" for byte in "北京".encode()]

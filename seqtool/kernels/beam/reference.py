@@ -24,6 +24,7 @@ from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
 _WHOLE_COST_LENGTH = 12  # An unknown word of so many characters has the whole cost of one.
+_MOST_SPARED = 8  # Of that cost, for the start of a known word. It is within the margin.
 _FIRST_MARKS = re.compile(b"^(?:%b.)+" % MARK)
 
 
@@ -153,9 +154,10 @@ class _Model:
     def unfinished_cost(self, text: bytes) -> float:
         word = text.replace(BORDER, b" ").rpartition(b" ")[2]
         whole, bare = (each.replace(MARK, b"") for each in (word, _FIRST_MARKS.sub(b"", word)))
+        cost = min(self._whole_unknown, 0) * _characters(whole) / _WHOLE_COST_LENGTH
         if whole in self._starts or bare in self._starts or self._known_reading(word):
-            return 0
-        return min(self._whole_unknown, 0) * _characters(whole) / _WHOLE_COST_LENGTH
+            return min(cost + _MOST_SPARED, 0)
+        return cost
 
 
 class _Searcher:

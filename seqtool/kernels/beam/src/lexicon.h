@@ -95,9 +95,10 @@ class WordScorer {
   double score(const State& state) const { return histories[state.history].score; }
 
   double unfinished_cost(const State& state) const {
-    if (lexicon.starts_known(state.node) || lexicon.starts_known(state.bare)) return 0;
-    if (lexicon.is_known(state.before_marks)) return 0;
-    return std::min(whole_unknown, 0.0) * state.length / WHOLE_COST_LENGTH;
+    double cost = std::min(whole_unknown, 0.0) * state.length / WHOLE_COST_LENGTH;
+    bool may_be_known = lexicon.starts_known(state.node) || lexicon.starts_known(state.bare) ||
+                        lexicon.is_known(state.before_marks);
+    return may_be_known ? std::min(cost + MOST_SPARED, 0.0) : cost;
   }
 
   // The most that `score` can be once the word has ended, without asking the model.
@@ -161,6 +162,9 @@ class WordScorer {
 
   // Shorter, and dropping a letter of an unknown name would gain more than its sound costs.
   static constexpr uint32_t WHOLE_COST_LENGTH = 12, KNOWN = 0;
+  // Of that cost, what the start of a known word is spared. Were it over the search's margin, a
+  // beam that stalls there would push out the one that goes on to spell an unknown name.
+  static constexpr double MOST_SPARED = 8;
 
   struct Step {
     uint64_t key;
