@@ -37,7 +37,7 @@ def command(
     """
     require_input(inputs)
     sources = find_sources(inputs)
-    report, tally = interruptibly(collect, built(Inspect, given), sources, threads)
+    report, tally = interruptibly(collect, built(Inspect, given), sources, threads, True)
     show_inspection(report, tally.rows_read - tally.sums[LEFT_OUT], len(sources), as_json)
     with closing(Progress("inspect", with_flags, quiet)) as progress:
         progress.say(*tally.sentences())

@@ -38,13 +38,16 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
 
 
 def collect(
-    transform: Transform, sources: Sequence[Source], threads: int | None
+    transform: Transform, sources: Sequence[Source], threads: int | None, only_looks: bool = False
 ) -> tuple[pa.Table, Tally]:
+    """With `only_looks`, as for `inspect`, a folder's other files do not stop it."""
     side_inputs = {**transform.side_inputs(), **read_side_tables(transform, sources)}
     if transform.values is not None:
         side_inputs["values"] = read_flat_values(transform.values)
     threads = threads or usable_cores()
-    unread = passed_over(sources, files_used(transform), transform.scope.is_whole)
+    unread = passed_over(
+        sources, files_used(transform), transform.scope.is_whole and not only_looks
+    )
     if transform.join is not None:
         from seqtool.run.join.start import Join  # Its imports are slow.
 

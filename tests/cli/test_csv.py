@@ -371,11 +371,18 @@ def test_what_duckdb_quoted():
 
 @pytest.mark.parametrize(
     "columns",
-    [{"token": [" the"], "count, total": [5]}, {"n": [1], "hyp": [""]}, {"said": ["a|b", "c|d"]}],
+    [
+        {"token": [" the"], "count, total": [5]},
+        {"n": [1], "hyp": [""]},
+        {"text": ["a|b", "c|d"]},
+        {"n": [1, 2], "text": [" ", ""]},
+    ],
 )
-def test_small_tables_of_our_own(columns):
-    invoke(f"cat {save(columns)} -o out.csv")
-    assert result("cat out.csv").to_pydict() == columns
+@pytest.mark.parametrize("format_", ["csv", "tsv"])
+def test_small_tables_of_our_own(columns, format_):
+    content = text(f"cat {save(columns)}", format_)
+    assert read(content, f"out.{format_}") == columns
+    assert result(f"cat {piped(content)}").to_pydict() == columns
 
 
 def test_a_comma_that_may_mark_thousands_stays_text():

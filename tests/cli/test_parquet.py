@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+from seqtool.formats.parquet.encode import ColumnEncoder
 from tests.cli.running import column, invoke, result, save
 from tests.fuzz.parquet_files import random_column, same
 
@@ -289,3 +290,13 @@ def test_a_large_row_is_cut_into_pages(monkeypatch, kind, step):
     assert [row for (row,) in duckdb.sql("from 'out.parquet'").fetchall()] == rows
     if step is None:
         assert polars.read_parquet("out.parquet")["x"].to_list() == rows
+
+
+@pytest.mark.parametrize(("sizes", "pages"), [([5000], 2), ([5000, 0, 5000], 3)])
+def test_a_row_starts_in_each_page_of_a_flat_list_but_the_last(monkeypatch, sizes, pages):
+    """fastparquet needs that. tests/release/check_readers.py runs it."""
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 200)
+    rows = [np.random.default_rng(size).random(size).tolist() for size in sizes]
+    encoder = ColumnEncoder(True, {}, False)
+    assert len(list(encoder.encode([pa.array(rows)], True).pages)) == pages
+    assert column(f"cat {save({'x': rows})}", "x") == rows

@@ -73,6 +73,7 @@ def test_data_that_is_passed_over_is_named_and_stops_a_total(other):
     save({"text": ["a"], "hypothesis": ["a"]}, "in/a.parquet")
     assert "1 file passed over" in (said := invoke("cat in -o out.parquet"))
     assert f"(first: in/{other})" in said
+    assert "1 file passed over" in invoke("inspect in")
     assert "name the files one by one" in refused("wer in --summary")
     assert column("wer in/a.parquet --summary", "wer") == [0]
 

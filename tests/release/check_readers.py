@@ -15,6 +15,7 @@ READERS = ["pyspark==3.5.*", "polars==0.20.*", "fastparquet"]
 # fastparquet reads nobody's nested lists.
 NESTED = ["frames", "windows", "spans"]
 ROWS = 30_000  # Several row groups.
+LONG_ROW = 2_500_000
 
 
 def write(folder):
@@ -41,6 +42,8 @@ def write(folder):
         "mask": lists(rng.integers(0, 2, count)),
         "floats": lists(rng.standard_normal(count, np.float32)),
         "changing": lists(np.append(rng.random(count // 2), np.zeros(count // 2))),
+        # Its first row is many times as long as a page usually is.
+        "long": pa.ListArray.from_arrays([0] + [LONG_ROW] * ROWS, np.arange(LONG_ROW) % 1000),
         "few": lists(rng.choice(rng.random(20), count)),
         "frames": lists(pa.FixedSizeListArray.from_arrays(rng.random(2 * count), 2)),
         "spans": lists(pa.StructArray.from_arrays([rng.random(ROWS)] * 2, ["start", "end"])),

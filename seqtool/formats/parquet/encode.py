@@ -5,7 +5,7 @@ pyarrow spends 10 ns a value on the lists' levels, which here cost something onl
 
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ from seqtool.formats.parquet.methods import (
 from seqtool.formats.parquet.native import address, ffi, library
 
 _UNCOMPRESSED, _ZSTD = 0, 6
-_LEAST_PAGE_BYTES = 64
+_LEAST_PAGE_BYTES, _MOST_PAGE_BYTES = 64, 1 << 30
 _STRIPS, _STRIP_BYTES = 16, 4096
 
 
@@ -86,21 +86,32 @@ def _flattened(array: pa.Array) -> Iterator[pa.Array]:
         yield from _flattened(array.flatten())
 
 
-def _page_parts(array: pa.Array) -> Iterator[tuple[pa.Array, int]]:
+def _page_parts(array: pa.Array, whole_row_bytes: int = 0) -> Iterator[tuple[pa.Array, int]]:
     """The array in parts of about a batch's size, each with the number of lists within each other
-    that the part before it has left open."""
+    that the part before it has left open. A row of up to `whole_row_bytes` is not split."""
     count = math.ceil(array.nbytes / max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES))
-    if count <= 1:
+    if count <= 1 or (len(array) == 1 and array.nbytes <= whole_row_bytes):
         yield array, 0
     elif len(array) > 1:
         step = max(1, len(array) // count)
         for start in range(0, len(array), step):
-            yield from _page_parts(array.slice(start, step))
+            yield from _page_parts(array.slice(start, step), whole_row_bytes)
     elif not len(entries := array.flatten()):
         yield array, 0
     else:
         for index, (part, open_lists) in enumerate(_page_parts(entries)):
             yield Level(np.array([0, len(part)])).wrap(part), open_lists + (index > 0)
+
+
+def _flat_page_parts(array: pa.Array) -> Iterable[tuple[pa.Array, int]]:
+    """fastparquet, which reads only flat lists, needs a row to start in each page but the last.
+    So rows stay whole, and a lone one is only halved, to halve the memory that encoding takes."""
+    if len(array) > 1 or array.nbytes > 2 * _MOST_PAGE_BYTES or len(entries := array.flatten()) < 2:
+        return _page_parts(array, _MOST_PAGE_BYTES)
+    halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
+    return [
+        (Level(np.array([0, len(half)])).wrap(half), index) for index, half in enumerate(halves)
+    ]
 
 
 def _as_bytes(data: Any) -> Array:
@@ -236,7 +247,7 @@ class ColumnEncoder:
 
         def parts() -> Iterator[tuple[pa.Array, int, slice]]:
             end = 0
-            for part, open_lists in _page_parts(array):
+            for part, open_lists in (_flat_page_parts if len(depths) == 2 else _page_parts)(array):
                 *_, own = _flattened(part)
                 yield part, open_lists, slice(end, end := end + len(own) - own.null_count)
 

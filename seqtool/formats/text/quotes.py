@@ -62,8 +62,9 @@ def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
     unless to the header too."""
     if header.text.startswith('"') or f'{header.separator}"' in header.text:
         return True
-    # Excel also quotes for a comma, and it ends lines as Windows does.
-    has_need = re.compile(rb'""|[,;]' if may_be_csv or header.text.endswith("\r\n") else rb'""')
+    # Excel also quotes for a comma, and it ends lines as Windows does. seqtool quotes mere spaces.
+    has_commas = may_be_csv or header.text.endswith("\r\n")
+    has_need = re.compile(rb'""|\A" +"\Z' + (rb"|[,;|]" if has_commas else b""))
     quotes, is_needed, needless, spanning = Quotes(header.separator), False, "", ""
     for block in blocks(text.chunks(header.size), header.next_line, quotes.end_of_rows):
         if not quotes.is_closed(block.data):

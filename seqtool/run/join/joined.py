@@ -1,15 +1,13 @@
 """The input, with the side table's columns beside its own."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array
 from seqtool.arrow import sizing
-from seqtool.arrow.buffers import from_texts, to_numpy
+from seqtool.arrow.buffers import from_texts
 from seqtool.errors import Fault, UsageError, listing
 from seqtool.formats.metadata import carry_metadata
 from seqtool.formats.side_inputs import SideInput
@@ -18,10 +16,9 @@ from seqtool.run.inputs import Inputs
 from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
 from seqtool.run.join.matching import Claims, Matcher, Matches
 from seqtool.run.join.side_table import SideTable
+from seqtool.run.join.unused import UnusedRows
 from seqtool.transforms.aggregate import Tally
 from seqtool.transforms.base import BadRow, Excerpt, InputView, Tolerant, Transform
-
-_UNUSED_ROWS_A_BATCH = 10_000
 
 
 class Joined(InputView):
@@ -57,61 +54,24 @@ class Joined(InputView):
         self.schema = carry_metadata(table.schema, [*own, *added])
 
         # Where one table has the references and the other the hypotheses, each reference counts.
-        self._scoring = scoring = transform.scoring(self.schema)
+        scoring = transform.scoring(self.schema)
         has_references = scoring is not None and scoring.reference in self.added
         has_hypotheses = scoring is not None and scoring.hypothesis in self.added
         self._may_lack_match = has_hypotheses and not has_references
-        self._counts_unused = has_references and not has_hypotheses
-        self._adds_unused = (
-            self._counts_unused and bool(scoring and scoring.hypothesis) and not is_shard
-        )
+        get_rows = bool(scoring and scoring.hypothesis) and not is_shard
         # A condition can be tried only on rows. Without them, it is taken to choose those at hand.
-        self._counts_unused &= self._adds_unused or transform.where is None
-        if self._adds_unused:
+        if has_hypotheses or not has_references or (transform.where is not None and not get_rows):
+            scoring = None
+        self._unused = UnusedRows(rows, side.path, self.added, scoring, get_rows)
+        if scoring and get_rows:
             fields = [field.with_nullable(True) for field in self.schema]
             self.schema = pa.schema(fields, self.schema.metadata)
-
-    def _unused_references(self, claims: Claims) -> Iterator[tuple[Array, pa.Array]]:
-        """The side rows that have a reference and no hypothesis, and those references."""
-        rows = claims.unused()
-        for start in range(0, len(rows) if self._counts_unused else 0, _UNUSED_ROWS_A_BATCH):
-            assert self._scoring is not None
-            part = rows[start : start + _UNUSED_ROWS_A_BATCH]
-            [texts] = self._matcher.side.take([self.added[self._scoring.reference]], part)
-            yield part[to_numpy(texts.is_valid())], texts.drop_null()
-
-    def _unused_excerpts(self, claims: Claims, schema: pa.Schema) -> Iterator[Excerpt]:
-        """Those rows, with their keys as ids, and with nulls in the input's other columns."""
-        side = self._matcher.side
-        for rows, _ in self._unused_references(claims):
-            [keys], arrays = side.take([0], rows), []
-            for field in schema:
-                array = pa.nulls(len(rows), field.type)
-                if field.name in self.added:
-                    [array] = side.take([self.added[field.name]], rows)
-                elif field.name == self._key:
-                    with suppress(pa.ArrowException):  # The input's ids may be numbers.
-                        array = keys.cast(field.type)
-                arrays.append(array)
-            places = [f"{self._side.path}, key {key!r}" for key in keys.to_pylist()]
-            yield Excerpt(pa.record_batch(arrays, schema=schema), self._side.path, 0, places)
 
     def unused(self, claims: Claims | None = None) -> Tally:
         """Counts the side rows that no id has taken. `claims` are those of all shards. Nothing is
         known of them if only the first rows were read."""
-        tally, side = Tally(), self._matcher.side
-        if not (claims := claims or (self._claims if self._is_read_through else None)):
-            return tally
-        is_counted = np.zeros(side.count, bool)
-        for rows, references in self._unused_references(claims):
-            is_counted[rows] = True
-            if self._scoring and len(rows) and not self._adds_unused:
-                place = f"{self._side.path}, key {side.keys(rows[:1])[0]!r}"
-                tally.merge(self._scoring.as_deleted(references, place))
-        if len(rest := (unused := claims.unused())[~is_counted[unused]]):
-            [key] = side.keys(rest[:1])
-            tally.remark(f"of {self._side.path} unused", len(rest), repr(key) if key else "no key")
-        return tally
+        claims = claims or (self._claims if self._is_read_through else None)
+        return self._unused.tally(claims.unused()) if claims else Tally()
 
     def _fault(self, matches: Matches, row: int) -> Fault:
         id_, name = matches.ids[row], self._side.path
@@ -180,6 +140,6 @@ class Joined(InputView):
             if rivalry:
                 bad = BadRow(self._key, Fault(rivalry[1].reason, rivalry[1].remedy))
                 raise excerpt._replace(bad_rows={end: partial(BadRow, *bad)}).first_failure()
-        if self._claims and self._adds_unused:
-            yield from (e for e in self._unused_excerpts(self._claims, schema) if len(e.batch))
+        if self._claims:
+            yield from self._unused.excerpts(self._claims.unused(), schema, self._key)
         self._is_read_through = True
