@@ -25,7 +25,8 @@ TEXT = pa.field("text", pa.string())
 _LISTING_NAME = re.compile(r"(^|/)text$|\.trans\.txt$", re.IGNORECASE)
 ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNORECASE)
 _KALDI_NAME = re.compile(
-    r"(wav\.scp|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z_]+|(?<![^/])segments|\.stm)(\.txt|\.gz)?$"
+    r"(wav\.scp$|\.stm$|(?<![^/])segments$|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z]{3}[a-z_]*)"
+    r"(\.(?![ct]sv|json|parquet|arrow)[^/.]*)?$"
 )
 _FILES_A_PART = 4096
 
@@ -34,6 +35,8 @@ def kaldi_kind(path: str) -> str | None:
     """Which of Kaldi's files it is, if it is one that holds no transcripts.
 
     >>> kaldi_kind("data/train.utt2spk"), kaldi_kind("utt2spk/text"), kaldi_kind("utt2text")
+    ('utt2spk', None, None)
+    >>> kaldi_kind("utt2spk.dev"), kaldi_kind("utt2spk.csv"), kaldi_kind("spk2_hello.txt")
     ('utt2spk', None, None)
     """
     return found[1] if (found := _KALDI_NAME.search(path)) else None
