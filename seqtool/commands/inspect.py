@@ -1,4 +1,5 @@
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import click
@@ -37,7 +38,8 @@ def command(
     """
     require_input(inputs)
     sources = find_sources(inputs)
-    report, tally = interruptibly(collect, built(Inspect, given), sources, threads, True)
+    look = partial(collect, only_looks=True)
+    report, tally = interruptibly(look, built(Inspect, given), sources, threads)
     show_inspection(report, tally.rows_read - tally.sums[LEFT_OUT], len(sources), as_json)
     with closing(Progress("inspect", with_flags, quiet)) as progress:
         progress.say(*tally.sentences())

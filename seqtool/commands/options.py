@@ -71,12 +71,20 @@ join = options(
 )
 text_tables = options(
     click.option(
-        "--csv-separator", metavar="CHAR", help="Between the cells of CSV or TSV input, or tab."
+        "--csv-separator",
+        metavar="CHAR",
+        help="What separates the cells of CSV or TSV input. For a tab, write tab.",
     ),
     click.option(
-        "--csv-header", metavar="LINE|none", help="The number of its header's line, from 1."
+        "--csv-header",
+        metavar="LINE|none",
+        help="The line of CSV or TSV input that holds the header, from 1.",
     ),
-    choice("--csv-quotes", among=["yes", "no"], help="Whether quotes enclose its cells."),
+    choice(
+        "--csv-quotes",
+        among=["yes", "no"],
+        help="Whether quotes enclose the cells of CSV or TSV input.",
+    ),
     switch("--csv-escapes", help="Read and write TSV with backslash escapes, as PostgreSQL does."),
 )
 values = click.option(

@@ -24,7 +24,9 @@ def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click
     """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
     them. They are shown only where they do something."""
     computes, tolerates = issubclass(kind, Computation), issubclass(kind, Tolerant)
-    suffixes = ".parquet, .arrow, .jsonl, .csv, .tsv or .idx"
+    suffixes = ".parquet, .arrow, .jsonl, .csv" + (
+        ", .tsv or .idx" if "megatron" in formats else " or .tsv"
+    )
     otherwise = "; else a table, Arrow to a pipe, or Parquet to a file"
     if "npz" in formats:
         suffixes, otherwise = ".npz", ". A pipe or a folder needs it"

@@ -24,6 +24,11 @@ class CsvOptions(NamedTuple):
     quotes: bool | None = None
     escapes: bool = False
 
+    @property
+    def describes_a_table(self) -> bool:
+        """Whether the user has thereby said that a text file is a table, and not plain lines."""
+        return self.separator is not None or self.header is not None
+
 
 class Counted(NamedTuple):
     """For a run's summary, as in "2 rows skipped as empty (first: a.csv, line 3)"."""

@@ -52,7 +52,7 @@ def table_stem(name: str) -> str | None:
 
 
 def data_among(names: Iterable[str], read: Iterable[str]) -> list[str]:
-    """The files that are named as tables or arrays, besides those that are `read`."""
+    """The files named as tables, arrays or numbered shards, besides those that are `read`."""
     read = set(read)
     # Beside other files, .json is a vocabulary or a configuration.
     has_json = any(".jsonl" in name or ".ndjson" in name for name in read)

@@ -42,7 +42,7 @@ def temporary_file() -> io.BufferedRandom:
         raise _no_room(error) from None
 
 
-class Overflowing(io.RawIOBase):
+class SpooledFile(io.RawIOBase):
     """A temporary file that stays in memory until it has more than that many bytes."""
 
     def __init__(self, most_bytes: int) -> None:

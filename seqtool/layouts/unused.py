@@ -240,9 +240,10 @@ def suspects(
     open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
     used = {*dropped, *(name for layout in layouts for name in layout.columns)}
     unused = [f for f in (schema if open_layouts else ()) if f.name not in used and _kinds_of(f)]
+    if not unused:
+        return
     # A note ties a companion to one column, but it may fit another too.
-    without_notes = pa.schema(field.remove_metadata() for field in schema)
-    describing = describing_columns(without_notes) if unused else ()
+    describing = describing_columns(pa.schema(field.remove_metadata() for field in schema))
     has_labels = any(name.startswith("label_") for x in open_layouts for name in x.open_options)
     for layout, field in product(open_layouts, unused):
         options = {option.removeprefix("label_"): option for option in layout.open_options}

@@ -95,15 +95,13 @@ def _is_text(value: Any) -> bool:
 
 def _arrays(model: Term, values: list[Any]) -> list[pa.Array]:
     """With a constant repeated, and with nulls where the result has them."""
-    sides = [_in_arrow(value, None) for value in values]
-    every = np.arange(len(model.values))
-    return [
-        buffers.take(
-            pa.repeat(side, 1) if isinstance(side, pa.Scalar) else side,
-            buffers.from_numpy(every * (not isinstance(side, pa.Scalar)), model.valid),
-        )
-        for side in sides
-    ]
+    count, arrays = len(model.values), []
+    rows = buffers.from_numpy(np.arange(count), model.valid)
+    for value in values:
+        side = _in_arrow(value, None)
+        whole = pa.repeat(side, count) if isinstance(side, pa.Scalar) else side
+        arrays.append(whole if model.valid is None else buffers.take(whole, rows))
+    return arrays
 
 
 def _order(op: str, model: Term, operands: Sequence[Operand], values: list[Any]) -> Array | None:

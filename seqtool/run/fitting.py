@@ -18,14 +18,15 @@ class Fitting:
         self, transform: Transform, inputs: Inputs, context: Context, is_shard: bool = False
     ) -> None:
         self.table: Input = inputs
-        self._tallies: list[Callable[[], Tally]] = [lambda: inputs.tally]
+        self._read_tally = inputs.tally
+        self._unused_side_rows: Callable[[], Tally] = Tally
         self._join_notices: list[str] = []
         if "join" in context.side_inputs:
             from seqtool.run.join.joined import Joined  # Its imports are slow.
 
             joined = Joined(inputs, context.side_inputs["join"], transform, is_shard)
             self.table = joined
-            self._tallies.append(joined.unused)
+            self._unused_side_rows = joined.unused
             self._join_notices = joined.notices
             # What was dropped of these is the input's column, which is now gone.
             transform = replace(
@@ -66,8 +67,8 @@ class Fitting:
         return [*of_sides, *self._join_notices, *self.plan.notices]
 
     def closing_tally(self) -> Tally:
-        """What is known only once the plan has run, such as the side rows that were not used."""
-        return merged(Tally(), (tally() for tally in self._tallies))
+        """What the readers have skipped, and the side rows that the plan's run has not used."""
+        return merged(Tally(), [self._read_tally, self._unused_side_rows()])
 
     def survey_alone(self) -> None:
         """Where there are no other shards to wait for, surveys the input and plans again."""

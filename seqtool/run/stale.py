@@ -1,9 +1,9 @@
 """Files in an output folder that an earlier run has left, and that would be read with the new."""
 
-import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 
 from seqtool.errors import SeqtoolError, UsageError, listing
 from seqtool.formats.files import as_given, display_name
@@ -34,10 +34,21 @@ def _files_in(folder: str, jobs: list[Job], at_any_depth: bool) -> list[str]:
     return []
 
 
-def _has_an_input(stem: str, jobs: list[Job]) -> bool:
-    """Whether a file of that name lies beside this run's inputs. Another run may be given it."""
-    folders = {job.sources[0].path.removesuffix(job.sources[0].relative) for job in jobs}
-    return any(glob.glob(glob.escape(folder + stem) + ".*") for folder in folders)
+def _without_input(outputs: Mapping[str, str], jobs: list[Job]) -> list[str]:
+    """Of these outputs, given with their stems: those for which no file of that name lies beside
+    this run's inputs. Another run may be given such a file."""
+    roots = {job.sources[0].path.removesuffix(job.sources[0].relative) for job in jobs}
+
+    @cache
+    def stems_in(folder: str) -> set[str]:
+        names = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
+        return {name[:at] for name in names for at, each in enumerate(name) if each == "."}
+
+    def has_input(stem: str) -> bool:
+        places = (os.path.split(root + stem) for root in roots)
+        return any(name in stems_in(folder or ".") for folder, name in places)
+
+    return [path for path, stem in outputs.items() if not has_input(stem)]
 
 
 def _refuse(paths: list[str], cause: str) -> None:
@@ -64,9 +75,8 @@ def check_folder(folder: str, jobs: list[Job], used: Iterable[str], resumes: boo
         "in another format, and its rows would be read in place of the new ones or beside them",
     )
     if resumes:
-        orphans = (path for path, stem in others.items() if not _has_an_input(stem, jobs))
         _refuse(
-            list(filter(resume.origin_of, orphans)),
+            list(filter(resume.origin_of, _without_input(others, jobs))),
             "which seqtool made from an input that is gone or renamed",
         )
     tally = Tally()

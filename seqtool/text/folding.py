@@ -47,9 +47,8 @@ _MATHEMATICS = re.compile(
         ]
     )
 )
-_MAY_BE_MATHEMATICS = re.compile(
-    r"[-\u2010-\u2013*/^~!.\u00b7\u066b]"
-)  # Far quicker to search for.
+# That pattern is slow to search for, so it is tried only at these marks.
+_MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~!.\u00b7\u066b]")
 _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 

@@ -85,8 +85,8 @@ def _arrangements(tokens: tuple[str, ...], blank: int | None) -> Iterator[Classe
     listed = tokens[blank] if blank < count else None
     if blank == -1 and may_be_blank(tokens[-1]):
         yield Classes(tokens, count - 1)
-    is_letter = listed is not None and listed.isascii() and (listed.isalnum() or listed == " ")
-    if blank >= 0 and listed is not None and not is_letter:
+    is_ordinary = listed is not None and listed.isascii() and (listed.isalnum() or listed == " ")
+    if blank >= 0 and listed is not None and not is_ordinary:
         yield Classes(tokens, blank)
     if blank in (-1, count):
         yield Classes((*tokens, _BLANK), count)

@@ -192,7 +192,7 @@ class Scoring(NamedTuple):
 
     reference: str
     hypothesis: str | None  # None if the transform computes it.
-    # Counts in the totals the references that can get no row. It takes the place of the first.
+    # Counts references that get no row as deleted. It is given them, and where the first one is.
     as_deleted: Callable[[pa.Array, str], Tally]
 
 

@@ -29,6 +29,7 @@ from seqtool.transforms.ctc import Frames, FramesPlan, check_text_column, read_t
 from seqtool.transforms.timed import TimedOptions, timed_columns
 
 USUAL_BEAM, WIDEST_BEAM = 100, 100_000
+# The keys of `NORMALISERS`, whose import would slow down decoding without a reference.
 NORMALIZE_MODES = ("basic", "english", "none")
 # An alignment's are of another text, so timed text must not mix them with what is decoded.
 _TIMED_RESULTS = ("spans", "words", "sentences", "unscripted")

@@ -14,7 +14,7 @@ from seqtool.arrow import buffers
 from seqtool.arrow.json_text import json_texts, scalar_texts
 from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, listing
-from seqtool.formats.temporary import Overflowing
+from seqtool.formats.temporary import SpooledFile
 from seqtool.transforms.base import Excerpt, Input, Scope
 
 _IN_MEMORY_BYTES = 16 << 20
@@ -98,7 +98,7 @@ class SeenIds:
         self, names: Sequence[str], sources_are_shards: bool = False, times: Sequence[str] = ()
     ) -> None:
         self._names, self._sources_are_shards, self._times = list(names), sources_are_shards, times
-        self._spool = Overflowing(_IN_MEMORY_BYTES)
+        self._spool = SpooledFile(_IN_MEMORY_BYTES)
         self._writer: pa.ipc.RecordBatchStreamWriter | None = None
         self._last: list[pa.RecordBatch] = []
         self._all_rise = True

@@ -46,7 +46,8 @@ def _cut(array: Stored, lengths: list[Stored], file: pa.NativeFile) -> Stored:
     shape[axis] = length
     part: list[slice | int] = list(map(slice, shape))
     if len(shape) == 3 and axis == 0 and shape[1] == 1:  # A batch of one, with time first.
-        part[1] = shape.pop(1) - 1
+        part[1] = 0
+        del shape[1]
     return array._replace(shape=tuple(shape), read=partial(_read_start, array.read, tuple(part)))
 
 

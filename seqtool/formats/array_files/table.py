@@ -39,6 +39,10 @@ def _companions(arrays: Mapping[str, Stored], kind: str, named: Named) -> list[s
     return [key for key in arrays if key in names or (kind == "lengths" and key.endswith("mask"))]
 
 
+def _flat_offsets(arrays: Mapping[str, Stored], named: Named) -> list[str]:
+    return [key for key in _companions(arrays, "offsets", named) if len(arrays[key].shape) == 1]
+
+
 def holds_columns(arrays: list[Stored], named: Named) -> bool:
     if any(each.lengths is not None for each in arrays):
         return True
@@ -133,12 +137,11 @@ def _rows_of_batch(
     """The number of rows if the file is a batch, and its array that has time as its first axis."""
     if nested := [each.lengths for each in arrays.values() if each.lengths is not None]:
         return len(nested[0]), None
-    for key in (k for k in _companions(arrays, "offsets", named) if len(arrays[k].shape) == 1):
+    if offsets := _flat_offsets(arrays, named):
         # Packed for flash attention, the sequences are a batch of one row.
-        shape = _main_array(arrays, [key]).shape
-        return (
-            1 if len(shape) > 1 and shape[:2] == (1, *arrays[key].read(file)[-1:]) else None
-        ), None
+        shape = _main_array(arrays, offsets[:1]).shape
+        is_one_row = len(shape) > 1 and shape[:2] == (1, *arrays[offsets[0]].read(file)[-1:])
+        return (1 if is_one_row else None), None
     keys = _companions(arrays, "lengths", named)
     main = _main_array(arrays, keys)
     for key in keys[:1]:
@@ -153,10 +156,6 @@ def _rows_of_batch(
             each.shape[:1] in ((), main.shape[:1]) for each in arrays.values()
         )
     return (main.shape[0] if is_batch else None), None
-
-
-def _is_flat_companion(key: str, arrays: Mapping[str, Stored], named: Named) -> bool:
-    return len(arrays[key].shape) == 1 and key in _companions(arrays, "offsets", named)
 
 
 def _split_like_labels(
@@ -196,11 +195,7 @@ def _columns(
             if not is_sound or lengths.sum() != array.shape[0]:
                 raise DataError(f"its {key!r} does not split into {rows:,} sequences")
             make = partial(_in_rows, lengths)
-        elif (
-            rows is None
-            or not array.shape
-            or (rows == 1 and _is_flat_companion(key, arrays, named))
-        ):
+        elif rows is None or not array.shape or (rows == 1 and key in _flat_offsets(arrays, named)):
             make = partial(_in_every_row, 1 if rows is None else rows)
         elif array is time_major:
             make, row_shape = _second_axis_as_rows, array.shape[1:]

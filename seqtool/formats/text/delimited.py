@@ -74,7 +74,6 @@ class _Parser:
         self._quotes = Quotes(header.separator) if has_quotes else None
         if self._quotes:
             self._quotes.refuse_stray(Block(header.text.encode(), header.line))
-        self._is_spaced = header.is_spaced
         # A program that quotes even the header writes "" for a null too.
         self._quotes_all = header.text.startswith(f'"{header.names[0]}"') and not re.search(
             f"[{SEPARATORS}\r\n]", header.names[0]
@@ -201,9 +200,9 @@ class _Parser:
     def _cells(self, table: pa.Table) -> list[pa.Array]:
         """An empty cell is null, and `""` is empty text, unless it only keeps a row of nulls."""
         columns = [column.combine_chunks() for column in table.columns]
-        if self._is_spaced:
+        if self._header.is_spaced:
             columns = [pc.ascii_ltrim(column, " ") for column in columns]
-        if self._is_spaced or self._quotes_all:
+        if self._header.is_spaced or self._quotes_all:
             return list(map(_without_empty_text, columns))
         first, *others = columns
         if all(column.null_count for column in others):

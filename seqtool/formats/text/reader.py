@@ -64,9 +64,7 @@ def open_text(file: InputFile) -> OpenTable:
             raise DataError("it is a table in one JSON object, as pandas writes it", _AS_RECORDS)
         return table
     column, given = file.options.get("lines_as"), file.options.get("csv", CsvOptions())
-    is_a_table = (
-        is_replaced or suffix in ("csv", "tsv") or given.separator or given.header is not None
-    )
+    is_a_table = is_replaced or suffix in ("csv", "tsv") or given.describes_a_table
     if column and not is_a_table and _STARTS_WITH_ID.match(text.start):
         return _open_lines(text, column)
     from seqtool.formats.text.delimited import open_delimited  # Its imports are slow.

@@ -14,7 +14,7 @@ import pyarrow as pa
 from seqtool.errors import DataError, byte_size
 from seqtool.formats import compression_of
 from seqtool.formats.base import InputFile
-from seqtool.formats.temporary import Overflowing
+from seqtool.formats.temporary import SpooledFile
 
 # Read these through this module, so that a test which changes them changes them everywhere.
 BLOCK_BYTES = 1 << 20
@@ -27,7 +27,7 @@ class Spool:
     """Bytes that wait for a second pass: in TMPDIR, unless they are few."""
 
     def __init__(self) -> None:
-        self._file = Overflowing(_SPOOLED_IN_MEMORY)
+        self._file = SpooledFile(_SPOOLED_IN_MEMORY)
         self._lock = threading.Lock()
         self.size = 0
 

@@ -58,12 +58,12 @@ class Joined(InputView):
         has_references = scoring is not None and scoring.reference in self.added
         has_hypotheses = scoring is not None and scoring.hypothesis in self.added
         self._may_lack_match = has_hypotheses and not has_references
-        get_rows = bool(scoring and scoring.hypothesis) and not is_shard
+        adds_rows = bool(scoring and scoring.hypothesis) and not is_shard
         # A condition can be tried only on rows. Without them, it is taken to choose those at hand.
-        if has_hypotheses or not has_references or (transform.where is not None and not get_rows):
+        if has_hypotheses or not has_references or (transform.where is not None and not adds_rows):
             scoring = None
-        self._unused = UnusedRows(rows, side.path, self.added, scoring, get_rows)
-        if scoring and get_rows:
+        self._unused = UnusedRows(rows, side.path, self.added, scoring, adds_rows)
+        if scoring and adds_rows:
             fields = [field.with_nullable(True) for field in self.schema]
             self.schema = pa.schema(fields, self.schema.metadata)
 

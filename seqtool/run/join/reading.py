@@ -143,7 +143,9 @@ class SideReader:
 
     def _folder(self, path: str, names: list[str]) -> SideTable:
         if files := finding.transcripts_among(path, names):
-            texts = Transcripts(files, self._stems(), True, self._reads_unused)
+            texts = Transcripts(
+                files, self._stems(), is_folder=True, reads_unused=self._reads_unused
+            )
             if texts.named or texts.listings or not finding.has_parquet(names):
                 self.paths = [file.path for file in files]
                 return _side_table(display_name(path), [TEXT], texts.parts(), True)
@@ -151,15 +153,14 @@ class SideReader:
         return self._table(display_name(path), find_sources([path], self._options))
 
     def _file(self, name: str, file: Source) -> SideTable:
-        is_text_table = self._csv.separator or self._csv.header is not None
-        if is_text_table and not is_transcript_name(file.relative):
+        if self._csv.describes_a_table and not is_transcript_name(file.relative):
             return self._table(name, [file])
         stems = self._stems() if may_be_named_as_id(file.relative) else set()
         if stem(file.relative) not in stems and finding.is_table(file, self._on):
             return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
             return _side_table(name, [TEXT], by_first_word(file))
-        texts = Transcripts([file], stems, False, self._reads_unused)
+        texts = Transcripts([file], stems, is_folder=False, reads_unused=self._reads_unused)
         return _side_table(name, [TEXT], texts.parts(), True)
 
     def _table(self, name: str, sources: Sequence[Source]) -> SideTable:

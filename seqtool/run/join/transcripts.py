@@ -144,9 +144,9 @@ def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
 def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
     """Whether a file in a folder has a line an id. It may be the transcript of another recording
     that happens to start with one. So beside such transcripts, most of its lines must."""
-    words = list(map(stem, _first_words(file)))
     if _LISTING_NAME.search(file.relative):
-        return not stems.isdisjoint(words)
+        return _mentions_an_id(file, stems)
+    words = list(map(stem, _first_words(file)))
     ids = sum(word in stems and word not in named for word in words)
     return len(words) > 1 and ids > (len(words) / 2 if named else 0)
 
@@ -170,7 +170,7 @@ class Transcripts:
     unless `reads_unused`."""
 
     def __init__(
-        self, files: Sequence[Source], stems: set[str], is_folder: bool, reads_unused: bool
+        self, files: Sequence[Source], stems: set[str], *, is_folder: bool, reads_unused: bool
     ) -> None:
         self.named: list[Source] = []
         self.listings: list[Source] = []

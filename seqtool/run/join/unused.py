@@ -21,7 +21,7 @@ class UnusedRows(NamedTuple):
     name: str
     columns: Mapping[str, int]  # The side table's column for each joined one.
     scoring: Scoring | None  # None unless the side table has references that must all count.
-    get_rows: bool  # Whether those references get rows of their own, or only count in the totals.
+    adds_rows: bool  # Whether those references get rows of their own, or only count in the totals.
 
     def _references(self, unused: Array) -> Iterator[tuple[Array, pa.Array]]:
         """Batches of the rows that have a reference, with those references."""
@@ -38,7 +38,7 @@ class UnusedRows(NamedTuple):
 
     def excerpts(self, unused: Array, schema: pa.Schema, key: str) -> Iterator[Excerpt]:
         """The references' rows, with their keys as ids, and nulls in the input's other columns."""
-        for rows, _ in self._references(unused) if self.get_rows else ():
+        for rows, _ in self._references(unused) if self.adds_rows else ():
             [keys], arrays = self.side.take([0], rows), []
             for field in schema:
                 array = pa.nulls(len(rows), field.type)
@@ -55,7 +55,7 @@ class UnusedRows(NamedTuple):
         tally, is_reference = Tally(), np.zeros(self.side.count, bool)
         for rows, references in self._references(unused):
             is_reference[rows] = True
-            if self.scoring and not self.get_rows:
+            if self.scoring and not self.adds_rows:
                 [first] = self.side.keys(rows[:1])
                 tally.merge(self.scoring.as_deleted(references, self._place(first)))
         if len(others := unused[~is_reference[unused]]):
