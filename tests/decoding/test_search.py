@@ -332,4 +332,4 @@ class TestHotWords:
 def test_real_speech():
     speech = f"{SHARED}/speech/speech.parquet --vocab {SHARED}/speech/vocab.json"
     save(result(f"ctc-decode {speech} --lm {SHARED}/lm/english.arpa.gz --keep text"))
-    assert column("wer in.parquet --summary", "wer")[0] <= 0.109
+    assert column("wer in.parquet --summary", "wer")[0] <= 53 / 498
