@@ -20,7 +20,8 @@ from harness import SPEECH, against, best_times, heading, ms, processor, row
 
 import seqtool
 from seqtool import Ragged
-from seqtool.ops.ctc_script import UNSPELT, ctc_align_script
+from seqtool.kernels.contract import UNSPELT
+from seqtool.ops.ctc.script import ctc_align_script
 
 SHUFFLES = 100
 HOUR_COPIES = 17  # Of the speech.

@@ -51,12 +51,13 @@ print(time.process_time() - start, memory("VmHWM") - before)
 """
 OUR_IMPORTS = """
 import seqtool
-from seqtool.formats.language_models import model_files, model_in
-from seqtool.text.model_words import fitted_model
-from seqtool.text.search_pieces import Alphabet
+from seqtool.formats.model_files.language_models import model_files, model_in
+from seqtool.storage import locate
+from seqtool.text.language_model.model_words import fitted_model
+from seqtool.text.language_model.search_pieces import Alphabet
 alphabet = Alphabet.of(seqtool.read_vocabulary(sys.argv[2]))
 """
-OUR_MODEL = "model_in(model_files(sys.argv[1])['lm'])"
+OUR_MODEL = "model_in(model_files(locate(sys.argv[1]))['lm'])"
 LOADERS = {
     "KenLM": ("import kenlm", "model = kenlm.Model(sys.argv[1])"),
     "seqtool": (OUR_IMPORTS, f"model = {OUR_MODEL}"),

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 import seqtool
 from seqtool import Ragged
-from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
+from seqtool.kernels.contract import UNSPELT
+from seqtool.ops.ctc.script import Script, ctc_align_script
 
 TOLERANCE = 5  # Frames.
 

@@ -80,13 +80,6 @@ class DamagedError(DataError):
         return f"{self.source} is "
 
 
-def not_compiled() -> SeqtoolError:
-    return SeqtoolError(
-        "this is seqtool's source, whose kernels are not compiled",
-        "start Python in another folder, or run `pip install --editable .` in this one",
-    )
-
-
 def damaged(cause: str) -> DataError:
     """For a file that fails one of seqtool's own checks."""
     return DataError(f"it is damaged: {cause}")

@@ -12,8 +12,8 @@ from torch import Tensor
 from seqtool.arrays import as_array, device_of, offsets_of
 from seqtool.errors import BadRowsError, DataError, UsageError
 from seqtool.kernels.contract import CtcStatus
-from seqtool.ops.ctc_input import ctc_batch, refuse_bad_status
-from seqtool.ops.ctc_loss import run_ctc
+from seqtool.ops.ctc.input import ctc_batch, refuse_bad_status
+from seqtool.ops.ctc.loss import run_ctc
 from seqtool.ops.dense import checked_lengths
 from seqtool.ops.dispatch import target_for
 from seqtool.ragged import Ragged

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from seqtool.kernels import pool
 from seqtool.kernels.cuda import probe
 from tests.cuda.emulator import emulated
-from tests.support import SHARED
+from tests.support import ROOT, SHARED
 
 settings.register_profile(
     "seeded",
@@ -27,6 +27,11 @@ PROVIDERS = [
 ]
 
 
+# The tests in these folders run commands, and write files under relative names.
+WRITE_FILES = {"commands", "formats", "layouts", "run", "sources", "storage", "transforms"}
+WRITE_FILES |= {"infer", "models", "services"}
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "external: needs an outside library; `make test-external`")
 
@@ -42,6 +47,19 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def default_device(monkeypatch):
     monkeypatch.delenv("SEQTOOL_DEVICE", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(request, monkeypatch):
+    if WRITE_FILES.intersection(request.path.relative_to(ROOT / "tests").parts):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+        monkeypatch.setenv("SEQTOOL_DEBUG", "1")
+
+
+@pytest.fixture
+def tiny_batches(monkeypatch):
+    """One row in each batch."""
+    monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 1)
 
 
 @pytest.fixture(scope="module", params=PROVIDERS, ids=lambda provider: provider.name)

@@ -13,9 +13,9 @@ import transformers
 from seqtool.acoustic import model_files
 from seqtool.acoustic.network import Network, one_thread_each
 from seqtool.errors import DataError, SeqtoolError, UsageError, first_line, listing, naming
-from seqtool.formats.side_inputs import SideInput
 from seqtool.kernels.pool import parse_device
-from seqtool.layouts.model import ModelNote
+from seqtool.layouts.model_metadata import ModelNote
+from seqtool.storage.side_inputs import SideInput
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 _ONLY_FOR_TRAINING = "masked_spec_embed"  # Many published models lack this weight.

@@ -11,7 +11,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from seqtool.errors import SeqtoolError, UsageError, first_line
-from seqtool.formats.side_inputs import SideInput
+from seqtool.storage.local import LocalPath
+from seqtool.storage.side_inputs import SideInput
 
 CONFIG = "config.json"
 VOCABULARIES = ("vocab.json", "tokenizer.json", "tokenizer.model", "spiece.model")
@@ -93,7 +94,12 @@ def find_model(given: str, language: str | None) -> SideInput:
         if not (folder / CONFIG).is_file():
             remedy = "give the folder that save_pretrained wrote"
             raise UsageError(f"it has no {CONFIG}", remedy, given)
-        return SideInput(str(folder / CONFIG), _digest(folder, language), b"")
+        return SideInput(
+            str(folder / CONFIG),
+            _digest(folder, language),
+            b"",
+            location=LocalPath(str(folder / CONFIG)),
+        )
     if os.path.exists(given):
         raise UsageError("it is a file", "give `model=` the folder that holds it", given)
     name = given.removeprefix(_HUB)
@@ -107,19 +113,19 @@ def find_model(given: str, language: str | None) -> SideInput:
 
 
 def name_of(model: SideInput) -> str:
-    return os.path.dirname(model.path) if os.path.isabs(model.path) else model.path
+    return os.path.dirname(model.name) if os.path.isabs(model.name) else model.name
 
 
 def fetch_settings(model: SideInput) -> Path:
     """The folder that holds them."""
-    if os.path.isabs(model.path):
-        return Path(model.path).parent
-    return _download(model.path, model.digest, _SETTINGS)
+    if os.path.isabs(model.name):
+        return Path(model.name).parent
+    return _download(model.name, model.digest, _SETTINGS)
 
 
 def fetch_weights(model: SideInput, language: str | None) -> None:
     """Into the settings' folder. Many a model has them in several formats, and one is enough."""
-    if not os.path.isabs(model.path):
+    if not os.path.isabs(model.name):
         for safe, older in _weights(language):
-            if not matching(_download(model.path, model.digest, safe), safe):
-                _download(model.path, model.digest, older)
+            if not matching(_download(model.name, model.digest, safe), safe):
+                _download(model.name, model.digest, older)

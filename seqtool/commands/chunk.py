@@ -2,7 +2,7 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.chunk import Chunk
+from seqtool.transforms.chunk.transform import Chunk
 
 
 @table_command(Chunk)

@@ -1,8 +1,8 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
-from seqtool.text.sentences import SENTENCE_RULES
-from seqtool.transforms.ctc_align import CtcAlign
+from seqtool.text.alignment.sentences import SENTENCE_RULES
+from seqtool.transforms.ctc.align import CtcAlign
 
 
 @table_command(CtcAlign, formats=[*TABLE_FORMATS, *TIMED_FORMATS])

@@ -3,7 +3,7 @@ import click
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
-from seqtool.transforms.ctc_decode import NORMALIZE_MODES, USUAL_BEAM, WIDEST_BEAM, CtcDecode
+from seqtool.transforms.ctc.decode import NORMALIZE_MODES, USUAL_BEAM, WIDEST_BEAM, CtcDecode
 
 
 @table_command(CtcDecode, formats=[*TABLE_FORMATS, *TIMED_FORMATS])

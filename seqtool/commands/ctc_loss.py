@@ -1,6 +1,6 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.ctc_loss import CtcLoss
+from seqtool.transforms.ctc.loss import CtcLoss
 
 
 @table_command(CtcLoss)

@@ -2,7 +2,7 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.eval import Eval
+from seqtool.transforms.expressions.eval import Eval
 
 
 @table_command(Eval)

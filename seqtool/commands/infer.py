@@ -2,7 +2,7 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.infer import Infer
+from seqtool.transforms.infer.transform import Infer
 
 
 @table_command(Infer, without=["kernel"])

@@ -7,12 +7,14 @@ import click
 from seqtool.commands import options
 from seqtool.commands.flags import with_flags
 from seqtool.commands.table_command import built, require_input
-from seqtool.formats.files import find_sources
-from seqtool.formats.inspection import show_inspection
+from seqtool.formats.terminal.inspection import show_inspection
 from seqtool.run.apply import collect
 from seqtool.run.progress import Progress
-from seqtool.run.workers import interruptibly
-from seqtool.transforms.aggregate import LEFT_OUT
+from seqtool.run.signals import interruptibly
+from seqtool.sources.finding import find_sources
+from seqtool.storage import locate
+from seqtool.storage.location import STANDARD_STREAM
+from seqtool.transforms.base.tally import LEFT_OUT
 from seqtool.transforms.inspect import Inspect
 
 
@@ -37,7 +39,7 @@ def command(
       seqtool inspect speech.parquet
     """
     require_input(inputs)
-    sources = find_sources(inputs)
+    sources = find_sources(list(map(locate, inputs or [STANDARD_STREAM])))
     look = partial(collect, only_looks=True)
     report, tally = interruptibly(look, built(Inspect, given), sources, threads)
     show_inspection(report, tally.rows_read - tally.sums[LEFT_OUT], len(sources), as_json)

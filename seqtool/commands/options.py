@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import click
 
-from seqtool.ops.ctc_input import FRAME_KINDS
-from seqtool.transforms.base import MATCH_MODES
+from seqtool.ops.ctc.input import FRAME_KINDS
+from seqtool.transforms.base.transform import MATCH_MODES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 

@@ -2,7 +2,7 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.overlap import Overlap
+from seqtool.transforms.overlap.transform import Overlap
 
 
 @table_command(Overlap)

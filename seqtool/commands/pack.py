@@ -1,6 +1,6 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.pack import Pack
+from seqtool.transforms.pack.pack import Pack
 
 
 @table_command(Pack)

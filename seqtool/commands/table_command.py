@@ -4,7 +4,7 @@ import inspect
 import os
 import shlex
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -12,12 +12,14 @@ from seqtool.commands import options
 from seqtool.commands.flags import flag, with_flags
 from seqtool.errors import DataError
 from seqtool.formats import TABLE_FORMATS
-from seqtool.formats.remote import parse_uri
 from seqtool.kernels.pool import require_device
 from seqtool.layouts.columns import LongTableError
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
-from seqtool.transforms.base import ERROR_MODES, Computation, Tolerant, Transform, Value
+from seqtool.storage import locate
+from seqtool.transforms.base.transform import ERROR_MODES, Computation, Tolerant, Transform
+
+Value = TypeVar("Value")
 
 
 def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click.Parameter]:
@@ -116,7 +118,7 @@ def _run(kind: type[Transform], given: dict[str, Any]) -> None:
         run(built(kind, given), built(Request, given), command, with_flags)
     except LongTableError as error:
         # Shards take no pipe, and a URI would be printed without its credentials and settings.
-        is_remote = any(map(parse_uri, (*inputs, output or "")))
+        is_remote = any(locate(path).is_remote for path in (*inputs, output or ""))
         if not error.pack_with or is_remote or destination.is_sharded:
             raise
         remedy = f"{error.remedy}: {_pipeline(error, inputs)}"

@@ -1,6 +1,6 @@
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
-from seqtool.transforms.unpack import Unpack
+from seqtool.transforms.pack.unpack import Unpack
 
 
 @table_command(Unpack)

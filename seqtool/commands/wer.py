@@ -5,9 +5,9 @@ import click
 
 from seqtool.commands import options
 from seqtool.commands.table_command import built, table_command
-from seqtool.formats.files import STANDARD_STREAM
-from seqtool.text.normalisers import NORMALISERS
-from seqtool.transforms.wer import Wer
+from seqtool.storage.location import STANDARD_STREAM
+from seqtool.text.scoring.normalisers import NORMALISERS
+from seqtool.transforms.wer.transform import Wer
 
 
 @table_command(Wer)

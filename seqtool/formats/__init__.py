@@ -20,14 +20,21 @@ class Format(NamedTuple):
     is_one_recording: bool = False  # In a file. A folder then gets a file for each row.
     # A pattern for the start of a file that has no magic, or shares it with another format.
     signature: bytes = b""
-    lister: str = ""  # Gives the arrays in a file.
+    lister: str = ""  # For a file of arrays: the function that lists them.
+    is_untyped: bool = False  # Every value is text, so writing it again may change its spelling.
+    is_kaldi: bool = False  # Each key is an id, and a file may have millions.
+    compresses_itself: bool = False  # Inside the file. `--compact` asks for more of that.
+    values_extension: str = ""  # Of a second file, if the first is only an index into it.
+    stream_form: str = ""  # The format that is written instead if the output is a pipe.
+    names_by_first_column: bool = False  # For timed text: whether that will do as the id.
 
     def load(self, which: str) -> Any:
+        """Imports its `reader`, `writer` or `lister`."""
         return resolve_name(f"{__name__}.{which}")
 
 
 def _timed(
-    name: str, extensions: tuple[str, ...], writer: str, reads: str, is_one_recording: bool = False
+    name: str, extensions: tuple[str, ...], writer: str, reads: str, **traits: Any
 ) -> Format:
     return Format(
         name,
@@ -36,16 +43,15 @@ def _timed(
         is_text=True,
         takes_any_table=False,
         reads=("id", *reads.split()),
-        is_one_recording=is_one_recording,
+        **traits,
     )
 
 
-def _arrays(name: str, extensions: tuple[str, ...], lister: str, signature: bytes) -> Format:
-    """Never written. The reader takes any number of files, and makes one table of them."""
-    lister = f"array_files.{lister}"
-    return Format(
-        name, extensions, "", "gathering:open_gathered", signature=signature, lister=lister
-    )
+def _arrays(
+    name: str, extensions: tuple[str, ...], lister: str, signature: bytes, **traits: Any
+) -> Format:
+    """These are only read. `sources/array_files.py` makes one table of any number of such files."""
+    return Format(name, extensions, "", signature=signature, lister=f"arrays.{lister}", **traits)
 
 
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mp4 nist oga ogg opus rf64"
@@ -62,6 +68,7 @@ FORMATS = {
             "parquet.writer:ParquetWriter",
             "parquet.reader:open_parquet",
             (b"PAR1", b"PARE"),
+            compresses_itself=True,
             keeps_metadata=True,
         ),
         Format(
@@ -70,6 +77,7 @@ FORMATS = {
             "arrow:ArrowFileWriter",
             "arrow:open_arrow_file",
             (b"ARROW1",),
+            stream_form="arrow-stream",
             keeps_metadata=True,
         ),
         Format(
@@ -86,6 +94,7 @@ FORMATS = {
             "megatron:MegatronWriter",
             "megatron:open_megatron",
             (b"MMIDIDX\0\0",),
+            values_extension=".bin",
             takes_any_table=False,
         ),
         _arrays("npy", (".npy",), "npy:list_npy", rb"\x93NUMPY"),
@@ -98,8 +107,8 @@ FORMATS = {
         Format(
             "npz",
             (".npz",),
-            "npz:NpzWriter",
-            "npz:open_npz",
+            "arrays.padded:NpzWriter",
+            "arrays.padded:open_npz",
             (b"PK\x03\x04",),
             takes_any_table=False,
         ),
@@ -112,23 +121,28 @@ FORMATS = {
             (".ark",),
             "ark:list_ark",
             rb"[^\s\0]+ \0B|" + _KEY + rb" +\[\s([-+.\de\s]*\]\r?\n|[-+.\de\s]{200})",
+            is_kaldi=True,
         ),
-        _arrays("scp", (".scp",), "scp:list_scp", _KEY + rb" +\S+\.ark:\d+(\[[\d:,]*\])?\r?\n"),
-        Format(
-            "audio", tuple(f".{name}" for name in _AUDIO.split()), "", "gathering:open_gathered"
+        _arrays(
+            "scp",
+            (".scp",),
+            "scp:list_scp",
+            _KEY + rb" +\S+\.ark:\d+(\[[\d:,]*\])?\r?\n",
+            is_kaldi=True,
         ),
+        Format("audio", tuple(f".{name}" for name in _AUDIO.split()), ""),
         Format(
             "jsonl",
             (".jsonl", ".ndjson"),
-            "text.writers:JsonLinesWriter",
-            "text.reader:open_text",  # It also reads the next three.
+            "json.writer:JsonLinesWriter",
+            "text_tables:open_text",  # It also reads the next three.
             (b"",),
             is_text=True,
         ),
-        Format("json", (".json",), "text.writers:JsonArrayWriter", is_text=True),
-        Format("tsv", (".tsv",), "text.writers:TsvWriter", is_text=True),
-        Format("csv", (".csv",), "text.writers:CsvWriter", is_text=True),
-        _timed("ctm", (".ctm",), "ctm:CtmWriter", "words spans"),
+        Format("json", (".json",), "json.writer:JsonArrayWriter", is_text=True),
+        Format("tsv", (".tsv",), "csv.writer:TsvWriter", is_text=True, is_untyped=True),
+        Format("csv", (".csv",), "csv.writer:CsvWriter", is_text=True, is_untyped=True),
+        _timed("ctm", (".ctm",), "ctm:CtmWriter", "words spans", names_by_first_column=True),
         _timed("srt", (".srt",), "subtitles:SrtWriter", "words sentences", is_one_recording=True),
         _timed("vtt", (".vtt",), "subtitles:VttWriter", "words sentences", is_one_recording=True),
         _timed(
@@ -152,16 +166,8 @@ FORMATS = {
             is_text=True,
             takes_any_table=False,
         ),
-        Format("table", (), "terminal:TableWriter", is_text=True),
+        Format("table", (), "terminal.table:TableWriter", is_text=True),
     )
-}
-_COMPRESSIONS = {
-    "gzip": b"\x1f\x8b",
-    "zstd": b"\x28\xb5\x2f\xfd",
-    "bzip2": b"BZh",
-    "xz": b"\xfd7zXZ",
-    "lz4": b"\x04\x22\x4d\x18",
-    "7z": b"7z\xbc\xaf",
 }
 # What --format offers. Whether Arrow is a stream follows from where it goes.
 TABLE_FORMATS = [
@@ -180,7 +186,3 @@ def format_of(start: bytes) -> Format:
         if start.startswith(each.magics)
         or (each.signature and re.match(each.signature, start[:SIGNATURE_BYTES], re.DOTALL))
     )
-
-
-def compression_of(start: bytes) -> str | None:
-    return next((name for name, magic in _COMPRESSIONS.items() if start.startswith(magic)), None)

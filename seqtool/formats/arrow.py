@@ -1,5 +1,6 @@
 """Arrow IPC: a stream for a pipe, and a file otherwise."""
 
+import struct
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,23 +13,17 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import no_rows
 from seqtool.arrow.categories import categories_in
 from seqtool.errors import DataError, damaged
-from seqtool.formats import flatbuffers
-from seqtool.formats.base import (
-    InputFile,
-    OpenTable,
-    Options,
-    Piece,
-    Sink,
-    Writer,
-    ready,
-)
-from seqtool.formats.temporary import temporary_file
+from seqtool.formats.base import InputFile, OpenTable, Piece, Sink, Writer, ready
+from seqtool.formats.options import WriteOptions
+from seqtool.storage.temporary import temporary_file
 
 _CUT_SHORT = "the Arrow stream ends early, so it is damaged, or its writer failed or was stopped"
 # A damaged message may claim any size, so memory is taken only as its bytes arrive.
 _READ_BYTES = 1 << 26
 # Less than a message: its alignment, and the marker at the end.
 _PADDING = 72
+# In a file's footer: where its two lists of blocks are noted, and a block's offset and two sizes.
+_DICTIONARIES_SLOT, _BATCHES_SLOT, _BLOCK = 8, 10, struct.Struct("<qi4xq")
 
 
 @contextmanager
@@ -52,12 +47,20 @@ def _checked(batch: pa.RecordBatch, columns: list[str]) -> Piece:
 
 
 def _listed_messages(footer: bytes) -> list[tuple[int, int]]:
-    """Where the dictionaries and batches start and end."""
-    slots = flatbuffers.FOOTER_DICTIONARIES, flatbuffers.FOOTER_BATCHES
-    blocks = [block for slot in slots for block in flatbuffers.Place(footer).slot(slot).items(24)]
-    return sorted(
-        (x.number("q"), x.number("q") + x.number("i", 8) + x.number("q", 16)) for x in blocks
-    )
+    """Where each dictionary and batch starts and ends. pyarrow has verified this FlatBuffers table,
+    but does not give its fields."""
+
+    def number(code: str, at: int) -> int:
+        return int(struct.unpack_from(f"<{code}", footer, at)[0])
+
+    table, messages = number("I", 0), []
+    slots = table - number("i", table)
+    for slot in _DICTIONARIES_SLOT, _BATCHES_SLOT:
+        if slot < number("H", slots) and (distance := number("H", slots + slot)):
+            vector = table + distance + number("I", table + distance)
+            blocks = footer[vector + 4 :][: _BLOCK.size * number("I", vector)]
+            messages += [(at, at + head + body) for at, head, body in _BLOCK.iter_unpack(blocks)]
+    return sorted(messages)
 
 
 def _verified_schema(file: pa.NativeFile) -> pa.Schema:
@@ -69,8 +72,7 @@ def _verified_schema(file: pa.NativeFile) -> pa.Schema:
 
     size = int.from_bytes(read(max(0, file.size() - 10), 4), "little")
     end = file.size() - 10 - size
-    with flatbuffers.naming_int128(lambda: read(end, size), flatbuffers.FOOTER_SCHEMA):
-        schema = _checked_schema(pa.ipc.open_file(file).schema)
+    schema = _checked_schema(pa.ipc.open_file(file).schema)
     messages = _listed_messages(read(end, size))
     # Before the first message there is only the schema, which the footer holds too.
     reached = messages[0][0] if messages else min(size, end)
@@ -105,7 +107,6 @@ class WholeStream:
     pyarrow itself takes a stream that was cut between two batches for a whole one."""
 
     closed = False
-    last_read = b""
 
     def __init__(self, start: bytes, rest: BinaryIO) -> None:
         self._start, self._rest = start, rest
@@ -121,14 +122,11 @@ class WholeStream:
             if not parts[-1]:
                 raise DataError(_CUT_SHORT)
             left -= len(parts[-1])
-        self.last_read = b"".join(parts)
-        return self.last_read
+        return b"".join(parts)
 
 
 def open_arrow_stream(file: InputFile) -> OpenTable:
-    stream = WholeStream(file.start, file.rest)
-    with flatbuffers.naming_int128(lambda: stream.last_read, flatbuffers.MESSAGE_SCHEMA):
-        reader = pa.ipc.open_stream(stream)
+    reader = pa.ipc.open_stream(WholeStream(file.start, file.rest))
 
     def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
         with _within_memory():
@@ -164,7 +162,7 @@ _HELD_BATCHES = 256
 
 
 class ArrowStreamWriter(Writer):
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_stream(pa.PythonFile(sink, "w"), schema)
 
@@ -200,7 +198,7 @@ class ArrowFileWriter(Writer):
     """A file has one dictionary a column. Arrow lets later batches add to it, but Polars cannot
     read that, so batches with categories wait in a file until the last category is known."""
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
         self._known = no_rows(schema)  # It carries the dictionaries so far.

@@ -7,27 +7,13 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 import pyarrow as pa
 
 from seqtool.errors import DataError
+from seqtool.formats.options import ReadOptions, WriteOptions
 
-Options: TypeAlias = Mapping[str, Any]  # A format takes those that it knows.
 Learnt: TypeAlias = dict[Hashable, Any]  # What each kind of text file has shown of its columns.
 # Decodes the next few batches. Pieces of one table may run at once, on any threads.
 Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
 # Asked for like a column, of a table that `names_rows`: each row's file, or its file and key.
 ROW_SOURCE = "\0source"
-
-
-class CsvOptions(NamedTuple):
-    """What the user has said of CSV and TSV. None leaves it to the reader."""
-
-    separator: str | None = None
-    header: int | None = None  # The number of its line, or 0 if there is none.
-    quotes: bool | None = None
-    escapes: bool = False
-
-    @property
-    def describes_a_table(self) -> bool:
-        """Whether the user has thereby said that a text file is a table, and not plain lines."""
-        return self.separator is not None or self.header is not None
 
 
 class Counted(NamedTuple):
@@ -63,7 +49,7 @@ class InputFile(NamedTuple):
     start: bytes
     rest: BinaryIO
     seekable: Callable[[], pa.NativeFile]
-    options: Options
+    options: ReadOptions
     name: str = ""  # The file's, for what its content leaves open. A pipe has none.
     is_file: bool = False  # Whether `seekable` opens it anew, at each call and without a copy.
     parts: Mapping[str, Callable[[], pa.NativeFile]] = {}  # Opens the files that belong to it.
@@ -108,10 +94,11 @@ class Writer:
     # Smaller results are gathered up to this size before they are encoded.
     group_bytes = 0
     draws_at_the_end = False
+    takes_one_packed_row = False  # If its one row holds the whole result, the plan counts the rows.
     notices: Sequence[str] = ()
     counted: Sequence[Counted] = ()  # What it has changed, once it has finished.
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         self.sink, self.schema, self.options = sink, schema, options
 
     def encode(self, table: pa.Table) -> Any:

@@ -21,13 +21,14 @@ from seqtool.arrow.lists import list_depth, lists_of
 from seqtool.arrow.plain import plain
 from seqtool.errors import BadRowsError, DataError, Fault, UsageError, damaged, listing, refuse_rows
 from seqtool.formats import FORMATS
-from seqtool.formats.array_files.stored import check_within, read_exactly
-from seqtool.formats.base import InputFile, OpenTable, Options, Piece, Writer
-from seqtool.formats.sinks import IndexedPair
-from seqtool.formats.temporary import temporary_file
+from seqtool.formats.arrays.stored import check_within, read_exactly
+from seqtool.formats.base import InputFile, OpenTable, Piece, Writer
+from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.layout import Layout
+from seqtool.storage.outputs import IndexedPair
+from seqtool.storage.temporary import temporary_file
 
 _HEADER = struct.Struct("<9sQBQQ")  # The magic, version, type, sequences and document offsets.
 _MAGIC, _VERSION = FORMATS["megatron"].magics[0], 1
@@ -149,7 +150,7 @@ def _stored_type(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
 class MegatronWriter(Writer):
     """The values go out as they come. The parts of the index wait in temporary files."""
 
-    def __init__(self, sink: IndexedPair, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: IndexedPair, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._values, self._layout = sink.values, stored_layout(schema)
         if self._layout.step_depth > 1 and not self._layout.may_be_one_wide:
@@ -159,7 +160,7 @@ class MegatronWriter(Writer):
         self._dtype = _stored_type(self._layout.read_ids(buffers.no_rows(schema)).nest.values.dtype)
         self._own = [n for n in ("document", "mode") if n in schema.names and self._fits(n)]
         left_out = [name for name in schema.names if name not in self._layout.columns + self._own]
-        for name in set(left_out).intersection(options.get("results") or ()):
+        for name in set(left_out).intersection(options.result_columns):
             if list_depth(schema.field(name).type):
                 raise UsageError(
                     f"Megatron's files hold only {self._layout.name!r}, so {name!r} would be lost",

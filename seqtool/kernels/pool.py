@@ -1,6 +1,5 @@
 """(kernel, dtype, device) -> the best provider that can serve."""
 
-import os
 import re
 from functools import cache, lru_cache
 from importlib import import_module
@@ -30,12 +29,6 @@ def parse_device(name: str) -> tuple[str, int]:
     if not match:
         raise UsageError(f"unknown device {name!r}", "use cpu, cuda or cuda:N")
     return name.partition(":")[0], int(match[1] or 0)
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @cache

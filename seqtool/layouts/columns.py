@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.errors import DataError, UsageError, listing
-from seqtool.layouts.notes import COMPANION_KINDS, note
+from seqtool.layouts.metadata import COMPANION_KINDS, note
 
 # The suffixes that find a column's companions by name. A scale is only ever named by a note.
 _LENGTH_SUFFIXES = ("_len", "_length", "_lengths", "__lengths")

@@ -22,8 +22,8 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.layout import Companion, Layout
 from seqtool.layouts.masks import SharedMask
-from seqtool.layouts.notes import note
-from seqtool.layouts.scaled import stored_scheme
+from seqtool.layouts.metadata import note
+from seqtool.layouts.quantized import stored_scheme
 
 # Each kind of companion: the depths of list that it may have, and that in words.
 _FORMS = {

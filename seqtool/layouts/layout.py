@@ -39,7 +39,7 @@ from seqtool.layouts import companions
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.companions import Refuse
 from seqtool.layouts.masks import SharedMask
-from seqtool.layouts.notes import (
+from seqtool.layouts.metadata import (
     BOUNDARY_KINDS,
     COMPANION_KINDS,
     MODEL_NOTE,
@@ -48,7 +48,7 @@ from seqtool.layouts.notes import (
     with_note,
     with_only_notes,
 )
-from seqtool.layouts.scaled import Scheme, by_scale
+from seqtool.layouts.quantized import Scheme, by_scale
 from seqtool.ops.quantize import SCALE_AXES
 from seqtool.ragged import Ragged
 

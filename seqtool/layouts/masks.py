@@ -4,7 +4,9 @@ It describes every list that is as long as the main column. This module finds th
 doubt on that, so that the run stops and asks (docs/layouts.md).
 """
 
-from typing import NamedTuple
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ from seqtool.arrays import Array, Offsets, offsets_of, owners, ranges
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.arrow.plain import entries_of, plain
-from seqtool.errors import BadRowsError, Fault
+from seqtool.errors import BadRowsError, DataError, Fault
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, holds_sequences
 
 # Columns whose names end so hold a different value at each step of the padding.
@@ -144,3 +146,81 @@ class SharedMask(NamedTuple):
                 f"have, give `lengths={self.mask!r}`",
             )
             raise BadRowsError(rows, lambda _: fault, self.column)
+
+
+class Unclear(NamedTuple):
+    """A list column that may or may not have an entry for each step."""
+
+    name: str
+    reason: str
+    fits_every_row: bool  # If so, naming the mask with `--lengths` settles it.
+
+    def error(self, main: str, mask: str | None, if_it_has_not: str) -> DataError:
+        remedy = f"if it has not, {if_it_has_not}"
+        if self.fits_every_row:
+            remedy += f"; if it has, give `lengths={mask!r}`"
+        reason = f"it is unclear whether {self.name!r} has an entry for each step of {main!r}"
+        return DataError(f"{reason}: {self.reason}", remedy)
+
+
+class Shared(NamedTuple):
+    """How the other columns relate to the main one."""
+
+    steps: tuple[str, ...] = ()  # Lists with an entry for each of its steps.
+    sequences: tuple[str, ...] = ()  # Lists with an entry for each of its sequences.
+    unclear: tuple[Unclear, ...] = ()
+    lengths: tuple[str, ...] = ()  # Numbers that count its steps.
+
+
+@dataclass
+class Fit:
+    """In how many rows one column fits the main column, in each way."""
+
+    rows: int = 0  # The rows that can tell. Each count below is at most this.
+    steps: int = 0
+    sequences: int = 0
+    lengths: int = 0
+    # Scores of every token but the first are one shorter than the padded row.
+    one_shorter: int = 0
+    may_be_one_shorter: int = 0  # The same, for a command that does not know how to cut them.
+    doubts: set[str] = field(default_factory=set)  # Reasons to think that the mask is not its own.
+
+    def add_doubts(self, mask: SharedMask, batch: pa.RecordBatch, padded_rows: Array) -> None:
+        if len(padded_rows):
+            self.doubts.update(mask.doubts(buffers.take_rows(batch, padded_rows)))
+
+
+class Fits(defaultdict[str, Fit]):
+    """For the commands that cut or split rows. A column must fit in every row or in none, so their
+    first pass counts the rows, for each column by its name."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(Fit)
+
+    def merge(self, later: Self) -> None:
+        for name, fit in later.items():
+            for key, theirs in vars(fit).items():
+                ours = getattr(self[name], key)
+                setattr(self[name], key, ours | theirs if key == "doubts" else ours + theirs)
+
+    def verdict(self) -> Shared:
+        steps, sequences, unclear, lengths = [], [], [], []
+        for name, fit in sorted(self.items()):
+            if not (rows := fit.rows):
+                continue
+            fitting = rows if fit.one_shorter == rows else fit.steps
+            if fit.lengths == rows:
+                lengths.append(name)
+            elif fit.may_be_one_shorter == rows:
+                if fitting == rows:
+                    reason = "it may have no padding, or score each token but the first"
+                    unclear.append(Unclear(name, reason, False))
+            elif fitting == rows and fit.doubts:
+                unclear.append(Unclear(name, max(fit.doubts), True))
+            elif fitting == rows:
+                steps.append(name)
+            elif fit.sequences == rows:
+                sequences.append(name)
+            elif most := max(fitting, fit.sequences):
+                unclear.append(Unclear(name, f"it fits in {most:,} of {rows:,} rows", False))
+        return Shared(tuple(steps), tuple(sequences), tuple(unclear), tuple(lengths))

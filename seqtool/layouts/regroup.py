@@ -12,7 +12,7 @@ from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.notes import COMPANION_KINDS, model_note, note, with_only_notes
+from seqtool.layouts.metadata import COMPANION_KINDS, model_note, note, with_only_notes
 from seqtool.ops.limits import MAX_ROW_VALUES
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from seqtool.arrays import Array, Offsets, device_of, on_device
 from seqtool.errors import UsageError
 from seqtool.kernels.contract import Kernel
-from seqtool.kernels.pool import Target, parse_device, usable_cores
+from seqtool.kernels.pool import Target, parse_device
+from seqtool.parallel import usable_cores
 from seqtool.ragged import Ragged
 
 Arguments = ParamSpec("Arguments")

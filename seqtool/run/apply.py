@@ -9,24 +9,23 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count, naming
-from seqtool.formats.files import Source, find_sources, name_of_all, refuse_changed
-from seqtool.formats.in_memory import open_in_memory
-from seqtool.kernels.pool import usable_cores
-from seqtool.run.fitting import Fitting
-from seqtool.run.flat_values import read_flat_values
+from seqtool.parallel import Workers, usable_cores
 from seqtool.run.inputs import Inputs, passed_over
-from seqtool.run.side_tables import files_used, read_side_tables
-from seqtool.run.workers import Workers
-from seqtool.transforms.aggregate import Tally, merged
-from seqtool.transforms.base import Context, Transform
+from seqtool.run.planning import Fitting
+from seqtool.run.preparing import prepare
+from seqtool.run.side_tables import files_used
+from seqtool.sources.finding import find_sources
+from seqtool.sources.source import Source, name_of_all, refuse_changed
+from seqtool.storage import locate
+from seqtool.transforms.base.tally import Tally, merged
+from seqtool.transforms.base.transform import Transform
 
 _log = logging.getLogger("seqtool")
 
 
 def _sources_of(table: Any, transform: Transform) -> list[Source]:
     if hasattr(table, "__arrow_c_stream__"):
-        with naming("the table"):
-            return [Source("the table", opened=open_in_memory(table))]
+        return [Source.in_memory("the table", table)]
     paths = table if isinstance(table, list | tuple) else [table]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(
@@ -34,29 +33,21 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
             "give a path, a list of paths, or anything with an Arrow stream: of a Polars LazyFrame "
             'its collect(), and of a Hugging Face Dataset its with_format("arrow")[:]',
         )
-    return find_sources([os.fspath(path) for path in paths], transform.format_options)
+    return find_sources(list(map(locate, paths)), transform.read_options().wants_audio)
 
 
 def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None, only_looks: bool = False
 ) -> tuple[pa.Table, Tally]:
     """With `only_looks`, as for `inspect`, a folder's other files do not stop it."""
-    side_inputs = {**transform.side_inputs(), **read_side_tables(transform, sources)}
-    if transform.values is not None:
-        side_inputs["values"] = read_flat_values(transform.values)
     threads = threads or usable_cores()
     unread = passed_over(
         sources, files_used(transform), transform.scope.is_whole and not only_looks
     )
-    if transform.join is not None:
-        from seqtool.run.join.start import Join  # Its imports are slow.
-
-        join = Join(transform, sources, threads)
-        sources, side_inputs = join.sources, {**side_inputs, "join": join.side}
+    sources, side_inputs, _ = prepare(transform, sources, transform.side_inputs(), threads)
     with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
-        table = Inputs(sources, workers, transform.format_options)
-        context = Context(table.schema, table.format, side_inputs, threads=threads)
-        fitting = Fitting(transform, table, context)
+        table = Inputs(sources, workers, transform.read_options())
+        fitting = Fitting(transform, table, side_inputs)
         fitting.survey_alone()
         plan = fitting.plan
         parts = list(plan.run(fitting.table))

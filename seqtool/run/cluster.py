@@ -15,13 +15,11 @@ from unittest.mock import patch
 
 from seqtool import __version__
 from seqtool.errors import SeqtoolError, StoreError, UsageError, first_line
-from seqtool.formats import remote
-from seqtool.formats.remote import parse_uri
-from seqtool.formats.sinks import output_for
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_shard
 from seqtool.run.signals import exit_if_stopped
 from seqtool.run.task import Report, Task
+from seqtool.storage import remote
 
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
 _TASKS_AT_ONCE = 2000
@@ -34,7 +32,7 @@ def _on_worker(task: Task, side_inputs: Any, run_id: str, version: str) -> Repor
         return SeqtoolError(
             f"a worker has seqtool {__version__}, not {version}", "install the same"
         )
-    output = output_for(task.job.output, task.job.format, make_folder=True, run_id=run_id)
+    output = task.job.open_output(run_id)
     remote.watch_reads = True
     result = run_shard(task._replace(side_inputs=side_inputs), output, Progress())
     if isinstance(result, StoreError):
@@ -43,24 +41,22 @@ def _on_worker(task: Task, side_inputs: Any, run_id: str, version: str) -> Repor
     return result
 
 
-def _absolute(path: str) -> str:
-    return path if parse_uri(path) else os.path.abspath(path)
-
-
 def _for_workers(task: Task) -> Task:
-    sources = tuple(source._replace(path=_absolute(source.path)) for source in task.job.sources)
-    job = task.job._replace(sources=sources, output=_absolute(task.job.output))
+    sources = tuple(
+        source._replace(location=source.location.absolute()) for source in task.job.sources
+    )
+    job = task.job._replace(sources=sources, output=task.job.output.absolute())
     return task._replace(job=job, side_inputs={})
 
 
 def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError:
     output = task.job.output
     written = isinstance(result, Report) and result.tally is not None
+    if not written or output.is_remote or output.look():
+        return result
     # Listing the folder makes a network file system look again.
-    if written and not parse_uri(output) and not os.path.exists(output):
-        folder, name = os.path.split(os.path.abspath(output))
-        if not (os.path.isdir(folder) and name in os.listdir(folder)):
-            return SeqtoolError(f"{output} was written on a node's own disk", "use shared storage")
+    if output.base_name not in (output.parent.names_inside() or ()):
+        return SeqtoolError(f"{output} was written on a node's own disk", "use shared storage")
     return result
 
 
@@ -103,7 +99,7 @@ def _run(
         for reference in running:
             ray.cancel(reference, force=True)
         # A killed worker cannot remove its own temporary file.
-        for folder in {os.path.dirname(task.job.output) for task in tasks}:
+        for folder in {task.job.output.parent.name for task in tasks}:
             for path in Path(folder).glob(f".*{run_id}.tmp"):
                 path.unlink(missing_ok=True)
     return [results[index] for index in range(len(tasks))]

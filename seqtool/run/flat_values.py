@@ -2,9 +2,8 @@
 
 import math
 import mmap
-import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -17,16 +16,19 @@ from seqtool.arrow import buffers, sizing
 from seqtool.arrow.lists import leaf_type, list_depth, steps_to_arrow, stored_nest
 from seqtool.arrow.nest import Level
 from seqtool.errors import BadRowsError, DataError, Fault, UsageError, listing, naming, plural
-from seqtool.formats.array_files.npy import npy_header
-from seqtool.formats.array_files.stored import read_exactly
-from seqtool.formats.files import Source, find_sources
-from seqtool.formats.mapped_inputs import MappedInput
-from seqtool.formats.metadata import carry_metadata
-from seqtool.formats.side_inputs import SideInput
-from seqtool.formats.temporary import temporary_file
+from seqtool.formats.arrays.npy import npy_header
+from seqtool.formats.arrays.stored import read_exactly
+from seqtool.formats.options import ReadOptions
+from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
 from seqtool.run.side_tables import open_side
-from seqtool.transforms.base import BadRow, Excerpt, Input, InputView, Transform
+from seqtool.sources.finding import find_sources
+from seqtool.sources.source import Source
+from seqtool.storage.location import Location
+from seqtool.storage.side_inputs import MappedInput, SideInput
+from seqtool.storage.temporary import temporary_file
+from seqtool.transforms.base.input import BadRow, Excerpt, Input, InputView
+from seqtool.transforms.base.transform import Transform
 
 _NAME = "values"
 _INDEXES = (("start", "end"), ("offset", "length"))
@@ -44,7 +46,7 @@ class FlatValues(SideInput):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (
-            self.path,
+            self.name,
             self.digest,
             self.content,
             self.dtype,
@@ -75,7 +77,7 @@ def _of_npy(given: MappedInput) -> FlatValues:
         raise DataError(f"it is {dtype} of shape {shape}", "save numbers of shape [steps, ...]")
     if is_fortran and len(shape) > 1:
         raise DataError("it is in Fortran order", "save numpy.ascontiguousarray of it")
-    return FlatValues(given.path, given.digest, given.content, dtype, shape, start, file)
+    return FlatValues(given.name, given.digest, given.content, dtype, shape, start, file)
 
 
 def _steps_in(excerpt: Excerpt, widths: tuple[int, ...] | None) -> Array:
@@ -93,7 +95,7 @@ def _steps_in(excerpt: Excerpt, widths: tuple[int, ...] | None) -> Array:
 
 def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
     """A table cannot be read from any step on, so its values are copied to a temporary file."""
-    with open_side(sources[0].name, sources, {}) as table, temporary_file() as copy:
+    with open_side(sources[0].name, sources, ReadOptions()) as table, temporary_file() as copy:
         if len(table.schema) != 1 or not buffers.is_number(leaf := leaf_type(table.schema[0].type)):
             raise DataError(
                 f"it must be one column of numbers, but has {listing(table.schema.names)}",
@@ -109,17 +111,17 @@ def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
         content = pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
         shape = (steps, *(widths or [1] * list_depth(table.schema[0].type)))
         dtype, file = np.dtype(buffers.numpy_type(leaf)), pa.OSFile(f"/dev/fd/{copy.fileno()}")
-        return FlatValues(given.path, given.digest, content, dtype, shape, 0, file)
+        return FlatValues(given.name, given.digest, content, dtype, shape, 0, file)
 
 
-def read_flat_values(path: str | os.PathLike[str]) -> FlatValues:
-    sources = find_sources([os.fspath(path)])
+def read_flat_values(location: Location) -> FlatValues:
+    sources = find_sources([location])
     if len(sources) > 1 or not sources[0].is_file or sources[0].format not in ("", "npy"):
         raise UsageError("the values must be one file", "give a .npy or a Parquet file")
     with naming(sources[0].name):
-        given = MappedInput.map(sources[0].path)
+        given = MappedInput.map(sources[0].location)
         flat = _of_npy(given) if sources[0].format else _of_table(given, sources)
-    return replace(flat, path=sources[0].name)
+    return flat
 
 
 def _index_columns(schema: pa.Schema, dropped: Collection[str]) -> tuple[str, str]:
@@ -166,7 +168,7 @@ class WithValues(InputView):
         if 0 <= first <= end <= flat.shape[0]:
             values = (end - first) * math.prod(flat.shape[1:])
             return BadRow(other, too_many_values(values, flat.dtype.itemsize))
-        has = f"{flat.path}, which has {plural(flat.shape[0], 'step')}"
+        has = f"{flat.name}, which has {plural(flat.shape[0], 'step')}"
         return BadRow(other, Fault(f"{one} {first} and {other} {second} are no range in {has}"))
 
     def _checked(self, excerpt: Excerpt) -> tuple[Excerpt, Offsets, Offsets, Array]:
@@ -207,7 +209,7 @@ class WithValues(InputView):
 
         def filled(part: tuple[Excerpt, Offsets, Offsets, Array]) -> Excerpt:
             excerpt, starts, lengths, valid = part
-            with naming(self._flat.path):
+            with naming(self._flat.name):
                 steps = steps_to_arrow(self._flat.ranges(starts, lengths))
             lists = Level(offsets_of(lengths), None if valid.all() else valid).wrap(steps)
             batch = excerpt.batch.append_column(self.schema.field(_NAME), lists)

@@ -1,6 +1,5 @@
 """Several inputs as one stream of batches with one schema."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -13,25 +12,29 @@ from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import DataError, listing, naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.base import ROW_SOURCE, Learnt, OpenTable, Options, Piece
-from seqtool.formats.files import Source, display_name
-from seqtool.formats.metadata import with_index_column
-from seqtool.formats.opening import open_table, open_tables, reading
-from seqtool.formats.schemas import Meanings, conform, merge_schemas
-from seqtool.layouts.notes import ORIGIN_KEY
-from seqtool.run.workers import Workers
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Excerpt, Item, Value
+from seqtool.formats.base import ROW_SOURCE, Learnt, OpenTable, Piece
+from seqtool.formats.options import ReadOptions
+from seqtool.formats.schema.foreign_metadata import with_index_column
+from seqtool.formats.schema.merging import Meanings, conform, merge_schemas
+from seqtool.layouts.metadata import ORIGIN_KEY
+from seqtool.parallel import Workers
+from seqtool.sources.opening import open_table, open_tables
+from seqtool.sources.read_errors import reading
+from seqtool.sources.source import Source, all_files
+from seqtool.storage.location import Location
+from seqtool.transforms.base.input import Excerpt, Item, Value
+from seqtool.transforms.base.tally import Tally
 
 
-def passed_over(sources: Sequence[Source], used: Iterable[str] = (), stops: bool = False) -> Tally:
+def passed_over(
+    sources: Sequence[Source], used: Iterable[Location] = (), stops: bool = False
+) -> Tally:
     """Counts the data files of the input's folders that nothing reads. `used` are the paths that
     options name. With `stops`, for a total that would lack their rows, they are an error."""
-    tally, paths = Tally(), [path for source in sources for path in source.passed_over]
-    if paths:
-        files = (file.path for source in sources for file in (source, *source.parts))
-        read = {os.path.abspath(path) for path in (*files, *used)}
-        paths = [display_name(path) for path in paths if os.path.abspath(path) not in read]
+    tally, paths = Tally(), list[str]()
+    if unread := [file for source in sources for file in source.passed_over]:
+        read = {x.absolute() for x in (*(file.location for file in all_files(sources)), *used)}
+        paths = [file.name for file in unread if file.absolute() not in read]
     if paths and stops:
         raise DataError(
             f"{listing(paths)} would be left out of the totals, since a folder is read as one kind "
@@ -48,8 +51,8 @@ def passed_over(sources: Sequence[Source], used: Iterable[str] = (), stops: bool
 class Inputs:
     """Every schema is checked here, before anything is computed or written."""
 
-    def __init__(self, sources: Sequence[Source], workers: Workers, options: Options) -> None:
-        options = {**options, "threads": workers.threads}
+    def __init__(self, sources: Sequence[Source], workers: Workers, options: ReadOptions) -> None:
+        options = options._replace(threads=workers.threads)
         self.sources, self.workers, self._options = sources, workers, options
         counts, self._meanings = [], Meanings()
         # Several files are each opened again when their turn comes, since there may be thousands.

@@ -1,38 +1,33 @@
 """Which inputs go to which output, in what format. What could lose data is refused here."""
 
 import os
-import stat
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from seqtool.errors import UsageError
-from seqtool.formats import FORMATS, TABLE_FORMATS, Format, compression_of
-from seqtool.formats.files import (
-    PAGE_CODEC_SUFFIXES,
-    STANDARD_STREAM,
-    Source,
-    as_given,
-    display_name,
-    values_file_of,
-)
-from seqtool.formats.remote import parse_uri
-from seqtool.formats.saved_dataset import refuse_replacing
-from seqtool.formats.sinks import is_stream
-
-_CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
-_COMPRESSION_SUFFIXES = (*PAGE_CODEC_SUFFIXES, ".7z", ".br", ".bz2", ".lzma", ".xz", ".z", ".zip")
+from seqtool.formats import FORMATS, TABLE_FORMATS, Format
+from seqtool.sources.saved_dataset import refuse_replacing
+from seqtool.sources.source import Source, all_files
+from seqtool.storage import locate
+from seqtool.storage.compression import CODEC_BY_EXTENSION, MAGIC_BYTES, codec_of, split_name
+from seqtool.storage.location import STANDARD_STREAM, Location
+from seqtool.storage.outputs import Output, output_for
 
 
 class Job(NamedTuple):
     sources: tuple[Source, ...]
-    output: str
+    output: Location
     format: str | None  # None for the input's own.
     is_shard: bool = False  # One of an output for each input file.
 
     @property
     def size(self) -> int:
         return sum(source.size or 0 for source in self.sources)
+
+    def open_output(self, run_id: str = "") -> Output:
+        values_extension = FORMATS[self.format].values_extension if self.format else ""
+        return output_for(self.output, values_extension, self.is_shard, run_id)
 
 
 class Destination(NamedTuple):
@@ -42,10 +37,14 @@ class Destination(NamedTuple):
     compact: bool = False
 
     @property
+    def location(self) -> Location:
+        return locate(self.output or STANDARD_STREAM)
+
+    @property
     def is_folder(self) -> bool:
-        output = as_given(self.output or STANDARD_STREAM)
-        is_folder = display_name(output).endswith("/") or os.path.isdir(output)
-        return output != STANDARD_STREAM and is_folder
+        if (output := self.location).is_standard_stream:
+            return False
+        return output.name.endswith("/") or (not output.is_remote and os.path.isdir(output.name))
 
     @property
     def is_by_recording(self) -> bool:
@@ -58,171 +57,166 @@ class Destination(NamedTuple):
         return self.in_place or (self.is_folder and not self.is_by_recording)
 
 
-def _split_name(name: str) -> tuple[str, str, str]:
-    """x.JSONL.gz gives x, .jsonl and .gz. Either suffix may be empty."""
-    stem, compression = os.path.splitext(name)
-    if compression.lower() not in _COMPRESSION_SUFFIXES:
-        stem, compression = name, ""
-    stem, extension = os.path.splitext(stem)
-    return stem, extension.lower(), compression.lower()
-
-
-def format_named(path: str) -> str | None:
-    extension = _split_name(display_name(path))[1]
+def format_named(name: str) -> str | None:
+    """The format that an output's extension asks for."""
+    extension = split_name(name)[1]
     written = (each for each in FORMATS.values() if each.writer)
     return next((each.name for each in written if extension in each.extensions), None)
 
 
-def codec_of(job: Job, format_: Format) -> str | None:
+def output_codec(job: Job, format_: Format) -> str | None:
     """The compression that the output's name promises, or else that of the file it replaces."""
-    name = display_name(job.output)
-    suffix = _split_name(name)[2]
-    if not suffix and job.is_shard and job.output == job.sources[0].path:
-        with open(job.output, "rb") as file:
-            return compression_of(file.read(4))
-    if not suffix:
-        return None
+    name = job.output.name
+    if not (suffix := split_name(name)[2]):
+        if not job.is_shard or job.output != job.sources[0].location:
+            return None
+        with job.output.open() as file:
+            if not (old := codec_of(file.read(MAGIC_BYTES))):
+                return None
+        suffix = old.extensions[0]
+    codec = CODEC_BY_EXTENSION[suffix]
     if format_.is_text:
-        if suffix not in _CODECS:
+        if not codec.can_write:
             raise UsageError(f"seqtool cannot write {suffix}", "use .gz or .zst", name)
-        return _CODECS[suffix]
+        return codec.name
     # x.parquet.gzip is pandas' name for plain Parquet. But .gz and .zst promise a file that gunzip
     # or unzstd opens, unless the input was Parquet by that very name.
-    names_pages = suffix in PAGE_CODEC_SUFFIXES and (job.is_shard or suffix not in (".gz", ".zst"))
-    if format_.name == "parquet" and names_pages:
+    names_pages = codec.is_in_parquet and (job.is_shard or suffix not in (".gz", ".zst"))
+    if format_.compresses_itself and names_pages:
         return None
     raise UsageError(f"{format_.name} is not written as {suffix}", "take that off the name", name)
 
 
-def _identity(path: str) -> PurePosixPath:
-    """The same for any two spellings of one place."""
-    uri = parse_uri(path)
-    return PurePosixPath(uri.place if uri else os.path.realpath(path))
-
-
-def _stream_format(path: str, given: str | None) -> str:
-    given = given or format_named(path)
+def _stream_format(output: Location, given: str | None) -> str:
+    """For standard output, a pipe or a device."""
+    given = given or format_named(output.name)
     is_text = given is not None and FORMATS[given].is_text
-    if path == STANDARD_STREAM and os.isatty(1):
+    if output.is_standard_stream and os.isatty(1):
         if given and not is_text:
             raise UsageError(
                 f"{given} is not for a terminal", "give -o FILE, or redirect the output"
             )
         return given or "table"
-    if _file_key(path, 1) is not None:
-        if not is_text and os.stat(1 if path == STANDARD_STREAM else path).st_size:
+    if output.file_id(1) is not None:  # It was redirected to a file.
+        if not is_text and os.stat(1 if output.is_standard_stream else output.name).st_size:
             raise UsageError("this format cannot be appended to a file", "join files with `Cat()`")
         return given or "parquet"
-    return "arrow-stream" if given in (None, "arrow") else given
+    format_ = FORMATS[given or "arrow"]
+    return format_.stream_form or format_.name
 
 
-def _single_job(sources: list[Source], path: str, given: str | None) -> Job:
-    if is_stream(path):
-        return Job(tuple(sources), path, _stream_format(path, given))
-    format_ = given or format_named(path)
+def _single_job(sources: list[Source], output: Location, given: str | None) -> Job:
+    if output.is_stream:
+        return Job(tuple(sources), output, _stream_format(output, given))
+    format_ = given or format_named(output.name)
     if format_ is None:
         *others, last = (x for name in TABLE_FORMATS for x in FORMATS[name].extensions[:1])
         raise UsageError(
-            f"cannot tell a format from the name {display_name(path)}: end it in "
+            f"cannot tell a format from the name {output}: end it in "
             f"{', '.join(others)} or {last}, or in / for a folder, or give --format"
         )
-    return Job(tuple(sources), path, format_)
+    return Job(tuple(sources), output, format_)
 
 
-def _shard_jobs(sources: list[Source], folder: str | None, given: str | None) -> list[Job]:
-    """Into that folder, or else in place."""
+def _takes_no_columns(source: Source) -> bool:
+    """Arrays, audio and Megatron's files have no place for a result."""
+    return bool(source.format or source.parts)
+
+
+def _shard_name(source: Source, format_: str | None) -> str:
+    stem, extension, suffix = split_name(source.relative)
+    if format_ is not None and format_named(source.relative) != format_:
+        return stem + next(iter(FORMATS[format_].extensions), ".txt")
+    codec = CODEC_BY_EXTENSION.get(suffix)
+    is_read_only = codec and codec.can_read and not codec.can_write
+    return stem + extension if is_read_only else source.relative
+
+
+def _shard_jobs(sources: list[Source], folder: Location | None, given: str | None) -> list[Job]:
+    """An output for each input file: in that folder, or else in the input's place."""
     jobs: dict[PurePosixPath, Job] = {}
     for source in sources:
         if not source.is_file:
             need = "--in-place" if folder is None else "an output folder"
             raise UsageError(f"{need} takes files as input, and {source.name} is not one")
-        takes_no_columns = bool(source.format or source.parts)
-        if takes_no_columns and folder is None:
+        format_ = given or ("parquet" if _takes_no_columns(source) else None)
+        output = folder.child(_shard_name(source, format_)) if folder else source.location
+        job = Job((source,), output, format_, is_shard=True)
+        if (other := jobs.setdefault(output.identity(), job)) is not job:
+            raise UsageError(
+                f"{other.sources[0].name} and {source.name} would both be written to {output}"
+            )
+    return list(jobs.values())
+
+
+def _files_written(job: Job) -> list[Location]:
+    if not (job.format and (extension := FORMATS[job.format].values_extension)):
+        return [job.output]
+    if job.output.is_remote or job.output.is_stream or not job.output.name.endswith(".idx"):
+        raise UsageError("Megatron's format is two local files", "give -o NAME.idx")
+    return [job.output, job.output.with_extension(extension)]
+
+
+def _could_be_in_place(job: Job, output: Location) -> bool:
+    """--in-place neither joins files, nor replaces a vocabulary, CSV or a remote file."""
+    source, format_ = job.sources[0], job.format or format_named(output.name)
+    is_own = (
+        len(job.sources) == 1 and source.is_file and source.location.file_id(0) == output.file_id(1)
+    )
+    is_untyped = format_ is not None and FORMATS[format_].is_untyped
+    return is_own and not (output.is_remote or is_untyped or _takes_no_columns(source))
+
+
+def refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[Location]) -> None:
+    """Refuses an output that is one of the inputs, or lies inside an input folder."""
+    inputs = {x.file_id(0): x for x in (*given, *(file.location for file in all_files(sources)))}
+    folders = {x.identity(): x for x in given if x.is_remote or os.path.isdir(x.name)}
+    for job in jobs:
+        for output in _files_written(job):
+            if (key := output.file_id(1)) is not None and key in inputs:
+                raise UsageError(
+                    f"the output is also an input ({inputs[key]}); write another file"
+                    + (", or give --in-place instead" if _could_be_in_place(job, output) else "")
+                )
+            for parent in () if output.is_stream else output.identity().parents:
+                if parent in folders:
+                    raise UsageError(
+                        f"{output} is inside the input folder {folders[parent]}, "
+                        "where the next run would read it as input",
+                        "write it elsewhere",
+                    )
+
+
+def _in_place_jobs(sources: list[Source], destination: Destination) -> list[Job]:
+    if destination.output is not None or destination.format is not None:
+        raise UsageError(
+            "--in-place keeps each file's name and format", "drop it, or drop -o and --format"
+        )
+    for source in sources:
+        if source.location.is_remote:
+            raise UsageError("--in-place is for local files", "give -o instead")
+        if _takes_no_columns(source):
             kind = "is only read" if source.format else "has no place for other columns"
             raise UsageError(
                 f"--in-place cannot add to {source.name}, a kind of file that {kind}",
                 "give -o FILE or -o FOLDER/ instead",
             )
-        name, format_ = source.relative, given or ("parquet" if takes_no_columns else None)
-        if format_ is not None and format_named(name) != format_:
-            name = _split_name(name)[0] + next(iter(FORMATS[format_].extensions), ".txt")
-        path = source.path
-        if folder is not None:
-            uri = parse_uri(folder)
-            path = uri.child(name).whole if uri else os.path.join(folder, name)
-        job = Job((source,), path, format_, is_shard=True)
-        if (other := jobs.setdefault(_identity(path), job)) is not job:
-            raise UsageError(
-                f"{other.sources[0].name} and {source.name} would both be written to "
-                f"{display_name(path)}"
-            )
-    return list(jobs.values())
+        refuse_replacing(source.name)
+    return _shard_jobs(sources, None, None)
 
 
-def _file_key(path: str, standard_descriptor: int) -> object:
-    """The same for any two names of one file. None for what is not a file."""
-    if parse_uri(path):
-        return _identity(path)
-    try:
-        status = os.stat(standard_descriptor if path == STANDARD_STREAM else path)
-    except OSError:
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-
-
-def _values_job(job: Job) -> Job:
-    """For the second file of Megatron's pair."""
-    if parse_uri(job.output) or is_stream(job.output) or not job.output.endswith(".idx"):
-        raise UsageError("Megatron's format is two local files", "give -o NAME.idx")
-    return job._replace(output=values_file_of(job.output))
-
-
-def refuse_overwriting(jobs: list[Job], sources: list[Source], given: Sequence[str]) -> None:
-    given = list(map(as_given, given))
-    names = {_file_key(path, 0): display_name(path) for path in given}
-    names |= {_file_key(file.path, 0): file.name for s in sources for file in (s, *s.parts)}
-    folders = {_identity(p): display_name(p) for p in given if parse_uri(p) or os.path.isdir(p)}
-    for job in [*jobs, *(_values_job(job) for job in jobs if job.format == "megatron")]:
-        if (key := _file_key(job.output, 1)) is not None and key in names:
-            # --in-place neither joins files, nor replaces a vocabulary or a remote file.
-            own = [_file_key(s.path, 0) for s in job.sources if s.is_file] == [key]
-            is_writable = not parse_uri(job.output) and not (
-                job.sources[0].format or job.sources[0].parts
-            )
-            may_replace = own and len(job.sources) == 1 and is_writable
-            raise UsageError(
-                f"the output is also an input ({names[key]}); write another file"
-                + (", or give --in-place instead" if may_replace else "")
-            )
-        for parent in () if is_stream(job.output) else _identity(job.output).parents:
-            if parent in folders:
-                raise UsageError(
-                    f"{display_name(job.output)} is inside the input folder {folders[parent]}, "
-                    "where the next run would read it as input",
-                    "write it elsewhere",
-                )
-
-
-def plan_jobs(sources: list[Source], destination: Destination, given: Sequence[str]) -> list[Job]:
+def plan_jobs(
+    sources: list[Source], destination: Destination, given: Sequence[Location]
+) -> list[Job]:
     """`given` is every file and folder that the user named for reading."""
-    output, format_, in_place, _ = destination
-    if output == "":
+    if destination.output == "":
         raise UsageError("-o is empty", "give a file or a folder")
-    if in_place:
-        if output is not None or format_ is not None:
-            raise UsageError(
-                "--in-place keeps each file's name and format", "drop it, or drop -o and --format"
-            )
-        if any(parse_uri(source.path) for source in sources):
-            raise UsageError("--in-place is for local files", "give -o instead")
-        for source in sources:
-            refuse_replacing(source.path)
-        return _shard_jobs(sources, None, None)
-    output = as_given(output or STANDARD_STREAM)
+    if destination.in_place:
+        return _in_place_jobs(sources, destination)
+    output, format_ = destination.location, destination.format
     if destination.is_by_recording:
         # Its files are checked once their names are known. The slash keeps out.gz a mere name.
-        folder = output if parse_uri(output) else os.path.join(output, "")
-        return [Job(tuple(sources), folder, format_)]
+        return [Job(tuple(sources), output.child(""), format_)]
     if destination.is_sharded:
         jobs = _shard_jobs(sources, output, format_)
     else:

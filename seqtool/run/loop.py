@@ -10,10 +10,10 @@ from seqtool.arrow.categories import categories_in, has_categories, sharing_cate
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError
 from seqtool.formats.base import Writer
-from seqtool.formats.sinks import Output
+from seqtool.parallel import Workers
 from seqtool.run.progress import Progress
-from seqtool.run.workers import Workers
-from seqtool.transforms.aggregate import Tally
+from seqtool.storage.outputs import Output
+from seqtool.transforms.base.tally import Tally
 
 # A small slice can keep a large buffer alive, so a group is also bounded in batches.
 _GROUP_BATCHES = 4096
@@ -63,7 +63,8 @@ def write_all(
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch, tally in results:
-            tally.rows_written = tally.rows_written or batch.num_rows  # A report's row lists many.
+            if not writer.takes_one_packed_row:
+                tally.rows_written = batch.num_rows
             total.merge(tally)
             progress.advance(tally.rows_read)
             yield batch

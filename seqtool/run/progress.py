@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from seqtool.errors import SeqtoolError, plural, printable, without_secrets
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Answer
+from seqtool.transforms.base.plan import Answer
+from seqtool.transforms.base.tally import Tally
 
 # A run that is over by then gets no bar, and does not pay for importing one.
 _BAR_DELAY_SECONDS = 0.3

@@ -10,12 +10,15 @@ import pyarrow as pa
 
 from seqtool import __version__
 from seqtool.errors import SeqtoolError
-from seqtool.formats.files import Source, open_file
-from seqtool.formats.opening import open_table, reading
-from seqtool.formats.side_inputs import SideInput
-from seqtool.layouts.notes import ORIGIN_KEY, TOTALS_KEY
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Transform
+from seqtool.formats.options import ReadOptions
+from seqtool.layouts.metadata import ORIGIN_KEY, TOTALS_KEY
+from seqtool.sources.opening import open_table
+from seqtool.sources.read_errors import reading
+from seqtool.sources.source import Source
+from seqtool.storage.location import Location
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Transform
 
 _TAIL_BYTES = 1 << 16
 
@@ -29,14 +32,14 @@ def origin(
     reading all of it would cost as much as the work that is to be skipped.
     """
     size, tail = source.size or 0, b""
-    if source.format != "audio":  # Which gives a row even if it cannot be opened.
-        with reading(source), open_file(source.path) as file:
+    if not source.is_audio:  # Which gives a row even if it cannot be opened.
+        with reading(source), source.open() as file:
             tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
     parts = [(part.size, part.stamp) for part in source.parts]
     # A side input is known by its content, wherever it lies.
     options = vars(transform) | {option: each.digest for option, each in side_inputs.items()}
     command = type(transform).__name__, sorted(options.items()), settings
-    facts = __version__, command, source.relative, size, source.stamp, parts, source.is_keyed
+    facts = __version__, command, source.relative, size, source.stamp, parts
     return hashlib.sha256(ascii(facts).encode() + tail).hexdigest().encode()
 
 
@@ -44,10 +47,10 @@ def with_origin(schema: pa.Schema, digest: bytes) -> pa.Schema:
     return schema.with_metadata((schema.metadata or {}) | {ORIGIN_KEY: digest})
 
 
-def origin_of(output: str) -> bytes | None:
+def origin_of(output: Location) -> bytes | None:
     """None unless it is a shard that seqtool has written."""
     try:
-        metadata = open_table(Source(output, size=0), {}).schema.metadata
+        metadata = open_table(Source(output, size=0), ReadOptions()).schema.metadata
     except SeqtoolError:
         return None
     return (metadata or {}).get(ORIGIN_KEY)
@@ -57,11 +60,11 @@ def stored_totals(tally: Tally) -> bytes:
     return json.dumps(sorted(tally.sums.items(), key=repr), default=int).encode()
 
 
-def totals_of(output: str) -> Tally | None:
+def totals_of(output: Location) -> Tally | None:
     """What a finished shard adds to a summary's figures. Only Parquet has a place for that."""
     import pyarrow.parquet as pq  # It is slow to import.
 
-    with suppress(pa.ArrowException, OSError, KeyError, ValueError), open_file(output) as file:
+    with suppress(pa.ArrowException, OSError, KeyError, ValueError), output.open() as file:
         sums = json.loads(pq.read_metadata(file).metadata[TOTALS_KEY])
         return Tally(sums=Counter({tuple(k) if isinstance(k, list) else k: n for k, n in sums}))
     return None

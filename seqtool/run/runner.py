@@ -6,22 +6,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 from seqtool.errors import SeqtoolError, UsageError, plural
 from seqtool.formats import FORMATS
-from seqtool.formats.files import find_sources
-from seqtool.formats.remote import parse_uri
-from seqtool.formats.sinks import Output, output_for
-from seqtool.formats.timed.folder import RecordingFolder, path_in
-from seqtool.kernels.pool import usable_cores
-from seqtool.run.flat_values import read_flat_values
+from seqtool.parallel import usable_cores
 from seqtool.run.inputs import passed_over
 from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
+from seqtool.run.preparing import prepare
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here
-from seqtool.run.side_tables import files_used, read_side_tables, side_paths
-from seqtool.run.signals import uninterrupted
+from seqtool.run.side_tables import files_used, side_locations
+from seqtool.run.signals import interruptibly, uninterrupted
 from seqtool.run.task import Report, Task, run_task
-from seqtool.run.workers import interruptibly
-from seqtool.transforms.aggregate import Tally, merged
-from seqtool.transforms.base import Computation, Transform
+from seqtool.sources.finding import find_sources
+from seqtool.storage import locate
+from seqtool.storage.location import STANDARD_STREAM, Location
+from seqtool.storage.outputs import Output
+from seqtool.storage.recording_folder import RecordingFolder
+from seqtool.transforms.base.tally import Tally, merged
+from seqtool.transforms.base.transform import Computation, Transform
 
 Execute: TypeAlias = Callable[[list[Task], Progress], list[Report | SeqtoolError]]
 
@@ -37,12 +37,12 @@ class Request(NamedTuple):
     quiet: bool = False
 
 
-def _recording_folder(job: Job, given: list[str]) -> RecordingFolder:
-    def check(paths: list[str]) -> None:
+def _recording_folder(job: Job, given: list[Location]) -> RecordingFolder:
+    def check(paths: list[Location]) -> None:
         refuse_overwriting([job._replace(output=path) for path in paths], list(job.sources), given)
 
     extension = FORMATS[str(job.format)].extensions[0]
-    check([path_in(job.output, f"ID{extension}")])  # What is wrong of any file is said at once.
+    check([job.output.child(f"ID{extension}")])  # What is wrong of any file is said at once.
     return RecordingFolder(job.output, extension, check)
 
 
@@ -51,7 +51,7 @@ def _run_one(task: Task, output: Output, progress: Progress, of_all: Tally) -> N
         tally = interruptibly(run_task, task, output, progress).tally or Tally()
         tally.merge(of_all)
         # A stop must not leave half of a folder's files. An upload may take long, so it can stop.
-        with nullcontext() if parse_uri(task.job.output) else uninterrupted():
+        with nullcontext() if task.job.output.is_remote else uninterrupted():
             output.publish()
     finally:
         output.discard()
@@ -61,7 +61,7 @@ def _run_one(task: Task, output: Output, progress: Progress, of_all: Tally) -> N
 def _findings(transform: Transform, surveys: list[Any]) -> list[Any]:
     if not transform.scope.ids:
         return transform.findings(surveys)
-    from seqtool.transforms.ids import refuse_split_sequences  # Its imports are slow.
+    from seqtool.transforms.pack.ids import refuse_split_sequences  # Its imports are slow.
 
     refuse_split_sequences(surveys, transform.scope)
     return [True] * len(surveys)
@@ -106,7 +106,9 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
         skipped = [f"{plural(len(earlier), 'shard')} skipped as done"] if earlier else []
         progress.summarise(total, plural(len(written), "file"), [*skipped, *figures])
     if failures:
-        formats = {task.job.format or format_named(task.job.output) or "parquet" for task in tasks}
+        formats = {
+            task.job.format or format_named(task.job.output.name) or "parquet" for task in tasks
+        }
         resumable = all(FORMATS[name].keeps_metadata for name in formats)
         raise SeqtoolError(
             f"{len(failures):,} of {plural(len(tasks), 'shard')} failed",
@@ -114,8 +116,7 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
         )
 
 
-def run(transform: Transform, request: Request, command: str, word: Callable[[str], str]) -> None:
-    """`word` spells the options in what is said on standard error."""
+def _check_request(transform: Transform, request: Request) -> None:
     destination = request.destination
     if destination.in_place and transform.keep is not None:
         raise UsageError(
@@ -131,9 +132,20 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         if destination.is_by_recording:
             remedy = "write a table to the folder, and then give that to `Cat()`"
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
-    side_inputs = interruptibly(transform.side_inputs)
-    sources = interruptibly(find_sources, request.inputs, transform.format_options)
-    given = [*request.inputs, *side_paths(transform), *(each.path for each in side_inputs.values())]
+
+
+def run(transform: Transform, request: Request, command: str, word: Callable[[str], str]) -> None:
+    """`word` rewrites the Python names of options as flags, in what is said on standard error."""
+    _check_request(transform, request)
+    destination = request.destination
+    inputs = list(map(locate, request.inputs or [STANDARD_STREAM]))
+    files = interruptibly(transform.side_inputs)
+    sources = interruptibly(find_sources, inputs, transform.read_options().wants_audio)
+    given = [
+        *inputs,
+        *side_locations(transform),
+        *filter(None, (x.location for x in files.values())),
+    ]
     jobs = plan_jobs(sources, destination, given)
     if transform.scope.is_whole and len(jobs) > 1:
         raise UsageError("its result is of the whole input", "write one file with -o FILE")
@@ -147,23 +159,18 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
             from seqtool.run.stale import check_folder
 
             of_all.merge(
-                interruptibly(check_folder, destination.output, jobs, used, request.resume)
+                interruptibly(check_folder, destination.location, jobs, used, request.resume)
             )
         if len(jobs) > 1 and any(source.format for source in sources):
-            from seqtool.formats.gathering import with_keys_settled
+            from seqtool.sources.array_files import check_ids_of_shards
 
-            sources = interruptibly(with_keys_settled, sources)
-            jobs = plan_jobs(sources, destination, given)
-        side_inputs = {**side_inputs, **interruptibly(read_side_tables, transform, sources)}
-        if transform.values is not None:
-            side_inputs["values"] = interruptibly(read_flat_values, transform.values)
-        if transform.join is not None:
-            from seqtool.run.join.start import Join  # Its imports are slow.
-
-            join = interruptibly(Join, transform, sources, cores, destination.is_sharded)
-            side_inputs = {**side_inputs, "join": join.side}
+            interruptibly(check_ids_of_shards, sources)
+        _, side_inputs, join = interruptibly(
+            prepare, transform, sources, files, cores, destination.is_sharded
+        )
+        if join is not None:
             # A wrong output was refused before that wait, but for the files that the join has read.
-            given += join.paths
+            given += join.locations
             jobs = plan_jobs(join.sources, destination, given)
             if destination.is_sharded:
                 of_all.merge(interruptibly(join.check_shards))
@@ -182,4 +189,4 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         elif destination.is_by_recording:
             _run_one(tasks[0], _recording_folder(jobs[0], given), progress, of_all)
         else:
-            _run_one(tasks[0], output_for(jobs[0].output, jobs[0].format), progress, of_all)
+            _run_one(tasks[0], jobs[0].open_output(), progress, of_all)

@@ -3,17 +3,15 @@
 import fcntl
 import os
 import resource
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from seqtool.errors import SeqtoolError
-from seqtool.formats.files import Source, refuse_changed
-from seqtool.formats.sinks import Output, output_for
+from seqtool.parallel import Workers
 from seqtool.run.progress import Progress
-from seqtool.run.signals import uninterrupted
+from seqtool.run.signals import interruptibly, uninterrupted
 from seqtool.run.task import Report, Task, run_task
-from seqtool.run.workers import awaited
+from seqtool.sources.source import Source, refuse_changed
+from seqtool.storage.outputs import Output
 
 _SHARDS_AHEAD = 4096  # Each that waits takes memory, and a folder of arrays may have 100,000.
 
@@ -26,9 +24,9 @@ def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
     locked = set()
     with ExitStack() as locks:
         # In one order, so that of two runs one gets them all.
-        for source in sorted(sources, key=lambda source: os.path.realpath(source.path)):
+        for source in sorted(sources, key=lambda source: source.location.identity()):
             try:
-                file = locks.enter_context(open(source.path, "rb", buffering=0))
+                file = locks.enter_context(source.location.open_stream(buffering=0))
                 # Two hard links are one file, which cannot be locked twice.
                 status = os.fstat(file.fileno())
                 if (key := (status.st_dev, status.st_ino)) not in locked:
@@ -70,25 +68,22 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
     """
     threads, in_place = tasks[0].threads, tasks[0].destination.in_place
     total = sum(task.job.size for task in tasks) or 1
-    outputs = [output_for(task.job.output, task.job.format, make_folder=True) for task in tasks]
+    outputs = [task.job.open_output() for task in tasks]
 
-    def run(task: Task, output: Output) -> Report | SeqtoolError:
+    def run(shard: tuple[Task, Output]) -> Report | SeqtoolError:
+        task, output = shard
         task = task._replace(threads=max(1, round(threads * task.job.size / total)))
         return (run_task if in_place else run_shard)(task, output, progress)
 
-    lanes = ThreadPoolExecutor(threads, "seqtool-shard")
-    waiting: deque[Future[Report | SeqtoolError]] = deque()
+    lanes = Workers(threads, ahead=_SHARDS_AHEAD)
     try:
-        results = []
-        for task, output in zip(tasks, outputs, strict=True):
-            waiting.append(lanes.submit(run, task, output))
-            if len(waiting) > _SHARDS_AHEAD:
-                results.append(awaited(waiting.popleft()))
-        results += map(awaited, waiting)
+        results: list[Report | SeqtoolError] = interruptibly(
+            list, lanes.map(run, zip(tasks, outputs, strict=True))
+        )
         if in_place and all(isinstance(each, Report) and each.tally for each in results):
             _replace_all([task.job.sources[0] for task in tasks], outputs)
         return results
     finally:
-        lanes.shutdown(wait=False, cancel_futures=True)
+        lanes.close()
         for output in outputs:
             output.discard()

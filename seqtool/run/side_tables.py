@@ -7,29 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 from seqtool.errors import UsageError, naming
-from seqtool.formats.base import Options
-from seqtool.formats.files import (
-    STANDARD_STREAM,
-    Source,
-    as_given,
-    find_sources,
-    refuse_changed,
-)
-from seqtool.formats.in_memory import open_in_memory
-from seqtool.formats.side_inputs import SideInput
+from seqtool.formats.options import ReadOptions
+from seqtool.parallel import Workers
 from seqtool.run.inputs import Inputs, passed_over
-from seqtool.run.workers import Workers
-from seqtool.transforms.base import OpenSide, Transform
+from seqtool.sources.finding import find_sources
+from seqtool.sources.source import Source, refuse_changed
+from seqtool.storage import locate
+from seqtool.storage.location import STANDARD_STREAM, Location
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.transform import OpenSide, Transform
 
 
 def refuse_second_reader(given: Any, sources: Sequence[Source]) -> None:
     is_standard = isinstance(given, str) and given == STANDARD_STREAM
-    if is_standard and any(source.path == STANDARD_STREAM for source in sources):
+    if is_standard and any(source.location.is_standard_stream for source in sources):
         raise UsageError("standard input can be read only once")
 
 
 @contextmanager
-def open_side(name: str, sources: Sequence[Source], options: Options) -> Iterator[Inputs]:
+def open_side(name: str, sources: Sequence[Source], options: ReadOptions) -> Iterator[Inputs]:
     # On one thread, so that its batches, and with them its digest, are always the same.
     with closing(Workers(1)) as workers, naming(name):
         table = Inputs(sources, workers, options)
@@ -38,35 +34,35 @@ def open_side(name: str, sources: Sequence[Source], options: Options) -> Iterato
     refuse_changed(sources)
 
 
-def _find(given: Any, option: str) -> tuple[str, list[Source]]:
+def _sources_of(given: Any, name_in_memory: str) -> tuple[str, list[Source]]:
+    """The name and the files of an option that is a path, or a table in memory."""
     if isinstance(given, str | os.PathLike):
-        path = as_given(os.fspath(given))
-        return Source(path).name, find_sources([path])
-    with naming(name := f"the table given as {option}"):
-        return name, [Source(name, opened=open_in_memory(given))]
+        return locate(given).name, find_sources([locate(given)])
+    return name_in_memory, [Source.in_memory(name_in_memory, given)]
 
 
-def side_paths(transform: Transform) -> list[str]:
-    """What an output must not replace, or be put into."""
+def side_locations(transform: Transform) -> list[Location]:
+    """The tables and files that the run opens for the transform. An output must not replace one."""
     given = [each for tables, _ in transform.side_tables().values() for each in tables]
-    given.append(transform.values)
-    return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+    return [
+        locate(each) for each in (*given, transform.values) if isinstance(each, str | os.PathLike)
+    ]
 
 
-def files_used(transform: Transform) -> list[str]:
-    """Those that may lie in an input's folder without being passed over."""
-    given = [*side_paths(transform), *vars(transform).values()]
-    return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+def files_used(transform: Transform) -> list[Location]:
+    """What any option may name. In an input folder, such a file is not reported as unread."""
+    options = [each for each in vars(transform).values() if isinstance(each, str | os.PathLike)]
+    return [*side_locations(transform), *map(locate, options)]
 
 
 def read_side_tables(transform: Transform, inputs: Sequence[Source]) -> dict[str, SideInput]:
-    side_inputs, options = {}, {"csv": transform.csv_options()}
+    side_inputs, options = {}, ReadOptions(csv=transform.csv_options())
     for option, (tables, gather) in transform.side_tables().items():
         with ExitStack() as stack:
             sides, notices = [], []
             for given in tables:
                 refuse_second_reader(given, inputs)
-                name, sources = _find(given, option)
+                name, sources = _sources_of(given, f"the table given as {option}")
                 table = stack.enter_context(open_side(name, sources, options))
                 sides.append(OpenSide(name, table.schema, table, table.value_counts))
                 notices += table.tally.sentences()

@@ -1,10 +1,12 @@
 """Stopping a run by a signal. It imports nothing that is slow, since it is needed first."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any, TypeVar
 
+Result = TypeVar("Result")
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _received: list[int] = []
 
@@ -44,3 +46,21 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
     if caught:
         signal.raise_signal(caught[0])
+
+
+def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls the function on another thread, so that a signal can stop the run at once.
+
+    Python handles a signal only on the main thread, and only between native calls. One long row
+    can be a single native call of many seconds.
+    """
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    exit_if_stopped()
+    pool = ThreadPoolExecutor(1, "seqtool-run")
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait=False)
+    # The system may give the signal to another thread, which would not end an endless wait.
+    while not wait([future], timeout=0.2).done:
+        exit_if_stopped()
+    return future.result()

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 from seqtool.errors import StoreError, UsageError, naming
 from seqtool.formats import FORMATS
-from seqtool.formats.files import name_of_all, refuse_changed
-from seqtool.formats.remote import parse_uri
-from seqtool.formats.side_inputs import SideInput
-from seqtool.formats.sinks import Compressed, Output, is_stream
-from seqtool.layouts.notes import TOTALS_KEY
+from seqtool.layouts.metadata import TOTALS_KEY
+from seqtool.parallel import Workers
 from seqtool.run import resume
-from seqtool.run.fitting import Fitting
 from seqtool.run.inputs import Inputs
-from seqtool.run.jobs import Destination, Job, codec_of
+from seqtool.run.jobs import Destination, Job, output_codec
 from seqtool.run.loop import write_all
+from seqtool.run.planning import Fitting
 from seqtool.run.progress import Progress
-from seqtool.run.workers import Workers
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Batches, Context, Transform
+from seqtool.sources.source import name_of_all, refuse_changed
+from seqtool.storage.outputs import Compressed, Output
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.plan import Batches, OutputKind
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Transform
 
 
 class Task(NamedTuple):
@@ -55,7 +55,7 @@ def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
 
 def run_task(task: Task, output: Output, progress: Progress) -> Report:
     """Leaves the output complete, for the caller to publish."""
-    options = {"in_place": task.destination.in_place, **task.transform.format_options}
+    options = task.transform.read_options()._replace(in_place=task.destination.in_place)
     try:
         with closing(Workers(task.threads)) as workers, naming(name_of_all(task.job.sources)):
             return _run(task, Inputs(task.job.sources, workers, options), output, progress)
@@ -69,26 +69,23 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
 
 def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Report:
     job, transform = task.job, task.transform
-    context = Context(
-        table.schema,
-        table.format,
-        task.side_inputs,
-        output_format=job.format or table.format,
-        in_place=task.destination.in_place,
-        in_path=tuple(table.partition_columns) if job.is_shard else (),
-        is_one_of_several=task.is_one_of_several,
-        finding=task.finding,
-        threads=task.threads,
-    )
-    fitting = Fitting(transform, table, context, job.is_shard)
+    format_, in_place = FORMATS[job.format or table.format], task.destination.in_place
+    if in_place and format_.is_untyped:
+        raise UsageError(
+            "--in-place is not for CSV or TSV, since their cells may be written differently",
+            "give -o with a new file or folder, and then move that over the old one",
+        )
+    in_path = tuple(table.partition_columns) if job.is_shard and format_.takes_any_table else ()
+    kind = OutputKind(format_, in_place, task.is_one_of_several, in_path)
+    fitting = Fitting(transform, table, task.side_inputs, kind, task.finding, job.is_shard)
     plan = fitting.plan
     progress.say(*fitting.notices)
     if transform.scope.ids and task.is_one_of_several and task.finding is None:
-        from seqtool.transforms.ids import runs_of_shard  # Its imports are slow.
+        from seqtool.transforms.pack.ids import runs_of_shard  # Its imports are slow.
 
         return Report(fitting.notices, survey=runs_of_shard(fitting.table, transform.scope))
     if plan.needs_survey and task.is_one_of_several:
-        return Report(fitting.notices, survey=plan.surveyed(fitting.table))
+        return Report(fitting.notices, survey=fitting.survey())
     fitting.survey_alone()
     progress.say(*fitting.notices)
     tally = _write(task, fitting, table, output, progress)
@@ -104,14 +101,14 @@ def _write(
     job, destination, plan = task.job, task.destination, fitting.plan
     schema = plan.schema
     format_ = FORMATS[job.format or table.format]
-    codec = codec_of(job, format_)
-    if destination.compact and format_.name != "parquet":
+    codec = output_codec(job, format_)
+    if destination.compact and not format_.compresses_itself:
         raise UsageError(f"--compact is for Parquet, and the output is {format_.name}")
     if job.is_shard and not destination.in_place:
         if task.resume and not format_.keeps_metadata:
             raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
         stamps = task.transform.stamps_of_files_named_in(fitting.table)
-        settings = format_.name, destination.compact, fitting.context.finding, *stamps
+        settings = format_.name, destination.compact, fitting.context.first_pass_result, *stamps
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
         if task.resume and resume.origin_of(job.output) == origin:
             return None
@@ -119,13 +116,12 @@ def _write(
     progress.expect(table.rows, job.size)
     output.open()
     compressed = Compressed(output, codec) if codec else None
-    options = {
-        "compact": destination.compact,
-        "results": plan.results,
-        "map": table.map,
-        **task.transform.format_options,
-    }
-    options["path"] = None if is_stream(job.output) or parse_uri(job.output) else job.output
+    options = task.transform.write_options()._replace(
+        compact=destination.compact,
+        result_columns=plan.results or (),
+        local_path=None if job.output.is_stream or job.output.is_remote else job.output.name,
+        map=table.map,
+    )
     writer = format_.load(format_.writer)(compressed or output, schema, options)
     progress.say(*writer.notices)
     results = _watched(plan.run(fitting.table), table, output)

@@ -4,10 +4,11 @@ import pyarrow as pa
 
 from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
-from seqtool.layouts.filler import without_filler
+from seqtool.layouts.padding_frames import without_filler
 from seqtool.ops.activate import NORMALISING, activate
-from seqtool.transforms.base import Computation, Context, Plan
-from seqtool.transforms.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.transform import Computation
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,4 @@
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +6,16 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count
 from seqtool.formats import FORMATS
-from seqtool.formats.metadata import carry_metadata, with_first_rows
+from seqtool.formats.options import WriteOptions
+from seqtool.formats.schema.foreign_metadata import carry_metadata, with_first_rows
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.unused import UnusedCompanionError
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.bad_rows import add_error_field, record_causes
-from seqtool.transforms.base import Batches, Context, Input, Plan, Scope, Tolerant
-from seqtool.transforms.carried import carried_columns
+from seqtool.transforms.base.bad_rows import add_error_field, record_causes
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.plan import Batches, Context, Plan
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Scope, Tolerant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,24 +40,23 @@ class Cat(Tolerant):
     def scope(self) -> Scope:
         return Scope(is_whole=self.top is not None)
 
-    @property
-    def format_options(self) -> Mapping[str, Any]:
-        return {**super().format_options, "id": self.id}
+    def write_options(self) -> WriteOptions:
+        return super().write_options()._replace(id_column=self.id)
 
     def _kept(self, context: Context) -> list[str]:
-        reads = FORMATS[context.output_format].reads if context.output_format else ()
+        reads = context.output.timed_columns
         if not reads:
             if self.id is not None:
                 raise UsageError("the output is a table, where nothing needs a name", "drop `id=`")
             return carried_columns(self, context)
         named = [] if self.id is None else [find_column(context.schema, self.id, "id").name]
-        kept = carried_columns(self, context._replace(in_path=()), also_keep=named)
+        kept = carried_columns(self, context, also_keep=named)
         if "id" not in kept:
             named += kept[:1]  # CTM falls back on the first column.
         return [name for name in kept if name in (*reads, *named)]
 
     def plan(self, context: Context) -> Plan:
-        if context.in_place and (self.head is not None or self.top is not None):
+        if context.output.in_place and (self.head is not None or self.top is not None):
             raise UsageError(
                 "in place, the first rows would erase the other rows", "write another file"
             )
@@ -65,11 +66,11 @@ class Cat(Tolerant):
             add_error_field(fields)
         schema = carry_metadata(context.schema, list(fields.values()))
         if self.top is not None:
-            from seqtool.transforms.top import TopRows  # Its imports are slow.
+            from seqtool.transforms.expressions.top import TopRows  # Its imports are slow.
 
             schema = carry_metadata(schema, list(schema), same_rows=False)
             return TopRows(context.schema, kept, schema, self.top, str(self.by), not adds_errors)
-        kind = _CopyingSequences if context.output_format == "megatron" else Copying
+        kind = _CopyingSequences if context.output.format is FORMATS["megatron"] else Copying
         if self.head is None:
             return kind(kept, schema, adds_errors=adds_errors)
         return kind(kept, with_first_rows(schema, self.head), self.head, adds_errors)

@@ -5,9 +5,10 @@ import pyarrow as pa
 from seqtool.errors import DataError, UsageError, listing
 from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
-from seqtool.layouts.notes import note
-from seqtool.transforms.base import Computation, Context, Plan
-from seqtool.transforms.column_plan import ColumnPlan, Outcome
+from seqtool.layouts.metadata import note
+from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.transform import Computation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,9 @@ from seqtool.layouts.layout import Column, Layout
 from seqtool.ops.enumerate import enumerate_windows, hash_windows, place_windows
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
 from seqtool.ragged import Ragged
-from seqtool.transforms.base import Computation, Context, Plan
-from seqtool.transforms.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.transform import Computation
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,15 @@ from seqtool.arrow import buffers
 from seqtool.errors import DataError, UsageError
 from seqtool.layouts.columns import NUMBERS, pick_column
 from seqtool.layouts.detection import ColumnOptions, all_layouts
-from seqtool.layouts.filler import without_filler
 from seqtool.layouts.layout import Column
-from seqtool.layouts.notes import COMPANION_KINDS
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.bad_rows import on_good_rows
-from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Transform
-from seqtool.transforms.carried import carried_columns
+from seqtool.layouts.metadata import COMPANION_KINDS
+from seqtool.layouts.padding_frames import without_filler
+from seqtool.transforms.base.bad_rows import on_good_rows
+from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.plan import Batches, Context, Plan
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Scope, Transform
 
 _BINS = 10
 _PERCENTILES = {f"p{percent}": percent for percent in (5, 25, 50, 75, 95, 99)}
@@ -85,42 +87,37 @@ def _spread(tallied: Counter[int]) -> dict[str, Any]:
 
 
 @dataclass
-class _Ranges:
-    """The least and the greatest number of each column, without NaNs, and how many those are."""
+class _ColumnStatistics:
+    nulls: int = 0
+    nans: int = 0
+    ends: tuple[Any, ...] = ()  # The least and the greatest number, if there is any.
+    lengths: Counter[int] = dataclasses.field(default_factory=Counter)  # Of its sequences.
+    wins: Counter[int] = dataclasses.field(default_factory=Counter)  # Frames by their best class.
+    bad_rows: int = 0
+    first_bad_row: str | None = None
 
-    ends: dict[str, tuple[Any, Any]] = dataclasses.field(default_factory=dict)
-    nans: Counter[str] = dataclasses.field(default_factory=Counter)
-
-    def _cover(self, name: str, low: Any, high: Any) -> None:
-        old_low, old_high = self.ends.get(name, (low, high))
-        self.ends[name] = min(low, old_low), max(high, old_high)
-
-    def add(self, name: str, values: Array, valid: Array | None) -> None:
+    def add_numbers(self, values: Array, valid: Array | None) -> None:
         values = values if valid is None else values[valid]
         if len(values) and np.isnan(values.min()):
-            self.nans[name] += int(np.isnan(values).sum())
+            self.nans = int(np.isnan(values).sum())
             values = values[~np.isnan(values)]
-        if len(values):
-            self._cover(name, values.min(), values.max())
+        self.ends = (values.min(), values.max()) if len(values) else ()
 
     def merge(self, later: Self) -> None:
-        self.nans.update(later.nans)
-        for name, ends in later.ends.items():
-            self._cover(name, *ends)
-
-    def of(self, name: str) -> dict[str, Any]:
-        ends = dict(zip(("min", "max"), map(str, self.ends.get(name, ())), strict=False))
-        return ends | {"nans": self.nans[name]}
-
-
-class _Winner(NamedTuple):
-    class_: int
+        self.nulls += later.nulls
+        self.nans += later.nans
+        if ends := self.ends + later.ends:
+            self.ends = min(ends), max(ends)
+        self.lengths.update(later.lengths)
+        self.wins.update(later.wins)
+        self.bad_rows += later.bad_rows
+        self.first_bad_row = self.first_bad_row or later.first_bad_row
 
 
-def _wins(column: Column) -> dict[int, int]:
+def _wins(column: Column) -> Counter[int]:
     """How many frames each class wins, if the column has frames. The blank usually wins most."""
     if column.layout.step_depth != 2 or column.nest.values.dtype.kind != "f":
-        return {}
+        return Counter()
     nest = without_filler(column).nest
     widths = nest.levels[-1].lengths
     wins: Counter[int] = Counter()
@@ -149,32 +146,32 @@ class _Inspection(Plan):
         self._fields = [context.schema.field(name) for name in kept]
         self._layouts = {name: layouts[name] for name in kept if name in layouts}
 
-    def _count(self, excerpt: Excerpt) -> tuple[Tally, _Ranges]:
-        """Its sums are by column and length, with a length of None for the nulls, and by winner."""
-        tally, ranges = Tally(rows_read=excerpt.batch.num_rows), _Ranges()
-        for name, array in zip(excerpt.batch.schema.names, excerpt.batch.columns, strict=True):
-            tally.sums[name, None] = array.null_count
-            if buffers.is_number(array.type):
-                ranges.add(name, buffers.to_numpy(array), buffers.validity(array))
-        for name, layout in self._layouts.items():
+    def _statistics(self, excerpt: Excerpt, name: str) -> _ColumnStatistics:
+        array = excerpt.batch[name]
+        found = _ColumnStatistics(nulls=array.null_count)
+        if layout := self._layouts.get(name):
             column, _, causes = on_good_rows(layout.read, excerpt, layout.reads, [name], False)
-            ranges.add(name, column.nest.values, column.nest.valid)
+            found.add_numbers(column.nest.values, column.nest.valid)
             lengths, counts = np.unique_counts(column.nest.levels[layout.sequence_depth].lengths)
-            for length, count in zip(lengths.tolist(), counts.tolist(), strict=True):
-                tally.sums[name, length] = count
-            for winner, count in _wins(column).items():
-                tally.sums[name, _Winner(winner)] = count
+            found.lengths.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+            found.wins, found.bad_rows = _wins(column), len(causes)
             if causes:
-                first = min(causes)
-                tally.remark(name, len(causes), f"{excerpt.place(first)}: {causes[first]}")
-        return tally, ranges
+                found.first_bad_row = f"{excerpt.place(min(causes))}: {causes[min(causes)]}"
+        elif buffers.is_number(array.type):
+            found.add_numbers(buffers.to_numpy(array), buffers.validity(array))
+        return found
 
-    def _describe(self, field: pa.Field, lengths: Counter[Any], total: Tally) -> dict[str, Any]:
-        entry = {"name": field.name, "type": str(field.type), "nulls": lengths.pop(None, 0)}
-        if field.name not in self._layouts:
+    def _describe(self, field: pa.Field, found: _ColumnStatistics) -> dict[str, Any]:
+        entry = {
+            "name": field.name,
+            "type": str(field.type),
+            "nulls": found.nulls,
+            "nans": found.nans,
+        }
+        entry |= dict(zip(("min", "max"), map(str, found.ends), strict=False))
+        if not (layout := self._layouts.get(field.name)):
             return entry
-        layout = self._layouts[field.name]
-        wins = {key.class_: lengths.pop(key) for key in list(lengths) if isinstance(key, _Winner)}
+        lengths, wins = found.lengths, found.wins
         top = max(sorted(wins), key=wins.__getitem__, default=None)
         companions = {companion.kind: companion.name for companion in layout.companions}
         kinds = ["shape", *companions] if layout.width else companions
@@ -185,18 +182,21 @@ class _Inspection(Plan):
             "steps": sum(length * count for length, count in lengths.items()),
             **(_spread(lengths) if lengths else {"histogram": []}),
             "top_class": top,
-            "top_class_share": None if top is None else wins[top] / sum(wins.values()),
-            "bad_rows": total.remarks[field.name],
-            "first_bad_row": total.firsts.get(field.name),
+            "top_class_share": None if top is None else wins[top] / wins.total(),
+            "bad_rows": found.bad_rows,
+            "first_bad_row": found.first_bad_row,
         }
 
     def run(self, table: Input) -> Batches:
-        lengths: dict[str, Counter[Any]] = {field.name: Counter() for field in self._fields}
-        total, ranges = Tally(), _Ranges()
-        for tally, own in table.map(self._count, table.excerpts(list(lengths))):
-            total.merge(tally)
-            ranges.merge(own)
-        for (name, length), count in total.sums.items():
-            lengths[name][length] = count
-        rows = [self._describe(f, lengths[f.name], total) | ranges.of(f.name) for f in self._fields]
-        yield pa.RecordBatch.from_pylist(rows, _REPORT), Tally(rows_read=total.rows_read)
+        names, rows = [field.name for field in self._fields], 0
+        totals = [_ColumnStatistics() for _ in names]
+
+        def count(excerpt: Excerpt) -> tuple[int, list[_ColumnStatistics]]:
+            return excerpt.batch.num_rows, [self._statistics(excerpt, name) for name in names]
+
+        for batch_rows, columns in table.map(count, table.excerpts(names)):
+            rows += batch_rows
+            for total, found in zip(totals, columns, strict=True):
+                total.merge(found)
+        described = list(map(self._describe, self._fields, totals))
+        yield pa.RecordBatch.from_pylist(described, _REPORT), Tally(rows_read=rows)

@@ -1,26 +1,30 @@
 """Sequences to dense arrays, and back."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import check_fill
+from seqtool.arrays import Array, check_fill, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level, wrap
 from seqtool.errors import Fault, UsageError, check_choice, check_count, plural, refuse_rows
-from seqtool.formats.metadata import carry_metadata
+from seqtool.formats import FORMATS
+from seqtool.formats.arrays.padded import npz_row
+from seqtool.formats.options import ReadOptions
+from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import NUMBERS, find_column
 from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.layout import Column
 from seqtool.ops.dense import AXIS_ORDERS, SIDES, cut_lengths, pad
+from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
-from seqtool.transforms.aggregate import Tally, merged
-from seqtool.transforms.bad_rows import on_good_rows
-from seqtool.transforms.base import Batches, Context, Input, Plan, Transform
-from seqtool.transforms.carried import carried_columns
+from seqtool.transforms.base.bad_rows import on_good_rows
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.plan import Batches, Context, Plan
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Transform
 from seqtool.transforms.cat import Copying
 
 
@@ -33,27 +37,17 @@ class Pad(Transform, ColumnOptions):
     side: str = "right"
     max_len: int | None = None
 
-    @property
-    def format_options(self) -> Mapping[str, Any]:
-        return {
-            **super().format_options,
-            "write_order": self.layout,
-            "write_side": self.side,
-            "fill": self.pad,
-            "max_len": self.max_len,
-        }
-
     def plan(self, context: Context) -> Plan:
         check_choice("layout", self.layout, AXIS_ORDERS)
         check_choice("side", self.side, SIDES)
         check_count("max_len", self.max_len)
-        if context.output_format == "npz":
-            return _Sequences(self, context)
-        if context.output_format is not None:
+        if context.output.format is FORMATS["npz"]:
+            return _PaddedArrays(self, context)
+        if context.output.format is not None:
             raise UsageError("pad writes NumPy's .npz", "give -o NAME.npz")
         if self.layout != "ntc":
             raise UsageError("a table has a row for each sequence", "leave out `layout=`")
-        return _PaddedTable(_Sequences(self, context), self)
+        return _PaddedTable(self, context)
 
     def figures(self, tally: Tally) -> list[str]:
         steps, sequences = tally.sums["cut steps"], tally.sums["cut sequences"]
@@ -70,8 +64,8 @@ def _refuse_null_rows(column: pa.Array, name: str) -> None:
         refuse_rows(np.flatnonzero(~valid), lambda _: fault, name)
 
 
-class _Sequences(Plan):
-    """Brings any layout to a sequence a row, with steps of one shape, as the last column."""
+class _Padding(Plan):
+    """Gathers the sequences of the whole input, whatever their layout, and pads them."""
 
     def __init__(self, options: Pad, context: Context) -> None:
         self._layout = layout = options.main_layout(context.schema, NUMBERS)
@@ -89,7 +83,11 @@ class _Sequences(Plan):
         self._widths: list[int | None] = [None] * (layout.step_depth - 1)
         nothing = buffers.no_rows(context.schema)
         check_fill(options.pad, layout.read(nothing).nest.values.dtype)
-        self.schema = self._sequences(nothing)[0].schema
+        self._no_sequences = self._sequences(nothing)[0]
+        self.schema = self._padded([]).schema
+
+    def _as_output(self, values: Array, lengths: Array, others: pa.RecordBatch) -> pa.RecordBatch:
+        raise NotImplementedError
 
     def _cut(self, column: Column, tally: Tally) -> Column:
         if self._options.max_len is None:
@@ -102,6 +100,7 @@ class _Sequences(Plan):
         return column._replace(nest=column.nest.trim(depth, kept, skipped))
 
     def _sequences(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
+        """A row for each sequence: the kept columns, and then its steps."""
         tally = Tally(rows_read=batch.num_rows)
         for name in (self._layout.name, *self._kept):
             _refuse_null_rows(batch[name], name)
@@ -110,6 +109,7 @@ class _Sequences(Plan):
             self._widths[axis] = width or folded.nest.first_width()
             folded = folded.folded(self._widths[axis])
         sequences = folded.sequences()
+        tally.rows_written = len(sequences)
         rows = folded.rows_of(np.arange(len(sequences)))
         columns = {name: buffers.take(batch.column(name), rows) for name in self._kept}
         levels = (
@@ -119,32 +119,60 @@ class _Sequences(Plan):
         columns[column.name] = wrap(levels, buffers.from_numpy(column.nest.values))
         return pa.record_batch(columns), tally
 
+    def _padded(self, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+        """Empties `batches`, so that their memory is free before the dense array is made."""
+        batches.insert(0, self._no_sequences)
+        parts = [Ragged.from_arrow(batch.columns[-1]) for batch in batches]
+        filled = [part.values for part in parts if len(part.values)] or [parts[0].values]
+        whole = Ragged(
+            np.concatenate(filled), offsets_of(np.concatenate([x.lengths for x in parts]))
+        )
+        others = pa.concat_batches([batch.select(self._kept) for batch in batches])
+        del parts, filled, batches[:]
+        options = self._options
+        dense = pad(whole, options.layout, options.pad, side=options.side, max_len=options.max_len)
+        return self._as_output(*dense, others)
+
     def run(self, table: Input) -> Batches:
-        reads = list(dict.fromkeys([*self._kept, *self._layout.reads]))
-        for excerpt in table.excerpts(reads):
-            yield on_good_rows(self._sequences, excerpt, reads, required=[]).value
-
-
-class _PaddedTable(Plan):
-    def __init__(self, sequences: _Sequences, options: Pad) -> None:
-        self._sequences, self._options, self.notices = sequences, options, sequences.notices
-        self.layouts, self.results = sequences.layouts, ()
-        *kept, values = sequences.schema
-        self.schema = pa.schema([*kept, values.with_name("values"), ("lengths", pa.int64())])
-
-    def run(self, table: Input) -> Batches:
-        parts = list(self._sequences.run(table))
-        if parts:
-            *kept, sequences = pa.concat_batches([batch for batch, _ in parts]).columns
-            dense, lengths = pad(
-                Ragged.from_arrow(sequences),
-                fill=self._options.pad,
-                side=self._options.side,
-                max_len=self._options.max_len,
+        batches, total = [], Tally()
+        longest = size = 0
+        for excerpt in table.excerpts(list(dict.fromkeys([*self._kept, *self._layout.reads]))):
+            batch, tally = on_good_rows(
+                self._sequences, excerpt, excerpt.batch.schema.names, required=[]
+            ).value
+            batches.append(batch)
+            total.merge(tally)
+            part = Ragged.from_arrow(batch.columns[-1])
+            longest, size = (
+                max(longest, int(part.lengths.max(initial=0))),
+                size + part.values.nbytes,
             )
-            rows = Ragged.from_sequences(dense, dense.dtype).to_arrow().cast(sequences.type)
-            batch = pa.record_batch([*kept, rows, buffers.from_numpy(lengths)], schema=self.schema)
-            yield batch, merged(Tally(), (tally for _, tally in parts))
+            shape = (total.rows_written, self._options.max_len or longest, *part.values.shape[1:])
+            remedy = "cut long sequences with `max_len=`, or take fewer rows at a time"
+            refuse_beyond_memory(shape, part.values.dtype, size, remedy)
+            yield buffers.no_rows(self.schema), tally
+        yield self._padded(batches), Tally()
+
+
+class _PaddedArrays(_Padding):
+    """For an .npz file."""
+
+    def _as_output(self, values: Array, lengths: Array, others: pa.RecordBatch) -> pa.RecordBatch:
+        return npz_row(
+            values, lengths, others, self._options.layout, self._options.side, self._layout.name
+        )
+
+
+class _PaddedTable(_Padding):
+    """For `apply`: a row for each sequence, with its padded `values` and its true length."""
+
+    def _as_output(self, values: Array, lengths: Array, others: pa.RecordBatch) -> pa.RecordBatch:
+        rows = Ragged.from_sequences(values, values.dtype).to_arrow()
+        type_ = self._no_sequences.columns[-1].type
+        rows = rows.cast(type_) if len(rows) else pa.nulls(0, type_)
+        return pa.record_batch(
+            [*others.columns, rows, buffers.from_numpy(lengths)], [*self._kept, "values", "lengths"]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,18 +183,20 @@ class Unpad(Transform):
     side: str | None = None
     as_: str | None = None
 
-    @property
-    def format_options(self) -> Mapping[str, Any]:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("layout", self.layout or "ntc", AXIS_ORDERS)
         check_choice("side", self.side or "right", SIDES)
-        return {**super().format_options, "read_order": self.layout, "read_side": self.side}
+
+    def read_options(self) -> ReadOptions:
+        return super().read_options()._replace(axis_order=self.layout, padding_side=self.side)
 
     def plan(self, context: Context) -> Plan:
-        if context.input_format != "npz":
+        if context.stored.format is not FORMATS["npz"]:
             raise UsageError("this is no .npz file", "`Pack()` takes the padding off a table")
         # The reader has done the work; the sequences are its last column.
-        *others, values = [name for name in context.schema.names if name not in context.joined]
-        if self.as_ in (*others, *context.joined, ""):
+        values = context.stored.columns[-1]
+        if self.as_ != values and self.as_ in (*context.schema.names, ""):
             raise UsageError(f"the name {self.as_!r} is empty, or needed for another column")
         kept = carried_columns(self, context, also_keep=[values])
         names = {values: self.as_ or values}

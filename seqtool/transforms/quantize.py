@@ -9,11 +9,13 @@ from seqtool.errors import DataError, UsageError, check_choice
 from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.layout import Column
-from seqtool.layouts.scaled import Scheme
+from seqtool.layouts.quantized import Scheme
 from seqtool.ops.quantize import SCALE_AXES, largest_magnitudes, quantize, scales_for
-from seqtool.transforms.aggregate import merged
-from seqtool.transforms.base import Computation, Context, Input, Plan
-from seqtool.transforms.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.tally import merged
+from seqtool.transforms.base.transform import Computation
 
 
 @dataclass
@@ -58,7 +60,9 @@ class _Quantizing(ColumnPlan):
         self._per = options.per or ("sequence" if options.scale is None else "tensor")
         axes = SCALE_AXES[self._per]
         self._has_channels = self.needs_width = axes.per_channel and layout.step_depth > 1
-        self._largest = None if context.finding is None else np.array(context.finding)
+        self._largest = (
+            None if context.first_pass_result is None else np.array(context.first_pass_result)
+        )
         self.needs_survey = (
             self._largest is None and not axes.per_sequence and options.scale is None
         )

@@ -1,7 +1,6 @@
 import os
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,6 @@ from seqtool.arrow.buffers import take
 from seqtool.arrow.plain import plain
 from seqtool.errors import UsageError, check_count
 from seqtool.formats.base import as_text_of
-from seqtool.formats.remote import parse_uri
 from seqtool.formats.report.findings import FINDINGS, LISTS, ROW
 from seqtool.formats.timed.recordings import (
     has_seconds,
@@ -20,9 +18,12 @@ from seqtool.formats.timed.recordings import (
     source_columns,
     uniform,
 )
-from seqtool.transforms.aggregate import Tally, merged
-from seqtool.transforms.base import Batches, Context, Excerpt, Input, Plan, Scope, Transform
-from seqtool.transforms.carried import carried_columns
+from seqtool.sources.audio_paths import find_audio
+from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.plan import Batches, Context, Plan
+from seqtool.transforms.base.tally import Tally, merged
+from seqtool.transforms.base.transform import Scope, Transform
 
 # The first that the table has. Without a vocabulary, an alignment has only the second.
 _RANKED_BY = ("worst_gap", "path_gap")
@@ -47,7 +48,7 @@ class Report(Transform):
     def plan(self, context: Context) -> Plan:
         check_count("top", self.top)
         chosen = filter(None, [*_RANKED_BY, *LISTS, self.id, self.audio])
-        shown = {*carried_columns(self, context._replace(in_path=())), *chosen}
+        shown = {*carried_columns(self, context), *chosen}
         return _Reporting(self, pa.schema(field for field in context.schema if field.name in shown))
 
 
@@ -82,16 +83,6 @@ def _largest(gaps: Array, most: int) -> Array:
     return np.argsort(-gaps, kind="stable")[: min(most, np.count_nonzero(~np.isnan(gaps)))]
 
 
-def _local_file(name: str | None, table: str) -> str | None:
-    """A relative path is from the current folder, or else from the table's. A URL gives None."""
-    uri = parse_uri(name or "")
-    if not name or (uri and uri.scheme != "file://"):
-        return None
-    path = unquote(uri.path) if uri else name
-    beside = os.path.join(os.path.dirname(table), path)
-    return beside if not os.path.exists(path) and os.path.exists(beside) else path
-
-
 class _Reporting(Plan):
     schema, results = FINDINGS, ()
 
@@ -104,7 +95,7 @@ class _Reporting(Plan):
         if pa.types.is_nested(schema.field(gap).type):
             raise UsageError("a row has several recordings", "put the table through `Pack()` first")
         # The column for each member of a ROW that the table has.
-        self._columns = source_columns(schema, {"id": options.id, "audio": options.audio})
+        self._columns = source_columns(schema, options.id, options.audio)
         self._columns.pop("duration", None)
         self._columns |= {"gap": gap} | {name: name for name in lists}
         self._columns |= {name: name for name in ("text", "error") if is_plain(schema, name)}
@@ -117,7 +108,10 @@ class _Reporting(Plan):
             with as_text_of(name):
                 members[role] = uniform(role, take(plain(excerpt.batch[name]), rows))
         if "audio" in members:
-            paths = [_local_file(name, excerpt.source) for name in members["audio"].to_pylist()]
+            paths = [
+                find_audio(name, excerpt.source) if name else None
+                for name in members["audio"].to_pylist()
+            ]
             members["audio"] = pa.array(paths, pa.string())
         return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
 

@@ -11,21 +11,17 @@ import seqtool
 from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
-from seqtool.kernels.contract import CtcBatch, Windows
+from seqtool.kernels.contract import UNSPELT, CtcBatch, Windows
 from seqtool.kernels.cuda import ctc, ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
-from seqtool.ops.ctc_align import frame_losses
-from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
+from seqtool.ops.ctc.align import frame_losses
+from seqtool.ops.ctc.script import Script, ctc_align_script
 from tests.cuda.emulator import EmulatedCupy
 from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
+from tests.cuda.operands import arrays_of, moved
 from tests.support import assert_losses, ctc_rows
 
 SHAPES = [(30, 7), (0, 0), (200, 63), (90, 64), (400, 159), (400, 160), (1100, 20), (700, 600)]
-
-
-def arrays_of(result):
-    parts = result if isinstance(result, tuple) else (result,)
-    return [part.values if isinstance(part, Ragged) else part for part in parts]
 
 
 def assert_same_bits(actual, expected):
@@ -108,10 +104,6 @@ def operation(request):
 def batch():
     shapes = [(frames, frames // 3) for frames in range(0, 120, 3)]
     return ctc_rows(np.random.default_rng(0), shapes, 29, "float32")
-
-
-def moved(cupy, ragged):
-    return Ragged(cupy.asarray(ragged.values), ragged.offsets)
 
 
 def test_cupy_arrays_give_cupy_arrays_on_the_callers_stream(cupy, operation, batch):

@@ -8,10 +8,11 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
-from seqtool.ops.ctc_align import frame_losses
-from seqtool.ops.ctc_decode import blank_losses, greedy_loss
-from seqtool.ops.ctc_script import UNSPELT, Script, ctc_align_script
-from tests.cuda.test_launchers import arrays_of, moved
+from seqtool.kernels.contract import UNSPELT
+from seqtool.ops.ctc.align import frame_losses
+from seqtool.ops.ctc.greedy import blank_losses, greedy_loss
+from seqtool.ops.ctc.script import Script, ctc_align_script
+from tests.cuda.operands import arrays_of, moved
 from tests.support import ctc_rows
 
 pytest.importorskip("cupy")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import column, invoke, refused, result, save
+from tests.helpers.running import column, invoke, refused, result, save
 from tests.support import SAMPLES, assert_losses, process, read_jsonl
 
 pytestmark = pytest.mark.external

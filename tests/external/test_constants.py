@@ -1,6 +1,6 @@
 import pytest
 
-from tests.test_evaluate import assert_edge_constants
+from tests.helpers.constants import assert_edge_constants
 
 
 @pytest.mark.external

@@ -7,7 +7,7 @@ import pytest
 
 from seqtool.kernels import external
 from seqtool.kernels.graph import ACTIVATIONS
-from tests.test_conformance import GRAPHS, SPECIALS, A, B, assert_ulps, both, op, tolerance_of
+from tests.helpers.conformance import GRAPHS, SPECIALS, A, B, assert_ulps, both, op, tolerance_of
 
 pytestmark = pytest.mark.external
 

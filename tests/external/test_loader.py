@@ -1,6 +1,5 @@
 """Finding the libraries, and doing without them. These tests need none of the three."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import pytest
 
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.external.loader import once, open_library
+from tests.external.providers import reason_given
 from tests.support import SAMPLES, process
 
 VARIABLE = "SEQTOOL_SMALL_LIB"
@@ -18,14 +18,6 @@ SYSTEM_NAME = "libSystem.dylib" if sys.platform == "darwin" else "libc.so.6"
 
 def opened(*names):
     return open_library("small", VARIABLE, names, "int abs(int); int answer(void);")
-
-
-def reason_given(provider, **variables):
-    """Why `seqtool kernels` says that it cannot serve. A process loads a library only once."""
-    entries = json.loads(process("kernels", "--json", env=os.environ | variables).stdout)
-    verdicts = [p for e in entries if e["dtype"] == "float32" for p in e["providers"]]
-    [reason] = {verdict["reason"] for verdict in verdicts if verdict["name"] == provider}
-    return reason
 
 
 def test_the_variable_comes_before_the_search_path(monkeypatch, shared_library):

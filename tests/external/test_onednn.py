@@ -10,7 +10,7 @@ import pytest
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import pool
 from seqtool.kernels.external.onednn_api import engine
-from tests.external.test_loader import reason_given
+from tests.external.providers import reason_given
 
 pytestmark = pytest.mark.external
 

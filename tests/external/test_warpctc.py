@@ -8,8 +8,8 @@ from seqtool import Ragged
 from seqtool.kernels import external
 from seqtool.kernels.contract import CtcStatus
 from seqtool.kernels.external import warpctc
+from tests.helpers.conformance import check_ctc
 from tests.support import ctc_rows
-from tests.test_conformance import check_ctc
 
 pytestmark = pytest.mark.external
 

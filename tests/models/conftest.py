@@ -2,6 +2,6 @@
 
 from importlib.util import find_spec
 
-from tests.cli.conftest import in_an_empty_folder as in_an_empty_folder
+from tests.conftest import in_an_empty_folder as in_an_empty_folder
 
 collect_ignore_glob = [] if find_spec("piper") and find_spec("transformers") else ["test_*.py"]

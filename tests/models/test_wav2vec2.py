@@ -12,8 +12,8 @@ import soxr
 import torch
 import transformers
 
-from seqtool.layouts.model import noted_model
-from tests.cli.running import result, save
+from seqtool.layouts.model_metadata import noted_model
+from tests.helpers.running import result, save
 from tests.models.speech import RATE, SENTENCES, spoken
 from tests.pytorch.infer.tiny import assert_close, rows_of
 from tests.support import SEQTOOL

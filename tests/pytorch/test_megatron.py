@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.cli.running import column, invoke, result
+from tests.helpers.running import column, invoke, result
 
 
 @pytest.fixture(scope="module")

@@ -35,4 +35,4 @@ CROSS_PLATFORM=linux-aarch64 CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ 
 
 cd "$work/source"
 # On aarch64, `baseline` is the NEON build.
-emulated_python -m pytest -q tests/test_conformance.py -k baseline "$@"
+emulated_python -m pytest -q tests/kernels/test_conformance.py -k baseline "$@"

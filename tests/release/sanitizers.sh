@@ -19,5 +19,6 @@ sanitized_python() {
 cd "$work/source"
 sanitized_python -m tests.release.check_sanitizers
 # A report ends the process, and would be lost if pytest captured the file descriptor.
-sanitized_python -m pytest -q --capture=sys tests/test_*.py tests/decoding \
+sanitized_python -m pytest -q --capture=sys tests/kernels tests/ops tests/test_ragged.py \
+    tests/formats/model_files/test_language_models.py tests/transforms/ctc/test_decode.py \
     -k "not (cuda or reference or an_hour or five_thousand_labels or are_kenlms)" "$@"

@@ -9,6 +9,11 @@ import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from tests.support import process
 
 KEY, SECRET = "seqtool-test", "not-a/real+secret"
 
@@ -93,3 +98,13 @@ def kill_session(process):
         with suppress(ProcessLookupError):
             os.kill(int(pid), signal.SIGKILL)
     process.wait()
+
+
+def on_ray(command, address, status=0):
+    run = process(*command.split(), "--ray", address)
+    assert run.returncode == status, run.stderr
+    return run.stderr.decode()
+
+
+def tables(folder):
+    return {path.name: pq.read_table(path) for path in sorted(Path(folder).iterdir())}

@@ -6,11 +6,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.cli.running import column, invoke, save
-from tests.services.test_ray import cluster, on_ray, tables  # noqa: F401
+from tests.helpers.running import column, invoke, save
+from tests.services.servers import on_ray, tables
 
 
-def test_on_ray_as_here(cluster):  # noqa: F811
+def test_on_ray_as_here(cluster):
     os.mkdir("in")
     for number, ids in enumerate([["a", "b"], ["b", "x"], ["c"]]):
         save({"id": ids}, f"in/{number}.parquet")

@@ -2,11 +2,11 @@
 
 import os
 
-from tests.cli.running import column, invoke, save
-from tests.services.test_ray import cluster, on_ray  # noqa: F401
+from tests.helpers.running import column, invoke, save
+from tests.services.servers import on_ray
 
 
-def test_on_ray(cluster):  # noqa: F811
+def test_on_ray(cluster):
     os.mkdir("in")
     for number, tokens in enumerate([[[1, 2, 3]], [[3, 2, 1], [2, 3]]]):
         save({"tokens": tokens, "labels": tokens}, f"in/{number}.parquet")

@@ -5,9 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -15,70 +13,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import invoke, save
+from tests.helpers.running import invoke, save
 from tests.services.servers import (
     KEY,
     SECRET,
     failing_proxy,
     free_port,
     kill_session,
-    server,
+    on_ray,
+    tables,
     wait_until,
 )
-from tests.support import ROOT, SAMPLES, SEQTOOL, process
+from tests.support import ROOT, SAMPLES, SEQTOOL
 
 pytest.importorskip("ray")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    """The head's address, and the second node's process. Each node has one CPU."""
-    # Ray's sockets go in this folder, and their paths must be short.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ExitStack() as stack:
-        # With this file Ray does not ask cloud metadata services where it is.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        patch = stack.enter_context(pytest.MonkeyPatch.context())
-        patch.setenv("HOME", folder)
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # Nor does a worker's S3 client.
-        patch.setenv("RAY_health_check_period_ms", "500")
-        patch.setenv("RAY_AUTH_MODE", "token")
-        patch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
-        # Ray would trade 127.0.0.1 for the machine's outside address, and listen there.
-        address = f"127.0.0.2:{(port := free_port())}"
-
-        def start(name, host, *options):
-            command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
-            command += [
-                "--num-cpus=1",
-                "--object-store-memory=100000000",
-                f"--node-ip-address={host}",
-            ]
-            log = Path(folder, name)
-            node = stack.enter_context(server(command, {"PYTHONUNBUFFERED": "1"}, log))
-            wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
-            assert node.poll() is None, log.read_text()
-            return node
-
-        start(
-            "head",
-            "127.0.0.2",
-            "--head",
-            f"--port={port}",
-            "--include-dashboard=false",
-            f"--temp-dir={folder}",
-        )
-        yield address, start("second", "127.0.0.3", f"--address={address}")
-
-
-def tables(folder):
-    return {path.name: pq.read_table(path) for path in sorted(Path(folder).iterdir())}
-
-
-def on_ray(command, address, status=0):
-    run = process(*command.split(), "--ray", address)
-    assert run.returncode == status, run.stderr
-    return run.stderr.decode()
 
 
 def without_times(summary):

@@ -11,7 +11,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import save
+from tests.helpers.running import save
 from tests.services.servers import KEY, SECRET
 from tests.support import SAMPLES, SEQTOOL, process
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from seqtool.errors import DataError
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import FileField
-from seqtool.layouts.notes import ANNOTATION_KEY
+from seqtool.layouts.metadata import ANNOTATION_KEY
 
 # Fields of a schema element, and their values.
 _NAME, _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 4, 5, 6, 10

@@ -1,6 +1,5 @@
 """What a Parquet file's footer says, once it is checked, and pyarrow's readers for that file."""
 
-import base64
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -11,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtool.errors import DataError, SeqtoolError, damaged
-from seqtool.formats import flatbuffers
 from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.checks import check_chunk
 from seqtool.formats.parquet.footer import (
@@ -56,15 +54,9 @@ def _open_with_pyarrow(
 
 
 def _metadata_of(footer: bytes) -> pq.FileMetaData:
-    def schema_message() -> bytes:
-        pairs = thrift.items(thrift.Decoder(footer).struct(), FileField.KEY_VALUES)
-        stored = {pair[1][1]: pair[2][1] for pair in pairs}
-        return base64.b64decode(stored[b"ARROW:schema"])[8:]  # After a marker and the length.
-
-    with flatbuffers.naming_int128(schema_message, flatbuffers.MESSAGE_SCHEMA):
-        # pyarrow makes room for a list before it reads it, whatever length damage gave it.
-        limits = {f"thrift_{kind}_size_limit": len(footer) for kind in ("container", "string")}
-        return pq.ParquetFile(pa.BufferReader(framed(footer)), **limits).metadata
+    # pyarrow makes room for a list before it reads it, whatever length damage gave it.
+    limits = {f"thrift_{kind}_size_limit": len(footer) for kind in ("container", "string")}
+    return pq.ParquetFile(pa.BufferReader(framed(footer)), **limits).metadata
 
 
 def _int96_needs(

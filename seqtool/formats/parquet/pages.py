@@ -14,7 +14,7 @@ from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding, Page, PageField, PageKind, pages_in
 
 # Hadoop's LZ4 is left to pyarrow, which calls it UNKNOWN.
-CODECS = {
+PAGE_CODECS = {
     "UNCOMPRESSED": "",
     "SNAPPY": "snappy",
     "GZIP": "gzip",
@@ -86,14 +86,14 @@ def find_pages(
     """
     start = chunk.dictionary_page_offset or chunk.data_page_offset
     size = chunk.total_compressed_size
-    if chunk.compression not in CODECS or not 0 < start < start + size <= file.size():
+    if chunk.compression not in PAGE_CODECS or not 0 < start < start + size <= file.size():
         return None
     if size <= small_bytes:
         file, start = pa.BufferReader(_read(file, start, start + size)), 0
     headers: list[Header] = []
     try:
         for page in pages_in(file, start, size):
-            headers.append(_header(page, CODECS[chunk.compression]))
+            headers.append(_header(page, PAGE_CODECS[chunk.compression]))
             if len(headers) > most_pages:
                 return None
     except thrift.MALFORMED:

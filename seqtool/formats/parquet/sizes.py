@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Page, PageField, pages_in
-from seqtool.formats.parquet.pages import CODECS
+from seqtool.formats.parquet.pages import PAGE_CODECS
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _PAGE_BYTES = 1 << 20
@@ -85,7 +85,7 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
         if count == chunk.num_values or size > _SEARCHED_BYTES:
             return size, mean
         page = file.read_at(min(max(0, header[PageField.STORED_BYTES][1]), file.size()), body)
-        if codec := CODECS[chunk.compression]:
+        if codec := PAGE_CODECS[chunk.compression]:
             page = pa.decompress(page, size, codec, asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
         return size, mean  # There is no dictionary, or damage that is for pyarrow to name.

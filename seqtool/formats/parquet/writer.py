@@ -14,7 +14,8 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import leaf_types, without_views
 from seqtool.arrow.lists import leaf_type
 from seqtool.errors import DataError
-from seqtool.formats.base import Options, Sink, Writer
+from seqtool.formats.base import Sink, Writer
+from seqtool.formats.options import WriteOptions
 from seqtool.formats.parquet import annotations, categories, thrift
 from seqtool.formats.parquet.encode import Chunk, ColumnEncoder, LongChunk, can_encode
 from seqtool.formats.parquet.footer import (
@@ -96,9 +97,9 @@ def _repeated_bytes(chunk: Chunk, type_: pa.DataType) -> int:
 class ParquetWriter(Writer):
     group_bytes = 3 << 20
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, pa.schema(map(_writable, schema), schema.metadata), options)
-        self._compact = options["compact"]
+        self._compact = options.compact
         try:
             empty_file = pa.BufferReader(_whole_file(pa.Table.from_batches([], self.schema), {}))
         except pa.ArrowNotImplementedError as error:
@@ -195,7 +196,7 @@ class ParquetWriter(Writer):
             self._position += sum(map(self.sink.write, chunk.parts))
             return chunk.meta
         written = []
-        for page in self.options.get("map", map)(call, chunk.pages):
+        for page in self.options.map(call, chunk.pages):
             self._position += sum(map(self.sink.write, page.parts))
             written.append(page._replace(parts=[]))
         return chunk.describe(written)

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from seqtool.errors import plural, printable
-from seqtool.formats.timed.recordings import Entry, Recording, entries_of, is_spoken
+from seqtool.formats.timed.recordings import Entry, Recording, is_spoken, without_nulls
 from seqtool.formats.timed.sentences import Sentence, sentences_of, written
 
 # A word is shaded more from each of these gaps on.
@@ -113,9 +113,9 @@ class RowHtml:
     def _body(self) -> str:
         row = self._row
         recording = Recording(
-            words=entries_of(row["words"]), sentences=entries_of(row["sentences"])
+            words=without_nulls(row["words"]), sentences=without_nulls(row["sentences"])
         )
-        passages = list(_passages(sentences_of(recording), entries_of(row["unscripted"])))
+        passages = list(_passages(sentences_of(recording), without_nulls(row["unscripted"])))
         if not passages:
             return f'<p class="plain" dir="auto">{escaped(row["text"])}</p>' if row["text"] else ""
         if len(passages) <= _IN_ORDER:

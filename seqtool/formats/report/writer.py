@@ -8,7 +8,8 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from seqtool.errors import UsageError, plural
-from seqtool.formats.base import Options, Sink, Writer
+from seqtool.formats.base import Sink, Writer
+from seqtool.formats.options import WriteOptions
 from seqtool.formats.report.findings import FINDINGS
 from seqtool.formats.report.histogram import histogram_html
 from seqtool.formats.report.rows import SHADES, RowHtml
@@ -36,11 +37,9 @@ def _audio_urls(path: str | None, page: str | None) -> list[str]:
 
 
 class ReportWriter(Writer):
-    """The option `path` is where the page will lie, if that is a local file."""
+    draws_at_the_end = takes_one_packed_row = True
 
-    draws_at_the_end = True
-
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         if not schema.equals(FINDINGS):
             raise UsageError("only a report is HTML", "pipe an alignment to `Report()`")
@@ -49,7 +48,7 @@ class ReportWriter(Writer):
         articles = []
         for rank, scalar in enumerate(rows, 1):
             row = scalar.as_py()  # One at a time, since each may be a book.
-            urls = _audio_urls(row["audio"], self.options.get("path"))
+            urls = _audio_urls(row["audio"], self.options.local_path)
             articles.append(RowHtml(row, urls).article(rank if are_ranked else None))
         return "".join(articles)
 

@@ -1,1 +1,1 @@
-"""Tables as text: JSON Lines, a JSON array, CSV and TSV."""
+"""What CSV and JSON share: reading text in blocks of rows, in two passes, and writing lines."""

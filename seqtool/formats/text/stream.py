@@ -1,51 +1,22 @@
 """The bytes of a text input, decompressed, as often as they are wanted."""
 
 import io
-import threading
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.errors import DataError, byte_size
-from seqtool.formats import compression_of
 from seqtool.formats.base import InputFile
-from seqtool.formats.temporary import SpooledFile
+from seqtool.storage.compression import codec_of, decompressed
+from seqtool.storage.temporary import Spool
 
 # Read these through this module, so that a test which changes them changes them everywhere.
 BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 10**9
 _START_BYTES = 1 << 16
-_SPOOLED_IN_MEMORY = 1 << 20
-
-
-class Spool:
-    """Bytes that wait for a second pass: in TMPDIR, unless they are few."""
-
-    def __init__(self) -> None:
-        self._file = SpooledFile(_SPOOLED_IN_MEMORY)
-        self._lock = threading.Lock()
-        self.size = 0
-
-    @property
-    def is_in_memory(self) -> bool:
-        return self.size <= _SPOOLED_IN_MEMORY
-
-    def add(self, data: bytes) -> Callable[[], bytes]:
-        """Gives a function that reads them back."""
-        with self._lock:
-            start = self._file.seek(self.size)
-            self.size += self._file.write(data)
-        return partial(self._read, start, len(data))
-
-    def _read(self, start: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
 
 
 class _Rejoined(io.RawIOBase):
@@ -64,19 +35,17 @@ class _Rejoined(io.RawIOBase):
 
 class Text:
     def __init__(self, file: InputFile) -> None:
-        self.codec = compression_of(file.start)
-        if self.codec not in (None, "gzip", "zstd"):
-            raise DataError(f"it is compressed with {self.codec}", "decompress it first")
+        self.codec = codec_of(file.start)
         self._file = file
         self._spool = Spool()
         self._spooled: list[Callable[[], bytes]] = []
         self._pipe = None if file.is_file else self._read(pa.PythonFile(_Rejoined(file), "r"))
         start = next(self._chunks(), b"")
-        self.has_byte_order_mark = start.startswith(BOM_UTF8)
+        self._has_byte_order_mark = start.startswith(BOM_UTF8)
         self.start = start.removeprefix(BOM_UTF8)
 
     def _read(self, raw: pa.NativeFile) -> Iterator[bytes]:
-        with closing(pa.input_stream(raw, self.codec)) as stream:
+        with raw, decompressed(raw, self.codec) as stream:
             size = _START_BYTES
             while chunk := stream.read(size):
                 yield chunk
@@ -93,7 +62,7 @@ class Text:
 
     def chunks(self, skip: int = 0) -> Iterator[bytes]:
         """Without a byte order mark, nor that many bytes after it."""
-        skip += len(BOM_UTF8) * self.has_byte_order_mark
+        skip += len(BOM_UTF8) * self._has_byte_order_mark
         for chunk in self._chunks():
             for start in range(skip, len(chunk), BLOCK_BYTES):
                 yield chunk[start : start + BLOCK_BYTES]

@@ -1,17 +1,15 @@
 """NIST CTM: `recording channel start duration word confidence`, a line for each spoken word."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError, printable
-from seqtool.formats.base import Options, Sink, Writer
-from seqtool.formats.temporary import temporary_file
-from seqtool.formats.timed.recordings import (
-    GIVE_NAMES,
-    Entry,
-    RecordingReader,
-    is_spoken,
-    lists_in,
-)
+from seqtool.formats.base import Sink, Writer
+from seqtool.formats.options import WriteOptions
+from seqtool.formats.timed.recordings import Entry, RecordingReader, is_spoken, lists_in
+from seqtool.storage.recording_folder import GIVE_NAMES
+from seqtool.storage.temporary import Spool
 
 
 def _line(name: str, entry: Entry) -> str:
@@ -30,15 +28,15 @@ class CtmWriter(Writer):
 
     draws_at_the_end = True
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         needed = lists_in(schema, ["words", "spans"])[:1] or ["words", "spans"]
         self._reader = RecordingReader("CTM", schema, options, needed)
         self._id = self._reader.columns.setdefault("id", schema.names[0])
         if self._id == "path_score" or pa.types.is_nested(schema.field(self._id).type):
             raise UsageError(f"column {self._id!r} cannot name a recording", GIVE_NAMES)
-        self._spool = temporary_file()
-        self._places: dict[str, tuple[int, int]] = {}
+        self._spool = Spool()
+        self._lines: dict[str, Callable[[], bytes]] = {}
 
     def _bad_name(self, cause: str) -> DataError:
         return DataError(f"column {self._id!r}: {cause}", GIVE_NAMES)
@@ -55,13 +53,10 @@ class CtmWriter(Writer):
 
     def write(self, encoded: list[tuple[str, bytes]]) -> None:
         for name, lines in encoded:
-            if name in self._places:
+            if name in self._lines:
                 raise self._bad_name(f"two rows are {name!r}, and the times of both start at 0")
-            self._places[name] = self._spool.tell(), self._spool.write(lines)
+            self._lines[name] = self._spool.add(lines)
 
     def finish(self) -> None:
-        with self._spool:
-            for name in sorted(self._places):
-                start, size = self._places[name]
-                self._spool.seek(start)
-                self.sink.write(self._spool.read(size))
+        for name in sorted(self._lines):
+            self.sink.write(self._lines[name]())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from seqtool.formats.timed.recordings import is_spoken
 from seqtool.formats.timed.sentences import Sentence, one_line, written
 from seqtool.formats.timed.single import Interval
-from seqtool.text.writing import UNSPACED, is_punctuation
+from seqtool.text.vocabulary.punctuation import UNSPACED, is_punctuation
 
 LINE_WIDTH = 42
 # The cuts of a sentence are those of least cost. A cue costs _CUE, and up to _EMPTY more for the

@@ -6,8 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.base import Options, Sink
-from seqtool.formats.text.writers import JsonLinesWriter, Lines
+from seqtool.formats.base import Sink
+from seqtool.formats.json.writer import JsonLinesWriter
+from seqtool.formats.options import WriteOptions
+from seqtool.formats.text.writer import Lines
 from seqtool.formats.timed.recordings import Entry, Recording, RecordingReader, is_spoken
 from seqtool.formats.timed.sentences import one_line, sentences_of
 
@@ -49,7 +51,7 @@ def _rounded(number: float | None) -> float | None:
 class ManifestWriter(JsonLinesWriter):
     """Where no column names the audio, the recording's id stands for it."""
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         needed = ("sentences", "words")
         self._reader = RecordingReader("a manifest", schema, options, needed, ["unscripted"])
@@ -63,7 +65,7 @@ class ManifestWriter(JsonLinesWriter):
         if "sentences" in columns:
             columns.pop("words", None)  # They would only take time.
 
-    def _lines(self, recording: Recording) -> Iterator[dict[str, Any]]:
+    def _clip_records(self, recording: Recording) -> Iterator[dict[str, Any]]:
         for start, end, sentence in _clips(recording):
             if not (path := getattr(recording, self._path)):
                 raise DataError(
@@ -81,5 +83,5 @@ class ManifestWriter(JsonLinesWriter):
             }
 
     def encode(self, table: pa.Table) -> Iterable[Lines]:
-        lines = [line for each in self._reader.read(table) for line in self._lines(each)]
+        lines = [line for each in self._reader.read(table) for line in self._clip_records(each)]
         return super().encode(pa.Table.from_pylist(lines, _LINE)) if lines else []

@@ -10,7 +10,8 @@ from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
 from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.base import Options, as_text_of
+from seqtool.formats.base import as_text_of
+from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import find_column
 
 Entry: TypeAlias = dict[str, Any]  # A span, word, sentence or unscripted part.
@@ -26,7 +27,6 @@ ENTRY_TYPES = {
     "unscripted": pa.struct({"heard": pa.string(), **_TIMES}),
 }
 AUDIO_COLUMNS = ("audio", "audio_filepath")
-GIVE_NAMES = "give `id=` a column that has a name of its own for each row"
 
 
 class Recording(NamedTuple):
@@ -74,14 +74,16 @@ def is_plain(schema: pa.Schema, name: str) -> bool:
     return name in schema.names and not pa.types.is_nested(schema.field(name).type)
 
 
-def source_columns(schema: pa.Schema, options: Options) -> dict[str, str]:
+def source_columns(
+    schema: pa.Schema, id_column: str | None, audio_column: str | None = None
+) -> dict[str, str]:
     """The table's columns for a recording's `id`, `audio`, `offset` and `duration`, if it has them.
 
-    The options `id` and `audio` choose the first two.
+    `id_column` and `audio_column` are what the user chose for the first two.
     """
     columns = {}
-    for role, usual in (("id", ("id",)), ("audio", AUDIO_COLUMNS)):
-        if chosen := options.get(role):
+    for role, chosen, usual in (("id", id_column, ("id",)), ("audio", audio_column, AUDIO_COLUMNS)):
+        if chosen:
             if pa.types.is_nested(find_column(schema, chosen, role).type):
                 raise UsageError(f"column {chosen!r} holds no names", f"give `{role}=` another")
             columns[role] = chosen
@@ -107,7 +109,7 @@ def uniform(role: str, column: pa.Array) -> pa.Array:
     return level._replace(size=None, large=True).wrap(entries.cast(type_.value_type)).cast(type_)
 
 
-def entries_of(listed: list[Entry | None] | None) -> list[Entry]:
+def without_nulls(listed: list[Entry | None] | None) -> list[Entry]:
     return [entry for entry in listed or () if entry]
 
 
@@ -127,7 +129,7 @@ class RecordingReader:
         self,
         product: str,
         schema: pa.Schema,
-        options: Options,
+        options: WriteOptions,
         needed: Collection[str],
         wanted: Collection[str] = (),
     ) -> None:
@@ -141,7 +143,9 @@ class RecordingReader:
             raise UsageError(
                 f"{product} is in seconds", "align with `frame_ms=` (20 for wav2vec 2.0)"
             )
-        self.columns = source_columns(schema, options) | {name: name for name in self.lists}
+        self.columns = source_columns(schema, options.id_column) | {
+            name: name for name in self.lists
+        }
 
     def read(self, table: pa.Table) -> Iterator[Recording]:
         for batch in table.to_batches():
@@ -149,6 +153,6 @@ class RecordingReader:
             for role, name in self.columns.items():
                 with as_text_of(name):
                     values = uniform(role, batch[name]).to_pylist()
-                columns[role] = map(entries_of, values) if role in self.lists else values
+                columns[role] = map(without_nulls, values) if role in self.lists else values
             for values in zip(*columns.values(), strict=True):
                 yield Recording(**dict(zip(columns, values, strict=True)))

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from seqtool.formats.timed.recordings import Entry, Recording, is_spoken
-from seqtool.text.writing import closed_up
+from seqtool.text.vocabulary.punctuation import closed_up
 
 # Where a table has no sentences, a silence of this many seconds ends one.
 _SENTENCE_PAUSE = 0.6

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from seqtool.errors import UsageError
-from seqtool.formats.base import Options, Sink, Writer
-from seqtool.formats.timed.folder import RecordingFolder
-from seqtool.formats.timed.recordings import GIVE_NAMES, Recording, RecordingReader
+from seqtool.formats.base import Sink, Writer
+from seqtool.formats.options import WriteOptions
+from seqtool.formats.timed.recordings import Recording, RecordingReader
+from seqtool.storage.recording_folder import GIVE_NAMES, RecordingFolder
 
 
 class Interval(NamedTuple):
@@ -35,7 +36,7 @@ class SingleRecordingWriter(Writer):
     needed: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
 
-    def __init__(self, sink: Sink, schema: pa.Schema, options: Options) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self.reader = RecordingReader(self.product, schema, options, self.needed, self.wanted)
         self._held: list[bytes] = []

@@ -1,19 +1,13 @@
 """N-gram models and hot words in native memory. They never change, so threads share them."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any, Self
 
 from seqtool.errors import DataError, printable
-from seqtool.kernels.beam._abi import ffi
+from seqtool.native import ffi_of, library_of
 
-# cffi releases the GIL for the length of each call.
-library = ffi.dlopen(
-    getattr(find_spec(f"{__package__}._native"), "origin"),  # noqa: B009 (the spec is never None)
-    os.RTLD_LOCAL | os.RTLD_NOW,
-)
+ffi, library = ffi_of(__package__), library_of(__package__)
 KENLM_MAGIC = b"mmap lm http://kheafield.com/code"
 
 

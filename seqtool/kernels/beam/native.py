@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from seqtool.arrays import Array
-from seqtool.kernels.beam._abi import ffi
 from seqtool.kernels.beam.contract import Found, Frames, Search
-from seqtool.kernels.beam.models import DamagedTablesError, as_texts, joined, library
+from seqtool.kernels.beam.models import DamagedTablesError, as_texts, ffi, joined, library
 
 
 def _copied(pointer: Any, count: int, dtype: type[np.generic] = np.int64) -> Array:

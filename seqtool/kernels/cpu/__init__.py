@@ -1,26 +1,19 @@
-"""The vector kernels: one C++ source (`src/`), built for each instruction set.
+"""The vector kernels: one C++ source (`src/`), built for each instruction set."""
 
-cffi releases the GIL for the length of each call.
-"""
-
-import os
 from collections.abc import Callable
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from seqtool.arrays import Array, Offsets
-from seqtool.errors import not_compiled
 from seqtool.kernels import chain, contract
 from seqtool.kernels.contract import CtcBatch, Kernel, Provider, ScriptBatch, Windows
 from seqtool.kernels.graph import Node
+from seqtool.native import ffi_of, library_of
 
-try:
-    from seqtool.kernels.cpu._abi import ffi
-except ModuleNotFoundError as error:
-    raise not_compiled() from error
+ffi = ffi_of(__name__)
+_library = partial(library_of, __name__)
 
 # In the order of `widest_build()`, with what each asks of the processor.
 BUILDS = {"baseline": "", "avx2": "AVX2 and FMA", "avx512": "AVX-512 (F, DQ, BW and VL)"}
@@ -34,12 +27,6 @@ def _pointer(c_type: str) -> Callable[[Array], Any]:
 
 
 _int8s, _uint8s, _int64s, _doubles = map(_pointer, ("int8_t", "uint8_t", "int64_t", "double"))
-
-
-@cache
-def _library(build: str) -> Any:
-    spec = find_spec(f"{__name__}._{build}")
-    return ffi.dlopen(spec.origin, os.RTLD_LOCAL | os.RTLD_NOW) if spec else None
 
 
 def _use_me(build: str, graph: Node | None = None, **settings: object) -> str | None:

@@ -1,21 +1,11 @@
 """float16 to float32. NumPy's cast takes three times as long as the CTC loss of subword logits."""
 
-import os
-from importlib.util import find_spec
-from typing import Any
-
 import numpy as np
 
 from seqtool.arrays import Array
-from seqtool.errors import not_compiled
+from seqtool.native import ffi_of, library_of
 
-try:
-    from seqtool.kernels.halves._abi import ffi
-except ModuleNotFoundError as error:
-    raise not_compiled() from error
-
-_spec: Any = find_spec(f"{__name__}._native")
-_library: Any = ffi.dlopen(_spec.origin, os.RTLD_LOCAL | os.RTLD_NOW)
+ffi, _library = ffi_of(__name__), library_of(__name__)
 
 
 def widened(halves: Array) -> Array:

@@ -1,25 +1,17 @@
 """The search for equal windows (`src/`). It is for the CPU alone, and so is not in the pool."""
 
-import os
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import Windows
-from seqtool.kernels.overlap._abi import ffi
+from seqtool.native import ffi_of, library_of
+
+ffi, _library = ffi_of(__name__), library_of(__name__)
 
 _SLOTS_PER_WINDOW, _WINDOWS_PER_FILTER_WORD = 1.5, 4
 SET_BYTES_PER_WINDOW = round(8 * (_SLOTS_PER_WINDOW + 1 / _WINDOWS_PER_FILTER_WORD))
-
-
-@cache
-def _library() -> Any:
-    spec = find_spec(f"{__name__}._native")
-    assert spec
-    return ffi.dlopen(spec.origin, os.RTLD_LOCAL | os.RTLD_NOW)
 
 
 def _int64s(array: Array) -> Any:
@@ -51,13 +43,13 @@ class WindowSet:
         self._set = ffi.new("WindowSet*", (_tokens(values), *tables))
 
     def add(self, hashes: Array, windows: Windows) -> None:
-        _library().add_windows(self._set, _hashed(self._values, hashes, windows))
+        _library.add_windows(self._set, _hashed(self._values, hashes, windows))
 
     def find(
         self, matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
     ) -> None:
         rows = _hashed(values, hashes, windows)
-        _library().find_windows(_int64s(matches), _int64s(covered), rows, self._set)
+        _library.find_windows(_int64s(matches), _int64s(covered), rows, self._set)
 
 
 def find_repeats(
@@ -65,4 +57,4 @@ def find_repeats(
 ) -> None:
     slots = np.empty(2 * np.diff(windows.out_offsets).max(initial=1), np.uint64)
     rows = _hashed(values, hashes, windows)
-    _library().find_repeats(_int64s(matches), _int64s(covered), rows, _uint64s(slots))
+    _library.find_repeats(_int64s(matches), _int64s(covered), rows, _uint64s(slots))

@@ -1,15 +1,14 @@
 """What a path given to `join` holds: text files, or a table."""
 
-import os
 import re
 
 from seqtool.errors import DataError
 from seqtool.formats import FORMATS
-from seqtool.formats.files import Source
-from seqtool.formats.folders import is_hidden, names_under
-from seqtool.formats.remote import files_at, parse_uri
 from seqtool.run.join.keys import KEY_NAMES
 from seqtool.run.join.transcripts import ABOUT_THE_FOLDER, is_transcript_name, opened_text
+from seqtool.sources.source import Source
+from seqtool.storage.compression import split_name
+from seqtool.storage.location import Location
 
 # It holds a zero, and does not start with the two stray bytes that mark UTF-16.
 _BINARY = re.compile(r"(?!\ufffd{2}[^\ufffd])[^\0]*\0")
@@ -19,21 +18,12 @@ _ID_AND_TEXT = re.compile(r'(?=\S*\d)\S+\t(?!".*"$)[^\t]*')  # No header, and no
 _START_CHARACTERS = 1 << 16
 
 
-def files_in(path: str) -> list[str] | None:
-    """Their names under that folder, or None if it is no folder."""
-    if not (uri := parse_uri(path)):
-        return list(names_under(path, is_hidden)) if os.path.isdir(path) else None
-    names = sorted(name for name, _ in files_at(uri) or () if name)
-    return [name for name in names if not any(map(is_hidden, name.split("/")))] or None
-
-
-def transcripts_among(folder: str, names: list[str]) -> list[Source]:
+def transcripts_among(folder: Location, names: list[str]) -> list[Source]:
     """A README or the like does not make it a folder of transcripts."""
     texts = list(filter(is_transcript_name, names))
     if all(map(ABOUT_THE_FOLDER.search, texts)):
         return []
-    uri = parse_uri(folder)
-    return [Source(uri.child(n).whole if uri else os.path.join(folder, n), n, 0) for n in texts]
+    return [Source(folder.child(name), name, 0) for name in texts]
 
 
 def has_parquet(names: list[str]) -> bool:
@@ -64,7 +54,7 @@ def is_table(file: Source, on: str | None) -> bool:
             "`csv_header=none` and `on=column_1`",
             file.name,
         )
-    name = re.sub(r"\.(gz|gzip|zst|zstd)$", "", file.relative.lower())
-    if name.endswith(".tsv") and all(map(_ID_AND_TEXT.fullmatch, lines[:-1] or lines)):
+    extension = split_name(file.relative)[1]
+    if extension == ".tsv" and all(map(_ID_AND_TEXT.fullmatch, lines[:-1] or lines)):
         return False
-    return any(name.endswith(each.extensions) for each in FORMATS.values())
+    return any(extension in each.extensions for each in FORMATS.values())

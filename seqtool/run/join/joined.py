@@ -9,16 +9,17 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_texts
 from seqtool.errors import Fault, UsageError, listing
-from seqtool.formats.metadata import carry_metadata
-from seqtool.formats.side_inputs import SideInput
-from seqtool.layouts.notes import with_note
+from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.layouts.metadata import with_note
 from seqtool.run.inputs import Inputs
 from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
 from seqtool.run.join.matching import Claims, Matcher, Matches
 from seqtool.run.join.side_table import SideTable
 from seqtool.run.join.unused import UnusedRows
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import BadRow, Excerpt, InputView, Tolerant, Transform
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.input import BadRow, Excerpt, InputView
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Tolerant, Transform
 
 
 class Joined(InputView):
@@ -30,7 +31,7 @@ class Joined(InputView):
         super().__init__(table)
         self._side, self._matcher = side, side.load(Matcher)
         self._key, rows = input_key(table.schema, transform.on), self._matcher.side
-        self._claims = None if is_shard else Claims(rows, side.path)
+        self._claims = None if is_shard else Claims(rows, side.name)
         self._mode, self._is_read_through = transform.match, False
         self._may_go_on = isinstance(transform, Tolerant)
 
@@ -39,13 +40,13 @@ class Joined(InputView):
         if self._key in (names := rows.schema.names[1:]):  # It must not replace the input's key.
             name, place = f"side_{self._key}", names.index(self._key)
             added[place] = added[place].with_name(name)
-            self.notices.append(f"column {self._key!r} of {side.path} is added as {name!r}")
+            self.notices.append(f"column {self._key!r} of {side.name} is added as {name!r}")
         self._other_keys = [n for n in names if n.lower() in KEY_NAMES and not transform.on]
         self.added = {field.name: column for column, field in enumerate(added, 1)}
         self.replaced = [name for name in table.schema.names if name in self.added]
         if clashes := [name for name in self.replaced if name not in transform.drop]:
             raise UsageError(
-                f"both the input and {side.path} have {listing(clashes)}",
+                f"both the input and {side.name} have {listing(clashes)}",
                 "`drop=` leaves out the input's",
             )
         if self._key in transform.scope.ids:  # Gathered by the key, they stay one value a row.
@@ -62,7 +63,7 @@ class Joined(InputView):
         # A condition can be tried only on rows. Without them, it is taken to choose those at hand.
         if has_hypotheses or not has_references or (transform.where is not None and not adds_rows):
             scoring = None
-        self._unused = UnusedRows(rows, side.path, self.added, scoring, adds_rows)
+        self._unused = UnusedRows(rows, side.name, self.added, scoring, adds_rows)
         if scoring and adds_rows:
             fields = [field.with_nullable(True) for field in self.schema]
             self.schema = pa.schema(fields, self.schema.metadata)
@@ -74,7 +75,7 @@ class Joined(InputView):
         return self._unused.tally(claims.unused()) if claims else Tally()
 
     def _fault(self, matches: Matches, row: int) -> Fault:
-        id_, name = matches.ids[row], self._side.path
+        id_, name = matches.ids[row], self._side.name
         if not id_:
             return Fault(f"it is null or empty, so it has no match in {name}", "fill it in")
         if key := matches.doubts.get(row):

@@ -8,18 +8,22 @@ import pyarrow as pa
 
 from seqtool.arrow.plain import plain
 from seqtool.errors import DataError, UsageError, listing
+from seqtool.storage.compression import CODECS
 
 KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
 # Only known extensions are taken off a name: book.ch1 is not book.ch2. A recording, its arrays and
 # its transcript share a name,
-_OF_ONE_RECORDING = frozenset(
-    """
+_OF_ONE_RECORDING = (
+    frozenset(
+        """
     aac ac3 aif aifc aiff alac amr ape au caf flac m4a m4b mka mp2 mp3 oga ogg opus pcm raw rf64
     shn sph spx w64 wav wave weba wma wv wv1 wv2
     3gp avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv
     ark arrow bin feather h5 hdf5 htk mat npy npz parquet pickle pkl pt pth safetensors
-    ctm gt lab phn srt stm textgrid txt vtt wrd bz2 gz xz zst
+    ctm gt lab phn srt stm textgrid txt vtt wrd
     """.split()  # noqa: SIM905
+    )
+    | {extension[1:] for codec in CODECS if codec.can_read for extension in codec.extensions}
 )
 # but scan1.png and scan1.jpg are two images.
 _OF_DOCUMENTS = frozenset(

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError
-from seqtool.formats.side_inputs import SideInput
 from seqtool.run.join.keys import document_type, ending, folders, is_same_file, stem
 from seqtool.run.join.side_table import SideRows
+from seqtool.storage.side_inputs import SideInput
 
 
 def _hashes(values: Iterable[Hashable]) -> Array:

@@ -1,32 +1,23 @@
 """Reads the side table, once, where the run starts."""
 
 import os
-import shutil
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
 
-from seqtool.errors import DataError, SeqtoolError, UsageError, listing, naming
-from seqtool.formats.files import (
-    STANDARD_STREAM,
-    Source,
-    as_given,
-    display_name,
-    find_sources,
-)
-from seqtool.formats.in_memory import open_in_memory
-from seqtool.formats.temporary import temporary_file
-from seqtool.formats.text.header import NoHeaderError
+from seqtool.errors import DataError, UsageError, listing
+from seqtool.formats.csv.header import NoHeaderError
+from seqtool.formats.options import ReadOptions
 from seqtool.layouts.columns import TEXT_NAMES, find_column
 from seqtool.run.join import finding
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, stored
 from seqtool.run.join.transcripts import (
-    TEXT,
+    TEXT_FIELD,
     Transcripts,
     by_first_word,
     is_transcript_name,
@@ -34,7 +25,13 @@ from seqtool.run.join.transcripts import (
     may_be_named_as_id,
 )
 from seqtool.run.side_tables import open_side
-from seqtool.transforms.base import Transform
+from seqtool.sources.finding import find_sources
+from seqtool.sources.folders import is_hidden
+from seqtool.sources.source import Source
+from seqtool.storage import locate
+from seqtool.storage.local import TemporaryCopy
+from seqtool.storage.location import Folder, Location
+from seqtool.transforms.base.transform import Transform
 
 _ADD_HEADER = "add a first line that names its columns, such as id and text"
 _KALDI_COLUMNS = {
@@ -104,6 +101,15 @@ def _key_column(schema: pa.Schema, on: str | None) -> str:
     )
 
 
+def _copied(pipe: Source) -> Source:
+    """As a file, since its start has to be seen before a reader is chosen."""
+    with pipe.location.open_stream() as stream:
+        [copy] = find_sources([TemporaryCopy.of(pipe.name, stream)])
+    if not copy.size:
+        raise DataError("it is empty", "did its command fail?", pipe.name)
+    return copy._replace(relative=pipe.relative)
+
+
 class SideReader:
     """`ids` passes over the input, and is called only if the rule for a text file depends on it."""
 
@@ -115,42 +121,37 @@ class SideReader:
             {each for name in names for each in (name, name.upper(), name.title())}
             for names in ([self._on] if self._on else KEY_NAMES, TEXT_NAMES)
         )
-        self._options = {
-            "csv": self._csv,
-            "text_columns": {*keys, *texts, *scored},
-            "never_null": texts,  # A silent clip has an empty transcript.
-        }
-        self.paths: list[str] = []  # What an output must not replace, or be put into.
+        # A silent clip has an empty transcript, which is not a missing one.
+        self._options = ReadOptions(
+            csv=self._csv, text_columns={*keys, *texts, *scored}, never_null_columns=texts
+        )
+        self.locations: list[Location] = []  # What an output must not replace, or be put into.
 
     def read(self, join: Any) -> SideTable:
         if not isinstance(join, str | os.PathLike):
-            with naming(name := "the joined table"):
-                return self._table(name, [Source(name, opened=open_in_memory(join))])
-        path = as_given(os.fspath(join))
-        if (names := finding.files_in(path)) is not None:
-            return self._folder(path, names)
-        self.paths = [path]
-        if kind := kaldi_kind(name := display_name(path)):
-            return _kaldi_table(Source(path, name, 0), kind)
-        [file] = find_sources([path], self._options)
-        if file.is_file:
-            return self._file(file.name, file)
-        with _copied(file) as copy:
-            return self._file(file.name, copy)
+            return self._table(name := "the joined table", [Source.in_memory(name, join)])
+        location = locate(join)
+        if isinstance(folder := location.look(), Folder):
+            return self._folder(location, list(folder.names(is_hidden)))
+        self.locations = [location]
+        if kind := kaldi_kind(location.name):
+            return _kaldi_table(Source(location, location.name, 0), kind)
+        [file] = find_sources([location])
+        return self._file(file.name, file if file.is_file else _copied(file))
 
     def _stems(self) -> set[str]:
         return {stem(id_) for ids in self._ids() for id_ in ids.to_pylist() if id_}
 
-    def _folder(self, path: str, names: list[str]) -> SideTable:
-        if files := finding.transcripts_among(path, names):
+    def _folder(self, location: Location, names: list[str]) -> SideTable:
+        if files := finding.transcripts_among(location, names):
             texts = Transcripts(
                 files, self._stems(), is_folder=True, reads_unused=self._reads_unused
             )
             if texts.named or texts.listings or not finding.has_parquet(names):
-                self.paths = [file.path for file in files]
-                return _side_table(display_name(path), [TEXT], texts.parts(), True)
-        self.paths = [path]
-        return self._table(display_name(path), find_sources([path], self._options))
+                self.locations = [file.location for file in files]
+                return _side_table(location.name, [TEXT_FIELD], texts.parts(), True)
+        self.locations = [location]
+        return self._table(location.name, find_sources([location]))
 
     def _file(self, name: str, file: Source) -> SideTable:
         if self._csv.describes_a_table and not is_transcript_name(file.relative):
@@ -159,12 +160,12 @@ class SideReader:
         if stem(file.relative) not in stems and finding.is_table(file, self._on):
             return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
-            return _side_table(name, [TEXT], by_first_word(file))
+            return _side_table(name, [TEXT_FIELD], by_first_word(file))
         texts = Transcripts([file], stems, is_folder=False, reads_unused=self._reads_unused)
-        return _side_table(name, [TEXT], texts.parts(), True)
+        return _side_table(name, [TEXT_FIELD], texts.parts(), True)
 
     def _table(self, name: str, sources: Sequence[Source]) -> SideTable:
-        self.paths += [part.path for source in sources for part in source.parts]
+        self.locations += [part.location for source in sources for part in source.parts]
         with ExitStack() as stack:
             try:
                 table = stack.enter_context(open_side(name, sources, self._options))
@@ -182,22 +183,3 @@ class SideReader:
                 for excerpt in table.excerpts(table.schema.names)
             )
             return _side_table(name, fields, parts, notices=table.tally.sentences())
-
-
-@contextmanager
-def _copied(pipe: Source) -> Iterator[Source]:
-    """As a file, since its start has to be seen before a reader is chosen."""
-    with temporary_file() as copy:
-        is_standard = pipe.path == STANDARD_STREAM
-        with open(0 if is_standard else pipe.path, "rb", closefd=not is_standard) as stream:
-            shutil.copyfileobj(stream, copy)
-        copy.flush()
-        path = f"/dev/fd/{copy.fileno()}"
-        try:
-            if not copy.tell():
-                raise DataError("it is empty", "did its command fail?", pipe.name)
-            yield find_sources([path])[0]._replace(relative=pipe.relative, is_copy_of_pipe=True)
-        except SeqtoolError as error:
-            error.reason = error.reason.replace(path, pipe.name)
-            error.source = error.source.replace(path, pipe.name)
-            raise

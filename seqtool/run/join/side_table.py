@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
-from seqtool.formats.side_inputs import SideInput, mapped
-from seqtool.formats.temporary import temporary_file
+from seqtool.storage.side_inputs import SideInput, mapped
+from seqtool.storage.temporary import temporary_file
 
 
 class Part(NamedTuple):

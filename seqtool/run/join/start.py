@@ -9,17 +9,18 @@ import pyarrow.compute as pc
 from seqtool.errors import DataError, UsageError, naming
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.files import Source, name_of_all
-from seqtool.formats.opening import open_table, reading
+from seqtool.parallel import Workers
 from seqtool.run.inputs import Inputs
 from seqtool.run.join.joined import Joined
 from seqtool.run.join.keys import input_key, key_texts
 from seqtool.run.join.matching import Claims, Matcher
 from seqtool.run.join.reading import SideReader
 from seqtool.run.side_tables import refuse_second_reader
-from seqtool.run.workers import Workers
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Transform
+from seqtool.sources.opening import open_table
+from seqtool.sources.read_errors import reading
+from seqtool.sources.source import Source, name_of_all
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Transform
 
 _Ids = tuple[pa.Array, Sequence[str]]  # With each one's file, if the rows are arrays or recordings.
 
@@ -38,12 +39,12 @@ class Join:
         self.sources = list(sources)
         refuse_second_reader(transform.join, sources)
         reader = SideReader(transform, lambda: (ids for ids, _ in self._ids()))
-        self.side, self.paths = reader.read(transform.join), reader.paths
+        self.side, self.locations = reader.read(transform.join), reader.locations
 
     def _readable_twice(self, source: Source) -> Source:
         if source.is_file:
             return source
-        table = open_table(source, self._transform.format_options)
+        table = open_table(source, self._transform.read_options())
         with reading(source):
             return source._replace(
                 opened=spooled(table) if FORMATS[table.format].is_stream else table
@@ -51,7 +52,7 @@ class Join:
 
     def _ids_of(self, sources: Sequence[Source], threads: int) -> Iterator[_Ids]:
         with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
-            table = Inputs(sources, workers, self._transform.format_options)
+            table = Inputs(sources, workers, self._transform.read_options())
             key = input_key(table.schema, self._transform.on)
             for excerpt in table.excerpts([key]):
                 ids, files = key_texts(excerpt.batch, key), excerpt.row_sources
@@ -75,7 +76,7 @@ class Join:
     def check_shards(self) -> Tally:
         """A shard cannot tell whether another takes its side rows, or which are unused."""
         matcher = self.side.load(Matcher)
-        claims = Claims(matcher.side, self.side.path)
+        claims = Claims(matcher.side, self.side.name)
         for ids, files in self._ids():
             if rivalry := claims.add(matcher.match(ids, self._transform.match), files):
                 row, error = rivalry
@@ -83,7 +84,7 @@ class Join:
                 raise error
         for source in self.sources:  # Any sound shard tells which columns the input has.
             with suppress(DataError, UsageError), closing(Workers(1)) as workers:
-                table = Inputs([source], workers, self._transform.format_options)
+                table = Inputs([source], workers, self._transform.read_options())
                 joined = Joined(table, self.side, self._transform, is_shard=True)
                 break
         else:

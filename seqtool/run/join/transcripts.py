@@ -8,20 +8,19 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TextIO
 
-import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.errors import DataError
-from seqtool.formats import compression_of
-from seqtool.formats.files import Source, ask_each
-from seqtool.formats.opening import reading
-from seqtool.formats.remote import parse_uri
+from seqtool.formats.kaldi_text import parse_kaldi_text, split_line
 from seqtool.run.join.keys import stem
 from seqtool.run.join.side_table import Part
+from seqtool.sources.read_errors import reading
+from seqtool.sources.source import Source, ask_each
+from seqtool.storage.compression import MAGIC_BYTES, codec_of, decompressed
 
-TEXT = pa.field("text", pa.string())
+TEXT_FIELD = pa.field("text", pa.string())
 _LISTING_NAME = re.compile(r"(^|/)text$|\.trans\.txt$", re.IGNORECASE)
 ABOUT_THE_FOLDER = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.IGNORECASE)
 _KALDI_NAME = re.compile(
@@ -53,9 +52,7 @@ def is_transcript_name(name: str) -> bool:
 
 @contextmanager
 def _opened(file: Source, buffering: int = -1) -> Iterator[Any]:
-    """By Python where it can, which is quicker for a small file."""
-    uri = parse_uri(file.path)
-    with reading(file), uri.open() if uri else open(file.path, "rb", buffering) as stream:
+    with reading(file), file.location.open_stream(buffering) as stream:
         try:
             yield stream
         except UnicodeDecodeError:
@@ -65,11 +62,9 @@ def _opened(file: Source, buffering: int = -1) -> Iterator[Any]:
 @contextmanager
 def opened_text(file: Source, errors: str = "strict") -> Iterator[TextIO]:
     with _opened(file) as stream:
-        codec = compression_of(stream.read(4))
+        codec = codec_of(stream.read(MAGIC_BYTES))
         stream.seek(0)
-        if codec in ("gzip", "zstd"):
-            stream = pa.CompressedInputStream(stream, codec)
-        with io.TextIOWrapper(stream, "utf-8-sig", errors) as text:
+        with io.TextIOWrapper(decompressed(stream, codec), "utf-8-sig", errors) as text:
             yield text
 
 
@@ -77,31 +72,12 @@ def _line_place(file: Source, numbers: Array, row: int) -> str:
     return f"{file.name}, line {numbers[row]}"
 
 
-def _first_word_and_rest(line: str) -> list[str]:
-    """Files that were joined by `cat` leave their byte order marks at the starts of lines."""
-    return line.lstrip("\ufeff").split(None, 1)
-
-
-def _refuse_further_fields(lines: list[str], first_line: int) -> None:
-    for number, line in enumerate(lines, first_line):
-        if line.count("\t") > 1 and len([cell for cell in line.split("\t") if cell.strip()]) > 2:
-            raise DataError(
-                f"line {number} has more fields between tabs than an id and its text",
-                "name the columns in a first line, such as id, speaker and text, or if it has such "
-                "a line, name the key with `on=`",
-            )
-
-
 def by_first_word(file: Source) -> Iterator[Part]:
     first_line = 1
     with opened_text(file) as text:
         while lines := text.readlines(sizing.BATCH_BYTES):
-            _refuse_further_fields(lines, first_line)
-            pairs = list(map(_first_word_and_rest, lines))
-            numbers = np.flatnonzero(list(map(bool, pairs))) + first_line
-            keys = pa.array([pair[0] for pair in pairs if pair], pa.large_string())
-            texts = [pair[1].rstrip() if len(pair) > 1 else "" for pair in pairs if pair]
-            yield Part(keys, [pa.array(texts, TEXT.type)], partial(_line_place, file, numbers))
+            ids, texts, numbers = parse_kaldi_text(lines, first_line)
+            yield Part(ids.cast(pa.large_string()), [texts], partial(_line_place, file, numbers))
             first_line += len(lines)
 
 
@@ -120,14 +96,13 @@ def _whole_text(file: Source) -> str:
         text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
         if not _is_own_line(text, stem(file.relative)):
             return text
-        _refuse_further_fields([text], 1)
-    return "".join(text.split(None, 1)[1:])
+        return str(parse_kaldi_text([text])[1][0].as_py())
 
 
 def _by_name(files: Sequence[Source]) -> Part:
     texts = ask_each(_whole_text, files)
     keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
-    return Part(keys, [pa.array(texts, TEXT.type)], lambda row: files[row].name)
+    return Part(keys, [pa.array(texts, TEXT_FIELD.type)], lambda row: files[row].name)
 
 
 def _key(name: str) -> str:
@@ -138,7 +113,7 @@ def _key(name: str) -> str:
 def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
     # A file that turns out to be unused may be in any encoding.
     with opened_text(file, errors) as text:
-        yield from (words[0] for line in text if (words := _first_word_and_rest(line)))
+        yield from (words[0] for line in text if (words := split_line(line)))
 
 
 def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
@@ -203,4 +178,4 @@ class Transcripts:
         for file in [*self.listings, *self._other_listings]:
             yield from by_first_word(file)
         keys = pa.array(self._unused, pa.large_string())
-        yield Part(keys, [pa.nulls(len(keys), TEXT.type)], lambda _: "an unused file")
+        yield Part(keys, [pa.nulls(len(keys), TEXT_FIELD.type)], lambda _: "an unused file")

@@ -10,8 +10,9 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import to_numpy
 from seqtool.run.join.side_table import SideRows
-from seqtool.transforms.aggregate import Tally
-from seqtool.transforms.base import Excerpt, Scoring
+from seqtool.transforms.base.input import Excerpt
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.transform import Scoring
 
 _ROWS_A_BATCH = 10_000
 

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.cli.conftest import in_an_empty_folder as in_an_empty_folder
+from tests.conftest import in_an_empty_folder as in_an_empty_folder
 from tests.pytorch.infer import tiny
 
 

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqtool
-from seqtool.layouts.model import ModelNote, noted_model
-from tests.cli.running import invoke, refused, result, save
+from seqtool.layouts.model_metadata import ModelNote, noted_model
+from tests.helpers.running import invoke, refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import TOKENS, assert_close, noise, rows_of, run, wav, whole
 from tests.support import process

@@ -13,8 +13,8 @@ import torch
 import transformers as tf
 
 import seqtool
-from seqtool.layouts.model import ModelNote, noted_model
-from tests.cli.running import refused, result, save
+from seqtool.layouts.model_metadata import ModelNote, noted_model
+from tests.helpers.running import refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import LAYERS, TOKENS, WAVEFORM, assert_close, heard, noise, run, wav
 

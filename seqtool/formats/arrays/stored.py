@@ -1,0 +1,80 @@
+"""An array that is still in its file."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.errors import DataError, damaged
+from seqtool.ops.limits import MAX_ROW_VALUES
+from seqtool.storage.location import Location
+
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+Read: TypeAlias = Callable[[pa.NativeFile], Array]
+BFLOAT16 = "bfloat16"
+
+
+class Stored(NamedTuple):
+    key: str | None  # None if it goes by its file's name.
+    dtype: DType  # Of what `read` gives, but for the byte order.
+    shape: Shape
+    read: Read  # May run on any thread, with the file opened anew.
+    location: Location | None = (
+        None  # The file that `read` wants, if it is not the one that was listed.
+    )
+    may_be_floats: bool = False  # Whole numbers in text, whose type the other arrays decide.
+    labels: "Stored | None" = None  # Those that its file holds beside it.
+    lengths: Array | None = None  # Of a nested tensor's sequences, which `read` gives end to end.
+
+
+def check_shape(shape: Shape, most_values: float = MAX_ROW_VALUES) -> None:
+    if not all(type(size) is int and size >= 0 for size in shape):
+        raise damaged(f"a header gives the shape {shape}")
+    if math.prod(filter(None, shape)) > most_values:
+        raise DataError(
+            f"an array of shape {shape} is beyond the limit of {MAX_ROW_VALUES:,} values for a row",
+            "split it, unless the file is damaged",
+        )
+
+
+def check_within(end: int, size: int) -> None:
+    if end > size:
+        raise DataError(f"it is damaged or cut short: it has {size:,} bytes, and needs {end:,}")
+
+
+def read_exactly(file: pa.NativeFile, offset: int, count: int) -> bytes:
+    data: bytes = file.read_at(count, offset) if count else b""
+    check_within(count and offset + count, offset + len(data))
+    return data
+
+
+def item_bytes(type_: str) -> int:
+    return 2 if type_ == BFLOAT16 else np.dtype(type_).itemsize
+
+
+def dtype_of(type_: str) -> DType:
+    """`type_` is NumPy's name for it, or BFLOAT16."""
+    return np.dtype("f4" if type_ == BFLOAT16 else type_).newbyteorder("=")
+
+
+def values_in(data: bytes, type_: str) -> Array:
+    if type_ == BFLOAT16:  # The upper half of a float32.
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, type_)
+
+
+def _read_plain(offset: int, count: int, type_: str, shape: Shape, file: pa.NativeFile) -> Array:
+    return values_in(read_exactly(file, offset, count), type_).reshape(shape)
+
+
+def contiguous_array(key: str | None, type_: str, shape: Shape, offset: int) -> tuple[Stored, int]:
+    """Values that lie row after row, and where they end."""
+    check_shape(shape)
+    count = math.prod(shape) * item_bytes(type_)
+    read = partial(_read_plain, offset, count, type_, shape)
+    return Stored(key, dtype_of(type_), shape, read), offset + count

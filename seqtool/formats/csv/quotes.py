@@ -1,0 +1,89 @@
+"""Quotes in CSV and TSV. pyarrow would let one that is never closed swallow the rows after it."""
+
+import re
+
+import numpy as np
+
+from seqtool.errors import DataError
+from seqtool.formats.csv.header import Header
+from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
+
+_INSIDE = rb'[^"]*+(?:""[^"]*+)*'
+
+
+class Quotes:
+    """A cell may be in quotes, with its own doubled. One that starts otherwise may hold any."""
+
+    def __init__(self, separator: str) -> None:
+        ends = re.escape(separator.encode()) + rb"\r\n"
+        quoted = rb'"(?<![^%s]")%s"(?![^%s])' % (ends, _INSIDE, ends)
+        inner = rb'"(?<=[^%s]")' % ends
+        self._sound = re.compile(rb'[^"]*+(?:(?:%s|%s)[^"]*+)*' % (quoted, inner))
+        self.cells = re.compile(quoted).findall
+        self._unfinished = re.compile(rb'"%s"?' % _INSIDE)
+
+    def _first_fault(self, data: bytes) -> int:
+        """Where a quote opens a cell that does not end with one, or else the length."""
+        match = self._sound.match(data) if b'"' in data else None
+        return match.end() if match else len(data)
+
+    def is_closed(self, data: bytes) -> bool:
+        return self._first_fault(data) == len(data)
+
+    def end_of_rows(self, data: bytes) -> int:
+        end = end_of_lines(data)
+        # A cell that is cut off waits for its rest, and so does the row that it is in.
+        while (fault := self._first_fault(data[:end])) < end:
+            if not self._unfinished.fullmatch(data, fault, end):
+                break
+            end = end_of_lines(data[: fault + 1])
+        return end
+
+    def refuse_stray(self, block: Block) -> None:
+        if (fault := self._first_fault(block.data)) < len(block.data):
+            raise DataError(
+                f"{block.place(fault)} has a quote that opens a cell, and none that ends it",
+                "put the whole cell in quotes, and double those within it",
+            )
+
+
+def _has_uneven_line(data: bytes, header: Header) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    bounds = np.concatenate([[0], breaks + 1, [len(data)]])
+    counts = np.diff(np.searchsorted(np.flatnonzero(codes == ord(header.separator)), bounds))
+    uneven = np.flatnonzero((counts != len(header.names) - 1) & (np.diff(bounds) > 1))
+    return any(data[bounds[line] : bounds[line + 1]].strip() for line in uneven)
+
+
+def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
+    """Whether the quotes of TSV enclose cells, as those of pandas, Excel and R do, or are part of
+    the text, as in Common Voice. Those programs leave no quote open, and add none without need,
+    unless to the header too."""
+    if header.text.startswith('"') or f'{header.separator}"' in header.text:
+        return True
+    # Excel also quotes for a comma, and it ends lines as Windows does. seqtool quotes mere spaces.
+    has_commas = may_be_csv or header.text.endswith("\r\n")
+    has_need = re.compile(rb'""|\A" +"\Z' + (rb"|[,;|]" if has_commas else b""))
+    quotes, is_needed, needless, spanning = Quotes(header.separator), False, "", ""
+    for block in blocks(text.chunks(header.size), header.next_line, quotes.end_of_rows):
+        if not quotes.is_closed(block.data):
+            return False
+        if (cells := quotes.cells(block.data)) and _has_uneven_line(block.data, header):
+            return True
+        for cell in cells:
+            if has_need.search(cell):
+                is_needed = True
+            elif b"\n" in cell or b"\r" in cell:
+                spanning = spanning or block.place(block.data.index(cell))
+            elif b"#" not in cell:  # DuckDB quotes for that, and others do not.
+                needless = needless or block.place(block.data.index(cell))
+    remedy = "give `csv_quotes=yes` if quotes enclose cells, or `csv_quotes=no` if they are text"
+    if spanning and not (is_needed or needless) and len(header.names) > 1:
+        reason = "has a quote that a later line closes, so those lines may be one row or several"
+        raise DataError(f"{spanning} {reason}", remedy)
+    if is_needed and needless:
+        raise DataError(
+            f"{needless} has quotes without need, and another cell doubles its own", remedy
+        )
+    return not needless

@@ -1,0 +1,1 @@
+"""JSON Lines, and a JSON array of objects."""

@@ -1,0 +1,155 @@
+"""JSON Lines.
+
+pyarrow parses it, but only to types that earlier rows have called for: left to itself it would turn
+text that looks like a date into a timestamp, round integers above 2^63, and take any number of
+keys. The few lines that it then refuses go to `json_values`.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_level
+from seqtool.errors import DataError
+from seqtool.formats.base import Counted, Learnt
+from seqtool.formats.json import shapes
+from seqtool.formats.json.shapes import NOTHING, Shape
+from seqtool.formats.json.values import parse_slowly
+from seqtool.formats.text.stream import Block, blocks, count
+
+_PARTS = 16
+_LEAST_PART_BYTES = 1 << 12
+_LONG_INTEGER = r"[:,\[]\s*-?\d{16,}\s*[,\]}]"
+_MAY_LOSE_DIGITS = r"[1-9](\.?\d){17}|\d[eE]-\d{3}|\.0{200}"
+
+
+def _holds(data: bytes, pattern: str) -> bool:
+    import pyarrow.compute as pc  # Slow to import.
+
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+
+
+def _has_huge_floats(array: pa.Array) -> bool:
+    if pa.types.is_list(array.type):
+        return _has_huge_floats(array.values)
+    if pa.types.is_struct(array.type):
+        return any(_has_huge_floats(array.field(i)) for i in range(array.type.num_fields))
+    if not pa.types.is_floating(array.type) or not len(array):
+        return False
+    values = buffers.to_numpy(array)
+    return not (values.min() > -shapes.EXACT_IN_FLOAT and values.max() < shapes.EXACT_IN_FLOAT)
+
+
+def _filled_lines(data: bytes) -> int:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return int(np.count_nonzero(np.diff(ends, prepend=-1, append=len(data)) > len(b"\r\n")))
+
+
+def _parse_quickly(data: bytes, known: Shape, in_place: bool) -> pa.Array | None:
+    """None unless the result is surely that of `parse_slowly`."""
+    if not known.members or known.key_count * count(data, b"{") > shapes.MAX_CELLS + len(data):
+        return None
+    if in_place and _holds(data, _MAY_LOSE_DIGITS):
+        return None
+    from pyarrow import json
+
+    try:
+        table = json.read_json(
+            pa.BufferReader(data),
+            json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            json.ParseOptions(pa.schema(known.type()), unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    # pyarrow also takes two objects on one line, or one on two.
+    if not table.num_rows or table.num_rows != _filled_lines(data):
+        return None
+    rows = table.combine_chunks().to_batches()[0].to_struct_array()
+    return None if _has_huge_floats(rows) and _holds(data, _LONG_INTEGER) else rows
+
+
+def _parts(block: Block) -> Iterator[Block]:
+    step = max(len(block.data) // _PARTS, _LEAST_PART_BYTES)
+    chunks = (block.data[start : start + step] for start in range(0, len(block.data), step))
+    return (part._replace(unit=block.unit) for part in blocks(chunks, block.first))
+
+
+def parse_lines(block: Block, known: Shape, in_place: bool) -> tuple[list[pa.Array], Shape]:
+    """Arrays of records, and their shape."""
+    if (rows := _parse_quickly(block.data, known, in_place)) is not None:
+        return [rows], shapes.shape_of(rows)
+    arrays, found = [], NOTHING
+    for part in _parts(block):
+        if (rows := _parse_quickly(part.data, known, in_place)) is None:
+            rows = parse_slowly(part, in_place)
+        arrays.append(rows)
+        found = shapes.merged(found, shapes.shape_of(rows), add)
+        shapes.refuse_many_keys(found, len(block.data))
+        known = shapes.merged(known, found)
+    return arrays, found
+
+
+def _widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """pyarrow's own cast damages a list of nulls within a record."""
+    if array.type == type_:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), type_)
+    if pa.types.is_list(type_):
+        level, entries = list_level(array)
+        return level.wrap(_widened(entries, type_.value_type))
+    if pa.types.is_struct(type_):
+        members = [member_of(array, field) for field in type_]
+        valid = buffers.bitmap(buffers.validity(array))
+        return pa.Array.from_buffers(type_, len(array), [valid], children=members)
+    return array.cast(type_)
+
+
+def member_of(records: pa.Array, field: pa.Field) -> pa.Array:
+    """In that field's type. Keys that these records lack become nulls, at any depth."""
+    if (index := records.type.get_field_index(field.name)) < 0:
+        return pa.nulls(len(records), field.type)
+    return _widened(records.field(index), field.type)
+
+
+class JsonParser:
+    def __init__(self, blocks: Callable[[], Iterator[Block]], in_place: bool) -> None:
+        self.blocks, self._in_place = blocks, in_place
+        self._known, self._block_bytes = NOTHING, 0
+
+    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], tuple[Shape, int]]:
+        arrays, shape = parse_lines(block, self._known, self._in_place)
+        return list(map(pa.RecordBatch.from_struct_array, arrays)), (shape, len(block.data))
+
+    def learn(self, finding: tuple[Shape, int]) -> None:
+        shape, block_bytes = finding
+        self._known = shapes.merged(self._known, shape)
+        self._block_bytes = max(self._block_bytes, block_bytes)
+        shapes.refuse_many_keys(self._known, self._block_bytes)
+
+    def share(self, learnt: Learnt) -> Hashable:
+        try:
+            self._known = learnt["json"] = shapes.merged(learnt.get("json", NOTHING), self._known)
+            shapes.refuse_many_keys(self._known, self._block_bytes)
+        except DataError as error:
+            reason = f"with the files before it, {error.reason}"
+            raise DataError(reason, "run them separately") from None
+        return "json"
+
+    def schema(self) -> pa.Schema:
+        if not self._known.members:
+            raise DataError("it holds no rows with columns")
+        return pa.schema(self._known.type())
+
+    def counted(self) -> list[Counted]:
+        return []
+
+    def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        rows = batch.to_struct_array()
+        return pa.record_batch([member_of(rows, field) for field in schema], schema=schema)

@@ -1,0 +1,1 @@
+"""Files that belong to a model: vocabularies, language models, hot words and replacements."""

@@ -1,0 +1,45 @@
+"""Reads a list of hot words: phrases that the beam search favours."""
+
+import math
+import re
+
+from seqtool.errors import DataError, naming
+from seqtool.formats.model_files.language_models import MOST_WEIGHT
+from seqtool.formats.model_files.vocabulary_files import text_of
+from seqtool.storage.side_inputs import SideInput
+
+HOT_WEIGHT = 10.0
+# With one of these, or a number at its end, a line may be a list, or a phrase and its weight.
+_NOT_ONE_PHRASE = re.compile(r"[,;:=_#/{\[\u3001\uff0c\uff1b]|^[-*\u2022]\s|\s[-+]?[\d.]+$")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _hot_line(number: int, line: str) -> tuple[str, float]:
+    phrase, _, given = line.partition("\t")
+    if not given:
+        if _NOT_ONE_PHRASE.search(phrase):
+            raise DataError(
+                f"line {number}: {phrase[:60]!r} may be more than one phrase",
+                "write one phrase on each line, with a tab before any weight; if this is one "
+                f"phrase, add a tab and its weight, such as {HOT_WEIGHT:.0f}",
+            )
+        return phrase, HOT_WEIGHT
+    if not abs(weight := _number(given)) <= MOST_WEIGHT:
+        raise DataError(
+            f"line {number}: {given.strip()!r} is not a weight",
+            f"write a phrase, and perhaps a tab and a number of up to {MOST_WEIGHT:.0f}",
+        )
+    return phrase.strip(), weight
+
+
+def hot_lines_in(file: SideInput) -> dict[int, tuple[str, float]]:
+    """By line number, a phrase and its weight."""
+    lines = enumerate(map(str.strip, text_of(file).split("\n")), 1)
+    with naming(file.name):
+        return {n: _hot_line(n, line) for n, line in lines if line and not line.startswith("#")}

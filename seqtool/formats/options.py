@@ -1,0 +1,55 @@
+"""What a command tells the readers and the writers. Each format uses the fields that concern it."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+
+class CsvOptions(NamedTuple):
+    """What the user has said of CSV and TSV. None leaves it to the reader."""
+
+    separator: str | None = None
+    header: int | None = None  # The number of its line, or 0 if there is none.
+    quotes: bool | None = None
+    escapes: bool = False
+
+    @property
+    def describes_a_table(self) -> bool:
+        """Whether the user has thereby said that a text file is a table, and not plain lines."""
+        return self.separator is not None or self.header is not None
+
+
+class NamedCompanions(NamedTuple):
+    """The values of `--offsets` and `--lengths`: a column's name, "none", or None if not given."""
+
+    offsets: str | None
+    lengths: str | None
+
+
+class ReadOptions(NamedTuple):
+    threads: int | None = None  # None for all cores.
+    # Whether audio files are rows, as for `infer`. Otherwise they are refused.
+    wants_audio: bool = False
+
+    # For text files:
+    in_place: bool = False  # The file will be replaced, so no number may be rounded.
+    csv: CsvOptions = CsvOptions()
+    text_columns: Collection[str] = ()  # These stay text, even if every cell is a number.
+    never_null_columns: Collection[str] = ()  # In these, an empty cell is empty text.
+    # If this is set, lines of "id text" are read as the columns `id` and this one.
+    kaldi_text_column: str | None = None
+
+    # For files of arrays. This is None if the command has no such options.
+    companions: NamedCompanions | None = None
+    # For a padded .npz file that does not record them itself.
+    axis_order: str | None = None
+    padding_side: str | None = None
+
+
+class WriteOptions(NamedTuple):
+    compact: bool = False
+    csv_escapes: bool = False
+    result_columns: Collection[str] = ()  # The columns that the command has computed.
+    shows_everything: bool = False  # Whether a terminal gets every row and column, as for totals.
+    id_column: str | None = None  # The column that names each recording in timed text.
+    local_path: str | None = None  # Where the output will be, if it is a local file.
+    map: Callable[..., Iterator[Any]] = map  # An ordered map on the run's threads.

@@ -1,0 +1,1 @@
+"""Schemas: merging those of several files, and keeping other libraries' metadata true."""

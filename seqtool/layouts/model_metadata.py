@@ -1,0 +1,52 @@
+"""What a column of logits records of the model that made it (docs/formats.md)."""
+
+import json
+import math
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.errors import DataError
+from seqtool.layouts.metadata import MODEL_NOTE, note
+
+FORMAT_VERSION = 1
+
+
+class ModelNote(NamedTuple):
+    tokens: tuple[str, ...]  # One for each class. A class that stands for nothing has "".
+    blank: int
+    delimiter: int | None
+    frame_ms: float | None
+    tokenizer: str | None = None  # The text of a tokenizer.json, where the tokens are subwords.
+
+    def notes(self) -> dict[str, str]:
+        entry = {"version": FORMAT_VERSION, **self._asdict()}
+        return {MODEL_NOTE: json.dumps(entry, ensure_ascii=False)}
+
+
+def _is_sound(model: ModelNote) -> bool:
+    classes = [model.blank] if model.delimiter is None else [model.blank, model.delimiter]
+    return (
+        all(isinstance(token, str) for token in model.tokens)
+        and all(type(each) is int and 0 <= each < len(model.tokens) for each in classes)
+        and (model.frame_ms is None or 0 < model.frame_ms < math.inf)
+        and isinstance(model.tokenizer, str | None)
+    )
+
+
+def noted_model(field: pa.Field) -> ModelNote | None:
+    if not (text := note(field, MODEL_NOTE)):
+        return None
+    subject = f"the model's note on column {field.name!r}"
+    try:
+        entry = json.loads(text)
+        version = entry["version"]
+        if version == FORMAT_VERSION:
+            model = ModelNote(tuple(entry["tokens"]), *map(entry.get, ModelNote._fields[1:]))
+            if _is_sound(model):
+                return model
+    except (ValueError, KeyError, TypeError, RecursionError):
+        version = FORMAT_VERSION
+    if version != FORMAT_VERSION:
+        raise DataError(f"{subject} is in format {version}", "install a newer seqtool")
+    raise DataError(f"{subject} is damaged", "run `Infer()` again")

@@ -1,0 +1,1 @@
+"""CTC loss, alignment and decoding on ragged logits."""

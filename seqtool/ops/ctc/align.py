@@ -1,0 +1,86 @@
+"""Forced alignment."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.arrays import Array, empty_beside, offsets_of, to_host
+from seqtool.kernels import pool
+from seqtool.ops.ctc.best_class import below_peak, best_classes
+from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
+from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ragged import Ragged
+
+
+class Alignment(NamedTuple):
+    """The two Ragged have the labels' offsets. A label that is on no path has an empty span."""
+
+    path_score: Array  # Each best path's log-probability; -inf where there is no path.
+    spans: Ragged  # [labels, 2]: a label's first frame, and the one after its last.
+    scores: Ragged  # The mean probability of those frames.
+
+
+@beside_operands
+def ctc_align(
+    logits: Ragged,
+    labels: Ragged,
+    blank: int = 0,
+    *,
+    scores: str | None = None,
+    optional_last: bool = False,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> Alignment:
+    """The most likely path of each transcript. The arguments are those of `ctc_loss`.
+
+    On a tie, tracing back prefers to stay, then to move one state, then two, and the path ends in
+    the final blank.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, optional_last)
+    path_score = empty_beside(batch.logits, len(logits), np.float64)
+    status = np.empty(len(logits), np.int8)
+    spans = empty_beside(batch.logits, (len(batch.labels), 2), np.int64)
+    means = empty_beside(batch.logits, len(batch.labels), np.float64)
+    run = pool.load("ctc_align", dtype_name(batch.logits.dtype), target)
+    split_sequences(
+        target,
+        len(logits),
+        lambda: lattice_work(batch),
+        lambda a, b: run(path_score[a:b], status[a:b], spans, means, batch.part(a, b)),
+    )
+    refuse_bad_status(status, batch, labels)
+    offsets = labels.offsets
+    return Alignment(path_score, Ragged.unchecked(spans, offsets), Ragged.unchecked(means, offsets))
+
+
+@beside_operands
+def frame_losses(
+    logits: Ragged,
+    labels: Ragged,
+    alignment: Alignment,
+    blank: int = 0,
+    *,
+    scores: str | None = None,
+    device: str | None = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+) -> tuple[Ragged, Ragged]:
+    """Each frame's best class, and what the path that `ctc_align` found loses against it there.
+
+    Both are on the host. The losses are float64, and inf throughout a row that has no path.
+    """
+    target = target_for(device, kernel, threads, logits, labels)
+    batch = ctc_batch(logits, labels, blank, scores, False)
+    best = to_host(best_classes(batch, target))
+    starts, ends = to_host(alignment.spans.values).T
+    lengths = ends - starts
+    firsts = starts + np.repeat(logits.offsets[:-1], labels.lengths)
+    frames = np.arange(lengths.sum()) + np.repeat(firsts - offsets_of(lengths)[:-1], lengths)
+    taken = np.full(len(best), batch.blank)
+    taken[frames] = np.repeat(to_host(batch.labels), lengths)
+    lost, differing = np.zeros(len(best)), np.flatnonzero(taken != best)
+    lost[differing] = below_peak(batch, best, differing, taken[differing])
+    lost[np.repeat(to_host(alignment.path_score) == -np.inf, logits.lengths)] = np.inf
+    return Ragged.unchecked(best, logits.offsets), Ragged.unchecked(lost, logits.offsets)

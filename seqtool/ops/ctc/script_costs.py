@@ -1,0 +1,40 @@
+"""What a path pays for departing from its script. `benchmarks/alignment.py` tries them out."""
+
+import numpy as np
+
+from seqtool.arrays import Array
+from seqtool.kernels.contract import CtcBatch
+from seqtool.ops.ctc.best_class import below_peak
+
+# Models differ in how sure they are, so these are shares of a row's contrast.
+FREE_COST = 1 / 8  # For a frame of speech outside the sentences.
+# For one in an unspelt word. Were it the cheaper, a number would swallow a preamble or an aside.
+UNSPELT_COST = 9 / 64
+SKIP_COST = 3 / 32  # For each label, and each character, of a sentence that is left out.
+
+USUAL_CONTRAST = 16  # wav2vec2's, about. It serves where a row has nothing to measure.
+MAX_CONTRAST = 40  # A masked class counts as this far below the peak.
+_SAMPLES = 64
+
+
+def contrasts(batch: CtcBatch, best: Array) -> Array:
+    """What a label in the wrong place loses in each row, in nats. The text plays no part.
+
+    It is the mean depth below the peak of a class that is heard elsewhere in the row, sampled.
+    """
+    heard = np.flatnonzero(best != batch.blank)
+    heard_offsets = np.searchsorted(heard, batch.frame_offsets)
+    rows = np.flatnonzero(np.diff(heard_offsets))
+
+    def sample(offsets: Array, steps: Array) -> Array:
+        return np.asarray(offsets[rows, None] + np.diff(offsets)[rows, None] * steps // _SAMPLES)
+
+    steps = np.arange(_SAMPLES)
+    frames = sample(batch.frame_offsets, steps)
+    classes = best[heard[sample(heard_offsets, steps * 27 % _SAMPLES)]]  # In a scattered order.
+    depths = below_peak(batch, best, frames, classes).clip(max=MAX_CONTRAST)
+    counts = (depths > 0).sum(1)
+    result = np.full(len(heard_offsets) - 1, float(USUAL_CONTRAST))
+    result[rows[counts > 0]] = depths.sum(1)[counts > 0] / counts[counts > 0]
+    # Costs with few bits add up exactly, so ties stay ties.
+    return np.asarray(np.ceil(16 * result) / 16)

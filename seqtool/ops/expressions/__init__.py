@@ -1,0 +1,1 @@
+"""Parses and evaluates expressions over ragged arrays."""

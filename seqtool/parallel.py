@@ -1,0 +1,84 @@
+"""Runs a function over many items on several threads, and gives the results in order."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import takewhile
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """One pool that all stages share, so that whichever stage is slow gets the cores.
+
+    Each `map` works on at most `ahead` items that its caller has not taken yet. By default that is
+    one for each thread, since every result takes memory.
+    """
+
+    def __init__(self, threads: int, ahead: int | None = None) -> None:
+        self.threads, self._ahead = threads, ahead or threads
+        self._pool = ThreadPoolExecutor(threads, "seqtool-worker")
+        self._closed = False
+        self._slots: list[threading.Semaphore] = []
+
+    def _check_open(self) -> bool:
+        if self._closed:
+            raise InterruptedError
+        return True
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results and failures in the order of the items, only a few ahead of their reader.
+
+        A thread of its own draws the items, so results flow while it waits for input.
+        """
+        if self.threads == 1:
+            yield from map(function, takewhile(lambda _: self._check_open(), items))
+            return
+        futures: SimpleQueue[Future[Any] | None] = SimpleQueue()
+        slots = threading.Semaphore(self._ahead)
+        self._slots.append(slots)
+
+        def feed() -> None:
+            try:
+                for item in items:
+                    slots.acquire()
+                    self._check_open()
+                    futures.put(self._pool.submit(function, item))
+                    del item
+            except BaseException as error:
+                failed: Future[Any] = Future()
+                failed.set_exception(error)
+                futures.put(failed)
+            futures.put(None)
+
+        threading.Thread(target=feed, name="seqtool-feeder", daemon=True).start()
+        while future := futures.get():
+            result = future.result()
+            slots.release()
+            yield result
+
+    def close(self) -> None:
+        """Abandons whatever has not started."""
+        self._closed = True
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        for slots in self._slots:
+            slots.release()
+
+
+def map_waiting(
+    function: Callable[[Item], Result], items: Iterable[Item], at_once: int
+) -> list[Result]:
+    """For calls that mostly wait for a disk or a server, and so need no core of their own."""
+    with closing(Workers(at_once, ahead=16 * at_once)) as workers:
+        return list(workers.map(function, items))

@@ -1,0 +1,96 @@
+"""From a transform and its opened input to a plan, for a file and for a table in memory alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from seqtool.formats import FORMATS
+from seqtool.run.flat_values import FlatValues, WithValues
+from seqtool.run.inputs import Inputs
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.bad_rows import StoppingInput
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.layout_checks import WatchedInput, with_lengths_settled
+from seqtool.transforms.base.plan import Context, OutputKind, Plan, StoredInput
+from seqtool.transforms.base.tally import Aggregate, Tally, merged
+from seqtool.transforms.base.transform import Transform
+
+
+class Fitting:
+    """`table` is what the `plan` reads: the input, with any joined columns."""
+
+    def __init__(
+        self,
+        transform: Transform,
+        inputs: Inputs,
+        side_inputs: Mapping[str, SideInput],
+        output: OutputKind | None = None,
+        first_pass_result: Any = None,
+        is_shard: bool = False,
+    ) -> None:
+        self.table: Input = inputs
+        output = output or OutputKind()
+        self._read_tally = inputs.tally
+        self._unused_side_rows: Callable[[], Tally] = Tally
+        self._join_notices: list[str] = []
+        if "join" in side_inputs:
+            from seqtool.run.join.joined import Joined  # Its imports are slow.
+
+            joined = Joined(inputs, side_inputs["join"], transform, is_shard)
+            self.table = joined
+            self._unused_side_rows = joined.unused
+            self._join_notices = joined.notices
+            # What was dropped of these is the input's column, which is now gone.
+            transform = replace(
+                transform, drop=[n for n in transform.drop if n not in joined.replaced]
+            )
+            in_path = tuple(name for name in output.columns_in_path if name not in joined.replaced)
+            output = output._replace(columns_in_path=in_path)
+        if isinstance(flat := side_inputs.get("values"), FlatValues):
+            self.table = with_values = WithValues(self.table, flat, transform)
+            dropped = [name for name in transform.drop if name not in with_values.replaced]
+            transform = replace(transform, drop=dropped)
+        stored, threads = (
+            StoredInput(FORMATS[inputs.format], inputs.schema.names),
+            inputs.workers.threads,
+        )
+        self.context = Context(
+            self.table.schema, stored, side_inputs, output, threads, first_pass_result
+        )
+        self._transform = transform
+        self.plan = self._fit()
+        self._transform = with_lengths_settled(transform, self.plan.layouts, self.table)
+        if self._transform is not transform:
+            self.plan = self._fit()
+        if self.plan.depends_on_layouts:
+            self.table = WatchedInput(self.table, self.plan.layouts, transform.drop)
+        # With a condition, its plan does this for the rows that it keeps.
+        if transform.stops_at_bad_rows and transform.where is None:
+            self.table = StoppingInput(self.table)
+
+    def _fit(self) -> Plan:
+        if self._transform.where is None:
+            return self._transform.fit(self.context)
+        from seqtool.transforms.expressions.where import filtered_plan  # Its imports are slow.
+
+        return filtered_plan(self._transform, self.context)
+
+    @property
+    def notices(self) -> list[str]:
+        of_sides = (line for side in self.context.side_inputs.values() for line in side.notices)
+        return [*of_sides, *self._join_notices, *self.plan.notices]
+
+    def closing_tally(self) -> Tally:
+        """What the readers have skipped, and the side rows that the plan's run has not used."""
+        return merged(Tally(), [self._read_tally, self._unused_side_rows()])
+
+    def survey(self) -> Aggregate:
+        self.table.allow_second_pass()
+        return self.plan.survey(self.table)
+
+    def survey_alone(self) -> None:
+        """Where there are no other shards to wait for, surveys the input and plans again."""
+        if self.plan.needs_survey:
+            [finding] = self._transform.findings([self.survey()])
+            self.context = self.context._replace(first_pass_result=finding)
+            self.plan = self._fit()

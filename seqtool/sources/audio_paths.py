@@ -1,0 +1,22 @@
+"""Finds the file that an audio path in a table refers to."""
+
+import os
+
+from seqtool.storage import locate
+from seqtool.storage.remote import parse_uri
+
+_CLIPS = "clips"  # Common Voice keeps its recordings there, beside its tables.
+
+
+def find_audio(path: str, table: str) -> str | None:
+    """A local path that can be opened from here, or None for a URL. `table` names the table's file.
+
+    A relative path starts beside the table if a file is there, and else in the working folder.
+    """
+    if uri := parse_uri(path):
+        return locate(path).name if uri.scheme == "file://" else None
+    if os.path.isfile(table):
+        for folder in ("", _CLIPS):
+            if os.path.exists(beside := os.path.join(os.path.dirname(table), folder, path)):
+                return beside
+    return path

@@ -1,0 +1,101 @@
+"""The interface that local paths and URIs share, so that other code need not tell them apart."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from pathlib import PurePosixPath
+from typing import BinaryIO, NamedTuple
+
+import pyarrow as pa
+
+STANDARD_STREAM = "-"
+
+
+class FileInfo(NamedTuple):
+    size: int | None  # None for a pipe or a device.
+    stamp: tuple[int, ...] = ()  # The times that change when the file is written.
+
+
+class Folder(ABC):
+    """The files under a folder, at any depth. Each is named by its path from the folder."""
+
+    @abstractmethod
+    def names(self, is_skipped: Callable[[str], bool]) -> Iterable[str]:
+        """In sorted order. `is_skipped` is asked about each file's and each subfolder's name."""
+
+    @abstractmethod
+    def info(self, name: str) -> FileInfo:
+        """Raises OSError if the name is a broken link."""
+
+
+class Location(ABC):
+    """A file or a folder, which need not exist. `storage.locate` makes one from a user's text."""
+
+    __slots__ = ()
+    is_remote = False
+
+    @property
+    def is_standard_stream(self) -> bool:
+        return False
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether an output is written into it, and does not replace it: a pipe or a device."""
+        return False
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """How messages show it. This never holds a password or a URI's settings."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    @abstractmethod
+    def base_name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def parent(self) -> "Location": ...
+
+    @abstractmethod
+    def child(self, relative: str) -> "Location": ...
+
+    @abstractmethod
+    def with_extension(self, extension: str) -> "Location": ...
+
+    @abstractmethod
+    def identity(self) -> PurePosixPath:
+        """Equal for any two spellings of one place."""
+
+    def absolute(self) -> "Location":
+        """The same place, for a process that has another working folder."""
+        return self
+
+    def file_id(self, standard_descriptor: int) -> object:
+        """Equal for any two names of one file, even hard links. None if there is no such file."""
+        return self.identity()
+
+    @abstractmethod
+    def look(self) -> FileInfo | Folder | None:
+        """What is there now. None if there is nothing."""
+
+    @abstractmethod
+    def names_inside(self) -> list[str] | None:
+        """The sorted names directly in this folder. None if it is not a folder."""
+
+    @abstractmethod
+    def has_changed(self, known: FileInfo) -> bool: ...
+
+    @abstractmethod
+    def open(self) -> pa.NativeFile:
+        """For reading at any offset."""
+
+    @abstractmethod
+    def open_stream(self, buffering: int = -1) -> BinaryIO:
+        """For reading from start to end, which works on a pipe too."""
+
+    @abstractmethod
+    def reporting(self, action: str) -> AbstractContextManager[None]:
+        """Turns the file system's failures into errors that name this location."""

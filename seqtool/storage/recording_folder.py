@@ -1,0 +1,93 @@
+"""A folder that gets a file for each recording."""
+
+import os
+import unicodedata
+from collections.abc import Callable
+from typing import NamedTuple
+
+from seqtool.errors import DataError, SeqtoolError
+from seqtool.parallel import map_waiting
+from seqtool.storage.location import Location
+from seqtool.storage.outputs import Output, output_for
+from seqtool.storage.temporary import Spool
+
+_NAME_BYTES = 255  # Of a file or a folder, on the common file systems.
+GIVE_NAMES = "give `id=` a column that has a name of its own for each row"
+_FILES_AT_ONCE = 64  # Each waits for a disk or a server, which can answer many together.
+
+
+class _File(NamedTuple):
+    id: str
+    location: Location
+    output: Output
+    read: Callable[[], bytes]  # Its content, from the spool.
+
+
+class RecordingFolder(Output):
+    """`write` takes pairs of an id and a file's content. They wait in a spool until all are known,
+    and `check` has passed their paths."""
+
+    def __init__(
+        self, folder: Location, extension: str, check: Callable[[list[Location]], None]
+    ) -> None:
+        super().__init__(folder)
+        self._folder, self._extension, self._check = folder, extension, check
+        self._is_local = not folder.is_remote
+        self._files: dict[str, _File] = {}
+        self._spool = Spool()
+
+    def _open(self) -> None:
+        pass
+
+    def _location_of(self, id_: str | None) -> Location:
+        parts = [part for part in (id_ or "").split("/") if part not in ("", ".")]
+        name = "/".join(parts) + self._extension
+        is_too_long = any(len(part.encode()) > _NAME_BYTES for part in name.split("/"))
+        if not parts or ".." in parts or "\0" in name or is_too_long:
+            shown = "a null id" if id_ is None else f"the id {id_[:80]!r}"
+            raise DataError(f"{shown} cannot name a file in {self.name}", GIVE_NAMES)
+        return self._folder.child(name)
+
+    def _write(self, data: list[tuple[str | None, bytes]]) -> None:
+        for id_, content in data:
+            location = self._location_of(id_)
+            output = output_for(location, make_folder=True)
+            file = _File(str(id_), location, output, self._spool.add(content))
+            # Some file systems take no notice of case, or of how an accent is encoded.
+            key = unicodedata.normalize("NFC", str(location.identity())).casefold()
+            if (other := self._files.setdefault(key, file)) is not file:
+                cause = f"the ids {other.id!r} and {id_!r} of two rows name the same file"
+                raise DataError(cause, GIVE_NAMES)
+
+    def _on_each(self, step: Callable[[_File], None]) -> None:
+        def unless_discarded(file: _File) -> None:
+            if not self._discarded:
+                step(file)
+
+        map_waiting(unless_discarded, self._files.values(), _FILES_AT_ONCE)
+
+    def _stage(self, file: _File) -> None:
+        file.output.open()
+        file.output.write(file.read())
+        file.output.complete()
+
+    def _upload(self, file: _File) -> None:
+        self._stage(file)
+        file.output.publish()
+
+    def _complete(self) -> None:
+        self._check([file.location for file in self._files.values()])
+        # An unfinished upload holds its buffers, so only local files are all made beforehand.
+        if self._is_local:
+            os.makedirs(self._folder.name, exist_ok=True)
+            self._on_each(self._stage)
+            for file in self._files.values():
+                if os.path.isdir(file.location.name):
+                    raise SeqtoolError(f"cannot write {file.location}: it is a folder")
+
+    def _publish(self) -> None:
+        self._on_each((lambda file: file.output.publish()) if self._is_local else self._upload)
+
+    def _discard(self) -> None:
+        for file in self._files.values():
+            file.output.discard()

@@ -1,0 +1,106 @@
+"""Where a path puts the words and sentences of its transcripts, and what was heard there."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.arrays import Array, offsets_of
+from seqtool.kernels.contract import UNSPELT
+from seqtool.ops.ctc import word_times
+from seqtool.ops.ctc.word_times import Path, Stretches
+from seqtool.ragged import Ragged
+from seqtool.text.alignment.transcripts import Transcript, of_all
+from seqtool.text.vocabulary.punctuation import spaced_out
+from seqtool.text.vocabulary.vocabulary import Vocabulary
+
+# Unscripted speech of up to this many characters is a stray: a word that the sentence beside it
+# lacks, which counts in its neighbour's gap. More is a preamble or an aside, and no word's fault.
+_STRAY_CHARACTERS = 14
+
+
+class Placed(NamedTuple):
+    """Each of these has an entry for each stretch, or is None."""
+
+    times: Stretches
+    gaps: Array
+    scores: Array | None = None
+    heard: list[str] | None = None
+
+    @property
+    def worst_gaps(self) -> Array:
+        """For each sequence."""
+        return Ragged.unchecked(self.gaps, self.times.offsets).reduce("max", 0)
+
+
+def _totals(values: Array, owner: Array, count: int) -> Array:
+    """By each value's owner. That of -1 is left out."""
+    return np.bincount(owner[owner >= 0], values[owner >= 0], count).astype(np.float64)
+
+
+class Placing:
+    """Its results are `words`, `sentences` and `unscripted`, over all the transcripts."""
+
+    def __init__(
+        self, path: Path, transcripts: Sequence[Transcript], vocabulary: Vocabulary, blank: int
+    ) -> None:
+        self._path, self._vocabulary, self._blank = path, vocabulary, blank
+        lists = [of_all(transcripts, name) for name in ("word_sentences", "firsts", "ends")]
+        table = np.array(lists, np.int64).T
+        ranges = Ragged.unchecked(table[:, 1:], offsets_of([len(t.words) for t in transcripts]))
+        words, scores = word_times.label_groups(path.spans, path.scores, ranges)
+        self._sentence_offsets = offsets_of([len(each.sentences) for each in transcripts])
+        self._sentence_of = self._sentence_offsets[words.rows] + table[:, 0]
+
+        parts = word_times.unscripted_parts(path, words)
+        unscripted = self._placed(parts, word_times.frames_of(parts, path))
+        self.words, self.unscripted = self._with_strays(words, unscripted)
+        self.words = self.words._replace(scores=scores)
+        # Any speech fits a word that cannot be spelt, so only the words around it can vouch for it.
+        is_unspelt = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNSPELT
+        surplus = np.bincount(self._sentence_of, np.where(is_unspelt, 1, -1))
+        self.is_unchecked = is_unspelt & (surplus[self._sentence_of] > 0)
+        self.words.gaps[is_unspelt & ~self.is_unchecked] = 0
+        self.sentences = self._sentences(scores, words.ends - words.starts)
+
+    def _placed(self, times: Stretches, owner: Array) -> Placed:
+        """`owner` gives the stretch that answers for each frame."""
+        count = len(times.starts)
+        heard = self._vocabulary.decode(word_times.heard_in(self._path, owner, count, self._blank))
+        return Placed(times, _totals(self._path.lost, owner, count), heard=heard)
+
+    def _with_strays(self, times: Stretches, unscripted: Placed) -> tuple[Placed, Placed]:
+        path, parts, parts_heard = self._path, unscripted.times, unscripted.heard or []
+        is_stray = np.array([len(text) <= _STRAY_CHARACTERS for text in parts_heard], bool)
+        neighbours = np.where(is_stray, word_times.nearest_words(path, times, parts), -1)
+        reach = word_times.widened(times, neighbours, parts)
+        words = self._placed(times, word_times.frames_of_words(path, reach, self._sentence_of))
+
+        # A stray that is heard as one word with its neighbour is that word, as "doctor" is of "Dr."
+        heard, is_apart = words.heard or [], np.ones(len(neighbours), bool)
+        if self._vocabulary.has_spaces:
+            is_apart[:] = [n < 0 or len(spaced_out(heard[n]).split()) != 1 for n in neighbours]
+        times = word_times.widened(times, np.where(is_apart, -1, neighbours), parts)
+        return words._replace(times=times), Placed(
+            parts.keep(is_apart),
+            unscripted.gaps[is_apart],
+            None,
+            [*compress(parts_heard, is_apart)],
+        )
+
+    def _sentences(self, word_scores: Array, weights: Array) -> Placed:
+        owner = np.where(self.words.times.is_spoken, self._sentence_of, -1)
+        count = int(self._sentence_offsets[-1])
+        with np.errstate(invalid="ignore"):
+            scores = _totals(word_scores * weights, owner, count) / _totals(weights, owner, count)
+        gaps = _totals(self.words.gaps, owner, count)
+        times = word_times.word_groups(self.words.times, self._sentence_of, self._sentence_offsets)
+        return Placed(times, gaps, scores)
+
+    def worst_gaps(self, path_gaps: Array) -> Array:
+        """Of a word or an unscripted part; or the path's, if some text is unspoken or unchecked."""
+        worst = np.maximum(self.words.worst_gaps, self.unscripted.worst_gaps)
+        rows = self.words.times.rows[~self.words.times.is_spoken | self.is_unchecked]
+        worst[rows] = np.maximum(worst[rows], path_gaps[rows])
+        return np.asarray(worst)

@@ -1,0 +1,194 @@
+"""A transcript for aligning: its labels, and the words and sentences that they make up."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, compress, groupby, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from seqtool.errors import Fault
+from seqtool.kernels.contract import UNSPELT
+from seqtool.text.vocabulary.punctuation import UNSPACED_CHARACTER
+from seqtool.text.vocabulary.replacements import Replacements
+from seqtool.text.vocabulary.vocabulary import Vocabulary
+from seqtool.text.vocabulary.words import Writing, WrittenSentence
+
+_REMEMBERED_WORDS = 1 << 15
+# A Chinese character takes about as long to say as this many letters.
+_LETTERS_A_SYLLABLE = 3
+
+
+class UnspeltError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class _Word(NamedTuple):
+    spelt: str
+    written: str
+    is_joined: bool
+    labels: list[int]
+
+
+@dataclass
+class Transcript:
+    labels: list[int] = field(default_factory=list)
+    # For each word: as it is spelt and written, its sentence, and where its labels start and end.
+    words: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    word_sentences: list[int] = field(default_factory=list)
+    firsts: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    # For each sentence: its text, and how many labels and characters it has.
+    sentences: list[str] = field(default_factory=list)
+    sentence_lengths: list[int] = field(default_factory=list)
+    sentence_characters: list[int] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+class Transcriber:
+    """With `unknown` of "error" or "skip" the labels are those of `Vocabulary.encode`. With
+    "unspelt" they are a script's: a word that cannot be spelt is the label UNSPELT, and nothing
+    stands between sentences."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, replacements: Replacements | None, unknown: str
+    ) -> None:
+        self._vocabulary, self._replacements, self._unknown = vocabulary, replacements, unknown
+        self._units = vocabulary.units
+        self._closing = [] if vocabulary.delimiter is None else [vocabulary.delimiter]
+        # Where the text is tokens, the delimiter is one that it writes out.
+        self._between = [] if vocabulary.kind == "tokens" else self._closing
+        remembering = lru_cache(_REMEMBERED_WORDS)
+        self._spell, self._labels = remembering(self._spelt), remembering(self._word_labels)
+        self._missing = remembering(self._units.missing)
+
+    def _spelt(self, word: str) -> str:
+        spelt = self._vocabulary.spelt(word)
+        if fault := self._vocabulary.ambiguity(spelt):
+            raise UnspeltError(fault)
+        if self._unknown == "unspelt" or not self._missing(spelt):
+            return spelt
+        if self._unknown == "error":
+            raise UnspeltError(self._vocabulary.fault(spelt))
+        return self._units.without_missing(spelt)
+
+    def _word_labels(self, spelt: str) -> list[int]:
+        if not self._missing(spelt):
+            return self._units.labels(spelt)
+        # A model that has digits reads text as it is written, so it can check the 222 of £222.
+        rest = self._units.without_missing(spelt)
+        is_literal = not self._missing("1") and any(map(str.isalnum, rest))
+        return self._units.labels(rest) if is_literal else [UNSPELT]
+
+    def _subwords(self, run: list[_Word], is_first: bool) -> Iterator[_Word]:
+        """The tokenizer sees the words together. Two that share a subword become one."""
+        text = "".join(word.spelt if word.is_joined else f" {word.spelt}" for word in run)
+        labels = iter(self._units.labels(text.lstrip() if is_first else text))
+        held, lacking = None, 0
+        for word in run:
+            lacking += len(word.spelt.encode())
+            if held is not None:
+                written = held.written + ("" if word.is_joined else " ") + word.written
+                word = held._replace(spelt=held.spelt + word.spelt, written=written)
+            while lacking > 0 and (label := next(labels, -1)) >= 0:
+                word.labels.append(label)
+                lacking -= len(self._vocabulary.pieces[label].strip())
+            held = word if lacking else None
+            if not lacking:
+                yield word
+        if held is not None or next(labels, None) is not None:
+            reason = f"the tokenizer's subwords do not add up to the words of {text.strip()[:60]!r}"
+            raise UnspeltError(Fault(reason, "write the text as the model was trained to"))
+
+    def _with_labels(self, sentence: WrittenSentence, is_first: bool) -> Iterable[Sequence[Any]]:
+        """The sentence's lists, and one of each word's labels."""
+        if not self._vocabulary.is_subword:
+            return *sentence[1:], list(map(self._labels, sentence.spelt))
+        words: list[_Word] = []
+        given = (_Word(*each, []) for each in zip(*sentence[1:], strict=True))
+        for is_unspelt, run in groupby(given, lambda word: bool(self._missing(word.spelt))):
+            if is_unspelt:
+                words += [word._replace(labels=[UNSPELT]) for word in run]
+            else:
+                words += list(self._subwords(list(run), is_first and not words))
+        return zip(*words, strict=True)
+
+    def _add(self, sentence: WrittenSentence, whole: Transcript) -> None:
+        spelt, written, is_joined, own_labels = self._with_labels(sentence, not whole.sentences)
+        labels, start, between = whole.labels, len(whole.labels), self._between
+        first_between = start if self._unknown == "unspelt" else 0
+        for word, text, joined, ids in zip(spelt, written, is_joined, own_labels, strict=True):
+            if not joined and len(labels) > first_between:
+                labels += between
+            if ids != self._closing:
+                whole.words.append(word if word.isascii() else self._vocabulary.shown(word))
+                whole.written.append(text)
+                whole.firsts.append(len(labels))
+                whole.ends.append(len(labels) + len(ids))
+            labels += ids
+        whole.word_sentences += [len(whole.sentences)] * (
+            len(whole.words) - len(whole.word_sentences)
+        )
+        whole.sentences.append(sentence.text)
+        whole.sentence_lengths.append(len(labels) - start)
+        whole.sentence_characters.append(_characters("".join(spelt)) + is_joined[1:].count(False))
+
+    def _refuse_foreign(self, whole: Transcript) -> None:
+        """Any speech would fit a text that is in another alphabet."""
+        unspelt = compress(whole.words, (whole.labels[at] == UNSPELT for at in whole.firsts))
+        foreign = [word for word in unspelt if not any(map(str.isdigit, word))]
+        if len(foreign) > max(2, len(whole.words) / 2):
+            cause = self._vocabulary.fault(foreign[0]).reason
+            remedy = "give the text as the model writes it, or another model"
+            raise UnspeltError(Fault(f"most of its words cannot be spelt: {cause}", remedy))
+
+    def transcript(self, text: str, sentence_starts: Sequence[int]) -> Transcript:
+        whole, vocabulary = Transcript(), self._vocabulary
+        writing = Writing(text, vocabulary, self._replacements, self._spell)
+        for sentence in writing.sentences(sentence_starts):
+            self._add(sentence, whole)
+        if self._unknown != "unspelt" and whole.labels[-1:] != self._closing:
+            whole.labels += self._closing
+        if self._unknown == "unspelt" and UNSPELT in whole.labels:
+            self._refuse_foreign(whole)
+        if self._unknown == "skip":
+            spoken = self._replacements.applied(text)[0] if self._replacements else text
+            spelt = vocabulary.spelt(vocabulary.without_punctuation(spoken))
+            whole.skipped = [unit for word in spelt.split() for unit in self._missing(word)]
+        return whole
+
+
+def _characters(text: str) -> int:
+    syllables = 0 if text.isascii() else len(UNSPACED_CHARACTER.findall(text))
+    return len(text) + (_LETTERS_A_SYLLABLE - 1) * syllables
+
+
+def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcript:
+    """One sentence, whose words end at the tokens' spaces and at each Chinese character."""
+    pieces = [vocabulary.pieces[label] for label in labels]
+    cuts = {0, len(labels)}
+    for at, piece in enumerate(pieces):
+        stands_alone = labels[at] == vocabulary.delimiter or (
+            not piece.isascii() and UNSPACED_CHARACTER.search(piece.decode(errors="ignore"))
+        )
+        if stands_alone or piece.startswith(b" "):
+            cuts.add(at)
+        if stands_alone or (piece.endswith(b" ") and piece.strip()):
+            cuts.add(at + 1)
+    whole = Transcript(labels)
+    for first, end in pairwise(sorted(cuts)):
+        if word := b"".join(pieces[first:end]).decode(errors="replace").strip():
+            whole.words.append(word)
+            whole.firsts.append(first)
+            whole.ends.append(end)
+    whole.written, whole.word_sentences = whole.words, [0] * len(whole.words)
+    if whole.words:
+        whole.sentences.append(" ".join(b"".join(pieces).decode(errors="replace").split()))
+    return whole
+
+
+def of_all(transcripts: Iterable[Transcript], name: str) -> list[Any]:
+    """That list of each, one after another."""
+    return list(chain.from_iterable(map(attrgetter(name), transcripts)))

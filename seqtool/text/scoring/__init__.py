@@ -1,0 +1,1 @@
+"""Error rates: normalising two texts, counting their edits, and confidence intervals."""

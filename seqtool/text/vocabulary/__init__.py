@@ -1,0 +1,1 @@
+"""A model's tokens, and how text is encoded as labels and decoded again."""

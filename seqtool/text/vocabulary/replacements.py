@@ -1,0 +1,69 @@
+"""Written words and what is spoken for them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from seqtool.text.vocabulary.encoding import nfc
+from seqtool.text.vocabulary.punctuation import UNSPACED
+
+# These take long to compile, so that waits until they are used.
+_LETTER = rf"[^\W{UNSPACED}]"
+# A key neither starts nor ends within a word or a number, but a possessive may follow it.
+_WITHIN = (
+    rf"(?<={_LETTER}){_LETTER}|(?<=\d[.,:])\d|(?<=\d)[.,:]\d"
+    rf"|(?<={_LETTER}['\u2019]){_LETTER}|(?<={_LETTER})['\u2019](?!s\b){_LETTER}"
+)
+_STARTS = rf"{_LETTER}+|\S"
+
+
+def _folded(text: str) -> str:
+    return nfc(text).lower().replace("\u2019", "'").replace("\n", " ").replace("\xa0", " ")
+
+
+class Replacements:
+    """The longest key goes first, and one in the text's own case before another.
+
+    >>> Replacements({"5": "five", "%": "percent", "dr.": "doctor"}).applied("Dr. 5%, 55")[0]
+    'doctor five percent, 55'
+    """
+
+    def __init__(self, spoken: Mapping[str, str]) -> None:
+        self._exact = spoken
+        self._any_case = {_folded(written): said for written, said in spoken.items()}
+        lengths = defaultdict(set)
+        for written in spoken:
+            lengths[_folded(written[0])].add(len(written))
+        self._lengths = {first: sorted(own, reverse=True) for first, own in lengths.items()}
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int, str]]:
+        done = 0
+        within = re.compile(_WITHIN)
+        for start in (match.start() for match in re.finditer(_STARTS, text)):
+            if start < done:
+                continue
+            for length in self._lengths.get(_folded(text[start]), ()):
+                written = text[start : start + length]
+                said = self._exact.get(written, self._any_case.get(_folded(written)))
+                end = start + len(written)
+                if said is not None and not (within.match(text, start) or within.match(text, end)):
+                    yield start, end, said
+                    done = end
+                    break
+
+    def applied(self, text: str) -> tuple[str, list[int]]:
+        """The spoken text, and where each of its characters is from in the written one. All those
+        of a replacement are from its key's start."""
+        parts: list[str] = []
+        places: list[int] = []
+        done = 0
+        for start, end, said in self._matches(text):
+            parts.append(text[done:start])
+            places += range(done, start)
+            if said and places and re.match(_LETTER, (parts[-1] or parts[-2])[-1:]):
+                parts.append(" ")
+                places.append(start)
+            parts.append(said + " " * bool(said and re.match(_LETTER, text[end : end + 1])))
+            places += [start] * len(parts[-1])
+            done = end
+        return "".join(parts) + text[done:], [*places, *range(done, len(text))]

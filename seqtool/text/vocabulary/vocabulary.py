@@ -1,0 +1,285 @@
+"""A model's tokens: text to labels, and labels to text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Self
+
+import numpy as np
+
+from seqtool.arrays import Array, offsets_of, to_host
+from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
+from seqtool.ragged import Ragged
+from seqtool.text.vocabulary import tokens as names, units as unit_kinds
+from seqtool.text.vocabulary.encoding import Speller, nfc
+from seqtool.text.vocabulary.punctuation import SILENT, Punctuation
+from seqtool.text.vocabulary.subwords import Tokenizer
+from seqtool.text.vocabulary.token_list import Listing, in_id_order
+from seqtool.text.vocabulary.units import MISSING, Units
+
+UNITS = ("characters", "tokens")
+# While a text is spelt, a token such as [noise] is one character from Unicode's private planes.
+_FIRST_STAND_IN = 0xF0000
+_IF_UNSPELT = "if it is spoken, say as what with `replace=`; `{}` leaves it out"
+
+
+def ragged_integers(rows: Sequence[Sequence[int]]) -> Ragged:
+    """As `Ragged.from_sequences`, without making an array of each row."""
+    offsets = offsets_of(list(map(len, rows)))
+    return Ragged.unchecked(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
+
+
+class Vocabulary:
+    """`tokens` is a list by class, or a mapping from token to class. The blank, the word delimiter
+    and the `units` follow from the tokens' names, unless they are given. A `blank` of -1 is the
+    logits' last class, even one that the tokens leave out."""
+
+    def __init__(
+        self,
+        tokens: Sequence[str] | Mapping[str, int],
+        blank: int | None = None,
+        delimiter: str | None = None,
+        units: str | None = None,
+        *,
+        language: str | None = None,
+        tokenizer: Tokenizer | None = None,
+        needs_tokenizer: bool = False,
+    ) -> None:
+        tokens = in_id_order(tokens.items()) if isinstance(tokens, Mapping) else tokens
+        self.tokens = [nfc(token) if len(token) > 1 else token for token in tokens]
+        self.blank = Listing(tuple(tokens)).classes(None).blank if blank is None else blank
+        if not -1 <= self.blank <= len(tokens):
+            raise UsageError(f"blank {self.blank} is not -1, or one of the {len(tokens)} tokens")
+        self.delimiter = self._find_delimiter(delimiter)
+        if self.blank == self.delimiter:
+            raise UsageError(f"{self.tokens[self.blank]!r} cannot be both blank and word delimiter")
+        self._tokenizer = tokenizer
+        self.kind = self._find_kind(units, needs_tokenizer)
+
+        self.pieces = names.pieces_of(self.tokens, self.kind)
+        if self.delimiter is not None:
+            self.pieces[self.delimiter] = b" "
+        if self.kind in ("subwords", "mixed"):
+            self.delimiter = None  # A lone space is one more subword, and closes no transcript.
+        self._ids = self._ordinary()
+        # Noises, and the unknown token, may be written in a transcript.
+        self._marks = {
+            token: chr(_FIRST_STAND_IN + index)
+            for index, token in enumerate(self.tokens)
+            if self.kind == "characters" and index != self.blank and names.is_special(token)
+        }
+        self._mark = re.compile("|".join(map(re.escape, self._marks)) or "(?!)", re.IGNORECASE)
+        # A tokenizer that has a token for each byte shows its letters only in the longer ones.
+        self._has_all_bytes = len({piece for piece in self.pieces if len(piece) == 1}) == 256
+        is_byte_level = self._has_all_bytes and "<0x00>" not in self.tokens
+        pieces = [self.pieces[index] for index in self._ids.values()]
+        spelt = (p.decode(errors="ignore") for p in pieces if len(p) > 1 or not is_byte_level)
+        self._letters = set("".join(spelt)) - {" "}
+        self._speller = Speller(self._letters, language)
+        self._punctuation = Punctuation(self._speller.has)
+
+    @classmethod
+    def listed(
+        cls,
+        listing: Listing,
+        classes: int | None,
+        blank: int | None,
+        delimiter: str | None,
+        units: str | None,
+        language: str | None,
+    ) -> Self:
+        """Of a model with that many classes. What is given goes before what the listing says."""
+        return cls(
+            *listing.classes(classes, blank),
+            listing.delimiter if delimiter is None else delimiter,
+            units,
+            language=language,
+            tokenizer=listing.tokenizer,
+            needs_tokenizer=listing.is_sentencepiece,
+        )
+
+    def _ordinary(self) -> dict[str, int]:
+        """A repeated token is spelt by its last class."""
+        return {
+            token: index
+            for index, token in enumerate(self.tokens)
+            if token and index not in (self.blank, self.delimiter) and not names.is_special(token)
+        }
+
+    def _find_delimiter(self, given: str | None) -> int | None:
+        if given is None:
+            return names.named_delimiter(self.tokens)
+        if given in self.tokens:
+            return len(self.tokens) - 1 - self.tokens[::-1].index(given)
+        if given != "none":
+            raise UsageError(f"the delimiter {given!r} is not a token of the vocabulary")
+        return None
+
+    def _find_kind(self, units: str | None, needs_tokenizer: bool) -> str:
+        if units is not None:
+            check_choice("units", units, UNITS)
+            return units
+        kind = names.kind_of(self._ordinary(), self.delimiter is not None)
+        # Even with single characters, SentencePiece has its own way with spaces.
+        has_own_spaces = self._tokenizer is not None and "▁" in self.tokens
+        return "subwords" if needs_tokenizer or (has_own_spaces and kind != "mixed") else kind
+
+    @property
+    def is_subword(self) -> bool:
+        return self.kind == "subwords"
+
+    @cached_property
+    def has_spaces(self) -> bool:
+        """Whether the model says where words end."""
+        return any(b" " in piece for piece in self.pieces)
+
+    @cached_property
+    def units(self) -> Units:
+        split = self._tokenizer.splitter() if self._tokenizer and self.kind not in UNITS else None
+        if self.kind == "characters":
+            marks = {stand_in: ord(stand_in) - _FIRST_STAND_IN for stand_in in self._marks.values()}
+            return unit_kinds.Characters(self._ids | marks, self.delimiter)
+        if self.kind == "tokens":
+            ids = {token: index for index, token in enumerate(self.tokens) if index != self.blank}
+            return unit_kinds.Tokens(ids, self.delimiter)
+        if self.kind == "mixed":
+            return unit_kinds.Mixed(self._ids, split)
+        if split is None:
+            piece = max(self._ids, key=len)
+            raise UsageError(
+                f"the vocabulary has subwords such as {piece!r}, so only the model's own tokenizer "
+                "can split a text",
+                "give its SentencePiece .model file or its tokenizer.json as `vocab=`, from one "
+                "folder with any tokens.txt or units.txt; or give its ids with `labels=`",
+            )
+        bytes_ = {t: index for index, t in enumerate(self.tokens) if names.BYTE.fullmatch(t)}
+        letters = None if self._has_all_bytes else self._letters
+        return unit_kinds.Subwords(self._ids | bytes_, split, letters)
+
+    def check_classes(self, classes: int) -> None:
+        count = len(self.tokens)
+        fitting = [count + 1] if self.blank in (-1, count) else [count]
+        if self.blank == -1 and names.may_be_blank(self.tokens[-1]):
+            fitting.append(count)
+        if classes not in (0, *fitting):
+            blank = " and a blank" if count not in fitting else ""
+            raise DataError(
+                f"the vocabulary has {count} tokens{blank}, but the logits have {classes} classes",
+                "give read_vocabulary the number of classes, or list a token for each",
+            )
+
+    def without_punctuation(self, text: str) -> str:
+        """The first step of spelling, in which each character keeps its place."""
+        if self.kind == "tokens":
+            return text
+        if self._marks and ("<" in text or "[" in text):
+            stand_ins = {token.lower(): stand_in for token, stand_in in self._marks.items()}
+            text = self._mark.sub(lambda m: stand_ins[m[0].lower()].ljust(len(m[0]), SILENT), text)
+        if self.delimiter is not None and len(token := self.tokens[self.delimiter]) == 1:
+            text = text.replace(token, " ")
+        return self._punctuation.removed(text)
+
+    def spelt(self, text: str) -> str:
+        """The second: to the vocabulary's case and characters. What it lacks stays."""
+        if self.kind != "tokens":
+            return self._speller.spell(text)
+        forms = ((word, word.upper(), word.lower()) for word in nfc(text).split())
+        return " ".join(next(filter(self._ids.__contains__, each), each[0]) for each in forms)
+
+    def shown(self, spelt: str) -> str:
+        """With the tokens for which spelling has put stand-ins."""
+        if spelt.isascii():
+            return spelt
+        for token, stand_in in self._marks.items():
+            spelt = spelt.replace(stand_in, token)
+        return " ".join(spelt.split())
+
+    def _spelt_all(self, texts: Sequence[str]) -> list[str]:
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise UsageError("the texts must be a list of str")
+        spelt = [self.spelt(self.without_punctuation(text)) for text in texts]
+        self._refuse_ambiguous(spelt)
+        return spelt
+
+    def _refuse_ambiguous(self, texts: Sequence[str]) -> None:
+        if self._speller.ambiguous:
+            faults = {row: fault for row, t in enumerate(texts) if (fault := self.ambiguity(t))}
+            refuse_rows(faults, faults.__getitem__, "text")
+
+    def ambiguity(self, spelt: str) -> Fault | None:
+        for letter in self._speller.ambiguous:
+            if letter in spelt:
+                reason = f"the character {letter!r} may be the dotted or the dotless letter"
+                return Fault(reason, "give `language='tr'` if the text is Turkish, or else its own")
+        return None
+
+    def fault(self, spelt: str) -> Fault:
+        """Of a text that has something which the vocabulary lacks."""
+        cause = self.units.cause(self.units.missing(spelt)[0])
+        remedy = _IF_UNSPELT
+        if self.kind == "tokens":
+            remedy = "if the text is written in words, give `units='characters'`; " + remedy
+        return Fault(cause, remedy.format("skip_unknown=True"), remedy.format("unknown='skip'"))
+
+    def normalise(self, texts: Sequence[str], skip_unknown: bool = False) -> list[str]:
+        """In the vocabulary's case and characters, without the punctuation that it lacks, and with
+        one space between words. What it cannot spell stays, unless that is skipped."""
+        spelt = self._spelt_all(texts)
+        return [self.shown(self._without_missing(t) if skip_unknown else t) for t in spelt]
+
+    def references(self, texts: Sequence[str]) -> list[str]:
+        """Without the tokens that `decode` leaves out, such as [noise]. Phones get its case."""
+        if self.kind == "tokens":
+            silent = {t for t, p in zip(self.tokens, self.pieces, strict=True) if not p.strip()}
+            spelt = self._spelt_all(texts)
+            return [" ".join(word for word in text.split() if word not in silent) for text in spelt]
+        noises = [re.escape(token) for token in self._marks if not names.is_unknown(token)]
+        noise = re.compile(f" ?(?:{'|'.join(noises)})" if noises else "(?!)", re.IGNORECASE)
+        return [noise.sub("", text) for text in texts]
+
+    def ready_to_fold(self, texts: Sequence[str]) -> list[str]:
+        """For a normaliser that folds case, which knows only one letter i."""
+        self._refuse_ambiguous(texts)
+        return list(map(self._speller.with_dotless_i, texts))
+
+    def _without_missing(self, spelt: str) -> str:
+        return " ".join(filter(None, map(self.units.without_missing, spelt.split())))
+
+    def encode_counting(
+        self, texts: Sequence[str], skip_unknown: bool, close: bool
+    ) -> tuple[Ragged, dict[int, list[str]]]:
+        """`encode`, and what was skipped in each text that lost something."""
+        spelt, units = self._spelt_all(texts), self.units
+        rows = list(map(units.labels, spelt))
+        lacking = [row for row, labels in enumerate(rows) if MISSING in labels]
+        if not skip_unknown:
+            refuse_rows(lacking, lambda row: self.fault(spelt[row]), "text")
+        for row in lacking:
+            rows[row] = units.labels(self._without_missing(spelt[row]))
+        if close and self.delimiter is not None:
+            for labels in rows:
+                labels += [self.delimiter] * (labels[-1:] != [self.delimiter])
+        return ragged_integers(rows), {r: units.missing(spelt[r]) for r in lacking}
+
+    def encode(
+        self, texts: Sequence[str], skip_unknown: bool = False, close: bool = False
+    ) -> Ragged:
+        """Each text's labels. With `close`, the word delimiter follows the last word too, which
+        suits the CTC functions' `optional_last`."""
+        return self.encode_counting(texts, skip_unknown, close)[0]
+
+    def decode(self, labels: Ragged) -> list[str]:
+        """Special tokens are left out, but for the unknown token."""
+        ids = to_host(labels.values)
+        if ids.size and not 0 <= ids.min() <= ids.max() < len(self.pieces):
+            raise DataError(f"labels must be from 0 to {len(self.pieces) - 1}")
+        # All are joined at once, and then cut, since there may be a sequence for each word.
+        sizes = self._piece_sizes[ids.ravel().astype(np.intp)]
+        whole = b"".join(map(self.pieces.__getitem__, ids.ravel().tolist()))
+        cuts = pairwise(offsets_of(sizes)[labels.offsets].tolist())
+        return [" ".join(whole[a:b].decode(errors="replace").split()) for a, b in cuts]
+
+    @cached_property
+    def _piece_sizes(self) -> Array:
+        return np.array(list(map(len, self.pieces)))

@@ -1,0 +1,1 @@
+"""The base classes and helpers that every transform is built from."""

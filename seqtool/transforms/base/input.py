@@ -1,0 +1,106 @@
+"""What a plan reads: batches of rows that know where they came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow.buffers import take_rows
+from seqtool.errors import BadRowsError, DataError, Fault
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+class BadRow(NamedTuple):
+    column: str
+    fault: Fault
+
+
+class Excerpt(NamedTuple):
+    """A batch of the input, and where it came from."""
+
+    batch: pa.RecordBatch
+    source: str = ""
+    first_row: int = 0
+    row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
+    # The rows that are bad already, as those without a match in a join are. Wording takes time.
+    bad_rows: Mapping[int, Callable[[], BadRow]] = {}
+    gapped_rows: Array | None = None  # The rows' numbers, if some between them were left out.
+
+    @property
+    def causes(self) -> dict[int, str]:
+        worded = {row: word() for row, word in self.bad_rows.items()}
+        return {row: f"{column}: {fault.reason}" for row, (column, fault) in worded.items()}
+
+    def part(self, start: int, end: int) -> "Excerpt":
+        rows, bad = range(start, min(end, self.batch.num_rows)), self.bad_rows
+        return self._replace(
+            batch=self.batch.slice(start, len(rows)),
+            first_row=self.first_row + start,
+            row_sources=self.row_sources[start:end],
+            bad_rows={row - start: bad[row] for row in (rows if bad else ()) if row in bad},
+            gapped_rows=None if self.gapped_rows is None else self.gapped_rows[start:end],
+        )
+
+    def in_source(self, rows: int | Array) -> Any:
+        """Their numbers there."""
+        return self.first_row + rows if self.gapped_rows is None else self.gapped_rows[rows]
+
+    def only(self, rows: Array) -> "Excerpt":
+        """The rows rise."""
+        bad = np.flatnonzero(np.isin(rows, list(self.bad_rows))).tolist()
+        # A batch without columns would lose its number of rows.
+        batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch[: len(rows)]
+        return self._replace(
+            batch=batch,
+            row_sources=self.row_sources and [self.row_sources[row] for row in rows],
+            bad_rows={index: self.bad_rows[rows[index]] for index in bad},
+            gapped_rows=self.in_source(rows),
+        )
+
+    def place(self, row: int) -> str:
+        if self.row_sources:
+            return self.row_sources[row]
+        return f"{self.source}, row {self.in_source(row)}"
+
+    def first_failure(self) -> DataError:
+        column, fault = self.bad_rows[row := min(self.bad_rows)]()
+        return self.located(BadRowsError([row], lambda _: fault, column))
+
+    def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
+        """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
+        fault = bad.fault(bad.rows[0])
+        error = DataError(fault.reason, fault.table_remedy or fault.remedy, self.source)
+        error.column = bad.operand
+        row = bad.rows[0] if row is None else row
+        if self.row_sources:
+            error.source = self.row_sources[row]
+        else:
+            error.row = int(self.in_source(row))
+        return error
+
+
+class Input(Protocol):
+    """What a plan reads from, with the threads that it may use."""
+
+    schema: pa.Schema
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]: ...
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]: ...
+    def allow_second_pass(self) -> None: ...
+
+
+class InputView:
+    """An `Input` that changes the excerpts of another."""
+
+    def __init__(self, table: Input) -> None:
+        self.table, self.schema = table, table.schema
+
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        return self.table.map(function, items)
+
+    def allow_second_pass(self) -> None:
+        self.table.allow_second_pass()

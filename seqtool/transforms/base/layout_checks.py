@@ -1,0 +1,110 @@
+"""Checks of a plan's layouts that no single row can settle."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth, stored_nest
+from seqtool.arrow.nest import without_hidden
+from seqtool.arrow.plain import entries_of
+from seqtool.errors import DataError
+from seqtool.layouts.companions import row_sums
+from seqtool.layouts.detection import SequenceLengths, may_be_mask_or_lengths
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.unused import Suspect, mask_or_lengths, stored_steps, suspects
+from seqtool.transforms.base.input import Excerpt, Input, InputView
+from seqtool.transforms.base.transform import Transform
+
+
+def _holds_lengths(layout: Layout, name: str, table: Input) -> bool:
+    """The first row that fits only one reading decides. It is a mask if none does."""
+    table.allow_second_pass()
+    verdicts, is_unclear = list[bool](), False
+    for excerpt in table.excerpts(layout.columns):
+        is_mask, is_lengths = mask_or_lengths(layout, excerpt.batch)
+        verdicts += is_lengths[is_mask != is_lengths][: not verdicts].tolist()
+        is_unclear |= bool((is_mask & (stored_steps(layout, excerpt.batch) > 1)).any())
+    if is_unclear and not verdicts:
+        raise DataError(
+            f"column {name!r} is all ones, so it may be a mask or the lengths of sequences of one "
+            "step",
+            "rename it, with mask or len in its name",
+        )
+    return bool(verdicts and verdicts[0])
+
+
+def with_lengths_settled(
+    transform: Transform, layouts: Sequence[Layout], table: Input
+) -> Transform:
+    """A list that is given as lengths is planned as a mask, until its rows show otherwise."""
+    for option in ("lengths", "label_lengths"):
+        name = getattr(transform, option, None)
+        for layout in [x for x in layouts if name and x.companion("lengths") == name][:1]:
+            if may_be_mask_or_lengths(table.schema.field(name)) and _holds_lengths(
+                layout, str(name), table
+            ):
+                settled: dict[str, Any] = {option: SequenceLengths(name)}
+                transform = replace(transform, **settled)
+    return transform
+
+
+class _OptionalMask:
+    """A list that shares a mask must be as long as it in every padded row, or in none."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.name = layout, str(layout.companion("lengths"))
+        self._first_fit = self._first_misfit = ""
+
+    def see(self, excerpt: Excerpt) -> None:
+        column = excerpt.batch[self.layout.name]
+        mask = without_hidden(stored_nest(excerpt.batch[self.name]))
+        steps, sizes = entries_of(column)[0], mask.levels[0].lengths
+        counts = (steps > 0) & (row_sums(mask._replace(values=mask.values != 0)) < sizes)
+        counts &= True if (valid := buffers.validity(column)) is None else valid
+        fits = (steps == sizes) | ((steps + 1 == sizes) & (self.layout.step_depth == 1))
+        for row in np.flatnonzero(counts & fits)[:1]:
+            self._first_fit = self._first_fit or excerpt.place(row)
+        for row in np.flatnonzero(counts & ~fits)[:1]:
+            self._first_misfit = self._first_misfit or excerpt.place(row)
+        if self._first_fit and self._first_misfit:
+            raise DataError(
+                f"{self.layout.name!r} is as long as {self.name!r} in {self._first_fit}, but not "
+                f"in {self._first_misfit}",
+                "if the mask is not its own, `lengths='none'` takes its rows whole",
+            )
+
+
+class WatchedInput(InputView):
+    """Stops where the rows suggest another layout than the plan's."""
+
+    def __init__(self, table: Input, layouts: Sequence[Layout], dropped: Sequence[str]) -> None:
+        super().__init__(table)
+        names = set(table.schema.names)
+        self._layouts = [layout for layout in layouts if names.issuperset(layout.columns)]
+        self._dropped = dropped
+
+    def _optional_masks(self) -> list[_OptionalMask]:
+        optional = [_OptionalMask(layout) for layout in self._layouts if layout.mask_is_optional]
+        return [each for each in optional if list_depth(self.schema.field(each.name).type)]
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+        unused = list(suspects(self.schema, self._layouts, self._dropped))
+        masks = self._optional_masks()
+        watched: list[Suspect | _OptionalMask] = [*unused, *masks]
+        reads = [name for each in watched for name in (*each.layout.columns, each.name)]
+        held: list[Excerpt] = []
+        for excerpt in self.table.excerpts(list(dict.fromkeys([*columns, *reads])), growth):
+            for suspect in unused:
+                suspect.see(excerpt.batch)
+            for mask in masks:
+                mask.see(excerpt)
+            held.append(excerpt._replace(batch=excerpt.batch.select(columns)) if reads else excerpt)
+            del excerpt
+            while held and not any(suspect.is_pending for suspect in unused):
+                yield held.pop(0)
+        for suspect in unused:
+            suspect.close()
+        yield from held

@@ -1,0 +1,81 @@
+"""A plan is a transform fitted to the columns of one input. It knows its output's schema."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from seqtool.formats import Format
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.tally import Aggregate, Tally
+
+if TYPE_CHECKING:
+    from seqtool.layouts.layout import Layout
+
+Batches: TypeAlias = Iterator[tuple[pa.RecordBatch, Tally]]
+
+
+class StoredInput(NamedTuple):
+    """The input as its files have it, before any columns are added."""
+
+    format: Format
+    columns: Sequence[str]
+
+
+class OutputKind(NamedTuple):
+    """What a plan may need to know about where its rows go."""
+
+    format: Format | None = None  # None for a table in memory.
+    in_place: bool = False  # Whether it replaces the input.
+    is_one_of_several: bool = False  # Whether other shards are written by other plans.
+    # Partition columns, which are not stored because the output's folders already hold them.
+    columns_in_path: tuple[str, ...] = ()
+
+    @property
+    def timed_columns(self) -> tuple[str, ...]:
+        """For subtitles and other timed text, the columns that it uses. Empty for a table."""
+        return self.format.reads if self.format else ()
+
+
+class Context(NamedTuple):
+    """Everything that a plan depends on, besides the transform's own options."""
+
+    schema: pa.Schema  # Of the input, with the columns of `--join` and `--values`.
+    stored: StoredInput
+    side_inputs: Mapping[str, SideInput]
+    output: OutputKind = OutputKind()
+    threads: int = 1
+    first_pass_result: Any = None  # None until the first pass has run. See `Plan`.
+    also_keep: tuple[str, ...] = ()  # Columns that `--where` reads, whatever `keep` and `drop` say.
+
+
+class Answer(str):
+    """A notice that was asked for, so that even a quiet run says it."""
+
+
+class Plan:
+    """`run` turns the input into batches that have `schema`.
+
+    Some plans must see all the input before they can write a row, as `quantize --per tensor` does
+    to find its scale. Such a plan sets `needs_survey`, and only its `survey` is called. The results
+    of all shards go to `Transform.findings`, and a new plan is made with the outcome.
+    """
+
+    schema: pa.Schema
+    notices: Sequence[str] = ()  # What was inferred, for standard error.
+    needs_survey = False
+    # The columns that it computes for each input row. Empty for a table of totals, and None if
+    # its rows are not those of the input, as for `pack`.
+    results: Collection[str] | None = None
+    layouts: Sequence["Layout"] = ()  # How it reads the input's sequences.
+    depends_on_layouts = True  # False if it only reports them, so that a wrong one does no harm.
+
+    def survey(self, table: Input) -> Aggregate:
+        raise NotImplementedError
+
+    def run(self, table: Input) -> Batches:
+        raise NotImplementedError
+
+    def check_input_filter(self) -> None:
+        """Raises if leaving out rows of the input would give wrong results."""

@@ -1,0 +1,208 @@
+"""A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeAlias, TypedDict
+
+import pyarrow as pa
+
+from seqtool.errors import UsageError, check_choice
+from seqtool.formats.options import CsvOptions, NamedCompanions, ReadOptions, WriteOptions
+from seqtool.layouts.detection import LayoutOptions
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.input import Input
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.tally import Tally
+
+Names: TypeAlias = str | Sequence[str]  # In a str, commas separate them.
+ERROR_MODES = ("stop", "null")
+MATCH_MODES = ("path", "name")
+
+
+class OpenSide(NamedTuple):
+    """A table besides the input."""
+
+    name: str
+    schema: pa.Schema
+    table: Input
+    value_counts: Callable[[str], Iterator[tuple[int, int]]]  # As an `OpenTable`'s.
+
+
+class SideTables(NamedTuple):
+    given: Sequence[Any]  # Paths, or tables in memory.
+    gather: Callable[[Sequence[OpenSide]], SideInput]  # Takes from them what is needed.
+
+
+class Scope(NamedTuple):
+    """Which rows must reach the same output. By default each row stands alone."""
+
+    ids: tuple[str, ...] = ()  # Those that agree in these columns,
+    only_adjacent: bool = False  # or only a run of them;
+    is_whole: bool = False  # or all of them.
+
+
+class Scoring(NamedTuple):
+    """The columns that a transform compares. A join must not lose any of the references."""
+
+    reference: str
+    hypothesis: str | None  # None if the transform computes it.
+    # Counts references that get no row as deleted. It is given them, and where the first one is.
+    as_deleted: Callable[[pa.Array, str], Tally]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform:
+    """It is small and can be pickled, so that threads and Ray run the same one."""
+
+    keep: Names | None = None
+    drop: Names = ()
+    join: Any = None  # A path, or a table in memory.
+    on: str | None = None
+    match: str = "path"
+    values: str | os.PathLike[str] | None = None
+    where: str | None = None
+    csv_separator: str | None = None
+    csv_header: int | str | None = None  # The number of its line, or "none".
+    csv_quotes: str | None = None
+    csv_escapes: bool = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type in (Names, Names | None) and value is not None:
+                names = filter(None, value.split(",")) if isinstance(value, str) else value
+                object.__setattr__(self, field.name, tuple(dict.fromkeys(names)))
+            elif field.type is bool and value not in (True, False):
+                raise UsageError(f"{field.name} must be True or False, not {value!r}")
+            elif field.type == str | None and not isinstance(value, str | None):
+                raise UsageError(f"{field.name} must be a str, not {value!r}")
+        if not isinstance(self.values, str | os.PathLike | None):
+            raise UsageError(f"values must be a path, not a {type(self.values).__name__}")
+        check_choice("match", self.match, MATCH_MODES)
+        self.csv_options()
+        if self.join is None:
+            if self.on is not None or self.match != "path":
+                option = "on" if self.on is not None else "match"
+                raise UsageError("there is nothing to join", f"`{option}=` needs `join=`")
+        elif not (
+            isinstance(self.join, str | os.PathLike) or hasattr(self.join, "__arrow_c_stream__")
+        ):
+            raise UsageError(f"join must be a path or a table, not a {type(self.join).__name__}")
+
+    @property
+    def stops_at_bad_rows(self) -> bool:
+        return True
+
+    @property
+    def scope(self) -> Scope:
+        return Scope()
+
+    def read_options(self) -> ReadOptions:
+        companions = None
+        if isinstance(self, LayoutOptions):
+            companions = NamedCompanions(self.offsets, self.lengths)
+        return ReadOptions(
+            csv=self.csv_options(), text_columns=self.scored_texts, companions=companions
+        )
+
+    def write_options(self) -> WriteOptions:
+        return WriteOptions(csv_escapes=self.csv_escapes)
+
+    def csv_options(self) -> CsvOptions:
+        separator = "\t" if self.csv_separator in ("tab", "\\t") else self.csv_separator
+        if separator is not None and not re.fullmatch(r"[\x01-\t\x0e-!#-~]", separator):
+            reason = (
+                f"the separator must be tab, or one ASCII character but a quote, not {separator!r}"
+            )
+            raise UsageError(reason)
+        header = None if self.csv_header is None else str(self.csv_header)
+        if header is not None and not re.fullmatch("none|[1-9][0-9]{0,8}", header):
+            raise UsageError(f"the header must be a line's number from 1, or none, not {header!r}")
+        if self.csv_quotes is not None:
+            check_choice("csv_quotes", self.csv_quotes, ("yes", "no"))
+        return CsvOptions(
+            separator,
+            None if header is None else 0 if header == "none" else int(header),
+            None if self.csv_quotes is None else self.csv_quotes == "yes",
+            self.csv_escapes,
+        )
+
+    @property
+    def scored_texts(self) -> tuple[str, ...]:
+        """The names that its references and hypotheses may have, if it compares any."""
+        return ()
+
+    def scoring(self, schema: pa.Schema) -> Scoring | None:
+        return None
+
+    def side_inputs(self) -> Mapping[str, SideInput]:
+        """The files that it needs besides the table, by the options that name them."""
+        return {}
+
+    def side_tables(self) -> Mapping[str, SideTables]:
+        """As `side_inputs`, for tables in any format. The run opens them."""
+        return {}
+
+    def stamps_of_files_named_in(self, table: Input) -> list[object]:
+        """If its rows name files that it reads: something that changes when any of those does."""
+        return []
+
+    def plan(self, context: Context) -> Plan:
+        raise NotImplementedError
+
+    def fit(self, context: Context) -> Plan:
+        plan = self.plan(context)
+        if not plan.schema.names:
+            raise UsageError("no column is left to write")
+        return plan
+
+    def findings(self, surveys: list[Any]) -> list[Any]:
+        """From the survey of each shard, what each is planned with. None of them may be None."""
+        raise NotImplementedError
+
+    def figures(self, tally: Tally) -> list[str]:
+        """Its own part of the summary."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerant(Transform):
+    """A transform that can go on after a bad row, and write its cause in `error`."""
+
+    on_error: str = "stop"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("on_error", self.on_error, ERROR_MODES)
+
+    @property
+    def stops_at_bad_rows(self) -> bool:
+        return self.on_error == "stop"
+
+
+class Placement(TypedDict):
+    """The operations' arguments that say where they run."""
+
+    device: str | None
+    kernel: str | None
+    threads: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computation(Tolerant):
+    """A transform that runs a kernel, to add or replace columns."""
+
+    as_: str | None = None
+    device: str | None = None
+    kernel: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.as_ == "":
+            raise UsageError("the result's name is empty", "give `as_=` a column name")
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(device=self.device, kernel=self.kernel, threads=1)

@@ -1,0 +1,1 @@
+"""`Chunk`: cuts sequences into pieces, or joins them into blocks of one size."""

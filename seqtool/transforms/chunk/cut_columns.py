@@ -1,0 +1,209 @@
+"""Which columns `Chunk` cuts, and reading them without their padding."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, Offsets
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth
+from seqtool.arrow.nest import Level
+from seqtool.arrow.plain import entries_of
+from seqtool.errors import Fault, listing, refuse_rows
+from seqtool.layouts.columns import sequence_columns
+from seqtool.layouts.detection import LayoutOptions, side_layout
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.masks import Fits, Shared, SharedMask
+from seqtool.layouts.metadata import COMPANION_KINDS, MODEL_NOTE, note, notes_of, with_only_notes
+from seqtool.transforms.base.bad_rows import Attempt, on_good_rows
+from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.plan import Context
+from seqtool.transforms.base.tally import merged
+from seqtool.transforms.chunk.steps import Alongside, MainColumn
+
+_COUNT = re.compile(r"(seq_|sequence_)?(len|length)|(n|num)_tokens|token_count")
+
+
+class LinedUp(NamedTuple):
+    """The rows of a batch whose main column is not null."""
+
+    counts: Offsets  # Each row's sequences.
+    lengths: Offsets  # Each sequence's steps.
+    steps: dict[str, pa.Array]  # An entry for each step.
+    sequences: dict[str, pa.Array]  # An entry for each sequence.
+    is_there: dict[str, Array]  # Of the columns in `steps`: the rows that are not null.
+
+
+def _other_lists(
+    schema: pa.Schema, main: Layout, names: list[str], options: LayoutOptions
+) -> dict[str, Layout]:
+    """The layouts of the list columns among those, but for what only describes another."""
+    lists = [n for n in names if list_depth(schema.field(n).type) and n not in main.columns]
+    with_own = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]
+    layouts = {
+        n: side_layout(schema, n, options) if n in with_own else Layout(schema.field(n))
+        for n in lists
+    }
+    describing = {name for layout in layouts.values() for name in layout.columns[1:]}
+    return {name: layout for name, layout in layouts.items() if name not in describing}
+
+
+def _refuse_misfits(name: str, other: Alongside, fits: Array, expected: Offsets, unit: str) -> None:
+    def fault(row: int) -> Fault:
+        return Fault(
+            f"its length is {other.sizes[row]}, but the number of {unit} is {expected[row]}",
+            "if it is to be repeated whole, name the columns to cut with `column=`",
+        )
+
+    refuse_rows(np.flatnonzero(other.is_there & ~fits), fault, name)
+
+
+class CutColumns:
+    """Unless they are `named`, the columns with an entry a step are found by a survey: no name or
+    type tells them, and any one row may fit by chance."""
+
+    def __init__(
+        self,
+        context: Context,
+        main: Layout,
+        kept: list[str],
+        named: Collection[str],
+        options: LayoutOptions,
+    ) -> None:
+        self._schema, self.main = context.schema, main
+        self._others = _other_lists(context.schema, main, kept, options)
+        has_offsets, shared = main.boundaries is not None, context.first_pass_result or Shared()
+        steps, sequences, self._open = [], [], []
+        for name, layout in self._others.items():
+            if has_offsets and note(layout.field, "per") == "sequence":
+                sequences.append(name)
+            elif name in named or set(layout.columns) & set(main.columns):
+                steps.append(name)
+            elif not named or (has_offsets and layout.is_plain):
+                self._open.append(name)
+        guessed = [name for name in self._open if name in shared.steps and not named]
+        if shared.unclear and not named:
+            raise shared.unclear[0].error(
+                main.name, main.companion("lengths"), "name the columns to cut with `column=`"
+            )
+        integers = [n for n in kept if pa.types.is_integer(context.schema.field(n).type)]
+        described = {name for layout in (main, *self._others.values()) for name in layout.columns}
+        self._counts = [n for n in integers if _COUNT.fullmatch(n) and n not in described]
+        mask = None if options.lengths else main.companion("lengths")
+        self._masks = {
+            name: SharedMask.of(context.schema, name, mask, allows_any=name in named)
+            for name, layout in self._others.items()
+            if mask and layout.is_plain
+        }
+        self._named_masks = [name for name in steps if name in self._masks]
+        self.needs_survey = bool(self._open or self._counts) and context.first_pass_result is None
+        self.cut = {main.name: main} | {name: self._others[name] for name in steps + guessed}
+        self.per_sequence = sequences + [name for name in self._open if name in shared.sequences]
+
+        companions = [each for layout in self.cut.values() for each in layout.companions]
+        # Masks and lengths are written anew. The other companions are used up.
+        self._lengths = {each.name for each in companions if each.kind == "lengths"}
+        used_up = {each.name for each in companions} - self._lengths
+        self._lengths.update(shared.lengths)
+        self.written = [name for name in kept if name not in used_up]
+        self._reads = self._columns_of([*self.cut, *self.per_sequence])
+        changed = {*self.cut, *self.per_sequence, *used_up, *self._lengths}
+        self.repeated = [name for name in self.written if name not in changed]
+        self.notices = [notice for layout in self.cut.values() for notice in layout.notices()]
+        self.whole_lists = [name for name in self.repeated if name in self._others and not named]
+        if guessed:
+            self.notices.append(
+                f"cutting {listing(guessed)} with {main.name!r} (as long as it; see `column=`)"
+            )
+
+    def _columns_of(self, names: list[str]) -> list[str]:
+        lists = [name for name in names if name in self._others]
+        others = [column for name in lists for column in self._others[name].reads]
+        telling = [column for n in lists if n in self._masks for column in self._masks[n].reads]
+        return list(dict.fromkeys([*self.main.reads, *others, *telling]))
+
+    def _evidence(self, batch: pa.RecordBatch) -> Fits:
+        main, counts = MainColumn(self.main, batch), Fits()
+        true, stored = main.steps.row_steps, main.stored_steps
+        for name in self._counts:
+            numbers = buffers.to_numpy(batch[name])
+            counts[name].rows = batch.num_rows
+            counts[name].lengths = int(((numbers == true) | (numbers == stored)).sum())
+        for name in self._open:
+            other = main.beside(self._others[name])
+            telling = other.is_there & (true > 0)
+            counts[name].rows = int(telling.sum())
+            counts[name].steps = int((telling & other.fits).sum())
+            if pa.types.is_floating(self._others[name].leaf):
+                counts[name].may_be_one_shorter = int((telling & (other.sizes == stored - 1)).sum())
+            if name in self._masks:
+                padded = other.is_there & (other.sizes == stored) & (true < stored)
+                counts[name].add_doubts(self._masks[name], batch, np.flatnonzero(padded))
+            if self.main.boundaries and self._others[name].is_plain:
+                counts[name].sequences = int((telling & (other.sizes == main.steps.counts)).sum())
+        return counts
+
+    def survey(self, table: Input) -> Fits:
+        reads = [*self._columns_of(self._open), *self._counts]
+
+        def count(excerpt: Excerpt) -> Fits:
+            return on_good_rows(self._evidence, excerpt, reads, [self.main.name]).value
+
+        return merged(Fits(), table.map(count, table.excerpts(reads)))
+
+    def line_up(self, batch: pa.RecordBatch) -> LinedUp:
+        main = MainColumn(self.main, batch)
+        for name in self._named_masks:
+            self._masks[name].refuse_doubts(batch)
+        counts, lengths, entries = main.steps
+        lined_up = LinedUp(counts, lengths, {self.main.name: entries}, {}, {})
+        row_steps = main.steps.row_steps
+        for name in list(self.cut)[1:]:
+            other = main.beside(self.cut[name])
+            _refuse_misfits(name, other, other.fits, row_steps, f"steps in {self.main.name!r}")
+            lined_up.steps[name], lined_up.is_there[name] = (
+                other.lined_up(row_steps),
+                other.is_there,
+            )
+        for name in self.per_sequence:
+            other = main.beside(Layout(self._schema.field(name)))
+            _refuse_misfits(name, other, other.sizes == counts, counts, "sequences")
+            lined_up.sequences[name] = other.lined_up(counts)
+        return lined_up
+
+    def read(self, table: Input, also: list[str]) -> Iterator[tuple[Excerpt, Attempt[LinedUp]]]:
+        def attempt(excerpt: Excerpt) -> tuple[Excerpt, Attempt[LinedUp]]:
+            return excerpt, on_good_rows(self.line_up, excerpt, self._reads, [self.main.name])
+
+        return table.map(attempt, table.excerpts(list(dict.fromkeys([*self._reads, *also]))))
+
+    def companions_for(self, pieces: Level) -> dict[str, pa.Array]:
+        """The masks and lengths of pieces, which have no padding."""
+        columns = {}
+        for name in self._lengths.intersection(self.written):
+            stored = self._schema.field(name).type
+            if not list_depth(stored):
+                columns[name] = buffers.from_numpy(pieces.lengths, pieces.valid)
+                continue
+            dtype = buffers.to_numpy(entries_of(pa.nulls(0, stored))[1]).dtype
+            columns[name] = pieces.wrap(buffers.from_numpy(np.ones(pieces.offsets[-1], dtype)))
+        return columns
+
+    def field(self, name: str, type_: pa.DataType) -> pa.Field:
+        """Of a column of the input, which now has that type."""
+        stored = self._schema.field(name)
+        if name in self.repeated:
+            return stored
+        # An empty note says that a column whose name fits is no companion, which stays true.
+        notes = {
+            key: text
+            for key, text in notes_of(stored).items()
+            if key == MODEL_NOTE or (key in COMPANION_KINDS and not text)
+        }
+        if name in self.cut and (lengths := self.cut[name].companion("lengths")) in self.written:
+            notes["lengths"] = str(lengths)
+        metadata = stored.metadata if stored.type == type_ else None
+        return with_only_notes(pa.field(name, type_, metadata=metadata), notes)

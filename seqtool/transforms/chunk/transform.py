@@ -1,0 +1,106 @@
+from dataclasses import KW_ONLY, dataclass, replace
+
+import pyarrow as pa
+
+from seqtool.arrow.lists import list_depth
+from seqtool.errors import UsageError, check_count, listing, plural
+from seqtool.layouts.columns import (
+    NUMBERS,
+    TOKENS,
+    USUAL_NAMES,
+    find_column,
+    holds_sequences,
+    sequence_columns,
+)
+from seqtool.layouts.detection import LayoutOptions, find_layout, pick_layout, side_layout
+from seqtool.layouts.layout import Layout
+from seqtool.layouts.masks import Fits, Shared
+from seqtool.ops.dispatch import whole_number
+from seqtool.ops.limits import MAX_ROW_VALUES
+from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.tally import Tally, merged
+from seqtool.transforms.base.transform import Names, Transform
+from seqtool.transforms.chunk.blocks import Blocks
+from seqtool.transforms.chunk.cut_columns import CutColumns
+from seqtool.transforms.chunk.pieces import Pieces
+
+
+@dataclass(frozen=True)
+class Chunk(Transform, LayoutOptions):
+    """A row for each piece of `size` steps, with its `chunk_start`. With `concat`, blocks of all
+    the sequences joined, each followed by `eos`."""
+
+    size: int
+    _: KW_ONLY
+    stride: int | None = None
+    concat: bool = False
+    eos: int | None = None
+    column: Names = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("size", whole_number(self.size, "size"))
+        check_count("stride", self.stride)
+        if max(self.size, self._stride) > MAX_ROW_VALUES:
+            raise UsageError(f"the limit for a size or a stride is {MAX_ROW_VALUES:,} steps")
+        if self.eos is not None:
+            whole_number(self.eos, "eos")
+            if not self.concat:
+                raise UsageError("it goes between joined sequences", "`eos=` needs `concat=True`")
+        if self.concat and self._stride > self.size:
+            raise UsageError("steps between the blocks would be lost", "give a smaller `stride=`")
+
+    @property
+    def _stride(self) -> int:
+        return int(self.stride or self.size)
+
+    def _main_layout(self, schema: pa.Schema) -> Layout:
+        for name in self.column:
+            if not list_depth(type_ := find_column(schema, name, "column").type):
+                raise UsageError(f"column {name!r} holds {type_}, not lists")
+        if not self.column:
+            blank = [field.name for field in schema if pa.types.is_null(field.type)]
+            has_tokens = {"tokens", "input_ids"} & {*sequence_columns(schema), *blank}
+            role = TOKENS if has_tokens or self.eos is not None else NUMBERS
+            return pick_layout(schema, None, role, self)
+        numbers = [name for name in self.column if holds_sequences(schema.field(name).type)]
+        main = ([name for name in numbers if name in USUAL_NAMES] or numbers or self.column)[0]
+        if not numbers and not self.gives_layout:
+            # A name such as `attention_mask` is of the numbers, not of the words.
+            return side_layout(schema, main, self)
+        return find_layout(schema, main, NUMBERS, self)
+
+    def plan(self, context: Context) -> Plan:
+        main = self._main_layout(context.schema)
+        asked = [main.name, *self.column]
+        if dropped := [name for name in asked if name in self.drop]:
+            raise UsageError(f"{dropped[0]!r} is to be cut, so it cannot be dropped")
+        if context.output.in_place and (self.concat or self._stride > self.size):
+            erased = "the rows that are joined" if self.concat else "the steps between the pieces"
+            raise UsageError(f"in place, it would erase {erased}", "write another file")
+        # Pieces have no padding, so they can do without these companions.
+        needing = replace(self, drop=[name for name in self.drop if name not in main.columns])
+        kept = carried_columns(needing, context, {main.name: main.columns[1:]}, also_keep=asked)
+        kept = [name for name in kept if name not in self.drop]
+        columns = CutColumns(context, main, kept, self.column, self)
+        if not self.concat:
+            return Pieces(columns, context, int(self.size), self._stride)
+        blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
+        if not blocks.needs_survey and (lost := set(blocks.left_out) & set(self.keep or ())):
+            raise UsageError(
+                f"a block holds many rows, and {listing(sorted(lost))} has no entry for each step",
+                "leave it out of `keep=`",
+            )
+        return blocks
+
+    def findings(self, surveys: list[Fits]) -> list[Shared]:
+        return [merged(Fits(), surveys).verdict()] * len(surveys)
+
+    def figures(self, tally: Tally) -> list[str]:
+        figures = []
+        if between := tally.sums["steps between"]:
+            figures.append(f"{plural(between, 'step')} left out between the pieces")
+        if short := tally.sums["short blocks"]:
+            figures.append(f"{plural(short, 'block')} of fewer than {self.size:,} steps")
+        return figures

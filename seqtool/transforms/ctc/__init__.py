@@ -1,0 +1,1 @@
+"""`CtcLoss`, `CtcAlign` and `CtcDecode`, which share the reading of logits and transcripts."""

@@ -1,0 +1,72 @@
+"""An alignment as columns: each sequence's labels, words, sentences and unscripted speech."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array
+from seqtool.arrow.buffers import from_numpy
+from seqtool.arrow.nest import Level
+from seqtool.kernels.contract import UNSPELT
+from seqtool.ops.ctc.word_times import Path, Stretches
+from seqtool.text.alignment.placement import Placing
+from seqtool.text.alignment.transcripts import Transcript, of_all
+from seqtool.text.vocabulary.vocabulary import Vocabulary
+
+
+def _texts(values: list[str] | None, valid: Array | None = None) -> pa.Array:
+    return pa.array(values or [], pa.string(), mask=None if valid is None else ~valid)
+
+
+class AlignmentColumns:
+    """`found` is false for the sequences that have no path."""
+
+    def __init__(self, found: Array, frame_ms: float | None) -> None:
+        self._found, self._frame_ms = found, frame_ms
+
+    def timed(
+        self, parts: Stretches, first: dict[str, pa.Array], scores: Array | None, **last: pa.Array
+    ) -> pa.Array:
+        numbers = {"start": parts.starts, "end": parts.ends}
+        if scores is not None:
+            numbers["score"] = scores
+        if self._frame_ms is not None:
+            numbers |= {f"{e}_s": numbers[e] * self._frame_ms / 1000 for e in ("start", "end")}
+        members = first | {k: from_numpy(v, parts.is_spoken) for k, v in numbers.items()} | last
+        records = pa.StructArray.from_arrays(list(members.values()), list(members))
+        return Level(parts.offsets, self._found).wrap(records)
+
+    def spans(self, path: Path, vocabulary: Vocabulary | None) -> pa.Array:
+        """Without an optional last label that the path leaves out, or an unspelt word."""
+        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNSPELT
+        kept, labels = path.spans.keep(is_listed), from_numpy(path.labels[is_listed])
+        tokens = {}
+        if vocabulary is not None:
+            names = list(vocabulary.tokens)
+            if vocabulary.delimiter is not None:
+                names[vocabulary.delimiter] = " "
+            tokens["token"] = _texts(names).take(labels)
+        parts = Stretches(kept.offsets, *kept.values.T)
+        return self.timed(parts, {"label": labels}, path.scores[is_listed], **tokens)
+
+    def text(self, placing: Placing, transcripts: Sequence[Transcript]) -> dict[str, pa.Array]:
+        words, sentences, unscripted = placing.words, placing.sentences, placing.unscripted
+        return {
+            "words": self.timed(
+                words.times,
+                {"word": _texts(of_all(transcripts, "words"))},
+                words.scores,
+                text=_texts(of_all(transcripts, "written")),
+                gap=from_numpy(words.gaps, words.times.is_spoken),
+                heard=_texts(words.heard, words.times.is_spoken),
+                sentence=from_numpy(np.array(of_all(transcripts, "word_sentences"), np.int64)),
+            ),
+            "sentences": self.timed(
+                sentences.times,
+                {"text": _texts(of_all(transcripts, "sentences"))},
+                sentences.scores,
+                gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
+            ),
+            "unscripted": self.timed(unscripted.times, {"heard": _texts(unscripted.heard)}, None),
+        }

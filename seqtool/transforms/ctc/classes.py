@@ -1,0 +1,131 @@
+"""What the classes of a column of logits mean: by the options, a vocabulary file or a note."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from seqtool.arrays import Array
+from seqtool.errors import DataError, SeqtoolError, naming
+from seqtool.formats.model_files.vocabulary_files import listing_in
+from seqtool.layouts.model_metadata import ModelNote
+from seqtool.ragged import Ragged
+from seqtool.storage.side_inputs import SideInput
+from seqtool.text.vocabulary.subwords import Tokenizer
+from seqtool.text.vocabulary.token_list import Listing, OpenBlankError
+from seqtool.text.vocabulary.vocabulary import Vocabulary
+
+# Too few frames say nothing of which class is the blank.
+_TELLING_FRAMES = 12
+
+
+class ClassOptions(Protocol):
+    @property
+    def vocab(self) -> object: ...
+    @property
+    def blank(self) -> int | None: ...
+    @property
+    def delimiter(self) -> str | None: ...
+    @property
+    def units(self) -> str | None: ...
+    @property
+    def language(self) -> str | None: ...
+
+
+def _noted(model: ModelNote) -> Listing:
+    delimiter = "none" if model.delimiter is None else model.tokens[model.delimiter]
+    tokenizer = Tokenizer(model.tokenizer) if model.tokenizer else None
+    return Listing(model.tokens, model.blank, delimiter, tokenizer)
+
+
+def _commonest(frames: Array) -> tuple[int, float]:
+    wins = np.bincount(frames.argmax(1))
+    return int(wins.argmax()), float(wins.max() / len(frames))
+
+
+class Classes:
+    """A file may leave out the blank, so the vocabulary is settled by the first frames."""
+
+    def __init__(
+        self, options: ClassOptions, side_inputs: Mapping[str, SideInput], model: ModelNote | None
+    ) -> None:
+        self._options, self._name = options, ""
+        self._listing = _noted(model) if model else None
+        self._fitted: dict[int | None, Vocabulary] = {}
+        if files := [file for key, file in side_inputs.items() if key.startswith("vocab")]:
+            self._listing = files[0].load(listing_in, tuple(files[1:]), options.language)
+            self._name = files[0].name
+
+    @property
+    def are_known(self) -> bool:
+        return self._listing is not None or self._options.vocab is not None
+
+    def _listed(self, listing: Listing, count: int | None, blank: int | None) -> Vocabulary:
+        options = self._options
+        with naming(self._name):
+            return Vocabulary.listed(
+                listing, count, blank, options.delimiter, options.units, options.language
+            )
+
+    def _fit(self, listing: Listing, logits: Ragged) -> Vocabulary:
+        frames, blank = logits.values, self._options.blank
+        try:
+            return self._listed(listing, frames.shape[1] if len(frames) else None, blank)
+        except OpenBlankError as error:
+            if not len(frames):  # Without frames, it does not matter.
+                return self._listed(listing, None, -1)
+            winner, share = _commonest(frames)
+            which = "the last" if winner == frames.shape[1] - 1 else f"class {winner}"
+            error.remedy += (
+                f". The blank usually wins most frames, and {which} wins {share:.0%} here"
+            )
+            raise
+        except DataError as error:
+            self._say_if_transposed(error, len(listing.tokens), logits)
+            raise
+
+    @staticmethod
+    def _say_if_transposed(error: SeqtoolError, tokens: int, logits: Ragged) -> None:
+        if (
+            len(logits.values)
+            and 0 <= logits.lengths.min() - tokens <= 2
+            and np.ptp(logits.lengths) == 0
+        ):
+            shape = [int(logits.lengths[0]), logits.values.shape[1]]
+            error.reason += f", in the shape {shape}"
+            error.remedy = (
+                "if that is [classes, frames], save them transposed; else " + error.remedy
+            )
+
+    def vocabulary(self, logits: Ragged) -> Vocabulary | None:
+        count = logits.values.shape[1] if len(logits.values) else None
+        if isinstance(self._options.vocab, Vocabulary):
+            self._options.vocab.check_classes(count or 0)
+            return self._options.vocab
+        if self._listing is None:
+            return None
+        if count not in self._fitted:
+            self._fitted[count] = self._fit(self._listing, logits)
+        return self._fitted[count]
+
+    def check_blank(self, logits: Ragged) -> None:
+        """Refuses a blank that the first sequence clearly speaks against."""
+        vocabulary, first = self.vocabulary(logits), logits[int((logits.lengths > 0).argmax())]
+        if vocabulary is None or self._listing is None or len(first) < _TELLING_FRAMES:
+            return
+        (winner, share), tokens = _commonest(first), vocabulary.tokens
+        blank, last = vocabulary.blank, len(tokens) - 1
+        if share <= 0.5 or (first.argmax(1) == blank).any():
+            return
+        reason = f"class {blank} is not the blank: it wins no frame of the first sequence, and "
+        # A model that was converted from fairseq may name <pad>, and use <s>.
+        if self._options.blank is None and not vocabulary.pieces[winner]:
+            raise OpenBlankError(
+                f"{reason}{tokens[winner]!r} wins {share:.0%}",
+                f"give `blank={winner}`, or `blank={blank}` if that is right after all",
+            )
+        if tokens[blank] not in self._listing.tokens and {winner, blank} == {0, last}:
+            raise OpenBlankError(
+                f"{reason}class {winner} wins {share:.0%}",
+                f"give `blank={-1 if winner else 0}`, or list <blank> among the tokens",
+            )

@@ -1,0 +1,122 @@
+"""Reads a column of logits, and finds out what its classes mean."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from seqtool.errors import DataError, UsageError, check_choice
+from seqtool.formats.model_files.vocabulary import replacements_in
+from seqtool.formats.model_files.vocabulary_files import MAX_BYTES, vocabulary_files
+from seqtool.layouts.columns import LABELS, LOGITS
+from seqtool.layouts.detection import LayoutOptions, pick_layout
+from seqtool.layouts.layout import Column
+from seqtool.layouts.model_metadata import noted_model
+from seqtool.layouts.padding_frames import without_filler
+from seqtool.ops.ctc.input import FRAME_KINDS
+from seqtool.storage import locate
+from seqtool.storage.side_inputs import SideInput
+from seqtool.text.vocabulary.vocabulary import UNITS, Vocabulary
+from seqtool.transforms.base.column_plan import ColumnPlan
+from seqtool.transforms.base.plan import Context
+from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.ctc.classes import Classes
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameOptions(Computation, LayoutOptions):
+    """Where the model's output is, and what its classes mean."""
+
+    logits: str | None = None
+    from_: str | None = None
+    blank: int | None = None
+    vocab: str | os.PathLike[str] | Vocabulary | None = None
+    delimiter: str | None = None
+    units: str | None = None
+    language: str | None = None
+    replace: str | os.PathLike[str] | None = None
+    unknown: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("from_", self.from_ or "logits", FRAME_KINDS)
+        check_choice("unknown", self.unknown or "error", ["error", "skip"])
+        check_choice("units", self.units or "characters", UNITS)
+        if not isinstance(self.vocab, str | os.PathLike | Vocabulary | None):
+            raise UsageError("vocab must be a path", "tokens go in seqtool.Vocabulary(tokens)")
+        if not isinstance(self.replace, str | os.PathLike | None):
+            raise UsageError("replace must be a path")
+        own = {self.blank, self.delimiter, self.units}
+        if isinstance(self.vocab, Vocabulary) and own != {None}:
+            raise UsageError(
+                "a Vocabulary has its own blank, delimiter and units", "give them to it"
+            )
+
+    def side_inputs(self) -> Mapping[str, SideInput]:
+        files = {}
+        if not isinstance(self.vocab, Vocabulary | None):
+            main, *others = vocabulary_files(self.vocab)
+            files = {"vocab": main} | {f"vocab {i}": file for i, file in enumerate(others)}
+        if self.replace is not None:
+            files["replace"] = SideInput.read(locate(self.replace), MAX_BYTES)
+        return files
+
+
+class Frames(NamedTuple):
+    """A batch of logits, and what their classes mean."""
+
+    column: Column
+    vocabulary: Vocabulary | None
+    settings: dict[str, Any]  # The arguments that all CTC operations take.
+
+
+class FramesPlan(ColumnPlan):
+    needs_width = True
+
+    def __init__(self, options: FrameOptions, context: Context, labels: str | None = None) -> None:
+        self._frame_options = options
+        taken = [labels] if labels else LABELS.usual_names
+        self.logits = pick_layout(context.schema, options.logits, LOGITS, options, taken)
+        if self.logits.step_depth < 2 and not self.logits.is_blank:
+            raise DataError(
+                f"column {self.logits.name!r} holds flat lists",
+                "give the classes with `width=` or `shape=`, or, if a row is one frame, gather the "
+                "frames with `Pack(by=)`, naming the id and the transcript",
+            )
+        self.model = noted_model(self.logits.field)
+        self.classes = Classes(options, context.side_inputs, self.model)
+        replace = context.side_inputs.get("replace")
+        self.replacements = replace.load(replacements_in) if replace else None
+        for option in ("delimiter", "units", "replace", "unknown"):
+            if getattr(options, option) is not None:
+                self.require_vocabulary(f"`{option}=`")
+
+    def require_vocabulary(self, needer: str) -> None:
+        if not self.classes.are_known:
+            raise UsageError("there is no vocabulary", f"{needer} needs the model's `vocab=`")
+
+    def _read(self, batch: pa.RecordBatch) -> Column:
+        column = self.logits.read_without_nulls(batch, least_depth=2)
+        column = without_filler(column)
+        # No frame of probabilities is all zeros.
+        return without_filler(column, 0) if self._frame_options.from_ == "probs" else column
+
+    def first_width(self, batch: pa.RecordBatch) -> int | None:
+        column = self._read(batch)
+        if (width := column.nest.first_width()) is not None:
+            self.classes.check_blank(column.folded(width).sequences())
+        return width
+
+    def read_frames(self, batch: pa.RecordBatch, classes: int | None) -> Frames:
+        column, options = self._read(batch).folded(classes), self._frame_options
+        vocabulary = self.classes.vocabulary(column.sequences())
+        blank = vocabulary.blank if vocabulary else options.blank or 0
+        return Frames(
+            column, vocabulary, {"blank": blank, "scores": options.from_, **self.placement(batch)}
+        )
+
+    def spoken(self, text: str | list[str]) -> str:
+        whole = text if isinstance(text, str) else " ".join(text)
+        return self.replacements.applied(whole)[0] if self.replacements else whole

@@ -1,0 +1,88 @@
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrow.buffers import from_numpy
+from seqtool.errors import UsageError
+from seqtool.ops.ctc.greedy import either_way_loss, greedy_loss
+from seqtool.ops.ctc.loss import ctc_loss, ctc_loss_and_grad
+from seqtool.ragged import Ragged
+from seqtool.transforms.base.column_plan import Outcome
+from seqtool.transforms.base.plan import Context, Plan
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.ctc.frames import Frames
+from seqtool.transforms.ctc.transcripts import (
+    TranscriptOptions,
+    TranscriptsPlan,
+    skipped_figure,
+    skipping,
+    unalignable,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CtcLoss(TranscriptOptions):
+    """Adds `loss`; with `scores` also `loss_per_frame`, `loss_per_label` and `gap`."""
+
+    scores: bool = False
+    grad: bool = False
+    norm_by_times: bool = False
+
+    def plan(self, context: Context) -> Plan:
+        if self.norm_by_times and not self.grad:
+            raise UsageError("only the gradient is divided", "`norm_by_times=` needs `grad=True`")
+        return _Losses(self, context)
+
+    def figures(self, tally: Tally) -> list[str]:
+        return skipped_figure(tally)
+
+
+class _Losses(TranscriptsPlan):
+    def __init__(self, options: CtcLoss, context: Context) -> None:
+        self._options = options
+        super().__init__(options, context)
+
+    def _labels_of(
+        self, batch: pa.RecordBatch, frames: Frames
+    ) -> tuple[Ragged, dict[int, list[str]]]:
+        if self.text is None or frames.vocabulary is None:
+            return self.read_labels(batch, frames.column), {}
+        texts = list(map(self.spoken, self.read_transcripts(batch, frames.column)))
+        with frames.column.naming_rows(self.operands):
+            return frames.vocabulary.encode_counting(texts, self._options.unknown == "skip", True)
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        options, frames = self._options, self.read_frames(batch, width)
+        column, vocabulary, settings = frames
+        labels, skipped = self._labels_of(batch, frames)
+        # Some models end every utterance with the delimiter and some do not.
+        closing = vocabulary.delimiter if vocabulary else None
+        is_closed = closing is not None and self.text is not None
+        logits, counts, gradients = column.sequences(), labels.lengths - is_closed, []
+        with column.naming_rows(self.operands):
+            if options.grad:
+                loss, gradient = ctc_loss_and_grad(
+                    logits,
+                    labels,
+                    norm_by_times=options.norm_by_times,
+                    optional_last=is_closed,
+                    **settings,
+                )
+                gradients.append(column.same_shape("grad", gradient.values, keep_padding=False))
+            else:
+                loss = ctc_loss(logits, labels, optional_last=is_closed, **settings)
+            numbers = [(options.as_ or "loss", loss)]
+            if options.scores:
+                is_as_greedy = is_closed or closing is None
+                own = loss if is_as_greedy else either_way_loss(logits, labels, closing, **settings)
+                numbers += [
+                    ("loss_per_frame", loss / np.maximum(logits.lengths, 1)),
+                    ("loss_per_label", loss / np.maximum(counts, 1)),
+                    ("gap", own - greedy_loss(logits, closing, **settings)),
+                ]
+        results = [column.per_sequence(name, from_numpy(values)) for name, values in numbers]
+        remarks = unalignable(column, labels, counts, np.isinf(loss)) + skipping(column, skipped)
+        sums = Counter(skipped=sum(map(len, skipped.values())))
+        return Outcome([*results, *gradients], remarks, sums)

@@ -1,0 +1,42 @@
+"""What the transforms share that give times, and so can write timed text."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+from seqtool.errors import UsageError
+from seqtool.formats.options import WriteOptions
+from seqtool.layouts.columns import find_column
+from seqtool.transforms.base.plan import Context
+from seqtool.transforms.ctc.frames import FrameOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedOptions(FrameOptions):
+    frame_ms: float | None = None
+    id: str | None = None
+
+    def write_options(self) -> WriteOptions:
+        return super().write_options()._replace(id_column=self.id)
+
+    def for_output(self, context: Context, results: Collection[str]) -> Self:
+        """For timed text, with only the input's columns that it reads, and none of `results`."""
+        if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
+            raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
+        format_ = context.output.format
+        if format_ is None or not format_.reads:
+            if self.id is not None:
+                raise UsageError("the output is a table", "give `keep=` instead of `id=`")
+            return self
+        if self.on_error == "null":
+            reason = f"{format_.name} has no place for a bad row's cause"
+            raise UsageError(reason, "with `on_error='null'`, write a table, and `Cat()` that")
+        if self.id is not None:
+            find_column(context.schema, self.id, "id")
+        kept = [
+            name for name in format_.reads if name in context.schema.names and name not in results
+        ]
+        if self.keep and format_.names_by_first_column:
+            kept = list(self.keep[:1])
+        return replace(self, keep=[*filter(None, [self.id]), *kept], drop=())

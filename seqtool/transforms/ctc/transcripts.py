@@ -1,0 +1,182 @@
+"""Reads the transcripts beside the logits, as text or as class ids."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Array, offsets_of
+from seqtool.arrow.buffers import is_string
+from seqtool.arrow.lists import is_list, leaf_type, list_depth
+from seqtool.arrow.nest import Level, Nest
+from seqtool.arrow.plain import entries_of, plain
+from seqtool.errors import DataError, Fault, UsageError, listing, plural, refuse_rows
+from seqtool.layouts import companions
+from seqtool.layouts.columns import LABELS, find_column, pick_column, usual_texts
+from seqtool.layouts.detection import LayoutOptions, pick_layout
+from seqtool.layouts.layout import Column, Layout
+from seqtool.ops.ctc.input import frames_needed
+from seqtool.ragged import Ragged
+from seqtool.transforms.base.column_plan import Remark
+from seqtool.transforms.base.plan import Context
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.ctc.frames import FrameOptions, FramesPlan
+
+Text: TypeAlias = str | list[str]  # A list holds its sentences.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscriptOptions(FrameOptions):
+    text: str | None = None
+    labels: str | None = None
+    label_offsets: str | None = None
+    label_lengths: str | None = None
+    label_pad: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.text is not None and self.is_about_labels:
+            remedy = "give `text=` or the options for `labels=`, not both"
+            raise UsageError("there are two kinds of transcript", remedy)
+
+    @property
+    def is_about_labels(self) -> bool:
+        return {self.labels, self.label_offsets, self.label_lengths, self.label_pad} != {None}
+
+
+def check_text_column(schema: pa.Schema, name: str, option: str) -> None:
+    type_ = find_column(schema, name, option).type
+    if not (is_string(leaf_type(type_)) or pa.types.is_null(leaf_type(type_))):
+        remedy = "class ids go with `labels=`" if option == "text" else ""
+        raise DataError(f"column {name!r} holds {type_}, not text", remedy)
+
+
+def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:
+    ours, theirs = (np.diff(nest.bounds(0, len(nest.levels) - 1)) for nest in (logits, labels))
+    refuse_rows(
+        np.flatnonzero(ours != theirs),
+        lambda row: Fault(
+            f"it has {plural(theirs[row], 'label sequence')} for {ours[row]} of logits",
+            "`offsets=` and `label_offsets=` say where sequences end",
+        ),
+        name,
+    )
+    for depth in range(min(len(logits.levels), len(labels.levels)) - 1):
+        odd = np.flatnonzero(logits.levels[depth].lengths != labels.levels[depth].lengths)
+        rows = np.unique(logits.rows_of(depth, odd))
+        refuse_rows(rows, lambda _: "its sequences are nested otherwise than the logits", name)
+
+
+def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[Text | None]:
+    """A text for each sequence of the logits. Where a row has several, so must the column, as a
+    list. One more level of lists holds each text's sentences. A null row gives nulls."""
+    levels: list[Level] = []
+    column = plain(batch.column(name))
+    while is_list(column.type) and len(levels) < len(logits.nest.levels) - 1:
+        lengths, column = entries_of(column)
+        levels.append(Level(offsets_of(lengths)))
+    _refuse_unpaired(logits.nest, Nest((*levels, Level.fixed(len(column), 0)), np.zeros(0)), name)
+    if list_depth(column.type) > 1:
+        raise DataError(f"column {name!r} is nested more deeply than a list of sentences")
+    texts = column.to_pylist()
+    if is_list(column.type):
+        return [None if each is None or None in each else each for each in texts]
+    return list(texts)
+
+
+def unalignable(column: Column, labels: Ragged, counts: Array, impossible: Array) -> list[Remark]:
+    """`counts` leaves out the labels that are optional."""
+    sequences = np.flatnonzero(impossible)
+    if not len(sequences):
+        return []
+    first = int(sequences[0])
+    needs, has = frames_needed(labels[first][: counts[first]]), len(column.sequences()[first])
+    cause = f"needs {plural(needs, 'frame')}, has {has}"
+    if needs <= has:
+        cause = "every path crosses a logit of -inf"
+    return remark_on(column, "cannot be aligned", sequences, cause)
+
+
+def remark_on(column: Column, text: str, sequences: Array, cause: str) -> list[Remark]:
+    """`cause` is that of the first sequence."""
+    rows, which = np.unique(column.rows_of(sequences)), column.which_sequence(int(sequences[0]))
+    return [Remark(text, len(rows), int(rows[0]), which + cause)]
+
+
+def skipping(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[Remark]:
+    if not skipped:
+        return []
+    cause = listing(list(dict.fromkeys(skipped[min(skipped)])), 6)
+    return remark_on(column, "with text that was skipped", np.array(sorted(skipped)), cause)
+
+
+def skipped_figure(tally: Tally) -> list[str]:
+    count = tally.sums["skipped"]
+    return [f"{plural(count, 'unknown character')} skipped"] if count else []
+
+
+def _transcripts(
+    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str], can_spell: bool
+) -> str | Layout:
+    """The name of the text, or else the layout of the labels."""
+    if options.text is not None:
+        return options.text
+    usual = usual_texts(schema)
+    companions = LayoutOptions(offsets=options.label_offsets, lengths=options.label_lengths)
+    taken = [*taken, *["decoded"] * bool(usual)]  # What ctc-decode has heard is no transcript.
+    try:
+        name = pick_column(schema, options.labels, LABELS, [*taken, *companions.named_companions])
+    except DataError as error:
+        if options.is_about_labels:
+            raise
+        if usual:
+            return usual[0]
+        remedy = "name them with `text=` or `labels=`, or bring them in with `join=`"
+        raise DataError(
+            f"no column holds the transcripts (the columns are {listing(schema.names)})", remedy
+        ) from error
+    if usual and can_spell and name not in LABELS.usual_names and not options.is_about_labels:
+        raise UsageError(
+            "several columns may hold the transcripts",
+            f"give `text={usual[0]!r}` or `labels={name!r}`",
+        )
+    labels = pick_layout(schema, options.labels, LABELS, companions, taken)
+    if options.label_pad is not None:  # That says where the padding starts.
+        still_open = tuple(each for each in labels.open_options if each != "label_lengths")
+        return replace(labels, open_options=still_open)
+    return labels
+
+
+class TranscriptsPlan(FramesPlan):
+    def __init__(self, options: TranscriptOptions, context: Context) -> None:
+        super().__init__(options, context, options.labels)
+        self._given, schema = options, context.schema
+        found = _transcripts(options, schema, self.logits.columns, self.classes.are_known)
+        layouts, self.text = [self.logits], found if isinstance(found, str) else None
+        if isinstance(found, str):
+            check_text_column(schema, name := found, "text")
+            self.require_vocabulary(f"the text in column {name!r}")
+        else:
+            self._labels, name = found, found.name
+            layouts.append(found)
+        # The columns that the operations' arguments come from.
+        self.operands = {"logits": self.logits.name, "labels": name, "text": name}
+        self.arrange(options, context, layouts, required=[self.logits.name, name])
+
+    def read_labels(self, batch: pa.RecordBatch, logits: Column) -> Ragged:
+        column = self._labels.read_ids(batch)
+        column.nest.refuse_nulls(0, column.name)
+        nest = companions.whole_numbers(column.nest, column.name)
+        if self._given.label_pad is not None:
+            nest = companions.by_pad_value(nest, self._given.label_pad, column.name)
+        _refuse_unpaired(logits.nest, nest, column.name)
+        return column._replace(nest=nest).sequences()
+
+    def read_transcripts(self, batch: pa.RecordBatch, logits: Column) -> list[Text]:
+        texts = read_texts(batch, self.operands["text"], logits)
+        with logits.naming_rows(self.operands):
+            nulls = [index for index, text in enumerate(texts) if text is None]
+            refuse_rows(nulls, lambda _: "it is null", "text")
+        return [text or "" for text in texts]

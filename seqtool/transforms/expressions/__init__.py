@@ -1,0 +1,1 @@
+"""Expressions over a table's columns: `Eval`, `--where`, and `cat --top --by`."""

@@ -1,0 +1,83 @@
+from dataclasses import KW_ONLY, dataclass
+
+import pyarrow as pa
+
+from seqtool.arrow import buffers
+from seqtool.errors import UsageError
+from seqtool.kernels import pool
+from seqtool.layouts.detection import LayoutOptions
+from seqtool.layouts.layout import Layout, Result
+from seqtool.ops.dispatch import target_for
+from seqtool.ops.expressions.parser import Statement, parse
+from seqtool.ops.expressions.terms import STEP
+from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.plan import Answer, Context, Plan
+from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.expressions.formula import Formula, Sequences
+
+
+@dataclass(frozen=True)
+class Eval(Computation, LayoutOptions):
+    """Assigns columns from an expression such as `y = relu(a + b); ppl = exp(-mean(logprobs))`."""
+
+    expression: str
+    _: KW_ONLY
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.statements()
+
+    def statements(self) -> list[Statement]:
+        *earlier, last = parse(self.expression)
+        if (last.target is None) == (self.as_ is None) or not all(each.target for each in earlier):
+            raise UsageError(
+                "each result needs one name", "write NAME = EXPRESSION, or give `as_=` for the last"
+            )
+        return [*earlier, last._replace(target=last.target or self.as_)]
+
+    def plan(self, context: Context) -> Plan:
+        return _Evaluation(self, context)
+
+
+def _with_result(batch: pa.RecordBatch, result: Result) -> pa.RecordBatch:
+    if result.name in batch.schema.names:
+        batch = batch.drop_columns(result.name)
+    return batch.append_column(result.field(), result.values)
+
+
+class _Evaluation(ColumnPlan):
+    def __init__(self, options: Eval, context: Context) -> None:
+        target, trial = target_for(**options.placement), buffers.no_rows(context.schema)
+        self._assignments: list[tuple[str, Formula]] = []
+        layouts: dict[str, Layout] = {}
+        reduced: dict[str, Sequences] = {}  # The lists among the results that have no steps.
+        assigned: list[str] = []
+        reads, explanations = [], []
+        for statement in options.statements():
+            name = str(statement.target)
+            formula = Formula(statement.expression, trial.schema, options, target, reduced)
+            self._assignments.append((name, formula))
+            layouts |= {n: x.layout for n, x in formula.sequences.items() if n not in assigned}
+            reads += [each for each in formula.reads if each not in assigned]
+            assigned.append(name)
+            trial = _with_result(trial, formula.result(name, trial))
+            reduced.pop(name, None)
+            if STEP not in formula.trial.axes:
+                reduced[name] = Sequences(Layout(trial.schema.field(name)), formula.trial.axes)
+            explanations.append(
+                f"{name} = {'; '.join(formula.explanation) or 'exact, by no kernel'}"
+            )
+        pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
+        self.arrange(
+            options, context, list(layouts.values()), assigned, required=[], also_reads=reads
+        )
+        if options.explain:
+            self.notices = [*self.notices, *map(Answer, explanations)]
+
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+        results = {}
+        for name, formula in self._assignments:
+            results[name] = formula.result(name, batch)
+            batch = _with_result(batch, results[name])
+        return Outcome(list(results.values()))

@@ -1,0 +1,246 @@
+"""Keeps the rows for which a transform's `where` holds, whatever its plan.
+
+Each part between `and`s that names no result is applied to the input, so a row that it leaves out
+is never computed, and cannot fail. The other parts are applied to what the plan gives.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrow import buffers
+from seqtool.arrow.lists import leaf_type, list_depth
+from seqtool.errors import UsageError
+from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.kernels.pool import Target
+from seqtool.layouts.columns import companions_of, find_column
+from seqtool.layouts.detection import LayoutOptions
+from seqtool.layouts.layout import Layout
+from seqtool.ops.expressions.parser import REDUCTIONS, Expression, joined, parse_condition
+from seqtool.ops.expressions.terms import SEQUENCE
+from seqtool.transforms.base.bad_rows import StoppingInput, on_good_rows
+from seqtool.transforms.base.input import Excerpt, Input, InputView
+from seqtool.transforms.base.plan import Batches, Context, Plan
+from seqtool.transforms.base.tally import LEFT_OUT, Aggregate, Tally
+from seqtool.transforms.base.transform import Transform
+from seqtool.transforms.expressions.formula import Formula, Sequences
+
+
+class _Condition:
+    def __init__(
+        self, parts: list[Expression], schema: pa.Schema, layouts: Sequence[Layout], stops: bool
+    ) -> None:
+        known = {layout.name: Sequences.stored_as(layout) for layout in layouts}
+        self._formula = Formula(joined("and", parts), schema, LayoutOptions(), Target(), known)
+        self.reads, self.stops, trial = self._formula.reads, stops, self._formula.trial
+        # The options for companions do not reach a column that only the condition reads.
+        self.layouts = [x for x in self._formula.fixed_layouts if x.name not in known]
+        self.notices = [n for x in self._formula.sequences.values() for n in x.layout.notices()]
+        if trial.axes:
+            remedy = "reduce it: max(CONDITION) is true if any is, and min(CONDITION) if all are"
+            if trial.axes[0] == SEQUENCE:
+                remedy = f"to choose sequences, put the table through `Pack()` first; or {remedy}"
+            raise UsageError(
+                f"the condition has a value for each {trial.axes[-1]} of {trial.name!r}, and not "
+                "one for each row",
+                remedy,
+            )
+        if trial.kind != "b" and not trial.is_blank:
+            raise UsageError(
+                "the condition is not true or false", f"compare it, as in '{trial.name} > 0'"
+            )
+
+    def checked(self, table: Input) -> Input:
+        """A row that is already bad stops the run only if the condition has kept it."""
+        return StoppingInput(table) if self.stops else table
+
+    def applied(self, excerpt: Excerpt, columns: list[str]) -> tuple[Excerpt, Tally]:
+        """Those columns of the rows that it keeps, and the counts of the others."""
+        verdicts, rows, causes = on_good_rows(
+            self._formula.for_each_row, excerpt._replace(bad_rows={}), self.reads, [], self.stops
+        )
+        known = np.ones(len(rows), bool) if verdicts.valid is None else verdicts.valid
+        # A bad row must stop the run unless the condition is known to leave it out.
+        stays = ~known & self.stops & np.isin(rows, list(excerpt.bad_rows))
+        kept, unknown = rows[known & (verdicts.values != 0) | stays], rows[~known & ~stays].tolist()
+        tally = Tally()
+        tally.sums[LEFT_OUT] = excerpt.batch.num_rows - len(kept)
+        if unknown:
+            cause = excerpt.part(unknown[0], unknown[0] + 1).causes.get(0)
+            first = excerpt.place(unknown[0]) + (f": {cause}" if cause else "")
+            tally.remark("left out for a null condition", len(unknown), first)
+        if causes:
+            first = f"{excerpt.place(min(causes))}: {causes[min(causes)]}"
+            tally.remark("left out for a condition that failed", len(causes), first)
+        return excerpt._replace(batch=excerpt.batch.select(columns)).only(kept), tally
+
+
+class _Chosen(InputView):
+    """The rows for which a condition holds."""
+
+    def __init__(self, table: Input, condition: _Condition) -> None:
+        super().__init__(table)
+        self._condition = condition
+        self.tally = Tally()  # Of the latest pass.
+
+    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+        self.tally = Tally()
+        reads = list(dict.fromkeys([*columns, *self._condition.reads]))
+        apply = partial(self._condition.applied, columns=columns)
+        for kept, tally in self.map(apply, self.table.excerpts(reads, growth)):
+            self.tally.merge(tally)
+            if kept.batch.num_rows:
+                yield kept
+
+
+class _Before(Plan):
+    def __init__(self, plan: Plan, condition: _Condition) -> None:
+        self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
+        self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
+        self.schema = carry_metadata(plan.schema, list(plan.schema), same_rows=False)
+        self.depends_on_layouts = plan.depends_on_layouts
+        self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
+
+    def survey(self, table: Input) -> Aggregate:
+        return self._plan.survey(self._condition.checked(_Chosen(table, self._condition)))
+
+    def run(self, table: Input) -> Batches:
+        chosen, counted = _Chosen(table, self._condition), 0
+        for batch, tally in self._plan.run(self._condition.checked(chosen)):
+            left_out = chosen.tally.sums[LEFT_OUT]
+            tally.rows_read += left_out - counted
+            counted = left_out
+            yield batch, tally
+        chosen.tally.rows_read = chosen.tally.sums[LEFT_OUT] - counted
+        yield buffers.no_rows(self.schema), chosen.tally
+
+
+class _After(Plan):
+    """Of the plan's columns, only those of `written` are kept."""
+
+    def __init__(self, plan: Plan, condition: _Condition, written: pa.Schema) -> None:
+        self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
+        self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
+        self.schema = carry_metadata(written, list(written), same_rows=False)
+        self.depends_on_layouts = plan.depends_on_layouts
+        self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
+
+    def survey(self, table: Input) -> Aggregate:
+        return self._plan.survey(self._condition.checked(table))
+
+    def _applied(self, work: tuple[Excerpt, Tally]) -> tuple[pa.RecordBatch, Tally]:
+        excerpt, tally = work
+        kept, counts = self._condition.applied(excerpt, self.schema.names)
+        tally.merge(counts)
+        return pa.RecordBatch.from_arrays(kept.batch.columns, schema=self.schema), tally
+
+    def run(self, table: Input) -> Batches:
+        def numbered() -> Iterator[tuple[Excerpt, Tally]]:
+            rows = 0
+            for batch, tally in self._plan.run(self._condition.checked(table)):
+                yield Excerpt(batch, "the unfiltered result", rows), tally
+                rows += batch.num_rows
+
+        return table.map(self._applied, numbered())
+
+
+def _parts(condition: Expression) -> list[Expression]:
+    if condition.op != "and":
+        return [condition]
+    return [part for operand in condition.operands for part in _parts(operand)]
+
+
+def _list_levels(part: Expression, schema: pa.Schema) -> int:
+    """How deeply the expression's value is nested in each row. It is 0 for one value per row, and
+    negative if the expression reduces something that is not a list."""
+    if part.op == "column":
+        return list_depth(schema.field(part.value).type)
+    levels = [_list_levels(operand, schema) for operand in part.operands] or [0]
+    if min(levels) < 0:
+        return -1
+    if part.op == "len":
+        types = [schema.field(name).type for name in part.names()]
+        return 0 if max(levels) or any(buffers.is_string(leaf_type(x)) for x in types) else -1
+    return max(levels) - (part.op in REDUCTIONS)
+
+
+class _Fitter:
+    def __init__(self, transform: Transform, context: Context) -> None:
+        self._transform, self._context, self._plan = transform, context, transform.fit(context)
+        self._stops = transform.stops_at_bad_rows
+        results = self._plan.results
+        self._results = set(self._plan.schema.names if results is None else results)
+
+    def _before(self, parts: list[Expression]) -> _Condition:
+        return _Condition(parts, self._context.schema, self._plan.layouts, self._stops)
+
+    def _carrying(self, names: Sequence[str]) -> Plan:
+        """The plan, made again if it would leave out any of those input columns."""
+        needed = tuple(name for name in names if name not in self._plan.schema.names)
+        return (
+            self._transform.fit(self._context._replace(also_keep=needed)) if needed else self._plan
+        )
+
+    def _after(self, parts: list[Expression]) -> _After:
+        """The plan carries the input columns that they need, too."""
+        schema, plan = self._context.schema, self._plan
+        names = [name for name in joined("and", parts).names() if name not in self._results]
+        layouts = [x for x in plan.layouts if x.name in names and plan.results is not None]
+        names += [c for name in names for c in companions_of(schema, name)]
+        names += [name for layout in layouts for name in layout.columns]
+        plan = self._carrying(names)
+        if not set(self._plan.schema.names) <= set(plan.schema.names):
+            needed = next(name for name in names if name not in self._plan.schema.names)
+            raise UsageError(f"the condition needs {needed!r}", "give it to `keep=`")
+        return _After(plan, _Condition(parts, plan.schema, layouts, self._stops), self._plan.schema)
+
+    def _is_of_results(self, part: Expression) -> bool:
+        inputs, names = self._context.schema.names, part.names()
+        for name in names:
+            self._check_name(name)
+        if not self._results.intersection(names):
+            return False
+        if self._plan.results is not None or not set(names) <= set(inputs):
+            return True
+        # The rows change. What is only repeated can be judged first, unless that would join runs.
+        if all(map(self._is_repeated, names)):
+            return bool(self._transform.scope.ids)
+        # One name is both a step and its sequence, as with `pack`: 'x > 0' is about the input's
+        # steps, and 'len(x) > 2' about the output's sequences.
+        written = self._carrying(names).schema
+        return {*names, *self._plan.schema.names} <= set(written.names) and _list_levels(
+            part, written
+        ) == 0
+
+    def _is_repeated(self, name: str) -> bool:
+        type_, written = self._context.schema.field(name).type, self._plan.schema
+        return name in written.names and written.field(name).type == type_ and not list_depth(type_)
+
+    def _check_name(self, name: str) -> None:
+        if name in self._results or name in self._context.schema.names:
+            return
+        if self._transform.scope.is_whole and not self._results:
+            remedy = "the condition chooses the rows that count, so it sees only the input"
+            try:
+                find_column(self._context.schema, name)
+            except UsageError as error:
+                raise UsageError(f"{error.reason}; {remedy}", error.remedy) from None
+        names = dict.fromkeys([*self._context.schema.names, *sorted(self._results)], pa.null())
+        find_column(pa.schema(names), name, "where")
+
+    def plan(self, condition: Expression) -> Plan:
+        later = [part for part in _parts(condition) if self._is_of_results(part)]
+        earlier = [part for part in _parts(condition) if part not in later]
+        plan = self._after(later) if later else self._plan
+        if not earlier:
+            return plan
+        before = self._before(earlier)
+        self._plan.check_input_filter()
+        return _Before(plan, before)
+
+
+def filtered_plan(transform: Transform, context: Context) -> Plan:
+    condition = parse_condition(str(transform.where))
+    return _Fitter(transform, context).plan(condition)

@@ -1,0 +1,1 @@
+"""`Infer`: runs a CTC model on the recording of each row."""

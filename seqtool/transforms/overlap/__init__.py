@@ -1,0 +1,1 @@
+"""`Overlap`: windows that occur in another table, or repeat within a sequence."""

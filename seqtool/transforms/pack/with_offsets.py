@@ -1,0 +1,96 @@
+"""The two ways in which `Unpack` writes offsets instead of an id."""
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.arrays import Offsets, offsets_of
+from seqtool.arrow import buffers
+from seqtool.arrow.nest import Level
+from seqtool.arrow.plain import entries_of
+from seqtool.errors import BadRowsError, UsageError
+from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.layouts.companions import offsets_column
+from seqtool.layouts.metadata import with_note
+from seqtool.layouts.regroup import Backlog, gathered, list_field
+from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.plan import Batches, Plan
+from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.pack.spreading import Spreading
+
+
+def _refuse_null_sequences(excerpt: Excerpt, name: str) -> None:
+    if (valid := buffers.validity(excerpt.batch.column(name))) is not None:
+        cause = "it is null, which offsets cannot express"
+        raise excerpt.located(BadRowsError([int(valid.argmin())], lambda _: cause, name))
+
+
+class StepsWithOffsets(Plan):
+    """A long table, with N+1 offsets at the top of a column of their own."""
+
+    results = ()  # Leaving out one of its rows would move the offsets.
+
+    def __init__(self, steps: Spreading, offsets: str) -> None:
+        if others := [name for name in steps.schema.names if name not in steps.spread]:
+            raise UsageError(
+                f"beside offsets only steps can be written, and {others[0]!r} has one value a "
+                "sequence",
+                "leave it out with `drop=`, or use `by=` instead",
+            )
+        self._steps, self.notices, self.layouts = steps, steps.notices, steps.layouts
+        self.schema = carry_metadata(steps.schema, [*steps.schema, pa.field(offsets, pa.int64())])
+
+    def _rows(self, columns: list[pa.Array], offsets: Offsets) -> pa.RecordBatch:
+        count = len(columns[0])
+        own = offsets[:count]
+        marks = buffers.spread(buffers.from_numpy(own), np.arange(len(own)), count)
+        return pa.RecordBatch.from_arrays([*columns, marks], schema=self.schema)
+
+    def run(self, table: Input) -> Batches:
+        table.allow_second_pass()
+        lengths = [np.zeros(0, np.int64)]
+        for excerpt, opened in self._steps.opened(table):
+            _refuse_null_sequences(excerpt, self._steps.spread[0])
+            lengths.append(opened.lengths)
+        left = offsets_of(np.concatenate(lengths))
+        for excerpt, opened in self._steps.opened(table):
+            rows = self._rows(list(opened.entries.values()), left)
+            left = left[rows.num_rows :]
+            yield rows, Tally(rows_read=excerpt.batch.num_rows)
+        yield self._rows([pa.nulls(len(left), f.type) for f in self._steps.schema], left), Tally()
+
+
+class SequencesWithOffsets(Plan):
+    """Several sequences a row, beside their offsets."""
+
+    def __init__(self, steps: Spreading, per_row: int, offsets: str, source: pa.Schema) -> None:
+        self._steps, self._per_row, self.notices = steps, per_row, steps.notices
+        self.results, self.layouts, fields = (), steps.layouts, []
+        for field in steps.schema:
+            if field.name in steps.spread:
+                fields.append(list_field(field, offsets=offsets))
+            else:
+                lists = field.with_type(pa.list_(field.type)).with_nullable(True)
+                fields.append(with_note(lists, "per", "sequence"))
+        fields.append(pa.field(offsets, pa.list_(pa.int64())))
+        self.schema = carry_metadata(source, fields, same_rows=False)
+
+    def _grouped(self, lists: pa.RecordBatch) -> pa.RecordBatch:
+        groups = np.append(np.arange(0, lists.num_rows, self._per_row), lists.num_rows)
+        columns = gathered(lists, groups)
+        for name in self._steps.spread:
+            lengths, entries = entries_of(lists.column(name))
+            columns[name] = Level(offsets_of(lengths)[groups]).wrap(entries)
+        offsets = offsets_column(offsets_of(lengths), groups)
+        return pa.RecordBatch.from_arrays([*columns.values(), offsets], schema=self.schema)
+
+    def run(self, table: Input) -> Batches:
+        backlog = None
+        for excerpt, opened in self._steps.opened(table):
+            _refuse_null_sequences(excerpt, self._steps.spread[0])
+            backlog = backlog or Backlog(opened.lists.schema)
+            backlog.add(opened.lists)
+            whole = backlog.rows - backlog.rows % self._per_row
+            rows = self._grouped(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
+            yield rows, Tally(rows_read=opened.lists.num_rows)
+        if backlog and backlog.rows:
+            yield self._grouped(backlog.take(backlog.rows)), Tally()

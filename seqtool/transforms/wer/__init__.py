@@ -1,0 +1,1 @@
+"""`Wer`: word and character errors between two columns of text."""
