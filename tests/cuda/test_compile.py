@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from seqtool.kernels import contract, cuda, pool
+from seqtool.kernels import contract, cuda
 from seqtool.kernels.cuda import ctc_piece, ctc_shape, scaled
 from seqtool.kernels.cuda.source import OPTIONS, source
+from seqtool.parallel import usable_cores
 from tests.cuda import nvrtc
 from tests.cuda.graphs import EVERY_OP, long_chain
 from tests.cuda.nvrtc import CUPY_OPTIONS
@@ -74,7 +75,7 @@ def test_nvrtc_compiles_every_kernel(kernels, architecture):
         for text, name in kernels
         if name not in LATTICES or (architecture == "sm_90") == is_for_small_rows(text)
     ]
-    with ThreadPoolExecutor(pool.usable_cores()) as threads:
+    with ThreadPoolExecutor(usable_cores()) as threads:
         results = threads.map(lambda kernel: nvrtc.compile_source(kernel[0], options), kernels)
         for (text, name), (code, ptx, log) in zip(kernels, results, strict=True):
             assert "warning" not in log and "error" not in log, log

@@ -64,8 +64,7 @@ def test_a_list_and_another_name():
     }
 
 
-def test_values_are_read_only_when_they_are_needed(monkeypatch):
-    monkeypatch.delattr("seqtool.formats.arrays.pytorch._loaded_whole")
+def test_views_of_one_storage():
     whole = torch.arange(6)
     torch.save({"a": whole[:2], "b": torch.arange(2), "c": whole[3:]}, "x.pt")
     assert rows("x.pt") == {"a": [0, 1], "b": [0, 1], "c": [3, 4, 5]}

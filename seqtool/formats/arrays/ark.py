@@ -3,6 +3,7 @@
 Kaldi's own readers, and those for Python, run commands or pickles that a file names.
 """
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -13,14 +14,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError, damaged
-from seqtool.formats.arrays.stored import (
-    Shape,
-    Stored,
-    check_shape,
-    check_within,
-    contiguous_array,
-    read_exactly,
-)
+from seqtool.formats.arrays.stored import Shape, Stored, check_shape, check_within, read_exactly
 
 _KEY_BYTES = 4096
 _KEY = re.compile(rb"\s*([^\s\0]+)[ \t]")
@@ -71,6 +65,18 @@ def _read_compressed(
     return values
 
 
+def _read_plain(offset: int, count: int, type_: str, shape: Shape, file: pa.NativeFile) -> Array:
+    return np.frombuffer(read_exactly(file, offset, count), type_).reshape(shape)
+
+
+def _contiguous_array(key: str | None, type_: str, shape: Shape, offset: int) -> tuple[Stored, int]:
+    """Values that lie row after row, and where they end."""
+    check_shape(shape)
+    count = math.prod(shape) * np.dtype(type_).itemsize
+    read = partial(_read_plain, offset, count, type_, shape)
+    return Stored(key, np.dtype(type_).newbyteorder("="), shape, read), offset + count
+
+
 def _binary(key: str, head: bytes, offset: int) -> tuple[Stored, int]:
     if match := _COMPRESSED.match(head):
         (kind, header), start = match.groups(), offset + match.end()
@@ -85,7 +91,7 @@ def _binary(key: str, head: bytes, offset: int) -> tuple[Stored, int]:
     sizes, start = match[2] or match[4] or match[5], offset + match.end()
     shape = struct.unpack("<" + "xi" * (len(sizes) // 5), sizes)
     if floats := match[1] or match[3]:
-        return contiguous_array(key, _FLOATS[floats], shape, start)
+        return _contiguous_array(key, _FLOATS[floats], shape, start)
     check_shape(shape)
     read = partial(_read_integers, start, shape[0])
     return Stored(key, np.dtype("i4"), shape, read), start + shape[0] * _SIZED.itemsize

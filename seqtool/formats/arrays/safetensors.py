@@ -1,58 +1,54 @@
-"""A .safetensors file: a length, a JSON header of that length, and the values without gaps.
+"""A .safetensors file, through its own library."""
 
-Its own library cannot give bfloat16 to NumPy, and reads only local files.
-"""
-
-import json
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from safetensors import SafetensorError, safe_open
 
+from seqtool.arrays import Array
 from seqtool.errors import DataError, damaged
-from seqtool.formats.arrays.stored import (
-    BFLOAT16,
-    Stored,
-    check_within,
-    contiguous_array,
-    read_exactly,
-)
+from seqtool.formats.arrays.one_row import MOST_PARTS
+from seqtool.formats.arrays.stored import Stored, check_shape, path_of
 
-_MOST_HEADER_BYTES = 100_000_000  # The format's own limit.
 _TYPES = {
     "BOOL": "?",
-    "BF16": BFLOAT16,
-    **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
-    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
+    "BF16": "f4",
+    **{f"F{bits}": f"f{bits // 8}" for bits in (16, 32, 64)},
+    **{f"{kind}{bits}": f"{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
 }
 
 
-def _listed(header: dict[str, Any], start: int) -> tuple[list[Stored], int]:
-    header.pop("__metadata__", None)
-    arrays, end = [], start
-    for key, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
-        if entry["dtype"] not in _TYPES:
-            raise DataError(f"its array {key!r} holds {entry['dtype']}", "save it as float32")
-        offset = end
-        array, end = contiguous_array(key, _TYPES[entry["dtype"]], tuple(entry["shape"]), offset)
-        if entry["data_offsets"] != [offset - start, end - start]:
-            raise damaged(f"the place of its array {key!r} does not fit the shapes")
-        arrays.append(array)
-    # The file has them by type first, so its order means nothing.
-    return sorted(arrays, key=lambda array: array.key or ""), end
+def _opened(file: pa.NativeFile) -> Any:
+    try:
+        with path_of(file) as path:
+            # The default maps the file, and every page that was read then stays in memory.
+            return safe_open(path, "numpy", backend="pread")
+    except SafetensorError as error:
+        raise DataError(f"it is damaged or cut short, or is not safetensors: {error}") from None
+
+
+def _read(tensors: Any, key: str, file: pa.NativeFile) -> Array:
+    tensors = tensors or _opened(file)
+    if is_bfloat16 := tensors.get_slice(key).get_dtype() == "BF16":
+        import ml_dtypes  # noqa: F401  # This gives NumPy the type.
+    try:
+        values: Array = tensors.get_tensor(key)
+    except SafetensorError as error:
+        raise damaged(str(error)) from None
+    return values.astype(np.float32) if is_bfloat16 else values
 
 
 def list_safetensors(file: pa.NativeFile) -> list[Stored]:
-    length = int.from_bytes(read_exactly(file, 0, 8), "little")
-    if length > _MOST_HEADER_BYTES:
-        raise DataError(f"it is damaged, or is not safetensors: it claims a {length:,}-byte header")
-    check_within(8 + length, file.size())
-    try:
-        arrays, end = _listed(json.loads(read_exactly(file, 8, length)), 8 + length)
-    except DataError:
-        raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise damaged(f"its header cannot be read ({error})") from None
-    check_within(end, file.size())
-    if end < file.size():
-        raise damaged("it has more bytes than its arrays take")
+    tensors, arrays = _opened(file), []
+    keys = sorted(tensors.keys())
+    # A folder may have more files of one row than can stay open, so those are opened again.
+    kept = tensors if len(keys) > MOST_PARTS else None
+    for key in keys:
+        header = tensors.get_slice(key)
+        if (type_ := header.get_dtype()) not in _TYPES:
+            raise DataError(f"its array {key!r} holds {type_}", "save it as float32")
+        check_shape(shape := tuple(header.get_shape()))
+        arrays.append(Stored(key, np.dtype(_TYPES[type_]), shape, partial(_read, kept, key)))
     return arrays

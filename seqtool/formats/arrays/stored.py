@@ -1,8 +1,8 @@
 """An array that is still in its file."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,12 +11,12 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError, damaged
 from seqtool.ops.limits import MAX_ROW_VALUES
+from seqtool.storage.local import TemporaryCopy
 from seqtool.storage.location import Location
 
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 Read: TypeAlias = Callable[[pa.NativeFile], Array]
-BFLOAT16 = "bfloat16"
 
 
 class Stored(NamedTuple):
@@ -53,28 +53,12 @@ def read_exactly(file: pa.NativeFile, offset: int, count: int) -> bytes:
     return data
 
 
-def item_bytes(type_: str) -> int:
-    return 2 if type_ == BFLOAT16 else np.dtype(type_).itemsize
-
-
-def dtype_of(type_: str) -> DType:
-    """`type_` is NumPy's name for it, or BFLOAT16."""
-    return np.dtype("f4" if type_ == BFLOAT16 else type_).newbyteorder("=")
-
-
-def values_in(data: bytes, type_: str) -> Array:
-    if type_ == BFLOAT16:  # The upper half of a float32.
-        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
-    return np.frombuffer(data, type_)
-
-
-def _read_plain(offset: int, count: int, type_: str, shape: Shape, file: pa.NativeFile) -> Array:
-    return values_in(read_exactly(file, offset, count), type_).reshape(shape)
-
-
-def contiguous_array(key: str | None, type_: str, shape: Shape, offset: int) -> tuple[Stored, int]:
-    """Values that lie row after row, and where they end."""
-    check_shape(shape)
-    count = math.prod(shape) * item_bytes(type_)
-    read = partial(_read_plain, offset, count, type_, shape)
-    return Stored(key, dtype_of(type_), shape, read), offset + count
+@contextmanager
+def path_of(file: pa.NativeFile) -> Iterator[str]:
+    """A path to the open file, for a library that needs one. A remote file is copied first."""
+    if isinstance(file, pa.OSFile):
+        yield f"/dev/fd/{file.fileno()}"
+    else:
+        copy = TemporaryCopy.of("", file.get_stream(0, file.size()))
+        with copy.file:
+            yield copy.path

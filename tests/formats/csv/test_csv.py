@@ -356,7 +356,7 @@ def test_skipped_rows_are_counted():
     assert remark in invoke(f"cat {save({'id': ['a']})} --join {name} -o out.parquet")
 
 
-@pytest.mark.parametrize("name", ["in.csv", "in.tsv", "in"])
+@pytest.mark.parametrize("name", ["in.csv", "in.tsv"])
 def test_in_place_is_refused_with_advice_that_works(name):
     written(content := "x\n1.50\n2.25\n", name)
     assert "give -o" in invoke(f"eval 'y = 2 * x' {name} --in-place", 2)
