@@ -20,7 +20,7 @@ from harness import SPEECH, against, best_times, heading, ms, processor, row
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc.script import ctc_align_script
 
 SHUFFLES = 100
@@ -76,7 +76,7 @@ def count_timed(model, place):
         script = model.script([[" ".join(words)]])
         logits = Ragged.from_sequences([np.concatenate([x.logits for x in (before, own, after)])])
         spans = ctc_align_script(logits, script, 0, model.delimiter).spans.values
-        [span] = spans[script.labels.values == UNSPELT] - len(before.logits)
+        [span] = spans[script.labels.values == UNKNOWN_WORD] - len(before.logits)
         right += abs(span - own.words[place][1:]).max() <= recordings.TOLERANCE
     return right
 

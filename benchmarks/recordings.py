@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc.script import Script, ctc_align_script
 
 TOLERANCE = 5  # Frames.
@@ -77,7 +77,7 @@ def characters(data):
     rows = map(json.loads, (data / "speech/expected.jsonl").read_text().splitlines())
 
     def spell_word(word):
-        return [vocabulary[c] for c in word] if set(word) <= set(vocabulary) else [UNSPELT]
+        return [vocabulary[c] for c in word] if set(word) <= set(vocabulary) else [UNKNOWN_WORD]
 
     said = [Utterance(logits[i], [Word(*w) for w in row["words"]]) for i, row in enumerate(rows)]
     return Model(spell_word, vocabulary["|"], 0.02, said)
@@ -123,7 +123,7 @@ def subwords(model, stride, pieces=512):
 
     def spell_word(word):
         letters = model.spell_word(word)
-        return letters if letters == [UNSPELT] else spell_letters(letters)
+        return letters if letters == [UNKNOWN_WORD] else spell_letters(letters)
 
     def simulate(real, real_words):
         logits = rng.normal(-15, 2, (len(real) // stride + 2, pieces)).astype(np.float32)

@@ -164,7 +164,7 @@ def first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
 
 
-def listing(names: Sequence[str], most: int = 12) -> str:
+def quoted_list(names: Sequence[str], most: int = 12) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
 

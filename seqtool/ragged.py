@@ -113,7 +113,7 @@ class Ragged:
 
     @classmethod
     def from_arrow(cls, column: Any) -> Ragged:
-        """From an Arrow list or tensor column without nulls, one sequence a row.
+        """From an Arrow list or tensor column without nulls, one sequence per row.
 
         >>> import pyarrow as pa
         >>> Ragged.from_arrow(pa.array([[1, 2], [], [3]])).to_list()

@@ -95,5 +95,5 @@ def check_end(file: BinaryIO, size: int, sound: Any, frames_read: int) -> None:
     if sound.format in ("OGG", "MP3") and rest > _TAG_BYTES and not is_tag:
         raise DataError(
             f"{byte_size(rest)} follow its end, as if files had been joined",
-            "give the parts, or encode the whole anew",
+            "give the parts, or encode the whole again",
         )

@@ -12,9 +12,9 @@ import transformers
 
 from seqtool.acoustic import model_files
 from seqtool.acoustic.network import Network, one_thread_each
-from seqtool.errors import DataError, SeqtoolError, UsageError, first_line, listing, naming
+from seqtool.errors import DataError, SeqtoolError, UsageError, first_line, naming, quoted_list
 from seqtool.kernels.pool import parse_device
-from seqtool.layouts.model_metadata import ModelNote
+from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.storage.side_inputs import SideInput
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
@@ -23,7 +23,7 @@ _ONLY_FOR_TRAINING = "masked_spec_embed"  # Many published models lack this weig
 
 class Model(NamedTuple):
     network: Network
-    note: ModelNote
+    note: ModelMetadata
     language: str | None  # Of a model that has several.
 
 
@@ -77,7 +77,7 @@ def _tokenizer(folder: Path, language: str | None) -> Any:
     language = language or settings.get("target_lang")
     if language not in languages:
         reason = f"it has no language {language!r}" if language else "it has several languages"
-        raise UsageError(reason, f"give `language=` one of {listing(languages)}")
+        raise UsageError(reason, f"give `language=` one of {quoted_list(languages)}")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, target_lang=language, **options)
     tokenizer.set_target_lang(language)  # Only this drops the added tokens of the saved language.
     return tokenizer
@@ -95,7 +95,7 @@ def _module(folder: Path, config: Any, language: str | None) -> Any:
     )
     if missing := sorted(key for key in report["missing_keys"] if _ONLY_FOR_TRAINING not in key):
         raise DataError(
-            f"it lacks the weights {listing(missing, 3)}, so its logits would be random",
+            f"it lacks the weights {quoted_list(missing, 3)}, so its logits would be random",
             "give a model that was fine-tuned for CTC",
         )
     if language:
@@ -103,7 +103,7 @@ def _module(folder: Path, config: Any, language: str | None) -> Any:
     return module.eval()
 
 
-def _note(tokenizer: Any, config: Any, network: Network, language: str | None) -> ModelNote:
+def _note(tokenizer: Any, config: Any, network: Network, language: str | None) -> ModelMetadata:
     listed = set(tokenizer.get_vocab().values())
     tokens = tuple(
         tokenizer.convert_ids_to_tokens(i) if i in listed else "" for i in range(network.classes)
@@ -117,7 +117,9 @@ def _note(tokenizer: Any, config: Any, network: Network, language: str | None) -
     delimiter = next((tokens.index(space) for space in spaces if space and space in tokens), None)
     subwords = getattr(tokenizer, "backend_tokenizer", None)
     frame_ms = 1000 * network.stride / network.rate
-    return ModelNote(tokens, blank, delimiter, frame_ms, subwords.to_str() if subwords else None)
+    return ModelMetadata(
+        tokens, blank, delimiter, frame_ms, subwords.to_str() if subwords else None
+    )
 
 
 @contextmanager

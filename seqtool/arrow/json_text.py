@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import is_list, list_level
 from seqtool.arrow.nest import Level
-from seqtool.arrow.plain import plain, union_members
+from seqtool.arrow.unwrapping import union_members, unwrapped
 from seqtool.errors import DataError
 
 TEXT = pa.large_string()
@@ -103,7 +103,7 @@ def _nested_texts(array: pa.Array) -> pa.Array:
 
 def json_texts(array: pa.Array) -> pa.Array:
     """Infinities and NaN, which JSON lacks, are the strings "inf", "-inf" and "nan"."""
-    array = plain(array)
+    array = unwrapped(array)
     if pa.types.is_nested(array.type):
         texts = _nested_texts(array)
     else:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of, to_host
 from seqtool.arrow import buffers
-from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
+from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
 from seqtool.errors import DataError
 
 
@@ -97,7 +97,7 @@ def _variable_tensor(array: pa.Array) -> tuple[list[Level], pa.Array]:
     return [levels[0]._replace(valid=valid), *levels[1:]], parts["data"].flatten()
 
 
-def stored_nest(array: pa.Array) -> Nest:
+def stored_lists(array: pa.Array) -> NestedLists:
     """The column as stored: values that null lists hide are still there."""
     levels: list[Level] = []
     while True:
@@ -116,10 +116,10 @@ def stored_nest(array: pa.Array) -> Nest:
             level, array = list_level(array)
             levels.append(level._replace(entry=entry))
         else:
-            return Nest(tuple(levels), buffers.to_numpy(array), buffers.validity(array))
+            return NestedLists(tuple(levels), buffers.to_numpy(array), buffers.validity(array))
 
 
-def refill(stored: Nest, type_: pa.DataType, values: Array) -> pa.Array:
+def refill(stored: NestedLists, type_: pa.DataType, values: Array) -> pa.Array:
     """The stored column of that type with other values, in the same kinds of list."""
     leaf = buffers.from_numpy(values, stored.valid)
     if _is_tensor(type_, "fixed") and all(level.valid is None for level in stored.levels[1:]):
@@ -145,7 +145,7 @@ def values_and_offsets(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Offse
     depth, leaf = _depth_and_leaf(column.type)
     if depth == 0 or not (buffers.is_number(leaf) or pa.types.is_null(leaf)):
         raise DataError(f"expected lists or tensors of numbers, not {column.type}")
-    nest = without_hidden(stored_nest(column))
+    nest = without_hidden(stored_lists(column))
     nest.refuse_nulls(0, "")
     while len(nest.levels) > 1:
         nest = nest.folded(None, "")

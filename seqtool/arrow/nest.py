@@ -56,10 +56,10 @@ def _kept(valid: Array | None, mask: Array) -> Array | None:
     return None if valid is None or valid[mask].all() else valid[mask]
 
 
-class Nest(NamedTuple):
+class NestedLists(NamedTuple):
     """Level 0 has a list for each row of the table.
 
-    >>> nest = Nest((Level(np.array([0, 2, 3])), Level(np.array([0, 2, 4, 6]))), np.arange(6))
+    >>> nest = NestedLists((Level(np.array([0, 2, 3])), Level(np.array([0, 2, 4, 6]))), np.arange(6))
     >>> nest.to_list()
     [[[0, 1], [2, 3]], [[4, 5]]]
     """
@@ -72,10 +72,10 @@ class Nest(NamedTuple):
     def to_list(self) -> list[Any]:
         return list(wrap(self.levels, buffers.from_numpy(self.values, self.valid)).to_pylist())
 
-    def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> Nest:
+    def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> NestedLists:
         """Keeps only that many entries of each list at that depth, after those that are skipped.
 
-        >>> Nest((Level(np.array([0, 3, 5])),), np.arange(5)).trim(0, np.array([2, 0])).to_list()
+        >>> NestedLists((Level(np.array([0, 3, 5])),), np.arange(5)).trim(0, np.array([2, 0])).to_list()
         [[0, 1], []]
         """
         level = self.levels[depth]
@@ -95,9 +95,9 @@ class Nest(NamedTuple):
         if self.origin is not None:
             origin = self.origin.copy()
             origin[self.origin] = keep
-        return Nest(tuple(levels), self.values[keep], _kept(self.valid, keep), origin)
+        return NestedLists(tuple(levels), self.values[keep], _kept(self.valid, keep), origin)
 
-    def split(self, depth: int, outer: Offsets, inner: Level) -> Nest:
+    def split(self, depth: int, outer: Offsets, inner: Level) -> NestedLists:
         """Groups the entries of that depth's lists: `outer` counts the groups in `inner`."""
         above = (*self.levels[:depth], self.levels[depth].resized(outer))
         return self._replace(levels=(*above, inner, *self.levels[depth + 1 :]))
@@ -140,7 +140,7 @@ class Nest(NamedTuple):
                 return int(own[0])
         return None
 
-    def folded(self, width: int | None, column: str) -> Nest:
+    def folded(self, width: int | None, column: str) -> NestedLists:
         """Folds the innermost lists, which must all be that wide, into an axis of the values."""
         *outer, steps = self.levels
         if steps.size is None:
@@ -162,7 +162,7 @@ class Nest(NamedTuple):
         return self._replace(levels=tuple(outer), values=self.values.reshape(shape))
 
 
-def without_hidden(nest: Nest) -> Nest:
+def without_hidden(nest: NestedLists) -> NestedLists:
     """Drops the values that null lists hide."""
     for depth in range(len(nest.levels)):
         level = nest.levels[depth]

@@ -32,7 +32,7 @@ from seqtool.transforms.ctc.decode import NORMALIZE_MODES, USUAL_BEAM, WIDEST_BE
     "--hotwords",
     type=click.Path(readable=False),
     metavar="FILE",
-    help="Phrases to favour, one a line, each perhaps with a tab and its weight (10).",
+    help="Phrases to favour, one per line, each perhaps with a tab and its weight (10).",
 )
 @options.count("--nbest", "Add `nbest`: up to this many texts, with scores.", most=WIDEST_BEAM)
 @options.switch("--words", help="Add `words`, with their times and confidence.")

@@ -106,7 +106,7 @@ lengths = column(
 )
 shape = column("--shape", help="[frames, classes] of flat rows, or none.")
 layout = options(
-    column("--offsets", help="Offsets of several sequences a row, or none."),
+    column("--offsets", help="Offsets of several sequences per row, or none."),
     lengths,
     shape,
     count("--width", "Classes a frame, of flat rows.", most=1 << 31),
@@ -144,7 +144,7 @@ frames = options(
     choice(
         "--unknown",
         among=["error", "skip"],
-        help="What cannot be spelt makes a bad row (default), or is left out of the labels.",
+        help="What cannot be encoded makes a bad row (default), or is left out of the labels.",
     ),
 )
 times = options(

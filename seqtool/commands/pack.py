@@ -8,12 +8,12 @@ from seqtool.transforms.pack.pack import Pack
 @options.switch("--runs", help="An id that comes back starts a new sequence.")
 @options.sequences("Pack only this, and what shares its companions.")
 def command() -> None:
-    """Make a table with one sequence a row, as plain lists.
+    """Make a table with one sequence per row, as plain lists.
 
-    From one step a row: give --by, or --offsets for a column of N+1 offsets followed by nulls. The
+    From one step per row: give --by, or --offsets for a column of N+1 offsets followed by nulls. The
     other columns become lists.
 
-    From several sequences a row, padded rows or flat rows: the column that describes them is
+    From several sequences per row, padded rows or flat rows: the column that describes them is
     applied and dropped.
 
     \b

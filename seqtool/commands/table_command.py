@@ -17,7 +17,12 @@ from seqtool.layouts.columns import LongTableError
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
 from seqtool.storage import locate
-from seqtool.transforms.base.transform import ERROR_MODES, Computation, Tolerant, Transform
+from seqtool.transforms.base.transform import (
+    ERROR_MODES,
+    KernelTransform,
+    TolerantTransform,
+    Transform,
+)
 
 Value = TypeVar("Value")
 
@@ -25,7 +30,7 @@ Value = TypeVar("Value")
 def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click.Parameter]:
     """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
     them. They are shown only where they do something."""
-    computes, tolerates = issubclass(kind, Computation), issubclass(kind, Tolerant)
+    computes, tolerates = issubclass(kind, KernelTransform), issubclass(kind, TolerantTransform)
     suffixes = ".parquet, .arrow, .jsonl, .csv" + (
         ", .tsv or .idx" if "megatron" in formats else " or .tsv"
     )
@@ -107,7 +112,7 @@ def _pipeline(error: LongTableError, inputs: tuple[str, ...]) -> str:
 def _run(kind: type[Transform], given: dict[str, Any]) -> None:
     inputs, output = given["inputs"], given["output"]
     require_input(inputs)
-    if issubclass(kind, Computation):
+    if issubclass(kind, KernelTransform):
         # Settled here, since a Ray worker has another environment.
         given["device"] = given["device"] or os.environ.get("SEQTOOL_DEVICE") or "cpu"
     elif given["device"]:

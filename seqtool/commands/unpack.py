@@ -11,9 +11,9 @@ from seqtool.transforms.pack.unpack import Unpack
 @options.lengths
 @options.shape
 def command() -> None:
-    """Undo `pack`: make a table with one step a row, or with several sequences a row.
+    """Undo `pack`: make a table with one step per row, or with several sequences per row.
 
-    With one step a row, the other columns are repeated, and an empty sequence becomes one null.
+    With one step per row, the other columns are repeated, and an empty sequence becomes one null.
 
     \b
     Examples:

@@ -13,7 +13,7 @@ from seqtool.transforms.pad import Unpad
 @options.choice("--side", among=SIDES, help="Where the padding is, if pad did not write the file.")
 @options.result_name
 def command() -> None:
-    """Read dense arrays `values` and `lengths` from an .npz file, as one sequence a row.
+    """Read dense arrays `values` and `lengths` from an .npz file, as one sequence per row.
 
     \b
     Example:

@@ -13,7 +13,7 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import no_rows
 from seqtool.arrow.categories import categories_in
 from seqtool.errors import DataError, damaged
-from seqtool.formats.base import InputFile, OpenTable, Piece, Sink, Writer, ready
+from seqtool.formats.base import BatchLoader, InputFile, OpenTable, Sink, Writer, ready
 from seqtool.formats.options import WriteOptions
 from seqtool.storage.temporary import temporary_file
 
@@ -39,7 +39,7 @@ def _checked_schema(schema: pa.Schema) -> pa.Schema:
     return schema
 
 
-def _checked(batch: pa.RecordBatch, columns: list[str]) -> Piece:
+def _checked(batch: pa.RecordBatch, columns: list[str]) -> BatchLoader:
     batch = batch.select(columns)
     # Arrow's offsets are taken on trust, here and by the kernels.
     batch.validate(full=True)
@@ -92,14 +92,14 @@ def open_arrow_file(given: InputFile) -> OpenTable:
     file = given.seekable()
     schema = _verified_schema(file)
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         wanted = [i for i, name in enumerate(schema.names) if name in columns]
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
         with _within_memory():
             for i in range(reader.num_record_batches):
                 yield _checked(reader.get_batch(i), columns)
 
-    return OpenTable("arrow", schema, None, pieces)
+    return OpenTable("arrow", schema, None, loaders)
 
 
 class WholeStream:
@@ -128,7 +128,7 @@ class WholeStream:
 def open_arrow_stream(file: InputFile) -> OpenTable:
     reader = pa.ipc.open_stream(WholeStream(file.start, file.rest))
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         with _within_memory():
             for batch in reader:
                 yield _checked(batch, columns)
@@ -138,23 +138,23 @@ def open_arrow_stream(file: InputFile) -> OpenTable:
                 "if streams were joined, give each as its own input",
             )
 
-    return OpenTable("arrow-stream", _checked_schema(reader.schema), None, pieces)
+    return OpenTable("arrow-stream", _checked_schema(reader.schema), None, loaders)
 
 
 def spooled(stream: OpenTable) -> OpenTable:
     """Copies a stream to a file that has no name, from which it can be read again and again."""
     spool = temporary_file()
     with pa.ipc.new_stream(spool, stream.schema) as writer:
-        for piece in stream.pieces(stream.schema.names, 1):
-            for batch in piece():
+        for loader in stream.loaders(stream.schema.names, 1):
+            for batch in loader():
                 writer.write_batch(batch)
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         spool.seek(0)
         return (ready(batch.select(columns)) for batch in pa.ipc.open_stream(spool))
 
-    weakref.finalize(pieces, spool.close)
-    return stream._replace(pieces=pieces)
+    weakref.finalize(loaders, spool.close)
+    return stream._replace(loaders=loaders)
 
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"

@@ -9,14 +9,16 @@ import pyarrow as pa
 from seqtool.errors import DataError
 from seqtool.formats.options import ReadOptions, WriteOptions
 
-Learnt: TypeAlias = dict[Hashable, Any]  # What each kind of text file has shown of its columns.
+SharedEvidence: TypeAlias = dict[
+    Hashable, Any
+]  # What each kind of text file has shown of its columns.
 # Decodes the next few batches. Pieces of one table may run at once, on any threads.
-Piece: TypeAlias = Callable[[], list[pa.RecordBatch]]
+BatchLoader: TypeAlias = Callable[[], list[pa.RecordBatch]]
 # Asked for like a column, of a table that `names_rows`: each row's file, or its file and key.
 ROW_SOURCE = "\0source"
 
 
-class Counted(NamedTuple):
+class Remark(NamedTuple):
     """For a run's summary, as in "2 rows skipped as empty (first: a.csv, line 3)"."""
 
     text: str
@@ -30,17 +32,17 @@ class OpenTable(NamedTuple):
     schema: pa.Schema
     rows: int | None  # None if only reading it tells.
     # Takes the columns that are wanted, and the number of threads that will decode them.
-    pieces: Callable[[list[str], int], Iterator[Piece]]
+    loaders: Callable[[list[str], int], Iterator[BatchLoader]]
     is_in_memory: bool = False
     names_rows: bool = False
     # Of text, whose types are only inferred. It adds what this file has shown to what others have,
     # and gives the table in types that hold them all, with a name for the files that share those.
-    among: "Callable[[Learnt], tuple[Hashable, OpenTable]] | None" = None
+    among: "Callable[[SharedEvidence], tuple[Hashable, OpenTable]] | None" = None
     # For a column: the rows and the values of each part, if the file tells that without being read.
     value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
     # A column that numbers things from 0, and their count. In a later file the numbers go on.
     numbering: tuple[str, int] | None = None
-    counted: Sequence[Counted] = ()  # What the reader has skipped or changed.
+    counted: Sequence[Remark] = ()  # What the reader has skipped or changed.
 
 
 class InputFile(NamedTuple):
@@ -56,15 +58,15 @@ class InputFile(NamedTuple):
     is_pipe: bool = False  # Whether its writer may have died halfway.
 
 
-def ready(batch: pa.RecordBatch) -> Piece:
+def ready(batch: pa.RecordBatch) -> BatchLoader:
     return lambda: [batch]
 
 
 def whole_table(format_: str, table: pa.Table) -> OpenTable:
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         return map(ready, table.select(columns).to_batches())
 
-    return OpenTable(format_, table.schema, table.num_rows, pieces, is_in_memory=True)
+    return OpenTable(format_, table.schema, table.num_rows, loaders, is_in_memory=True)
 
 
 class Sink(Protocol):
@@ -96,7 +98,7 @@ class Writer:
     draws_at_the_end = False
     takes_one_packed_row = False  # If its one row holds the whole result, the plan counts the rows.
     notices: Sequence[str] = ()
-    counted: Sequence[Counted] = ()  # What it has changed, once it has finished.
+    counted: Sequence[Remark] = ()  # What it has changed, once it has finished.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         self.sink, self.schema, self.options = sink, schema, options

@@ -18,11 +18,19 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_of
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.lists import list_depth, lists_of
-from seqtool.arrow.plain import plain
-from seqtool.errors import BadRowsError, DataError, Fault, UsageError, damaged, listing, refuse_rows
+from seqtool.arrow.unwrapping import unwrapped
+from seqtool.errors import (
+    BadRowsError,
+    DataError,
+    Fault,
+    UsageError,
+    damaged,
+    quoted_list,
+    refuse_rows,
+)
 from seqtool.formats import FORMATS
 from seqtool.formats.arrays.stored import check_within, read_exactly
-from seqtool.formats.base import InputFile, OpenTable, Piece, Writer
+from seqtool.formats.base import BatchLoader, InputFile, OpenTable, Writer
 from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.detection import ColumnOptions
@@ -120,7 +128,7 @@ def open_megatron(given: InputFile) -> OpenTable:
             arrays["mode"] = buffers.from_numpy(index.modes(first, len(documents)))
         return [pa.record_batch([arrays[name] for name in columns], columns)]
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         steps_before = 0
         for first, documents in index.with_documents():
             lengths = index.lengths(first, len(documents))
@@ -134,7 +142,7 @@ def open_megatron(given: InputFile) -> OpenTable:
                 yield partial(read, columns, first + a, documents[a:b], offsets[a : b + 1])
 
     numbering = "document", index.marks - 1
-    return OpenTable("megatron", pa.schema(types), index.sequences, pieces, numbering=numbering)
+    return OpenTable("megatron", pa.schema(types), index.sequences, loaders, numbering=numbering)
 
 
 def stored_layout(schema: pa.Schema) -> Layout:
@@ -166,7 +174,7 @@ class MegatronWriter(Writer):
                     f"Megatron's files hold only {self._layout.name!r}, so {name!r} would be lost",
                     "write Parquet instead",
                 )
-        no_place = f"Megatron's files have no place for {listing(left_out)}"
+        no_place = f"Megatron's files have no place for {quoted_list(left_out)}"
         self.notices = [*self._layout.notices(), *[no_place] * bool(left_out)]
         self._cleanup = ExitStack()
         self._parts = [self._cleanup.enter_context(temporary_file()) for _ in range(4)]
@@ -181,7 +189,7 @@ class MegatronWriter(Writer):
         """Each row does, unless it has the `document` of the row before."""
         if "document" not in self._own:
             return np.ones(batch.num_rows, bool)
-        names = pa.concat_arrays([*self._last_document, plain(batch["document"])])
+        names = pa.concat_arrays([*self._last_document, unwrapped(batch["document"])])
         codes = buffers.to_numpy(names.dictionary_encode(null_encoding="encode").indices)
         self._last_document = [names[-1:]]
         return np.diff(codes, prepend=-1)[-batch.num_rows :].astype(bool)

@@ -11,7 +11,7 @@ from seqtool.formats.base import InputFile, OpenTable, whole_table
 from seqtool.formats.json.lines import JsonParser
 from seqtool.formats.kaldi_text import parse_kaldi_text
 from seqtool.formats.text.foreign import refuse_foreign
-from seqtool.formats.text.stream import Text, blocks
+from seqtool.formats.text.stream import TextInput, blocks
 from seqtool.formats.text.two_passes import open_parsed
 from seqtool.storage.compression import split_name
 
@@ -30,7 +30,7 @@ def _is_a_frame(schema: pa.Schema) -> bool:
     return len(keys) == 1 and all(keys) and (len(schema) > 1 or "".join(*keys).isdigit())
 
 
-def _open_lines(text: Text, column: str) -> OpenTable:
+def _open_lines(text: TextInput, column: str) -> OpenTable:
     """Kaldi's form: an id and its text in each line. It is read whole."""
     lines = b"".join(text.chunks()).decode().replace("\r", "\n").split("\n")
     ids, texts, _ = parse_kaldi_text(lines)
@@ -38,7 +38,7 @@ def _open_lines(text: Text, column: str) -> OpenTable:
 
 
 def open_text(file: InputFile) -> OpenTable:
-    text = Text(file)
+    text = TextInput(file)
     if text.codec and (inner := format_of(text.start).name) != "jsonl":
         raise DataError(f"it is {inner} compressed with {text.codec.name}", "decompress it first")
     refuse_foreign(text.start)
@@ -54,7 +54,7 @@ def open_text(file: InputFile) -> OpenTable:
     if re.match(rb"\s*\{\s*?\n", text.start):
         raise DataError(
             "it is a JSON object that spans lines, not a table",
-            f"give one object a line, or one array of objects; from pandas, {_AS_RECORDS}",
+            f"give one object per line, or one array of objects; from pandas, {_AS_RECORDS}",
         )
     if _OBJECT.match(text.start) or suffix in ("jsonl", "ndjson", "json"):
         parser = JsonParser(lambda: blocks(text.chunks()), file.options.in_place)

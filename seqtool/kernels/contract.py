@@ -43,8 +43,8 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
 # crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is then zeros.
 MASKED_LOG_PATHS = -1e11
 
-# In a script, the label of a whole word that the vocabulary cannot spell.
-UNSPELT = -1
+# In a script, the label of a whole word that the vocabulary cannot encode.
+UNKNOWN_WORD = -1
 
 
 class Windows(NamedTuple):
@@ -102,20 +102,20 @@ class CtcBatch(NamedTuple):
 class ScriptBatch(NamedTuple):
     """Labels in sentences, which need not match the speech. Its own arrays are on the host."""
 
-    rows: CtcBatch  # A label may be UNSPELT, and none is optional.
+    rows: CtcBatch  # A label may be UNKNOWN_WORD, and none is optional.
     sentence_offsets: Offsets
     sentence_ends: Offsets  # The labels in its row up to the end of each sentence. None is empty.
     skip_totals: Array  # float64: the cost of skipping a sentence and all before it in its row.
     delimiter: int  # The blank, if there is none.
     free_costs: Array  # float64, for each row: of a frame of speech outside the sentences.
-    unspelt_costs: Array  # Likewise, of a frame of speech in an UNSPELT word.
+    unknown_word_costs: Array  # Likewise, of a frame of speech in an UNKNOWN_WORD word.
 
     def part(self, start: int, end: int) -> "ScriptBatch":
         return self._replace(
             rows=self.rows.part(start, end),
             sentence_offsets=self.sentence_offsets[start : end + 1],
             free_costs=self.free_costs[start:end],
-            unspelt_costs=self.unspelt_costs[start:end],
+            unknown_word_costs=self.unknown_word_costs[start:end],
         )
 
 

@@ -11,7 +11,7 @@ from seqtool.kernels import window_hash
 from seqtool.kernels.contract import (
     KERNELS,
     MASKED_LOG_PATHS,
-    UNSPELT,
+    UNKNOWN_WORD,
     CtcBatch,
     CtcStatus,
     Kernel,
@@ -221,7 +221,7 @@ def _states(labels: Array, blank: int) -> Array:
 def _moves(before: Array, states: Array) -> Array:
     """The scores that enter each state from `before`, by staying, and by moving one or two."""
     padded = np.concatenate([[-np.inf, -np.inf], before])
-    differs = (states[2:] != states[:-2]) | (states[2:] == UNSPELT)
+    differs = (states[2:] != states[:-2]) | (states[2:] == UNKNOWN_WORD)
     may_skip = np.concatenate([[False, False], differs])[: len(states)]
     return np.stack([before, padded[1:-1], np.where(may_skip, padded[:-2], -np.inf)])
 
@@ -262,14 +262,14 @@ def good_rows(
         frames = slice(batch.frame_offsets[i], batch.frame_offsets[i + 1])
         labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
         ids = batch.labels[labels]
-        checked = ids[ids != UNSPELT] if allow_unspelt else ids
+        checked = ids[ids != UNKNOWN_WORD] if allow_unspelt else ids
         status[i] = _ctc_status(batch.logits[frames], checked, batch)
         if status[i] == CtcStatus.OK:
             yield i, frames, labels
 
 
 def ctc_grad(loss: Array, status: Array, gradient: Array | None, batch: CtcBatch) -> None:
-    """`loss` is float64, one a sequence; `gradient` is shaped as the logits."""
+    """`loss` is float64, one per sequence; `gradient` is shaped as the logits."""
     for i, frames, labels in good_rows(status, batch):
         part = None if gradient is None else gradient[frames]
         loss[i] = _ctc_row(batch.logits[frames], batch.labels[labels], batch, part)
@@ -369,7 +369,7 @@ def ctc_script(
 ) -> None:
     """As `ctc_align`, with a free state in place of the blank before, between and after sentences.
 
-    A free state and an UNSPELT label take a frame as the blank, as the delimiter, or as speech at
+    A free state and an UNKNOWN_WORD label take a frame as the blank, as the delimiter, or as speech at
     their cost, whichever loses least. `score` includes all costs. For each frame, `lost` (float64)
     is what its state loses against the peak, and `is_unscripted` (bool) whether a free state took
     it as speech.
@@ -385,8 +385,8 @@ def ctc_script(
         logits, states = rows.logits[frames], _states(rows.labels[labels], rows.blank)
         relative = logits.astype(np.float64) - logits.max(1, keepdims=True)
         silence = relative[:, [rows.blank, batch.delimiter]].max(1)
-        # UNSPELT indexes the last column.
-        emissions = np.column_stack([relative, np.maximum(silence, -batch.unspelt_costs[i])])
+        # UNKNOWN_WORD indexes the last column.
+        emissions = np.column_stack([relative, np.maximum(silence, -batch.unknown_word_costs[i])])
         free_emissions = np.maximum(silence, -batch.free_costs[i])
         path, best = _script_path(emissions, free_emissions, states, free, skip_totals)
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.arrow.lists import leaf_type, list_depth
-from seqtool.errors import DataError, UsageError, listing
-from seqtool.layouts.metadata import COMPANION_KINDS, note
+from seqtool.errors import DataError, UsageError, quoted_list
+from seqtool.layouts.metadata import COMPANION_KINDS, get_metadata
 
 # The suffixes that find a column's companions by name. A scale is only ever named by a note.
 _LENGTH_SUFFIXES = ("_len", "_length", "_lengths", "__lengths")
@@ -34,7 +34,7 @@ _MAIN_COMPANIONS = {
 }
 
 
-class Role(NamedTuple):
+class ColumnRole(NamedTuple):
     """What a transform wants a column for."""
 
     noun: str
@@ -52,11 +52,13 @@ class Role(NamedTuple):
 
 
 _LOGIT_NAMES = ("logits", "log_probs", "emissions", "values")
-TOKENS = Role("integers", "column", ("tokens", "input_ids", "values"), True, only_preferred=True)
+TOKENS = ColumnRole(
+    "integers", "column", ("tokens", "input_ids", "values"), True, only_preferred=True
+)
 TOKENS_OR_TEXT = TOKENS._replace(noun="integers or text", takes_text=True)
-NUMBERS = Role("numbers", "column", _LOGIT_NAMES)
-LOGITS = Role("logits", "logits", _LOGIT_NAMES)
-LABELS = Role(
+NUMBERS = ColumnRole("numbers", "column", _LOGIT_NAMES)
+LOGITS = ColumnRole("logits", "logits", _LOGIT_NAMES)
+LABELS = ColumnRole(
     "labels",
     "labels",
     ("labels", "targets"),
@@ -68,7 +70,7 @@ LABELS = Role(
     },
     option_prefix="label_",
 )
-_OTHER = Role("numbers", "column", (), companions={})
+_OTHER = ColumnRole("numbers", "column", (), companions={})
 TEXT_NAMES = ("text", "sentence", "transcript")  # Of transcripts.
 USUAL_NAMES = ("input_ids", "tokens", *_LOGIT_NAMES)
 
@@ -79,13 +81,13 @@ def usual_texts(schema: pa.Schema) -> list[str]:
     return exact or [name for each in TEXT_NAMES for name in schema.names if name.lower() == each]
 
 
-def side_role(column: str) -> Role:
+def side_role(column: str) -> ColumnRole:
     """Of a column that is not the main one."""
     return LABELS if column in LABELS.usual_names else _OTHER
 
 
 class LongTableError(DataError):
-    """The table has one step a row."""
+    """The table has one step per row."""
 
     pack_with: Mapping[str, str] = {}  # The options with which `Pack` would make sequences of it.
 
@@ -95,7 +97,11 @@ def find_column(schema: pa.Schema, name: str, option: str = "") -> pa.Field:
         return schema.field(name)
     folded = {other.casefold(): other for other in schema.names}
     near = [folded[match] for match in get_close_matches(name.casefold(), folded)]
-    hint = f"did you mean {listing(near)}?" if near else f"the columns are {listing(schema.names)}"
+    hint = (
+        f"did you mean {quoted_list(near)}?"
+        if near
+        else f"the columns are {quoted_list(schema.names)}"
+    )
     raise UsageError(f"there is no column {name!r}", f"for `{option}=`, {hint}" if option else hint)
 
 
@@ -113,7 +119,7 @@ def _suffixed(column: str, kind: str) -> list[str]:
     return list(dict.fromkeys(stem + end for stem in stems for end in _SUFFIXES.get(kind, ())))
 
 
-def companion_names(column: str, kind: str, role: Role = _OTHER) -> list[str]:
+def companion_names(column: str, kind: str, role: ColumnRole = _OTHER) -> list[str]:
     """Every name by which that kind of companion is found, but for the masks of a second text."""
     return [*_suffixed(column, kind), *role.companions.get(kind, ())]
 
@@ -142,15 +148,15 @@ def _of_kind(schema: pa.Schema, names: list[str], kind: str) -> list[str]:
     return list(filter(fits, names))
 
 
-def named_companions(schema: pa.Schema, column: str, kind: str, role: Role) -> list[str]:
+def named_companions(schema: pa.Schema, column: str, kind: str, role: ColumnRole) -> list[str]:
     """The columns that describe `column` by a note, or else by their name."""
     field = schema.field(column)
-    if (noted := note(field, kind)) is not None:
+    if (noted := get_metadata(field, kind)) is not None:
         return [noted] if noted else []
     general = _of_kind(schema, _present(schema, role.companions.get(kind, ()), column), kind)
     own = own_companions(schema, column, kind)
     if kind == "sequence_lengths" and (
-        note(field, "offsets") or note(field, "lengths") in ("", *own, *general)
+        get_metadata(field, "offsets") or get_metadata(field, "lengths") in ("", *own, *general)
     ):
         return []  # The notes have settled it.
     # Unlike a length, the mask says on which side the padding is.
@@ -188,8 +194,8 @@ def companions_of(
     return [name for name in found if schema.get_field_index(name) >= 0]
 
 
-def _is_preferred(field: pa.Field, role: Role) -> bool:
-    leaf = pa.float32() if note(field, "quantized") else leaf_type(field.type)
+def _is_preferred(field: pa.Field, role: ColumnRole) -> bool:
+    leaf = pa.float32() if get_metadata(field, "quantized") else leaf_type(field.type)
     is_that_kind = pa.types.is_integer if role.prefers_integers else pa.types.is_floating
     return bool(is_that_kind(leaf) or pa.types.is_null(leaf))
 
@@ -198,7 +204,7 @@ def _long_table(schema: pa.Schema, steps: Sequence[str]) -> LongTableError:
     """`steps` are the columns that are known to hold steps, and so no ids."""
     subject = f"column {steps[0]!r}" if steps else "the table"
     error = LongTableError(
-        f"{subject} has one step a row, so it must be packed into sequences first"
+        f"{subject} has one step per row, so it must be packed into sequences first"
     )
     others = [field for field in schema if field.name not in steps]
     offsets = [
@@ -214,33 +220,33 @@ def _long_table(schema: pa.Schema, steps: Sequence[str]) -> LongTableError:
         error.pack_with = {"by": "COL"}
         error.remedy = (
             "use `Pack(by=COL)`, where COL says which sequence a row belongs to (the candidates "
-            f"are {listing([field.name for field in others], 40)})"
+            f"are {quoted_list([field.name for field in others], 40)})"
         )
     else:
         error.remedy = "add a column that says which sequence a row belongs to"
     return error
 
 
-def _checked_column(schema: pa.Schema, name: str, role: Role) -> str:
+def _checked_column(schema: pa.Schema, name: str, role: ColumnRole) -> str:
     field = find_column(schema, name, role.option)
     if is_number(field.type):
         if not (lists := sequence_columns(schema)):
             raise _long_table(schema, [name])
         raise DataError(
-            f"column {name!r} holds one number a row",
-            f"the columns of sequences are {listing(lists)}. If a row is one step, gather the "
+            f"column {name!r} holds one number per row",
+            f"the columns of sequences are {quoted_list(lists)}. If a row is one step, gather the "
             "steps with `Pack(by=)`",
         )
     if role.takes_text and holds_text(field.type):
         return name
     fits = holds_sequences(field.type) or pa.types.is_null(field.type)
     if not fits or (role.only_preferred and not _is_preferred(field, role)):
-        held = "quantized floats" if note(field, "quantized") else field.type
+        held = "quantized floats" if get_metadata(field, "quantized") else field.type
         raise DataError(f"column {name!r} holds {held}, not sequences of {role.noun}")
     return name
 
 
-def _candidates(schema: pa.Schema, role: Role, taken: Collection[str | None]) -> list[str]:
+def _candidates(schema: pa.Schema, role: ColumnRole, taken: Collection[str | None]) -> list[str]:
     fitting = [column for column in sequence_columns(schema) if column not in taken]
     fitting += [f.name for f in schema if pa.types.is_null(f.type) and f.name in role.usual_names]
     preferred = [column for column in fitting if _is_preferred(schema.field(column), role)]
@@ -255,7 +261,7 @@ def _candidates(schema: pa.Schema, role: Role, taken: Collection[str | None]) ->
 
 
 def pick_column(
-    schema: pa.Schema, name: str | None, role: Role, taken: Collection[str | None] = ()
+    schema: pa.Schema, name: str | None, role: ColumnRole, taken: Collection[str | None] = ()
 ) -> str:
     """`name` if it is given and fits; else the column with a usual name, or the only one to fit."""
     candidates = _candidates(schema, role, taken) if name is None else [name]
@@ -263,7 +269,7 @@ def pick_column(
         return _checked_column(schema, candidates[0], role)
     if candidates:
         raise UsageError(
-            "several columns fit", f"say which with `{role.option}=`: {listing(candidates)}"
+            "several columns fit", f"say which with `{role.option}=`: {quoted_list(candidates)}"
         )
     usual_fields = [field for field in schema if field.name in role.usual_names]
     if usual_fields and all(field.type == pa.string() for field in usual_fields):

@@ -1,7 +1,7 @@
 """Applies a shape, lengths or offsets column to the column that it describes.
 
 >>> def applied(kind, companion):
-...     nest = stored_nest(pa.array([[1, 2, 3, 4]]))
+...     nest = stored_lists(pa.array([[1, 2, 3, 4]]))
 ...     return APPLY[kind](nest, read_companion(pa.array(companion), ""), refuse_rows).to_list()
 >>> applied("shape", [[2, 2]])
 [[[1, 2], [3, 4]]]
@@ -21,8 +21,8 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_fault, offsets_of, owners
 from seqtool.arrow.buffers import from_numpy, to_numpy
-from seqtool.arrow.lists import stored_nest
-from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
+from seqtool.arrow.lists import stored_lists
+from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
 from seqtool.errors import refuse_rows
 
 
@@ -32,7 +32,7 @@ class Refuse(Protocol):
     def __call__(self, rows: Array, cause: Callable[[int], str], remedy: str = "") -> None: ...
 
 
-def whole_numbers(nest: Nest, column: str) -> Nest:
+def whole_numbers(nest: NestedLists, column: str) -> NestedLists:
     """Accepts floats that hold integers, as pandas makes of any integer column with a gap."""
     if nest.values.dtype.kind != "f":
         return nest
@@ -46,14 +46,14 @@ def whole_numbers(nest: Nest, column: str) -> Nest:
     return nest._replace(values=nest.values.astype(np.int64))
 
 
-def read_companion(array: pa.Array, name: str) -> Nest:
-    nest = without_hidden(stored_nest(array))
+def read_companion(array: pa.Array, name: str) -> NestedLists:
+    nest = without_hidden(stored_lists(array))
     nest.refuse_nulls(0, name)
     nest = whole_numbers(nest, name)
     return nest._replace(values=nest.values.astype(np.int64, copy=False))
 
 
-def refuse_fractions(nest: Nest, lengths: pa.Array, refuse: Refuse) -> None:
+def refuse_fractions(nest: NestedLists, lengths: pa.Array, refuse: Refuse) -> None:
     """SpeechBrain gives lengths as shares of the longest, so 1.0 may be all the steps."""
     if pa.types.is_floating(lengths.type):
         shares, steps = to_numpy(lengths.cast(pa.float64()).fill_null(0)), nest.levels[0].lengths
@@ -64,11 +64,11 @@ def refuse_fractions(nest: Nest, lengths: pa.Array, refuse: Refuse) -> None:
         )
 
 
-def _row(nest: Nest, row: int) -> Array:
+def _row(nest: NestedLists, row: int) -> Array:
     return nest.values[slice(*nest.levels[0].offsets[row : row + 2])]
 
 
-def by_width(nest: Nest, width: int, refuse: Refuse) -> Nest:
+def by_width(nest: NestedLists, width: int, refuse: Refuse) -> NestedLists:
     counts = nest.levels[0].lengths
     refuse(
         np.flatnonzero(counts % width),
@@ -78,7 +78,7 @@ def by_width(nest: Nest, width: int, refuse: Refuse) -> Nest:
     return nest.split(0, outer, Level.fixed(int(outer[-1]), width))
 
 
-def by_shape(nest: Nest, shapes: Nest, refuse: Refuse) -> Nest:
+def by_shape(nest: NestedLists, shapes: NestedLists, refuse: Refuse) -> NestedLists:
     counts = nest.levels[0].lengths
 
     def cause(row: int) -> str:
@@ -112,7 +112,9 @@ def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Arra
     return starts, np.diff(offsets_of(flags)[offsets]), scattered
 
 
-def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse, is_shared: bool = False) -> Nest:
+def by_lengths(
+    nest: NestedLists, lengths: NestedLists, refuse: Refuse, is_shared: bool = False
+) -> NestedLists:
     """A mask that `is_shared` with another column leaves the rows of another length whole."""
     steps = nest.levels[0].lengths
     if not lengths.levels:
@@ -137,11 +139,13 @@ def by_lengths(nest: Nest, lengths: Nest, refuse: Refuse, is_shared: bool = Fals
     return nest.trim(0, np.where(sizes == steps, true, steps), starts * (sizes == steps))
 
 
-def row_sums(lists: Nest) -> Offsets:
+def row_sums(lists: NestedLists) -> Offsets:
     return np.diff(offsets_of(lists.values)[lists.levels[0].offsets])
 
 
-def for_next_tokens(mask: Nest, nest: Nest, name: str, is_guess: bool, refuse: Refuse) -> Nest:
+def for_next_tokens(
+    mask: NestedLists, nest: NestedLists, name: str, is_guess: bool, refuse: Refuse
+) -> NestedLists:
     """Where a mask is one longer than the scores, each is real if the two tokens around it are."""
     level, steps = mask.levels[0], nest.levels[0].lengths
     is_shifted = level.lengths == steps + 1
@@ -172,7 +176,7 @@ def misfit_offsets(lists: Level, marks: Array, totals: Array) -> Array:
     return np.flatnonzero(bad)
 
 
-def last_levels(lod: Nest) -> Array:
+def last_levels(lod: NestedLists) -> Array:
     """Of a LoD's levels, the one in each row that counts steps."""
     rows = lod.levels[0]
     is_last = np.zeros(rows.offsets[-1], bool)
@@ -180,7 +184,7 @@ def last_levels(lod: Nest) -> Array:
     return is_last
 
 
-def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
+def _step_offsets(lod: NestedLists, refuse: Refuse) -> NestedLists:
     """Paddle's LoD is a list of levels. Each counts the sequences of the next, the last steps."""
     rows, levels = lod.levels
     is_last = last_levels(lod)
@@ -199,10 +203,10 @@ def _step_offsets(lod: Nest, refuse: Refuse) -> Nest:
     spans = "if these are the tokens' spans in a text, give `offsets='none'`"
     refuse(np.unique(bad_rows), cause, spans if (levels.lengths == 2).all() else "")
     last = lod.trim(1, levels.lengths * is_last)
-    return Nest((Level(last.bounds(0, 2)),), last.values)
+    return NestedLists((Level(last.bounds(0, 2)),), last.values)
 
 
-def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
+def by_offsets(nest: NestedLists, offsets: NestedLists, refuse: Refuse) -> NestedLists:
     if len(offsets.levels) == 2:
         offsets = _step_offsets(offsets, refuse)
     steps, marks, level = nest.levels[0].lengths, offsets.values, offsets.levels[0]
@@ -219,7 +223,7 @@ def by_offsets(nest: Nest, offsets: Nest, refuse: Refuse) -> Nest:
     return nest.split(0, offsets_of(counts - filled), inner)
 
 
-def misfit_lengths(lengths: Nest, totals: Array) -> Array:
+def misfit_lengths(lengths: NestedLists, totals: Array) -> Array:
     """The lists of lengths that do not add up to their total."""
     level = lengths.levels[0]
     bad = row_sums(lengths) != totals
@@ -229,7 +233,7 @@ def misfit_lengths(lengths: Nest, totals: Array) -> Array:
     return np.flatnonzero(bad)
 
 
-def by_sequence_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
+def by_sequence_lengths(nest: NestedLists, lengths: NestedLists, refuse: Refuse) -> NestedLists:
     steps = nest.levels[0].lengths
 
     def cause(row: int) -> str:
@@ -242,7 +246,7 @@ def by_sequence_lengths(nest: Nest, lengths: Nest, refuse: Refuse) -> Nest:
     return nest.split(0, lengths.levels[0].offsets, Level(offsets_of(lengths.values)))
 
 
-def refuse_other_lengths(split: Nest, lengths: Nest, refuse: Refuse) -> None:
+def refuse_other_lengths(split: NestedLists, lengths: NestedLists, refuse: Refuse) -> None:
     """TorchRec saves both offsets and lengths. `split` is already cut by the offsets."""
     rows, sequences = split.levels[:2]
     bad = np.flatnonzero(rows.lengths != lengths.levels[0].lengths)
@@ -251,7 +255,7 @@ def refuse_other_lengths(split: Nest, lengths: Nest, refuse: Refuse) -> None:
     refuse(bad, lambda _: "the lengths disagree with the offsets")
 
 
-APPLY: dict[str, Callable[[Nest, Nest, Refuse], Nest]] = {
+APPLY: dict[str, Callable[[NestedLists, NestedLists, Refuse], NestedLists]] = {
     "shape": by_shape,
     "lengths": by_lengths,
     "offsets": by_offsets,
@@ -259,7 +263,7 @@ APPLY: dict[str, Callable[[Nest, Nest, Refuse], Nest]] = {
 }
 
 
-def by_pad_value(nest: Nest, pad: int, column: str) -> Nest:
+def by_pad_value(nest: NestedLists, pad: int, column: str) -> NestedLists:
     depth = len(nest.levels) - 1
     starts, true, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
     refuse_rows(
@@ -290,7 +294,7 @@ def with_upper_levels(column: pa.Array, new: pa.Array) -> pa.Array:
     counts = lod.levels[1].lengths * last_levels(lod)
     marks = lod.values.copy()
     had_marks = np.diff(offsets_of(counts)[lod.levels[0].offsets]) > 0
-    stored = stored_nest(new)
+    stored = stored_lists(new)
     new_marks = stored.values[np.repeat(had_marks, stored.levels[0].lengths)]
     marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
     return wrap(lod.outline(), from_numpy(marks))

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import leaf_type, list_depth
-from seqtool.errors import DataError, UsageError, check_count, listing
+from seqtool.errors import DataError, UsageError, check_count, quoted_list
 from seqtool.layouts.columns import (
     MASK,
     NUMBERS,
     USUAL_NAMES,
-    Role,
+    ColumnRole,
     find_column,
     named_companions,
     own_companions,
@@ -21,14 +21,14 @@ from seqtool.layouts.columns import (
     side_role,
 )
 from seqtool.layouts.layout import Companion, Layout
-from seqtool.layouts.masks import SharedMask
-from seqtool.layouts.metadata import note
+from seqtool.layouts.masks import MaskCheck
+from seqtool.layouts.metadata import get_metadata
 from seqtool.layouts.quantized import stored_scheme
 
 # Each kind of companion: the depths of list that it may have, and that in words.
 _FORMS = {
     "shape": ((1,), "lists [frames, classes]"),
-    "lengths": ((0, 1), "a number a row, or a list of ones and zeros"),
+    "lengths": ((0, 1), "a number per row, or a list of ones and zeros"),
     "offsets": ((1, 2), "lists of integers"),
     "sequence_lengths": ((1,), "lists of integers"),
 }
@@ -66,7 +66,7 @@ class LayoutOptions:
 class ColumnOptions(LayoutOptions):
     column: str | None = None
 
-    def main_layout(self, schema: pa.Schema, role: Role) -> Layout:
+    def main_layout(self, schema: pa.Schema, role: ColumnRole) -> Layout:
         return pick_layout(schema, self.column, role, self)
 
 
@@ -78,16 +78,16 @@ def _can_describe(type_: pa.DataType, kind: str) -> bool:
 
 
 def _refuse_regrouped(companion: pa.Field, column: str) -> None:
-    if note(companion, "per") == "sequence":
+    if get_metadata(companion, "per") == "sequence":
         raise DataError(
-            f"{column!r} and {companion.name!r} hold several sequences a row, each with a layout "
+            f"{column!r} and {companion.name!r} hold several sequences per row, each with a layout "
             "of its own",
             "put the table through `Pack()` first",
         )
 
 
 def _companion(
-    schema: pa.Schema, column: str, kind: str, given: str | None, role: Role
+    schema: pa.Schema, column: str, kind: str, given: str | None, role: ColumnRole
 ) -> Companion | None:
     option = role.option_prefix + kind.removeprefix("sequence_")
     names = named_companions(schema, column, kind, role) if given is None else [given]
@@ -95,11 +95,11 @@ def _companion(
         return None
     noun = kind.replace("_", " ")
     if len(names) > 1:
-        remedy = f"say which with `{option}=`: {listing(names)}"
+        remedy = f"say which with `{option}=`: {quoted_list(names)}"
         raise UsageError(f"several columns may be the {noun} of {column!r}", remedy)
     if given is None and schema.get_field_index(names[0]) < 0:
         fitting = [f.name for f in schema if f.name != column and _can_describe(f.type, kind)]
-        renamed = f", or if it was renamed, say which with `{option}=`: {listing(fitting)}"
+        renamed = f", or if it was renamed, say which with `{option}=`: {quoted_list(fitting)}"
         raise DataError(
             f"column {column!r} was written beside its {noun} {names[0]!r}, which is gone",
             f"use a file that still has it{renamed if fitting else ''}",
@@ -112,7 +112,7 @@ def _companion(
             f"column {field.name!r} holds {field.type}, which cannot be the {noun} of {column!r}",
             f"save it as {_FORMS[kind][1]}{unrelated if given is None else ''}",
         )
-    is_guess = given is None and note(schema.field(column), kind) is None
+    is_guess = given is None and get_metadata(schema.field(column), kind) is None
     return Companion(kind, field.name, option if is_guess else "")
 
 
@@ -134,17 +134,17 @@ def _asked_for(schema: pa.Schema, column: str, options: LayoutOptions) -> dict[s
     }
 
 
-def _shared_mask(schema: pa.Schema, column: str, mask: str, role: Role) -> SharedMask | None:
+def _mask_check(schema: pa.Schema, column: str, mask: str, role: ColumnRole) -> MaskCheck | None:
     if role.is_labels or mask not in NUMBERS.companions["lengths"]:
         return None
     is_float = pa.types.is_floating(leaf_type(schema.field(column).type))
-    shared = SharedMask.of(schema, column, mask, allows_any=is_float)
+    shared = MaskCheck.of(schema, column, mask, allows_any=is_float)
     if shared.owner is None:
         return shared if shared.labels == column and mask == MASK else None
     return None if shared.owner == column else shared
 
 
-def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptions) -> Layout:
+def find_layout(schema: pa.Schema, column: str, role: ColumnRole, options: LayoutOptions) -> Layout:
     field, width, shape = schema.field(column), options.width, options.shape
     check_count("width", width)
     names_shape = shape not in (None, "none")
@@ -155,20 +155,20 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
         raise UsageError(f"{column!r} is {field.type}", "`shape=` and `width=` are for flat lists")
     if not is_flat or width or role.is_labels:
         shape = "none"
-    elif shape is None and (noted := note(field, "width")):
+    elif shape is None and (noted := get_metadata(field, "width")):
         width = int(noted)
     given = {"shape": shape, **_asked_for(schema, column, options)}
     found = [_companion(schema, column, kind, name, role) for kind, name in given.items()]
-    shared_mask, (shaping, lengths, *_) = None, found
+    mask_check, (shaping, lengths, *_) = None, found
     if lengths and given["lengths"] is None and not (shaping or width):
-        shared_mask = _shared_mask(schema, column, lengths.name, role)
+        mask_check = _mask_check(schema, column, lengths.name, role)
     if scheme := stored_scheme(schema, column):
-        scale = note(field, "scale")
+        scale = get_metadata(field, "scale")
         if scale is None or scale not in schema.names:
             raise DataError(f"column {column!r} is quantized, and its scale {scale!r} is gone")
         _refuse_regrouped(schema.field(scale), column)
         found.append(Companion("scale", scale))
-    layout = Layout(field, tuple(filter(None, found)), width, scheme, shared_mask=shared_mask)
+    layout = Layout(field, tuple(filter(None, found)), width, scheme, mask_check=mask_check)
     kinds = [kind for kind in ("offsets", "lengths") if getattr(options, kind) is None]
     open_options = () if layout.boundaries else tuple(role.option_prefix + kind for kind in kinds)
     return replace(layout, open_options=open_options)
@@ -177,7 +177,7 @@ def find_layout(schema: pa.Schema, column: str, role: Role, options: LayoutOptio
 def pick_layout(
     schema: pa.Schema,
     column: str | None,
-    role: Role,
+    role: ColumnRole,
     options: LayoutOptions,
     taken: Collection[str | None] = (),
 ) -> Layout:
@@ -206,6 +206,10 @@ def all_layouts(
     layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
     taken = [name for layout in layouts.values() for name in layout.columns]
     for name in sequence_columns(schema):
-        if name not in taken and note(schema.field(name), "per") != "sequence" and is_wanted(name):
+        if (
+            name not in taken
+            and get_metadata(schema.field(name), "per") != "sequence"
+            and is_wanted(name)
+        ):
             layouts[name] = side_layout(schema, name, options)
     return layouts

@@ -7,7 +7,7 @@
 >>> column.per_sequence("sum", pa.array([3, 3])).values.to_pylist()
 [[3, 3]]
 >>> doubled = column.same_shape("y", 2 * column.nest.values)
->>> doubled.values.to_pylist(), doubled.notes
+>>> doubled.values.to_pylist(), doubled.own_metadata
 ([[2, 4, 6]], {'offsets': 'cuts'})
 """
 
@@ -30,23 +30,23 @@ from seqtool.arrow.lists import (
     list_depth,
     list_level,
     refill,
-    stored_nest,
+    stored_lists,
 )
-from seqtool.arrow.nest import Level, Nest, without_hidden, wrap
-from seqtool.arrow.plain import plain
+from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
 from seqtool.layouts.columns import TOKENS
 from seqtool.layouts.companions import Refuse
-from seqtool.layouts.masks import SharedMask
+from seqtool.layouts.masks import MaskCheck
 from seqtool.layouts.metadata import (
     BOUNDARY_KINDS,
     COMPANION_KINDS,
-    MODEL_NOTE,
-    Notes,
-    note,
-    with_note,
-    with_only_notes,
+    MODEL_KEY,
+    Metadata,
+    get_metadata,
+    replace_metadata,
+    set_metadata,
 )
 from seqtool.layouts.quantized import Scheme, by_scale
 from seqtool.ops.quantize import SCALE_AXES
@@ -56,7 +56,7 @@ from seqtool.ragged import Ragged
 class Companion(NamedTuple):
     kind: str  # One of COMPANION_KINDS.
     name: str
-    guessed_for: str = ""  # The option that would have named it, if it was found by its name.
+    inferred_for: str = ""  # The option that would have named it, if it was found by its name.
 
 
 class Result(NamedTuple):
@@ -64,30 +64,30 @@ class Result(NamedTuple):
 
     name: str
     values: pa.Array
-    notes: Notes = MappingProxyType({})
+    own_metadata: Metadata = MappingProxyType({})
     model: pa.Field | None = None  # The field that it is shaped like.
 
     @property
     def companions(self) -> list[str]:
-        return [self.notes[kind] for kind in COMPANION_KINDS if self.notes.get(kind)]
+        return [self.own_metadata[kind] for kind in COMPANION_KINDS if self.own_metadata.get(kind)]
 
     def field(self, nullable: bool = True) -> pa.Field:
         """It has its model's metadata if it has that type. Only a replacement may be required."""
         model, type_ = self.model, self.values.type
         replaces = model is not None and model.name == self.name
         metadata = model.metadata if model is not None and model.type == type_ else None
-        return with_only_notes(
-            pa.field(self.name, type_, nullable or not replaces, metadata), self.notes
+        return replace_metadata(
+            pa.field(self.name, type_, nullable or not replaces, metadata), self.own_metadata
         )
 
 
-def _positions(array: pa.Array) -> tuple[Nest, pa.Array]:
+def _positions(array: pa.Array) -> tuple[NestedLists, pa.Array]:
     """The innermost entries of lists of any type, and the lists with those entries' positions."""
-    levels, entries = list[Level](), plain(array)
+    levels, entries = list[Level](), unwrapped(array)
     while is_list(entries.type):
         level, inner = list_level(entries)
-        levels, entries = [*levels, level], plain(inner)
-    return Nest(tuple(levels), np.arange(len(entries)), validity(entries)), entries
+        levels, entries = [*levels, level], unwrapped(inner)
+    return NestedLists(tuple(levels), np.arange(len(entries)), validity(entries)), entries
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Layout:
     width: int | None = None
     scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
     dequantize_on: Mapping[str, Any] | None = None
-    shared_mask: SharedMask | None = None  # If its mask or length may be another column's alone.
+    mask_check: MaskCheck | None = None  # If its mask or length may be another column's alone.
     picked_for: str = ""  # The option that would have named it, if it lacks a usual name.
     # The options for companions that the user has left open, and that nothing else has settled.
     open_options: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Layout:
 
     @property
     def reads(self) -> list[str]:
-        for_mask = self.shared_mask.reads if self.shared_mask else []
+        for_mask = self.mask_check.reads if self.mask_check else []
         return list(dict.fromkeys(self.columns + for_mask))
 
     def companion(self, kind: str) -> str | None:
@@ -163,23 +163,23 @@ class Layout:
         picked = f"taking column {self.name!r} (the only one that fits; see `{self.picked_for}=`)"
         return [picked] * bool(self.picked_for) + [
             f"reading {self.name!r} with {each.name!r} as its {each.kind.replace('_', ' ')} "
-            f"(found by its name; see `{each.guessed_for}=`)"
+            f"(found by its name; see `{each.inferred_for}=`)"
             for each in self.companions
-            if each.guessed_for
+            if each.inferred_for
         ]
 
-    def notes(self, *kinds: str) -> dict[str, str]:
+    def own_metadata(self, *kinds: str) -> dict[str, str]:
         """For a result that only those kinds of this column's companions describe."""
         own = [each for each in self.companions if each.kind != "scale"]
-        notes = {each.kind: each.name if each.kind in kinds else "" for each in own}
+        own_metadata = {each.kind: each.name if each.kind in kinds else "" for each in own}
         if self.width is not None and "shape" in kinds:
-            notes["width"] = str(self.width)
-        return notes
+            own_metadata["width"] = str(self.width)
+        return own_metadata
 
-    def noted(self, field: pa.Field) -> pa.Field:
+    def with_given_companions(self, field: pa.Field) -> pa.Field:
         """The column's field, for an output that carries it: with what only an option has said."""
-        for kind, name, guessed_for in self.companions:
-            field = field if guessed_for else with_note(field, kind, name)
+        for kind, name, inferred_for in self.companions:
+            field = field if inferred_for else set_metadata(field, kind, name)
         return field
 
     def _refuser(self, companion: str = "") -> Refuse:
@@ -192,10 +192,10 @@ class Layout:
 
     def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         """A blank column is given `least_depth` levels of lists."""
-        stored = stored_nest(batch.column(self.name))
+        stored = stored_lists(batch.column(self.name))
         while self.is_blank and len(stored.levels) < max(1, least_depth - self._shaping_levels):
             empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
-            stored = Nest((*stored.levels, empty), stored.values[:0])
+            stored = NestedLists((*stored.levels, empty), stored.values[:0])
         return self._applied(stored, batch)
 
     def read_positions(self, batch: pa.RecordBatch) -> tuple[Column, pa.Array]:
@@ -204,7 +204,7 @@ class Layout:
         stored, entries = _positions(batch.column(self.name))
         return self._applied(stored, batch), entries
 
-    def _applied(self, stored: Nest, batch: pa.RecordBatch) -> Column:
+    def _applied(self, stored: NestedLists, batch: pa.RecordBatch) -> Column:
         nest = without_hidden(stored)
         if self.width is not None:
             nest = companions.by_width(nest, self.width, self._refuser())
@@ -213,15 +213,15 @@ class Layout:
             nest = self._apply(companion, batch.column(companion.name), nest)
             if companion.kind == "shape":
                 stored_steps = nest.levels[0].lengths
-        if self.shared_mask and any(c.guessed_for for c in self.companions if c.kind == "lengths"):
-            self.shared_mask.refuse_doubts(batch)
+        if self.mask_check and any(c.inferred_for for c in self.companions if c.kind == "lengths"):
+            self.mask_check.refuse_doubts(batch)
         return Column(self, stored, nest, stored_steps)
 
-    def _apply(self, companion: Companion, describing: pa.Array, nest: Nest) -> Nest:
-        kind, name, guessed_for = companion
+    def _apply(self, companion: Companion, describing: pa.Array, nest: NestedLists) -> NestedLists:
+        kind, name, inferred_for = companion
         refuse = self._refuser(name)
         if kind == "scale" and self.scheme is not None:
-            scales = without_hidden(stored_nest(describing))
+            scales = without_hidden(stored_lists(describing))
             scales.refuse_nulls(0, name)
             on = self.dequantize_on or {"device": "cpu", "threads": 1}
             return by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
@@ -235,14 +235,16 @@ class Layout:
             return nest
         if kind == "lengths" and numbers.levels:
             if self.step_depth == 1 and self.name not in TOKENS.usual_names:
-                numbers = companions.for_next_tokens(numbers, nest, name, bool(guessed_for), refuse)
+                numbers = companions.for_next_tokens(
+                    numbers, nest, name, bool(inferred_for), refuse
+                )
             return companions.by_lengths(nest, numbers, refuse, self.mask_is_optional)
         return companions.APPLY[kind](nest, numbers, refuse)
 
     @property
     def mask_is_optional(self) -> bool:
         """Whether a row that is not as long as the mask is taken whole, instead of refused."""
-        return self.shared_mask is not None and self.shared_mask.owner is not None
+        return self.mask_check is not None and self.mask_check.owner is not None
 
     def read_without_nulls(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         column = self.read(batch, least_depth)
@@ -250,7 +252,7 @@ class Layout:
         return column
 
     def read_ids(self, batch: pa.RecordBatch) -> Column:
-        """Sequences of one number a step, without nulls. Ids of shape [N, 1] are N steps."""
+        """Sequences of one number per step, without nulls. Ids of shape [N, 1] are N steps."""
         return self.as_ids(self.read(batch))
 
     def as_ids(self, column: Column) -> Column:
@@ -260,7 +262,7 @@ class Layout:
             return column
         column.nest.refuse_nulls(len(levels) - 1, self.name)
         if levels[-1].size not in (None, 1):
-            raise DataError(f"column {self.name!r} has {levels[-1].size} ids a step, not 1")
+            raise DataError(f"column {self.name!r} has {levels[-1].size} ids per step, not 1")
         nest = column.folded(1).nest
         return column._replace(nest=nest._replace(values=nest.values.ravel()))
 
@@ -269,8 +271,8 @@ class Column(NamedTuple):
     """One batch of a column: `nest` holds its sequences, `stored` everything that it stores."""
 
     layout: Layout
-    stored: Nest
-    nest: Nest
+    stored: NestedLists
+    nest: NestedLists
     stored_steps: Offsets  # Each row's steps, with its padding and over all its sequences.
     has_open_width: bool = False  # Whether it was folded at a width that its type does not fix.
 
@@ -319,10 +321,10 @@ class Column(NamedTuple):
     def per_sequence(self, name: str, values: pa.Array) -> Result:
         """A result with one of these values for each sequence."""
         several = self.layout.boundaries is not None
-        notes = self.layout.notes() if several or is_list(values.type) else {}
+        own_metadata = self.layout.own_metadata() if several or is_list(values.type) else {}
         if several:
-            notes["per"] = "sequence"
-        return Result(name, wrap(self.nest.outline(-1), values), notes)
+            own_metadata["per"] = "sequence"
+        return Result(name, wrap(self.nest.outline(-1), values), own_metadata)
 
     def same_shape(self, name: str, values: Array, keep_padding: bool = True) -> Result:
         """A result that is stored as this column is, with these values for its sequences'."""
@@ -333,10 +335,10 @@ class Column(NamedTuple):
                 whole = padding.astype(values.dtype)
             whole[self.nest.origin] = values
             values = whole
-        field, notes = self.layout.field, self.layout.notes(*COMPANION_KINDS)
-        if model := note(field, MODEL_NOTE):
-            notes[MODEL_NOTE] = model
-        return Result(name, refill(self.stored, field.type, values), notes, field)
+        field, own_metadata = self.layout.field, self.layout.own_metadata(*COMPANION_KINDS)
+        if model := get_metadata(field, MODEL_KEY):
+            own_metadata[MODEL_KEY] = model
+        return Result(name, refill(self.stored, field.type, values), own_metadata, field)
 
     def resized(
         self, name: str, steps: pa.Array, ends: Offsets, batch: pa.RecordBatch, same_lengths: bool
@@ -345,17 +347,17 @@ class Column(NamedTuple):
         padding, and a column of offsets of its own if it needs one."""
         levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(ends))
         if self.layout.boundaries is None:
-            return [Result(name, wrap(levels, steps), self.layout.notes())]
+            return [Result(name, wrap(levels, steps), self.layout.own_metadata())]
         # The sequences stay in their row, one after another.
         rows, within, *deeper = levels
         values = wrap((rows.resized(within.offsets[rows.offsets]), *deeper), steps)
         if same_lengths:
-            return [Result(name, values, self.layout.notes(*BOUNDARY_KINDS))]
+            return [Result(name, values, self.layout.own_metadata(*BOUNDARY_KINDS))]
         marks = companions.offsets_column(within.offsets, rows.offsets)
         if offsets := self.layout.companion("offsets"):
             marks = companions.with_upper_levels(batch[offsets], marks)
         own = Result(f"{name}_offsets", marks)
-        return [Result(name, values, self.layout.notes() | {"offsets": own.name}), own]
+        return [Result(name, values, self.layout.own_metadata() | {"offsets": own.name}), own]
 
     def quantized(self, name: str, integers: Array, scales: Array, scheme: Scheme) -> list[Result]:
         """The integers in this column's shape, and their scales."""
@@ -371,5 +373,9 @@ class Column(NamedTuple):
         scale = Result(f"{name}_scale", wrap(levels, from_numpy(scales.ravel())))
         result = self.same_shape(name, integers, keep_padding=False)
         # The scales fit this layout alone, so no companion may be found by name later.
-        notes = {**dict.fromkeys(COMPANION_KINDS, ""), **result.notes, **scheme.notes(scale.name)}
-        return [result._replace(notes=notes), scale]
+        own_metadata = {
+            **dict.fromkeys(COMPANION_KINDS, ""),
+            **result.own_metadata,
+            **scheme.own_metadata(scale.name),
+        }
+        return [result._replace(own_metadata=own_metadata), scale]

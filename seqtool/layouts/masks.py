@@ -14,7 +14,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_of, owners, ranges
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import leaf_type, list_depth
-from seqtool.arrow.plain import entries_of, plain
+from seqtool.arrow.unwrapping import entries_of, unwrapped
 from seqtool.errors import BadRowsError, DataError, Fault
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, holds_sequences
 
@@ -46,7 +46,7 @@ class _Padding(NamedTuple):
     @classmethod
     def under(cls, mask: pa.Array, widths: Offsets) -> "_Padding":
         if not list_depth(mask.type):
-            lengths = np.clip(buffers.to_numpy(plain(mask)).astype(np.int64), 0, widths)
+            lengths = np.clip(buffers.to_numpy(unwrapped(mask)).astype(np.int64), 0, widths)
             rows = np.repeat(np.arange(len(widths)), widths - lengths)
             return cls(widths, rows, ranges(lengths, widths - lengths))
         sizes, flags = entries_of(mask)
@@ -62,7 +62,7 @@ class _Padding(NamedTuple):
         sizes, entries = entries_of(column)
         own = self.only((sizes == self.widths)[self.rows])
         places = offsets_of(sizes)[own.rows] + own.steps
-        if (valid := buffers.validity(entries := plain(entries))) is not None:
+        if (valid := buffers.validity(entries := unwrapped(entries))) is not None:
             own, places = own.only(valid[places]), places[valid[places]]
         if not buffers.is_number(entries.type):  # Equal texts get equal numbers.
             return own, buffers.to_numpy(buffers.take(entries, places).dictionary_encode().indices)
@@ -87,7 +87,7 @@ class _Padding(NamedTuple):
         return np.append(several, own.rows[is_real])
 
 
-class SharedMask(NamedTuple):
+class MaskCheck(NamedTuple):
     """A mask or a length that is not named after `column`, and may be only `owner`'s."""
 
     column: str
@@ -97,7 +97,7 @@ class SharedMask(NamedTuple):
     allows_any_padding: bool
 
     @classmethod
-    def of(cls, schema: pa.Schema, column: str, mask: str, allows_any: bool) -> "SharedMask":
+    def of(cls, schema: pa.Schema, column: str, mask: str, allows_any: bool) -> "MaskCheck":
         is_float = pa.types.is_floating(leaf_type(schema.field(column).type))
         is_filled = column.endswith(tuple(_FILLED_THROUGHOUT.split()))
         labels = column if column in LABELS.usual_names else None
@@ -185,7 +185,7 @@ class Fit:
     may_be_one_shorter: int = 0  # The same, for a command that does not know how to cut them.
     doubts: set[str] = field(default_factory=set)  # Reasons to think that the mask is not its own.
 
-    def add_doubts(self, mask: SharedMask, batch: pa.RecordBatch, padded_rows: Array) -> None:
+    def add_doubts(self, mask: MaskCheck, batch: pa.RecordBatch, padded_rows: Array) -> None:
         if len(padded_rows):
             self.doubts.update(mask.doubts(buffers.take_rows(batch, padded_rows)))
 

@@ -6,14 +6,14 @@ from typing import TypeAlias
 import pyarrow as pa
 
 # A field's notes, by their keys without the prefix. For a companion, an empty note means "none".
-Notes: TypeAlias = Mapping[str, str]
+Metadata: TypeAlias = Mapping[str, str]
 
 _PREFIX = "seqtool."
 # The notes that name a companion, in the order in which those apply.
 COMPANION_KINDS = ("shape", "lengths", "offsets", "sequence_lengths", "scale")
 # Either of these says where the sequences of a row end.
 BOUNDARY_KINDS = ("offsets", "sequence_lengths")
-MODEL_NOTE = "model"
+MODEL_KEY = "model"
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 # Of a field: a Parquet type that Arrow lacks. Unlike a note, it stays when the others go.
 ANNOTATION_KEY = b"seqtool:annotation"
@@ -23,28 +23,28 @@ ORIGIN_KEY = f"{_PREFIX}origin".encode()
 TOTALS_KEY = f"{_PREFIX}totals".encode()
 
 
-def notes_of(field: pa.Field) -> dict[str, str]:
+def all_metadata(field: pa.Field) -> dict[str, str]:
     prefix = _PREFIX.encode()
     own = [(key, text) for key, text in (field.metadata or {}).items() if key.startswith(prefix)]
     return {key.removeprefix(prefix).decode(): text.decode() for key, text in own}
 
 
-def note(field: pa.Field, key: str) -> str | None:
-    return notes_of(field).get(key)
+def get_metadata(field: pa.Field, key: str) -> str | None:
+    return all_metadata(field).get(key)
 
 
-def model_note(field: pa.Field) -> dict[str, str]:
+def only_model_metadata(field: pa.Field) -> dict[str, str]:
     """The one note that holds however the frames are grouped, if the field has it."""
-    return {key: text for key, text in notes_of(field).items() if key == MODEL_NOTE}
+    return {key: text for key, text in all_metadata(field).items() if key == MODEL_KEY}
 
 
-def with_only_notes(field: pa.Field, notes: Notes) -> pa.Field:
+def replace_metadata(field: pa.Field, own_metadata: Metadata) -> pa.Field:
     """Other programs' metadata stays."""
     others = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(_PREFIX.encode())}
-    return field.with_metadata(others | {_PREFIX + key: text for key, text in notes.items()})
+    return field.with_metadata(others | {_PREFIX + key: text for key, text in own_metadata.items()})
 
 
-def with_note(field: pa.Field, key: str, text: str | None) -> pa.Field:
+def set_metadata(field: pa.Field, key: str, text: str | None) -> pa.Field:
     """None takes the note away."""
-    notes = {other: old for other, old in notes_of(field).items() if other != key}
-    return with_only_notes(field, notes if text is None else notes | {key: text})
+    own_metadata = {other: old for other, old in all_metadata(field).items() if other != key}
+    return replace_metadata(field, own_metadata if text is None else own_metadata | {key: text})

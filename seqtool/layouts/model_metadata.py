@@ -7,24 +7,24 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.layouts.metadata import MODEL_NOTE, note
+from seqtool.layouts.metadata import MODEL_KEY, get_metadata
 
 FORMAT_VERSION = 1
 
 
-class ModelNote(NamedTuple):
+class ModelMetadata(NamedTuple):
     tokens: tuple[str, ...]  # One for each class. A class that stands for nothing has "".
     blank: int
     delimiter: int | None
     frame_ms: float | None
     tokenizer: str | None = None  # The text of a tokenizer.json, where the tokens are subwords.
 
-    def notes(self) -> dict[str, str]:
+    def own_metadata(self) -> dict[str, str]:
         entry = {"version": FORMAT_VERSION, **self._asdict()}
-        return {MODEL_NOTE: json.dumps(entry, ensure_ascii=False)}
+        return {MODEL_KEY: json.dumps(entry, ensure_ascii=False)}
 
 
-def _is_sound(model: ModelNote) -> bool:
+def _is_sound(model: ModelMetadata) -> bool:
     classes = [model.blank] if model.delimiter is None else [model.blank, model.delimiter]
     return (
         all(isinstance(token, str) for token in model.tokens)
@@ -34,15 +34,17 @@ def _is_sound(model: ModelNote) -> bool:
     )
 
 
-def noted_model(field: pa.Field) -> ModelNote | None:
-    if not (text := note(field, MODEL_NOTE)):
+def stored_model(field: pa.Field) -> ModelMetadata | None:
+    if not (text := get_metadata(field, MODEL_KEY)):
         return None
-    subject = f"the model's note on column {field.name!r}"
+    subject = f"the model's metadata on column {field.name!r}"
     try:
         entry = json.loads(text)
         version = entry["version"]
         if version == FORMAT_VERSION:
-            model = ModelNote(tuple(entry["tokens"]), *map(entry.get, ModelNote._fields[1:]))
+            model = ModelMetadata(
+                tuple(entry["tokens"]), *map(entry.get, ModelMetadata._fields[1:])
+            )
             if _is_sound(model):
                 return model
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow.lists import leaf_type
-from seqtool.arrow.nest import Nest
+from seqtool.arrow.nest import NestedLists
 from seqtool.errors import DataError
 from seqtool.layouts.companions import Refuse
-from seqtool.layouts.metadata import note
+from seqtool.layouts.metadata import get_metadata
 from seqtool.ops.quantize import SCALE_AXES, TYPES, dequantize
 from seqtool.ragged import Ragged
 
@@ -24,7 +24,7 @@ class Scheme(NamedTuple):
     round: str
     original: str  # A NumPy type's name.
 
-    def notes(self, scale_column: str) -> dict[str, str]:
+    def own_metadata(self, scale_column: str) -> dict[str, str]:
         scheme = json.dumps({"version": FORMAT_VERSION, **self._asdict()})
         return {"quantized": scheme, "scale": scale_column}
 
@@ -32,7 +32,7 @@ class Scheme(NamedTuple):
 def stored_scheme(schema: pa.Schema, column: str) -> Scheme | None:
     field = schema.field(column)
     leaf = leaf_type(field.type)
-    text = note(field, "quantized")
+    text = get_metadata(field, "quantized")
     if text is None:
         if pa.types.is_integer(leaf) and f"{column}_scale" in schema.names:
             raise DataError(
@@ -57,8 +57,13 @@ def stored_scheme(schema: pa.Schema, column: str) -> Scheme | None:
 
 
 def by_scale(
-    nest: Nest, scales: Nest, scheme: Scheme, depth: int, on: Mapping[str, Any], refuse: Refuse
-) -> Nest:
+    nest: NestedLists,
+    scales: NestedLists,
+    scheme: Scheme,
+    depth: int,
+    on: Mapping[str, Any],
+    refuse: Refuse,
+) -> NestedLists:
     """Dequantizes the sequences, which are the lists of that depth."""
     per_sequence, per_channel = SCALE_AXES[scheme.per]
     if len(scales.levels) != (depth if per_sequence else 0) + per_channel:

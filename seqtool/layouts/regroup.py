@@ -12,19 +12,24 @@ from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError, byte_size
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.metadata import COMPANION_KINDS, model_note, note, with_only_notes
+from seqtool.layouts.metadata import (
+    COMPANION_KINDS,
+    get_metadata,
+    only_model_metadata,
+    replace_metadata,
+)
 from seqtool.ops.limits import MAX_ROW_VALUES
 
 
-def list_field(field: pa.Field, **notes: str) -> pa.Field:
+def list_field(field: pa.Field, **own_metadata: str) -> pa.Field:
     """The field for lists of this field's values."""
-    if note(field, "quantized"):
+    if get_metadata(field, "quantized"):
         raise DataError(
             f"column {field.name!r} is quantized", "put it through `Dequantize()` first"
         )
-    disowned = {kind: "" for kind in COMPANION_KINDS if note(field, kind) == ""}
-    kept = disowned | model_note(field)
-    return with_only_notes(pa.field(field.name, pa.list_(field.type)), kept | notes)
+    disowned = {kind: "" for kind in COMPANION_KINDS if get_metadata(field, kind) == ""}
+    kept = disowned | only_model_metadata(field)
+    return replace_metadata(pa.field(field.name, pa.list_(field.type)), kept | own_metadata)
 
 
 def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Array:
@@ -75,7 +80,7 @@ def all_null(batch: pa.RecordBatch, names: list[str]) -> Array:
     return np.asarray(~np.logical_or.reduce(np.array(masks)))
 
 
-class Backlog:
+class RowBuffer:
     """Rows that wait for the end of their group."""
 
     def __init__(self, schema: pa.Schema) -> None:

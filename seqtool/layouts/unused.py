@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, owners
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import leaf_type, list_depth, stored_nest
-from seqtool.arrow.nest import Nest, without_hidden
-from seqtool.arrow.plain import entries_of, plain
+from seqtool.arrow.lists import leaf_type, list_depth, stored_lists
+from seqtool.arrow.nest import NestedLists, without_hidden
+from seqtool.arrow.unwrapping import entries_of, unwrapped
 from seqtool.errors import DataError
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, describing_columns, holds_sequences
 from seqtool.layouts.companions import misfit_lengths, misfit_offsets, row_sums
@@ -39,7 +39,7 @@ def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
     """Each row's steps with its padding, without refusing any row."""
     counts = entries_of(batch[layout.name])[0]
     if shape := layout.companion("shape"):
-        shapes = without_hidden(stored_nest(batch[shape]))
+        shapes = without_hidden(stored_lists(batch[shape]))
         if shapes.levels:
             has_both = shapes.levels[0].lengths == 2
             counts[has_both] = shapes.values[shapes.levels[0].offsets[:-1][has_both]]
@@ -51,13 +51,13 @@ def _real_steps(layout: Layout, batch: pa.RecordBatch, stored: Offsets) -> Offse
     if (name := layout.companion("lengths")) is None:
         return stored
     if not list_depth(batch[name].type):
-        return np.asarray(np.nan_to_num(buffers.to_numpy(plain(batch[name]))).astype(np.int64))
+        return np.asarray(np.nan_to_num(buffers.to_numpy(unwrapped(batch[name]))).astype(np.int64))
     mask = _integer_lists(batch[name])
     return np.where(mask.levels[0].lengths == stored, row_sums(mask), stored)
 
 
-def _integer_lists(column: pa.Array) -> Nest:
-    nest = without_hidden(stored_nest(column))
+def _integer_lists(column: pa.Array) -> NestedLists:
+    nest = without_hidden(stored_lists(column))
     with np.errstate(invalid="ignore"):
         return nest._replace(values=nest.values.astype(np.int64, copy=False))
 
@@ -68,20 +68,20 @@ def _all_but(rows: Array, count: int) -> Array:
     return flags
 
 
-def fits_as_offsets(lists: Nest, steps: Offsets) -> Array:
+def fits_as_offsets(lists: NestedLists, steps: Offsets) -> Array:
     return _all_but(misfit_offsets(lists.levels[0], lists.values, steps), len(steps))
 
 
-def fits_as_lengths(lists: Nest, steps: Offsets) -> Array:
+def fits_as_lengths(lists: NestedLists, steps: Offsets) -> Array:
     return _all_but(misfit_lengths(lists, steps), len(steps))
 
 
-def _is_binary(lists: Nest) -> Array:
+def _is_binary(lists: NestedLists) -> Array:
     offsets = lists.levels[0].offsets
     return _all_but(owners(offsets, np.flatnonzero(lists.values > 1)), len(offsets) - 1)
 
 
-def _fits_as_mask(lists: Nest, steps: Offsets) -> Array:
+def _fits_as_mask(lists: NestedLists, steps: Offsets) -> Array:
     return np.asarray(_is_binary(lists) & (lists.levels[0].lengths == steps))
 
 
@@ -94,7 +94,7 @@ def mask_or_lengths(layout: Layout, batch: pa.RecordBatch) -> tuple[Array, Array
     return _fits_as_mask(lists, steps) & (steps > 0), is_lengths & (steps > 0)
 
 
-class Suspect:
+class UnusedColumn:
     """An unused column. It is cleared unless it fits in most of the first rows."""
 
     def __init__(self, layout: Layout, name: str, option: str) -> None:
@@ -150,7 +150,7 @@ class Suspect:
             raise error
 
 
-class _Offsets(Suspect):
+class _Offsets(UnusedColumn):
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         real = _real_steps(self.layout, batch, steps)
@@ -160,7 +160,7 @@ class _Offsets(Suspect):
         return "the offsets of"
 
 
-class _SequenceLengths(Suspect):
+class _SequenceLengths(UnusedColumn):
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         sizes, real = lists.levels[0].lengths, _real_steps(self.layout, batch, steps)
@@ -179,19 +179,19 @@ class _SequenceLengths(Suspect):
         return "the lengths of the sequences in"
 
 
-class _PaddedLength(Suspect):
+class _PaddedLength(UnusedColumn):
     """A row looks padded if it is as wide as the row before, or ends in one repeated value."""
 
     _previous_steps: int | None = None
 
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
-        lengths = buffers.to_numpy(plain(batch[self.name]))
+        lengths = buffers.to_numpy(unwrapped(batch[self.name]))
         is_short = (lengths >= 0) & (lengths < steps) & (lengths % 1 == 0)
         first = steps[0] if self._previous_steps is None else self._previous_steps
         is_padded, self._previous_steps = steps == np.append(first, steps[:-1]), steps[-1]
         others = np.flatnonzero(is_short & ~is_padded & (lengths + 1 < steps))
         if len(others) and holds_sequences(self.layout.field.type):
-            nest = stored_nest(batch[self.layout.name])
+            nest = stored_lists(batch[self.layout.name])
             bounds = nest.bounds(0, len(nest.levels))
             for row in others[:SAMPLE_ROWS]:
                 values = nest.values[bounds[row] : bounds[row + 1]]
@@ -203,7 +203,7 @@ class _PaddedLength(Suspect):
         return "the length of the padded rows of"
 
 
-class _Mask(Suspect):
+class _Mask(UnusedColumn):
     def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         return _fits_as_mask(lists, steps), row_sums(lists) < steps
@@ -221,7 +221,7 @@ class _Mask(Suspect):
         )
 
 
-def _kinds_of(field: pa.Field) -> list[type[Suspect]]:
+def _kinds_of(field: pa.Field) -> list[type[UnusedColumn]]:
     """What a column might be, by its name and type."""
     name, depth, leaf = field.name, list_depth(field.type), leaf_type(field.type)
     is_integer = pa.types.is_integer(leaf)
@@ -236,7 +236,7 @@ def _kinds_of(field: pa.Field) -> list[type[Suspect]]:
 
 def suspects(
     schema: pa.Schema, layouts: Sequence[Layout], dropped: Collection[str]
-) -> Iterator[Suspect]:
+) -> Iterator[UnusedColumn]:
     open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
     used = {*dropped, *(name for layout in layouts for name in layout.columns)}
     unused = [f for f in (schema if open_layouts else ()) if f.name not in used and _kinds_of(f)]

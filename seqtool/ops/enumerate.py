@@ -24,7 +24,7 @@ _LONGEST_STRIDE = 1 << 40
 def token_values(tokens: Ragged) -> Array:
     values = tokens.values
     if values.dtype.kind == "f" or values.shape[1:] not in ((), (1,)):
-        raise DataError(f"windows need one integer a step, not {values.dtype} {values.shape}")
+        raise DataError(f"windows need one integer per step, not {values.dtype} {values.shape}")
     return values.ravel()
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from seqtool.errors import UsageError, check_count, naming
 from seqtool.parallel import Workers, usable_cores
 from seqtool.run.inputs import Inputs, passed_over
-from seqtool.run.planning import Fitting
+from seqtool.run.planning import Planner
 from seqtool.run.preparing import prepare
 from seqtool.run.side_tables import files_used
 from seqtool.sources.finding import find_sources
@@ -47,14 +47,14 @@ def collect(
     sources, side_inputs, _ = prepare(transform, sources, transform.side_inputs(), threads)
     with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
         table = Inputs(sources, workers, transform.read_options())
-        fitting = Fitting(transform, table, side_inputs)
-        fitting.survey_alone()
-        plan = fitting.plan
-        parts = list(plan.run(fitting.table))
+        planner = Planner(transform, table, side_inputs)
+        planner.run_only_first_pass()
+        plan = planner.plan
+        parts = list(plan.run(planner.table))
     refuse_changed(sources)
     tally = merged(unread, (tally for _, tally in parts))
-    tally.merge(fitting.closing_tally())
-    for line in (*fitting.notices, *transform.figures(tally), *tally.sentences()):
+    tally.merge(planner.closing_tally())
+    for line in (*planner.notices, *transform.summary_figures(tally), *tally.sentences()):
         _log.info("%s", line)
     return pa.Table.from_batches([batch for batch, _ in parts if len(batch)], plan.schema), tally
 

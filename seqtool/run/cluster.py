@@ -18,7 +18,7 @@ from seqtool.errors import SeqtoolError, StoreError, UsageError, first_line
 from seqtool.run.progress import Progress
 from seqtool.run.shards import run_shard
 from seqtool.run.signals import exit_if_stopped
-from seqtool.run.task import Report, Task
+from seqtool.run.task import Task, TaskResult
 from seqtool.storage import remote
 
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
@@ -27,7 +27,9 @@ _RETRIES = 3
 _RETRY_PAUSE_SECONDS = 2  # Ray would try again at once.
 
 
-def _on_worker(task: Task, side_inputs: Any, run_id: str, version: str) -> Report | SeqtoolError:
+def _on_worker(
+    task: Task, side_inputs: Any, run_id: str, version: str
+) -> TaskResult | SeqtoolError:
     if version != __version__:
         return SeqtoolError(
             f"a worker has seqtool {__version__}, not {version}", "install the same"
@@ -49,9 +51,9 @@ def _for_workers(task: Task) -> Task:
     return task._replace(job=job, side_inputs={})
 
 
-def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError:
+def _checked(task: Task, result: TaskResult | SeqtoolError) -> TaskResult | SeqtoolError:
     output = task.job.output
-    written = isinstance(result, Report) and result.tally is not None
+    written = isinstance(result, TaskResult) and result.tally is not None
     if not written or output.is_remote or output.look():
         return result
     # Listing the folder makes a network file system look again.
@@ -60,7 +62,7 @@ def _checked(task: Task, result: Report | SeqtoolError) -> Report | SeqtoolError
     return result
 
 
-def _result(ray: Any, reference: Any, task: Task) -> Report | SeqtoolError:
+def _result(ray: Any, reference: Any, task: Task) -> TaskResult | SeqtoolError:
     try:
         return _checked(task, ray.get(reference))
     except ray.exceptions.RayError as error:
@@ -72,13 +74,13 @@ def _result(ray: Any, reference: Any, task: Task) -> Report | SeqtoolError:
 
 def _run(
     ray: Any, resources: dict[str, int], tasks: list[Task], progress: Progress
-) -> list[Report | SeqtoolError]:
+) -> list[TaskResult | SeqtoolError]:
     run_id = os.urandom(4).hex()
     retries = {"max_retries": _RETRIES, "retry_exceptions": [StoreError]}
     # Without `max_calls`, each task with a GPU would start a new process and CUDA context.
     shard = ray.remote(**resources, **retries, max_calls=0)(_on_worker)
     side_inputs = ray.put(tasks[0].side_inputs)  # Sent once to each node, not with each task.
-    results: dict[int, Report | SeqtoolError] = {}
+    results: dict[int, TaskResult | SeqtoolError] = {}
     running: dict[Any, int] = {}
     waiting = iter(enumerate(tasks))
     try:
@@ -90,7 +92,7 @@ def _run(
             for done in ray.wait(list(running), timeout=0.2)[0]:
                 index = running.pop(done)
                 results[index] = result = _result(ray, done, tasks[index])
-                if isinstance(result, Report):
+                if isinstance(result, TaskResult):
                     progress.say(*result.notices)
                     if result.tally is not None:
                         progress.expect(result.tally.rows_read, tasks[index].job.size)
@@ -123,7 +125,7 @@ def _connect(ray: Any, address: str) -> None:
 @contextmanager
 def on_cluster(
     address: str, device: str, threads: int
-) -> Iterator[Callable[[list[Task], Progress], list[Report | SeqtoolError]]]:
+) -> Iterator[Callable[[list[Task], Progress], list[TaskResult | SeqtoolError]]]:
     if device not in ("cpu", "cuda"):
         raise UsageError("with --ray, Ray chooses each task's GPU", "give --device cpu or cuda")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of
 from seqtool.arrow import buffers, sizing
-from seqtool.arrow.lists import leaf_type, list_depth, steps_to_arrow, stored_nest
+from seqtool.arrow.lists import leaf_type, list_depth, steps_to_arrow, stored_lists
 from seqtool.arrow.nest import Level
-from seqtool.errors import BadRowsError, DataError, Fault, UsageError, listing, naming, plural
+from seqtool.errors import BadRowsError, DataError, Fault, UsageError, naming, plural, quoted_list
 from seqtool.formats.arrays.npy import npy_header
 from seqtool.formats.arrays.stored import read_exactly
 from seqtool.formats.options import ReadOptions
@@ -27,7 +27,7 @@ from seqtool.sources.source import Source
 from seqtool.storage.location import Location
 from seqtool.storage.side_inputs import MappedInput, SideInput
 from seqtool.storage.temporary import temporary_file
-from seqtool.transforms.base.input import BadRow, Excerpt, Input, InputView
+from seqtool.transforms.base.input import BadRow, Input, InputView, SourceBatch
 from seqtool.transforms.base.transform import Transform
 
 _NAME = "values"
@@ -80,16 +80,16 @@ def _of_npy(given: MappedInput) -> FlatValues:
     return FlatValues(given.name, given.digest, given.content, dtype, shape, start, file)
 
 
-def _steps_in(excerpt: Excerpt, widths: tuple[int, ...] | None) -> Array:
-    nest, name = stored_nest(excerpt.batch.column(0)), excerpt.batch.schema.names[0]
+def _steps_in(source_batch: SourceBatch, widths: tuple[int, ...] | None) -> Array:
+    nest, name = stored_lists(source_batch.batch.column(0)), source_batch.batch.schema.names[0]
     try:
         nest.refuse_nulls(0, name)
         # One list for each row, so that all the lists within can be folded.
-        nest = nest._replace(levels=(Level.fixed(excerpt.batch.num_rows, 1), *nest.levels))
+        nest = nest._replace(levels=(Level.fixed(source_batch.batch.num_rows, 1), *nest.levels))
         while len(nest.levels) > 1:
             nest = nest.folded((widths and widths[len(nest.levels) - 2]) or None, name)
     except BadRowsError as bad:
-        raise excerpt.located(bad) from None
+        raise source_batch.located(bad) from None
     return nest.values
 
 
@@ -98,12 +98,12 @@ def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
     with open_side(sources[0].name, sources, ReadOptions()) as table, temporary_file() as copy:
         if len(table.schema) != 1 or not buffers.is_number(leaf := leaf_type(table.schema[0].type)):
             raise DataError(
-                f"it must be one column of numbers, but has {listing(table.schema.names)}",
+                f"it must be one column of numbers, but has {quoted_list(table.schema.names)}",
                 "write a column of numbers alone with `Cat(keep=COL)`",
             )
         steps, widths = 0, None
-        for excerpt in table.excerpts(table.schema.names):
-            values = _steps_in(excerpt, widths)
+        for source_batch in table.read_batches(table.schema.names):
+            values = _steps_in(source_batch, widths)
             copy.write(np.ascontiguousarray(values).data)
             steps, widths = steps + len(values), values.shape[1:]
         copy.write(b"\0")  # An empty file cannot be mapped.
@@ -137,7 +137,7 @@ def _index_columns(schema: pa.Schema, dropped: Collection[str]) -> tuple[str, st
         raise UsageError(
             "no columns point into the values",
             "`values=` needs 'start' and 'end', or 'offset' and 'length'; the columns are "
-            + listing(schema.names),
+            + quoted_list(schema.names),
         )
     for name in found[0]:
         if not pa.types.is_integer(type_ := schema.field(name).type) and type_ != pa.null():
@@ -171,9 +171,9 @@ class WithValues(InputView):
         has = f"{flat.name}, which has {plural(flat.shape[0], 'step')}"
         return BadRow(other, Fault(f"{one} {first} and {other} {second} are no range in {has}"))
 
-    def _checked(self, excerpt: Excerpt) -> tuple[Excerpt, Offsets, Offsets, Array]:
+    def _checked(self, source_batch: SourceBatch) -> tuple[SourceBatch, Offsets, Offsets, Array]:
         """With its bad rows; each row's start and length; and the rows that have values."""
-        columns = [excerpt.batch[name] for name in self._index]
+        columns = [source_batch.batch[name] for name in self._index]
         first, second = given = [buffers.to_numpy(column) for column in columns]
         starts, second = first.astype(np.int64), second.astype(np.int64)
         lengths = second - starts if self._index[1] == "end" else second
@@ -189,30 +189,30 @@ class WithValues(InputView):
         }
         valid &= fits
         return (
-            excerpt._replace(bad_rows={**bad, **excerpt.bad_rows}),
+            source_batch._replace(bad_rows={**bad, **source_batch.bad_rows}),
             starts,
             lengths * valid,
             valid,
         )
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         if _NAME not in columns:
-            return self.table.excerpts(columns, growth)
+            return self.table.read_batches(columns, growth)
         reads = list(dict.fromkeys(n for n in (*columns, *self._index) if n != _NAME))
         limit = sizing.BATCH_BYTES / growth
 
-        def parts() -> Iterator[tuple[Excerpt, Offsets, Offsets, Array]]:
-            for whole in self.table.excerpts(reads, growth):
-                excerpt, starts, lengths, valid = self._checked(whole)
+        def parts() -> Iterator[tuple[SourceBatch, Offsets, Offsets, Array]]:
+            for whole in self.table.read_batches(reads, growth):
+                source_batch, starts, lengths, valid = self._checked(whole)
                 for a, b in pairwise(sizing.batch_bounds(lengths * self._flat.step_bytes, limit)):
-                    yield excerpt.part(a, b), starts[a:b], lengths[a:b], valid[a:b]
+                    yield source_batch.part(a, b), starts[a:b], lengths[a:b], valid[a:b]
 
-        def filled(part: tuple[Excerpt, Offsets, Offsets, Array]) -> Excerpt:
-            excerpt, starts, lengths, valid = part
+        def filled(part: tuple[SourceBatch, Offsets, Offsets, Array]) -> SourceBatch:
+            source_batch, starts, lengths, valid = part
             with naming(self._flat.name):
                 steps = steps_to_arrow(self._flat.ranges(starts, lengths))
             lists = Level(offsets_of(lengths), None if valid.all() else valid).wrap(steps)
-            batch = excerpt.batch.append_column(self.schema.field(_NAME), lists)
-            return excerpt._replace(batch=batch.select(columns))
+            batch = source_batch.batch.append_column(self.schema.field(_NAME), lists)
+            return source_batch._replace(batch=batch.select(columns))
 
         return self.map(filled, parts())

@@ -9,20 +9,20 @@ import pyarrow as pa
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.arrow.sizing import slices, widening
-from seqtool.errors import DataError, listing, naming
+from seqtool.errors import DataError, naming, quoted_list
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
-from seqtool.formats.base import ROW_SOURCE, Learnt, OpenTable, Piece
+from seqtool.formats.base import ROW_SOURCE, BatchLoader, OpenTable, SharedEvidence
 from seqtool.formats.options import ReadOptions
 from seqtool.formats.schema.foreign_metadata import with_index_column
-from seqtool.formats.schema.merging import Meanings, conform, merge_schemas
+from seqtool.formats.schema.merging import MetadataCheck, conform, merge_schemas
 from seqtool.layouts.metadata import ORIGIN_KEY
 from seqtool.parallel import Workers
 from seqtool.sources.opening import open_table, open_tables
 from seqtool.sources.read_errors import reading
 from seqtool.sources.source import Source, all_files
 from seqtool.storage.location import Location
-from seqtool.transforms.base.input import Excerpt, Item, Value
+from seqtool.transforms.base.input import Item, SourceBatch, Value
 from seqtool.transforms.base.tally import Tally
 
 
@@ -37,7 +37,7 @@ def passed_over(
         paths = [file.name for file in unread if file.absolute() not in read]
     if paths and stops:
         raise DataError(
-            f"{listing(paths)} would be left out of the totals, since a folder is read as one kind "
+            f"{quoted_list(paths)} would be left out of the totals, since a folder is read as one kind "
             "of file",
             "name the files one by one",
         )
@@ -54,14 +54,14 @@ class Inputs:
     def __init__(self, sources: Sequence[Source], workers: Workers, options: ReadOptions) -> None:
         options = options._replace(threads=workers.threads)
         self.sources, self.workers, self._options = sources, workers, options
-        counts, self._meanings = [], Meanings()
+        counts, self._meanings = [], MetadataCheck()
         # Several files are each opened again when their turn comes, since there may be thousands.
         self._held: dict[int, OpenTable] = {}
         self._ranges: dict[int, tuple[str, range]] = {}
         self._first_numbers: dict[int, tuple[str, int]] = {}
         numbered = Counter[str]()
         self._firsts: list[Source] = []  # The first file of each table.
-        self._learnt: Learnt = {}
+        self._shared_evidence: SharedEvidence = {}
         self.tally = Tally()  # What the readers have skipped or changed.
         schemas: dict[Hashable, tuple[str, pa.Schema]] = {}  # Each with its first file.
         for index, (source, table) in enumerate(open_tables(sources, options)):
@@ -100,7 +100,7 @@ class Inputs:
 
     def _among_others(self, source: Source, table: OpenTable) -> tuple[Hashable, OpenTable]:
         with naming(source.name):
-            return table.among(self._learnt) if table.among else (None, table)
+            return table.among(self._shared_evidence) if table.among else (None, table)
 
     def allow_second_pass(self) -> None:
         for index, table in self._held.items():
@@ -114,7 +114,7 @@ class Inputs:
             with reading(source):
                 yield from table.value_counts(column)
 
-    def _pieces(self, columns: list[str]) -> Iterator[tuple[int, Piece]]:
+    def _loaders(self, columns: list[str]) -> Iterator[tuple[int, BatchLoader]]:
         wanted = set(columns)
         for index, source in enumerate(self._firsts):
             table = self._held.get(index) or open_table(source, self._options)
@@ -124,8 +124,8 @@ class Inputs:
             stored = [name for name in table.schema.names if name in wanted]
             stored = [*stored, ROW_SOURCE] if table.names_rows else stored or table.schema.names[:1]
             with reading(source):
-                for piece in table.pieces(stored, self.workers.threads):
-                    yield index, piece
+                for loader in table.loaders(stored, self.workers.threads):
+                    yield index, loader
 
     def _with_implied(
         self, batch: pa.RecordBatch, index: int, first_row: int, columns: list[str]
@@ -148,23 +148,23 @@ class Inputs:
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         return self.workers.map(function, items)
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         """Those columns, in batches that stay small even when a result is `growth` times larger."""
         self._meanings.check(columns)
         schema = pa.schema([self.schema.field(name) for name in columns])
         limit = sizing.BATCH_BYTES * widening(len(columns)) / growth
 
-        def decode(numbered: tuple[int, Piece]) -> tuple[int, list[pa.RecordBatch]]:
-            index, piece = numbered
+        def decode(numbered: tuple[int, BatchLoader]) -> tuple[int, list[pa.RecordBatch]]:
+            index, loader = numbered
             with reading(self._firsts[index]):
-                batches = piece()
+                batches = loader()
             size = sum(batch.get_total_buffer_size() for batch in batches)
             if size > 4 * sizing.LARGE_BATCHES * sizing.BATCH_BYTES:
                 pa.default_memory_pool().release_unused()  # What decoding a large row has left.
             return index, [part for batch in batches for part in slices(batch, limit)]
 
         rows_before = [0] * len(self._firsts)
-        for index, batches in self.map(decode, self._pieces(columns)):
+        for index, batches in self.map(decode, self._loaders(columns)):
             source = self._firsts[index].name
             for batch in filter(len, batches):
                 whole = self._with_implied(batch, index, rows_before[index], columns)
@@ -172,5 +172,5 @@ class Inputs:
                     whole = conform(whole, schema)
                 self._meanings.check_order(whole, source)
                 names = batch[ROW_SOURCE].to_pylist() if ROW_SOURCE in batch.schema.names else ()
-                yield Excerpt(whole, source, rows_before[index], names)
+                yield SourceBatch(whole, source, rows_before[index], names)
                 rows_before[index] += batch.num_rows

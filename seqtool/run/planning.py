@@ -16,7 +16,7 @@ from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
 
 
-class Fitting:
+class Planner:
     """`table` is what the `plan` reads: the input, with any joined columns."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Fitting:
 
     def _fit(self) -> Plan:
         if self._transform.where is None:
-            return self._transform.fit(self.context)
+            return self._transform.checked_plan(self.context)
         from seqtool.transforms.expressions.where import filtered_plan  # Its imports are slow.
 
         return filtered_plan(self._transform, self.context)
@@ -84,13 +84,13 @@ class Fitting:
         """What the readers have skipped, and the side rows that the plan's run has not used."""
         return merged(Tally(), [self._read_tally, self._unused_side_rows()])
 
-    def survey(self) -> Aggregate:
+    def first_pass(self) -> Aggregate:
         self.table.allow_second_pass()
-        return self.plan.survey(self.table)
+        return self.plan.first_pass(self.table)
 
-    def survey_alone(self) -> None:
+    def run_only_first_pass(self) -> None:
         """Where there are no other shards to wait for, surveys the input and plans again."""
-        if self.plan.needs_survey:
-            [finding] = self._transform.findings([self.survey()])
-            self.context = self.context._replace(first_pass_result=finding)
+        if self.plan.needs_first_pass:
+            [first_pass_result] = self._transform.combine_first_passes([self.first_pass()])
+            self.context = self.context._replace(first_pass_result=first_pass_result)
             self.plan = self._fit()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from seqtool.errors import SeqtoolError, plural, printable, without_secrets
-from seqtool.transforms.base.plan import Answer
+from seqtool.transforms.base.plan import RequestedNotice
 from seqtool.transforms.base.tally import Tally
 
 # A run that is over by then gets no bar, and does not pay for importing one.
@@ -58,7 +58,7 @@ class Progress:
     def say(self, *messages: str | SeqtoolError) -> None:
         """Each only once, since every shard has the same notices."""
         for message in messages if self._command else ():
-            if self._quiet and not isinstance(message, Answer | SeqtoolError):
+            if self._quiet and not isinstance(message, RequestedNotice | SeqtoolError):
                 continue
             text = self._word(message) if isinstance(message, str) else message.message(self._word)
             with self._lock:

@@ -14,16 +14,16 @@ from seqtool.run.progress import Progress
 from seqtool.run.shards import run_here
 from seqtool.run.side_tables import files_used, side_locations
 from seqtool.run.signals import interruptibly, uninterrupted
-from seqtool.run.task import Report, Task, run_task
+from seqtool.run.task import Task, TaskResult, run_task
 from seqtool.sources.finding import find_sources
 from seqtool.storage import locate
 from seqtool.storage.location import STANDARD_STREAM, Location
 from seqtool.storage.outputs import Output
 from seqtool.storage.recording_folder import RecordingFolder
 from seqtool.transforms.base.tally import Tally, merged
-from seqtool.transforms.base.transform import Computation, Transform
+from seqtool.transforms.base.transform import KernelTransform, Transform
 
-Execute: TypeAlias = Callable[[list[Task], Progress], list[Report | SeqtoolError]]
+Execute: TypeAlias = Callable[[list[Task], Progress], list[TaskResult | SeqtoolError]]
 
 
 class Request(NamedTuple):
@@ -55,30 +55,37 @@ def _run_one(task: Task, output: Output, progress: Progress, of_all: Tally) -> N
             output.publish()
     finally:
         output.discard()
-    progress.summarise(tally, output.name, task.transform.figures(tally))
+    progress.summarise(tally, output.name, task.transform.summary_figures(tally))
 
 
-def _findings(transform: Transform, surveys: list[Any]) -> list[Any]:
+def _combine_first_passes(transform: Transform, first_passes: list[Any]) -> list[Any]:
     if not transform.scope.ids:
-        return transform.findings(surveys)
+        return transform.combine_first_passes(first_passes)
     from seqtool.transforms.pack.ids import refuse_split_sequences  # Its imports are slow.
 
-    refuse_split_sequences(surveys, transform.scope)
-    return [True] * len(surveys)
+    refuse_split_sequences(first_passes, transform.scope)
+    return [True] * len(first_passes)
 
 
 def _in_two_passes(
     tasks: list[Task], execute: Execute, progress: Progress
-) -> list[Report | SeqtoolError]:
+) -> list[TaskResult | SeqtoolError]:
     """The second is for the shards that came back with a survey."""
     results = execute(tasks, progress)
-    surveys = {
-        i: r.survey for i, r in enumerate(results) if isinstance(r, Report) and r.survey is not None
+    first_passes = {
+        i: r.first_pass
+        for i, r in enumerate(results)
+        if isinstance(r, TaskResult) and r.first_pass is not None
     }
-    if surveys:
-        findings = _findings(tasks[0].transform, list(surveys.values()))
-        informed = [tasks[i]._replace(finding=f) for i, f in zip(surveys, findings, strict=True)]
-        for index, result in zip(surveys, execute(informed, progress), strict=True):
+    if first_passes:
+        combine_first_passes = _combine_first_passes(
+            tasks[0].transform, list(first_passes.values())
+        )
+        informed = [
+            tasks[i]._replace(first_pass_result=f)
+            for i, f in zip(first_passes, combine_first_passes, strict=True)
+        ]
+        for index, result in zip(first_passes, execute(informed, progress), strict=True):
             results[index] = result
     return results
 
@@ -87,18 +94,20 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
     """`of_all` is what was counted of all the shards together."""
     results = _in_two_passes(tasks, execute, progress)
     progress.hide_bar()
-    reports = [result for result in results if isinstance(result, Report)]
+    task_results = [result for result in results if isinstance(result, TaskResult)]
     failures = [result for result in results if isinstance(result, SeqtoolError)]
     # What fails alike on every shard is a wrong call, or a missing device, and is said once.
-    if not reports and all(failure.is_like(failures[0]) for failure in failures):
+    if not task_results and all(failure.is_like(failures[0]) for failure in failures):
         failures[0].remark = f"and so for all {len(tasks):,} shards" if len(tasks) > 1 else ""
         raise failures[0]
     progress.say(*failures)
-    if reports:
-        written = [report.tally for report in reports if report.tally is not None]
+    if task_results:
+        written = [
+            task_result.tally for task_result in task_results if task_result.tally is not None
+        ]
         total = merged(Tally(), [*written, of_all])
-        earlier = [report.totals for report in reports if report.tally is None]
-        figures = tasks[0].transform.figures(merged(total, filter(None, earlier)))
+        earlier = [task_result.totals for task_result in task_results if task_result.tally is None]
+        figures = tasks[0].transform.summary_figures(merged(total, filter(None, earlier)))
         # A rate of some shards would be taken for that of the corpus.
         if figures and (failures or not all(earlier)):
             cause = "some shards failed" if failures else "only Parquet stores those of a shard"
@@ -112,7 +121,7 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
         resumable = all(FORMATS[name].keeps_metadata for name in formats)
         raise SeqtoolError(
             f"{len(failures):,} of {plural(len(tasks), 'shard')} failed",
-            f"once they are mended, {'--resume does only those' if resumable else 'run it again'}",
+            f"once they are fixed, {'--resume does only those' if resumable else 'run it again'}",
         )
 
 
@@ -181,7 +190,7 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
         if request.ray:
             from seqtool.run.cluster import on_cluster
 
-            device = transform.device if isinstance(transform, Computation) else None
+            device = transform.device if isinstance(transform, KernelTransform) else None
             with on_cluster(request.ray, device or "cpu", threads) as execute:
                 _run_shards(tasks, execute, progress, of_all)
         elif destination.is_sharded:

@@ -9,7 +9,7 @@ from seqtool.errors import SeqtoolError
 from seqtool.parallel import Workers
 from seqtool.run.progress import Progress
 from seqtool.run.signals import interruptibly, uninterrupted
-from seqtool.run.task import Report, Task, run_task
+from seqtool.run.task import Task, TaskResult, run_task
 from seqtool.sources.source import Source, refuse_changed
 from seqtool.storage.outputs import Output
 
@@ -44,13 +44,13 @@ def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
                 output.publish()
 
 
-def run_shard(task: Task, output: Output, progress: Progress) -> Report | SeqtoolError:
+def run_shard(task: Task, output: Output, progress: Progress) -> TaskResult | SeqtoolError:
     """A failure is returned, since it does not stop the other shards."""
     try:
-        report = run_task(task, output, progress)
-        if report.tally is not None:
+        task_result = run_task(task, output, progress)
+        if task_result.tally is not None:
             output.publish()
-        return report
+        return task_result
     except SeqtoolError as error:
         error.source = error.source or task.job.sources[0].name
         return error.with_traceback(None)
@@ -60,7 +60,7 @@ def run_shard(task: Task, output: Output, progress: Progress) -> Report | Seqtoo
         output.discard()
 
 
-def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolError]:
+def run_here(tasks: list[Task], progress: Progress) -> list[TaskResult | SeqtoolError]:
     """The shards share the threads, and so the memory, that one file would have: each takes one
     thread, or more if it is a large part of the input.
 
@@ -70,17 +70,17 @@ def run_here(tasks: list[Task], progress: Progress) -> list[Report | SeqtoolErro
     total = sum(task.job.size for task in tasks) or 1
     outputs = [task.job.open_output() for task in tasks]
 
-    def run(shard: tuple[Task, Output]) -> Report | SeqtoolError:
+    def run(shard: tuple[Task, Output]) -> TaskResult | SeqtoolError:
         task, output = shard
         task = task._replace(threads=max(1, round(threads * task.job.size / total)))
         return (run_task if in_place else run_shard)(task, output, progress)
 
     lanes = Workers(threads, ahead=_SHARDS_AHEAD)
     try:
-        results: list[Report | SeqtoolError] = interruptibly(
+        results: list[TaskResult | SeqtoolError] = interruptibly(
             list, lanes.map(run, zip(tasks, outputs, strict=True))
         )
-        if in_place and all(isinstance(each, Report) and each.tally for each in results):
+        if in_place and all(isinstance(each, TaskResult) and each.tally for each in results):
             _replace_all([task.job.sources[0] for task in tasks], outputs)
         return results
     finally:

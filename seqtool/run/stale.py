@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 
-from seqtool.errors import SeqtoolError, UsageError, listing
+from seqtool.errors import SeqtoolError, UsageError, quoted_list
 from seqtool.run import resume
 from seqtool.run.jobs import Job
 from seqtool.sources.folders import is_bookkeeping, table_stem
@@ -49,7 +49,7 @@ def _without_input(outputs: Mapping[Location, str], jobs: list[Job]) -> list[Loc
 def _refuse(paths: list[Location], cause: str) -> None:
     if paths:
         raise UsageError(
-            f"the output folder already has {listing(list(map(str, paths)))}, {cause}",
+            f"the output folder already has {quoted_list(list(map(str, paths)))}, {cause}",
             "move or delete that, or write to another folder",
         )
 

@@ -12,7 +12,7 @@ from seqtool.run import resume
 from seqtool.run.inputs import Inputs
 from seqtool.run.jobs import Destination, Job, output_codec
 from seqtool.run.loop import write_all
-from seqtool.run.planning import Fitting
+from seqtool.run.planning import Planner
 from seqtool.run.progress import Progress
 from seqtool.sources.source import name_of_all, refuse_changed
 from seqtool.storage.outputs import Compressed, Output
@@ -30,15 +30,15 @@ class Task(NamedTuple):
     threads: int
     resume: bool
     is_one_of_several: bool
-    finding: Any = None  # What a first pass over all the shards has found for this one.
+    first_pass_result: Any = None  # What a first pass over all the shards has found for this one.
 
 
-class Report(NamedTuple):
+class TaskResult(NamedTuple):
     """All that comes back from a task."""
 
     notices: Sequence[str]
     tally: Tally | None = None  # None if nothing was written.
-    survey: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
+    first_pass: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
     totals: Tally | None = None  # Of a shard that was skipped as done, if its output has them.
 
 
@@ -53,7 +53,7 @@ def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
     refuse_changed(table.sources)
 
 
-def run_task(task: Task, output: Output, progress: Progress) -> Report:
+def run_task(task: Task, output: Output, progress: Progress) -> TaskResult:
     """Leaves the output complete, for the caller to publish."""
     options = task.transform.read_options()._replace(in_place=task.destination.in_place)
     try:
@@ -67,7 +67,7 @@ def run_task(task: Task, output: Output, progress: Progress) -> Report:
         raise
 
 
-def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Report:
+def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> TaskResult:
     job, transform = task.job, task.transform
     format_, in_place = FORMATS[job.format or table.format], task.destination.in_place
     if in_place and format_.is_untyped:
@@ -77,28 +77,30 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> Repor
         )
     in_path = tuple(table.partition_columns) if job.is_shard and format_.takes_any_table else ()
     kind = OutputKind(format_, in_place, task.is_one_of_several, in_path)
-    fitting = Fitting(transform, table, task.side_inputs, kind, task.finding, job.is_shard)
-    plan = fitting.plan
-    progress.say(*fitting.notices)
-    if transform.scope.ids and task.is_one_of_several and task.finding is None:
+    planner = Planner(
+        transform, table, task.side_inputs, kind, task.first_pass_result, job.is_shard
+    )
+    plan = planner.plan
+    progress.say(*planner.notices)
+    if transform.scope.ids and task.is_one_of_several and task.first_pass_result is None:
         from seqtool.transforms.pack.ids import runs_of_shard  # Its imports are slow.
 
-        return Report(fitting.notices, survey=runs_of_shard(fitting.table, transform.scope))
-    if plan.needs_survey and task.is_one_of_several:
-        return Report(fitting.notices, survey=fitting.survey())
-    fitting.survey_alone()
-    progress.say(*fitting.notices)
-    tally = _write(task, fitting, table, output, progress)
+        return TaskResult(planner.notices, first_pass=runs_of_shard(planner.table, transform.scope))
+    if plan.needs_first_pass and task.is_one_of_several:
+        return TaskResult(planner.notices, first_pass=planner.first_pass())
+    planner.run_only_first_pass()
+    progress.say(*planner.notices)
+    tally = _write(task, planner, table, output, progress)
     is_skipped = tally is None
-    return Report(
-        fitting.notices, tally, totals=resume.totals_of(job.output) if is_skipped else None
+    return TaskResult(
+        planner.notices, tally, totals=resume.totals_of(job.output) if is_skipped else None
     )
 
 
 def _write(
-    task: Task, fitting: Fitting, table: Inputs, output: Output, progress: Progress
+    task: Task, planner: Planner, table: Inputs, output: Output, progress: Progress
 ) -> Tally | None:
-    job, destination, plan = task.job, task.destination, fitting.plan
+    job, destination, plan = task.job, task.destination, planner.plan
     schema = plan.schema
     format_ = FORMATS[job.format or table.format]
     codec = output_codec(job, format_)
@@ -107,8 +109,8 @@ def _write(
     if job.is_shard and not destination.in_place:
         if task.resume and not format_.keeps_metadata:
             raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
-        stamps = task.transform.stamps_of_files_named_in(fitting.table)
-        settings = format_.name, destination.compact, fitting.context.first_pass_result, *stamps
+        stamps = task.transform.stamps_of_files_named_in(planner.table)
+        settings = format_.name, destination.compact, planner.context.first_pass_result, *stamps
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
         if task.resume and resume.origin_of(job.output) == origin:
             return None
@@ -124,12 +126,12 @@ def _write(
     )
     writer = format_.load(format_.writer)(compressed or output, schema, options)
     progress.say(*writer.notices)
-    results = _watched(plan.run(fitting.table), table, output)
+    results = _watched(plan.run(planner.table), table, output)
     tally = write_all(results, writer, output, table.workers, progress)
     if job.is_shard and not destination.in_place:
         writer.record(TOTALS_KEY, resume.stored_totals(tally))
     writer.finish()
-    tally.merge(fitting.closing_tally())
+    tally.merge(planner.closing_tally())
     for counted in writer.counted:
         tally.remark(*counted)
     if compressed:

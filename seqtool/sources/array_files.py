@@ -20,9 +20,9 @@ from seqtool.errors import DataError, SeqtoolError
 from seqtool.formats import FORMATS
 from seqtool.formats.arrays.column import Form, column_for
 from seqtool.formats.arrays.one_row import as_one_row
-from seqtool.formats.arrays.stored import Stored
+from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.table import holds_columns, open_columns, refuse_likely_companions
-from seqtool.formats.base import ROW_SOURCE, OpenTable, Piece
+from seqtool.formats.base import ROW_SOURCE, BatchLoader, OpenTable
 from seqtool.formats.options import NamedCompanions
 from seqtool.layouts.columns import LABELS, USUAL_NAMES
 from seqtool.sources.finding import is_padded_npz
@@ -40,7 +40,7 @@ class HoldsColumns(Exception):
 
 class _Row(NamedTuple):
     source: Source
-    array: Stored
+    array: StoredArray
 
     @property
     def id(self) -> str:
@@ -68,7 +68,9 @@ def _batches(rows: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list
         yield batch
 
 
-def _piece(makers: dict[str, Callable[[Any], pa.Array]], columns: list[str], rows: Any) -> Piece:
+def _loader(
+    makers: dict[str, Callable[[Any], pa.Array]], columns: list[str], rows: Any
+) -> BatchLoader:
     return lambda: [pa.RecordBatch.from_arrays([makers[name](rows) for name in columns], columns)]
 
 
@@ -81,7 +83,7 @@ def _lister(format_: str) -> Any:
     return FORMATS[format_].load(FORMATS[format_].lister)
 
 
-def _listed(source: Source) -> Iterator[Stored]:
+def _listed(source: Source) -> Iterator[StoredArray]:
     with reading(source), source.open() as file:
         if not file.size():
             raise DataError("it is empty")
@@ -90,7 +92,7 @@ def _listed(source: Source) -> Iterator[Stored]:
         yield from arrays if FORMATS[source.format].is_kaldi else as_one_row(arrays, file)
 
 
-def _listed_rows(source: Source, named: NamedCompanions | None) -> list[Stored]:
+def _listed_rows(source: Source, named: NamedCompanions | None) -> list[StoredArray]:
     arrays = list(_listed(source))
     if holds_columns(arrays, named):
         raise HoldsColumns(arrays)
@@ -147,7 +149,7 @@ def _values(rows: list[_Row]) -> list[Array]:
 class _ArrayFiles:
     def __init__(self, sources: Sequence[Source], named: NamedCompanions | None) -> None:
         self._sources, self._named = sources, named
-        self._kept: list[list[Stored] | None] = ask_each(self._worth_keeping, sources)
+        self._kept: list[list[StoredArray] | None] = ask_each(self._worth_keeping, sources)
         keys = [
             []
             if FORMATS[source.format].is_kaldi
@@ -158,7 +160,7 @@ class _ArrayFiles:
         ]
         _refuse_unclear_ids(sources, keys)
 
-    def _worth_keeping(self, source: Source) -> list[Stored] | None:
+    def _worth_keeping(self, source: Source) -> list[StoredArray] | None:
         """Kaldi's files, and several of many arrays, may have millions: they are listed anew for
         each pass."""
         if FORMATS[source.format].is_kaldi:
@@ -197,7 +199,7 @@ def _refuse_doubles(files: _ArrayFiles, hashes: Array) -> None:
                 )
 
 
-def _form(stored: Stored) -> Form:
+def _form(stored: StoredArray) -> Form:
     return Form(stored.dtype, stored.shape, stored.may_be_floats)
 
 
@@ -234,12 +236,12 @@ def _as_rows(files: _ArrayFiles, sources: Sequence[Source]) -> OpenTable:
         makers["labels"] = lambda rows: labels.of(_values(list(map(_labels, rows))))
         types["labels"] = labels.of([]).type
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         itemsize = column.dtype.itemsize if column.name in columns else 0
         batches = _batches(files.rows(), lambda row: math.prod(row.array.shape) * itemsize)
-        return map(partial(_piece, makers, columns), batches)
+        return map(partial(_loader, makers, columns), batches)
 
-    return OpenTable(sources[0].format, pa.schema(types), count, pieces, names_rows=True)
+    return OpenTable(sources[0].format, pa.schema(types), count, loaders, names_rows=True)
 
 
 def _absolute_name(source: Source) -> str:
@@ -253,13 +255,13 @@ def open_audio(sources: Sequence[Source]) -> OpenTable:
         ROW_SOURCE: _texts(attrgetter("name")),
     }
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         # What is made of a recording grows with its size.
         batches = _batches(sources, lambda source: source.size or 0)
-        return map(partial(_piece, makers, columns), batches)
+        return map(partial(_loader, makers, columns), batches)
 
     schema = pa.schema({"id": pa.string(), "audio": pa.string()})
-    return OpenTable("audio", schema, len(sources), pieces, names_rows=True)
+    return OpenTable("audio", schema, len(sources), loaders, names_rows=True)
 
 
 def open_arrays(sources: Sequence[Source], named: NamedCompanions | None) -> OpenTable | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import spread
 from seqtool.errors import DataError
-from seqtool.formats.base import OpenTable, Piece, ready, whole_table
+from seqtool.formats.base import BatchLoader, OpenTable, ready, whole_table
 from seqtool.ragged import Ragged
 
 
@@ -67,7 +67,7 @@ def open_in_memory(table: Any) -> OpenTable:
     if isinstance(table, pa.Table):
         return whole_table("arrow", table)
 
-    def pieces(columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         return (ready(batch.select(columns)) for batch in reader)
 
-    return OpenTable("arrow-stream", reader.schema, None, pieces)
+    return OpenTable("arrow-stream", reader.schema, None, loaders)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from seqtool.errors import DataError, UsageError, listing
+from seqtool.errors import DataError, UsageError, quoted_list
 
 
 def _entry(path: Path, key: str) -> Any:
@@ -41,7 +41,9 @@ def _files_of_split(folder: Path) -> list[str]:
     if not names:
         raise DataError("it is a saved dataset without rows", source=str(folder))
     if missing := [name for name in names if not (folder / name).is_file()]:
-        raise DataError(f"it lacks {listing(missing)}, of those in state.json", source=str(folder))
+        raise DataError(
+            f"it lacks {quoted_list(missing)}, of those in state.json", source=str(folder)
+        )
     return names
 
 
@@ -59,7 +61,7 @@ def files_of_saved_dataset(folder_path: str) -> list[str] | None:
     if len(folders) > 1:
         raise DataError(
             "it holds several splits of a dataset",
-            f"name those that you want: {listing(list(map(str, folders)))}",
+            f"name those that you want: {quoted_list(list(map(str, folders)))}",
             folder_path,
         )
     return [f"{folders[0].name}/{name}" for name in _files_of_split(folders[0])]

@@ -6,13 +6,13 @@ from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.padding_frames import without_filler
 from seqtool.ops.activate import NORMALISING, activate
-from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan
-from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.base.transform import KernelTransform
 
 
 @dataclass(frozen=True)
-class Activate(Computation, ColumnOptions):
+class Activate(KernelTransform, ColumnOptions):
     """Replaces a column by a function of it, or with `as_` adds the result."""
 
     function: str
@@ -28,7 +28,7 @@ class _Activation(ColumnPlan):
         self._normalises = options.function in NORMALISING
         may_be_one_wide = layout.may_be_one_wide or layout.companion("shape") is not None
         self.needs_width = self._normalises and may_be_one_wide
-        self.arrange(options, context, [layout], may_replace=[layout.name])
+        self.set_up_output(options, context, [layout], may_replace=[layout.name])
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
         """1 if the first row that has steps is [N, 1], and 0 for any other width."""
@@ -40,7 +40,7 @@ class _Activation(ColumnPlan):
         widths = nest.levels[-1].lengths[: row_ends[row_ends > 0][0]]
         return int((widths == 1).all())
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, options = self._layout.read(batch), self._options
         if self._normalises:
             column.nest.refuse_nulls(1, column.name)
@@ -48,4 +48,4 @@ class _Activation(ColumnPlan):
         if width == 1:
             column = column.folded(1)
         result = activate(column.sequences(), options.function, **self.placement(batch))
-        return Outcome([column.same_shape(options.as_ or column.name, result.values)])
+        return BatchResults([column.same_shape(options.as_ or column.name, result.values)])

@@ -10,16 +10,16 @@ from seqtool.formats.options import WriteOptions
 from seqtool.formats.schema.foreign_metadata import carry_metadata, with_first_rows
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.unused import UnusedCompanionError
-from seqtool.transforms.base.bad_rows import add_error_field, record_causes
+from seqtool.transforms.base.bad_rows import add_error_field, record_row_errors
 from seqtool.transforms.base.input import Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Scope, Tolerant
+from seqtool.transforms.base.transform import OutputScope, TolerantTransform
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cat(Tolerant):
+class Cat(TolerantTransform):
     """The input as it is, its first `head` rows, or the `top` rows with the largest `by`."""
 
     head: int | None = None
@@ -37,8 +37,8 @@ class Cat(Tolerant):
             raise UsageError("the rows are counted twice", "give `head=` or `top=`, not both")
 
     @property
-    def scope(self) -> Scope:
-        return Scope(is_whole=self.top is not None)
+    def scope(self) -> OutputScope:
+        return OutputScope(is_whole=self.top is not None)
 
     def write_options(self) -> WriteOptions:
         return super().write_options()._replace(id_column=self.id)
@@ -48,9 +48,9 @@ class Cat(Tolerant):
         if not reads:
             if self.id is not None:
                 raise UsageError("the output is a table, where nothing needs a name", "drop `id=`")
-            return carried_columns(self, context)
+            return kept_columns(self, context)
         named = [] if self.id is None else [find_column(context.schema, self.id, "id").name]
-        kept = carried_columns(self, context, also_keep=named)
+        kept = kept_columns(self, context, also_keep=named)
         if "id" not in kept:
             named += kept[:1]  # CTM falls back on the first column.
         return [name for name in kept if name in (*reads, *named)]
@@ -90,14 +90,16 @@ class Copying(Plan):
 
     def run(self, table: Input) -> Batches:
         left = self._most_rows
-        excerpts = table.excerpts(self._reads)
-        while left and (excerpt := next(excerpts, None)):
-            count = min(left, excerpt.batch.num_rows)
-            batch, tally = excerpt.batch.slice(0, count), Tally(rows_read=count)
+        source_batches = table.read_batches(self._reads)
+        while left and (source_batch := next(source_batches, None)):
+            count = min(left, source_batch.batch.num_rows)
+            batch, tally = source_batch.batch.slice(0, count), Tally(rows_read=count)
             columns = dict(zip(self._reads, batch.columns, strict=True))
             if self._adds_errors:
-                causes = {row: cause for row, cause in excerpt.causes.items() if row < count}
-                record_causes(causes, excerpt._replace(batch=batch), columns, tally)
+                row_errors = {
+                    row: cause for row, cause in source_batch.row_errors.items() if row < count
+                }
+                record_row_errors(row_errors, source_batch._replace(batch=batch), columns, tally)
             yield pa.RecordBatch.from_arrays(list(columns.values()), schema=self.schema), tally
             left -= count
 

@@ -13,13 +13,13 @@ from seqtool.layouts.layout import Column, Layout
 from seqtool.ops.enumerate import enumerate_windows, hash_windows, place_windows
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
 from seqtool.ragged import Ragged
-from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan
-from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.base.transform import KernelTransform
 
 
 @dataclass(frozen=True)
-class Enumerate(Computation, ColumnOptions):
+class Enumerate(KernelTransform, ColumnOptions):
     """Adds `windows`: the `win` steps that start, or end, at every `stride`th step. With `hash`
     it adds `hashes` instead, one for each full window."""
 
@@ -53,9 +53,9 @@ class _Hashes(ColumnPlan):
     def __init__(self, options: Enumerate, context: Context, layout: Layout) -> None:
         self._options, self._layout = options, layout
         self.growth = 2
-        self.arrange(options, context, [self._layout])
+        self.set_up_output(options, context, [self._layout])
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, options = self._layout.read_ids(batch), self._options
         hashes = hash_windows(
             column.sequences(),
@@ -66,13 +66,13 @@ class _Hashes(ColumnPlan):
             **self.placement(batch),
         )
         name, steps = options.as_ or "hashes", steps_to_arrow(hashes.values)
-        return Outcome(column.resized(name, steps, hashes.offsets, batch, same_lengths=False))
+        return BatchResults(column.resized(name, steps, hashes.offsets, batch, same_lengths=False))
 
 
 class _Windows(ColumnPlan):
     def __init__(self, options: Enumerate, context: Context, layout: Layout) -> None:
         self._options, self._layout = options, layout
-        self.arrange(options, context, [self._layout])
+        self.set_up_output(options, context, [self._layout])
         self.growth = max(1, options.win / options.stride)
 
     def _refuse_huge_rows(self, column: Column) -> None:
@@ -107,14 +107,14 @@ class _Windows(ColumnPlan):
 
     def _outcome(
         self, column: Column, steps: pa.Array, offsets: Offsets, batch: pa.RecordBatch
-    ) -> Outcome:
+    ) -> BatchResults:
         options = self._options
         same_lengths = not options.no_pad and options.stride == 1
-        return Outcome(
+        return BatchResults(
             column.resized(options.as_ or "windows", steps, offsets, batch, same_lengths)
         )
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column = self._layout.read_ids(batch)
         windows = self._windows(column, self._options.pad or 0, batch)
         return self._outcome(column, steps_to_arrow(windows.values), windows.offsets, batch)
@@ -123,7 +123,7 @@ class _Windows(ColumnPlan):
 class _TextWindows(_Windows):
     """The kernel makes windows of the texts' positions."""
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, texts = self._layout.read_positions(batch)
         column = self._layout.as_ids(column)
         windows = self._windows(column, -1, batch)

@@ -16,11 +16,11 @@ from seqtool.layouts.layout import Column
 from seqtool.layouts.metadata import COMPANION_KINDS
 from seqtool.layouts.padding_frames import without_filler
 from seqtool.transforms.base.bad_rows import on_good_rows
-from seqtool.transforms.base.input import Excerpt, Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.input import Input, SourceBatch
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Scope, Transform
+from seqtool.transforms.base.transform import OutputScope, Transform
 
 _BINS = 10
 _PERCENTILES = {f"p{percent}": percent for percent in (5, 25, 50, 75, 95, 99)}
@@ -56,8 +56,8 @@ class Inspect(Transform, ColumnOptions):
     """A row for each column: its range, layout and bad rows, and how its lengths are spread."""
 
     @property
-    def scope(self) -> Scope:
-        return Scope(is_whole=True)
+    def scope(self) -> OutputScope:
+        return OutputScope(is_whole=True)
 
     def plan(self, context: Context) -> Plan:
         return _Inspection(self, context)
@@ -142,21 +142,25 @@ class _Inspection(Plan):
             main = None
         layouts = all_layouts(context.schema, main, options)
         self.layouts = list(layouts.values())
-        kept = carried_columns(options, context, {n: x.columns[1:] for n, x in layouts.items()})
+        kept = kept_columns(options, context, {n: x.columns[1:] for n, x in layouts.items()})
         self._fields = [context.schema.field(name) for name in kept]
         self._layouts = {name: layouts[name] for name in kept if name in layouts}
 
-    def _statistics(self, excerpt: Excerpt, name: str) -> _ColumnStatistics:
-        array = excerpt.batch[name]
+    def _statistics(self, source_batch: SourceBatch, name: str) -> _ColumnStatistics:
+        array = source_batch.batch[name]
         found = _ColumnStatistics(nulls=array.null_count)
         if layout := self._layouts.get(name):
-            column, _, causes = on_good_rows(layout.read, excerpt, layout.reads, [name], False)
+            column, _, row_errors = on_good_rows(
+                layout.read, source_batch, layout.reads, [name], False
+            )
             found.add_numbers(column.nest.values, column.nest.valid)
             lengths, counts = np.unique_counts(column.nest.levels[layout.sequence_depth].lengths)
             found.lengths.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
-            found.wins, found.bad_rows = _wins(column), len(causes)
-            if causes:
-                found.first_bad_row = f"{excerpt.place(min(causes))}: {causes[min(causes)]}"
+            found.wins, found.bad_rows = _wins(column), len(row_errors)
+            if row_errors:
+                found.first_bad_row = (
+                    f"{source_batch.place(min(row_errors))}: {row_errors[min(row_errors)]}"
+                )
         elif buffers.is_number(array.type):
             found.add_numbers(buffers.to_numpy(array), buffers.validity(array))
         return found
@@ -191,10 +195,12 @@ class _Inspection(Plan):
         names, rows = [field.name for field in self._fields], 0
         totals = [_ColumnStatistics() for _ in names]
 
-        def count(excerpt: Excerpt) -> tuple[int, list[_ColumnStatistics]]:
-            return excerpt.batch.num_rows, [self._statistics(excerpt, name) for name in names]
+        def count(source_batch: SourceBatch) -> tuple[int, list[_ColumnStatistics]]:
+            return source_batch.batch.num_rows, [
+                self._statistics(source_batch, name) for name in names
+            ]
 
-        for batch_rows, columns in table.map(count, table.excerpts(names)):
+        for batch_rows, columns in table.map(count, table.read_batches(names)):
             rows += batch_rows
             for total, found in zip(totals, columns, strict=True):
                 total.merge(found)

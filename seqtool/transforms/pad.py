@@ -21,7 +21,7 @@ from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 from seqtool.transforms.base.bad_rows import on_good_rows
 from seqtool.transforms.base.input import Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.base.transform import Transform
@@ -49,7 +49,7 @@ class Pad(Transform, ColumnOptions):
             raise UsageError("a table has a row for each sequence", "leave out `layout=`")
         return _PaddedTable(self, context)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         steps, sequences = tally.sums["cut steps"], tally.sums["cut sequences"]
         return (
             [f"{plural(steps, 'step')} cut from {plural(sequences, 'sequence')}"] if steps else []
@@ -136,9 +136,11 @@ class _Padding(Plan):
     def run(self, table: Input) -> Batches:
         batches, total = [], Tally()
         longest = size = 0
-        for excerpt in table.excerpts(list(dict.fromkeys([*self._kept, *self._layout.reads]))):
+        for source_batch in table.read_batches(
+            list(dict.fromkeys([*self._kept, *self._layout.reads]))
+        ):
             batch, tally = on_good_rows(
-                self._sequences, excerpt, excerpt.batch.schema.names, required=[]
+                self._sequences, source_batch, source_batch.batch.schema.names, required=[]
             ).value
             batches.append(batch)
             total.merge(tally)
@@ -177,7 +179,7 @@ class _PaddedTable(_Padding):
 
 @dataclass(frozen=True, kw_only=True)
 class Unpad(Transform):
-    """The dense arrays of an .npz file, as one sequence a row."""
+    """The dense arrays of an .npz file, as one sequence per row."""
 
     layout: str | None = None
     side: str | None = None
@@ -198,7 +200,7 @@ class Unpad(Transform):
         values = context.stored.columns[-1]
         if self.as_ != values and self.as_ in (*context.schema.names, ""):
             raise UsageError(f"the name {self.as_!r} is empty, or needed for another column")
-        kept = carried_columns(self, context, also_keep=[values])
+        kept = kept_columns(self, context, also_keep=[values])
         names = {values: self.as_ or values}
         fields = [context.schema.field(name).with_name(names.get(name, name)) for name in kept]
         return Copying(kept, carry_metadata(context.schema, fields))

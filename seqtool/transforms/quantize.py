@@ -11,11 +11,11 @@ from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.layout import Column
 from seqtool.layouts.quantized import Scheme
 from seqtool.ops.quantize import SCALE_AXES, largest_magnitudes, quantize, scales_for
-from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import merged
-from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.base.transform import KernelTransform
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Magnitudes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quantize(Computation, ColumnOptions):
+class Quantize(KernelTransform, ColumnOptions):
     """Replaces a column by q = saturate(round(x * scale)), and adds `<column>_scale`."""
 
     type: str = "s8"
@@ -49,8 +49,8 @@ class Quantize(Computation, ColumnOptions):
             )
         return _Quantizing(self, context)
 
-    def findings(self, surveys: list[Magnitudes]) -> list[object]:
-        return [merged(Magnitudes(), surveys).largest.tolist()] * len(surveys)
+    def combine_first_passes(self, first_passes: list[Magnitudes]) -> list[object]:
+        return [merged(Magnitudes(), first_passes).largest.tolist()] * len(first_passes)
 
 
 class _Quantizing(ColumnPlan):
@@ -63,10 +63,10 @@ class _Quantizing(ColumnPlan):
         self._largest = (
             None if context.first_pass_result is None else np.array(context.first_pass_result)
         )
-        self.needs_survey = (
+        self.needs_first_pass = (
             self._largest is None and not axes.per_sequence and options.scale is None
         )
-        self.arrange(options, context, [layout], may_replace=[layout.name])
+        self.set_up_output(options, context, [layout], may_replace=[layout.name])
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
         return self._layout.read_without_nulls(batch).nest.first_width()
@@ -86,11 +86,11 @@ class _Quantizing(ColumnPlan):
                 largest_magnitudes(x, options.type, self._per, **self.placement(batch))
             )
 
-    def survey(self, table: Input) -> Magnitudes:
+    def first_pass(self, table: Input) -> Magnitudes:
         attempts = self.attempts(self._magnitudes, table, self.reads)
         return merged(Magnitudes(), (attempt.value for _, attempt in attempts))
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, options = self._column(batch, width), self._options
         depth = self._layout.sequence_depth
         scale: float | Array | None = options.scale
@@ -105,4 +105,4 @@ class _Quantizing(ColumnPlan):
                 x, options.type, self._per, options.round, scale, **self.placement(batch)
             )
         scheme = Scheme(options.type, self._per, options.round, column.nest.values.dtype.name)
-        return Outcome(column.quantized(options.as_ or column.name, q.values, scales, scheme))
+        return BatchResults(column.quantized(options.as_ or column.name, q.values, scales, scheme))

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import take
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_count
 from seqtool.formats.base import as_text_of
-from seqtool.formats.report.findings import FINDINGS, LISTS, ROW
+from seqtool.formats.report.schema import LISTS, REPORT_SCHEMA, ROW
 from seqtool.formats.timed.recordings import (
     has_seconds,
     is_plain,
@@ -19,11 +19,11 @@ from seqtool.formats.timed.recordings import (
     uniform,
 )
 from seqtool.sources.audio_paths import find_audio
-from seqtool.transforms.base.input import Excerpt, Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.input import Input, SourceBatch
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally, merged
-from seqtool.transforms.base.transform import Scope, Transform
+from seqtool.transforms.base.transform import OutputScope, Transform
 
 # The first that the table has. Without a vocabulary, an alignment has only the second.
 _RANKED_BY = ("worst_gap", "path_gap")
@@ -42,13 +42,13 @@ class Report(Transform):
     id: str | None = None
 
     @property
-    def scope(self) -> Scope:
-        return Scope(is_whole=True)
+    def scope(self) -> OutputScope:
+        return OutputScope(is_whole=True)
 
     def plan(self, context: Context) -> Plan:
         check_count("top", self.top)
         chosen = filter(None, [*_RANKED_BY, *LISTS, self.id, self.audio])
-        shown = {*carried_columns(self, context), *chosen}
+        shown = {*kept_columns(self, context), *chosen}
         return _Reporting(self, pa.schema(field for field in context.schema if field.name in shown))
 
 
@@ -68,14 +68,14 @@ class _Suspects:
         room = self.most - len(self.unaligned)
         self.unaligned = pa.concat_arrays([self.unaligned, later.unaligned[:room]])
 
-    def findings(self) -> pa.RecordBatch:
+    def as_row(self) -> pa.RecordBatch:
         *counts, unaligned_count = self.counts.tolist()
         used = max(_FEWEST_BINS, np.flatnonzero(counts)[-1] + 1) if any(counts) else 0
         bins = [{"from": _EDGES[i], "to": _EDGES[i + 1], "rows": counts[i]} for i in range(used)]
         worst, unaligned = (
             pa.ListArray.from_arrays([0, len(rows)], rows) for rows in (self.worst, self.unaligned)
         )
-        return pa.record_batch([[bins], worst, [unaligned_count], unaligned], schema=FINDINGS)
+        return pa.record_batch([[bins], worst, [unaligned_count], unaligned], schema=REPORT_SCHEMA)
 
 
 def _largest(gaps: Array, most: int) -> Array:
@@ -84,7 +84,7 @@ def _largest(gaps: Array, most: int) -> Array:
 
 
 class _Reporting(Plan):
-    schema, results = FINDINGS, ()
+    schema, results = REPORT_SCHEMA, ()
 
     def __init__(self, options: Report, schema: pa.Schema) -> None:
         self._top = options.top
@@ -102,22 +102,24 @@ class _Reporting(Plan):
         if "audio" in self._columns and not all(has_seconds(schema.field(x)) for x in lists):
             self.notices = ["to play single words, align with `frame_ms=`"]
 
-    def _rows(self, excerpt: Excerpt, rows: Array) -> pa.StructArray:
-        members = {"place": pa.array([excerpt.place(row) for row in rows.tolist()], pa.string())}
+    def _rows(self, source_batch: SourceBatch, rows: Array) -> pa.StructArray:
+        members = {
+            "place": pa.array([source_batch.place(row) for row in rows.tolist()], pa.string())
+        }
         for role, name in self._columns.items():
             with as_text_of(name):
-                members[role] = uniform(role, take(plain(excerpt.batch[name]), rows))
+                members[role] = uniform(role, take(unwrapped(source_batch.batch[name]), rows))
         if "audio" in members:
             paths = [
-                find_audio(name, excerpt.source) if name else None
+                find_audio(name, source_batch.source) if name else None
                 for name in members["audio"].to_pylist()
             ]
             members["audio"] = pa.array(paths, pa.string())
         return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
 
-    def _suspects(self, excerpt: Excerpt) -> _Suspects:
+    def _suspects(self, source_batch: SourceBatch) -> _Suspects:
         with as_text_of(self._columns["gap"]):
-            gaps = uniform("gap", excerpt.batch[self._columns["gap"]]).to_numpy(
+            gaps = uniform("gap", source_batch.batch[self._columns["gap"]]).to_numpy(
                 zero_copy_only=False
             )
         missing = np.isnan(gaps)
@@ -125,19 +127,19 @@ class _Reporting(Plan):
         return _Suspects(
             self._top,
             np.bincount(bins, minlength=len(_EDGES)),
-            self._rows(excerpt, _largest(gaps, self._top)),
-            self._rows(excerpt, np.flatnonzero(missing)[: self._top]),
+            self._rows(source_batch, _largest(gaps, self._top)),
+            self._rows(source_batch, np.flatnonzero(missing)[: self._top]),
         )
 
     def run(self, table: Input) -> Batches:
         none = pa.array([], ROW)
         total = _Suspects(self._top, np.zeros(len(_EDGES), np.int64), none, none)
-        excerpts = table.excerpts(list(dict.fromkeys(self._columns.values())))
-        merged(total, table.map(self._suspects, excerpts))
+        source_batches = table.read_batches(list(dict.fromkeys(self._columns.values())))
+        merged(total, table.map(self._suspects, source_batches))
         tally = Tally(rows_read=int(total.counts.sum()))
         for rows in (total.worst, total.unaligned):
             tally.rows_written += len(rows)
             for path in filter(None, rows.field("audio").to_pylist()):
                 if not os.path.isfile(path):
                     tally.remark("of the report with no such audio file", 1, path)
-        yield total.findings(), tally
+        yield total.as_row(), tally

@@ -11,7 +11,7 @@ import seqtool
 from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
-from seqtool.kernels.contract import UNSPELT, CtcBatch, Windows
+from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, Windows
 from seqtool.kernels.cuda import ctc, ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
 from seqtool.ops.ctc.align import frame_losses
@@ -312,7 +312,7 @@ def test_scripts_do_not_depend_on_the_launch_or_where_the_logits_are(cupy, monke
     shapes = [(30, 8), (0, 0), (0, 4), (200, 160), (70, 600), (33, 320)]
     logits, labels = ctc_rows(np.random.default_rng(6), shapes, 4, "float32", spread=0.7)
     logits.values.round(out=logits.values)
-    labels.values[::7] = UNSPELT
+    labels.values[::7] = UNKNOWN_WORD
     lengths = Ragged.from_sequences([[4] * (length // 4) for length in labels.lengths])
     script = Script(labels, lengths, lengths)
     together = tuple(arrays_of(ctc_align_script(logits, script, device="cuda")))

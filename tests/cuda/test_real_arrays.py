@@ -8,7 +8,7 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc.align import frame_losses
 from seqtool.ops.ctc.greedy import blank_losses, greedy_loss
 from seqtool.ops.ctc.script import Script, ctc_align_script
@@ -24,7 +24,7 @@ def probabilities(logits):
 
 def script_of(logits, labels):
     ids = Ragged.from_sequences(labels.to_list(), np.int32)
-    ids.values[::3] = UNSPELT
+    ids.values[::3] = UNKNOWN_WORD
     lengths = Ragged.from_sequences([[2] * (length // 2) for length in labels.lengths], np.int64)
     return ctc_align_script(logits, Script(ids, lengths, lengths))
 

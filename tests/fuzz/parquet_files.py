@@ -81,7 +81,7 @@ def read(data, threads=1):
     file = InputFile(data[:8], io.BytesIO(), lambda: pa.BufferReader(data), {})
     table = reader.open_parquet(file)
     names = table.schema.names
-    batches = [batch for piece in table.pieces(names, threads) for batch in piece()]
+    batches = [batch for piece in table.loaders(names, threads) for batch in piece()]
     for batch in batches:
         batch.validate(full=True)
     return pa.Table.from_batches(

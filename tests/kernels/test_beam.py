@@ -305,7 +305,7 @@ class TestHotWords:
 
     def test_what_cannot_be_spelt_is_refused_or_replaced_or_skipped(self):
         Path("hot.txt").write_text("york\nnew 4k\t20\n")
-        with pytest.raises(DataError, match=r"hot\.txt: line 2: .* cannot spell 'new 4k'"):
+        with pytest.raises(DataError, match=r"hot\.txt: line 2: .* cannot encode 'new 4k'"):
             heard(self.NEW_YORK, hotwords="hot.txt")
         assert heard(self.NEW_YORK, hotwords="hot.txt", unknown="skip") == "new york"
         Path("spoken.tsv").write_text("4k\tfork\n")

@@ -5,7 +5,7 @@ import pytest
 
 from seqtool.arrays import offsets_of
 from seqtool.kernels import contract
-from seqtool.kernels.contract import UNSPELT, CtcBatch, CtcStatus, ScriptBatch
+from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, CtcStatus, ScriptBatch
 from seqtool.ops.enumerate import place_windows
 from tests.conftest import PROVIDERS
 from tests.helpers.conformance import (
@@ -202,13 +202,13 @@ def test_alignment_breaks_ties_alike(provider, dtype, optional_last):
 
 
 def script_batch(rng, logits, labels, longest, blank=0, delimiter=0, **flags):
-    """Cuts the labels into sentences of up to that many, and makes some of them UNSPELT."""
+    """Cuts the labels into sentences of up to that many, and makes some of them UNKNOWN_WORD."""
     ends = [
         np.unique(np.cumsum(rng.integers(1, longest + 1, length)).clip(max=length))
         for length in labels.lengths
     ]
     totals = [np.cumsum(rng.integers(0, 3, len(own)) * np.diff(own, prepend=0)) for own in ends]
-    ids = np.where(rng.random(len(labels.values)) < 0.1, UNSPELT, labels.values)
+    ids = np.where(rng.random(len(labels.values)) < 0.1, UNKNOWN_WORD, labels.values)
     rows = CtcBatch(logits.values, logits.offsets, ids, labels.offsets, blank, **flags)
     sentences = offsets_of(list(map(len, ends))), np.concatenate(ends), np.concatenate(totals) / 2
     return ScriptBatch(rows, *sentences, delimiter, *rng.integers(2, 6, (2, len(logits))) / 2)

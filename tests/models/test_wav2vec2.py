@@ -12,7 +12,7 @@ import soxr
 import torch
 import transformers
 
-from seqtool.layouts.model_metadata import noted_model
+from seqtool.layouts.model_metadata import stored_model
 from tests.helpers.running import result, save
 from tests.models.speech import RATE, SENTENCES, spoken
 from tests.pytorch.infer.tiny import assert_close, rows_of
@@ -62,7 +62,7 @@ def test_every_format_gives_transformers_own_logits_and_the_words(processor, own
     for path, (_, rate) in zip(paths, FORMATS, strict=True):
         soundfile.write(path, soxr.resample(spoken(SENTENCES[0]), RATE, rate), rate)
     table = result(f"infer {save({'audio': paths})} --model {MODEL}")
-    note = noted_model(table.schema.field("logits"))
+    note = stored_model(table.schema.field("logits"))
     assert {token: i for i, token in enumerate(note.tokens)} == processor.tokenizer.get_vocab()
     assert (note.blank, note.tokens[note.delimiter], note.frame_ms) == (0, "|", 20)
     for path, logits in zip(paths, rows_of(table["logits"]), strict=True):
@@ -79,7 +79,7 @@ def test_words_keep_their_times_across_the_seams_of_a_long_recording(own_logits)
     soundfile.write("long.mp3", samples, 44100)
     table = result(f"infer {save({'audio': ['long.mp3']})} --model {MODEL}")
 
-    tokens = noted_model(table.schema.field("logits")).tokens
+    tokens = stored_model(table.schema.field("logits")).tokens
     alone = [words_of(own_logits(sound, RATE), tokens) for sound in sounds]
     expected = [
         start + time for i, start in zip(order, starts, strict=False) for _, time in alone[i]

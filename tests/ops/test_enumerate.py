@@ -64,5 +64,5 @@ def test_a_result_too_large_for_one_row():
 
 
 def test_floats_are_refused():
-    with pytest.raises(seqtool.DataError, match="one integer a step"):
+    with pytest.raises(seqtool.DataError, match="one integer per step"):
         seqtool.enumerate_windows(Ragged([1.5], [0, 1]), 2)

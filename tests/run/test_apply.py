@@ -225,8 +225,10 @@ def test_help_shows_the_transforms_fields_and_the_runs_options_alone(name):
 
 
 def test_a_vocabulary_is_parsed_once_for_all_shards(monkeypatch):
-    parsed, parse = [], files.listing_of_json
-    monkeypatch.setattr(files, "listing_of_json", lambda *given: parsed.append(1) or parse(*given))
+    parsed, parse = [], files.token_list_of_json
+    monkeypatch.setattr(
+        files, "token_list_of_json", lambda *given: parsed.append(1) or parse(*given)
+    )
     Path("vocab.json").write_text(VOCAB.read_text() + "  ")
     Path("in").mkdir()
     for name in "abc":
@@ -239,3 +241,15 @@ def test_a_result_of_the_whole_input_is_not_sharded():
     inputs = save({"x": [[1]]}, "a.parquet"), save({"x": [[2]]}, "b.parquet")
     with pytest.raises(seqtool.UsageError, match="of the whole input"):
         run(seqtool.Inspect(), Request(inputs, Destination("out/", None)), "inspect", str)
+
+
+def test_a_repr_shows_what_was_given_without_rows_or_passwords():
+    vocabulary = seqtool.Vocabulary(["<pad>", "|", "A"])
+    transform = seqtool.CtcLoss(vocab=vocabulary, scores=True, join=pa.table({"id": ["x"] * 99}))
+    assert repr(transform) == (
+        "CtcLoss(scores=True, join=<Table>, "
+        "vocab=<Vocabulary: 3 tokens (characters), blank=0, delimiter='|'>)"
+    )
+    overlap = seqtool.Overlap(2, against=["s3://key:hush@bucket/a"])
+    assert repr(overlap) == "Overlap(win=2, against=['s3://bucket/a'])"
+    assert repr(seqtool.Cat()) == "Cat()"

@@ -119,7 +119,7 @@ def test_a_table_beyond_the_memory(name, monkeypatch):
     save({"tokens": [list(range(1000))]}, name)
     with monkeypatch.context() as patch:
         if name.endswith(".parquet"):  # Its footer is enough.
-            patch.delattr("seqtool.run.inputs.Inputs.excerpts")
+            patch.delattr("seqtool.run.inputs.Inputs.read_batches")
         said = refused(f"overlap in.parquet --win 2 --against {name}")
     assert f"{name}: holding its windows needs 22 kB or more" in said
     assert "make the smaller table the one to compare against" in said

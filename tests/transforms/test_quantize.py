@@ -129,6 +129,6 @@ def test_a_file_of_format_1_opens():
     assert table.to_pydict() == {"id": ["a", "b"], "x": [[[127, -63.5], [3, 0.5]], []]}
     old = pq.read_table(stored)
     field = old.schema.field("x")
-    notes = field.metadata | {b"seqtool.quantized": b'{"version": 2}'}
-    save(old.cast(old.schema.set(1, field.with_metadata(notes))))
+    own_metadata = field.metadata | {b"seqtool.quantized": b'{"version": 2}'}
+    save(old.cast(old.schema.set(1, field.with_metadata(own_metadata))))
     assert "format 2; install a newer seqtool" in refused("dequantize in.parquet")

@@ -14,7 +14,13 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError, damaged
-from seqtool.formats.arrays.stored import Shape, Stored, check_shape, check_within, read_exactly
+from seqtool.formats.arrays.stored import (
+    Shape,
+    StoredArray,
+    check_shape,
+    check_within,
+    read_exactly,
+)
 
 _KEY_BYTES = 4096
 _KEY = re.compile(rb"\s*([^\s\0]+)[ \t]")
@@ -69,22 +75,24 @@ def _read_plain(offset: int, count: int, type_: str, shape: Shape, file: pa.Nati
     return np.frombuffer(read_exactly(file, offset, count), type_).reshape(shape)
 
 
-def _contiguous_array(key: str | None, type_: str, shape: Shape, offset: int) -> tuple[Stored, int]:
+def _contiguous_array(
+    key: str | None, type_: str, shape: Shape, offset: int
+) -> tuple[StoredArray, int]:
     """Values that lie row after row, and where they end."""
     check_shape(shape)
     count = math.prod(shape) * np.dtype(type_).itemsize
     read = partial(_read_plain, offset, count, type_, shape)
-    return Stored(key, np.dtype(type_).newbyteorder("="), shape, read), offset + count
+    return StoredArray(key, np.dtype(type_).newbyteorder("="), shape, read), offset + count
 
 
-def _binary(key: str, head: bytes, offset: int) -> tuple[Stored, int]:
+def _binary(key: str, head: bytes, offset: int) -> tuple[StoredArray, int]:
     if match := _COMPRESSED.match(head):
         (kind, header), start = match.groups(), offset + match.end()
         rows, columns = shape = struct.unpack("<8xii", header)
         check_shape(shape)
         count = columns * {b"CM": rows + 8, b"CM2": 2 * rows, b"CM3": rows}[kind]
         read = partial(_read_compressed, kind, header, start, count)
-        return Stored(key, np.dtype("f4"), shape, read), start + count
+        return StoredArray(key, np.dtype("f4"), shape, read), start + count
     match = _PLAIN.match(head)
     if not match:
         raise DataError(f"it is damaged or cut short, or {key!r} is no matrix or vector")
@@ -94,7 +102,7 @@ def _binary(key: str, head: bytes, offset: int) -> tuple[Stored, int]:
         return _contiguous_array(key, _FLOATS[floats], shape, start)
     check_shape(shape)
     read = partial(_read_integers, start, shape[0])
-    return Stored(key, np.dtype("i4"), shape, read), start + shape[0] * _SIZED.itemsize
+    return StoredArray(key, np.dtype("i4"), shape, read), start + shape[0] * _SIZED.itemsize
 
 
 def _until(marks: bytes, key: str, file: pa.NativeFile, offset: int) -> bytes:
@@ -123,7 +131,7 @@ def _read_text(offset: int, count: int, shape: Shape, dtype: str, file: pa.Nativ
         raise DataError(f"it is not numbers of 32 bits: {error}") from None
 
 
-def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tuple[Stored, int]:
+def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tuple[StoredArray, int]:
     """Integers fill a line. Floats are in brackets, with a line for each row of a matrix."""
     text = _until(b"]" if in_brackets else b"\r\n", key, file, offset)
     end = offset + len(text) + in_brackets
@@ -134,10 +142,10 @@ def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tupl
     shape = (len(widths), max(widths, default=0)) if is_matrix else (sum(widths),)
     dtype = "f4" if is_matrix or _NOT_WHOLE.search(text) else "i4"
     read = partial(_read_text, offset, len(text), shape, dtype)
-    return Stored(key, np.dtype(dtype), shape, read, may_be_floats=dtype == "i4"), end
+    return StoredArray(key, np.dtype(dtype), shape, read, may_be_floats=dtype == "i4"), end
 
 
-def array_at(key: str, file: pa.NativeFile, offset: int) -> tuple[Stored, int]:
+def array_at(key: str, file: pa.NativeFile, offset: int) -> tuple[StoredArray, int]:
     """The one that starts there, and where it ends."""
     size = file.size()
     check_within(offset + 1, size)
@@ -155,7 +163,7 @@ def array_at(key: str, file: pa.NativeFile, offset: int) -> tuple[Stored, int]:
     return array, end
 
 
-def list_ark(file: pa.NativeFile) -> Iterator[Stored]:
+def list_ark(file: pa.NativeFile) -> Iterator[StoredArray]:
     offset = 0
     while (head := file.read_at(_KEY_BYTES, offset)).strip() or len(head) == _KEY_BYTES:
         match = _KEY.match(head)

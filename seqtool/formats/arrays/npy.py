@@ -17,7 +17,7 @@ from seqtool.errors import DataError, SeqtoolError, damaged
 from seqtool.formats.arrays.stored import (
     DType,
     Shape,
-    Stored,
+    StoredArray,
     check_shape,
     check_within,
     read_exactly,
@@ -81,15 +81,15 @@ def _header(
 
 
 @lru_cache(4096)  # So that many files of one shape take little memory.
-def _only_array(header: _Header) -> list[Stored]:
-    return [Stored(None, header.dtype.newbyteorder("="), header.shape, header.read)]
+def _only_array(header: _Header) -> list[StoredArray]:
+    return [StoredArray(None, header.dtype.newbyteorder("="), header.shape, header.read)]
 
 
 def npy_header(file: pa.NativeFile, most_values: float = MAX_ROW_VALUES) -> _Header:
     return _header(lambda count: file.read_at(count, 0), file.size(), most_values)
 
 
-def list_npy(file: pa.NativeFile) -> list[Stored]:
+def list_npy(file: pa.NativeFile) -> list[StoredArray]:
     return _only_array(npy_header(file))
 
 
@@ -152,12 +152,12 @@ def _read_member(member: zipfile.ZipInfo, header: _Header, file: pa.NativeFile) 
         return header.array(stream.read(header.value_bytes))  # At the end, the checksum is checked.
 
 
-def _stored(member: zipfile.ZipInfo, file: pa.NativeFile) -> Stored:
+def _stored(member: zipfile.ZipInfo, file: pa.NativeFile) -> StoredArray:
     header = _header(partial(_first_bytes, member, file), member.file_size)
     key, read = member.filename.removesuffix(".npy"), partial(_read_member, member, header)
-    return Stored(key, header.dtype.newbyteorder("="), header.shape, read)
+    return StoredArray(key, header.dtype.newbyteorder("="), header.shape, read)
 
 
-def list_npz(file: pa.NativeFile) -> list[Stored]:
+def list_npz(file: pa.NativeFile) -> list[StoredArray]:
     with unzipping(), zipfile.ZipFile(file) as archive:
         return [_stored(member, file) for member in numpy_members(archive, file)]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError
-from seqtool.formats.arrays.stored import Read, Stored
+from seqtool.formats.arrays.stored import Read, StoredArray
 from seqtool.layouts.columns import LABELS, LOGITS
 
 MOST_PARTS = 5
@@ -29,7 +29,7 @@ def _read_start(read: Read, part: tuple[slice | int, ...], file: pa.NativeFile) 
     return read(file)[part]
 
 
-def _cut(array: Stored, lengths: list[Stored], file: pa.NativeFile) -> Stored:
+def _cut(array: StoredArray, lengths: list[StoredArray], file: pa.NativeFile) -> StoredArray:
     if not lengths:
         return array
     stated = {each.key: each.read(file).item() for each in lengths}
@@ -51,7 +51,7 @@ def _cut(array: Stored, lengths: list[Stored], file: pa.NativeFile) -> Stored:
     return array._replace(shape=tuple(shape), read=partial(_read_start, array.read, tuple(part)))
 
 
-def as_one_row(arrays: list[Stored], file: pa.NativeFile) -> list[Stored]:
+def as_one_row(arrays: list[StoredArray], file: pa.NativeFile) -> list[StoredArray]:
     """Unchanged if they are no such parts."""
     if not 1 < len(arrays) <= MOST_PARTS or any(each.lengths is not None for each in arrays):
         return arrays

@@ -15,7 +15,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.errors import DataError, SeqtoolError, damaged, first_line
 from seqtool.formats.arrays.one_row import MOST_PARTS, is_length
-from seqtool.formats.arrays.stored import Read, Stored, check_shape, path_of
+from seqtool.formats.arrays.stored import Read, StoredArray, check_shape, path_of
 
 _TYPES = re.compile(r"bool|bfloat16|float(16|32|64)|u?int(8|16|32|64)")
 _SAVE_TENSORS = "save a tensor, or a dict of tensors by their ids"
@@ -70,7 +70,7 @@ def _load(file: pa.NativeFile) -> Any:
         raise DataError(f"{reason}: {cause}" if cause else reason) from None
 
 
-def _tensors(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[Stored]]:
+def _tensors(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[StoredArray]]:
     """The file's tensors by their keys, and any plain numbers that are their lengths."""
     saved = _load(file)
     if not isinstance(saved, dict):
@@ -93,7 +93,7 @@ def _tensors(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[Stored]]:
         if not tensor.is_nested:
             check_shape(tuple(tensor.shape))
     lengths = [
-        Stored(key, np.array(number).dtype, (), partial(_number, number))
+        StoredArray(key, np.array(number).dtype, (), partial(_number, number))
         for key, number in saved.items()
         if type(number) in (int, float) and any(is_length(key, of or "") for of in tensors)
     ]
@@ -104,10 +104,10 @@ def _number(number: float, file: object) -> Array:
     return np.array(number)
 
 
-def _stored(key: str | None, tensor: Any, read: Read) -> Stored:
+def _stored(key: str | None, tensor: Any, read: Read) -> StoredArray:
     dtype = np.dtype("float32" if _type(tensor) == "bfloat16" else _type(tensor))
     if not tensor.is_nested:
-        return Stored(key, dtype, tuple(tensor.shape), read)
+        return StoredArray(key, dtype, tuple(tensor.shape), read)
     try:
         shapes = [tuple(part.shape) for part in tensor.unbind()]
     except RuntimeError as error:
@@ -118,7 +118,7 @@ def _stored(key: str | None, tensor: Any, read: Read) -> Stored:
         raise DataError("it holds a nested tensor that is not ragged in its first axis alone")
     lengths = np.array([shape[0] for shape in shapes])
     check_shape(shape := (int(lengths.sum()), *shapes[0][1:]))
-    return Stored(key, dtype, shape, read, lengths=lengths)
+    return StoredArray(key, dtype, shape, read, lengths=lengths)
 
 
 def _values(tensor: Any, file: object = None) -> Array:
@@ -131,7 +131,7 @@ def _read_again(key: str | None, file: pa.NativeFile) -> Array:
     return _values(_tensors(file)[0][key])
 
 
-def list_pt(file: pa.NativeFile) -> list[Stored]:
+def list_pt(file: pa.NativeFile) -> list[StoredArray]:
     tensors, lengths = _tensors(file)
     # There may be a large folder of files of one row, so their values are not kept.
     is_kept = len(tensors) > MOST_PARTS

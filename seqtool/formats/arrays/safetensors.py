@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from seqtool.arrays import Array
 from seqtool.errors import DataError, damaged
 from seqtool.formats.arrays.one_row import MOST_PARTS
-from seqtool.formats.arrays.stored import Stored, check_shape, path_of
+from seqtool.formats.arrays.stored import StoredArray, check_shape, path_of
 
 _TYPES = {
     "BOOL": "?",
@@ -40,7 +40,7 @@ def _read(tensors: Any, key: str, file: pa.NativeFile) -> Array:
     return values.astype(np.float32) if is_bfloat16 else values
 
 
-def list_safetensors(file: pa.NativeFile) -> list[Stored]:
+def list_safetensors(file: pa.NativeFile) -> list[StoredArray]:
     tensors, arrays = _opened(file), []
     keys = sorted(tensors.keys())
     # A folder may have more files of one row than can stay open, so those are opened again.
@@ -50,5 +50,5 @@ def list_safetensors(file: pa.NativeFile) -> list[Stored]:
         if (type_ := header.get_dtype()) not in _TYPES:
             raise DataError(f"its array {key!r} holds {type_}", "save it as float32")
         check_shape(shape := tuple(header.get_shape()))
-        arrays.append(Stored(key, np.dtype(_TYPES[type_]), shape, partial(_read, kept, key)))
+        arrays.append(StoredArray(key, np.dtype(_TYPES[type_]), shape, partial(_read, kept, key)))
     return arrays

@@ -15,7 +15,7 @@ from seqtool.arrays import Array
 from seqtool.errors import DataError, SeqtoolError
 from seqtool.formats.arrays.ark import array_at
 from seqtool.formats.arrays.npy import list_npy
-from seqtool.formats.arrays.stored import Read, Stored
+from seqtool.formats.arrays.stored import Read, StoredArray
 from seqtool.storage.location import Location
 
 _LINE = re.compile(r"(\S+)\s+(.+?)(?::([0-9]{1,18}))?(?:\[([^\[\]]*)\])?")
@@ -67,7 +67,7 @@ def find_archive(line: Line, script: str) -> str:
     if not found:
         raise DataError(
             f"line {line.number} points to {line.path}, and there is no such file",
-            "mend the path, or give the .ark itself",
+            "fix the path, or give the .ark itself",
         )
     return found.pop()
 
@@ -76,7 +76,7 @@ def _read_part(read: Read, slices: tuple[slice, ...], file: pa.NativeFile) -> Ar
     return read(file)[slices].copy()
 
 
-def _part(array: Stored, ranges: str) -> Stored:
+def _part(array: StoredArray, ranges: str) -> StoredArray:
     """Such as 0:9 or :,0:12: the first and last row, and column."""
     matches = list(map(_RANGE.fullmatch, ranges.split(",")))
     misfit = DataError(f"the range [{ranges}] does not fit the shape {array.shape}")
@@ -104,7 +104,7 @@ def _naming(line: Line) -> Iterator[None]:
         raise
 
 
-def list_scp(file: pa.NativeFile, archives: Mapping[str, Location]) -> Iterator[Stored]:
+def list_scp(file: pa.NativeFile, archives: Mapping[str, Location]) -> Iterator[StoredArray]:
     """`archives` has where each of the lines' files was found."""
     for written, lines in groupby(lines_of(file), lambda line: line.path):
         if written not in archives:

@@ -19,7 +19,7 @@ DType: TypeAlias = np.dtype[Any]
 Read: TypeAlias = Callable[[pa.NativeFile], Array]
 
 
-class Stored(NamedTuple):
+class StoredArray(NamedTuple):
     key: str | None  # None if it goes by its file's name.
     dtype: DType  # Of what `read` gives, but for the byte order.
     shape: Shape
@@ -28,7 +28,7 @@ class Stored(NamedTuple):
         None  # The file that `read` wants, if it is not the one that was listed.
     )
     may_be_floats: bool = False  # Whole numbers in text, whose type the other arrays decide.
-    labels: "Stored | None" = None  # Those that its file holds beside it.
+    labels: "StoredArray | None" = None  # Those that its file holds beside it.
     lengths: Array | None = None  # Of a nested tensor's sequences, which `read` gives end to end.
 
 

@@ -14,8 +14,8 @@ from seqtool.arrow.lists import as_steps, steps_to_arrow
 from seqtool.arrow.nest import Level
 from seqtool.errors import DataError
 from seqtool.formats.arrays.column import ArrayColumn
-from seqtool.formats.arrays.stored import Stored
-from seqtool.formats.base import OpenTable, Piece
+from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.base import BatchLoader, OpenTable
 from seqtool.formats.options import NamedCompanions
 from seqtool.layouts.columns import LABELS, NUMBERS, USUAL_NAMES, companion_names
 
@@ -30,7 +30,7 @@ class _Column(NamedTuple):
 
 
 def _companions(
-    arrays: Mapping[str, Stored], kind: str, named: NamedCompanions | None
+    arrays: Mapping[str, StoredArray], kind: str, named: NamedCompanions | None
 ) -> list[str]:
     """The keys that hold the main array's offsets, or its lengths or mask."""
     if (given := getattr(named, kind, None)) in arrays:
@@ -40,11 +40,11 @@ def _companions(
     return [key for key in arrays if key in names or (kind == "lengths" and key.endswith("mask"))]
 
 
-def _flat_offsets(arrays: Mapping[str, Stored], named: NamedCompanions | None) -> list[str]:
+def _flat_offsets(arrays: Mapping[str, StoredArray], named: NamedCompanions | None) -> list[str]:
     return [key for key in _companions(arrays, "offsets", named) if len(arrays[key].shape) == 1]
 
 
-def holds_columns(arrays: list[Stored], named: NamedCompanions | None) -> bool:
+def holds_columns(arrays: list[StoredArray], named: NamedCompanions | None) -> bool:
     if any(each.lengths is not None for each in arrays):
         return True
     if not 1 < len(arrays) <= _MOST_COLUMNS:
@@ -55,7 +55,7 @@ def holds_columns(arrays: list[Stored], named: NamedCompanions | None) -> bool:
 
 
 def refuse_likely_companions(
-    arrays: list[Stored], file: pa.NativeFile, named: NamedCompanions | None
+    arrays: list[StoredArray], file: pa.NativeFile, named: NamedCompanions | None
 ) -> None:
     """For a file whose arrays would each be a row."""
     if named is None or "none" in named or not 1 < len(arrays) <= _MOST_COLUMNS:
@@ -101,7 +101,7 @@ def _in_every_row(rows: int, values: Array) -> pa.Array:
     return _first_axis_as_rows(np.broadcast_to(values, (rows, *values.shape)))
 
 
-def _batch_axis(main: Stored, key: str, lengths: Array) -> int | None:
+def _batch_axis(main: StoredArray, key: str, lengths: Array) -> int | None:
     """The axis of the main array that has a row for each length, or None if the sequences lie end
     to end."""
     shape, longest = main.shape, lengths.max(initial=0)
@@ -127,7 +127,7 @@ def _batch_axis(main: Stored, key: str, lengths: Array) -> int | None:
     return next(iter(readings.values()))
 
 
-def _main_array(arrays: Mapping[str, Stored], companions: list[str]) -> Stored:
+def _main_array(arrays: Mapping[str, StoredArray], companions: list[str]) -> StoredArray:
     others = [key for key in arrays if key not in companions] or list(arrays)
     likely = [key for key in USUAL_NAMES if key in others]
     likely += [key for key in others if set(companions) & set(companion_names(key, "lengths"))]
@@ -135,8 +135,8 @@ def _main_array(arrays: Mapping[str, Stored], companions: list[str]) -> Stored:
 
 
 def _rows_of_batch(
-    arrays: Mapping[str, Stored], file: pa.NativeFile, named: NamedCompanions | None
-) -> tuple[int | None, Stored | None]:
+    arrays: Mapping[str, StoredArray], file: pa.NativeFile, named: NamedCompanions | None
+) -> tuple[int | None, StoredArray | None]:
     """The number of rows if the file is a batch, and its array that has time as its first axis."""
     if nested := [each.lengths for each in arrays.values() if each.lengths is not None]:
         return len(nested[0]), None
@@ -162,8 +162,8 @@ def _rows_of_batch(
 
 
 def _split_like_labels(
-    arrays: Mapping[str, Stored], file: pa.NativeFile, named: NamedCompanions | None
-) -> Mapping[str, Stored]:
+    arrays: Mapping[str, StoredArray], file: pa.NativeFile, named: NamedCompanions | None
+) -> Mapping[str, StoredArray]:
     """Frames that lie end to end get a row for each sequence, if their padded labels have one."""
     labels = [arrays[key] for key in LABELS.usual_names if key in arrays]
     for key in _companions(arrays, "lengths", named)[:1]:
@@ -176,7 +176,7 @@ def _split_like_labels(
 
 
 def _columns(
-    arrays: Mapping[str, Stored], file: pa.NativeFile, named: NamedCompanions | None
+    arrays: Mapping[str, StoredArray], file: pa.NativeFile, named: NamedCompanions | None
 ) -> tuple[int | None, dict[str, _Column]]:
     arrays = _split_like_labels(arrays, file, named)
     rows, time_major = _rows_of_batch(arrays, file, named)
@@ -216,7 +216,7 @@ def _columns(
 
 def open_columns(
     format_: str,
-    listed: list[Stored],
+    listed: list[StoredArray],
     open_file: Callable[[], pa.NativeFile],
     named: NamedCompanions | None,
 ) -> OpenTable:
@@ -225,7 +225,7 @@ def open_columns(
         rows, columns = _columns(arrays, file, named)
     types = {key: column.type for key, column in columns.items()}
 
-    def pieces(names: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(names: list[str], threads: int) -> Iterator[BatchLoader]:
         def read() -> list[pa.RecordBatch]:
             with open_file() as file:
                 return [
@@ -234,4 +234,4 @@ def open_columns(
 
         yield read
 
-    return OpenTable(format_, pa.schema(types), 1 if rows is None else rows, pieces)
+    return OpenTable(format_, pa.schema(types), 1 if rows is None else rows, loaders)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from seqtool.errors import DataError
 from seqtool.formats.json import shapes
 from seqtool.formats.json.lines import member_of, parse_lines
-from seqtool.formats.json.shapes import NOTHING, Shape
+from seqtool.formats.json.shapes import NOTHING, JsonShape
 from seqtool.formats.json.values import exact_float
 from seqtool.formats.text.stream import Block
 from seqtool.layouts.columns import TEXT_NAMES
@@ -50,7 +50,7 @@ _TYPES = {
 }
 
 
-class Findings(NamedTuple):
+class ColumnEvidence(NamedTuple):
     """What a column's cells have shown so far."""
 
     forms: tuple[str, ...]  # Those that all of them fit.
@@ -61,7 +61,7 @@ class Findings(NamedTuple):
     decimals: frozenset[int] = frozenset()
     # 1,234 may be a thousand and more. 1,5 and 0,234 are fractions, and show that it is one too.
     has_sure_fraction: bool = False
-    shape: Shape = NOTHING  # Of its JSON, as the one member of a row.
+    shape: JsonShape = NOTHING  # Of its JSON, as the one member of a row.
     json_bytes: int = 0  # The most in one block.
     has_empty_text: bool = False  # It matters only in a column that has nothing else.
 
@@ -78,7 +78,7 @@ class Findings(NamedTuple):
             return self.shape.members["cell"].type()
         return pa.null() if self.form == "null" else _TYPES.get(self.form, pa.string())
 
-    def merged(self, other: "Findings") -> "Findings":
+    def merged(self, other: "ColumnEvidence") -> "ColumnEvidence":
         forms = [form for form in self.forms if form in other.forms]
         shape = NOTHING
         if "json" in forms:
@@ -87,7 +87,7 @@ class Findings(NamedTuple):
                 shapes.refuse_many_keys(shape, max(self.json_bytes, other.json_bytes))
             except DataError:
                 forms.remove("json")
-        return Findings(
+        return ColumnEvidence(
             tuple(forms),
             self.is_empty and other.is_empty,
             self.has_digits or other.has_digits,
@@ -147,7 +147,7 @@ def _as_json(text: bytes | None) -> bytes | None:
     return text
 
 
-def _json(cells: pa.Array, known: Shape) -> tuple[list[pa.Array], Shape]:
+def _json(cells: pa.Array, known: JsonShape) -> tuple[list[pa.Array], JsonShape]:
     texts = map(_as_json, cells.cast(pa.binary()).to_pylist())
     data = b"".join(b'{"cell":%s}\n' % (text or b"null") for text in texts)
     arrays, shape = parse_lines(Block(data), known, in_place=False)
@@ -156,7 +156,7 @@ def _json(cells: pa.Array, known: Shape) -> tuple[list[pa.Array], Shape]:
     return arrays, shape
 
 
-def _with_decimals(found: Findings, cells: pa.Array) -> Findings:
+def _with_decimals(found: ColumnEvidence, cells: pa.Array) -> ColumnEvidence:
     """Those with an exponent are left out, since no name has one."""
     plain = matching(cells, r"^[-\d.,]+$")
     decimals = pc.binary_length(pc.utf8_ltrim(plain, "-0123456789")).unique().to_pylist()
@@ -168,11 +168,11 @@ def _with_decimals(found: Findings, cells: pa.Array) -> Findings:
     )
 
 
-def examine(cells: pa.Array, known: Findings) -> Findings:
+def examine(cells: pa.Array, known: ColumnEvidence) -> ColumnEvidence:
     cells = cells.drop_null()
     if not len(cells):
-        return Findings(known.forms)
-    found = Findings((), is_empty=False)
+        return ColumnEvidence(known.forms)
+    found = ColumnEvidence((), is_empty=False)
     forms = []
     for form in known.forms:
         is_implied = "integer" in forms and form in ("float", "comma")
@@ -194,13 +194,13 @@ def examine(cells: pa.Array, known: Findings) -> Findings:
     return found._replace(forms=tuple(forms))
 
 
-def without_thousands(found: Findings) -> Findings:
+def without_thousands(found: ColumnEvidence) -> ColumnEvidence:
     """Between semicolons, either a point or a comma may mark thousands. Such cells stay text."""
     may_be_thousands = found.decimals - {0} and not found.has_sure_fraction
     return found._replace(forms=()) if may_be_thousands else found
 
 
-def converted(cells: pa.Array, found: Findings, name: str) -> pa.Array:
+def converted(cells: pa.Array, found: ColumnEvidence, name: str) -> pa.Array:
     if found.form == "null" or not len(cells):
         return pa.nulls(len(cells), found.type())
     if found.form == "json":

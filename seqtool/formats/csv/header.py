@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from seqtool.errors import DataError, plural
 from seqtool.formats.options import CsvOptions
-from seqtool.formats.text.stream import Block, Text, blocks
+from seqtool.formats.text.stream import Block, TextInput, blocks
 from seqtool.layouts.columns import TEXT_NAMES
 
 SEPARATORS = "\t,;|"
@@ -152,7 +152,7 @@ def _refuse_values_as_names(rows: list[_Row]) -> None:
         )
 
 
-def _sample(text: Text, least_lines: int) -> list[str]:
+def _sample(text: TextInput, least_lines: int) -> list[str]:
     data = b""
     for block in blocks(text.chunks()):
         data += block.data
@@ -201,7 +201,7 @@ def _table(
     return separator, tables[separator]
 
 
-def find_header(text: Text, suffix: str, is_pipe: bool, given: CsvOptions) -> Header:
+def find_header(text: TextInput, suffix: str, is_pipe: bool, given: CsvOptions) -> Header:
     lines = _sample(text, given.header or 0)
     separator, (first, *_) = _table(lines, suffix, is_pipe, given)
     written, line = "".join(lines[first.start : first.end]), first.start + 1

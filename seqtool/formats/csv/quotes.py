@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.errors import DataError
 from seqtool.formats.csv.header import Header
-from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
+from seqtool.formats.text.stream import Block, TextInput, blocks, end_of_lines
 
 _INSIDE = rb'[^"]*+(?:""[^"]*+)*'
 
@@ -56,7 +56,7 @@ def _has_uneven_line(data: bytes, header: Header) -> bool:
     return any(data[bounds[line] : bounds[line + 1]].strip() for line in uneven)
 
 
-def is_quoted(text: Text, header: Header, may_be_csv: bool) -> bool:
+def is_quoted(text: TextInput, header: Header, may_be_csv: bool) -> bool:
     """Whether the quotes of TSV enclose cells, as those of pandas, Excel and R do, or are part of
     the text, as in Common Voice. Those programs leave no quote open, and add none without need,
     unless to the header too."""

@@ -14,19 +14,19 @@ from pyarrow import csv
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, plural
-from seqtool.formats.base import Counted, InputFile, Learnt, OpenTable
+from seqtool.formats.base import InputFile, OpenTable, Remark, SharedEvidence
 from seqtool.formats.csv import cell_types as cells, escapes
-from seqtool.formats.csv.cell_types import Findings
+from seqtool.formats.csv.cell_types import ColumnEvidence
 from seqtool.formats.csv.header import SEPARATORS, find_header
 from seqtool.formats.csv.quotes import Quotes, is_quoted
-from seqtool.formats.text.stream import Block, Text, blocks, end_of_lines
+from seqtool.formats.text.stream import Block, TextInput, blocks, end_of_lines
 from seqtool.formats.text.two_passes import open_parsed
 from seqtool.layouts.columns import USUAL_NAMES
 
 
-class _Finding(NamedTuple):
-    columns: list[Findings]
-    counted: list[Counted]
+class _BlockEvidence(NamedTuple):
+    columns: list[ColumnEvidence]
+    counted: list[Remark]
     rows: int
     first_number: int | None  # If the first column has no name, and counts up from that.
 
@@ -58,7 +58,7 @@ def _first_number(column: pa.Array) -> int | None:
 
 
 class _Parser:
-    def __init__(self, text: Text, file: InputFile, suffix: str) -> None:
+    def __init__(self, text: TextInput, file: InputFile, suffix: str) -> None:
         given = file.options.csv
         self._text, self._is_pipe = text, file.is_pipe
         self._header = header = find_header(text, suffix, not file.is_file, given)
@@ -79,21 +79,21 @@ class _Parser:
         )
         texts, has_commas = file.options.text_columns, header.separator == ";"
         self._columns = [
-            Findings(() if name in texts else cells.possible_forms(name, has_commas))
+            ColumnEvidence(() if name in texts else cells.possible_forms(name, has_commas))
             for name in header.names
         ]
         self._numbers = list(map(str, range(len(header.names))))  # Names may be empty or repeated.
-        self._counted: list[Counted] = []
+        self._counted: list[Remark] = []
         if title := header.title_lines:
             self._counted = [
-                Counted("above the header skipped", len(title), f"line {title[0]}", "line")
+                Remark("above the header skipped", len(title), f"line {title[0]}", "line")
             ]
         self._rows = 0
         self._first_numbers: set[int | None] = set()
         # Of each file, the numbers in its first column, or None if they do not count up.
         self._counts: set[range | None] = set()
         # These are known once all rows are.
-        self._final: list[Findings] = []
+        self._final: list[ColumnEvidence] = []
         self._places: dict[str, int] = {}
 
     def blocks(self) -> Iterator[Block]:
@@ -164,7 +164,7 @@ class _Parser:
             remedy,
         )
 
-    def _without_empty_rows(self, table: pa.Table, block: Block) -> tuple[pa.Table, list[Counted]]:
+    def _without_empty_rows(self, table: pa.Table, block: Block) -> tuple[pa.Table, list[Remark]]:
         """A spreadsheet leaves such rows between its tables. `""` in a cell keeps its row."""
         if self._has_escapes or not all(column.null_count for column in table.columns):
             return table, []
@@ -173,7 +173,7 @@ class _Parser:
             return table, []
         empty = re.escape(self._header.separator * (table.num_columns - 1)).encode()
         line = re.search(rb"(?:^|\n|\r(?!\n))(%s)(?![^\r\n])" % empty, block.data)
-        return kept, [Counted("skipped as empty", count, block.place(line.start(1) if line else 0))]
+        return kept, [Remark("skipped as empty", count, block.place(line.start(1) if line else 0))]
 
     def _cells(self, table: pa.Table) -> list[pa.Array]:
         """An empty cell is null, and `""` is empty text, unless it only keeps a row of nulls."""
@@ -188,13 +188,13 @@ class _Parser:
             first = _with_nulls(first, is_used & _is_valid(first))
         return [first, *others]
 
-    def _count_guards(self, columns: list[pa.Array], block: Block) -> list[Counted]:
+    def _count_guards(self, columns: list[pa.Array], block: Block) -> list[Remark]:
         if self._has_escapes or b"\\" not in block.data:
             return []
         text = "read without the backslash that guards a formula"
         counts = (len(cells.matching(column, self._guarded)) for column in columns)
         named = zip(self._header.names, counts, strict=True)
-        return [Counted(text, count, f"column {name!r}", "cell") for name, count in named if count]
+        return [Remark(text, count, f"column {name!r}", "cell") for name, count in named if count]
 
     def _refuse_repeated_header(self, block: Block) -> None:
         names, header = self._header.names, self._header.text.rstrip("\r\n").encode()
@@ -211,7 +211,7 @@ class _Parser:
                     "delete that line, or give the files one after another",
                 )
 
-    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _Finding]:
+    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _BlockEvidence]:
         # Compressed text has an end mark of its own.
         if self._is_pipe and not self._text.codec and block.data[-1] not in b"\r\n":
             raise DataError(
@@ -225,7 +225,7 @@ class _Parser:
         self._refuse_repeated_header(block)
         table, counted = self._without_empty_rows(self._split(block), block)
         if not table.num_rows:
-            return [], _Finding([], counted, 0, None)
+            return [], _BlockEvidence([], counted, 0, None)
         columns = self._cells(table)
         counted += self._count_guards(columns, block)
         found = [
@@ -236,17 +236,17 @@ class _Parser:
         ]
         first = None if self._header.names[0] else _first_number(columns[0])
         batch = pa.record_batch(columns, names=self._numbers)
-        return [batch], _Finding(found, counted, len(batch), first)
+        return [batch], _BlockEvidence(found, counted, len(batch), first)
 
-    def learn(self, finding: _Finding) -> None:
-        self._counted += finding.counted
-        if finding.rows:
-            self._columns = list(map(Findings.merged, self._columns, finding.columns))
-            first = finding.first_number
+    def learn(self, evidence: _BlockEvidence) -> None:
+        self._counted += evidence.counted
+        if evidence.rows:
+            self._columns = list(map(ColumnEvidence.merged, self._columns, evidence.columns))
+            first = evidence.first_number
             self._first_numbers.add(None if first is None else first - self._rows)
-            self._rows += finding.rows
+            self._rows += evidence.rows
 
-    def counted(self) -> list[Counted]:
+    def counted(self) -> list[Remark]:
         return self._counted
 
     def _own_count(self) -> set[range | None]:
@@ -262,10 +262,10 @@ class _Parser:
         starts = {0, 1, *(count.stop for count in counts if count)}
         return all(count and count.start in starts for count in counts)
 
-    def share(self, learnt: Learnt) -> Hashable:
+    def share(self, shared_evidence: SharedEvidence) -> Hashable:
         keys = [name or index for index, name in enumerate(self._header.names)]
         kind = frozenset(keys), self._header.separator == ";"
-        known, self._counts = learnt.setdefault(kind, ({}, set()))
+        known, self._counts = shared_evidence.setdefault(kind, ({}, set()))
         for key, found in zip(keys, self._columns, strict=True):
             known[key] = known.get(key, found).merged(found)
         self._columns = [known[key] for key in keys]
@@ -306,6 +306,6 @@ class _Parser:
         return pa.record_batch([self._column(batch, name) for name in schema.names], schema=schema)
 
 
-def open_delimited(text: Text, file: InputFile, suffix: str) -> OpenTable:
+def open_delimited(text: TextInput, file: InputFile, suffix: str) -> OpenTable:
     parser = _Parser(text, file, suffix)
     return open_parsed(parser.format, parser, file.options)

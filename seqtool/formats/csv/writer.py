@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.arrow.json_text import TEXT, each, is_text, joined, json_texts, scalar_texts
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import printable
-from seqtool.formats.base import Counted, Sink
+from seqtool.formats.base import Remark, Sink
 from seqtool.formats.csv import escapes
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.text.writer import Lines, LineWriter, column_texts, concatenated
@@ -24,14 +24,14 @@ class _DelimitedWriter(LineWriter):
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._has_escapes = options.csv_escapes and self._separator == "\t"
-        guarded: list[Counted] = []
+        guarded: list[Remark] = []
         names = self._guarded(pa.array(schema.names, TEXT), "the header", guarded)
         # A name must not pass for two, whichever separator a reader tries.
         names = self._quoted(names, r'["\t,;|\r\n]')
         self._waiting = (self._separator.join(names.to_pylist()) + "\n").encode()
         self._count(guarded)
 
-    def _guarded(self, texts: pa.Array, place: str, guarded: list[Counted]) -> pa.Array:
+    def _guarded(self, texts: pa.Array, place: str, guarded: list[Remark]) -> pa.Array:
         if self._has_escapes:
             texts = escapes.escaped(texts)
         if self.sink.is_terminal:
@@ -41,7 +41,7 @@ class _DelimitedWriter(LineWriter):
         if not (count := is_formula.true_count):
             return texts
         text = "written after a backslash, so that no spreadsheet runs a formula"
-        guarded.append(Counted(text, count, place, "cell"))
+        guarded.append(Remark(text, count, place, "cell"))
         return pc.if_else(is_formula, joined("\\", texts), texts)
 
     def _quoted(self, cells: pa.Array, pattern: str) -> pa.Array:
@@ -50,10 +50,10 @@ class _DelimitedWriter(LineWriter):
         return pc.if_else(needs, joined('"', pc.replace_substring(cells, '"', '""'), '"'), cells)
 
     def _lines(self, batch: pa.RecordBatch) -> Lines:
-        guarded: list[Counted] = []
+        guarded: list[Remark] = []
 
         def cells(column: pa.Array, name: str) -> pa.Array:
-            column = plain(column)
+            column = unwrapped(column)
             if pa.types.is_nested(column.type):
                 texts = json_texts(column)
                 texts = pc.if_else(pc.equal(texts, "null"), None, texts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError
-from seqtool.formats.text.stream import Block, Text, refuse_long_row
+from seqtool.formats.text.stream import Block, TextInput, refuse_long_row
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -54,7 +54,7 @@ class _Splitter:
         return codes.tobytes(), ends
 
 
-def items(text: Text) -> Iterator[Block]:
+def items(text: TextInput) -> Iterator[Block]:
     chunks, splitter = text.chunks(skip=text.start.index(b"[") + 1), _Splitter()
     waiting, size, first = list[bytes](), 0, 1
     while not splitter.has_ended:

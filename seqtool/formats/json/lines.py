@@ -14,9 +14,9 @@ import pyarrow as pa
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
-from seqtool.formats.base import Counted, Learnt
+from seqtool.formats.base import Remark, SharedEvidence
 from seqtool.formats.json import shapes
-from seqtool.formats.json.shapes import NOTHING, Shape
+from seqtool.formats.json.shapes import NOTHING, JsonShape
 from seqtool.formats.json.values import parse_slowly
 from seqtool.formats.text.stream import Block, blocks, count
 
@@ -50,7 +50,7 @@ def _filled_lines(data: bytes) -> int:
     return int(np.count_nonzero(np.diff(ends, prepend=-1, append=len(data)) > len(b"\r\n")))
 
 
-def _parse_quickly(data: bytes, known: Shape, in_place: bool) -> pa.Array | None:
+def _parse_quickly(data: bytes, known: JsonShape, in_place: bool) -> pa.Array | None:
     """None unless the result is surely that of `parse_slowly`."""
     if not known.members or known.key_count * count(data, b"{") > shapes.MAX_CELLS + len(data):
         return None
@@ -80,7 +80,7 @@ def _parts(block: Block) -> Iterator[Block]:
     return (part._replace(unit=block.unit) for part in blocks(chunks, block.first))
 
 
-def parse_lines(block: Block, known: Shape, in_place: bool) -> tuple[list[pa.Array], Shape]:
+def parse_lines(block: Block, known: JsonShape, in_place: bool) -> tuple[list[pa.Array], JsonShape]:
     """Arrays of records, and their shape."""
     if (rows := _parse_quickly(block.data, known, in_place)) is not None:
         return [rows], shapes.shape_of(rows)
@@ -123,19 +123,21 @@ class JsonParser:
         self.blocks, self._in_place = blocks, in_place
         self._known, self._block_bytes = NOTHING, 0
 
-    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], tuple[Shape, int]]:
+    def parse(self, block: Block) -> tuple[list[pa.RecordBatch], tuple[JsonShape, int]]:
         arrays, shape = parse_lines(block, self._known, self._in_place)
         return list(map(pa.RecordBatch.from_struct_array, arrays)), (shape, len(block.data))
 
-    def learn(self, finding: tuple[Shape, int]) -> None:
-        shape, block_bytes = finding
+    def learn(self, evidence: tuple[JsonShape, int]) -> None:
+        shape, block_bytes = evidence
         self._known = shapes.merged(self._known, shape)
         self._block_bytes = max(self._block_bytes, block_bytes)
         shapes.refuse_many_keys(self._known, self._block_bytes)
 
-    def share(self, learnt: Learnt) -> Hashable:
+    def share(self, shared_evidence: SharedEvidence) -> Hashable:
         try:
-            self._known = learnt["json"] = shapes.merged(learnt.get("json", NOTHING), self._known)
+            self._known = shared_evidence["json"] = shapes.merged(
+                shared_evidence.get("json", NOTHING), self._known
+            )
             shapes.refuse_many_keys(self._known, self._block_bytes)
         except DataError as error:
             reason = f"with the files before it, {error.reason}"
@@ -147,7 +149,7 @@ class JsonParser:
             raise DataError("it holds no rows with columns")
         return pa.schema(self._known.type())
 
-    def counted(self) -> list[Counted]:
+    def counted(self) -> list[Remark]:
         return []
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

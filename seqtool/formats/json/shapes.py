@@ -12,16 +12,16 @@ MAX_KEYS = 10_000
 # Each key becomes a column, with a cell for every object. A block may have this many cells, and one
 # more for each of its bytes.
 MAX_CELLS = 5_000_000
-SPELT_NUMBERS = ("inf", "-inf", "nan")
+NON_FINITE_TEXTS = ("inf", "-inf", "nan")
 EXACT_IN_FLOAT = 1 << 53
 
 
-class Shape(NamedTuple):
+class JsonShape(NamedTuple):
     # Each with an example, where a message needs one. Integers are "int", and may also be
-    # "negative", "long" (beyond 2^53) or "unsigned". A string is "text" or a "spelt" number.
+    # "negative", "long" (beyond 2^53) or "unsigned". A string is "text" or a "non_finite" number.
     kinds: Mapping[str, object] = {}
-    entry: "Shape | None" = None  # Of lists.
-    members: Mapping[str, "Shape"] = {}  # Of objects.
+    entry: "JsonShape | None" = None  # Of lists.
+    members: Mapping[str, "JsonShape"] = {}  # Of objects.
     objects: int = 0  # The most in one block.
 
     @property
@@ -44,18 +44,18 @@ class Shape(NamedTuple):
         return next((type_ for kind, type_ in _TYPES if kind in self.kinds), pa.null())
 
 
-NOTHING = Shape()
+NOTHING = JsonShape()
 _TYPES = [
     ("unsigned", pa.uint64()),
     ("int", pa.int64()),
     ("bool", pa.bool_()),
     ("text", pa.string()),
-    ("spelt", pa.string()),
+    ("non_finite", pa.string()),
 ]
 
 
 def _is_float(kinds: Mapping[str, object]) -> bool:
-    return "float" in kinds or ("int" in kinds and "spelt" in kinds)
+    return "float" in kinds or ("int" in kinds and "non_finite" in kinds)
 
 
 def integer_kinds(least: int, most: int) -> dict[str, object]:
@@ -97,7 +97,7 @@ def too_many_keys(count: int, column: str | None) -> DataError:
     )
 
 
-def refuse_many_keys(rows: Shape, block_bytes: int) -> None:
+def refuse_many_keys(rows: JsonShape, block_bytes: int) -> None:
     if rows.key_count > MAX_KEYS or rows.cells > MAX_CELLS + block_bytes:
         column, worst = max(rows.members.items(), key=lambda member: member[1].key_count)
         if worst.key_count > len(rows.members):
@@ -106,8 +106,8 @@ def refuse_many_keys(rows: Shape, block_bytes: int) -> None:
 
 
 def merged(
-    a: Shape, b: Shape, count: Callable[[int, int], int] = max, column: str | None = None
-) -> Shape:
+    a: JsonShape, b: JsonShape, count: Callable[[int, int], int] = max, column: str | None = None
+) -> JsonShape:
     """`count` combines their numbers of objects."""
     if not a.kinds or not b.kinds:
         return a if a.kinds else b
@@ -117,27 +117,27 @@ def merged(
     for name, member in b.members.items():
         members[name] = merged(members.get(name, NOTHING), member, count, column or name)
     entry = merged(a.entry, b.entry, count, column) if a.entry and b.entry else None
-    return Shape(kinds, entry, members, count(a.objects, b.objects))
+    return JsonShape(kinds, entry, members, count(a.objects, b.objects))
 
 
-def shape_of(array: pa.Array) -> Shape:
+def shape_of(array: pa.Array) -> JsonShape:
     """Of an array that was just parsed, so that it is no slice and hides no values."""
     type_ = array.type
     if array.null_count == len(array):
         return NOTHING
     if pa.types.is_list(type_):
-        return Shape({"list": None}, shape_of(array.values))
+        return JsonShape({"list": None}, shape_of(array.values))
     if pa.types.is_struct(type_):
         members = {name: shape_of(array.field(index)) for index, name in enumerate(type_.names)}
-        return Shape({"object": None}, None, members, len(array))
+        return JsonShape({"object": None}, None, members, len(array))
     if pa.types.is_boolean(type_) or pa.types.is_floating(type_):
-        return Shape({"bool" if pa.types.is_boolean(type_) else "float": None})
+        return JsonShape({"bool" if pa.types.is_boolean(type_) else "float": None})
     valid = buffers.validity(array)
     if pa.types.is_integer(type_):
         values = buffers.to_numpy(array)
         values = values if valid is None else values[valid]
-        return Shape(integer_kinds(int(values.min()), int(values.max())))
+        return JsonShape(integer_kinds(int(values.min()), int(values.max())))
     rows = range(len(array)) if valid is None else valid.nonzero()[0]
     texts = (array[row].as_py() for row in rows)
-    text = next((text for text in texts if text not in SPELT_NUMBERS), None)
-    return Shape({"spelt": None} if text is None else {"text": text[:40]})
+    text = next((text for text in texts if text not in NON_FINITE_TEXTS), None)
+    return JsonShape({"non_finite": None} if text is None else {"text": text[:40]})

@@ -22,7 +22,7 @@ from seqtool.formats.text.stream import Block
 # Parquet readers stop at 49 lists within each other, and a command may add a few.
 MAX_DEPTH = 32
 _TOO_DEEP = f"nested too deeply; the limit is {MAX_DEPTH} lists and objects within each other"
-_KINDS = {list: "list", dict: "object", bool: "bool", int: "int", float: "float", str: "spelt"}
+_KINDS = {list: "list", dict: "object", bool: "bool", int: "int", float: "float", str: "non_finite"}
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _rows(block: Block, in_place: bool) -> Iterator[dict[str, Any]]:
         except json.JSONDecodeError as error:
             raise DataError(
                 f"{place} is not JSON ({error.msg} at character {error.colno})",
-                "input must be one JSON object a line, or one array of objects",
+                "input must be one JSON object per line, or one array of objects",
             ) from None
         except RecursionError:
             raise DataError(f"{place} is {_TOO_DEEP}") from None
@@ -90,7 +90,7 @@ def _kinds(values: list[Any]) -> dict[str, object]:
         integers = [value for value in values if type(value) is int]
         kinds |= shapes.integer_kinds(min(integers), max(integers))
     if str in types:
-        texts = (v for v in values if isinstance(v, str) and v not in shapes.SPELT_NUMBERS)
+        texts = (v for v in values if isinstance(v, str) and v not in shapes.NON_FINITE_TEXTS)
         if (text := next(texts, None)) is not None:
             kinds["text"] = text[:40]
     return kinds
@@ -144,7 +144,7 @@ class _Arrays:
         valid = np.array([value is not None for value in values]) if None in values else None
         if "list" not in kinds and "object" not in kinds:
             try:
-                return _scalars(values, shapes.Shape(kinds).type(), valid)
+                return _scalars(values, shapes.JsonShape(kinds).type(), valid)
             except OverflowError:
                 raise shapes.misfit(column, f"{kinds['long']} has more than 64 bits") from None
             except UnicodeError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import chain
 
-from seqtool.errors import DataError, damaged, first_line, listing, naming
+from seqtool.errors import DataError, damaged, first_line, naming, quoted_list
 from seqtool.formats.model_files.vocabulary_files import MAX_BYTES, json_of
 from seqtool.formats.text.foreign import refuse_wrong_text
 from seqtool.kernels.beam.contract import Weights
@@ -32,7 +32,7 @@ def model_files(location: Location) -> Mapping[str, SideInput]:
         n for n in names if n.endswith(_MODEL_ENDINGS) and not n.startswith((".", "pytorch_"))
     ]
     if len(models) != 1:
-        found = f"the models {listing(models)}" if models else "no language model"
+        found = f"the models {quoted_list(models)}" if models else "no language model"
         raise DataError(f"it has {found}", "give a model's file", location.name)
     beside = {key: location.child(name) for key, name in _BESIDE.items() if name in names}
     files = {key: SideInput.read(path, _MOST_LIST_BYTES) for key, path in beside.items()}

@@ -3,7 +3,7 @@
 import os
 
 from seqtool.errors import DataError, naming
-from seqtool.formats.model_files.vocabulary_files import listing_in, text_of, vocabulary_files
+from seqtool.formats.model_files.vocabulary_files import text_of, token_list_in, vocabulary_files
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.replacements import Replacements
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -20,7 +20,7 @@ def read_vocabulary(
 ) -> Vocabulary:
     """`classes` is the model's number of them, which tells what the file leaves out."""
     file, *others = vocabulary_files(path)
-    listing = listing_in(file, tuple(others), language)
+    listing = token_list_in(file, tuple(others), language)
     with naming(file.name):
         return Vocabulary.listed(listing, classes, blank, delimiter, units, language)
 

@@ -7,14 +7,14 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from seqtool.errors import DataError, SeqtoolError, listing, naming
-from seqtool.formats.model_files.vocabulary_json import listing_of_json
-from seqtool.formats.model_files.vocabulary_lines import listing_of_lines
+from seqtool.errors import DataError, SeqtoolError, naming, quoted_list
+from seqtool.formats.model_files.vocabulary_json import token_list_of_json
+from seqtool.formats.model_files.vocabulary_lines import token_list_of_lines
 from seqtool.storage import locate
 from seqtool.storage.location import Location
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.subwords import Tokenizer
-from seqtool.text.vocabulary.token_list import Listing
+from seqtool.text.vocabulary.token_list import TokenList
 
 MAX_BYTES = 64_000_000
 _HUGGING_FACE = ("vocab.json", "tokenizer.json")
@@ -48,10 +48,10 @@ def _in_folder(path: str, names: list[str]) -> list[str]:
     # icefall keeps the model that it trained beside its copy.
     models = ["bpe.model"] if "bpe.model" in names else [n for n in names if n.endswith(".model")]
     if len(models) > 1:
-        raise DataError(f"it has the tokenizers {listing(models)}", "give one", path)
+        raise DataError(f"it has the tokenizers {quoted_list(models)}", "give one", path)
     if found := [name for name in _LISTS if name in names][:1] + models:
         return found
-    reason = f"it has none of {listing(_LISTS)}, and no SentencePiece model"
+    reason = f"it has none of {quoted_list(_LISTS)}, and no SentencePiece model"
     raise DataError(reason, "give the vocabulary's file", path)
 
 
@@ -104,22 +104,24 @@ def _tokenizer(file: SideInput, entries: Any) -> Tokenizer | None:
     return Tokenizer(text_of(file)) if is_whole else None
 
 
-def listing_in(file: SideInput, others: tuple[SideInput, ...], language: str | None) -> Listing:
+def token_list_in(
+    file: SideInput, others: tuple[SideInput, ...], language: str | None
+) -> TokenList:
     with naming(file.name):
         if _is_sentencepiece(file):
             own = Tokenizer(file.content)
-            return Listing(own.sentencepiece_tokens(), tokenizer=own, is_sentencepiece=True)
+            return TokenList(own.sentencepiece_tokens(), tokenizer=own, is_sentencepiece=True)
         name, text, entries = _name(file), text_of(file), None
         beside = {_name(other): json_of(other) for other in others if _name(other) in _BESIDE}
         if name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"[^"]', text):
             entries = json_of(file)
             try:
-                found = listing_of_json(entries, beside, language)
+                found = token_list_of_json(entries, beside, language)
             except (AttributeError, KeyError, TypeError) as error:
                 reason = f"it or a file beside it is not as Hugging Face writes them ({error!r})"
                 raise DataError(reason, "give a copy of the vocabulary by another name") from None
         else:
-            found = listing_of_lines(text, name)
+            found = token_list_of_lines(text, name)
         tokenizers = [_tokenizer(other, beside.get(_name(other))) for other in others]
         tokenizers = [_tokenizer(file, entries), *reversed(tokenizers)]
         return found._replace(tokenizer=next(filter(None, tokenizers), None))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seqtool.errors import DataError, UsageError, listing
-from seqtool.text.vocabulary.token_list import Listing, in_id_order
+from seqtool.errors import DataError, UsageError, quoted_list
+from seqtool.text.vocabulary.token_list import TokenList, in_id_order
 from seqtool.text.vocabulary.tokens import is_special, named_blank
 
 # What a model's folder says about its vocabulary, by the files' names.
@@ -20,7 +20,9 @@ def _of_language(languages: dict[str, Any], language: str | None) -> Any:
     chosen = next(iter(languages)) if len(languages) == 1 and not language else language or ""
     if chosen not in languages:
         cause = f"no language {chosen!r}" if language else "several languages"
-        raise UsageError(f"it has {cause}", f"give `language=` one of {listing(list(languages))}")
+        raise UsageError(
+            f"it has {cause}", f"give `language=` one of {quoted_list(list(languages))}"
+        )
     return languages[chosen]
 
 
@@ -41,7 +43,7 @@ def _named_token(key: str, beside: Beside) -> Any:
     return None
 
 
-def _hugging_face(ids: Mapping[str, int], added: Mapping[str, int], beside: Beside) -> Listing:
+def _hugging_face(ids: Mapping[str, int], added: Mapping[str, int], beside: Beside) -> TokenList:
     own = len(ids)
     new = [(token, number) for token, number in added.items() if token not in ids and number >= own]
     tokens = in_id_order([*ids.items(), *new])
@@ -60,15 +62,15 @@ def _hugging_face(ids: Mapping[str, int], added: Mapping[str, int], beside: Besi
         needed -= 1
     head = config.get("vocab_size")
     unused = [""] * min(head - len(tokens), len(tokens)) if type(head) is int else []
-    return Listing(tuple(tokens[:needed]), blank, delimiter, spare=(*tokens[needed:], *unused))
+    return TokenList(tuple(tokens[:needed]), blank, delimiter, spare=(*tokens[needed:], *unused))
 
 
-def _listed(tokens: list[str]) -> Listing:
+def _listed(tokens: list[str]) -> TokenList:
     is_unnamed = named_blank(tokens) is None and tokens.count("") == 1
-    return Listing(tuple(tokens), tokens.index("") if is_unnamed else None)
+    return TokenList(tuple(tokens), tokens.index("") if is_unnamed else None)
 
 
-def listing_of_json(entries: Any, beside: Beside, language: str | None) -> Listing:
+def token_list_of_json(entries: Any, beside: Beside, language: str | None) -> TokenList:
     if isinstance(entries, dict) and isinstance(entries.get("labels"), list):
         entries = entries["labels"]
     if isinstance(entries, list) and _are_all(entries, str):

@@ -65,7 +65,7 @@ def _stored_values(array: pa.Array) -> int:
     return inner + int(others) * len(leaf_types(array.type))
 
 
-class Audit:
+class CountCheck:
     """Of the batches that one reading gives. `values` is for each column."""
 
     def __init__(self, rows: int, values: Counter[str]) -> None:

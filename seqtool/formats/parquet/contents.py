@@ -81,7 +81,7 @@ def _int96_needs(
     return fine, far
 
 
-class Contents:
+class ParquetContents:
     def __init__(self, file: pa.NativeFile) -> None:
         self.file, self._encoded_footer = file, footer_bytes(file)
         start = thrift.Decoder(self._encoded_footer).struct(FileField.SCHEMA)

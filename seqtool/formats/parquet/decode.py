@@ -18,8 +18,8 @@ from seqtool.arrow import buffers
 from seqtool.errors import DataError, damaged
 from seqtool.formats.parquet.footer import Encoding, PageKind
 from seqtool.formats.parquet.native import address, ffi, library
-from seqtool.formats.parquet.pages import HUGE_PAGE_BYTES, INDEXED, Body, Header, load_pages
-from seqtool.formats.parquet.shape import Shape
+from seqtool.formats.parquet.pages import HUGE_PAGE_BYTES, INDEXED, Body, PageHeader, load_pages
+from seqtool.formats.parquet.shape import ColumnShape
 
 Value = TypeVar("Value")
 _Filler: TypeAlias = Callable[[Array], None]  # Writes some of a page's values there.
@@ -44,7 +44,7 @@ class LevelsError(DataError):
     """The levels, which say where a column's lists start, break the format's rules."""
 
 
-def _wrong(what: str, shape: Shape) -> DataError:
+def _wrong(what: str, shape: ColumnShape) -> DataError:
     error = damaged(f"a page of column {shape.field.name!r} has wrong {what}")
     return LevelsError(error.reason) if what == "levels" else error
 
@@ -56,7 +56,7 @@ def _runs(data: Array, width: int) -> Any:
 class _OpenPage:
     """A data page, and how far it has been read."""
 
-    def __init__(self, body: Body, dictionary: Array, shape: Shape) -> None:
+    def __init__(self, body: Body, dictionary: Array, shape: ColumnShape) -> None:
         self._body, self._dictionary, self._shape = body, dictionary, shape
         self.levels_left, self._values_taken = body.header.entries, 0
         self.repetition = _runs(body.repetition, shape.repetition_bits)
@@ -110,7 +110,7 @@ class _Found(NamedTuple):
         return valid
 
 
-def _filled(shape: Shape, fillers: list[tuple[int, _Filler]]) -> Array:
+def _filled(shape: ColumnShape, fillers: list[tuple[int, _Filler]]) -> Array:
     total = sum(count for count, _ in fillers)
     values, at = np.frombuffer(pa.allocate_buffer(total * shape.stored.itemsize), shape.stored), 0
     for count, fill in fillers:
@@ -119,7 +119,7 @@ def _filled(shape: Shape, fillers: list[tuple[int, _Filler]]) -> Array:
     return values
 
 
-def _values(shape: Shape, fillers: list[tuple[int, _Filler]], valid: Array | None) -> Array:
+def _values(shape: ColumnShape, fillers: list[tuple[int, _Filler]], valid: Array | None) -> Array:
     # Parquet has no integers narrower than 32 bits.
     values = _filled(shape, fillers).astype(buffers.numpy_type(shape.depths[-1].type), copy=False)
     if valid is None:
@@ -130,7 +130,7 @@ def _values(shape: Shape, fillers: list[tuple[int, _Filler]], valid: Array | Non
 
 
 def _assembled(
-    shape: Shape, counts: list[int], found: list[_Found], fillers: list[tuple[int, _Filler]]
+    shape: ColumnShape, counts: list[int], found: list[_Found], fillers: list[tuple[int, _Filler]]
 ) -> pa.RecordBatch:
     array: Any = None
     for depth, count, own in reversed(list(zip(shape.depths, counts, found, strict=True))):
@@ -158,7 +158,12 @@ class ChunkDecoder:
     """Gives a chunk's rows in order. Pages are loaded about `load_bytes` at a time."""
 
     def __init__(
-        self, shape: Shape, file: pa.NativeFile, headers: list[Header], rows: int, load_bytes: float
+        self,
+        shape: ColumnShape,
+        file: pa.NativeFile,
+        headers: list[PageHeader],
+        rows: int,
+        load_bytes: float,
     ) -> None:
         self._shape, self._rows, self._rows_taken = shape, rows, 0
         self.largest_page = max(header.size for header in headers)

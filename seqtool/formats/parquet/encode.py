@@ -16,8 +16,8 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import is_number, to_numpy
-from seqtool.arrow.lists import stored_nest
-from seqtool.arrow.nest import Level, Nest, without_hidden
+from seqtool.arrow.lists import stored_lists
+from seqtool.arrow.nest import Level, NestedLists, without_hidden
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding, MetaField, PageField, PageKind, StatisticsField
 from seqtool.formats.parquet.methods import (
@@ -34,7 +34,7 @@ _LEAST_PAGE_BYTES, _MOST_PAGE_BYTES = 64, 1 << 30
 _STRIPS, _STRIP_BYTES = 16, 4096
 
 
-class Chunk(NamedTuple):
+class ColumnChunk(NamedTuple):
     """A Parquet column in one row group."""
 
     parts: list[Any]  # Its pages' bytes.
@@ -53,7 +53,7 @@ def can_encode(type_: pa.DataType) -> bool:
     return is_number(type_) and 0 < depth <= library.MAX_DEPTH
 
 
-def _levels(nest: Nest, nullable: list[bool], open_lists: int = 0) -> tuple[Array, int]:
+def _levels(nest: NestedLists, nullable: list[bool], open_lists: int = 0) -> tuple[Array, int]:
     """The page's repetition and definition levels, and their count: one for each value, and one for
     each list that has none. `nullable` is for each depth of list, and then for the values."""
     depth, rows = len(nest.levels), len(nest.levels[0].offsets) - 1
@@ -155,14 +155,14 @@ def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) 
     return _Page([header, *stored], len(header) + stored_size, len(header) + size, described[0])
 
 
-class LongChunk(NamedTuple):
+class LongColumnChunk(NamedTuple):
     """A chunk of many pages, which are encoded while it is written, so that few are held."""
 
     pages: Iterator[Callable[[], _Page]]  # Each may be called on any thread.
     describe: Callable[[list[_Page]], thrift.Struct]  # Gives the metadata, once all are known.
 
 
-class _Habit(NamedTuple):
+class _FirstGroupCompression(NamedTuple):
     """How plain values did in the first row group, if a quick level was best there."""
 
     level: int
@@ -195,14 +195,14 @@ class ColumnEncoder:
 
     def __init__(self, nullable: bool, named: thrift.Struct, compact: bool) -> None:
         self._nullable, self._named, self._compact = nullable, named, compact
-        self._habit: _Habit | None = None
+        self._first_compression: _FirstGroupCompression | None = None
 
     def _best_page(self, content: _PageContent, values: Array) -> tuple[_Page, Method]:
         """Samples cost a third as much as the page, so they are spared while nothing changes."""
         page = used = None
-        if self._habit:
-            page, used = content.page(plain_method(values, self._habit.level), True)
-            if 0.95 < page.stored_bytes / page.bytes / self._habit.share < 1.05:
+        if self._first_compression:
+            page, used = content.page(plain_method(values, self._first_compression.level), True)
+            if 0.95 < page.stored_bytes / page.bytes / self._first_compression.share < 1.05:
                 return page, used
         method, expected = best_method(values, self._compact)
         if not page or not used or (used.encoding, used.level) != (method.encoding, method.level):
@@ -213,7 +213,9 @@ class ColumnEncoder:
             return content.page(method._replace(level=3))
         return page, used
 
-    def encode(self, arrays: list[pa.Array], is_first: bool) -> Chunk | LongChunk | None:
+    def encode(
+        self, arrays: list[pa.Array], is_first: bool
+    ) -> ColumnChunk | LongColumnChunk | None:
         """None if a null stands where the type forbids it, which pyarrow is left to report."""
         arrays = [getattr(array, "storage", array) for array in arrays]
         array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
@@ -222,7 +224,7 @@ class ColumnEncoder:
             allowed, type_ = [*allowed, type_.value_field.nullable], type_.value_type
         if array.nbytes > sizing.LARGE_BATCHES * max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES):
             return self._long_chunk(array, allowed)
-        nest = without_hidden(stored_nest(array))
+        nest = without_hidden(stored_lists(array))
         masks = [*(level.valid for level in nest.levels), nest.valid]
         if any(mask is not None and not may for mask, may in zip(masks, allowed, strict=True)):
             return None
@@ -230,19 +232,21 @@ class ColumnEncoder:
         page, method = self._best_page(_PageContent(*_levels(nest, allowed), slice(None)), values)
         is_quick = method.encoding == Encoding.PLAIN and method.level <= 1
         if is_first and is_quick and len(values) and not self._compact:
-            self._habit = _Habit(method.level, page.stored_bytes / page.bytes)
+            self._first_compression = _FirstGroupCompression(
+                method.level, page.stored_bytes / page.bytes
+            )
         pages = [*_dictionary_pages(method), page]
         parts = [part for each in pages for part in each.parts]
-        return Chunk(parts, self._metadata(method, len(values), pages))
+        return ColumnChunk(parts, self._metadata(method, len(values), pages))
 
-    def _long_chunk(self, array: pa.Array, allowed: list[bool]) -> LongChunk | None:
+    def _long_chunk(self, array: pa.Array, allowed: list[bool]) -> LongColumnChunk | None:
         depths = list(_flattened(array))
         if any(each.null_count and not may for each, may in zip(depths, allowed, strict=True)):
             return None
         values = to_numpy(depths[-1].drop_null() if depths[-1].null_count else depths[-1])
 
         def content(part: pa.Array, open_lists: int, own: slice) -> _PageContent:
-            levels = _levels(without_hidden(stored_nest(part)), allowed, open_lists)
+            levels = _levels(without_hidden(stored_lists(part)), allowed, open_lists)
             return _PageContent(*levels, own)
 
         def parts() -> Iterator[tuple[pa.Array, int, slice]]:
@@ -255,7 +259,7 @@ class ColumnEncoder:
         first, method = self._best_page(content(*next(rest)), values)
         done = [partial(lambda page: page, each) for each in (*_dictionary_pages(method), first)]
         later = (partial(lambda part: content(*part).page(method)[0], part) for part in rest)
-        return LongChunk(chain(done, later), partial(self._metadata, method, len(values)))
+        return LongColumnChunk(chain(done, later), partial(self._metadata, method, len(values)))
 
     def _metadata(self, method: Method, values: int, pages: list[_Page]) -> thrift.Struct:
         # Any start will do: the chunk is moved later.

@@ -28,7 +28,7 @@ _ENCODINGS = Encoding.PLAIN, Encoding.BYTE_STREAM_SPLIT, *INDEXED
 _V2_IS_COMPRESSED = 7
 
 
-class Header(NamedTuple):
+class PageHeader(NamedTuple):
     kind: int
     entries: int  # Pairs of levels, or the values of a dictionary.
     encoding: int
@@ -43,7 +43,7 @@ class Header(NamedTuple):
 
 
 class Body(NamedTuple):
-    header: Header
+    header: PageHeader
     repetition: Array
     definition: Array
     values: Array
@@ -55,7 +55,7 @@ def _counts(struct: thrift.Struct, *fields: int) -> list[int]:
     return [struct[field][1] for field in fields]
 
 
-def _header(page: Page, codec: str) -> Header:
+def _header(page: Page, codec: str) -> PageHeader:
     """Raises one of `thrift.MALFORMED` for any page that is not plainly one for us."""
     fields, levels = page.header, [0, 0]
     kind, size, stored = _counts(fields, PageField.KIND, PageField.BYTES, PageField.STORED_BYTES)
@@ -74,12 +74,12 @@ def _header(page: Page, codec: str) -> Header:
     if not is_known or sum(levels) > min(size, stored) or (size != stored and not codec):
         raise ValueError
     checksum = fields[PageField.CHECKSUM][1] & 0xFFFFFFFF if PageField.CHECKSUM in fields else None
-    return Header(kind, count, encoding, page.body, page.end, size, checksum, codec, *levels)
+    return PageHeader(kind, count, encoding, page.body, page.end, size, checksum, codec, *levels)
 
 
 def find_pages(
     file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, most_pages: float, small_bytes: float
-) -> tuple[pa.NativeFile, list[Header]] | None:
+) -> tuple[pa.NativeFile, list[PageHeader]] | None:
     """The headers, and the file that they point into: a small chunk is read at once.
 
     None if the chunk is for pyarrow: to decode another encoding, or to name the damage.
@@ -90,7 +90,7 @@ def find_pages(
         return None
     if size <= small_bytes:
         file, start = pa.BufferReader(_read(file, start, start + size)), 0
-    headers: list[Header] = []
+    headers: list[PageHeader] = []
     try:
         for page in pages_in(file, start, size):
             headers.append(_header(page, PAGE_CODECS[chunk.compression]))
@@ -145,7 +145,7 @@ def _levels_and_rest(data: Array) -> tuple[Array, Array]:
     return data[4:end], data[end:]
 
 
-def _body(header: Header, data: Array) -> Body:
+def _body(header: PageHeader, data: Array) -> Body:
     if header.checksum is not None and zlib.crc32(data.data) != header.checksum:
         raise damaged("a page does not match its checksum")
     middle, end = header.repetition_bytes, header.repetition_bytes + header.definition_bytes
@@ -157,7 +157,7 @@ def _body(header: Header, data: Array) -> Body:
     return Body(header, repetition, definition, values)
 
 
-def load_pages(file: pa.NativeFile, headers: list[Header]) -> list[Body]:
+def load_pages(file: pa.NativeFile, headers: list[PageHeader]) -> list[Body]:
     """Of pages that follow each other."""
     first = headers[0].start
     data = _read(file, first, headers[-1].end)

@@ -14,9 +14,9 @@ from seqtool.arrow import sizing
 from seqtool.arrow.categories import sharing_categories
 from seqtool.arrow.sizing import slices, widening
 from seqtool.errors import DataError
-from seqtool.formats.base import InputFile, OpenTable, Piece, ready
-from seqtool.formats.parquet.checks import Audit, bad_text, check_page_sizes
-from seqtool.formats.parquet.contents import Contents, Extents, trusting_the_footer
+from seqtool.formats.base import BatchLoader, InputFile, OpenTable, ready
+from seqtool.formats.parquet.checks import CountCheck, bad_text, check_page_sizes
+from seqtool.formats.parquet.contents import Extents, ParquetContents, trusting_the_footer
 from seqtool.formats.parquet.decode import ChunkDecoder, LevelsError, Value
 from seqtool.formats.parquet.footer import ENCRYPTED_MAGIC
 from seqtool.formats.parquet.pages import find_pages
@@ -66,7 +66,7 @@ class _Reader:
     """Small row groups are decoded whole, several at once. In a large one, all threads share the
     lists of numbers, and one streams the other columns from pyarrow."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: ParquetContents) -> None:
         self._contents, self._leaves = contents, contents.leaves
 
     def _decoders(self, group: int, extents: Extents, limit: float) -> dict[int, ChunkDecoder]:
@@ -88,13 +88,13 @@ class _Reader:
         return decoders
 
     @contextmanager
-    def _audit(self, groups: dict[int, Extents]) -> Iterator[Audit]:
+    def _audit(self, groups: dict[int, Extents]) -> Iterator[CountCheck]:
         values, leaves = Counter[str](), set[int]()
         for extents in groups.values():
             leaves.update(extents)
             for leaf, extent in extents.items():
                 values[self._leaves[leaf].owner] += extent.values
-        audit = Audit(sum(self._contents.group_rows[group] for group in groups), values)
+        audit = CountCheck(sum(self._contents.group_rows[group] for group in groups), values)
         try:
             yield audit
         except pa.ArrowInvalid as error:
@@ -113,7 +113,7 @@ class _Reader:
             raise
         audit.close()
 
-    def _finished(self, batches: list[pa.RecordBatch], audit: Audit) -> pa.RecordBatch:
+    def _finished(self, batches: list[pa.RecordBatch], audit: CountCheck) -> pa.RecordBatch:
         batch = audit.passed(batches[0] if len(batches) == 1 else pa.concat_batches(batches))
         for name in self._contents.categorical.intersection(batch.schema.names):
             field = self._contents.schema.field(name)
@@ -188,7 +188,7 @@ class _Reader:
         decoders: dict[int, ChunkDecoder],
         limit: float,
         threads: int,
-    ) -> Iterator[Piece]:
+    ) -> Iterator[BatchLoader]:
         """A piece ends where the first of its columns has had enough. The others keep the rest."""
         total = sum(extent.bytes for extent in extents.values())
         shares = {leaf: extents[leaf].bytes / total for leaf in decoders}
@@ -217,7 +217,7 @@ class _Reader:
             left -= count
         deque(stream, 0)  # Its audit comes at its end.
 
-    def pieces(self, columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(self, columns: list[str], threads: int) -> Iterator[BatchLoader]:
         wanted = set(columns)
         if both := wanted & self._contents.with_nanoseconds & self._contents.with_far_dates:
             raise DataError(
@@ -270,18 +270,18 @@ def _naming_null_arrays(work: Callable[[], Value]) -> Value:
         ) from None
 
 
-def _pieces_of_duckdb(reader: _Reader, columns: list[str], threads: int) -> Iterator[Piece]:
-    pieces = reader.pieces(columns, threads)
-    while piece := _naming_null_arrays(lambda: next(pieces, None)):
-        yield partial(_naming_null_arrays, piece)
+def _pieces_of_duckdb(reader: _Reader, columns: list[str], threads: int) -> Iterator[BatchLoader]:
+    loaders = reader.loaders(columns, threads)
+    while loader := _naming_null_arrays(lambda: next(loaders, None)):
+        yield partial(_naming_null_arrays, loader)
 
 
 def open_parquet(file: InputFile) -> OpenTable:
     if file.start.startswith(ENCRYPTED_MAGIC):
         raise DataError("it is encrypted Parquet", "decrypt it with the program that wrote it")
     with trusting_the_footer():
-        contents = Contents(file.seekable())
+        contents = ParquetContents(file.seekable())
     rows, reader = sum(contents.group_rows), _Reader(contents)
     is_duckdb = (contents.metadata.created_by or "").startswith("DuckDB")
-    pieces = partial(_pieces_of_duckdb, reader) if is_duckdb else reader.pieces
-    return OpenTable("parquet", contents.schema, rows, pieces, value_counts=contents.value_counts)
+    loaders = partial(_pieces_of_duckdb, reader) if is_duckdb else reader.loaders
+    return OpenTable("parquet", contents.schema, rows, loaders, value_counts=contents.value_counts)

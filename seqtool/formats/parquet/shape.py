@@ -24,7 +24,7 @@ class Depth(NamedTuple):
     padding: int
 
 
-class Shape(NamedTuple):
+class ColumnShape(NamedTuple):
     field: pa.Field
     depths: list[Depth]
     stored: np.dtype[Any]  # Of the values in a page.
@@ -55,12 +55,12 @@ def _stored(type_: pa.DataType, column: pq.ColumnSchema) -> str | None:
     return numpy_type(type_) if type_ == _FLOATS.get(column.physical_type) else None
 
 
-def shape_of(field: pa.Field, column: pq.ColumnSchema) -> Shape | None:
+def shape_of(field: pa.Field, column: pq.ColumnSchema) -> ColumnShape | None:
     """None unless the field is plain lists of numbers."""
     depths = _depths(field, 0)
     stored = _stored(depths[-1].type, column)
     highest = column.max_repetition_level, column.max_definition_level
     agrees = highest == (len(depths) - 1, depths[-1].defined)
     if stored and agrees and 0 < highest[0] <= library.MAX_DEPTH:
-        return Shape(field, depths, np.dtype(stored))
+        return ColumnShape(field, depths, np.dtype(stored))
     return None

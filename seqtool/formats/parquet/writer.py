@@ -17,7 +17,7 @@ from seqtool.errors import DataError
 from seqtool.formats.base import Sink, Writer
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.parquet import annotations, categories, thrift
-from seqtool.formats.parquet.encode import Chunk, ColumnEncoder, LongChunk, can_encode
+from seqtool.formats.parquet.encode import ColumnChunk, ColumnEncoder, LongColumnChunk, can_encode
 from seqtool.formats.parquet.footer import (
     MAGIC,
     ChunkField,
@@ -46,7 +46,7 @@ _COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
 
 class RowGroup(NamedTuple):
     rows: int
-    chunks: list[Chunk | LongChunk]
+    chunks: list[ColumnChunk | LongColumnChunk]
 
 
 def _writable(field: pa.Field) -> pa.Field:
@@ -80,11 +80,11 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, 
     }
 
 
-def _dictionary_bytes(chunk: Chunk) -> int:
+def _dictionary_bytes(chunk: ColumnChunk) -> int:
     return int(chunk.meta[MetaField.DATA_OFFSET][1] - pages_start(chunk.meta))
 
 
-def _repeated_bytes(chunk: Chunk, type_: pa.DataType) -> int:
+def _repeated_bytes(chunk: ColumnChunk, type_: pa.DataType) -> int:
     """What the column is likely to store again in each row group."""
     if size := _dictionary_bytes(chunk):
         entries = thrift.Decoder(bytes(chunk.parts[0][:64])).struct()[PageField.DICTIONARY][1][1][1]
@@ -133,16 +133,16 @@ class ParquetWriter(Writer):
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
-    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[Chunk]:
+    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[ColumnChunk]:
         file = _whole_file(table, self._options | changes)
         [group] = thrift.items(read_footer(pa.BufferReader(file)), FileField.ROW_GROUPS)
         metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
         return [
-            Chunk([file.slice(pages_start(meta), meta[MetaField.STORED_BYTES][1])], meta)
+            ColumnChunk([file.slice(pages_start(meta), meta[MetaField.STORED_BYTES][1])], meta)
             for meta in metas
         ]
 
-    def _by_trial(self, table: pa.Table) -> list[Chunk]:
+    def _by_trial(self, table: pa.Table) -> list[ColumnChunk]:
         """Columns go without a dictionary that does not pay, and without statistics that quote
         long texts, in this group and the later ones. Those also go without compression that does
         not pay."""
@@ -182,7 +182,7 @@ class ParquetWriter(Writer):
             for field in self.schema
             for _ in leaf_types(field.type)
         ]
-        whole = [chunk for chunk in chunks if isinstance(chunk, Chunk)]
+        whole = [chunk for chunk in chunks if isinstance(chunk, ColumnChunk)]
         if self._is_first and len(whole) == len(chunks):
             repeated = sum(map(_repeated_bytes, whole, leaf_types(pa.struct(self.schema))))
             growth = repeated / _REPEATED_SHARE / sum(chunk.size for chunk in whole)
@@ -191,8 +191,8 @@ class ParquetWriter(Writer):
         self._is_first = False
         return RowGroup(table.num_rows, chunks)
 
-    def _write_chunk(self, chunk: Chunk | LongChunk) -> thrift.Struct:
-        if isinstance(chunk, Chunk):
+    def _write_chunk(self, chunk: ColumnChunk | LongColumnChunk) -> thrift.Struct:
+        if isinstance(chunk, ColumnChunk):
             self._position += sum(map(self.sink.write, chunk.parts))
             return chunk.meta
         written = []

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from seqtool.errors import plural, printable
-from seqtool.formats.timed.recordings import Entry, Recording, is_spoken, without_nulls
+from seqtool.formats.timed.recordings import AlignedRecording, Entry, is_spoken, without_nulls
 from seqtool.formats.timed.sentences import Sentence, sentences_of, written
 
 # A word is shaded more from each of these gaps on.
@@ -112,7 +112,7 @@ class RowHtml:
 
     def _body(self) -> str:
         row = self._row
-        recording = Recording(
+        recording = AlignedRecording(
             words=without_nulls(row["words"]), sentences=without_nulls(row["sentences"])
         )
         passages = list(_passages(sentences_of(recording), without_nulls(row["unscripted"])))

@@ -10,9 +10,9 @@ import pyarrow as pa
 from seqtool.errors import UsageError, plural
 from seqtool.formats.base import Sink, Writer
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.report.findings import FINDINGS
 from seqtool.formats.report.histogram import histogram_html
 from seqtool.formats.report.rows import SHADES, RowHtml
+from seqtool.formats.report.schema import REPORT_SCHEMA
 
 
 def _part(name: str) -> str:
@@ -41,7 +41,7 @@ class ReportWriter(Writer):
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
-        if not schema.equals(FINDINGS):
+        if not schema.equals(REPORT_SCHEMA):
             raise UsageError("only a report is HTML", "pipe an alignment to `Report()`")
 
     def _articles(self, rows: pa.ListScalar, are_ranked: bool) -> str:
@@ -53,7 +53,7 @@ class ReportWriter(Writer):
         return "".join(articles)
 
     def encode(self, table: pa.Table) -> bytes:
-        bins, worst, unaligned, first_unaligned = (table[name][0] for name in FINDINGS.names)
+        bins, worst, unaligned, first_unaligned = (table[name][0] for name in REPORT_SCHEMA.names)
         bins, unaligned = bins.as_py(), unaligned.as_py()
         aligned = sum(each["rows"] for each in bins)
         summary = f"The worst {len(worst):,} of " if len(worst) < aligned else ""

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow.categories import categories_in, has_categories
-from seqtool.errors import DataError, listing
+from seqtool.errors import DataError, quoted_list
 from seqtool.formats.schema.foreign_metadata import meanings
-from seqtool.layouts.metadata import notes_of
+from seqtool.layouts.metadata import all_metadata
 
 
 def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
@@ -45,7 +45,7 @@ def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 
 def _merged_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
     type_ = _merged_type(a.type, b.type)
-    if type_ is None or _meaningful_notes(a) != _meaningful_notes(b):
+    if type_ is None or _meaningful_metadata(a) != _meaningful_metadata(b):
         return None
     return (
         (b if pa.types.is_null(a.type) else a)
@@ -54,9 +54,9 @@ def _merged_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
     )
 
 
-def _meaningful_notes(field: pa.Field) -> dict[str, str]:
+def _meaningful_metadata(field: pa.Field) -> dict[str, str]:
     """Notes change what a column's values mean, so they must agree too."""
-    return {key: text for key, text in notes_of(field).items() if text}
+    return {key: text for key, text in all_metadata(field).items() if text}
 
 
 def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str) -> pa.Schema:
@@ -64,7 +64,7 @@ def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str
     for has, lacks, owner in ((first, other, first_name), (other, first, name)):
         if extra := [column for column in has.names if lacks.get_field_index(column) < 0]:
             raise DataError(
-                f"only {owner} has {listing(extra)}", "run them separately", f"{both} disagree"
+                f"only {owner} has {quoted_list(extra)}", "run them separately", f"{both} disagree"
             )
     fields = []
     for field in first:
@@ -80,7 +80,7 @@ def merge_schemas(first: pa.Schema, first_name: str, other: pa.Schema, name: str
     return pa.schema(fields, first.metadata)
 
 
-class Meanings:
+class MetadataCheck:
     """Refuses a column whose values stand for different things in two files."""
 
     def __init__(self) -> None:

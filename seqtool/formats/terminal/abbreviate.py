@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, list_level
-from seqtool.arrow.plain import plain, union_members
+from seqtool.arrow.unwrapping import union_members, unwrapped
 from seqtool.errors import printable
 
 
@@ -31,7 +31,7 @@ def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more
 
 def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
     """The value of an array of length 1. It exceeds `room` rather than be cut inside a number."""
-    value = plain(value)
+    value = unwrapped(value)
     type_ = value.type
     if value.null_count:
         return "null"

@@ -17,7 +17,7 @@ from seqtool.formats.base import Sink, Writer, as_text_of
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.schema.foreign_metadata import coded_kind
 from seqtool.formats.terminal.abbreviate import abbreviated
-from seqtool.layouts.metadata import note
+from seqtool.layouts.metadata import get_metadata
 from seqtool.text.scoring.diffs import LINE_LABELS, padded, pairs_of
 
 SHOWN_ROWS = 20
@@ -105,7 +105,7 @@ class TableWriter(Writer):
         self._is_whole = options.shows_everything
         self._most_rows = sys.maxsize if self._is_whole else SHOWN_ROWS
         self._values: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
-        self._diffs = [f.name for f in schema if note(f, "diff") and is_string(f.type)]
+        self._diffs = [f.name for f in schema if get_metadata(f, "diff") and is_string(f.type)]
 
     def write(self, encoded: pa.Table) -> None:
         for batch in encoded[: max(0, self._most_rows - self._rows)].to_batches():

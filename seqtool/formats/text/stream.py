@@ -33,7 +33,7 @@ class _Rejoined(io.RawIOBase):
         return start + self._rest.read(size - len(start))
 
 
-class Text:
+class TextInput:
     def __init__(self, file: InputFile) -> None:
         self.codec = codec_of(file.start)
         self._file = file

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from seqtool.errors import SeqtoolError
-from seqtool.formats.base import Counted, Learnt, OpenTable, Piece
+from seqtool.formats.base import BatchLoader, OpenTable, Remark, SharedEvidence
 from seqtool.formats.options import ReadOptions
 from seqtool.formats.text.stream import Block
 from seqtool.parallel import Workers, usable_cores
@@ -28,15 +28,15 @@ class Parser(Protocol):
     def parse(self, block: Block) -> tuple[list[pa.RecordBatch], Any]:
         """Its rows, in whatever types suit them, and what that tells of the columns."""
 
-    def learn(self, finding: Any) -> None:
+    def learn(self, evidence: Any) -> None:
         """Takes each block's finding, in order."""
 
-    def share(self, learnt: Learnt) -> Hashable:
+    def share(self, shared_evidence: SharedEvidence) -> Hashable:
         """Pools its findings with those of the files of its kind, and names that kind."""
 
     def schema(self) -> pa.Schema: ...
 
-    def counted(self) -> list[Counted]:
+    def counted(self) -> list[Remark]:
         """What it has skipped or changed."""
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -73,8 +73,8 @@ def open_parsed(format_: str, parser: Parser, options: ReadOptions) -> OpenTable
     kept: _Kept | None = _Kept()
     rows = 0
     threads = min(options.threads or usable_cores(), _MOST_THREADS)
-    for batches, finding in _parsed(parser, threads):
-        parser.learn(finding)
+    for batches, evidence in _parsed(parser, threads):
+        parser.learn(evidence)
         rows += sum(map(len, batches))
         if kept and not kept.add(batches):
             kept = None
@@ -82,25 +82,25 @@ def open_parsed(format_: str, parser: Parser, options: ReadOptions) -> OpenTable
     def parse_again(block: Block) -> list[pa.RecordBatch]:
         return parser.parse(block)[0]
 
-    def pieces(schema: pa.Schema, columns: list[str], threads: int) -> Iterator[Piece]:
+    def loaders(schema: pa.Schema, columns: list[str], threads: int) -> Iterator[BatchLoader]:
         wanted = pa.schema([schema.field(name) for name in columns])
 
-        def decode(read: Piece) -> list[pa.RecordBatch]:
+        def decode(read: BatchLoader) -> list[pa.RecordBatch]:
             return [parser.typed(batch, wanted) for batch in read()]
 
         reads = kept.blocks if kept else (partial(parse_again, each) for each in parser.blocks())
         return (partial(decode, read) for read in reads)
 
-    return _table(format_, parser, rows, pieces)
+    return _table(format_, parser, rows, loaders)
 
 
 def _table(
-    format_: str, parser: Parser, rows: int, pieces: Callable[..., Iterator[Piece]]
+    format_: str, parser: Parser, rows: int, loaders: Callable[..., Iterator[BatchLoader]]
 ) -> OpenTable:
-    def among(learnt: Learnt) -> tuple[Hashable, OpenTable]:
-        return parser.share(learnt), _table(format_, parser, rows, pieces)
+    def among(shared_evidence: SharedEvidence) -> tuple[Hashable, OpenTable]:
+        return parser.share(shared_evidence), _table(format_, parser, rows, loaders)
 
     schema = parser.schema()
     return OpenTable(
-        format_, schema, rows, partial(pieces, schema), among=among, counted=parser.counted()
+        format_, schema, rows, partial(loaders, schema), among=among, counted=parser.counted()
     )

@@ -12,14 +12,14 @@ from seqtool.arrow.categories import categories_in
 from seqtool.arrow.nest import Level
 from seqtool.arrow.sizing import slices
 from seqtool.errors import DataError
-from seqtool.formats.base import Counted, Writer, as_text_of
+from seqtool.formats.base import Remark, Writer, as_text_of
 from seqtool.formats.schema.foreign_metadata import coded_kind
 
 
 class Lines(NamedTuple):
     text: pa.Buffer
     ending: int  # Without that many of its last bytes, a reader can tell that it is cut short.
-    guarded: Sequence[Counted] = ()
+    guarded: Sequence[Remark] = ()
 
 
 def concatenated(lines: pa.Array) -> pa.Buffer:
@@ -94,7 +94,7 @@ class LineWriter(Writer):
                 piece = piece.rstrip(b"}\r\n") or piece
             start += self.sink.write(piece)
 
-    def _count(self, guarded: Sequence[Counted]) -> None:
+    def _count(self, guarded: Sequence[Remark]) -> None:
         if found := [*self.counted, *guarded]:
             self.counted = [found[0]._replace(total=sum(each.total for each in found))]
 

@@ -10,7 +10,7 @@ from seqtool.formats.base import Sink
 from seqtool.formats.json.writer import JsonLinesWriter
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.text.writer import Lines
-from seqtool.formats.timed.recordings import Entry, Recording, RecordingReader, is_spoken
+from seqtool.formats.timed.recordings import AlignedRecording, Entry, RecordingReader, is_spoken
 from seqtool.formats.timed.sentences import one_line, sentences_of
 
 # A CTC model marks only a moment of each sound, so a clip starts and ends this many seconds beyond.
@@ -28,7 +28,7 @@ _LINE = pa.schema(
 )
 
 
-def _clips(recording: Recording) -> Iterator[tuple[float, float, Entry]]:
+def _clips(recording: AlignedRecording) -> Iterator[tuple[float, float, Entry]]:
     """Each sentence with its margins, which end half way to whatever else is said."""
     said = [(each.entry, True) for each in sentences_of(recording)]
     said += [(entry, False) for entry in recording.unscripted]
@@ -65,7 +65,7 @@ class ManifestWriter(JsonLinesWriter):
         if "sentences" in columns:
             columns.pop("words", None)  # They would only take time.
 
-    def _clip_records(self, recording: Recording) -> Iterator[dict[str, Any]]:
+    def _clip_records(self, recording: AlignedRecording) -> Iterator[dict[str, Any]]:
         for start, end, sentence in _clips(recording):
             if not (path := getattr(recording, self._path)):
                 raise DataError(

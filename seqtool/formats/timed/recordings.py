@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.base import as_text_of
 from seqtool.formats.options import WriteOptions
@@ -29,7 +29,7 @@ ENTRY_TYPES = {
 AUDIO_COLUMNS = ("audio", "audio_filepath")
 
 
-class Recording(NamedTuple):
+class AlignedRecording(NamedTuple):
     id: str | None = None
     audio: str | None = None
     offset: float | None = None  # Where in that file its first frame lies, as in a NeMo manifest.
@@ -97,7 +97,7 @@ def source_columns(
 
 def uniform(role: str, column: pa.Array) -> pa.Array:
     """The column for that field of a recording, in one type whichever program wrote it."""
-    column = plain(column)
+    column = unwrapped(column)
     if role in ("offset", "duration", "gap"):
         return column.cast(pa.float64())
     if role not in ENTRY_TYPES:
@@ -147,7 +147,7 @@ class RecordingReader:
             name: name for name in self.lists
         }
 
-    def read(self, table: pa.Table) -> Iterator[Recording]:
+    def read(self, table: pa.Table) -> Iterator[AlignedRecording]:
         for batch in table.to_batches():
             columns = {}
             for role, name in self.columns.items():
@@ -155,4 +155,4 @@ class RecordingReader:
                     values = uniform(role, batch[name]).to_pylist()
                 columns[role] = map(without_nulls, values) if role in self.lists else values
             for values in zip(*columns.values(), strict=True):
-                yield Recording(**dict(zip(columns, values, strict=True)))
+                yield AlignedRecording(**dict(zip(columns, values, strict=True)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from seqtool.formats.timed.recordings import Entry, Recording, is_spoken
+from seqtool.formats.timed.recordings import AlignedRecording, Entry, is_spoken
 from seqtool.text.vocabulary.punctuation import closed_up
 
 # Where a table has no sentences, a silence of this many seconds ends one.
@@ -61,7 +61,7 @@ def _between_pauses(words: Sequence[Entry]) -> list[Sentence]:
     return [_made_of(words[start:end]) for start, end in pairwise([*starts, len(words)])]
 
 
-def sentences_of(recording: Recording) -> list[Sentence]:
+def sentences_of(recording: AlignedRecording) -> list[Sentence]:
     """Spoken or not, in the text's order."""
     if not recording.sentences:
         return _between_pauses(recording.words)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.errors import UsageError
 from seqtool.formats.base import Sink, Writer
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.timed.recordings import Recording, RecordingReader
+from seqtool.formats.timed.recordings import AlignedRecording, RecordingReader
 from seqtool.storage.recording_folder import GIVE_NAMES, RecordingFolder
 
 
@@ -44,7 +44,7 @@ class SingleRecordingWriter(Writer):
         if self._is_folder and "id" not in self.reader.columns:
             raise UsageError("there is no column 'id' to name the files by", GIVE_NAMES)
 
-    def text_of(self, recording: Recording) -> str:
+    def text_of(self, recording: AlignedRecording) -> str:
         raise NotImplementedError
 
     def encode(self, table: pa.Table) -> list[tuple[str | None, bytes]]:
@@ -63,4 +63,6 @@ class SingleRecordingWriter(Writer):
 
     def finish(self) -> None:
         if not self._is_folder:
-            self.sink.write(self._held[0] if self._held else self.text_of(Recording()).encode())
+            self.sink.write(
+                self._held[0] if self._held else self.text_of(AlignedRecording()).encode()
+            )

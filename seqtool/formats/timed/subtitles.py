@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from seqtool.formats.timed.cues import cues_of
-from seqtool.formats.timed.recordings import Recording
+from seqtool.formats.timed.recordings import AlignedRecording
 from seqtool.formats.timed.sentences import sentences_of
 from seqtool.formats.timed.single import SingleRecordingWriter, in_ticks
 
@@ -21,7 +21,7 @@ def _clock(milliseconds: int, point: str) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{milliseconds:03}"
 
 
-def _cues(recording: Recording, point: str) -> Iterator[tuple[str, str]]:
+def _cues(recording: AlignedRecording, point: str) -> Iterator[tuple[str, str]]:
     """Each one's line of times, and its text."""
     for start, end, text in in_ticks(cues_of(sentences_of(recording)), 1000):
         yield f"{_clock(start, point)} --> {_clock(end, point)}", text
@@ -34,7 +34,7 @@ def _inert(text: str) -> str:
 class SrtWriter(SingleRecordingWriter):
     format_name, product, needed, wanted = "srt", "an SRT file", ("words",), ("sentences",)
 
-    def text_of(self, recording: Recording) -> str:
+    def text_of(self, recording: AlignedRecording) -> str:
         cues = enumerate(_cues(recording, ","), 1)
         return "".join(f"{number}\n{times}\n{_inert(text)}\n\n" for number, (times, text) in cues)
 
@@ -42,7 +42,7 @@ class SrtWriter(SingleRecordingWriter):
 class VttWriter(SingleRecordingWriter):
     format_name, product, needed, wanted = "vtt", "a WebVTT file", ("words",), ("sentences",)
 
-    def text_of(self, recording: Recording) -> str:
+    def text_of(self, recording: AlignedRecording) -> str:
         cues = _cues(recording, ".")
         return "WEBVTT\n\n" + "".join(
             f"{times}\n{html.escape(text, quote=False)}\n\n" for times, text in cues

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from seqtool.formats.timed.recordings import Entry, Recording, is_spoken
+from seqtool.formats.timed.recordings import AlignedRecording, Entry, is_spoken
 from seqtool.formats.timed.sentences import one_line, written
 from seqtool.formats.timed.single import Interval, SingleRecordingWriter, in_ticks
 
@@ -61,7 +61,7 @@ class TextGridWriter(SingleRecordingWriter):
     format_name, product = "textgrid", "a TextGrid"
     needed, wanted = ("words", "spans"), ("sentences",)
 
-    def text_of(self, recording: Recording) -> str:
+    def text_of(self, recording: AlignedRecording) -> str:
         tiers = {}
         if "sentences" in self.reader.lists:
             tiers["sentences"] = _tier(recording.sentences, lambda sentence: sentence["text"])

@@ -36,7 +36,7 @@ class Search(NamedTuple):
     hot_pieces: Sequence[bytes] = ()
 
 
-class Frames(NamedTuple):
+class SearchFrames(NamedTuple):
     """Logits that have passed the checks, and how they are pruned."""
 
     logits: Array  # [frames, classes]

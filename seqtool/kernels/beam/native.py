@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqtool.arrays import Array
-from seqtool.kernels.beam.contract import Found, Frames, Search
+from seqtool.kernels.beam.contract import Found, Search, SearchFrames
 from seqtool.kernels.beam.models import DamagedTablesError, as_texts, ffi, joined, library
 
 
@@ -13,7 +13,7 @@ def _copied(pointer: Any, count: int, dtype: type[np.generic] = np.int64) -> Arr
     return np.frombuffer(ffi.buffer(pointer, 8 * count), dtype).copy()
 
 
-def beam_search(search: Search, frames: Frames) -> Found:
+def beam_search(search: Search, frames: SearchFrames) -> Found:
     pieces = [joined(each) for each in (search.pieces, search.model_pieces, search.hot_pieces)]
     tables = [each.native if each else ffi.NULL for each in (search.lexicon, search.hot_words)]
     settings = (*map(as_texts, pieces), *tables, *search.weights, search.width, search.nbest)

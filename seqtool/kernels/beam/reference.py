@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.arrays import offsets_of
-from seqtool.kernels.beam.contract import BORDER, MARK, Found, Frames, Search, Weights
+from seqtool.kernels.beam.contract import BORDER, MARK, Found, Search, SearchFrames, Weights
 from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
@@ -161,7 +161,7 @@ class _Model:
 
 
 class _Searcher:
-    def __init__(self, search: Search, frames: Frames) -> None:
+    def __init__(self, search: Search, frames: SearchFrames) -> None:
         self._search, self._frames = search, frames
         self._model = _Model(search.lexicon, search.weights) if search.lexicon else None
         self._bonus = cache(self._unfinished_bonus)
@@ -250,7 +250,7 @@ class _Searcher:
         return sorted(finished, key=lambda each: -each.score)[: search.nbest]
 
 
-def beam_search(search: Search, frames: Frames) -> Found:
+def beam_search(search: Search, frames: SearchFrames) -> Found:
     searcher, offsets = _Searcher(search, frames), frames.offsets.tolist()
     rows = list(map(searcher.hypotheses, offsets[:-1], offsets[1:]))
     found = [hypothesis for row in rows for hypothesis in row]

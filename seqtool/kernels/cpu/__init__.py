@@ -139,7 +139,7 @@ def _ctc_batch(batch: CtcBatch) -> Any:
 
 def _script_batch(batch: ScriptBatch) -> Any:
     sentences = _int64s(batch.sentence_offsets), _int64s(batch.sentence_ends)
-    costs = _doubles(batch.free_costs), _doubles(batch.unspelt_costs)
+    costs = _doubles(batch.free_costs), _doubles(batch.unknown_word_costs)
     return ffi.new(
         "ScriptBatch*", (*sentences, _doubles(batch.skip_totals), batch.delimiter, *costs)
     )

@@ -39,7 +39,9 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
                 stage.read(batch.sentence_ends, *sentences),
                 stage.read(batch.skip_totals, *sentences),
                 batch.delimiter,
-                *stage.upload_together(batch.free_costs[start:end], batch.unspelt_costs[start:end]),
+                *stage.upload_together(
+                    batch.free_costs[start:end], batch.unknown_word_costs[start:end]
+                ),
             )
             for group in piece.groups():
                 piece.launch_frames("float64", group)

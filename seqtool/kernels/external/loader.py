@@ -64,13 +64,13 @@ def open_library(title: str, variable: str, names: Sequence[str], declarations: 
     if chosen:
         raise SeqtoolError(f"cannot load {title} from {variable}={chosen} ({failures[0]})")
     # That a name is absent goes without saying. That it lacks a library of its own does not.
-    causes = [
+    row_errors = [
         f" ({failure})"
         for name, failure in zip(names, failures, strict=True)
         if not failure.startswith((f"{name}: cannot open", f"dlopen({name}"))
     ]
     raise SeqtoolError(
         f"cannot load {title}: tried {', '.join(names)} on the system's search path"
-        f"{''.join(causes)}",
+        f"{''.join(row_errors)}",
         f"set {variable} to the library's file",
     )

@@ -8,7 +8,7 @@ from seqtool.arrays import Array, Offsets
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
 from seqtool.kernels.beam import native, reference
-from seqtool.kernels.beam.contract import Frames, Search
+from seqtool.kernels.beam.contract import Search, SearchFrames
 from seqtool.ops.ctc.best_class import best_classes
 from seqtool.ops.ctc.input import ctc_batch
 from seqtool.ops.dispatch import dtype_name, target_for
@@ -71,7 +71,7 @@ def beam_search(
     if len(search.pieces) < batch.logits.shape[1]:
         raise UsageError(f"{len(search.pieces)} pieces are too few for the logits' classes")
     best = best_classes(batch, target)
-    frames = Frames(
+    frames = SearchFrames(
         batch.logits,
         logits.offsets,
         best,

@@ -77,7 +77,7 @@ def ctc_batch(
         raise DataError(f"{plural(len(logits), 'logit sequence')}, but {len(labels)} of labels")
     ids = labels.values
     if ids.shape[1:] not in ((), (1,)) or (ids.dtype.kind == "f" and ids.size):
-        raise DataError(f"labels must be one integer a step, not {ids.dtype} {ids.shape}")
+        raise DataError(f"labels must be one integer per step, not {ids.dtype} {ids.shape}")
     if ids.dtype != np.int32 or not on_device(ids):
         ids = ids.astype(np.int64, copy=False)
     matrix = _frame_matrix(logits, frame_kind, keep_float16)

@@ -7,11 +7,11 @@ import numpy as np
 from seqtool.arrays import Array, Offsets, offsets_of, owners, to_host
 from seqtool.errors import DataError, UsageError
 from seqtool.kernels import pool
-from seqtool.kernels.contract import UNSPELT as UNSPELT, ScriptBatch
+from seqtool.kernels.contract import UNKNOWN_WORD as UNKNOWN_WORD, ScriptBatch
 from seqtool.ops.ctc.best_class import best_classes
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
-from seqtool.ops.ctc.script_costs import FREE_COST, SKIP_COST, UNSPELT_COST, contrasts
-from seqtool.ops.ctc.unknown_words import unspelt_spans
+from seqtool.ops.ctc.script_costs import FREE_COST, SKIP_COST, UNKNOWN_WORD_COST, contrasts
+from seqtool.ops.ctc.unknown_words import unknown_word_spans
 from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
 from seqtool.ragged import Ragged
 
@@ -20,7 +20,7 @@ class Script(NamedTuple):
     """The sentences of each row.
 
     The delimiter, if there is one, stands between the words of a sentence, and not between or after
-    sentences. The label UNSPELT is a whole word that the vocabulary cannot spell.
+    sentences. The label UNKNOWN_WORD is a whole word that the vocabulary cannot encode.
     """
 
     labels: Ragged  # All of a row's sentences, one after another.
@@ -32,13 +32,13 @@ class ScriptAlignment(NamedTuple):
     """All on the host. `spans` and `scores` have the labels' offsets, and the rest the logits'.
 
     A label that was not spoken has the span [0, 0] and the score 0. Those are all the labels of a
-    skipped sentence, and also an UNSPELT word for which there is no speech, wherever it stands.
+    skipped sentence, and also an UNKNOWN_WORD word for which there is no speech, wherever it stands.
     """
 
     path_score: Array  # Each best path's log-probability, costs included. There is always a path.
     path_gap: Array  # What it loses against each frame's peak, costs included.
     spans: Ragged  # [labels, 2]: a label's first frame, and the one after its last.
-    scores: Ragged  # Their mean probability; for UNSPELT, that of what was heard in them.
+    scores: Ragged  # Their mean probability; for UNKNOWN_WORD, that of what was heard in them.
     best: Ragged  # Each frame's best class.
     # Each frame's part of `path_gap`. A skip counts at the frame after the last label before it,
     # or at the row's last frame if that label ends the row.
@@ -64,8 +64,8 @@ def ctc_align_script(
     them only if equal labels meet, or a sentence between them is skipped. The costs are
     those of `script_costs`.
 
-    The search cannot tell an UNSPELT word from another, or from unscripted speech beside it, so
-    `unspelt_spans` shares out that speech afterwards. Such a word's span runs from the first to the
+    The search cannot tell an UNKNOWN_WORD word from another, or from unscripted speech beside it, so
+    `unknown_word_spans` shares out that speech afterwards. Such a word's span runs from the first to the
     last of its frames whose best class is neither the blank nor the delimiter.
     """
     target = target_for(device, kernel, threads, logits, *script)
@@ -83,7 +83,7 @@ def ctc_align_script(
         skip_rates * _running_totals(sizes),
         rows.blank if delimiter is None else delimiter,
         FREE_COST * contrast,
-        UNSPELT_COST * contrast,
+        UNKNOWN_WORD_COST * contrast,
     )
     path_score, status = np.empty(len(logits)), np.empty(len(logits), np.int8)
     spans, means = np.empty((len(rows.labels), 2), np.int64), np.empty(len(rows.labels))
@@ -98,7 +98,7 @@ def ctc_align_script(
         ),
     )
     if status.any():
-        refuse_bad_status(status, rows, script.labels.keep(rows.labels != UNSPELT))
+        refuse_bad_status(status, rows, script.labels.keep(rows.labels != UNKNOWN_WORD))
 
     path_gap = Ragged.unchecked(lost, logits.offsets).reduce("sum")
     _charge_skips(path_gap, lost, spans, lengths, skip_rates * sizes.values, logits.offsets)
@@ -111,7 +111,7 @@ def ctc_align_script(
         Ragged.unchecked(lost, logits.offsets),
         Ragged.unchecked(is_unscripted, logits.offsets),
     )
-    unspelt = np.flatnonzero((rows.labels == UNSPELT) & (spans[:, 1] > 0))
+    unspelt = np.flatnonzero((rows.labels == UNKNOWN_WORD) & (spans[:, 1] > 0))
     for row in np.unique(owners(rows.label_offsets, unspelt)):
         _time_unspelt(result, int(row), script, batch)
     return result
@@ -148,16 +148,16 @@ def _charge_skips(
 def _time_unspelt(result: ScriptAlignment, row: int, script: Script, batch: ScriptBatch) -> None:
     labels, best, spans = script.labels[row].ravel(), result.best[row], result.spans[row]
     is_speech = (best != batch.rows.blank) & (best != batch.delimiter)
-    spans[:] = unspelt_spans(
+    spans[:] = unknown_word_spans(
         spans,
-        labels == UNSPELT,
+        labels == UNKNOWN_WORD,
         labels == batch.delimiter,
         script.sentence_lengths[row],
         script.sentence_characters[row],
         np.flatnonzero(is_speech),
     )
     logits = batch.rows.logits[batch.rows.frame_offsets[row] :]
-    for word in np.flatnonzero(labels == UNSPELT):
+    for word in np.flatnonzero(labels == UNKNOWN_WORD):
         own = slice(*spans[word])
         result.is_unscripted[row][own] = False
         result.scores[row][word] = 0

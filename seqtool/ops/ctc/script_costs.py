@@ -9,7 +9,7 @@ from seqtool.ops.ctc.best_class import below_peak
 # Models differ in how sure they are, so these are shares of a row's contrast.
 FREE_COST = 1 / 8  # For a frame of speech outside the sentences.
 # For one in an unspelt word. Were it the cheaper, a number would swallow a preamble or an aside.
-UNSPELT_COST = 9 / 64
+UNKNOWN_WORD_COST = 9 / 64
 SKIP_COST = 3 / 32  # For each label, and each character, of a sentence that is left out.
 
 USUAL_CONTRAST = 16  # wav2vec2's, about. It serves where a row has nothing to measure.

@@ -1,4 +1,4 @@
-"""Times for the words that cannot be spelt, from the speech between those that can."""
+"""Times for the words that cannot be encoded, from the speech between those that can."""
 
 from itertools import pairwise
 
@@ -10,9 +10,9 @@ from seqtool.arrays import Array, offsets_of
 PAUSE_CHARACTERS = 5
 
 
-def unspelt_spans(
+def unknown_word_spans(
     spans: Array,
-    is_unspelt: Array,
+    is_unknown_word: Array,
     is_delimiter: Array,
     sentence_lengths: Array,
     sentence_characters: Array,
@@ -26,10 +26,12 @@ def unspelt_spans(
     """
     sentence = np.repeat(np.arange(len(sentence_lengths)), sentence_lengths)
     is_placed = spans[:, 1] > 0
-    parts_unspelt = is_placed & is_delimiter & np.roll(is_unspelt, 1) & np.roll(is_unspelt, -1)
-    anchors = np.flatnonzero(is_placed & ~is_unspelt & ~parts_unspelt)
-    words = np.flatnonzero(is_placed & is_unspelt)
-    pause = _pause_frames(spans, is_unspelt, sentence_lengths, sentence_characters)
+    parts_unspelt = (
+        is_placed & is_delimiter & np.roll(is_unknown_word, 1) & np.roll(is_unknown_word, -1)
+    )
+    anchors = np.flatnonzero(is_placed & ~is_unknown_word & ~parts_unspelt)
+    words = np.flatnonzero(is_placed & is_unknown_word)
+    pause = _pause_frames(spans, is_unknown_word, sentence_lengths, sentence_characters)
     spans = spans.copy()
     spans[words] = 0
     following = np.searchsorted(anchors, words)
@@ -55,9 +57,9 @@ def unspelt_spans(
     return spans
 
 
-def _pause_frames(spans: Array, is_unspelt: Array, lengths: Array, characters: Array) -> float:
+def _pause_frames(spans: Array, is_unknown_word: Array, lengths: Array, characters: Array) -> float:
     """From the pace of the spelt labels, since the length of a frame is not known here."""
-    starts, is_spelt = spans[:, 0], (spans[:, 1] > 0) & ~is_unspelt
+    starts, is_spelt = spans[:, 0], (spans[:, 1] > 0) & ~is_unknown_word
     is_step = is_spelt[:-1] & is_spelt[1:]
     is_step[offsets_of(lengths)[1:-1] - 1] = False
     if not is_step.any():

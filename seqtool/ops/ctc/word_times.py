@@ -8,7 +8,7 @@ from seqtool.arrays import Array, Offsets, offsets_of, owners
 from seqtool.ragged import Ragged
 
 
-class Path(NamedTuple):
+class AlignmentPath(NamedTuple):
     """On the host. A label that was not spoken has the span [0, 0]."""
 
     # For each label:
@@ -48,7 +48,7 @@ def _sums(values: Array, ranges: Array) -> Array:
     return np.asarray(np.add.reduceat(np.append(values, 0), ranges.ravel())[::2])
 
 
-def without_closing(path: Path, delimiter: int) -> Path:
+def without_closing(path: AlignmentPath, delimiter: int) -> AlignmentPath:
     """A delimiter that is heard after the last label costs nothing, as some models end with one."""
     spans, frames = path.spans, path.best
     ends = Ragged.unchecked(spans.values[:, 1], spans.offsets).reduce("max", 0)
@@ -76,14 +76,14 @@ def word_groups(words: Stretches, groups: Array, offsets: Offsets) -> Stretches:
     return Stretches(offsets, starts, ends)
 
 
-def _spoken(path: Path, words: Stretches) -> tuple[Array, Offsets, Array]:
+def _spoken(path: AlignmentPath, words: Stretches) -> tuple[Array, Offsets, Array]:
     """The spoken words, their sequences, and their starts among all the frames."""
     spoken = np.flatnonzero(words.is_spoken)
     rows = words.rows[spoken]
     return spoken, rows, path.best.offsets[rows] + words.starts[spoken]
 
 
-def unscripted_parts(path: Path, words: Stretches) -> Stretches:
+def unscripted_parts(path: AlignmentPath, words: Stretches) -> Stretches:
     """All the unscripted speech between two spoken words is one part."""
     frames = np.flatnonzero(path.is_unscripted)
     offsets = path.best.offsets
@@ -102,13 +102,13 @@ def _painted(frames: int, names: Array, starts: Array, ends: Array) -> Array:
     return np.repeat(pattern, np.diff(borders))
 
 
-def frames_of(parts: Stretches, path: Path) -> Array:
+def frames_of(parts: Stretches, path: AlignmentPath) -> Array:
     """For each frame, the part that it lies in, or -1."""
     spoken, rows, starts = _spoken(path, parts)
     return _painted(len(path.lost), spoken, starts, path.best.offsets[rows] + parts.ends[spoken])
 
 
-def nearest_words(path: Path, words: Stretches, parts: Stretches) -> Array:
+def nearest_words(path: AlignmentPath, words: Stretches, parts: Stretches) -> Array:
     """For each part between words, the nearer spoken one in its sequence, or -1."""
     spoken, rows, places = _spoken(path, words)
     at = np.searchsorted(places, path.best.offsets[parts.rows] + parts.starts, "right")
@@ -127,7 +127,7 @@ def widened(words: Stretches, which: Array, parts: Stretches) -> Stretches:
     return Stretches(words.offsets, starts, ends)
 
 
-def frames_of_words(path: Path, words: Stretches, sentences: Array) -> Array:
+def frames_of_words(path: AlignmentPath, words: Stretches, sentences: Array) -> Array:
     """For each frame, the word that answers for it, or -1. `sentences` gives each word's.
 
     A word has the frames from its start to the next word's. The last of a sentence stops at its own
@@ -143,7 +143,7 @@ def frames_of_words(path: Path, words: Stretches, sentences: Array) -> Array:
     return _painted(len(path.lost), spoken, starts, ends)
 
 
-def heard_in(path: Path, owner: Array, count: int, blank: int) -> Ragged:
+def heard_in(path: AlignmentPath, owner: Array, count: int, blank: int) -> Ragged:
     """The greedy labels in each of that many parts, given each frame's part. Those never fall."""
     best = path.best.values
     emits = (best != blank) & (owner >= 0)

@@ -72,7 +72,7 @@ def evaluate(
 ) -> Any:
     """The value of an expression such as `relu(a + b) * 0.5`, or of the last of several statements.
 
-    An operand is a Ragged, or an array with one number a sequence. So is the result; in a Ragged,
+    An operand is a Ragged, or an array with one number per sequence. So is the result; in a Ragged,
     true and false are 1 and 0. Where a table would get a null, as for the mean of an empty
     sequence, that is a bad row.
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
-from seqtool.errors import DataError, Fault, listing
+from seqtool.errors import DataError, Fault, quoted_list
 from seqtool.ops.expressions.terms import Term
 
 # Also with a currency or a unit, and times: $9.50, 9 ms, 9:05 PM, 9 days 00:00:00.
@@ -45,7 +45,7 @@ def ranks(term: Term, values: pa.Array) -> pa.Array:
         other = values.filter(pc.and_(places.is_null(), values.is_valid()))[0].as_py()
         raise DataError(
             f"{other!r} is not among the ordered categories of {term.name!r}",
-            f"those are {listing(term.order.to_pylist())}",
+            f"those are {quoted_list(term.order.to_pylist())}",
         )
     return places
 

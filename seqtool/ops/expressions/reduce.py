@@ -108,7 +108,7 @@ def _of_one_value(op: str, term: Term) -> Term:
 
         lengths = buffers.to_numpy(pc.utf8_length(term.values))
         return term.with_values(lengths.astype(np.int64), term.valid)
-    raise DataError(f"{op} takes sequences, and {term.name!r} gives one value a row")
+    raise DataError(f"{op} takes sequences, and {term.name!r} gives one value per row")
 
 
 def reduced(op: str, term: Term, target: pool.Target) -> Term:

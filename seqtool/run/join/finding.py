@@ -49,7 +49,7 @@ def is_table(file: Source, on: str | None) -> bool:
     if _PARTED_BY_BARS.match(start):
         # As in LJSpeech's metadata.csv. Which field is the text differs among such files.
         raise DataError(
-            "its fields are parted by |, and it has no header",
+            "its fields are separated by |, and it has no header",
             "add a first line that names the columns, such as id|text|normalized, or give "
             "`csv_header=none` and `on=column_1`",
             file.name,

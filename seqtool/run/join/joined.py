@@ -8,18 +8,18 @@ import pyarrow as pa
 
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_texts
-from seqtool.errors import Fault, UsageError, listing
+from seqtool.errors import Fault, UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
-from seqtool.layouts.metadata import with_note
+from seqtool.layouts.metadata import set_metadata
 from seqtool.run.inputs import Inputs
 from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
-from seqtool.run.join.matching import Claims, Matcher, Matches
+from seqtool.run.join.matching import KeyMatches, Matcher, SideRowOwners
 from seqtool.run.join.side_table import SideTable
 from seqtool.run.join.unused import UnusedRows
 from seqtool.storage.side_inputs import SideInput
-from seqtool.transforms.base.input import BadRow, Excerpt, InputView
+from seqtool.transforms.base.input import BadRow, InputView, SourceBatch
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Tolerant, Transform
+from seqtool.transforms.base.transform import TolerantTransform, Transform
 
 
 class Joined(InputView):
@@ -31,9 +31,9 @@ class Joined(InputView):
         super().__init__(table)
         self._side, self._matcher = side, side.load(Matcher)
         self._key, rows = input_key(table.schema, transform.on), self._matcher.side
-        self._claims = None if is_shard else Claims(rows, side.name)
+        self._claims = None if is_shard else SideRowOwners(rows, side.name)
         self._mode, self._is_read_through = transform.match, False
-        self._may_go_on = isinstance(transform, Tolerant)
+        self._may_go_on = isinstance(transform, TolerantTransform)
 
         added = list(rows.schema)[1:]
         self.notices = []
@@ -46,11 +46,11 @@ class Joined(InputView):
         self.replaced = [name for name in table.schema.names if name in self.added]
         if clashes := [name for name in self.replaced if name not in transform.drop]:
             raise UsageError(
-                f"both the input and {side.name} have {listing(clashes)}",
+                f"both the input and {side.name} have {quoted_list(clashes)}",
                 "`drop=` leaves out the input's",
             )
-        if self._key in transform.scope.ids:  # Gathered by the key, they stay one value a row.
-            added = [with_note(field, "per", "row") for field in added]
+        if self._key in transform.scope.ids:  # Gathered by the key, they stay one value per row.
+            added = [set_metadata(field, "per", "row") for field in added]
         own = [field for field in table.schema if field.name not in self.added]
         self.schema = carry_metadata(table.schema, [*own, *added])
 
@@ -68,13 +68,13 @@ class Joined(InputView):
             fields = [field.with_nullable(True) for field in self.schema]
             self.schema = pa.schema(fields, self.schema.metadata)
 
-    def unused(self, claims: Claims | None = None) -> Tally:
+    def unused(self, claims: SideRowOwners | None = None) -> Tally:
         """Counts the side rows that no id has taken. `claims` are those of all shards. Nothing is
         known of them if only the first rows were read."""
         claims = claims or (self._claims if self._is_read_through else None)
         return self._unused.tally(claims.unused()) if claims else Tally()
 
-    def _fault(self, matches: Matches, row: int) -> Fault:
+    def _fault(self, matches: KeyMatches, row: int) -> Fault:
         id_, name = matches.ids[row], self._side.name
         if not id_:
             return Fault(f"it is null or empty, so it has no match in {name}", "fill it in")
@@ -105,12 +105,12 @@ class Joined(InputView):
             remedy = f"start a line with it, or name a file that is all its text {stem(id_)}.txt"
         return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
 
-    def _bad_row(self, matches: Matches, row: int) -> BadRow:
+    def _bad_row(self, matches: KeyMatches, row: int) -> BadRow:
         reason, remedy, _ = self._fault(matches, row)
         go_on = ", or give `on_error='null'` to go on" if self._may_go_on else ""
         return BadRow(self._key, Fault(reason, remedy + go_on))
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         schema, side = pa.schema(map(self.schema.field, columns)), self._matcher.side
         added = {name: self.added[name] for name in columns if name in self.added}
         reads = list(dict.fromkeys([*(name for name in columns if name not in added), self._key]))
@@ -118,21 +118,21 @@ class Joined(InputView):
         row_bytes = growth * sum(map(side.mean_bytes, added.values()))
         step = max(1, int(sizing.BATCH_BYTES / max(1, row_bytes)))
 
-        for excerpt in self.table.excerpts(reads, growth):
-            matches = self._matcher.match(key_texts(excerpt.batch, self._key), self._mode)
+        for source_batch in self.table.read_batches(reads, growth):
+            matches = self._matcher.match(key_texts(source_batch.batch, self._key), self._mode)
             missing = np.flatnonzero(matches.rows < 0).tolist()
             if self._may_lack_match:
                 missing = [
                     row for row in missing if row in matches.doubts or row in matches.namesakes
                 ]
-            excerpt = excerpt._replace(
+            source_batch = source_batch._replace(
                 bad_rows={row: partial(self._bad_row, matches, row) for row in missing}
             )
-            rivalry = self._claims.add(matches, excerpt.row_sources) if self._claims else None
+            rivalry = self._claims.add(matches, source_batch.row_sources) if self._claims else None
             # The rows before a failure go first, since one of them may fail in another way.
-            end = rivalry[0] if rivalry else excerpt.batch.num_rows
+            end = rivalry[0] if rivalry else source_batch.batch.num_rows
             for start in range(0, end, step):
-                part = excerpt.part(start, min(start + step, end))
+                part = source_batch.part(start, min(start + step, end))
                 rows = matches.rows[start : start + part.batch.num_rows]
                 taken = dict(zip(added, side.take(list(added.values()), rows), strict=True))
                 arrays = [taken[name] if name in taken else part.batch[name] for name in columns]
@@ -140,7 +140,7 @@ class Joined(InputView):
                 yield part._replace(batch=batch)
             if rivalry:
                 bad = BadRow(self._key, Fault(rivalry[1].reason, rivalry[1].remedy))
-                raise excerpt._replace(bad_rows={end: partial(BadRow, *bad)}).first_failure()
+                raise source_batch._replace(bad_rows={end: partial(BadRow, *bad)}).first_failure()
         if self._claims:
-            yield from self._unused.excerpts(self._claims.unused(), schema, self._key)
+            yield from self._unused.read_batches(self._claims.unused(), schema, self._key)
         self._is_read_through = True

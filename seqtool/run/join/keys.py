@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 import pyarrow as pa
 
-from seqtool.arrow.plain import plain
-from seqtool.errors import DataError, UsageError, listing
+from seqtool.arrow.unwrapping import unwrapped
+from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.storage.compression import CODECS
 
 KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
@@ -48,7 +48,7 @@ def input_key(schema: pa.Schema, on: str | None) -> str:
     if name is None:
         raise UsageError(
             "there is no column 'id' to join by",
-            f"name the key with `on=`; the columns are {listing(schema.names)}",
+            f"name the key with `on=`; the columns are {quoted_list(schema.names)}",
         )
     return name
 
@@ -56,7 +56,7 @@ def input_key(schema: pa.Schema, on: str | None) -> str:
 def key_texts(batch: pa.RecordBatch, name: str) -> pa.Array:
     """Keys are compared as text: the number 7 is "7", and not "007"."""
     try:
-        return plain(batch[name]).cast(pa.large_string())
+        return unwrapped(batch[name]).cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         reason = f"column {name!r} holds {batch[name].type}, which cannot be a key"
         raise DataError(reason, "name another with `on=`") from None

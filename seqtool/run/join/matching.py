@@ -75,7 +75,7 @@ class _Index:
         return rows, is_shared
 
 
-class Matches(NamedTuple):
+class KeyMatches(NamedTuple):
     ids: list[str]
     rows: Array  # -1 for none.
     is_loose: Array  # Whether the id equals no key.
@@ -125,11 +125,11 @@ class Matcher:
             depth += 1
         return rows, is_only
 
-    def match(self, texts: pa.Array, mode: str) -> Matches:
+    def match(self, texts: pa.Array, mode: str) -> KeyMatches:
         """`mode` is "path" or "name"."""
         ids = [id_ or "" for id_ in texts.to_pylist()]
         rows = self._index(None).find(ids)[0]
-        matches = Matches(ids, rows, rows < 0, {}, {})
+        matches = KeyMatches(ids, rows, rows < 0, {}, {})
         # scan1.png looks for a scan1.png first, so that a scan1.jpg beside that is no rival.
         for with_type in (True, False):
             rest = np.flatnonzero(rows < 0).tolist()
@@ -145,7 +145,7 @@ class Matcher:
         return matches
 
 
-class Claims:
+class SideRowOwners:
     """Which id has taken each side row in this run. Two that differ cannot both be right."""
 
     def __init__(self, side: SideRows, name: str) -> None:
@@ -153,7 +153,7 @@ class Claims:
         self._owners = np.zeros(side.count, np.int64)  # A hash of the id and file, made odd, or 0.
         self._loose: list[tuple[Array, pa.Array]] = []  # Rows with the ids that are not their keys.
 
-    def add(self, matches: Matches, files: Sequence[str]) -> tuple[int, DataError] | None:
+    def add(self, matches: KeyMatches, files: Sequence[str]) -> tuple[int, DataError] | None:
         """The first id whose row another has taken, and the error that this is. `files` has each
         id's array or recording, if the rows are such."""
         owners = zip(matches.ids, files, strict=True) if files else matches.ids

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqtool.errors import DataError, UsageError, listing
+from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.formats.csv.header import NoHeaderError
 from seqtool.formats.options import ReadOptions
 from seqtool.layouts.columns import TEXT_NAMES, find_column
@@ -96,7 +96,7 @@ def _key_column(schema: pa.Schema, on: str | None) -> str:
     if key := usual_key(schema):
         return key
     raise UsageError(
-        f"none of its columns ({listing(schema.names)}) is named {', '.join(KEY_NAMES)}",
+        f"none of its columns ({quoted_list(schema.names)}) is named {', '.join(KEY_NAMES)}",
         f"name the key with `on=`, or, if it has no header, {_ADD_HEADER}",
     )
 
@@ -176,10 +176,10 @@ class SideReader:
             fields = [field for field in table.schema if field.name != key]
             parts = (
                 Part(
-                    key_texts(excerpt.batch, key),
-                    excerpt.batch.drop_columns(key).columns,
-                    excerpt._replace(batch=None).place,
+                    key_texts(source_batch.batch, key),
+                    source_batch.batch.drop_columns(key).columns,
+                    source_batch._replace(batch=None).place,
                 )
-                for excerpt in table.excerpts(table.schema.names)
+                for source_batch in table.read_batches(table.schema.names)
             )
             return _side_table(name, fields, parts, notices=table.tally.sentences())

@@ -13,7 +13,7 @@ from seqtool.parallel import Workers
 from seqtool.run.inputs import Inputs
 from seqtool.run.join.joined import Joined
 from seqtool.run.join.keys import input_key, key_texts
-from seqtool.run.join.matching import Claims, Matcher
+from seqtool.run.join.matching import Matcher, SideRowOwners
 from seqtool.run.join.reading import SideReader
 from seqtool.run.side_tables import refuse_second_reader
 from seqtool.sources.opening import open_table
@@ -54,8 +54,8 @@ class Join:
         with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
             table = Inputs(sources, workers, self._transform.read_options())
             key = input_key(table.schema, self._transform.on)
-            for excerpt in table.excerpts([key]):
-                ids, files = key_texts(excerpt.batch, key), excerpt.row_sources
+            for source_batch in table.read_batches([key]):
+                ids, files = key_texts(source_batch.batch, key), source_batch.row_sources
                 yield ids if files else pc.unique(ids), files
 
     def _ids_of_shard(self, source: Source) -> list[_Ids]:
@@ -76,7 +76,7 @@ class Join:
     def check_shards(self) -> Tally:
         """A shard cannot tell whether another takes its side rows, or which are unused."""
         matcher = self.side.load(Matcher)
-        claims = Claims(matcher.side, self.side.name)
+        claims = SideRowOwners(matcher.side, self.side.name)
         for ids, files in self._ids():
             if rivalry := claims.add(matcher.match(ids, self._transform.match), files):
                 row, error = rivalry

@@ -10,9 +10,9 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import to_numpy
 from seqtool.run.join.side_table import SideRows
-from seqtool.transforms.base.input import Excerpt
+from seqtool.transforms.base.input import SourceBatch
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Scoring
+from seqtool.transforms.base.transform import ScoredColumns
 
 _ROWS_A_BATCH = 10_000
 
@@ -21,7 +21,7 @@ class UnusedRows(NamedTuple):
     side: SideRows
     name: str
     columns: Mapping[str, int]  # The side table's column for each joined one.
-    scoring: Scoring | None  # None unless the side table has references that must all count.
+    scoring: ScoredColumns | None  # None unless the side table has references that must all count.
     adds_rows: bool  # Whether those references get rows of their own, or only count in the totals.
 
     def _references(self, unused: Array) -> Iterator[tuple[Array, pa.Array]]:
@@ -37,7 +37,7 @@ class UnusedRows(NamedTuple):
     def _place(self, key: str) -> str:
         return f"{self.name}, key {key!r}"
 
-    def excerpts(self, unused: Array, schema: pa.Schema, key: str) -> Iterator[Excerpt]:
+    def read_batches(self, unused: Array, schema: pa.Schema, key: str) -> Iterator[SourceBatch]:
         """The references' rows, with their keys as ids, and nulls in the input's other columns."""
         for rows, _ in self._references(unused) if self.adds_rows else ():
             [keys], arrays = self.side.take([0], rows), []
@@ -50,7 +50,7 @@ class UnusedRows(NamedTuple):
                         array = keys.cast(field.type)
                 arrays.append(array)
             places = list(map(self._place, keys.to_pylist()))
-            yield Excerpt(pa.record_batch(arrays, schema=schema), self.name, 0, places)
+            yield SourceBatch(pa.record_batch(arrays, schema=schema), self.name, 0, places)
 
     def tally(self, unused: Array) -> Tally:
         tally, is_reference = Tally(), np.zeros(self.side.count, bool)

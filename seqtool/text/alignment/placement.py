@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.arrays import Array, offsets_of
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc import word_times
-from seqtool.ops.ctc.word_times import Path, Stretches
+from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
 from seqtool.ragged import Ragged
 from seqtool.text.alignment.transcripts import Transcript, of_all
 from seqtool.text.vocabulary.punctuation import spaced_out
@@ -43,7 +43,11 @@ class Placing:
     """Its results are `words`, `sentences` and `unscripted`, over all the transcripts."""
 
     def __init__(
-        self, path: Path, transcripts: Sequence[Transcript], vocabulary: Vocabulary, blank: int
+        self,
+        path: AlignmentPath,
+        transcripts: Sequence[Transcript],
+        vocabulary: Vocabulary,
+        blank: int,
     ) -> None:
         self._path, self._vocabulary, self._blank = path, vocabulary, blank
         lists = [of_all(transcripts, name) for name in ("word_sentences", "firsts", "ends")]
@@ -57,11 +61,11 @@ class Placing:
         unscripted = self._placed(parts, word_times.frames_of(parts, path))
         self.words, self.unscripted = self._with_strays(words, unscripted)
         self.words = self.words._replace(scores=scores)
-        # Any speech fits a word that cannot be spelt, so only the words around it can vouch for it.
-        is_unspelt = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNSPELT
-        surplus = np.bincount(self._sentence_of, np.where(is_unspelt, 1, -1))
-        self.is_unchecked = is_unspelt & (surplus[self._sentence_of] > 0)
-        self.words.gaps[is_unspelt & ~self.is_unchecked] = 0
+        # Any speech fits a word that cannot be encoded, so only the words around it can vouch for it.
+        is_unknown_word = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNKNOWN_WORD
+        surplus = np.bincount(self._sentence_of, np.where(is_unknown_word, 1, -1))
+        self.is_unchecked = is_unknown_word & (surplus[self._sentence_of] > 0)
+        self.words.gaps[is_unknown_word & ~self.is_unchecked] = 0
         self.sentences = self._sentences(scores, words.ends - words.starts)
 
     def _placed(self, times: Stretches, owner: Array) -> Placed:

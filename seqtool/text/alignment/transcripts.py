@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from seqtool.errors import Fault
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.text.vocabulary.punctuation import UNSPACED_CHARACTER
 from seqtool.text.vocabulary.replacements import Replacements
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ _REMEMBERED_WORDS = 1 << 15
 _LETTERS_A_SYLLABLE = 3
 
 
-class UnspeltError(Exception):
+class EncodingError(Exception):
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
 
@@ -49,7 +49,7 @@ class Transcript:
 
 class Transcriber:
     """With `unknown` of "error" or "skip" the labels are those of `Vocabulary.encode`. With
-    "unspelt" they are a script's: a word that cannot be spelt is the label UNSPELT, and nothing
+    "unknown_word" they are a script's: a word that cannot be encoded is the label UNKNOWN_WORD, and nothing
     stands between sentences."""
 
     def __init__(
@@ -67,11 +67,11 @@ class Transcriber:
     def _spelt(self, word: str) -> str:
         spelt = self._vocabulary.spelt(word)
         if fault := self._vocabulary.ambiguity(spelt):
-            raise UnspeltError(fault)
-        if self._unknown == "unspelt" or not self._missing(spelt):
+            raise EncodingError(fault)
+        if self._unknown == "unknown_word" or not self._missing(spelt):
             return spelt
         if self._unknown == "error":
-            raise UnspeltError(self._vocabulary.fault(spelt))
+            raise EncodingError(self._vocabulary.fault(spelt))
         return self._units.without_missing(spelt)
 
     def _word_labels(self, spelt: str) -> list[int]:
@@ -80,7 +80,7 @@ class Transcriber:
         # A model that has digits reads text as it is written, so it can check the 222 of £222.
         rest = self._units.without_missing(spelt)
         is_literal = not self._missing("1") and any(map(str.isalnum, rest))
-        return self._units.labels(rest) if is_literal else [UNSPELT]
+        return self._units.labels(rest) if is_literal else [UNKNOWN_WORD]
 
     def _subwords(self, run: list[_Word], is_first: bool) -> Iterator[_Word]:
         """The tokenizer sees the words together. Two that share a subword become one."""
@@ -100,7 +100,7 @@ class Transcriber:
                 yield word
         if held is not None or next(labels, None) is not None:
             reason = f"the tokenizer's subwords do not add up to the words of {text.strip()[:60]!r}"
-            raise UnspeltError(Fault(reason, "write the text as the model was trained to"))
+            raise EncodingError(Fault(reason, "write the text as the model was trained to"))
 
     def _with_labels(self, sentence: WrittenSentence, is_first: bool) -> Iterable[Sequence[Any]]:
         """The sentence's lists, and one of each word's labels."""
@@ -108,9 +108,9 @@ class Transcriber:
             return *sentence[1:], list(map(self._labels, sentence.spelt))
         words: list[_Word] = []
         given = (_Word(*each, []) for each in zip(*sentence[1:], strict=True))
-        for is_unspelt, run in groupby(given, lambda word: bool(self._missing(word.spelt))):
-            if is_unspelt:
-                words += [word._replace(labels=[UNSPELT]) for word in run]
+        for is_unknown_word, run in groupby(given, lambda word: bool(self._missing(word.spelt))):
+            if is_unknown_word:
+                words += [word._replace(labels=[UNKNOWN_WORD]) for word in run]
             else:
                 words += list(self._subwords(list(run), is_first and not words))
         return zip(*words, strict=True)
@@ -118,7 +118,7 @@ class Transcriber:
     def _add(self, sentence: WrittenSentence, whole: Transcript) -> None:
         spelt, written, is_joined, own_labels = self._with_labels(sentence, not whole.sentences)
         labels, start, between = whole.labels, len(whole.labels), self._between
-        first_between = start if self._unknown == "unspelt" else 0
+        first_between = start if self._unknown == "unknown_word" else 0
         for word, text, joined, ids in zip(spelt, written, is_joined, own_labels, strict=True):
             if not joined and len(labels) > first_between:
                 labels += between
@@ -137,21 +137,21 @@ class Transcriber:
 
     def _refuse_foreign(self, whole: Transcript) -> None:
         """Any speech would fit a text that is in another alphabet."""
-        unspelt = compress(whole.words, (whole.labels[at] == UNSPELT for at in whole.firsts))
+        unspelt = compress(whole.words, (whole.labels[at] == UNKNOWN_WORD for at in whole.firsts))
         foreign = [word for word in unspelt if not any(map(str.isdigit, word))]
         if len(foreign) > max(2, len(whole.words) / 2):
             cause = self._vocabulary.fault(foreign[0]).reason
             remedy = "give the text as the model writes it, or another model"
-            raise UnspeltError(Fault(f"most of its words cannot be spelt: {cause}", remedy))
+            raise EncodingError(Fault(f"most of its words cannot be encoded: {cause}", remedy))
 
     def transcript(self, text: str, sentence_starts: Sequence[int]) -> Transcript:
         whole, vocabulary = Transcript(), self._vocabulary
         writing = Writing(text, vocabulary, self._replacements, self._spell)
         for sentence in writing.sentences(sentence_starts):
             self._add(sentence, whole)
-        if self._unknown != "unspelt" and whole.labels[-1:] != self._closing:
+        if self._unknown != "unknown_word" and whole.labels[-1:] != self._closing:
             whole.labels += self._closing
-        if self._unknown == "unspelt" and UNSPELT in whole.labels:
+        if self._unknown == "unknown_word" and UNKNOWN_WORD in whole.labels:
             self._refuse_foreign(whole)
         if self._unknown == "skip":
             spoken = self._replacements.applied(text)[0] if self._replacements else text

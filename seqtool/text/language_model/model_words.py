@@ -11,15 +11,15 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
-from seqtool.errors import DataError, listing
+from seqtool.errors import DataError, quoted_list
 from seqtool.kernels.beam.contract import BORDER, MARK
 from seqtool.kernels.beam.models import Lexicon, NgramModel
 from seqtool.text.language_model.search_pieces import Alphabet, as_bytes, set_apart
 from seqtool.text.vocabulary.encoding import Speller, nfc
 from seqtool.text.vocabulary.punctuation import APOSTROPHES, UNSPACED
 
-_UNSPELT = "\1"
-_UNSPELT_WORD = re.compile(f"\0[^\0{_UNSPELT}]*+{_UNSPELT}[^\0]*+")
+_UNKNOWN_WORD = "\1"
+_UNSPELT_WORD = re.compile(f"\0[^\0{_UNKNOWN_WORD}]*+{_UNKNOWN_WORD}[^\0]*+")
 _SPECIAL_WORD = re.compile(r"\0(?:<[^\0]+>|\[[^\0]+\])(?=\0)")
 # What models of characters call the space, in order of precedence.
 _SPACE_WORDS = ("<space>", "<SPACE>", "<sp>", "\u2581", "|", "_")
@@ -79,13 +79,13 @@ class _Letters(dict[int, str]):
     def __missing__(self, code: int) -> str:
         spelt = self._speller.spell(chr(code))
         # Spelling drops punctuation, but a model's "A." is not its "A".
-        self[code] = spelt if spelt and self._alphabet.has_letters(spelt) else _UNSPELT
+        self[code] = spelt if spelt and self._alphabet.has_letters(spelt) else _UNKNOWN_WORD
         return self[code]
 
     def spelt(self, words: str) -> str:
-        """With the places of the words that cannot be spelt left empty."""
+        """With the places of the words that cannot be encoded left empty."""
         spelt = words.translate(self)
-        if _UNSPELT in spelt:
+        if _UNKNOWN_WORD in spelt:
             spelt = _UNSPELT_WORD.sub("\0", spelt)
         if "\u03a3" in words and "\u03c2" in self._alphabet.letters:
             spelt = spelt.replace("\u03c3\0", "\u03c2\0")  # A Greek word's last s is another.
@@ -114,7 +114,7 @@ def _refuse_subwords(words: str, alphabet: Alphabet) -> None:
     marked = [token for token in shared if pieces[token].strip() not in ("", token)]
     if marked and 2 * len(shared) > count:
         raise DataError(
-            f"its words are the vocabulary's subwords, such as {listing(marked[:3])}, and the "
+            f"its words are the vocabulary's subwords, such as {quoted_list(marked[:3])}, and the "
             "search scores only whole words",
             "give a model that was built from the text before it was split into subwords",
         )
@@ -128,8 +128,8 @@ def _refuse_unspelt(words: str, spelt: str) -> None:
         pairs = zip(words.split("\0"), spelt.split("\0"), strict=True)
         examples = [word for word, spelling in pairs if word and not spelling][:3]
         raise DataError(
-            f"the vocabulary cannot spell {count - known:,} of its {count:,} words, such as "
-            + listing(examples),
+            f"the vocabulary cannot encode {count - known:,} of its {count:,} words, such as "
+            + quoted_list(examples),
             "give a model of text that is written as this recogniser writes it",
         )
 

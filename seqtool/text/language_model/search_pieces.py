@@ -118,7 +118,7 @@ def hot_words_for(
             skipped += 1
         else:
             raise DataError(
-                f"line {number}: the vocabulary cannot spell {written!r}",
+                f"line {number}: the vocabulary cannot encode {written!r}",
                 "write it as it is spoken; `unknown='skip'` leaves such lines out",
             )
     pieces = alphabet.spelt(lambda piece: alphabet.for_hot_words(piece, marks))

@@ -62,7 +62,7 @@ class Speller(dict[int, str]):
             return character
         if (known := self._known_spelling(character)) is not None:
             return known
-        # A number that cannot be spelt keeps its point, so that 1.5 is not 15.
+        # A number that cannot be encoded keeps its point, so that 1.5 is not 15.
         is_in_number = character in ".,:" and "0" not in self._letters
         if character == SILENT or OPTIONAL_MARK.match(character):
             return ""

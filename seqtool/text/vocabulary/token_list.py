@@ -24,7 +24,7 @@ def in_id_order(pairs: Iterable[tuple[str, int]]) -> list[str]:
         if number != expected:
             raise DataError(
                 f"its ids must run from 0 to {len(ordered) - 1}, but {token!r} has {number}",
-                "list the model's classes instead, one a line and in order",
+                "list the model's classes instead, one per line and in order",
             )
     return [token for token, _ in ordered]
 
@@ -34,7 +34,7 @@ class Classes(NamedTuple):
     blank: int
 
 
-class Listing(NamedTuple):
+class TokenList(NamedTuple):
     tokens: tuple[str, ...]
     blank: int | None = None  # If the file says so. -1 is one more class after the tokens.
     delimiter: str | None = None  # Likewise.

@@ -15,7 +15,7 @@ from seqtool.text.vocabulary import tokens as names, units as unit_kinds
 from seqtool.text.vocabulary.encoding import Speller, nfc
 from seqtool.text.vocabulary.punctuation import SILENT, Punctuation
 from seqtool.text.vocabulary.subwords import Tokenizer
-from seqtool.text.vocabulary.token_list import Listing, in_id_order
+from seqtool.text.vocabulary.token_list import TokenList, in_id_order
 from seqtool.text.vocabulary.units import MISSING, Units
 
 UNITS = ("characters", "tokens")
@@ -48,7 +48,7 @@ class Vocabulary:
     ) -> None:
         tokens = in_id_order(tokens.items()) if isinstance(tokens, Mapping) else tokens
         self.tokens = [nfc(token) if len(token) > 1 else token for token in tokens]
-        self.blank = Listing(tuple(tokens)).classes(None).blank if blank is None else blank
+        self.blank = TokenList(tuple(tokens)).classes(None).blank if blank is None else blank
         if not -1 <= self.blank <= len(tokens):
             raise UsageError(f"blank {self.blank} is not -1, or one of the {len(tokens)} tokens")
         self.delimiter = self._find_delimiter(delimiter)
@@ -82,7 +82,7 @@ class Vocabulary:
     @classmethod
     def listed(
         cls,
-        listing: Listing,
+        listing: TokenList,
         classes: int | None,
         blank: int | None,
         delimiter: str | None,
@@ -106,6 +106,11 @@ class Vocabulary:
             for index, token in enumerate(self.tokens)
             if token and index not in (self.blank, self.delimiter) and not names.is_special(token)
         }
+
+    def __repr__(self) -> str:
+        delimiter = None if self.delimiter is None else self.tokens[self.delimiter]
+        settings = f"blank={self.blank}, delimiter={delimiter!r}"
+        return f"<Vocabulary: {len(self.tokens)} tokens ({self.kind}), {settings}>"
 
     def _find_delimiter(self, given: str | None) -> int | None:
         if given is None:

@@ -9,15 +9,15 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError, UsageError
-from seqtool.layouts.metadata import ERROR_FIELD, note
-from seqtool.transforms.base.input import Excerpt, InputView, Value
+from seqtool.layouts.metadata import ERROR_FIELD, get_metadata
+from seqtool.transforms.base.input import InputView, SourceBatch, Value
 from seqtool.transforms.base.tally import Tally
 
 
-class Attempt(NamedTuple, Generic[Value]):
+class GoodRows(NamedTuple, Generic[Value]):
     value: Value
     good_rows: Array  # The rows from which the value was computed.
-    causes: dict[int, str]  # Of the bad rows.
+    row_errors: dict[int, str]  # Of the bad rows.
 
 
 def present_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Array:
@@ -31,55 +31,55 @@ def present_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Array:
 
 def on_good_rows(
     function: Callable[[pa.RecordBatch], Value],
-    excerpt: Excerpt,
+    source_batch: SourceBatch,
     reads: Sequence[str],
     required: Sequence[str],
     stop: bool = True,
-) -> Attempt[Value]:
+) -> GoodRows[Value]:
     """Calls `function` on the rows that are not null, again and again without those it refuses.
 
     With `stop`, the first bad row is raised instead. The rows before it are still tried, since a
     later check may refuse one of them, and the error must not depend on where batches end.
     """
-    batch = excerpt.batch.select(list(dict.fromkeys(reads)))
+    batch = source_batch.batch.select(list(dict.fromkeys(reads)))
     rows = present_rows(batch, required)
-    causes = excerpt.causes
-    if causes:
-        rows = np.setdiff1d(rows, list(causes), assume_unique=True)
+    row_errors = source_batch.row_errors
+    if row_errors:
+        rows = np.setdiff1d(rows, list(row_errors), assume_unique=True)
     failure = None
     while True:
         try:
             value = function(buffers.take_rows(batch, rows))
         except BadRowsError as bad:
             if stop:
-                failure = excerpt.located(bad, int(rows[bad.rows[0]]))
+                failure = source_batch.located(bad, int(rows[bad.rows[0]]))
                 rows = rows[: bad.rows[0]]
             else:
                 for row in bad.rows:
-                    causes[int(rows[row])] = f"{bad.operand}: {bad.fault(row).reason}"
+                    row_errors[int(rows[row])] = f"{bad.operand}: {bad.fault(row).reason}"
                 rows = np.delete(rows, bad.rows)
             continue
         if failure:
             raise failure
-        return Attempt(value, rows, causes)
+        return GoodRows(value, rows, row_errors)
 
 
 class StoppingInput(InputView):
     """Fails at the first row that is bad already. The rows before it go first, since one of them
     may fail in another way."""
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
-        for excerpt in self.table.excerpts(columns, growth):
-            if excerpt.bad_rows:
-                if row := min(excerpt.bad_rows):
-                    yield excerpt.part(0, row)
-                raise excerpt.first_failure()
-            yield excerpt
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
+        for source_batch in self.table.read_batches(columns, growth):
+            if source_batch.bad_rows:
+                if row := min(source_batch.bad_rows):
+                    yield source_batch.part(0, row)
+                raise source_batch.first_failure()
+            yield source_batch
 
 
 def add_error_field(fields: dict[str, pa.Field]) -> None:
     """An earlier command's column of errors is taken over."""
-    if ERROR_FIELD.name in fields and not note(fields[ERROR_FIELD.name], "errors"):
+    if ERROR_FIELD.name in fields and not get_metadata(fields[ERROR_FIELD.name], "errors"):
         raise UsageError(
             f"the input already has a column {ERROR_FIELD.name!r}",
             "`on_error='null'` adds one, so leave the old one out with `drop=`",
@@ -87,15 +87,18 @@ def add_error_field(fields: dict[str, pa.Field]) -> None:
     fields[ERROR_FIELD.name] = ERROR_FIELD
 
 
-def record_causes(
-    causes: Mapping[int, str], excerpt: Excerpt, columns: dict[str, pa.Array], tally: Tally
+def record_row_errors(
+    row_errors: Mapping[int, str],
+    source_batch: SourceBatch,
+    columns: dict[str, pa.Array],
+    tally: Tally,
 ) -> None:
     """Puts them in the column of errors, and counts them."""
-    count = excerpt.batch.num_rows
-    errors = pa.array(map(causes.get, range(count)), pa.string(), size=count)
+    count = source_batch.batch.num_rows
+    errors = pa.array(map(row_errors.get, range(count)), pa.string(), size=count)
     if ERROR_FIELD.name in columns:  # In a pipeline the first cause is what matters.
         errors = columns[ERROR_FIELD.name].fill_null(errors)
     columns[ERROR_FIELD.name] = errors
-    if causes:
-        first = min(causes)
-        tally.remark("failed", len(causes), f"{excerpt.place(first)}: {causes[first]}")
+    if row_errors:
+        first = min(row_errors)
+        tally.remark("failed", len(row_errors), f"{source_batch.place(first)}: {row_errors[first]}")

@@ -13,18 +13,23 @@ from seqtool.errors import UsageError
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.layout import Layout, Result
 from seqtool.layouts.metadata import ERROR_FIELD
-from seqtool.transforms.base.bad_rows import Attempt, add_error_field, on_good_rows, record_causes
-from seqtool.transforms.base.input import Excerpt, Input, Value
-from seqtool.transforms.base.kept_columns import carried_columns, undroppable
+from seqtool.transforms.base.bad_rows import (
+    GoodRows,
+    add_error_field,
+    on_good_rows,
+    record_row_errors,
+)
+from seqtool.transforms.base.input import Input, SourceBatch, Value
+from seqtool.transforms.base.kept_columns import kept_columns, undroppable
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Computation, Placement
+from seqtool.transforms.base.transform import KernelTransform, Placement
 
 # Narrow types that are computed in 8 bytes.
 _WIDENED = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16())
 
 
-class Remark(NamedTuple):
+class RowRemark(NamedTuple):
     """Something that the summary says of some rows, such as "cannot be aligned"."""
 
     text: str
@@ -33,9 +38,9 @@ class Remark(NamedTuple):
     cause: str
 
 
-class Outcome(NamedTuple):
+class BatchResults(NamedTuple):
     results: Sequence[Result]
-    remarks: Sequence[Remark] = ()
+    remarks: Sequence[RowRemark] = ()
     sums: Counter[str] | None = None
     facts: Collection[str] = ()
 
@@ -43,7 +48,7 @@ class Outcome(NamedTuple):
 class ResultsPlan(Plan):
     """Adds or replaces columns, and carries the others through.
 
-    A subclass calls `arrange` at the end of its `__init__`. Most derive from `ColumnPlan`.
+    A subclass calls `set_up_output` at the end of its `__init__`. Most derive from `ColumnPlan`.
     """
 
     growth: float = 1  # Roughly how many times larger than the input the results are.
@@ -54,17 +59,17 @@ class ResultsPlan(Plan):
 
     def outcomes(
         self, table: Input, reads: list[str]
-    ) -> Iterator[tuple[Excerpt, Attempt[Outcome]]]:
+    ) -> Iterator[tuple[SourceBatch, GoodRows[BatchResults]]]:
         """Each batch of those columns, with its results."""
         raise NotImplementedError
 
-    def count_without_results(self, excerpt: Excerpt, rows: Array) -> Tally:
+    def count_without_results(self, source_batch: SourceBatch, rows: Array) -> Tally:
         """What those null or bad rows add to the totals."""
         return Tally()
 
-    def arrange(
+    def set_up_output(
         self,
-        transform: Computation,
+        transform: KernelTransform,
         context: Context,
         layouts: Sequence[Layout],
         may_replace: Collection[str] = (),
@@ -90,7 +95,7 @@ class ResultsPlan(Plan):
 
         fields = {name: schema.field(name) for name in kept}
         for layout in (each for each in layouts if set(each.columns) <= set(kept) - set(written)):
-            fields[layout.name] = layout.noted(fields[layout.name])
+            fields[layout.name] = layout.with_given_companions(fields[layout.name])
         nullable = not self._stop or any(schema.field(name).nullable for name in self.reads)
         fields |= {result.name: result.field(nullable) for result in results}
         if not self._stop:
@@ -103,7 +108,7 @@ class ResultsPlan(Plan):
 
     def _kept_columns(
         self,
-        transform: Computation,
+        transform: KernelTransform,
         context: Context,
         layouts: Sequence[Layout],
         results: Sequence[Result],
@@ -114,7 +119,7 @@ class ResultsPlan(Plan):
         companions = {}
         for layout in layouts:
             companions[layout.name] = [name for name in layout.columns[1:] if name not in stale]
-        kept = [n for n in carried_columns(transform, context, companions) if n not in stale]
+        kept = [n for n in kept_columns(transform, context, companions) if n not in stale]
         for result in results:
             needed = [name for name in result.companions if name not in (*written, *kept)]
             kept += undroppable(transform, result.name, needed)
@@ -128,7 +133,7 @@ class ResultsPlan(Plan):
     def _check_replacing(
         self,
         name: str,
-        transform: Computation,
+        transform: KernelTransform,
         context: Context,
         may_replace: Collection[str],
         can_be_renamed: bool,
@@ -146,20 +151,22 @@ class ResultsPlan(Plan):
             )
 
     def run(self, table: Input) -> Batches:
-        for excerpt, attempt in self.outcomes(table, self._all_reads):
-            (outcome, rows, causes), count = attempt, excerpt.batch.num_rows
-            columns = {name: excerpt.batch[name] for name in self._carried}
+        for source_batch, attempt in self.outcomes(table, self._all_reads):
+            (outcome, rows, row_errors), count = attempt, source_batch.batch.num_rows
+            columns = {name: source_batch.batch[name] for name in self._carried}
             for result in outcome.results:
                 columns[result.name] = buffers.spread(result.values, rows, count)
 
             tally = Tally(rows_read=count, sums=outcome.sums or Counter(), facts={*outcome.facts})
             for remark in outcome.remarks:
-                place = excerpt.place(int(rows[remark.first_row]))
+                place = source_batch.place(int(rows[remark.first_row]))
                 tally.remark(remark.text, remark.rows, f"{place}: {remark.cause}")
             if len(rows) < count:
-                tally.merge(self.count_without_results(excerpt, np.delete(np.arange(count), rows)))
+                tally.merge(
+                    self.count_without_results(source_batch, np.delete(np.arange(count), rows))
+                )
             if not self._stop:
-                record_causes(causes, excerpt, columns, tally)
+                record_row_errors(row_errors, source_batch, columns, tally)
             arrays = [columns[name] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema), tally
 
@@ -174,7 +181,7 @@ class ColumnPlan(ResultsPlan):
     # If this is set, `first_width` finds the width of a frame, and all later rows must have it.
     needs_width = False
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         raise NotImplementedError
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
@@ -191,22 +198,22 @@ class ColumnPlan(ResultsPlan):
         function: Callable[[pa.RecordBatch, int | None], Value],
         table: Input,
         reads: list[str],
-    ) -> Iterator[tuple[Excerpt, Attempt[Value]]]:
-        def with_widths() -> Iterator[tuple[Excerpt, int | None]]:
+    ) -> Iterator[tuple[SourceBatch, GoodRows[Value]]]:
+        def with_widths() -> Iterator[tuple[SourceBatch, int | None]]:
             width = None
-            for excerpt in table.excerpts(reads, self.growth):
+            for source_batch in table.read_batches(reads, self.growth):
                 if self.needs_width and width is None:
                     found = on_good_rows(
-                        self.first_width, excerpt, self.reads, self._required, False
+                        self.first_width, source_batch, self.reads, self._required, False
                     )
                     width = found.value
-                yield excerpt, width
+                yield source_batch, width
 
-        def attempt(work: tuple[Excerpt, int | None]) -> tuple[Excerpt, Attempt[Value]]:
-            excerpt, width = work
-            return excerpt, on_good_rows(
+        def attempt(work: tuple[SourceBatch, int | None]) -> tuple[SourceBatch, GoodRows[Value]]:
+            source_batch, width = work
+            return source_batch, on_good_rows(
                 lambda batch: function(batch, width),
-                excerpt,
+                source_batch,
                 self.reads,
                 self._required,
                 self._stop,
@@ -220,5 +227,5 @@ class ColumnPlan(ResultsPlan):
 
     def outcomes(
         self, table: Input, reads: list[str]
-    ) -> Iterator[tuple[Excerpt, Attempt[Outcome]]]:
+    ) -> Iterator[tuple[SourceBatch, GoodRows[BatchResults]]]:
         return self.attempts(self.compute, table, reads)

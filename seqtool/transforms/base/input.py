@@ -19,7 +19,7 @@ class BadRow(NamedTuple):
     fault: Fault
 
 
-class Excerpt(NamedTuple):
+class SourceBatch(NamedTuple):
     """A batch of the input, and where it came from."""
 
     batch: pa.RecordBatch
@@ -28,28 +28,28 @@ class Excerpt(NamedTuple):
     row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
     # The rows that are bad already, as those without a match in a join are. Wording takes time.
     bad_rows: Mapping[int, Callable[[], BadRow]] = {}
-    gapped_rows: Array | None = None  # The rows' numbers, if some between them were left out.
+    row_numbers: Array | None = None  # The rows' numbers, if some between them were left out.
 
     @property
-    def causes(self) -> dict[int, str]:
+    def row_errors(self) -> dict[int, str]:
         worded = {row: word() for row, word in self.bad_rows.items()}
         return {row: f"{column}: {fault.reason}" for row, (column, fault) in worded.items()}
 
-    def part(self, start: int, end: int) -> "Excerpt":
+    def part(self, start: int, end: int) -> "SourceBatch":
         rows, bad = range(start, min(end, self.batch.num_rows)), self.bad_rows
         return self._replace(
             batch=self.batch.slice(start, len(rows)),
             first_row=self.first_row + start,
             row_sources=self.row_sources[start:end],
             bad_rows={row - start: bad[row] for row in (rows if bad else ()) if row in bad},
-            gapped_rows=None if self.gapped_rows is None else self.gapped_rows[start:end],
+            row_numbers=None if self.row_numbers is None else self.row_numbers[start:end],
         )
 
-    def in_source(self, rows: int | Array) -> Any:
+    def rows_in_source(self, rows: int | Array) -> Any:
         """Their numbers there."""
-        return self.first_row + rows if self.gapped_rows is None else self.gapped_rows[rows]
+        return self.first_row + rows if self.row_numbers is None else self.row_numbers[rows]
 
-    def only(self, rows: Array) -> "Excerpt":
+    def only(self, rows: Array) -> "SourceBatch":
         """The rows rise."""
         bad = np.flatnonzero(np.isin(rows, list(self.bad_rows))).tolist()
         # A batch without columns would lose its number of rows.
@@ -58,13 +58,13 @@ class Excerpt(NamedTuple):
             batch=batch,
             row_sources=self.row_sources and [self.row_sources[row] for row in rows],
             bad_rows={index: self.bad_rows[rows[index]] for index in bad},
-            gapped_rows=self.in_source(rows),
+            row_numbers=self.rows_in_source(rows),
         )
 
     def place(self, row: int) -> str:
         if self.row_sources:
             return self.row_sources[row]
-        return f"{self.source}, row {self.in_source(row)}"
+        return f"{self.source}, row {self.rows_in_source(row)}"
 
     def first_failure(self) -> DataError:
         column, fault = self.bad_rows[row := min(self.bad_rows)]()
@@ -79,7 +79,7 @@ class Excerpt(NamedTuple):
         if self.row_sources:
             error.source = self.row_sources[row]
         else:
-            error.row = int(self.in_source(row))
+            error.row = int(self.rows_in_source(row))
         return error
 
 
@@ -88,7 +88,7 @@ class Input(Protocol):
 
     schema: pa.Schema
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]: ...
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]: ...
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]: ...
     def allow_second_pass(self) -> None: ...
 

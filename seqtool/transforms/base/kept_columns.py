@@ -17,7 +17,7 @@ from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.transform import Transform
 
 
-def carried_columns(
+def kept_columns(
     transform: Transform,
     context: Context,
     companions: Mapping[str, Sequence[str]] = {},

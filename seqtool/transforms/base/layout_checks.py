@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_depth, stored_nest
+from seqtool.arrow.lists import list_depth, stored_lists
 from seqtool.arrow.nest import without_hidden
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.errors import DataError
 from seqtool.layouts.companions import row_sums
 from seqtool.layouts.detection import SequenceLengths, may_be_mask_or_lengths
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.unused import Suspect, mask_or_lengths, stored_steps, suspects
-from seqtool.transforms.base.input import Excerpt, Input, InputView
+from seqtool.layouts.unused import UnusedColumn, mask_or_lengths, stored_steps, suspects
+from seqtool.transforms.base.input import Input, InputView, SourceBatch
 from seqtool.transforms.base.transform import Transform
 
 
@@ -23,10 +23,10 @@ def _holds_lengths(layout: Layout, name: str, table: Input) -> bool:
     """The first row that fits only one reading decides. It is a mask if none does."""
     table.allow_second_pass()
     verdicts, is_unclear = list[bool](), False
-    for excerpt in table.excerpts(layout.columns):
-        is_mask, is_lengths = mask_or_lengths(layout, excerpt.batch)
+    for source_batch in table.read_batches(layout.columns):
+        is_mask, is_lengths = mask_or_lengths(layout, source_batch.batch)
         verdicts += is_lengths[is_mask != is_lengths][: not verdicts].tolist()
-        is_unclear |= bool((is_mask & (stored_steps(layout, excerpt.batch) > 1)).any())
+        is_unclear |= bool((is_mask & (stored_steps(layout, source_batch.batch) > 1)).any())
     if is_unclear and not verdicts:
         raise DataError(
             f"column {name!r} is all ones, so it may be a mask or the lengths of sequences of one "
@@ -58,17 +58,17 @@ class _OptionalMask:
         self.layout, self.name = layout, str(layout.companion("lengths"))
         self._first_fit = self._first_misfit = ""
 
-    def see(self, excerpt: Excerpt) -> None:
-        column = excerpt.batch[self.layout.name]
-        mask = without_hidden(stored_nest(excerpt.batch[self.name]))
+    def see(self, source_batch: SourceBatch) -> None:
+        column = source_batch.batch[self.layout.name]
+        mask = without_hidden(stored_lists(source_batch.batch[self.name]))
         steps, sizes = entries_of(column)[0], mask.levels[0].lengths
         counts = (steps > 0) & (row_sums(mask._replace(values=mask.values != 0)) < sizes)
         counts &= True if (valid := buffers.validity(column)) is None else valid
         fits = (steps == sizes) | ((steps + 1 == sizes) & (self.layout.step_depth == 1))
         for row in np.flatnonzero(counts & fits)[:1]:
-            self._first_fit = self._first_fit or excerpt.place(row)
+            self._first_fit = self._first_fit or source_batch.place(row)
         for row in np.flatnonzero(counts & ~fits)[:1]:
-            self._first_misfit = self._first_misfit or excerpt.place(row)
+            self._first_misfit = self._first_misfit or source_batch.place(row)
         if self._first_fit and self._first_misfit:
             raise DataError(
                 f"{self.layout.name!r} is as long as {self.name!r} in {self._first_fit}, but not "
@@ -90,19 +90,25 @@ class WatchedInput(InputView):
         optional = [_OptionalMask(layout) for layout in self._layouts if layout.mask_is_optional]
         return [each for each in optional if list_depth(self.schema.field(each.name).type)]
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         unused = list(suspects(self.schema, self._layouts, self._dropped))
         masks = self._optional_masks()
-        watched: list[Suspect | _OptionalMask] = [*unused, *masks]
+        watched: list[UnusedColumn | _OptionalMask] = [*unused, *masks]
         reads = [name for each in watched for name in (*each.layout.columns, each.name)]
-        held: list[Excerpt] = []
-        for excerpt in self.table.excerpts(list(dict.fromkeys([*columns, *reads])), growth):
+        held: list[SourceBatch] = []
+        for source_batch in self.table.read_batches(
+            list(dict.fromkeys([*columns, *reads])), growth
+        ):
             for suspect in unused:
-                suspect.see(excerpt.batch)
+                suspect.see(source_batch.batch)
             for mask in masks:
-                mask.see(excerpt)
-            held.append(excerpt._replace(batch=excerpt.batch.select(columns)) if reads else excerpt)
-            del excerpt
+                mask.see(source_batch)
+            held.append(
+                source_batch._replace(batch=source_batch.batch.select(columns))
+                if reads
+                else source_batch
+            )
+            del source_batch
             while held and not any(suspect.is_pending for suspect in unused):
                 yield held.pop(0)
         for suspect in unused:

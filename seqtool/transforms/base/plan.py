@@ -50,7 +50,7 @@ class Context(NamedTuple):
     also_keep: tuple[str, ...] = ()  # Columns that `--where` reads, whatever `keep` and `drop` say.
 
 
-class Answer(str):
+class RequestedNotice(str):
     """A notice that was asked for, so that even a quiet run says it."""
 
 
@@ -58,20 +58,20 @@ class Plan:
     """`run` turns the input into batches that have `schema`.
 
     Some plans must see all the input before they can write a row, as `quantize --per tensor` does
-    to find its scale. Such a plan sets `needs_survey`, and only its `survey` is called. The results
-    of all shards go to `Transform.findings`, and a new plan is made with the outcome.
+    to find its scale. Such a plan sets `needs_first_pass`, and only its `first_pass` is called. The results
+    of all shards go to `Transform.combine_first_passes`, and a new plan is made with the outcome.
     """
 
     schema: pa.Schema
     notices: Sequence[str] = ()  # What was inferred, for standard error.
-    needs_survey = False
+    needs_first_pass = False
     # The columns that it computes for each input row. Empty for a table of totals, and None if
     # its rows are not those of the input, as for `pack`.
     results: Collection[str] | None = None
     layouts: Sequence["Layout"] = ()  # How it reads the input's sequences.
     depends_on_layouts = True  # False if it only reports them, so that a wrong one does no harm.
 
-    def survey(self, table: Input) -> Aggregate:
+    def first_pass(self, table: Input) -> Aggregate:
         raise NotImplementedError
 
     def run(self, table: Input) -> Batches:

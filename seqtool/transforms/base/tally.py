@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeVar
 
 from seqtool.errors import plural
-from seqtool.formats.base import Counted
+from seqtool.formats.base import Remark
 
 LEFT_OUT = "left out"  # Among a tally's sums: the rows that a condition did not keep.
 
@@ -31,12 +31,12 @@ class Tally:
     rows_read: int = 0
     rows_written: int = 0
     sums: Counter[Any] = field(default_factory=Counter)  # For `Transform.figures`.
-    remarks: dict[str, Counted] = field(default_factory=dict)  # By their text.
+    remarks: dict[str, Remark] = field(default_factory=dict)  # By their text.
     facts: set[str] = field(default_factory=set)  # Said once, however many batches report them.
 
     def remark(self, text: str, count: int, first: str, noun: str = "row") -> None:
         """Counts towards a sentence such as "3 rows failed (first: a.parquet, row 7)"."""
-        known = self.remarks.get(text) or Counted(text, 0, first, noun)
+        known = self.remarks.get(text) or Remark(text, 0, first, noun)
         self.remarks[text] = known._replace(total=known.total + count)
 
     def merge(self, later: Self) -> None:

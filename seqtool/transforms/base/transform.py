@@ -35,7 +35,7 @@ class SideTables(NamedTuple):
     gather: Callable[[Sequence[OpenSide]], SideInput]  # Takes from them what is needed.
 
 
-class Scope(NamedTuple):
+class OutputScope(NamedTuple):
     """Which rows must reach the same output. By default each row stands alone."""
 
     ids: tuple[str, ...] = ()  # Those that agree in these columns,
@@ -43,13 +43,22 @@ class Scope(NamedTuple):
     is_whole: bool = False  # or all of them.
 
 
-class Scoring(NamedTuple):
+class ScoredColumns(NamedTuple):
     """The columns that a transform compares. A join must not lose any of the references."""
 
     reference: str
     hypothesis: str | None  # None if the transform computes it.
     # Counts references that get no row as deleted. It is given them, and where the first one is.
     as_deleted: Callable[[pa.Array, str], Tally]
+
+
+def _short_repr(value: object) -> str:
+    """Without the rows of a table, or the password in a URI."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short_repr, value))}]"
+    if hasattr(value, "__arrow_c_stream__"):
+        return f"<{type(value).__name__}>"
+    return without_secrets(repr(value))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +76,23 @@ class Transform:
     csv_header: int | str | None = None  # The number of its line, or "none".
     csv_quotes: str | None = None
     csv_escapes: bool = False
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Transform.__repr__  # type: ignore[method-assign]  # Or dataclass writes one.
+
+    def __repr__(self) -> str:
+        """Only the fields that differ from their defaults, with the transform's own first.
+
+        >>> import seqtool
+        >>> seqtool.Enumerate(3, keep="id,text", no_pad=True)
+        Enumerate(win=3, no_pad=True, keep=('id', 'text'))
+        """
+        shown = []
+        for field in sorted(fields(self), key=lambda x: x.name not in type(self).__annotations__):
+            value = getattr(self, field.name)
+            if type(value) is not type(field.default) or value != field.default:
+                shown.append(f"{field.name}={_short_repr(value)}")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -96,8 +122,8 @@ class Transform:
         return True
 
     @property
-    def scope(self) -> Scope:
-        return Scope()
+    def scope(self) -> OutputScope:
+        return OutputScope()
 
     def read_options(self) -> ReadOptions:
         companions = None
@@ -134,7 +160,7 @@ class Transform:
         """The names that its references and hypotheses may have, if it compares any."""
         return ()
 
-    def scoring(self, schema: pa.Schema) -> Scoring | None:
+    def scoring(self, schema: pa.Schema) -> ScoredColumns | None:
         return None
 
     def side_inputs(self) -> Mapping[str, SideInput]:
@@ -152,23 +178,23 @@ class Transform:
     def plan(self, context: Context) -> Plan:
         raise NotImplementedError
 
-    def fit(self, context: Context) -> Plan:
+    def checked_plan(self, context: Context) -> Plan:
         plan = self.plan(context)
         if not plan.schema.names:
             raise UsageError("no column is left to write")
         return plan
 
-    def findings(self, surveys: list[Any]) -> list[Any]:
+    def combine_first_passes(self, first_passes: list[Any]) -> list[Any]:
         """From the survey of each shard, what each is planned with. None of them may be None."""
         raise NotImplementedError
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         """Its own part of the summary."""
         return []
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tolerant(Transform):
+class TolerantTransform(Transform):
     """A transform that can go on after a bad row, and write its cause in `error`."""
 
     on_error: str = "stop"
@@ -191,7 +217,7 @@ class Placement(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Computation(Tolerant):
+class KernelTransform(TolerantTransform):
     """A transform that runs a kernel, to add or replace columns."""
 
     as_: str | None = None

@@ -8,10 +8,10 @@ import pyarrow as pa
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level
-from seqtool.errors import listing
+from seqtool.errors import quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.masks import Fits
-from seqtool.layouts.regroup import Backlog
+from seqtool.layouts.regroup import RowBuffer
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
@@ -26,7 +26,7 @@ class Blocks(Plan):
     ) -> None:
         self._columns, self._size, self._stride, self._eos = columns, size, stride, eos
         self.layouts = list(columns.cut.values())
-        self.notices, self.needs_survey = list(columns.notices), columns.needs_survey
+        self.notices, self.needs_first_pass = list(columns.notices), columns.needs_first_pass
         self.left_out = [*columns.repeated, *columns.per_sequence]
         no_rows = columns.line_up(buffers.no_rows(context.schema))
         self._steps = self._joined(no_rows).schema
@@ -34,18 +34,18 @@ class Blocks(Plan):
         names = [name for name in columns.written if name in trial]
         fields = [columns.field(name, trial[name].type) for name in names]
         self.schema = carry_metadata(context.schema, fields, same_rows=False)
-        if self.needs_survey:
+        if self.needs_first_pass:
             return
         if self.left_out:
             self.notices.append(
-                f"blocks leave out {listing(self.left_out)}: no entry for each step"
+                f"blocks leave out {quoted_list(self.left_out)}: no entry for each step"
             )
         ends = self._ends(no_rows.steps, np.zeros(2, np.int64))
         if nulls := [name for name, end in ends.items() if end.null_count]:
-            self.notices.append(f"beside `eos=` there is a null in {listing(nulls)}")
+            self.notices.append(f"beside `eos=` there is a null in {quoted_list(nulls)}")
 
-    def survey(self, table: Input) -> Fits:
-        return self._columns.survey(table)
+    def first_pass(self, table: Input) -> Fits:
+        return self._columns.first_pass(table)
 
     def _ends(self, steps: dict[str, pa.Array], offsets: Offsets) -> dict[str, pa.Array]:
         if self._eos is None:
@@ -78,11 +78,13 @@ class Blocks(Plan):
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def run(self, table: Input) -> Batches:
-        backlog = Backlog(self._steps)
-        for excerpt, (lined_up, present, _) in self._columns.read(table, []):
-            tally = Tally(rows_read=excerpt.batch.num_rows)
+        backlog = RowBuffer(self._steps)
+        for source_batch, (lined_up, present, _) in self._columns.read(table, []):
+            tally = Tally(rows_read=source_batch.batch.num_rows)
             if len(nulls := np.setdiff1d(np.arange(tally.rows_read), present, True)):
-                tally.remark("had a null and gave nothing", len(nulls), excerpt.place(nulls[0]))
+                tally.remark(
+                    "had a null and gave nothing", len(nulls), source_batch.place(nulls[0])
+                )
             yield buffers.no_rows(self.schema), tally
             backlog.add(self._joined(lined_up))
             # A block that reaches the backlog's end may be the last, and waits.

@@ -11,18 +11,24 @@ from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
 from seqtool.arrow.nest import Level
-from seqtool.arrow.plain import entries_of
-from seqtool.errors import Fault, listing, refuse_rows
+from seqtool.arrow.unwrapping import entries_of
+from seqtool.errors import Fault, quoted_list, refuse_rows
 from seqtool.layouts.columns import sequence_columns
 from seqtool.layouts.detection import LayoutOptions, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.masks import Fits, Shared, SharedMask
-from seqtool.layouts.metadata import COMPANION_KINDS, MODEL_NOTE, note, notes_of, with_only_notes
-from seqtool.transforms.base.bad_rows import Attempt, on_good_rows
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.layouts.masks import Fits, MaskCheck, Shared
+from seqtool.layouts.metadata import (
+    COMPANION_KINDS,
+    MODEL_KEY,
+    all_metadata,
+    get_metadata,
+    replace_metadata,
+)
+from seqtool.transforms.base.bad_rows import GoodRows, on_good_rows
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import merged
-from seqtool.transforms.chunk.steps import Alongside, MainColumn
+from seqtool.transforms.chunk.steps import MainColumn, OtherColumn
 
 _COUNT = re.compile(r"(seq_|sequence_)?(len|length)|(n|num)_tokens|token_count")
 
@@ -42,7 +48,9 @@ def _other_lists(
 ) -> dict[str, Layout]:
     """The layouts of the list columns among those, but for what only describes another."""
     lists = [n for n in names if list_depth(schema.field(n).type) and n not in main.columns]
-    with_own = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]
+    with_own = [
+        n for n in sequence_columns(schema) if get_metadata(schema.field(n), "per") != "sequence"
+    ]
     layouts = {
         n: side_layout(schema, n, options) if n in with_own else Layout(schema.field(n))
         for n in lists
@@ -51,7 +59,9 @@ def _other_lists(
     return {name: layout for name, layout in layouts.items() if name not in describing}
 
 
-def _refuse_misfits(name: str, other: Alongside, fits: Array, expected: Offsets, unit: str) -> None:
+def _refuse_misfits(
+    name: str, other: OtherColumn, fits: Array, expected: Offsets, unit: str
+) -> None:
     def fault(row: int) -> Fault:
         return Fault(
             f"its length is {other.sizes[row]}, but the number of {unit} is {expected[row]}",
@@ -78,7 +88,7 @@ class CutColumns:
         has_offsets, shared = main.boundaries is not None, context.first_pass_result or Shared()
         steps, sequences, self._open = [], [], []
         for name, layout in self._others.items():
-            if has_offsets and note(layout.field, "per") == "sequence":
+            if has_offsets and get_metadata(layout.field, "per") == "sequence":
                 sequences.append(name)
             elif name in named or set(layout.columns) & set(main.columns):
                 steps.append(name)
@@ -94,12 +104,14 @@ class CutColumns:
         self._counts = [n for n in integers if _COUNT.fullmatch(n) and n not in described]
         mask = None if options.lengths else main.companion("lengths")
         self._masks = {
-            name: SharedMask.of(context.schema, name, mask, allows_any=name in named)
+            name: MaskCheck.of(context.schema, name, mask, allows_any=name in named)
             for name, layout in self._others.items()
             if mask and layout.is_plain
         }
         self._named_masks = [name for name in steps if name in self._masks]
-        self.needs_survey = bool(self._open or self._counts) and context.first_pass_result is None
+        self.needs_first_pass = (
+            bool(self._open or self._counts) and context.first_pass_result is None
+        )
         self.cut = {main.name: main} | {name: self._others[name] for name in steps + guessed}
         self.per_sequence = sequences + [name for name in self._open if name in shared.sequences]
 
@@ -116,7 +128,7 @@ class CutColumns:
         self.whole_lists = [name for name in self.repeated if name in self._others and not named]
         if guessed:
             self.notices.append(
-                f"cutting {listing(guessed)} with {main.name!r} (as long as it; see `column=`)"
+                f"cutting {quoted_list(guessed)} with {main.name!r} (as long as it; see `column=`)"
             )
 
     def _columns_of(self, names: list[str]) -> list[str]:
@@ -146,13 +158,13 @@ class CutColumns:
                 counts[name].sequences = int((telling & (other.sizes == main.steps.counts)).sum())
         return counts
 
-    def survey(self, table: Input) -> Fits:
+    def first_pass(self, table: Input) -> Fits:
         reads = [*self._columns_of(self._open), *self._counts]
 
-        def count(excerpt: Excerpt) -> Fits:
-            return on_good_rows(self._evidence, excerpt, reads, [self.main.name]).value
+        def count(source_batch: SourceBatch) -> Fits:
+            return on_good_rows(self._evidence, source_batch, reads, [self.main.name]).value
 
-        return merged(Fits(), table.map(count, table.excerpts(reads)))
+        return merged(Fits(), table.map(count, table.read_batches(reads)))
 
     def line_up(self, batch: pa.RecordBatch) -> LinedUp:
         main = MainColumn(self.main, batch)
@@ -174,11 +186,15 @@ class CutColumns:
             lined_up.sequences[name] = other.lined_up(counts)
         return lined_up
 
-    def read(self, table: Input, also: list[str]) -> Iterator[tuple[Excerpt, Attempt[LinedUp]]]:
-        def attempt(excerpt: Excerpt) -> tuple[Excerpt, Attempt[LinedUp]]:
-            return excerpt, on_good_rows(self.line_up, excerpt, self._reads, [self.main.name])
+    def read(
+        self, table: Input, also: list[str]
+    ) -> Iterator[tuple[SourceBatch, GoodRows[LinedUp]]]:
+        def attempt(source_batch: SourceBatch) -> tuple[SourceBatch, GoodRows[LinedUp]]:
+            return source_batch, on_good_rows(
+                self.line_up, source_batch, self._reads, [self.main.name]
+            )
 
-        return table.map(attempt, table.excerpts(list(dict.fromkeys([*self._reads, *also]))))
+        return table.map(attempt, table.read_batches(list(dict.fromkeys([*self._reads, *also]))))
 
     def companions_for(self, pieces: Level) -> dict[str, pa.Array]:
         """The masks and lengths of pieces, which have no padding."""
@@ -198,12 +214,12 @@ class CutColumns:
         if name in self.repeated:
             return stored
         # An empty note says that a column whose name fits is no companion, which stays true.
-        notes = {
+        own_metadata = {
             key: text
-            for key, text in notes_of(stored).items()
-            if key == MODEL_NOTE or (key in COMPANION_KINDS and not text)
+            for key, text in all_metadata(stored).items()
+            if key == MODEL_KEY or (key in COMPANION_KINDS and not text)
         }
         if name in self.cut and (lengths := self.cut[name].companion("lengths")) in self.written:
-            notes["lengths"] = str(lengths)
+            own_metadata["lengths"] = str(lengths)
         metadata = stored.metadata if stored.type == type_ else None
-        return with_only_notes(pa.field(name, type_, metadata=metadata), notes)
+        return replace_metadata(pa.field(name, type_, metadata=metadata), own_metadata)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_of, ranges
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level
-from seqtool.errors import UsageError, listing
+from seqtool.errors import UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.masks import Fits
 from seqtool.transforms.base.input import Input
@@ -67,9 +67,11 @@ class Pieces(Plan):
     def __init__(self, columns: CutColumns, context: Context, size: int, stride: int) -> None:
         self._columns, self._size, self._stride = columns, size, stride
         self.layouts = list(columns.cut.values())
-        self.notices, self.needs_survey = list(columns.notices), columns.needs_survey
-        if columns.whole_lists and not self.needs_survey:
-            self.notices.append(f"every piece repeats the whole of {listing(columns.whole_lists)}")
+        self.notices, self.needs_first_pass = list(columns.notices), columns.needs_first_pass
+        if columns.whole_lists and not self.needs_first_pass:
+            self.notices.append(
+                f"every piece repeats the whole of {quoted_list(columns.whole_lists)}"
+            )
         if START in columns.written:
             raise UsageError(
                 f"the input already has a column {START!r}", "leave the old one out with `drop=`"
@@ -81,8 +83,8 @@ class Pieces(Plan):
         fields.append(pa.field(START, pa.int64()))
         self.schema = carry_metadata(context.schema, fields, same_rows=False)
 
-    def survey(self, table: Input) -> Fits:
-        return self._columns.survey(table)
+    def first_pass(self, table: Input) -> Fits:
+        return self._columns.first_pass(table)
 
     def _places(self, lined_up: LinedUp, present: Array, row_count: int) -> _Places:
         counts = np.zeros(row_count, np.int64)
@@ -120,9 +122,11 @@ class Pieces(Plan):
         return columns | {START: buffers.from_numpy(at.starts, is_real)}
 
     def _work(self, table: Input) -> Iterator[tuple[pa.RecordBatch, LinedUp, _Places, Tally]]:
-        for excerpt, (lined_up, present, _) in self._columns.read(table, self._columns.repeated):
-            batch = excerpt.batch.select(self._columns.repeated)
-            row_count, steps = excerpt.batch.num_rows, int(lined_up.lengths.sum())
+        for source_batch, (lined_up, present, _) in self._columns.read(
+            table, self._columns.repeated
+        ):
+            batch = source_batch.batch.select(self._columns.repeated)
+            row_count, steps = source_batch.batch.num_rows, int(lined_up.lengths.sum())
             places = self._places(lined_up, present, row_count)
             tally = Tally(rows_read=row_count)
             if self._stride > self._size:

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of, ranges
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_depth, stored_nest
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.lists import list_depth, stored_lists
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.errors import BadRowsError
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.regroup import as_lists
@@ -21,7 +21,7 @@ def _is_one_wide(layout: Layout) -> bool:
     """Whether it may be Paddle's ids of shape [N, 1]."""
     if not layout.may_be_one_wide or not pa.types.is_integer(layout.leaf) or layout.scheme:
         return False
-    sizes = [level.size for level in stored_nest(pa.nulls(0, layout.field.type)).levels]
+    sizes = [level.size for level in stored_lists(pa.nulls(0, layout.field.type)).levels]
     return sizes[1:] in ([None], [1]) or layout.width == 1
 
 
@@ -48,7 +48,7 @@ class Steps(NamedTuple):
         return np.diff(offsets_of(self.lengths)[offsets_of(self.counts)])
 
 
-class Alongside(NamedTuple):
+class OtherColumn(NamedTuple):
     """Another column, beside the main one."""
 
     is_there: Array  # For each row: whether it is not null,
@@ -86,7 +86,7 @@ class MainColumn:
             ones = np.flatnonzero(flags)
             self._skipped[padded] = ones[np.searchsorted(ones, starts[padded])] - starts[padded]
 
-    def beside(self, layout: Layout) -> Alongside:
+    def beside(self, layout: Layout) -> OtherColumn:
         batch = self._batch
         is_there = buffers.validity(batch[layout.name])
         is_there = np.ones(batch.num_rows, bool) if is_there is None else is_there
@@ -94,7 +94,7 @@ class MainColumn:
             sizes, entries = entries_of(batch[layout.name])
             is_padded = sizes == self.stored_steps
             starts = offsets_of(sizes)[:-1] + self._skipped * is_padded
-            return Alongside(is_there, is_padded | (sizes == self._true), sizes, starts, entries)
+            return OtherColumn(is_there, is_padded | (sizes == self._true), sizes, starts, entries)
         rows = np.flatnonzero(is_there)
         try:
             own = Steps.read(layout, buffers.take_rows(batch.select(layout.reads), rows))
@@ -102,4 +102,6 @@ class MainColumn:
             raise bad.renumbered(rows[bad.rows], bad.operand, lambda _: "") from None
         sizes = np.zeros_like(self._true)
         sizes[rows] = own.row_steps
-        return Alongside(is_there, sizes == self._true, sizes, offsets_of(sizes)[:-1], own.entries)
+        return OtherColumn(
+            is_there, sizes == self._true, sizes, offsets_of(sizes)[:-1], own.entries
+        )

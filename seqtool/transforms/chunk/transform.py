@@ -3,7 +3,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 import pyarrow as pa
 
 from seqtool.arrow.lists import list_depth
-from seqtool.errors import UsageError, check_count, listing, plural
+from seqtool.errors import UsageError, check_count, plural, quoted_list
 from seqtool.layouts.columns import (
     NUMBERS,
     TOKENS,
@@ -17,7 +17,7 @@ from seqtool.layouts.layout import Layout
 from seqtool.layouts.masks import Fits, Shared
 from seqtool.ops.dispatch import whole_number
 from seqtool.ops.limits import MAX_ROW_VALUES
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally, merged
 from seqtool.transforms.base.transform import Names, Transform
@@ -81,23 +81,23 @@ class Chunk(Transform, LayoutOptions):
             raise UsageError(f"in place, it would erase {erased}", "write another file")
         # Pieces have no padding, so they can do without these companions.
         needing = replace(self, drop=[name for name in self.drop if name not in main.columns])
-        kept = carried_columns(needing, context, {main.name: main.columns[1:]}, also_keep=asked)
+        kept = kept_columns(needing, context, {main.name: main.columns[1:]}, also_keep=asked)
         kept = [name for name in kept if name not in self.drop]
         columns = CutColumns(context, main, kept, self.column, self)
         if not self.concat:
             return Pieces(columns, context, int(self.size), self._stride)
         blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
-        if not blocks.needs_survey and (lost := set(blocks.left_out) & set(self.keep or ())):
+        if not blocks.needs_first_pass and (lost := set(blocks.left_out) & set(self.keep or ())):
             raise UsageError(
-                f"a block holds many rows, and {listing(sorted(lost))} has no entry for each step",
+                f"a block holds many rows, and {quoted_list(sorted(lost))} has no entry for each step",
                 "leave it out of `keep=`",
             )
         return blocks
 
-    def findings(self, surveys: list[Fits]) -> list[Shared]:
-        return [merged(Fits(), surveys).verdict()] * len(surveys)
+    def combine_first_passes(self, first_passes: list[Fits]) -> list[Shared]:
+        return [merged(Fits(), first_passes).verdict()] * len(first_passes)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         figures = []
         if between := tally.sums["steps between"]:
             figures.append(f"{plural(between, 'step')} left out between the pieces")

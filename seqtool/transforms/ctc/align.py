@@ -10,34 +10,34 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
 from seqtool.errors import Fault, check_choice, plural, refuse_rows
-from seqtool.kernels.contract import UNSPELT
+from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.layouts.layout import Column
 from seqtool.ops.ctc.align import ctc_align, frame_losses
 from seqtool.ops.ctc.greedy import blank_losses
 from seqtool.ops.ctc.input import blank_class
 from seqtool.ops.ctc.script import Script, ctc_align_script
-from seqtool.ops.ctc.word_times import Path, without_closing
+from seqtool.ops.ctc.word_times import AlignmentPath, without_closing
 from seqtool.ragged import Ragged
 from seqtool.text.alignment.placement import Placing
 from seqtool.text.alignment.sentences import SENTENCE_RULES, sentence_starts
 from seqtool.text.alignment.transcripts import (
+    EncodingError,
     Transcriber,
     Transcript,
-    UnspeltError,
     transcript_of_labels,
 )
 from seqtool.text.vocabulary.vocabulary import Vocabulary, ragged_integers
-from seqtool.transforms.base.column_plan import Outcome, Remark
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.column_plan import BatchResults, RowRemark
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.alignment_columns import AlignmentColumns
 from seqtool.transforms.ctc.frames import Frames
 from seqtool.transforms.ctc.timed import TimedOptions
 from seqtool.transforms.ctc.transcripts import (
-    Text,
     TranscriptOptions,
     TranscriptsPlan,
+    TranscriptText,
     remark_on,
     skipped_figure,
     skipping,
@@ -59,7 +59,7 @@ class CtcAlign(TranscriptOptions, TimedOptions):
         check_choice("sentences", self.sentences or "auto", SENTENCE_RULES)
         return _Alignments(self.for_output(context, _RESULTS), context)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         sums, figures = tally.sums, skipped_figure(tally)
         if sums["unspoken"]:
             figures.append(
@@ -67,33 +67,33 @@ class CtcAlign(TranscriptOptions, TimedOptions):
             )
         if sums["unscripted"]:
             figures.append(f"{plural(sums['unscripted'], 'part')} of the speech not in the text")
-        if sums["unspelt"]:
-            figures.append(f"{plural(sums['unspelt'], 'word')} that cannot be spelt")
+        if sums["unknown_word"]:
+            figures.append(f"{plural(sums['unknown_word'], 'word')} that cannot be encoded")
         return figures
 
 
 class _Aligned(NamedTuple):
     path_score: Array  # -inf where there is no path.
     path_gap: Array
-    path: Path
-    remarks: list[Remark]
+    path: AlignmentPath
+    remarks: list[RowRemark]
 
 
-def _mismatches(placing: Placing, path: Path) -> dict[str, int]:
+def _mismatches(placing: Placing, path: AlignmentPath) -> dict[str, int]:
     is_spoken = placing.sentences.times.is_spoken
     return {
         "sentences": len(is_spoken),
         "unspoken": int((~is_spoken).sum()),
         "unscripted": len(placing.unscripted.gaps),
-        "unspelt": 0 if path.is_strict else int((path.labels == UNSPELT).sum()),
+        "unknown_word": 0 if path.is_strict else int((path.labels == UNKNOWN_WORD).sum()),
     }
 
 
-def _doubts(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[Remark]:
+def _doubts(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[RowRemark]:
     words, remarks = placing.words.times, []
     for remark, is_so in (
         ("with text that was not spoken", ~words.is_spoken),
-        ("with a sentence that mostly cannot be spelt", placing.is_unchecked),
+        ("with a sentence that mostly cannot be encoded", placing.is_unchecked),
     ):
         if len(found := np.flatnonzero(is_so)):
             sequences = words.rows[found]
@@ -107,15 +107,15 @@ def _doubts(column: Column, placing: Placing, transcripts: list[Transcript]) -> 
 class _Alignments(TranscriptsPlan):
     def __init__(self, options: CtcAlign, context: Context) -> None:
         self._options = options
-        self._adds_duration = "duration" not in carried_columns(options, context)
+        self._adds_duration = "duration" not in kept_columns(options, context)
         self._transcriber = cache(self._new_transcriber)
         super().__init__(options, context)
 
     def _new_transcriber(self, vocabulary: Vocabulary) -> Transcriber:
-        unknown = (self._options.unknown or "error") if self._options.strict else "unspelt"
+        unknown = (self._options.unknown or "error") if self._options.strict else "unknown_word"
         return Transcriber(vocabulary, self.replacements, unknown)
 
-    def _transcripts(self, texts: list[Text], vocabulary: Vocabulary) -> list[Transcript]:
+    def _transcripts(self, texts: list[TranscriptText], vocabulary: Vocabulary) -> list[Transcript]:
         options, transcriber = self._options, self._transcriber(vocabulary)
         transcripts, faults = [], dict[int, Fault]()
         for index, text in enumerate(texts):
@@ -126,7 +126,7 @@ class _Alignments(TranscriptsPlan):
                 text = "\n".join(text)
             try:
                 transcripts.append(transcriber.transcript(text, starts))
-            except UnspeltError as error:
+            except EncodingError as error:
                 faults[index] = error.fault
         refuse_rows(faults, faults.__getitem__, "text")
         return transcripts
@@ -139,7 +139,7 @@ class _Alignments(TranscriptsPlan):
         classes, lost = frame_losses(logits, labels, best, **settings)
         found, none = np.isfinite(best.path_score), np.zeros(len(lost.values), bool)
         ids = labels.values.ravel().astype(np.int64)
-        path = Path(ids, best.spans, best.scores.values, classes, lost.values, none, True)
+        path = AlignmentPath(ids, best.spans, best.scores.values, classes, lost.values, none, True)
         path = path if closing is None else without_closing(path, closing)
         gaps = Ragged.unchecked(path.lost, lost.offsets).reduce("sum")
         remarks = unalignable(column, labels, labels.lengths - is_closed, ~found)
@@ -160,7 +160,7 @@ class _Alignments(TranscriptsPlan):
             lost[heard] = blank_losses(
                 column.sequences(), heard, settings["blank"], settings["scores"]
             )
-        path = Path(
+        path = AlignmentPath(
             labels.values, best.spans, best.scores.values, best.best, lost, is_unscripted, False
         )
         return _Aligned(best.path_score, best.path_gap, path, [])
@@ -190,7 +190,7 @@ class _Alignments(TranscriptsPlan):
             transcripts[index] = Transcript(skipped=transcripts[index].skipped)
         return aligned, transcripts
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         frames = column, vocabulary, settings = self.read_frames(batch, width)
         (path_score, path_gap, path, remarks), transcripts = self._align(batch, frames)
         found = np.isfinite(path_score)
@@ -214,4 +214,4 @@ class _Alignments(TranscriptsPlan):
             arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)
         score = self._options.as_ or "path_score", from_numpy(path_score, found)
         results = [column.per_sequence(name, values) for name, values in (score, *arrays.items())]
-        return Outcome(results, remarks + skipping(column, skipped), sums)
+        return BatchResults(results, remarks + skipping(column, skipped), sums)

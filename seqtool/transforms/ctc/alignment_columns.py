@@ -8,8 +8,8 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.nest import Level
-from seqtool.kernels.contract import UNSPELT
-from seqtool.ops.ctc.word_times import Path, Stretches
+from seqtool.kernels.contract import UNKNOWN_WORD
+from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
 from seqtool.text.alignment.placement import Placing
 from seqtool.text.alignment.transcripts import Transcript, of_all
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -37,9 +37,9 @@ class AlignmentColumns:
         records = pa.StructArray.from_arrays(list(members.values()), list(members))
         return Level(parts.offsets, self._found).wrap(records)
 
-    def spans(self, path: Path, vocabulary: Vocabulary | None) -> pa.Array:
+    def spans(self, path: AlignmentPath, vocabulary: Vocabulary | None) -> pa.Array:
         """Without an optional last label that the path leaves out, or an unspelt word."""
-        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNSPELT
+        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNKNOWN_WORD
         kept, labels = path.spans.keep(is_listed), from_numpy(path.labels[is_listed])
         tokens = {}
         if vocabulary is not None:

@@ -108,7 +108,7 @@ class Searcher:
         if file := self._files.get("hotwords"):
             skips = self._options.unknown == "skip"
             hot = file.load(_hot_words, alphabet, self._replacements, skips)
-            left_out = f" ({hot.skipped:,} left out that cannot be spelt)" if hot.skipped else ""
+            left_out = f" ({hot.skipped:,} left out that cannot be encoded)" if hot.skipped else ""
             self.facts = [f"{plural(len(hot.phrases.weights), 'hot phrase')} loaded{left_out}"]
             search = search._replace(hot_words=hot.phrases, hot_pieces=hot.pieces)
         if file := self._files.get("lm"):

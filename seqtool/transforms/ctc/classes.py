@@ -7,12 +7,12 @@ import numpy as np
 
 from seqtool.arrays import Array
 from seqtool.errors import DataError, SeqtoolError, naming
-from seqtool.formats.model_files.vocabulary_files import listing_in
-from seqtool.layouts.model_metadata import ModelNote
+from seqtool.formats.model_files.vocabulary_files import token_list_in
+from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.ragged import Ragged
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.subwords import Tokenizer
-from seqtool.text.vocabulary.token_list import Listing, OpenBlankError
+from seqtool.text.vocabulary.token_list import OpenBlankError, TokenList
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
 # Too few frames say nothing of which class is the blank.
@@ -32,10 +32,10 @@ class ClassOptions(Protocol):
     def language(self) -> str | None: ...
 
 
-def _noted(model: ModelNote) -> Listing:
+def _noted(model: ModelMetadata) -> TokenList:
     delimiter = "none" if model.delimiter is None else model.tokens[model.delimiter]
     tokenizer = Tokenizer(model.tokenizer) if model.tokenizer else None
-    return Listing(model.tokens, model.blank, delimiter, tokenizer)
+    return TokenList(model.tokens, model.blank, delimiter, tokenizer)
 
 
 def _commonest(frames: Array) -> tuple[int, float]:
@@ -43,31 +43,34 @@ def _commonest(frames: Array) -> tuple[int, float]:
     return int(wins.argmax()), float(wins.max() / len(frames))
 
 
-class Classes:
+class ClassMeanings:
     """A file may leave out the blank, so the vocabulary is settled by the first frames."""
 
     def __init__(
-        self, options: ClassOptions, side_inputs: Mapping[str, SideInput], model: ModelNote | None
+        self,
+        options: ClassOptions,
+        side_inputs: Mapping[str, SideInput],
+        model: ModelMetadata | None,
     ) -> None:
         self._options, self._name = options, ""
-        self._listing = _noted(model) if model else None
+        self._token_list = _noted(model) if model else None
         self._fitted: dict[int | None, Vocabulary] = {}
         if files := [file for key, file in side_inputs.items() if key.startswith("vocab")]:
-            self._listing = files[0].load(listing_in, tuple(files[1:]), options.language)
+            self._token_list = files[0].load(token_list_in, tuple(files[1:]), options.language)
             self._name = files[0].name
 
     @property
     def are_known(self) -> bool:
-        return self._listing is not None or self._options.vocab is not None
+        return self._token_list is not None or self._options.vocab is not None
 
-    def _listed(self, listing: Listing, count: int | None, blank: int | None) -> Vocabulary:
+    def _listed(self, listing: TokenList, count: int | None, blank: int | None) -> Vocabulary:
         options = self._options
         with naming(self._name):
             return Vocabulary.listed(
                 listing, count, blank, options.delimiter, options.units, options.language
             )
 
-    def _fit(self, listing: Listing, logits: Ragged) -> Vocabulary:
+    def _fit(self, listing: TokenList, logits: Ragged) -> Vocabulary:
         frames, blank = logits.values, self._options.blank
         try:
             return self._listed(listing, frames.shape[1] if len(frames) else None, blank)
@@ -102,16 +105,16 @@ class Classes:
         if isinstance(self._options.vocab, Vocabulary):
             self._options.vocab.check_classes(count or 0)
             return self._options.vocab
-        if self._listing is None:
+        if self._token_list is None:
             return None
         if count not in self._fitted:
-            self._fitted[count] = self._fit(self._listing, logits)
+            self._fitted[count] = self._fit(self._token_list, logits)
         return self._fitted[count]
 
     def check_blank(self, logits: Ragged) -> None:
         """Refuses a blank that the first sequence clearly speaks against."""
         vocabulary, first = self.vocabulary(logits), logits[int((logits.lengths > 0).argmax())]
-        if vocabulary is None or self._listing is None or len(first) < _TELLING_FRAMES:
+        if vocabulary is None or self._token_list is None or len(first) < _TELLING_FRAMES:
             return
         (winner, share), tokens = _commonest(first), vocabulary.tokens
         blank, last = vocabulary.blank, len(tokens) - 1
@@ -124,7 +127,7 @@ class Classes:
                 f"{reason}{tokens[winner]!r} wins {share:.0%}",
                 f"give `blank={winner}`, or `blank={blank}` if that is right after all",
             )
-        if tokens[blank] not in self._listing.tokens and {winner, blank} == {0, last}:
+        if tokens[blank] not in self._token_list.tokens and {winner, blank} == {0, last}:
             raise OpenBlankError(
                 f"{reason}class {winner} wins {share:.0%}",
                 f"give `blank={-1 if winner else 0}`, or list <blank> among the tokens",

@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.arrow.buffers import from_numpy, take, to_numpy
 from seqtool.arrow.lists import is_list
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_choice, check_count
 from seqtool.formats.model_files.vocabulary_files import MAX_BYTES
 from seqtool.ops.ctc.decoded_times import align_decoded
@@ -21,12 +21,12 @@ from seqtool.storage import locate
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.alignment.transcripts import of_all, transcript_of_labels
 from seqtool.text.vocabulary.vocabulary import Vocabulary
-from seqtool.transforms.base.column_plan import Outcome
-from seqtool.transforms.base.input import Excerpt
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.column_plan import BatchResults
+from seqtool.transforms.base.input import SourceBatch
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Scoring
+from seqtool.transforms.base.transform import ScoredColumns
 from seqtool.transforms.ctc.alignment_columns import AlignmentColumns
 from seqtool.transforms.ctc.frames import Frames, FramesPlan
 from seqtool.transforms.ctc.timed import TimedOptions
@@ -113,7 +113,7 @@ class CtcDecode(TimedOptions):
             replace(options, words=self.words or bool(context.output.timed_columns)), context
         )
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
             return []
         from seqtool.transforms.wer.scoring import stated_rates  # Its imports are slow.
@@ -127,13 +127,13 @@ class CtcDecode(TimedOptions):
     def scored_texts(self) -> tuple[str, ...]:
         return () if self.ref is None else (self.ref,)
 
-    def scoring(self, schema: pa.Schema) -> Scoring | None:
-        return None if self.ref is None else Scoring(self.ref, None, self.as_deleted)
+    def scoring(self, schema: pa.Schema) -> ScoredColumns | None:
+        return None if self.ref is None else ScoredColumns(self.ref, None, self.as_deleted)
 
     def as_deleted(self, references: pa.Array, place: str) -> Tally:
         from seqtool.transforms.wer.scoring import as_deleted  # Its imports are slow.
 
-        while is_list((references := plain(references)).type):
+        while is_list((references := unwrapped(references)).type):
             references = references.flatten()
         return as_deleted(self.normalize or "basic", references.drop_null(), place)
 
@@ -144,7 +144,7 @@ class _Decoding(FramesPlan):
         self._options, self._searcher = options, None
         self._frame_ms = options.frame_ms or (self.model.frame_ms if self.model else None)
         self._adds_duration = "duration" in context.output.timed_columns and (
-            "duration" not in carried_columns(options, context)
+            "duration" not in kept_columns(options, context)
         )
         for name in ("ref", "lm", "hotwords", "words"):
             if getattr(options, name) not in (None, False):
@@ -156,7 +156,7 @@ class _Decoding(FramesPlan):
             from seqtool.transforms.ctc.beam_search import Searcher
 
             self._searcher = Searcher(options, context.side_inputs, self.replacements)
-        self.arrange(
+        self.set_up_output(
             options, context, [self.logits], also_reads=[options.ref] if options.ref else []
         )
 
@@ -176,7 +176,7 @@ class _Decoding(FramesPlan):
             times, texts, scores
         )
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         frames = column, vocabulary, settings = self.read_frames(batch, width)
         options = self._options
         operands = {"logits": column.name, "text": options.ref or ""}
@@ -199,7 +199,7 @@ class _Decoding(FramesPlan):
         results = [column.per_sequence(name, values) for name, values in (first, *arrays.items())]
         facts = self._searcher.facts if self._searcher else ()
         if vocabulary is None or options.ref is None:
-            return Outcome(results, facts=facts)
+            return BatchResults(results, facts=facts)
 
         from seqtool.transforms.wer.scoring import decoding_errors, rates, sums_of
 
@@ -212,11 +212,11 @@ class _Decoding(FramesPlan):
         for name, errors in measures.items():
             results.append(column.per_sequence(name.lower(), rates(*errors)))
         sums = Counter({**sums_of(measures), "by token": int(vocabulary.kind == "tokens")})
-        return Outcome(results, sums=sums, facts=facts)
+        return BatchResults(results, sums=sums, facts=facts)
 
-    def count_without_results(self, excerpt: Excerpt, rows: Array) -> Tally:
+    def count_without_results(self, source_batch: SourceBatch, rows: Array) -> Tally:
         if self._options.ref is None:
             return Tally()
-        references = take(excerpt.batch[self._options.ref], from_numpy(rows))
+        references = take(source_batch.batch[self._options.ref], from_numpy(rows))
         first = int(rows[to_numpy(references.is_valid()).argmax()])
-        return self._options.as_deleted(references, excerpt.place(first))
+        return self._options.as_deleted(references, source_batch.place(first))

@@ -13,7 +13,7 @@ from seqtool.formats.model_files.vocabulary_files import MAX_BYTES, vocabulary_f
 from seqtool.layouts.columns import LABELS, LOGITS
 from seqtool.layouts.detection import LayoutOptions, pick_layout
 from seqtool.layouts.layout import Column
-from seqtool.layouts.model_metadata import noted_model
+from seqtool.layouts.model_metadata import stored_model
 from seqtool.layouts.padding_frames import without_filler
 from seqtool.ops.ctc.input import FRAME_KINDS
 from seqtool.storage import locate
@@ -21,12 +21,12 @@ from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.vocabulary import UNITS, Vocabulary
 from seqtool.transforms.base.column_plan import ColumnPlan
 from seqtool.transforms.base.plan import Context
-from seqtool.transforms.base.transform import Computation
-from seqtool.transforms.ctc.classes import Classes
+from seqtool.transforms.base.transform import KernelTransform
+from seqtool.transforms.ctc.classes import ClassMeanings
 
 
 @dataclass(frozen=True, kw_only=True)
-class FrameOptions(Computation, LayoutOptions):
+class FrameOptions(KernelTransform, LayoutOptions):
     """Where the model's output is, and what its classes mean."""
 
     logits: str | None = None
@@ -85,8 +85,8 @@ class FramesPlan(ColumnPlan):
                 "give the classes with `width=` or `shape=`, or, if a row is one frame, gather the "
                 "frames with `Pack(by=)`, naming the id and the transcript",
             )
-        self.model = noted_model(self.logits.field)
-        self.classes = Classes(options, context.side_inputs, self.model)
+        self.model = stored_model(self.logits.field)
+        self.classes = ClassMeanings(options, context.side_inputs, self.model)
         replace = context.side_inputs.get("replace")
         self.replacements = replace.load(replacements_in) if replace else None
         for option in ("delimiter", "units", "replace", "unknown"):

@@ -9,7 +9,7 @@ from seqtool.errors import UsageError
 from seqtool.ops.ctc.greedy import either_way_loss, greedy_loss
 from seqtool.ops.ctc.loss import ctc_loss, ctc_loss_and_grad
 from seqtool.ragged import Ragged
-from seqtool.transforms.base.column_plan import Outcome
+from seqtool.transforms.base.column_plan import BatchResults
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.frames import Frames
@@ -35,7 +35,7 @@ class CtcLoss(TranscriptOptions):
             raise UsageError("only the gradient is divided", "`norm_by_times=` needs `grad=True`")
         return _Losses(self, context)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         return skipped_figure(tally)
 
 
@@ -53,7 +53,7 @@ class _Losses(TranscriptsPlan):
         with frames.column.naming_rows(self.operands):
             return frames.vocabulary.encode_counting(texts, self._options.unknown == "skip", True)
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         options, frames = self._options, self.read_frames(batch, width)
         column, vocabulary, settings = frames
         labels, skipped = self._labels_of(batch, frames)
@@ -85,4 +85,4 @@ class _Losses(TranscriptsPlan):
         results = [column.per_sequence(name, from_numpy(values)) for name, values in numbers]
         remarks = unalignable(column, labels, counts, np.isinf(loss)) + skipping(column, skipped)
         sums = Counter(skipped=sum(map(len, skipped.values())))
-        return Outcome([*results, *gradients], remarks, sums)
+        return BatchResults([*results, *gradients], remarks, sums)

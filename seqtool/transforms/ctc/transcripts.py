@@ -10,21 +10,21 @@ import pyarrow as pa
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import is_string
 from seqtool.arrow.lists import is_list, leaf_type, list_depth
-from seqtool.arrow.nest import Level, Nest
-from seqtool.arrow.plain import entries_of, plain
-from seqtool.errors import DataError, Fault, UsageError, listing, plural, refuse_rows
+from seqtool.arrow.nest import Level, NestedLists
+from seqtool.arrow.unwrapping import entries_of, unwrapped
+from seqtool.errors import DataError, Fault, UsageError, plural, quoted_list, refuse_rows
 from seqtool.layouts import companions
 from seqtool.layouts.columns import LABELS, find_column, pick_column, usual_texts
 from seqtool.layouts.detection import LayoutOptions, pick_layout
 from seqtool.layouts.layout import Column, Layout
 from seqtool.ops.ctc.input import frames_needed
 from seqtool.ragged import Ragged
-from seqtool.transforms.base.column_plan import Remark
+from seqtool.transforms.base.column_plan import RowRemark
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.frames import FrameOptions, FramesPlan
 
-Text: TypeAlias = str | list[str]  # A list holds its sentences.
+TranscriptText: TypeAlias = str | list[str]  # A list holds its sentences.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ def check_text_column(schema: pa.Schema, name: str, option: str) -> None:
         raise DataError(f"column {name!r} holds {type_}, not text", remedy)
 
 
-def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:
+def _refuse_unpaired(logits: NestedLists, labels: NestedLists, name: str) -> None:
     ours, theirs = (np.diff(nest.bounds(0, len(nest.levels) - 1)) for nest in (logits, labels))
     refuse_rows(
         np.flatnonzero(ours != theirs),
@@ -69,15 +69,17 @@ def _refuse_unpaired(logits: Nest, labels: Nest, name: str) -> None:
         refuse_rows(rows, lambda _: "its sequences are nested otherwise than the logits", name)
 
 
-def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[Text | None]:
+def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[TranscriptText | None]:
     """A text for each sequence of the logits. Where a row has several, so must the column, as a
     list. One more level of lists holds each text's sentences. A null row gives nulls."""
     levels: list[Level] = []
-    column = plain(batch.column(name))
+    column = unwrapped(batch.column(name))
     while is_list(column.type) and len(levels) < len(logits.nest.levels) - 1:
         lengths, column = entries_of(column)
         levels.append(Level(offsets_of(lengths)))
-    _refuse_unpaired(logits.nest, Nest((*levels, Level.fixed(len(column), 0)), np.zeros(0)), name)
+    _refuse_unpaired(
+        logits.nest, NestedLists((*levels, Level.fixed(len(column), 0)), np.zeros(0)), name
+    )
     if list_depth(column.type) > 1:
         raise DataError(f"column {name!r} is nested more deeply than a list of sentences")
     texts = column.to_pylist()
@@ -86,7 +88,9 @@ def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[Text | 
     return list(texts)
 
 
-def unalignable(column: Column, labels: Ragged, counts: Array, impossible: Array) -> list[Remark]:
+def unalignable(
+    column: Column, labels: Ragged, counts: Array, impossible: Array
+) -> list[RowRemark]:
     """`counts` leaves out the labels that are optional."""
     sequences = np.flatnonzero(impossible)
     if not len(sequences):
@@ -99,16 +103,16 @@ def unalignable(column: Column, labels: Ragged, counts: Array, impossible: Array
     return remark_on(column, "cannot be aligned", sequences, cause)
 
 
-def remark_on(column: Column, text: str, sequences: Array, cause: str) -> list[Remark]:
+def remark_on(column: Column, text: str, sequences: Array, cause: str) -> list[RowRemark]:
     """`cause` is that of the first sequence."""
     rows, which = np.unique(column.rows_of(sequences)), column.which_sequence(int(sequences[0]))
-    return [Remark(text, len(rows), int(rows[0]), which + cause)]
+    return [RowRemark(text, len(rows), int(rows[0]), which + cause)]
 
 
-def skipping(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[Remark]:
+def skipping(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[RowRemark]:
     if not skipped:
         return []
-    cause = listing(list(dict.fromkeys(skipped[min(skipped)])), 6)
+    cause = quoted_list(list(dict.fromkeys(skipped[min(skipped)])), 6)
     return remark_on(column, "with text that was skipped", np.array(sorted(skipped)), cause)
 
 
@@ -135,7 +139,7 @@ def _transcripts(
             return usual[0]
         remedy = "name them with `text=` or `labels=`, or bring them in with `join=`"
         raise DataError(
-            f"no column holds the transcripts (the columns are {listing(schema.names)})", remedy
+            f"no column holds the transcripts (the columns are {quoted_list(schema.names)})", remedy
         ) from error
     if usual and can_spell and name not in LABELS.usual_names and not options.is_about_labels:
         raise UsageError(
@@ -163,7 +167,7 @@ class TranscriptsPlan(FramesPlan):
             layouts.append(found)
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
-        self.arrange(options, context, layouts, required=[self.logits.name, name])
+        self.set_up_output(options, context, layouts, required=[self.logits.name, name])
 
     def read_labels(self, batch: pa.RecordBatch, logits: Column) -> Ragged:
         column = self._labels.read_ids(batch)
@@ -174,7 +178,7 @@ class TranscriptsPlan(FramesPlan):
         _refuse_unpaired(logits.nest, nest, column.name)
         return column._replace(nest=nest).sequences()
 
-    def read_transcripts(self, batch: pa.RecordBatch, logits: Column) -> list[Text]:
+    def read_transcripts(self, batch: pa.RecordBatch, logits: Column) -> list[TranscriptText]:
         texts = read_texts(batch, self.operands["text"], logits)
         with logits.naming_rows(self.operands):
             nulls = [index for index, text in enumerate(texts) if text is None]

@@ -10,14 +10,14 @@ from seqtool.layouts.layout import Layout, Result
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.expressions.parser import Statement, parse
 from seqtool.ops.expressions.terms import STEP
-from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
-from seqtool.transforms.base.plan import Answer, Context, Plan
-from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
+from seqtool.transforms.base.plan import Context, Plan, RequestedNotice
+from seqtool.transforms.base.transform import KernelTransform
 from seqtool.transforms.expressions.formula import Formula, Sequences
 
 
 @dataclass(frozen=True)
-class Eval(Computation, LayoutOptions):
+class Eval(KernelTransform, LayoutOptions):
     """Assigns columns from an expression such as `y = relu(a + b); ppl = exp(-mean(logprobs))`."""
 
     expression: str
@@ -69,15 +69,15 @@ class _Evaluation(ColumnPlan):
                 f"{name} = {'; '.join(formula.explanation) or 'exact, by no kernel'}"
             )
         pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
-        self.arrange(
+        self.set_up_output(
             options, context, list(layouts.values()), assigned, required=[], also_reads=reads
         )
         if options.explain:
-            self.notices = [*self.notices, *map(Answer, explanations)]
+            self.notices = [*self.notices, *map(RequestedNotice, explanations)]
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         results = {}
         for name, formula in self._assignments:
             results[name] = formula.result(name, batch)
             batch = _with_result(batch, results[name])
-        return Outcome(list(results.values()))
+        return BatchResults(list(results.values()))

@@ -13,7 +13,7 @@ from seqtool.arrays import Array, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.arrow.nest import Level, wrap
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError
 from seqtool.kernels.pool import Target
 from seqtool.layouts.columns import (
@@ -27,7 +27,7 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Column, Layout, Result
-from seqtool.layouts.metadata import note
+from seqtool.layouts.metadata import get_metadata
 from seqtool.ops.expressions.interpreter import Interpreter
 from seqtool.ops.expressions.parser import REDUCTIONS, Expression
 from seqtool.ops.expressions.terms import CHANNEL, SEQUENCE, STEP, Term
@@ -51,7 +51,7 @@ class Sequences(NamedTuple):
     ) -> "Sequences":
         """Lists of text take the options only if they are alone in their expression."""
         field, options = schema.field(name), _without_others_companions(schema, name, options)
-        if note(field, "per") == "sequence":
+        if get_metadata(field, "per") == "sequence":
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
             return cls(Layout(field), axes[: list_depth(field.type)])
         has_numbers = holds_sequences(field.type)
@@ -120,7 +120,7 @@ def _one_a_row(name: str, array: pa.Array) -> Term:
     order = None
     if pa.types.is_dictionary(array.type) and array.type.ordered:
         order = array.dictionary.cast(buffers.without_views(array.type.value_type))
-    array = plain(array)
+    array = unwrapped(array)
     valid, is_blank = buffers.validity(array), pa.types.is_null(array.type)
     if not _is_numeric(array.type):
         return Term(name, array.cast(buffers.without_views(array.type)), valid, order=order)
@@ -225,7 +225,7 @@ class Formula:
             raise bad.renumbered(rows[bad.rows], bad.operand) from None
 
     def for_each_row(self, batch: pa.RecordBatch) -> Term:
-        """If it has one value a row. There, `or` can be true although a column is null."""
+        """If it has one value per row. There, `or` can be true although a column is null."""
         reading = _Reading(self, batch, True)
         return reading.interpreter.term(self._expression)
 
@@ -243,7 +243,7 @@ class Formula:
         if (
             STEP not in term.axes
             or term.kind == "O"
-            or note(column.layout.field, "per") == "sequence"
+            or get_metadata(column.layout.field, "per") == "sequence"
         ):
             result = _as_plain_lists(name, term, column.layout)
         else:
@@ -263,8 +263,8 @@ def _as_plain_lists(name: str, term: Term, model: Layout) -> Result:
         term = term.picked(np.flatnonzero(np.repeat(term.valid_lists, lengths)))
         innermost = offsets_of(lengths * term.valid_lists)
     levels = (*map(Level, outer), Level(innermost, term.valid_lists))
-    notes = model.notes() | ({"per": "sequence"} if term.axes[0] == SEQUENCE else {})
-    return Result(name, wrap(levels, flat_array(term)), notes)
+    own_metadata = model.own_metadata() | ({"per": "sequence"} if term.axes[0] == SEQUENCE else {})
+    return Result(name, wrap(levels, flat_array(term)), own_metadata)
 
 
 def _stored_alike(name: str, term: Term, column: Column, may_gain_nulls: bool) -> Result:

@@ -17,8 +17,8 @@ from seqtool.layouts.detection import LayoutOptions
 from seqtool.ops.expressions import ordering
 from seqtool.ops.expressions.parser import Expression, parse_condition
 from seqtool.ops.expressions.terms import SEQUENCE
-from seqtool.transforms.base.bad_rows import on_good_rows, record_causes
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.bad_rows import on_good_rows, record_row_errors
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Batches, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.expressions.formula import Formula, flat_array
@@ -64,13 +64,13 @@ def _ranking(by: str, schema: pa.Schema) -> Formula:
         remedy = f"rank by one number, as with `by=` 'len({formula.trial.name})'"
         if formula.trial.axes[0] == SEQUENCE:
             remedy = "to rank sequences, put the table through `Pack()` first"
-        raise UsageError(f"{by!r} has several values a row", remedy)
+        raise UsageError(f"{by!r} has several values per row", remedy)
     if pa.types.is_nested(type_ := flat_array(formula.trial).type):
         raise DataError(f"column {by!r} holds {type_}, which has no order")
     return formula
 
 
-def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
+def _kinds_of_text(keys: pa.Array, source_batch: SourceBatch) -> dict[str, str]:
     """The first cell of each kind, with its place. Digits of one length are a kind of their own,
     since letters put them in order."""
     if not buffers.is_string(keys.type):
@@ -86,7 +86,9 @@ def _kinds_of_text(keys: pa.Array, excerpt: Excerpt) -> dict[str, str]:
     kinds[is_digits] = buffers.to_numpy(pc.utf8_length(keys))[is_digits]
     firsts = zip(*(each.tolist() for each in np.unique(kinds, return_index=True)), strict=True)
     rows = {kind: pc.index(cells, keys[at]).as_py() for kind, at in firsts if kind}
-    return {kind: f"{cells[row].as_py()!r} ({excerpt.place(row)})" for kind, row in rows.items()}
+    return {
+        kind: f"{cells[row].as_py()!r} ({source_batch.place(row)})" for kind, row in rows.items()
+    }
 
 
 def _refuse_ranking_by_letters(by: str, kinds: dict[str, str]) -> None:
@@ -128,18 +130,20 @@ class TopRows(Plan):
             term = term.with_values(term.values.astype(np.float64), known)
         return flat_array(term)
 
-    def _candidates(self, excerpt: Excerpt) -> tuple[_Candidates, Tally, dict[str, str]]:
-        batch, tally = excerpt.batch, Tally(rows_read=excerpt.batch.num_rows)
-        keys, rows, causes = on_good_rows(
-            self._keys, excerpt._replace(bad_rows={}), self._ranking.reads, [], self._stops
+    def _candidates(self, source_batch: SourceBatch) -> tuple[_Candidates, Tally, dict[str, str]]:
+        batch, tally = source_batch.batch, Tally(rows_read=source_batch.batch.num_rows)
+        keys, rows, row_errors = on_good_rows(
+            self._keys, source_batch._replace(bad_rows={}), self._ranking.reads, [], self._stops
         )
         keys, columns = buffers.spread(keys, rows, len(batch)), {n: batch[n] for n in self._kept}
         if not self._stops:
-            record_causes({**causes, **excerpt.causes}, excerpt, columns, tally)
+            record_row_errors(
+                {**row_errors, **source_batch.row_errors}, source_batch, columns, tally
+            )
         if (valid := buffers.validity(keys)) is not None:
             remark = f"left out for a null or NaN in {self._by!r}"
-            tally.remark(remark, keys.null_count, excerpt.place(int(valid.argmin())))
-        kinds = _kinds_of_text(keys, excerpt)
+            tally.remark(remark, keys.null_count, source_batch.place(int(valid.argmin())))
+        kinds = _kinds_of_text(keys, source_batch)
         if kinds.keys() in ({"ISO date"}, {"with zone"}) and not ordering.are_days(keys):
             # Written alike, they rank by letters.
             keys = (
@@ -173,7 +177,7 @@ class TopRows(Plan):
         parts: list[_Candidates] = []
         held, reads = 0, list(dict.fromkeys([*self._kept, *self._ranking.reads]))
         kinds: dict[str, str] = {}
-        for part, tally, own_kinds in table.map(self._candidates, table.excerpts(reads)):
+        for part, tally, own_kinds in table.map(self._candidates, table.read_batches(reads)):
             kinds = own_kinds | kinds
             parts, held = [*parts, part], held + len(part.keys)
             if held > 2 * self._most:  # Any sooner, and the time would be quadratic.

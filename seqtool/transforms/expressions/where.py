@@ -21,7 +21,7 @@ from seqtool.layouts.layout import Layout
 from seqtool.ops.expressions.parser import REDUCTIONS, Expression, joined, parse_condition
 from seqtool.ops.expressions.terms import SEQUENCE
 from seqtool.transforms.base.bad_rows import StoppingInput, on_good_rows
-from seqtool.transforms.base.input import Excerpt, Input, InputView
+from seqtool.transforms.base.input import Input, InputView, SourceBatch
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import LEFT_OUT, Aggregate, Tally
 from seqtool.transforms.base.transform import Transform
@@ -56,25 +56,29 @@ class _Condition:
         """A row that is already bad stops the run only if the condition has kept it."""
         return StoppingInput(table) if self.stops else table
 
-    def applied(self, excerpt: Excerpt, columns: list[str]) -> tuple[Excerpt, Tally]:
+    def applied(self, source_batch: SourceBatch, columns: list[str]) -> tuple[SourceBatch, Tally]:
         """Those columns of the rows that it keeps, and the counts of the others."""
-        verdicts, rows, causes = on_good_rows(
-            self._formula.for_each_row, excerpt._replace(bad_rows={}), self.reads, [], self.stops
+        verdicts, rows, row_errors = on_good_rows(
+            self._formula.for_each_row,
+            source_batch._replace(bad_rows={}),
+            self.reads,
+            [],
+            self.stops,
         )
         known = np.ones(len(rows), bool) if verdicts.valid is None else verdicts.valid
         # A bad row must stop the run unless the condition is known to leave it out.
-        stays = ~known & self.stops & np.isin(rows, list(excerpt.bad_rows))
+        stays = ~known & self.stops & np.isin(rows, list(source_batch.bad_rows))
         kept, unknown = rows[known & (verdicts.values != 0) | stays], rows[~known & ~stays].tolist()
         tally = Tally()
-        tally.sums[LEFT_OUT] = excerpt.batch.num_rows - len(kept)
+        tally.sums[LEFT_OUT] = source_batch.batch.num_rows - len(kept)
         if unknown:
-            cause = excerpt.part(unknown[0], unknown[0] + 1).causes.get(0)
-            first = excerpt.place(unknown[0]) + (f": {cause}" if cause else "")
+            cause = source_batch.part(unknown[0], unknown[0] + 1).row_errors.get(0)
+            first = source_batch.place(unknown[0]) + (f": {cause}" if cause else "")
             tally.remark("left out for a null condition", len(unknown), first)
-        if causes:
-            first = f"{excerpt.place(min(causes))}: {causes[min(causes)]}"
-            tally.remark("left out for a condition that failed", len(causes), first)
-        return excerpt._replace(batch=excerpt.batch.select(columns)).only(kept), tally
+        if row_errors:
+            first = f"{source_batch.place(min(row_errors))}: {row_errors[min(row_errors)]}"
+            tally.remark("left out for a condition that failed", len(row_errors), first)
+        return source_batch._replace(batch=source_batch.batch.select(columns)).only(kept), tally
 
 
 class _Chosen(InputView):
@@ -85,11 +89,11 @@ class _Chosen(InputView):
         self._condition = condition
         self.tally = Tally()  # Of the latest pass.
 
-    def excerpts(self, columns: list[str], growth: float = 1) -> Iterator[Excerpt]:
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         self.tally = Tally()
         reads = list(dict.fromkeys([*columns, *self._condition.reads]))
         apply = partial(self._condition.applied, columns=columns)
-        for kept, tally in self.map(apply, self.table.excerpts(reads, growth)):
+        for kept, tally in self.map(apply, self.table.read_batches(reads, growth)):
             self.tally.merge(tally)
             if kept.batch.num_rows:
                 yield kept
@@ -97,14 +101,14 @@ class _Chosen(InputView):
 
 class _Before(Plan):
     def __init__(self, plan: Plan, condition: _Condition) -> None:
-        self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
+        self._plan, self._condition, self.needs_first_pass = plan, condition, plan.needs_first_pass
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
         self.schema = carry_metadata(plan.schema, list(plan.schema), same_rows=False)
         self.depends_on_layouts = plan.depends_on_layouts
         self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
-    def survey(self, table: Input) -> Aggregate:
-        return self._plan.survey(self._condition.checked(_Chosen(table, self._condition)))
+    def first_pass(self, table: Input) -> Aggregate:
+        return self._plan.first_pass(self._condition.checked(_Chosen(table, self._condition)))
 
     def run(self, table: Input) -> Batches:
         chosen, counted = _Chosen(table, self._condition), 0
@@ -121,26 +125,26 @@ class _After(Plan):
     """Of the plan's columns, only those of `written` are kept."""
 
     def __init__(self, plan: Plan, condition: _Condition, written: pa.Schema) -> None:
-        self._plan, self._condition, self.needs_survey = plan, condition, plan.needs_survey
+        self._plan, self._condition, self.needs_first_pass = plan, condition, plan.needs_first_pass
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
         self.schema = carry_metadata(written, list(written), same_rows=False)
         self.depends_on_layouts = plan.depends_on_layouts
         self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
-    def survey(self, table: Input) -> Aggregate:
-        return self._plan.survey(self._condition.checked(table))
+    def first_pass(self, table: Input) -> Aggregate:
+        return self._plan.first_pass(self._condition.checked(table))
 
-    def _applied(self, work: tuple[Excerpt, Tally]) -> tuple[pa.RecordBatch, Tally]:
-        excerpt, tally = work
-        kept, counts = self._condition.applied(excerpt, self.schema.names)
+    def _applied(self, work: tuple[SourceBatch, Tally]) -> tuple[pa.RecordBatch, Tally]:
+        source_batch, tally = work
+        kept, counts = self._condition.applied(source_batch, self.schema.names)
         tally.merge(counts)
         return pa.RecordBatch.from_arrays(kept.batch.columns, schema=self.schema), tally
 
     def run(self, table: Input) -> Batches:
-        def numbered() -> Iterator[tuple[Excerpt, Tally]]:
+        def numbered() -> Iterator[tuple[SourceBatch, Tally]]:
             rows = 0
             for batch, tally in self._plan.run(self._condition.checked(table)):
-                yield Excerpt(batch, "the unfiltered result", rows), tally
+                yield SourceBatch(batch, "the unfiltered result", rows), tally
                 rows += batch.num_rows
 
         return table.map(self._applied, numbered())
@@ -168,7 +172,11 @@ def _list_levels(part: Expression, schema: pa.Schema) -> int:
 
 class _Fitter:
     def __init__(self, transform: Transform, context: Context) -> None:
-        self._transform, self._context, self._plan = transform, context, transform.fit(context)
+        self._transform, self._context, self._plan = (
+            transform,
+            context,
+            transform.checked_plan(context),
+        )
         self._stops = transform.stops_at_bad_rows
         results = self._plan.results
         self._results = set(self._plan.schema.names if results is None else results)
@@ -180,7 +188,9 @@ class _Fitter:
         """The plan, made again if it would leave out any of those input columns."""
         needed = tuple(name for name in names if name not in self._plan.schema.names)
         return (
-            self._transform.fit(self._context._replace(also_keep=needed)) if needed else self._plan
+            self._transform.checked_plan(self._context._replace(also_keep=needed))
+            if needed
+            else self._plan
         )
 
     def _after(self, parts: list[Expression]) -> _After:

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from seqtool.acoustic.pieces import Recording
 from seqtool.arrow.buffers import is_number, is_string
-from seqtool.errors import UsageError, listing
+from seqtool.errors import UsageError, quoted_list
 from seqtool.layouts.columns import find_column
 from seqtool.sources.audio_paths import find_audio
 
@@ -22,7 +22,7 @@ class AudioColumn:
         if name is None:
             raise UsageError(
                 "it has no column of audio files",
-                f"give audio files, or `audio=` one of {listing(schema.names)}",
+                f"give audio files, or `audio=` one of {quoted_list(schema.names)}",
             )
         self.name, type_ = name, find_column(schema, name, "audio").type
         type_ = type_.value_type if pa.types.is_dictionary(type_) else type_

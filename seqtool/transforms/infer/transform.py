@@ -21,7 +21,7 @@ from seqtool.errors import (
     SeqtoolError,
     UsageError,
     check_count,
-    listing,
+    quoted_list,
     refuse_rows,
 )
 from seqtool.formats.options import ReadOptions
@@ -30,18 +30,18 @@ from seqtool.layouts.layout import Result
 from seqtool.storage.local import LocalPath
 from seqtool.storage.location import FileInfo
 from seqtool.storage.side_inputs import SideInput
-from seqtool.transforms.base.bad_rows import Attempt, on_good_rows
-from seqtool.transforms.base.column_plan import Outcome, ResultsPlan
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.bad_rows import GoodRows, on_good_rows
+from seqtool.transforms.base.column_plan import BatchResults, ResultsPlan
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Context, Plan
-from seqtool.transforms.base.transform import Computation
+from seqtool.transforms.base.transform import KernelTransform
 from seqtool.transforms.infer.audio_column import AudioColumn
 
 _EXTRA = ("transformers", "torch", "soundfile", "soxr")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Infer(Computation):
+class Infer(KernelTransform):
     """Adds `logits`: what a Hugging Face CTC model gives for each row's recording."""
 
     model: str | os.PathLike[str]
@@ -76,8 +76,8 @@ class Infer(Computation):
         table.allow_second_pass()
         return [
             info if isinstance(info := LocalPath(recording.content).look(), FileInfo) else None
-            for excerpt in table.excerpts([column.name, *column.times])
-            for recording in column.recordings(excerpt.batch, excerpt.source)
+            for source_batch in table.read_batches([column.name, *column.times])
+            for recording in column.recordings(source_batch.batch, source_batch.source)
             if recording and isinstance(recording.content, str)
         ]
 
@@ -92,9 +92,11 @@ class _Step(NamedTuple):
     value: Piece | Array | DataError
 
 
-def _bundles(steps: Iterator[_Step | Excerpt], rate: int) -> Iterator[list[_Step | Excerpt]]:
+def _bundles(
+    steps: Iterator[_Step | SourceBatch], rate: int
+) -> Iterator[list[_Step | SourceBatch]]:
     """Of about equal work, since threads that finish early wait for the oldest task."""
-    bundle: list[_Step | Excerpt] = []
+    bundle: list[_Step | SourceBatch] = []
     total = 0.0
     for step in steps:
         seconds = 0.1  # So that rows without audio fill a bundle too.
@@ -117,50 +119,52 @@ class _Inference(ResultsPlan):
 
         device = options.device or os.environ.get("SEQTOOL_DEVICE") or "cpu"
         model = context.side_inputs["model"].load(load_model, options.language, device)
-        self._network, self._notes = model.network, model.note.notes()
+        self._network, self._own_metadata = model.network, model.note.own_metadata()
         self.growth = sizing.BATCH_BYTES  # One row a batch: a short path may be hours of work.
         column = self._column
-        self.arrange(options, context, [], required=[column.name], also_reads=column.times)
+        self.set_up_output(options, context, [], required=[column.name], also_reads=column.times)
         self.notices = notices = []
         if model.language and not options.language:
             notices.append(f"running the model for {model.language!r} (see `language=`)")
         if column.times:
-            notices.append(f"taking only a part of each file, by {listing(column.times)}")
+            notices.append(f"taking only a part of each file, by {quoted_list(column.times)}")
 
     def _logits(self, parts: list[Array], lengths: list[int]) -> Result:
         frames = np.concatenate([np.zeros((0, self._network.classes), np.float32), *parts])
         return Result(
-            self._options.as_ or "logits", lists_of(frames, offsets_of(lengths)), self._notes
+            self._options.as_ or "logits", lists_of(frames, offsets_of(lengths)), self._own_metadata
         )
 
     def empty_results(self, schema: pa.Schema) -> Sequence[Result]:
         return [self._logits([], [])]
 
     def _outcome(
-        self, done: Mapping[Recording, list[Any]], excerpt: Excerpt, batch: pa.RecordBatch
-    ) -> Outcome:
-        recordings = list(filter(None, self._column.recordings(batch, excerpt.source)))
+        self, done: Mapping[Recording, list[Any]], source_batch: SourceBatch, batch: pa.RecordBatch
+    ) -> BatchResults:
+        recordings = list(filter(None, self._column.recordings(batch, source_batch.source)))
         faults = {}
         for row, recording in enumerate(recordings):
             # The last error is the reader's, if there is one, and may be the cause of the others.
             for error in (part for part in done[recording] if isinstance(part, DataError)):
-                is_named = excerpt.row_sources or isinstance(recording.content, bytes)
+                is_named = source_batch.row_sources or isinstance(recording.content, bytes)
                 name = "" if is_named else f"{recording.content!r}: "
                 faults[row] = Fault(name + error.reason, error.remedy)
         refuse_rows(faults, faults.__getitem__, self._column.name)
 
         parts = [part for recording in recordings for part in done[recording]]
         lengths = [sum(map(len, done[recording])) for recording in recordings]
-        return Outcome([self._logits(parts, lengths)])
+        return BatchResults([self._logits(parts, lengths)])
 
-    def _steps(self, excerpts: Iterator[Excerpt]) -> Iterator[_Step | Excerpt]:
+    def _steps(self, source_batches: Iterator[SourceBatch]) -> Iterator[_Step | SourceBatch]:
         """Each excerpt follows the pieces of its recordings."""
         from seqtool.acoustic.recordings import read_samples
 
         rate, stride = self._network.rate, self._network.stride
-        for excerpt in excerpts:
-            recordings = self._column.recordings(excerpt.batch, excerpt.source)
-            wanted = (each for row, each in enumerate(recordings) if row not in excerpt.bad_rows)
+        for source_batch in source_batches:
+            recordings = self._column.recordings(source_batch.batch, source_batch.source)
+            wanted = (
+                each for row, each in enumerate(recordings) if row not in source_batch.bad_rows
+            )
             for recording in dict.fromkeys(filter(None, wanted)):
                 samples = read_samples(recording, rate, self._options.channel)
                 try:
@@ -168,10 +172,10 @@ class _Inference(ResultsPlan):
                         yield _Step(recording, piece)
                 except DataError as error:
                     yield _Step(recording, error)
-            yield excerpt
+            yield source_batch
 
-    def _run_step(self, step: _Step | Excerpt) -> _Step | Excerpt:
-        if isinstance(step, Excerpt) or not isinstance(step.value, Piece):
+    def _run_step(self, step: _Step | SourceBatch) -> _Step | SourceBatch:
+        if isinstance(step, SourceBatch) or not isinstance(step.value, Piece):
             return step
         try:
             return step._replace(value=self._network.logits(step.value.samples)[step.value.kept])
@@ -180,11 +184,11 @@ class _Inference(ResultsPlan):
 
     def outcomes(
         self, table: Input, reads: list[str]
-    ) -> Iterator[tuple[Excerpt, Attempt[Outcome]]]:
+    ) -> Iterator[tuple[SourceBatch, GoodRows[BatchResults]]]:
         from seqtool.acoustic.network import one_thread_each
 
         done: dict[Recording, list[Any]] = {}
-        bundles = _bundles(self._steps(table.excerpts(reads, self.growth)), self._network.rate)
+        bundles = _bundles(self._steps(table.read_batches(reads, self.growth)), self._network.rate)
         finished = table.map(lambda bundle: list(map(self._run_step, bundle)), bundles)
         with one_thread_each():
             for step in chain.from_iterable(finished):

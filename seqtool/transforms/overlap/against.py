@@ -58,8 +58,8 @@ def _refuse_by_footers(side: OpenSide, layout: Layout, win: int) -> None:
 
 def _sequences(side: OpenSide, layout: Layout) -> Iterator[Ragged]:
     try:
-        for excerpt in WatchedInput(side.table, [layout], ()).excerpts(layout.reads):
-            column = on_good_rows(layout.read_ids, excerpt, layout.reads, [layout.name]).value
+        for source_batch in WatchedInput(side.table, [layout], ()).read_batches(layout.reads):
+            column = on_good_rows(layout.read_ids, source_batch, layout.reads, [layout.name]).value
             yield column.sequences()
     except UnusedCompanionError as error:  # The options are for the input's columns.
         error.remedy = (

@@ -16,17 +16,17 @@ from seqtool.layouts.layout import Layout
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.enumerate import place_windows
 from seqtool.ops.overlap import check_either, find_matches
-from seqtool.transforms.base.column_plan import ColumnPlan, Outcome
+from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Computation, SideTables
+from seqtool.transforms.base.transform import KernelTransform, SideTables
 from seqtool.transforms.overlap.against import gather_tokens, known_windows
 
 _AGAINST = TOKENS._replace(option="against_column")
 
 
 @dataclass(frozen=True)
-class Overlap(Computation, ColumnOptions):
+class Overlap(KernelTransform, ColumnOptions):
     """Finds the windows of `win` steps that occur in `against`, or with `repeats` earlier in their
     own sequence. Adds their number, `matches`, and `overlap`, the share of the steps in one."""
 
@@ -68,7 +68,7 @@ class Overlap(Computation, ColumnOptions):
     def plan(self, context: Context) -> Plan:
         return _Overlaps(self, context)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         return [f"{plural(tally.sums['with matches'], 'sequence')} with a match"]
 
 
@@ -78,9 +78,9 @@ class _Overlaps(ColumnPlan):
         self._layout = options.main_layout(context.schema, TOKENS)
         side = context.side_inputs.get("against")
         self._known = side.load(known_windows, options.win) if side else None
-        self.arrange(options, context, [self._layout])
+        self.set_up_output(options, context, [self._layout])
 
-    def compute(self, batch: pa.RecordBatch, width: int | None) -> Outcome:
+    def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, options = self._layout.read_ids(batch), self._options
         target = target_for(**self.placement(batch))
         matches, share = find_matches(column.sequences(), options.win, self._known, target)
@@ -89,4 +89,4 @@ class _Overlaps(ColumnPlan):
             column.per_sequence(name, from_numpy(values))
             for name, values in zip(names, (matches, share), strict=True)
         ]
-        return Outcome(results, sums=Counter({"with matches": int(np.count_nonzero(matches))}))
+        return BatchResults(results, sums=Counter({"with matches": int(np.count_nonzero(matches))}))

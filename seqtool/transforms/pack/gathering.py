@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, offsets_fault, offsets_of
 from seqtool.arrow import buffers
-from seqtool.errors import BadRowsError, DataError, UsageError, listing
+from seqtool.errors import BadRowsError, DataError, UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.companions import read_companion
-from seqtool.layouts.metadata import note, with_note
-from seqtool.layouts.regroup import Backlog, all_null, gathered, list_field
+from seqtool.layouts.metadata import get_metadata, set_metadata
+from seqtool.layouts.regroup import RowBuffer, all_null, gathered, list_field
 from seqtool.transforms.base.input import Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.base.transform import Transform
@@ -31,14 +31,14 @@ class GatheringRuns(Plan):
             find_column(schema, name, "by")
             if name in transform.drop:
                 raise UsageError(f"{name!r} is the id, so it cannot be dropped")
-        kept = carried_columns(transform, context)
+        kept = kept_columns(transform, context)
         kept = [name for name in ids if name not in kept] + kept
-        # What `unpack` repeated for every step goes back to one value a row.
-        self._keys = [n for n in kept if n in ids or note(schema.field(n), "per") == "row"]
+        # What `unpack` repeated for every step goes back to one value per row.
+        self._keys = [n for n in kept if n in ids or get_metadata(schema.field(n), "per") == "row"]
         self._steps = [name for name in kept if name not in self._keys]
         self._read = pa.schema([schema.field(name) for name in kept])
         fields = [
-            with_note(field, "per", None)
+            set_metadata(field, "per", None)
             if field.name in self._keys
             else list_field(field, per="step")
             for field in self._read
@@ -51,8 +51,8 @@ class GatheringRuns(Plan):
         for name in self._keys:
             if name not in ids and not np.isin(run_starts([steps[name]]), offsets).all():
                 raise DataError(
-                    f"column {name!r} had one value a sequence, but changes within a run of "
-                    f"{listing(ids)}",
+                    f"column {name!r} had one value per sequence, but changes within a run of "
+                    f"{quoted_list(ids)}",
                     "add it to `by=` to keep those sequences apart, or leave it out with `drop=` "
                     "to join them",
                 )
@@ -67,21 +67,21 @@ class GatheringRuns(Plan):
         return pa.record_batch([columns[name] for name in self.schema.names], schema=self.schema)
 
     def run(self, table: Input) -> Batches:
-        backlog, ids = Backlog(self._read), self._scope.ids
+        backlog, ids = RowBuffer(self._read), self._scope.ids
         times = time_columns(table.schema, ids)
         with nullcontext() if self._scope.only_adjacent else SeenIds(ids, times=times) as seen:
-            for excerpt, runs in with_runs(table.excerpts(self._read.names), ids):
+            for source_batch, runs in with_runs(table.read_batches(self._read.names), ids):
                 if seen:
                     seen.add(runs)
                 # The batch's last run may go on in the next batch.
-                numbers = excerpt.in_source(np.arange(excerpt.batch.num_rows))
+                numbers = source_batch.rows_in_source(np.arange(source_batch.batch.num_rows))
                 last_starts = np.searchsorted(numbers, runs.first_rows[-1:])
                 whole = backlog.rows + int(last_starts[0]) if len(last_starts) else 0
-                backlog.add(excerpt.batch)
+                backlog.add(source_batch.batch)
                 rows = (
                     self._gathered(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
                 )
-                yield rows, Tally(rows_read=excerpt.batch.num_rows)
+                yield rows, Tally(rows_read=source_batch.batch.num_rows)
         if backlog.rows:
             yield self._gathered(backlog.take(backlog.rows)), Tally()
 
@@ -91,7 +91,7 @@ class GatheringByOffsets(Plan):
 
     def __init__(self, transform: Transform, context: Context, offsets: str) -> None:
         self._offsets, schema = offsets, context.schema
-        kept = [name for name in carried_columns(transform, context) if name != offsets]
+        kept = [name for name in kept_columns(transform, context) if name != offsets]
         self._read = pa.schema([schema.field(name) for name in kept])
         fields = [list_field(field, per="step") for field in self._read]
         self.schema = carry_metadata(schema, fields, same_rows=False)
@@ -105,16 +105,16 @@ class GatheringByOffsets(Plan):
     def _all_offsets(self, table: Input) -> tuple[Array, int]:
         """The offsets, and the number of rows."""
         parts, count, rows = [np.zeros(0, np.int64)], 0, 0
-        for excerpt in table.excerpts([self._offsets]):
-            column = excerpt.batch.column(0)
+        for source_batch in table.read_batches([self._offsets]):
+            column = source_batch.batch.column(0)
             filled = len(column) - column.null_count
             if filled and (count < rows or column[:filled].null_count):
                 reason = f"in column {self._offsets!r}, an offset follows a null"
-                raise DataError(reason, source=excerpt.source)
+                raise DataError(reason, source=source_batch.source)
             try:
                 parts.append(read_companion(column[:filled], self._offsets).values)
             except BadRowsError as bad:
-                raise excerpt.located(bad) from None
+                raise source_batch.located(bad) from None
             count, rows = count + filled, rows + len(column)
         return np.concatenate(parts), rows
 
@@ -125,13 +125,16 @@ class GatheringByOffsets(Plan):
         steps = int(offsets[-1]) if len(offsets) == rows > 0 and offsets[-1] < rows else rows
         if rows and (fault := offsets_fault(offsets, steps)):
             raise DataError(f"in column {self._offsets!r}, {fault}")
-        backlog, done = Backlog(self._read), 0
-        for excerpt in table.excerpts(self._read.names):
-            backlog.add(excerpt.batch)
+        backlog, done = RowBuffer(self._read), 0
+        for source_batch in table.read_batches(self._read.names):
+            backlog.add(source_batch.batch)
             ready = int(np.searchsorted(offsets, offsets[done] + backlog.rows, "right")) - 1
             own, done = offsets[done : ready + 1] - offsets[done], ready
             columns = gathered(backlog.take(int(own[-1])), own)
-            yield pa.record_batch(columns, self.schema), Tally(rows_read=excerpt.batch.num_rows)
+            yield (
+                pa.record_batch(columns, self.schema),
+                Tally(rows_read=source_batch.batch.num_rows),
+            )
         if not all_null(backlog.take(backlog.rows), self.schema.names).all():
             raise DataError(
                 f"in column {self._offsets!r}, offsets end at {steps}, but more steps follow"

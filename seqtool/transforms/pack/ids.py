@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.arrow.json_text import json_texts, scalar_texts
-from seqtool.arrow.plain import plain
-from seqtool.errors import DataError, listing
+from seqtool.arrow.unwrapping import unwrapped
+from seqtool.errors import DataError, quoted_list
 from seqtool.storage.temporary import Spool
-from seqtool.transforms.base.input import Excerpt, Input
-from seqtool.transforms.base.transform import Scope
+from seqtool.transforms.base.input import Input, SourceBatch
+from seqtool.transforms.base.transform import OutputScope
 
 _TIME_NAME = re.compile(r"(.*_)?(timestamp|datetime|ts|date|at)|((event|click|unix)_?)?time|t")
 
@@ -34,7 +34,7 @@ class Runs(NamedTuple):
 
 def _comparable(column: pa.Array) -> pa.Array:
     """In a type that pyarrow can both hash and sort."""
-    column = plain(column)
+    column = unwrapped(column)
     if pa.types.is_nested(column.type):
         return json_texts(column)
     awkward_types = pa.types.is_null, pa.types.is_float16, pa.types.is_decimal, pa.types.is_interval
@@ -50,10 +50,12 @@ def run_starts(ids: list[pa.Array]) -> Array:
     return np.flatnonzero(np.logical_or.reduce(changes)) + 1
 
 
-def with_runs(excerpts: Iterable[Excerpt], names: Sequence[str]) -> Iterator[tuple[Excerpt, Runs]]:
+def with_runs(
+    source_batches: Iterable[SourceBatch], names: Sequence[str]
+) -> Iterator[tuple[SourceBatch, Runs]]:
     last: list[pa.Array] = []
-    for excerpt in excerpts:
-        ids = [_comparable(excerpt.batch[name]) for name in names]
+    for source_batch in source_batches:
+        ids = [_comparable(source_batch.batch[name]) for name in names]
         if last:
             starts = (
                 run_starts([pa.concat_arrays(pair) for pair in zip(last, ids, strict=True)]) - 1
@@ -62,7 +64,7 @@ def with_runs(excerpts: Iterable[Excerpt], names: Sequence[str]) -> Iterator[tup
             starts = np.append(0, run_starts(ids))
         last = [column[-1:] for column in ids]
         own = [buffers.take(column, starts) for column in ids]
-        yield excerpt, Runs(own, excerpt.source, excerpt.in_source(starts))
+        yield source_batch, Runs(own, source_batch.source, source_batch.rows_in_source(starts))
 
 
 def _rises(ids: pa.RecordBatch) -> bool:
@@ -144,7 +146,7 @@ class SeenIds:
                 if tuple(values) in places:
                     first_source, first_row = places[tuple(values)]
                     raise DataError(
-                        f"{listing(self._names)} is {', '.join(map(repr, values))} in "
+                        f"{quoted_list(self._names)} is {', '.join(map(repr, values))} in "
                         f"{first_source}, row {first_row}, and comes back in {source}, row {row}",
                         self._remedy(spans_files=first_source != source),
                     )
@@ -177,10 +179,10 @@ def time_columns(schema: pa.Schema, ids: Sequence[str]) -> list[str]:
     return typed + named + [f.name for f in others if pa.types.is_date(f.type)]
 
 
-def runs_of_shard(table: Input, scope: Scope) -> list[Runs]:
+def runs_of_shard(table: Input, scope: OutputScope) -> list[Runs]:
     """Those that may go on in another shard: all, or only the first and the last."""
     found: list[Runs] = []
-    for _, runs in with_runs(table.excerpts(list(scope.ids)), scope.ids):
+    for _, runs in with_runs(table.read_batches(list(scope.ids)), scope.ids):
         if len(runs.first_rows):
             # As text, since one shard's ids may be of a wider type than another's.
             found.append(runs._replace(ids=list(map(scalar_texts, runs.ids))))
@@ -189,7 +191,7 @@ def runs_of_shard(table: Input, scope: Scope) -> list[Runs]:
     return found
 
 
-def refuse_split_sequences(shards: list[list[Runs]], scope: Scope) -> None:
+def refuse_split_sequences(shards: list[list[Runs]], scope: OutputScope) -> None:
     filled = list(filter(None, shards))
     if scope.only_adjacent:
         groups = [[earlier[-1], later[0]] for earlier, later in pairwise(filled)]

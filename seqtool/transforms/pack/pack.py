@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import list_depth
-from seqtool.errors import UsageError, listing
+from seqtool.errors import UsageError, quoted_list
 from seqtool.layouts.columns import (
     NUMBERS,
     USUAL_NAMES,
@@ -16,19 +16,24 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import ColumnOptions, all_layouts, find_layout, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.metadata import BOUNDARY_KINDS, note
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.layouts.metadata import BOUNDARY_KINDS, get_metadata
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
-from seqtool.transforms.base.transform import Names, Scope, Transform
+from seqtool.transforms.base.transform import Names, OutputScope, Transform
 from seqtool.transforms.pack.gathering import GatheringByOffsets, GatheringRuns
-from seqtool.transforms.pack.regrouping import Finding, Regrouping, RowCounts, regrouping_findings
-from seqtool.transforms.pack.sharing import Sharing
+from seqtool.transforms.pack.regrouping import (
+    Regrouping,
+    RegroupingFacts,
+    RowCounts,
+    combine_row_counts,
+)
+from seqtool.transforms.pack.sharing import SharedCompanions
 from seqtool.transforms.pack.spreading import Spreading
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pack(Transform, ColumnOptions):
-    """One sequence a row, as plain lists: from one step a row, or from any other layout."""
+    """One sequence a row, as plain lists: from one step per row, or from any other layout."""
 
     by: Names = ()
     runs: bool = False
@@ -41,8 +46,8 @@ class Pack(Transform, ColumnOptions):
             raise UsageError("there is no id", "`runs=True` needs `by=`")
 
     @property
-    def scope(self) -> Scope:
-        return Scope(tuple(self.by), only_adjacent=self.runs)
+    def scope(self) -> OutputScope:
+        return OutputScope(tuple(self.by), only_adjacent=self.runs)
 
     def plan(self, context: Context) -> Plan:
         if self.by:
@@ -52,17 +57,21 @@ class Pack(Transform, ColumnOptions):
             return GatheringByOffsets(self, context, offsets)
         return Spreading(context, self._regrouping(context))
 
-    def findings(self, surveys: list[RowCounts]) -> list[Finding]:
-        return regrouping_findings(surveys)
+    def combine_first_passes(self, first_passes: list[RowCounts]) -> list[RegroupingFacts]:
+        return combine_row_counts(first_passes)
 
     def _main_column(self, schema: pa.Schema) -> str:
-        lists = [n for n in sequence_columns(schema) if note(schema.field(n), "per") != "sequence"]
+        lists = [
+            n
+            for n in sequence_columns(schema)
+            if get_metadata(schema.field(n), "per") != "sequence"
+        ]
         lists = [name for name in lists if name not in self.named_companions]
         if self.column is None and not lists:
             raise UsageError(
-                "the table has one step a row",
+                "the table has one step per row",
                 "say which sequence a row belongs to with `by=`, or where the sequences end with "
-                f"`offsets=`; the columns are {listing(schema.names, 40)}",
+                f"`offsets=`; the columns are {quoted_list(schema.names, 40)}",
             )
         likely = [name for name in lists if name in USUAL_NAMES] or lists
         return pick_column(
@@ -105,9 +114,9 @@ class Pack(Transform, ColumnOptions):
         companions = {
             n: [c for c in x.columns[1:] if c not in self.drop] for n, x in layouts.items()
         }
-        kept = carried_columns(self, context, companions)
-        sharing = Sharing.among(schema, main, kept, mask_is_named=bool(self.lengths))
-        shared = (context.first_pass_result or Finding()).shared
+        kept = kept_columns(self, context, companions)
+        sharing = SharedCompanions.among(schema, main, kept, mask_is_named=bool(self.lengths))
+        shared = (context.first_pass_result or RegroupingFacts()).shared
         if shared.unclear and not self.column:
             raise shared.unclear[0].error(
                 main.name, main.companion("lengths"), f"`column={main.name!r}` leaves it as it is"
@@ -116,7 +125,7 @@ class Pack(Transform, ColumnOptions):
         offsets = {name: layout.boundaries for name, layout in layouts.items()}
         spread = [name for name in layouts if offsets[name]]
         if spread:
-            spread += [field.name for field in schema if note(field, "per") == "sequence"]
+            spread += [field.name for field in schema if get_metadata(field, "per") == "sequence"]
             spread += shared.sequences
             if not set(spread) & set(kept):
                 if spread[0] in self.drop:

@@ -6,19 +6,19 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from seqtool.arrays import offsets_of
-from seqtool.arrow.lists import list_depth, stored_nest
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.lists import list_depth, stored_lists
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.masks import Fits, Shared
 from seqtool.transforms.base.bad_rows import on_good_rows
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import merged
-from seqtool.transforms.pack.sharing import Sharing
+from seqtool.transforms.pack.sharing import SharedCompanions
 
 
-class Finding(NamedTuple):
+class RegroupingFacts(NamedTuple):
     shared: Shared = Shared()
     rows_before: int = 0  # In the shards before this one.
     has_upper_levels: bool = False  # Of a LoD.
@@ -43,11 +43,11 @@ class RowCounts:
         self.wider |= later.wider
 
 
-def regrouping_findings(surveys: list[RowCounts]) -> list[Finding]:
-    total = merged(RowCounts(), surveys)
+def combine_row_counts(first_passes: list[RowCounts]) -> list[RegroupingFacts]:
+    total = merged(RowCounts(), first_passes)
     shared, one_wide = total.fits.verdict(), tuple(sorted(total.one_wide - total.wider))
-    starts = offsets_of([survey.rows for survey in surveys])[:-1].tolist()
-    return [Finding(shared, start, total.has_upper_levels, one_wide) for start in starts]
+    starts = offsets_of([first_pass.rows for first_pass in first_passes])[:-1].tolist()
+    return [RegroupingFacts(shared, start, total.has_upper_levels, one_wide) for start in starts]
 
 
 class Regrouping(NamedTuple):
@@ -55,17 +55,17 @@ class Regrouping(NamedTuple):
     layouts: dict[str, Layout]  # Of the columns that become plain lists. The rest is not touched.
     spread: list[str]  # The columns that then lose their outer level.
     unit: str  # What an entry of that level is.
-    sharing: Sharing
+    sharing: SharedCompanions
     remedy: str = ""  # For spread columns of unequal lengths.
     number_as: str | None = None
 
 
 def _has_open_width(type_: pa.DataType) -> bool:
-    levels = stored_nest(pa.nulls(0, type_)).levels if holds_sequences(type_) else ()
+    levels = stored_lists(pa.nulls(0, type_)).levels if holds_sequences(type_) else ()
     return len(levels) == 2 and levels[1].size is None
 
 
-class RegroupingSurvey:
+class RegroupingFirstPass:
     def __init__(self, context: Context, regrouping: Regrouping) -> None:
         schema, self._sharing = context.schema, regrouping.sharing
         self._counts_rows = regrouping.number_as is not None and context.output.is_one_of_several
@@ -78,12 +78,12 @@ class RegroupingSurvey:
         self._reads = list(dict.fromkeys([*self._sharing.reads, *self._of_open_width, *nested[:1]]))
         self.is_needed = bool(self._reads) or self._counts_rows
 
-    def _count(self, excerpt: Excerpt) -> RowCounts:
-        batch, sharing = excerpt.batch, self._sharing
+    def _count(self, source_batch: SourceBatch) -> RowCounts:
+        batch, sharing = source_batch.batch, self._sharing
         counts = RowCounts(batch.num_rows if self._counts_rows else 0)
         if sharing.candidates:
             counts.fits = on_good_rows(
-                sharing.evidence, excerpt, sharing.reads, [sharing.main.name]
+                sharing.evidence, source_batch, sharing.reads, [sharing.main.name]
             ).value
         if self.lod:
             counts.has_upper_levels = bool((entries_of(batch[self.lod])[0] > 1).any())
@@ -96,4 +96,4 @@ class RegroupingSurvey:
         return counts
 
     def of(self, table: Input) -> RowCounts:
-        return merged(RowCounts(), table.map(self._count, table.excerpts(self._reads)))
+        return merged(RowCounts(), table.map(self._count, table.read_batches(self._reads)))

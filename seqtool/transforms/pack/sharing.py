@@ -10,28 +10,30 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import to_numpy
 from seqtool.arrow.lists import list_depth
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.layouts.columns import companions_of, describing_columns, own_companions
 from seqtool.layouts.layout import Companion, Layout
-from seqtool.layouts.masks import Fits, SharedMask
-from seqtool.layouts.metadata import COMPANION_KINDS, notes_of
+from seqtool.layouts.masks import Fits, MaskCheck
+from seqtool.layouts.metadata import COMPANION_KINDS, all_metadata
 
 
 def _may_share(schema: pa.Schema, name: str) -> bool:
     field = schema.field(name)
     if not list_depth(field.type) or companions_of(schema, name, is_main=False):
         return False
-    notes = notes_of(field)
-    return notes.get("per", "step") == "step" and notes.keys().isdisjoint(COMPANION_KINDS)
+    own_metadata = all_metadata(field)
+    return own_metadata.get("per", "step") == "step" and own_metadata.keys().isdisjoint(
+        COMPANION_KINDS
+    )
 
 
-class Sharing(NamedTuple):
+class SharedCompanions(NamedTuple):
     """For `Pack` and `Unpack`: the lists to which the main column's companions may apply."""
 
     main: Layout
     companions: tuple[Companion, ...] = ()  # Those that other columns may share.
     candidates: Sequence[str] = ()
-    masks: Sequence[SharedMask] = ()  # For each candidate, unless the user has named the mask.
+    masks: Sequence[MaskCheck] = ()  # For each candidate, unless the user has named the mask.
 
     @classmethod
     def among(
@@ -41,7 +43,7 @@ class Sharing(NamedTuple):
         names: list[str],
         mask_is_named: bool,
         asked_for: Collection[str] = (),
-    ) -> "Sharing":
+    ) -> "SharedCompanions":
         # A companion that is named after the main column, such as `audio_length`, is its own.
         shareable = [each for each in main.companions if each.kind not in ("shape", "scale")]
         own = [name for c in shareable for name in own_companions(schema, main.name, c.kind)]
@@ -53,7 +55,7 @@ class Sharing(NamedTuple):
         mask = (
             None if mask_is_named or main.companion("lengths") in own else main.companion("lengths")
         )
-        masks = [SharedMask.of(schema, n, mask, n in asked_for) for n in candidates if mask]
+        masks = [MaskCheck.of(schema, n, mask, n in asked_for) for n in candidates if mask]
         return cls(main, companions, candidates, masks)
 
     @property

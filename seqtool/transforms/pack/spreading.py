@@ -10,18 +10,28 @@ import pyarrow as pa
 from seqtool.arrays import Offsets
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.errors import BadRowsError, Fault, plural, refuse_rows
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import companions_of
 from seqtool.layouts.companions import upper_groups
-from seqtool.layouts.metadata import model_note, notes_of, with_note, with_only_notes
+from seqtool.layouts.metadata import (
+    all_metadata,
+    only_model_metadata,
+    replace_metadata,
+    set_metadata,
+)
 from seqtool.layouts.regroup import as_lists, spread_rows
 from seqtool.transforms.base.bad_rows import on_good_rows
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.pack.regrouping import Finding, Regrouping, RegroupingSurvey, RowCounts
+from seqtool.transforms.pack.regrouping import (
+    Regrouping,
+    RegroupingFacts,
+    RegroupingFirstPass,
+    RowCounts,
+)
 
 
 class Opened(NamedTuple):
@@ -33,15 +43,14 @@ class Opened(NamedTuple):
 class Spreading(Plan):
     def __init__(self, context: Context, regrouping: Regrouping) -> None:
         schema, self._how = context.schema, regrouping
-        self._finding: Finding = context.first_pass_result or Finding()
+        self._facts: RegroupingFacts = context.first_pass_result or RegroupingFacts()
         layouts, self.spread = regrouping.layouts, regrouping.spread
         self.notices = [notice for layout in layouts.values() for notice in layout.notices()]
         self.layouts = list(
             ({regrouping.sharing.main.name: regrouping.sharing.main} | layouts).values()
         )
         self.notices += [
-            f"{name!r} is left as it is: {reason}"
-            for name, reason, _ in self._finding.shared.unclear
+            f"{name!r} is left as it is: {reason}" for name, reason, _ in self._facts.shared.unclear
         ]
         applied = [name for layout in layouts.values() for name in layout.columns[1:]]
         for_masks = [name for layout in layouts.values() for name in layout.reads]
@@ -49,34 +58,36 @@ class Spreading(Plan):
         self._reads = list(dict.fromkeys([*regrouping.kept, *applied, *for_masks]))
         staying = self._companions_of_untouched(schema)
         self._kept = [name for name in regrouping.kept if name not in applied or name in staying]
-        self._survey = RegroupingSurvey(context, regrouping)
-        self.needs_survey = self._survey.is_needed and context.first_pass_result is None
-        self._lod = self._survey.lod if self._finding.has_upper_levels else None
+        self._first_pass = RegroupingFirstPass(context, regrouping)
+        self.needs_first_pass = self._first_pass.is_needed and context.first_pass_result is None
+        self._lod = self._first_pass.lod if self._facts.has_upper_levels else None
         if self._lod:
             self.spread = [*self.spread, f"{self._lod}_groups"]
 
-        lists, _, entries = self._open(Excerpt(buffers.no_rows(schema)))
+        lists, _, entries = self._open(SourceBatch(buffers.no_rows(schema)))
         fields = [pa.field(regrouping.number_as, pa.int64())] if regrouping.number_as else []
         for name in lists.schema.names:
             field = pa.field(name, entries.get(name, lists[name]).type)
-            fields.append(self._with_notes(field, schema, staying))
+            fields.append(self._with_metadata(field, schema, staying))
         self.schema = carry_metadata(schema, fields, same_rows=not self.spread)
 
-    def _with_notes(self, field: pa.Field, schema: pa.Schema, staying: set[str]) -> pa.Field:
+    def _with_metadata(self, field: pa.Field, schema: pa.Schema, staying: set[str]) -> pa.Field:
         if field.name not in self._kept:
-            return with_note(field, "per", "row")  # A LoD's groups are no steps.
+            return set_metadata(field, "per", "row")  # A LoD's groups are no steps.
         stored = schema.field(field.name)
         if layout := self._how.layouts.get(field.name):
             # A companion that stays for another column's sake no longer describes this one.
             disowned = [each.kind for each in layout.companions if each.name in staying]
-            disowned += [kind for kind, text in notes_of(stored).items() if not text]
-            return with_only_notes(field, dict.fromkeys(disowned, "") | model_note(stored))
+            disowned += [kind for kind, text in all_metadata(stored).items() if not text]
+            return replace_metadata(
+                field, dict.fromkeys(disowned, "") | only_model_metadata(stored)
+            )
         if field.name in self.spread:
-            return with_note(stored.with_type(field.type).with_nullable(True), "per", None)
-        return with_note(stored, "per", "row") if self._how.unit == "step" else stored
+            return set_metadata(stored.with_type(field.type).with_nullable(True), "per", None)
+        return set_metadata(stored, "per", "row") if self._how.unit == "step" else stored
 
     def _companions_of_untouched(self, schema: pa.Schema) -> set[str]:
-        sharing, shared = self._how.sharing, self._finding.shared
+        sharing, shared = self._how.sharing, self._facts.shared
         needed = set()
         for name in set(self._how.kept) - {*self._how.layouts, *self.spread}:
             if name in (sharing.main.name, *shared.steps, *(each.name for each in shared.unclear)):
@@ -85,22 +96,22 @@ class Spreading(Plan):
                 needed |= set(companions_of(schema, name, is_main=False))
         return needed
 
-    def survey(self, table: Input) -> RowCounts:
-        return self._survey.of(table)
+    def first_pass(self, table: Input) -> RowCounts:
+        return self._first_pass.of(table)
 
-    def _as_lists(self, name: str, excerpt: Excerpt) -> pa.Array:
+    def _as_lists(self, name: str, source_batch: SourceBatch) -> pa.Array:
         if name not in self._how.layouts:
-            return excerpt.batch.column(name)
+            return source_batch.batch.column(name)
         layout = self._how.layouts[name]
-        convert = partial(as_lists, layout, name in self._finding.one_wide)
-        lists, rows, _ = on_good_rows(convert, excerpt, layout.reads, [name])
-        return buffers.spread(lists, rows, excerpt.batch.num_rows)
+        convert = partial(as_lists, layout, name in self._facts.one_wide)
+        lists, rows, _ = on_good_rows(convert, source_batch, layout.reads, [name])
+        return buffers.spread(lists, rows, source_batch.batch.num_rows)
 
-    def _open(self, excerpt: Excerpt) -> Opened:
-        columns = {name: self._as_lists(name, excerpt) for name in self._kept}
+    def _open(self, source_batch: SourceBatch) -> Opened:
+        columns = {name: self._as_lists(name, source_batch) for name in self._kept}
         if self._lod:
-            columns[self.spread[-1]] = upper_groups(excerpt.batch[self._lod])
-        lengths, entries = np.ones(excerpt.batch.num_rows, np.int64), {}
+            columns[self.spread[-1]] = upper_groups(source_batch.batch[self._lod])
+        lengths, entries = np.ones(source_batch.batch.num_rows, np.int64), {}
         for name in self.spread:
             own, entries[name] = entries_of(columns[name])
             if name == self.spread[0]:
@@ -108,7 +119,7 @@ class Spreading(Plan):
             try:
                 self._refuse_unequal(name, own, lengths)
             except BadRowsError as bad:
-                raise excerpt.located(bad) from None
+                raise source_batch.located(bad) from None
         return Opened(pa.record_batch(columns), lengths, entries)
 
     def _refuse_unequal(self, name: str, own: Offsets, lengths: Offsets) -> None:
@@ -120,18 +131,19 @@ class Spreading(Plan):
 
         refuse_rows(np.flatnonzero(own != lengths), fault, name)
 
-    def opened(self, table: Input) -> Iterator[tuple[Excerpt, Opened]]:
+    def opened(self, table: Input) -> Iterator[tuple[SourceBatch, Opened]]:
         return table.map(
-            lambda excerpt: (excerpt, self._open(excerpt)), table.excerpts(self._reads)
+            lambda source_batch: (source_batch, self._open(source_batch)),
+            table.read_batches(self._reads),
         )
 
     def run(self, table: Input) -> Batches:
-        rows, number_as = self._finding.rows_before, self._how.number_as
-        for excerpt, (lists, lengths, entries) in self.opened(table):
+        rows, number_as = self._facts.rows_before, self._how.number_as
+        for source_batch, (lists, lengths, entries) in self.opened(table):
             tally = Tally(rows_read=lists.num_rows)
             if len(empty := np.flatnonzero(lengths == 0)):
                 remark = f"had no {self._how.unit} and got a null"
-                tally.remark(remark, len(empty), excerpt.place(empty[0]))
+                tally.remark(remark, len(empty), source_batch.place(empty[0]))
             if number_as:
                 numbers = buffers.from_numpy(np.arange(rows, rows + lists.num_rows))
                 lists, rows = lists.append_column(number_as, numbers), rows + lists.num_rows

@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from seqtool.arrow.lists import list_depth
-from seqtool.errors import UsageError, check_count, listing
+from seqtool.errors import UsageError, check_count, quoted_list
 from seqtool.layouts.columns import (
     NUMBERS,
     USUAL_NAMES,
@@ -15,12 +15,17 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.metadata import BOUNDARY_KINDS, note
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.layouts.metadata import BOUNDARY_KINDS, get_metadata
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.transform import Names, Transform
-from seqtool.transforms.pack.regrouping import Finding, Regrouping, RowCounts, regrouping_findings
-from seqtool.transforms.pack.sharing import Sharing
+from seqtool.transforms.pack.regrouping import (
+    Regrouping,
+    RegroupingFacts,
+    RowCounts,
+    combine_row_counts,
+)
+from seqtool.transforms.pack.sharing import SharedCompanions
 from seqtool.transforms.pack.spreading import Spreading
 from seqtool.transforms.pack.with_offsets import SequencesWithOffsets, StepsWithOffsets
 
@@ -48,7 +53,7 @@ def _check_spreadable(layout: Layout, spread: list[str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Unpack(Transform):
-    """Undoes `Pack`: one step a row, or `per_row` sequences a row beside their offsets."""
+    """Undoes `Pack`: one step per row, or `per_row` sequences a row beside their offsets."""
 
     column: Names = ()
     by: str | None = None
@@ -77,7 +82,7 @@ class Unpack(Transform):
                 if has_id
                 else Spreading(context, regrouping._replace(number_as=self.by or "row"))
             )
-        if steps.needs_survey:
+        if steps.needs_first_pass:
             return steps
         offsets = self.offsets or f"{steps.spread[0]}_offsets"
         if offsets in steps.schema.names:
@@ -88,8 +93,8 @@ class Unpack(Transform):
             return StepsWithOffsets(steps, offsets)
         return SequencesWithOffsets(steps, self.per_row, offsets, context.schema)
 
-    def findings(self, surveys: list[RowCounts]) -> list[Finding]:
-        return regrouping_findings(surveys)
+    def combine_first_passes(self, first_passes: list[RowCounts]) -> list[RegroupingFacts]:
+        return combine_row_counts(first_passes)
 
     def _named_lists(self, schema: pa.Schema) -> list[str]:
         for name in self.column:
@@ -108,20 +113,20 @@ class Unpack(Transform):
         lists = [name for name in lists if name in (self.keep or ())] or lists
         if not lists:
             raise UsageError("there is no column of lists to unpack")
-        return [name for name in lists if note(schema.field(name), "per") != "row"] or lists
+        return [name for name in lists if get_metadata(schema.field(name), "per") != "row"] or lists
 
     def _regrouping(self, context: Context) -> Regrouping:
         schema, remedy = context.schema, ""
         spread = self._named_lists(schema)
         if not spread and self.per_row:
             # The other lists stay whole, one for each sequence, so nothing is repeated.
-            packed = [field.name for field in schema if note(field, "per") == "step"]
+            packed = [field.name for field in schema if get_metadata(field, "per") == "step"]
             spread = [name for name in packed if name not in self.drop]
             spread = spread or [pick_column(schema, None, NUMBERS, self.drop)]
         elif not spread:
             spread = self._all_lists(schema)
             remedy = (
-                f"say with `column=` which of {listing(spread)} to spread, and leave the others "
+                f"say with `column=` which of {quoted_list(spread)} to spread, and leave the others "
                 "out with `drop=` unless each step is to have a copy of them"
             )
         options = LayoutOptions(lengths=self.lengths, shape=self.shape)
@@ -142,9 +147,11 @@ class Unpack(Transform):
         # These companions are used up, so they may be dropped.
         companions = {n: [c for c in layouts[n].columns[1:] if c not in self.drop] for n in spread}
         ids = [self.by] if self.by and self.by in schema.names else []
-        kept = carried_columns(self, context, companions, also_keep=[*ids, *spread])
-        sharing = Sharing.among(schema, main_layout, kept, bool(self.lengths), asked_for=spread)
-        shared = (context.first_pass_result or Finding()).shared
+        kept = kept_columns(self, context, companions, also_keep=[*ids, *spread])
+        sharing = SharedCompanions.among(
+            schema, main_layout, kept, bool(self.lengths), asked_for=spread
+        )
+        shared = (context.first_pass_result or RegroupingFacts()).shared
         for unclear in (each for each in shared.unclear if each.name in spread):
             raise unclear.error(
                 main_layout.name,

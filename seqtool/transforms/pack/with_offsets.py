@@ -6,22 +6,22 @@ import pyarrow as pa
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level
-from seqtool.arrow.plain import entries_of
+from seqtool.arrow.unwrapping import entries_of
 from seqtool.errors import BadRowsError, UsageError
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.companions import offsets_column
-from seqtool.layouts.metadata import with_note
-from seqtool.layouts.regroup import Backlog, gathered, list_field
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.layouts.metadata import set_metadata
+from seqtool.layouts.regroup import RowBuffer, gathered, list_field
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Batches, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.pack.spreading import Spreading
 
 
-def _refuse_null_sequences(excerpt: Excerpt, name: str) -> None:
-    if (valid := buffers.validity(excerpt.batch.column(name))) is not None:
+def _refuse_null_sequences(source_batch: SourceBatch, name: str) -> None:
+    if (valid := buffers.validity(source_batch.batch.column(name))) is not None:
         cause = "it is null, which offsets cannot express"
-        raise excerpt.located(BadRowsError([int(valid.argmin())], lambda _: cause, name))
+        raise source_batch.located(BadRowsError([int(valid.argmin())], lambda _: cause, name))
 
 
 class StepsWithOffsets(Plan):
@@ -32,7 +32,7 @@ class StepsWithOffsets(Plan):
     def __init__(self, steps: Spreading, offsets: str) -> None:
         if others := [name for name in steps.schema.names if name not in steps.spread]:
             raise UsageError(
-                f"beside offsets only steps can be written, and {others[0]!r} has one value a "
+                f"beside offsets only steps can be written, and {others[0]!r} has one value per "
                 "sequence",
                 "leave it out with `drop=`, or use `by=` instead",
             )
@@ -48,14 +48,14 @@ class StepsWithOffsets(Plan):
     def run(self, table: Input) -> Batches:
         table.allow_second_pass()
         lengths = [np.zeros(0, np.int64)]
-        for excerpt, opened in self._steps.opened(table):
-            _refuse_null_sequences(excerpt, self._steps.spread[0])
+        for source_batch, opened in self._steps.opened(table):
+            _refuse_null_sequences(source_batch, self._steps.spread[0])
             lengths.append(opened.lengths)
         left = offsets_of(np.concatenate(lengths))
-        for excerpt, opened in self._steps.opened(table):
+        for source_batch, opened in self._steps.opened(table):
             rows = self._rows(list(opened.entries.values()), left)
             left = left[rows.num_rows :]
-            yield rows, Tally(rows_read=excerpt.batch.num_rows)
+            yield rows, Tally(rows_read=source_batch.batch.num_rows)
         yield self._rows([pa.nulls(len(left), f.type) for f in self._steps.schema], left), Tally()
 
 
@@ -70,7 +70,7 @@ class SequencesWithOffsets(Plan):
                 fields.append(list_field(field, offsets=offsets))
             else:
                 lists = field.with_type(pa.list_(field.type)).with_nullable(True)
-                fields.append(with_note(lists, "per", "sequence"))
+                fields.append(set_metadata(lists, "per", "sequence"))
         fields.append(pa.field(offsets, pa.list_(pa.int64())))
         self.schema = carry_metadata(source, fields, same_rows=False)
 
@@ -85,9 +85,9 @@ class SequencesWithOffsets(Plan):
 
     def run(self, table: Input) -> Batches:
         backlog = None
-        for excerpt, opened in self._steps.opened(table):
-            _refuse_null_sequences(excerpt, self._steps.spread[0])
-            backlog = backlog or Backlog(opened.lists.schema)
+        for source_batch, opened in self._steps.opened(table):
+            _refuse_null_sequences(source_batch, self._steps.spread[0])
+            backlog = backlog or RowBuffer(opened.lists.schema)
             backlog.add(opened.lists)
             whole = backlog.rows - backlog.rows % self._per_row
             rows = self._grouped(backlog.take(whole)) if whole else buffers.no_rows(self.schema)

@@ -10,14 +10,14 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy, is_string, no_rows, to_numpy
 from seqtool.arrow.lists import is_list
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError, DataError, plural
 from seqtool.layouts.columns import find_column
 from seqtool.text.scoring.edits import Errors, WordEdits, character_edits
 from seqtool.text.scoring.normalisers import NORMALISERS, Texts
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 from seqtool.transforms.base.bad_rows import on_good_rows
-from seqtool.transforms.base.input import Excerpt
+from seqtool.transforms.base.input import SourceBatch
 from seqtool.transforms.base.tally import Tally
 
 # Scoring takes many times the memory of the texts, and is quicker while they fit in a cache.
@@ -61,7 +61,7 @@ def as_deleted(normalize: str, references: pa.Array, place: str) -> Tally:
     """Counts references that have neither a hypothesis nor a row. `place` is that of the first."""
     batch = pa.record_batch({"ref": references, "hyp": pa.nulls(len(references))})
     scorer = Scorer(batch.schema, {"ref": "ref", "hyp": "hyp"}, normalize, stops=False)
-    tally = scorer.score(Excerpt(batch, row_sources=[place] * len(batch))).tally
+    tally = scorer.score(SourceBatch(batch, row_sources=[place] * len(batch))).tally
     tally.rows_read = 0
     return tally
 
@@ -95,7 +95,7 @@ class Scores(NamedTuple):
     characters: Errors
     baseline: Errors | None  # In words.
     tally: Tally
-    causes: dict[int, str]  # Of the bad rows, which the tally does not have yet.
+    row_errors: dict[int, str]  # Of the bad rows, which the tally does not have yet.
 
 
 class Scorer:
@@ -107,8 +107,8 @@ class Scorer:
         self.stops = stops  # At a bad row.
         self.columns, self.normalize = list(columns.values()), normalize
         for option, name in columns.items():
-            type_ = plain(pa.nulls(0, find_column(schema, name, option).type)).type
-            if is_list(type_) and is_string(plain(pa.nulls(0, type_.value_type)).type):
+            type_ = unwrapped(pa.nulls(0, find_column(schema, name, option).type)).type
+            if is_list(type_) and is_string(unwrapped(pa.nulls(0, type_.value_type)).type):
                 raise DataError(
                     f"column {name!r} holds lists of texts",
                     f"give each text a row with `Unpack(column={','.join(self.columns)})`",
@@ -117,7 +117,7 @@ class Scorer:
                 raise DataError(f"column {name!r} holds {type_}, not text")
         are_coded = any(pa.types.is_dictionary(schema.field(name).type) for name in self.columns)
         self.growth = _GROWTH_OF_CODES if are_coded else _GROWTH
-        self.score(Excerpt(no_rows(schema)))  # Fails now if the normaliser cannot be had.
+        self.score(SourceBatch(no_rows(schema)))  # Fails now if the normaliser cannot be had.
 
     def _normalised(self, batch: pa.RecordBatch) -> list[Texts]:
         texts = []
@@ -128,26 +128,29 @@ class Scorer:
                 raise bad.renumbered(bad.rows, name) from None
         return texts
 
-    def score(self, excerpt: Excerpt) -> Scores:
-        texts = {name: plain(excerpt.batch[name]).cast(pa.large_string()) for name in self.columns}
-        excerpt = excerpt._replace(batch=pa.record_batch(texts))
-        (reference, hypothesis, *others), rows, causes = on_good_rows(
-            self._normalised, excerpt, self.columns, self.columns[:1], self.stops
+    def score(self, source_batch: SourceBatch) -> Scores:
+        texts = {
+            name: unwrapped(source_batch.batch[name]).cast(pa.large_string())
+            for name in self.columns
+        }
+        source_batch = source_batch._replace(batch=pa.record_batch(texts))
+        (reference, hypothesis, *others), rows, row_errors = on_good_rows(
+            self._normalised, source_batch, self.columns, self.columns[:1], self.stops
         )
         words, characters = _compared(reference, hypothesis)
         baseline = WordEdits(reference.words, others[0].words).errors if others else None
 
         sums = sums_of({"WER": words.errors, "CER": characters, "baseline WER": baseline})
-        tally = Tally(rows_read=excerpt.batch.num_rows, sums=sums)
+        tally = Tally(rows_read=source_batch.batch.num_rows, sums=sums)
         is_null = [to_numpy(texts[name].is_null()) for name in self.columns]
         remarks = {
             "not counted, for a null reference": np.setdiff1d(
-                np.flatnonzero(is_null[0]), list(causes)
+                np.flatnonzero(is_null[0]), list(row_errors)
             )
         }
         for system, is_missing in zip(("hypothesis", "baseline"), is_null[1:], strict=False):
             remarks[f"counted as deleted, for a missing {system}"] = rows[is_missing[rows]]
         for text, found in remarks.items():
             if len(found):
-                tally.remark(text, len(found), excerpt.place(int(found[0])))
-        return Scores(rows, is_null[1][rows], words, characters, baseline, tally, causes)
+                tally.remark(text, len(found), source_batch.place(int(found[0])))
+        return Scores(rows, is_null[1][rows], words, characters, baseline, tally, row_errors)

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import from_numpy, no_rows, take, to_numpy, validity, without_views
-from seqtool.arrow.plain import plain
+from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError
 from seqtool.layouts.columns import find_column
 from seqtool.text.scoring.bootstrap import intervals
 from seqtool.text.scoring.edits import WordCounts
 from seqtool.text.scoring.folding import UNKNOWN
-from seqtool.transforms.base.bad_rows import record_causes
-from seqtool.transforms.base.input import Excerpt, Input
+from seqtool.transforms.base.bad_rows import record_row_errors
+from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Batches, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.wer.scoring import Scorer, Scores, rates
@@ -36,7 +36,7 @@ class _Report(Plan):
 
     def __init__(self, scorer: Scorer, schema: pa.Schema, reads: list[str]) -> None:
         self._scorer, self._reads = scorer, list(dict.fromkeys(reads))
-        self._nothing = self._counted(Excerpt(no_rows(schema)))[0]
+        self._nothing = self._counted(SourceBatch(no_rows(schema)))[0]
         self.schema = self.report(self._nothing).schema
 
     def count(self, scores: Scores, batch: pa.RecordBatch) -> pa.Table:
@@ -45,16 +45,16 @@ class _Report(Plan):
     def report(self, sums: pa.Table) -> pa.RecordBatch:
         raise NotImplementedError
 
-    def _counted(self, excerpt: Excerpt) -> tuple[pa.Table, Tally]:
-        scores = self._scorer.score(excerpt)
-        if scores.causes:
-            record_causes(scores.causes, excerpt, {}, scores.tally)
-        return _summed(self.count(scores, excerpt.batch), self.keys), scores.tally
+    def _counted(self, source_batch: SourceBatch) -> tuple[pa.Table, Tally]:
+        scores = self._scorer.score(source_batch)
+        if scores.row_errors:
+            record_row_errors(scores.row_errors, source_batch, {}, scores.tally)
+        return _summed(self.count(scores, source_batch.batch), self.keys), scores.tally
 
     def run(self, table: Input) -> Batches:
         parts, waiting = [self._nothing], 0
         for part, tally in table.map(
-            self._counted, table.excerpts(self._reads, self._scorer.growth)
+            self._counted, table.read_batches(self._reads, self._scorer.growth)
         ):
             parts.append(part)
             waiting += part.num_rows
@@ -93,7 +93,7 @@ class Summary(_Report):
     def __init__(self, scorer: Scorer, schema: pa.Schema, by: str | None, paired: bool) -> None:
         self._by, self._paired = by, paired
         if by is not None:
-            type_ = plain(pa.nulls(0, find_column(schema, by, "by").type)).type
+            type_ = unwrapped(pa.nulls(0, find_column(schema, by, "by").type)).type
             if pa.types.is_nested(type_):
                 raise DataError(f"column {by!r} holds {type_}, and a group needs a plain value")
         super().__init__(scorer, schema, scorer.columns + ([] if by is None else [by]))
@@ -101,7 +101,7 @@ class Summary(_Report):
     def _groups(self, batch: pa.RecordBatch) -> pa.Array:
         if self._by is None:
             return from_numpy(np.zeros(batch.num_rows, np.int8))
-        groups = plain(batch[self._by])
+        groups = unwrapped(batch[self._by])
         if pa.types.is_floating(groups.type):
             # Arrow groups by bits, in which 0 and -0 differ, as may two NaNs.
             values = to_numpy(groups) + np.float32(0)

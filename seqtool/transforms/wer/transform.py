@@ -4,30 +4,30 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.arrow.buffers import from_numpy, spread
-from seqtool.errors import UsageError, check_choice, check_count, listing
+from seqtool.errors import UsageError, check_choice, check_count, quoted_list
 from seqtool.formats.options import ReadOptions, WriteOptions
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import TEXT_NAMES, usual_texts
-from seqtool.layouts.metadata import ERROR_FIELD, note, with_note
+from seqtool.layouts.metadata import ERROR_FIELD, get_metadata, set_metadata
 from seqtool.text.scoring.edits import WordCounts
 from seqtool.text.scoring.normalisers import NORMALISERS
-from seqtool.transforms.base.bad_rows import add_error_field, record_causes
-from seqtool.transforms.base.input import Excerpt, Input
-from seqtool.transforms.base.kept_columns import carried_columns
+from seqtool.transforms.base.bad_rows import add_error_field, record_row_errors
+from seqtool.transforms.base.input import Input, SourceBatch
+from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.base.transform import Scope, Scoring, Tolerant
+from seqtool.transforms.base.transform import OutputScope, ScoredColumns, TolerantTransform
 from seqtool.transforms.wer.scoring import Scorer, Scores, as_deleted, rates, stated_rates
 from seqtool.transforms.wer.summaries import Confusions, Summary
 
 _RESULTS = pa.schema(
     dict.fromkeys(WordCounts._fields, pa.int64()) | dict.fromkeys(("wer", "cer"), pa.float64())
 )
-_DIFF = with_note(pa.field("diff", pa.string()), "diff", "words")
+_DIFF = set_metadata(pa.field("diff", pa.string()), "diff", "words")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wer(Tolerant):
+class Wer(TolerantTransform):
     """Adds each row's `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
 
     With `summary`, `by` or `baseline` it gives instead a row for the corpus or for each group, and
@@ -65,8 +65,8 @@ class Wer(Tolerant):
         return self.summary or self.by is not None or self.baseline is not None
 
     @property
-    def scope(self) -> Scope:
-        return Scope(is_whole=self._is_summary or self.confusions is not None)
+    def scope(self) -> OutputScope:
+        return OutputScope(is_whole=self._is_summary or self.confusions is not None)
 
     @property
     def scored_texts(self) -> tuple[str, ...]:
@@ -79,9 +79,9 @@ class Wer(Tolerant):
     def write_options(self) -> WriteOptions:
         return super().write_options()._replace(shows_everything=self.scope.is_whole)
 
-    def scoring(self, schema: pa.Schema) -> Scoring:
+    def scoring(self, schema: pa.Schema) -> ScoredColumns:
         reference = self._columns(schema)["ref"]
-        return Scoring(reference, self.hyp, partial(as_deleted, self.normalize))
+        return ScoredColumns(reference, self.hyp, partial(as_deleted, self.normalize))
 
     def _columns(self, schema: pa.Schema) -> dict[str, str]:
         free = (name for name in usual_texts(schema) if name not in (self.hyp, self.baseline))
@@ -89,7 +89,7 @@ class Wer(Tolerant):
         ref = usual if self.ref is None else self.ref
         if ref is None:
             raise UsageError(
-                f"there is no column of references among {listing(schema.names)}",
+                f"there is no column of references among {quoted_list(schema.names)}",
                 "name it with `ref=`",
             )
         columns = {"ref": ref, "hyp": self.hyp}
@@ -98,7 +98,7 @@ class Wer(Tolerant):
     def plan(self, context: Context) -> Plan:
         if context.output.in_place and self.scope.is_whole:
             raise UsageError("in place, the totals would erase the rows", "write another file")
-        schema, kept = context.schema, carried_columns(self, context)
+        schema, kept = context.schema, kept_columns(self, context)
         scorer = Scorer(schema, self._columns(schema), self.normalize, self.on_error == "stop")
         if self.confusions is not None:
             return Confusions(scorer, schema, self.confusions)
@@ -106,7 +106,7 @@ class Wer(Tolerant):
             return Summary(scorer, schema, self.by, paired=self.baseline is not None)
         return _EachRow(scorer, schema, kept, self.diff)
 
-    def figures(self, tally: Tally) -> list[str]:
+    def summary_figures(self, tally: Tally) -> list[str]:
         units = {"WER": "word", "CER": "character"}
         if self.baseline is not None:
             units["baseline WER"] = "word"
@@ -118,7 +118,7 @@ class _EachRow(Plan):
         self._results = _RESULTS.append(_DIFF) if diff else _RESULTS
         # Earlier scores are replaced. But `hits` without the other counts is somebody's own column.
         has_counts = set(WordCounts._fields) <= set(schema.names)
-        old_diffs = [field.name for field in schema if note(field, "diff")]
+        old_diffs = [field.name for field in schema if get_metadata(field, "diff")]
         replaced = [*self._results.names, *old_diffs]
         for name in (name for name in self._results.names if name in kept):
             is_score = name in ("wer", "cer", *old_diffs) or (has_counts and name != _DIFF.name)
@@ -139,8 +139,8 @@ class _EachRow(Plan):
 
         return pa.array(map(as_diff, scores.words.aligned()), pa.string())
 
-    def _scored(self, excerpt: Excerpt) -> tuple[pa.RecordBatch, Tally]:
-        scores, batch = self._scorer.score(excerpt), excerpt.batch
+    def _scored(self, source_batch: SourceBatch) -> tuple[pa.RecordBatch, Tally]:
+        scores, batch = self._scorer.score(source_batch), source_batch.batch
         results = [*map(from_numpy, scores.words.counts())]
         results += [rates(*scores.words.errors), rates(*scores.characters)]
         if _DIFF.name in self._results.names:
@@ -149,9 +149,9 @@ class _EachRow(Plan):
         for name, result in zip(self._results.names, results, strict=True):
             columns[name] = spread(result, scores.rows, batch.num_rows)
         if not self._scorer.stops:
-            record_causes(scores.causes, excerpt, columns, scores.tally)
+            record_row_errors(scores.row_errors, source_batch, columns, scores.tally)
         return pa.RecordBatch.from_pydict(columns, self.schema), scores.tally
 
     def run(self, table: Input) -> Batches:
         reads = list(dict.fromkeys([*self._kept, *self._scorer.columns]))
-        return table.map(self._scored, table.excerpts(reads, self._scorer.growth))
+        return table.map(self._scored, table.read_batches(reads, self._scorer.growth))

@@ -120,7 +120,7 @@ def test_a_point_that_may_mark_thousands_stays_text():
 def test_columns_that_a_command_reads_as_text():
     [source] = find_sources([locate(written('n,ref,blank\n1,12,\n2,,\n3,"",\n'))])
     table = open_table(source, ReadOptions(text_columns=["ref", "blank"]))
-    batches = [batch for piece in table.pieces(["ref", "blank"], 1) for batch in piece()]
+    batches = [batch for piece in table.loaders(["ref", "blank"], 1) for batch in piece()]
     assert pa.Table.from_batches(batches).to_pydict() == {
         "ref": ["12", None, ""],
         "blank": [None] * 3,

@@ -79,7 +79,7 @@ def test_other_types_as_json():
     [
         (b'{"x": [1]}\n\n{"x": [1', "line 3 is not JSON"),
         (b"[1, 2]", "item 1 is not an object"),
-        (b"id,tokens\n1,2", "input must be one JSON object a line"),
+        (b"id,tokens\n1,2", "input must be one JSON object per line"),
         (b'{"x": [1]}\n{"x": "a"}', "column 'x' do not fit one type"),
         (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
         (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),

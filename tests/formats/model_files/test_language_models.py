@@ -336,7 +336,7 @@ class TestFitting:
     def test_a_model_of_other_letters_is_refused(self):
         lm = save_arpa(unigrams({"кот": -1, "дом": -1, "cat": -1, "</s>": -1}))
         with pytest.raises(
-            DataError, match=r"lm\.arpa: .* cannot spell 2 of its 3 words, such as 'кот'"
+            DataError, match=r"lm\.arpa: .* cannot encode 2 of its 3 words, such as 'кот'"
         ):
             heard(saying("cat"), lm=lm)
 

@@ -13,8 +13,8 @@ import sentencepiece
 import tokenizers
 
 import seqtool
-from seqtool.layouts.metadata import with_only_notes
-from seqtool.layouts.model_metadata import ModelNote
+from seqtool.layouts.metadata import replace_metadata
+from seqtool.layouts.model_metadata import ModelMetadata
 from tests.helpers.running import column, invoke, refused, result, save
 from tests.helpers.speaking import LETTERS, frames, saying, speaking
 
@@ -299,10 +299,10 @@ def test_nemos_list_lacks_the_unknown_token():
 
 
 def test_the_models_note_serves_for_the_options_and_lasts():
-    note = ModelNote((*ABC, "/", "~"), 27, 26, 40.0).notes()
+    note = ModelMetadata((*ABC, "/", "~"), 27, 26, 40.0).own_metadata()
     logits = pa.array([speaking([0, 26, 1], 28, 27)])
     schema = pa.schema(
-        [with_only_notes(pa.field("logits", logits.type), note), ("sentence", "string")]
+        [replace_metadata(pa.field("logits", logits.type), note), ("sentence", "string")]
     )
     save(pa.table([logits, ["A b."]], schema=schema))
     invoke("activate log-softmax in.parquet -o a.arrow")
@@ -320,7 +320,7 @@ def test_the_models_note_serves_for_the_options_and_lasts():
 )
 def test_a_note_that_cannot_be_read(note, message):
     logits = pa.array([frames([0], 2)])
-    field = with_only_notes(pa.field("logits", logits.type), {"model": note})
+    field = replace_metadata(pa.field("logits", logits.type), {"model": note})
     save(pa.table([logits], schema=pa.schema([field])))
     assert message in refused("ctc-decode in.parquet")
 

@@ -305,7 +305,7 @@ def test_wrong_calls():
         seqtool.ctc_loss(logits, labels, 3)
     with pytest.raises(seqtool.DataError, match="1 logit sequence, but 2 of labels"):
         seqtool.ctc_loss(logits, Ragged([1, 2], [0, 1, 2]))
-    with pytest.raises(seqtool.DataError, match="one integer a step"):
+    with pytest.raises(seqtool.DataError, match="one integer per step"):
         seqtool.ctc_loss(logits, Ragged([1.5], [0, 1]))
     with pytest.raises(seqtool.DataError, match=r"\[frames, classes\]"):
         seqtool.ctc_loss(Ragged([0.0, 1.0], [0, 2]), labels)

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 import seqtool
 from benchmarks import recordings
 from seqtool import Ragged
-from seqtool.kernels.contract import UNSPELT, CtcBatch, ScriptBatch
+from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, ScriptBatch
 from seqtool.ops.ctc.script import Script, ctc_align_script
 
 
@@ -22,7 +22,7 @@ def script_paths(labels, ends, frames):
         if state < 2 * len(labels):
             yield state + 1
         pair = labels[state // 2 :][:2]
-        if state % 2 and len(pair) == 2 and (pair[0] != pair[1] or pair[0] == UNSPELT):
+        if state % 2 and len(pair) == 2 and (pair[0] != pair[1] or pair[0] == UNKNOWN_WORD):
             yield state + 2
         if state % 2 and state + 1 in free:
             yield from (later for later in free if later > state + 1)
@@ -33,7 +33,9 @@ def script_paths(labels, ends, frames):
     return [path for path in paths if path[-1] + path[-1] % 2 in free], free
 
 
-sentences = st.lists(st.lists(st.sampled_from([1, 2, UNSPELT]), min_size=1, max_size=2), max_size=4)
+sentences = st.lists(
+    st.lists(st.sampled_from([1, 2, UNKNOWN_WORD]), min_size=1, max_size=2), max_size=4
+)
 
 
 @pytest.mark.parametrize("delimiter", [0, 2])
@@ -55,7 +57,7 @@ def test_kernels_equal_brute_force_with_ties(provider, delimiter, sentences, fra
     def losses(path):
         for t, state in enumerate(path):
             label = labels[state // 2] if state % 2 else 0
-            cost = 2 if state in free else 1 if label == UNSPELT else None
+            cost = 2 if state in free else 1 if label == UNKNOWN_WORD else None
             yield -relative[t, label] if cost is None else min(-silence[t], cost)
 
     def total(path):
@@ -139,10 +141,12 @@ def test_equal_labels_need_a_frame_between_sentences(on):
 )
 def test_an_unspelt_word_gets_its_own_speech(frames, sentences, heard):
     best = align([(frames, sentences)])
-    is_unspelt = np.array(list("".join(sentences))) == "#"
-    spans = best.spans.values[is_unspelt]
+    is_unknown_word = np.array(list("".join(sentences))) == "#"
+    spans = best.spans.values[is_unknown_word]
     assert [frames[start:end] for start, end in spans] == heard
-    assert best.scores.values[is_unspelt] == pytest.approx(np.sign(list(map(len, heard))), abs=1e-4)
+    assert best.scores.values[is_unknown_word] == pytest.approx(
+        np.sign(list(map(len, heard))), abs=1e-4
+    )
     assert not any(best.is_unscripted.values[start:end].any() for start, end in spans)
     placed = best.spans.values[best.spans.values[:, 1] > 0]
     assert (np.diff(placed.ravel()) >= 0).all()
@@ -155,7 +159,7 @@ def test_unspelt_words_need_no_delimiter_or_blank_between_them():
 def test_bad_input_is_refused():
     logits, one = Ragged(np.eye(3) * 9, [0, 3]), Ragged([2], [0, 1])
     with pytest.raises(seqtool.BadRowsError, match=r"label 3 .* out of range"):
-        ctc_align_script(logits, Script(Ragged([UNSPELT, 3], [0, 2]), one, one))
+        ctc_align_script(logits, Script(Ragged([UNKNOWN_WORD, 3], [0, 2]), one, one))
     with pytest.raises(seqtool.DataError, match="must hold all its labels"):
         ctc_align_script(logits, Script(one, one, one))
     with pytest.raises(seqtool.UsageError, match="delimiter 3 is not one of the 3 classes"):

@@ -8,13 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqtool
-from seqtool.layouts.model_metadata import ModelNote, noted_model
+from seqtool.layouts.model_metadata import ModelMetadata, stored_model
 from tests.helpers.running import invoke, refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import TOKENS, assert_close, noise, rows_of, run, wav, whole
 from tests.support import process
 
-NOTE = ModelNote(tuple(TOKENS), blank=0, delimiter=4, frame_ms=20)
+NOTE = ModelMetadata(tuple(TOKENS), blank=0, delimiter=4, frame_ms=20)
 
 
 def recordings(name="in.parquet"):
@@ -27,7 +27,7 @@ def test_the_real_process_writes_only_its_table(model):
     table = pa.ipc.open_stream(run.stdout).read_all()
     assert table.column_names == ["id", "audio", "logits"]
     assert table["logits"].type == pa.list_(pa.list_(pa.float32(), len(TOKENS)))
-    assert noted_model(table.schema.field("logits")) == NOTE
+    assert stored_model(table.schema.field("logits")) == NOTE
     assert_close(rows_of(table["logits"])[1], whole(model, noise(2)))
 
 
@@ -50,7 +50,7 @@ def test_the_note_lasts(model, commands, format_):
     source = f"0/x.{format_} 0/y.{format_}"
     for number, command in enumerate(commands, 1):
         invoke(f"{command} {source} -o {(source := f'{number}.{format_}')}")
-    assert noted_model(result(f"cat {source}").schema.field("logits")) == NOTE
+    assert stored_model(result(f"cat {source}").schema.field("logits")) == NOTE
 
 
 def test_a_folder_of_recordings(model):

@@ -13,7 +13,7 @@ import torch
 import transformers as tf
 
 import seqtool
-from seqtool.layouts.model_metadata import ModelNote, noted_model
+from seqtool.layouts.model_metadata import ModelMetadata, stored_model
 from tests.helpers.running import refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import LAYERS, TOKENS, WAVEFORM, assert_close, heard, noise, run, wav
@@ -53,7 +53,7 @@ KINDS = {
 
 def note_of(model, **options):
     table = run(model, pa.table({"audio": pa.array([], pa.string())}), **options)
-    return noted_model(table.schema.field("logits"))
+    return stored_model(table.schema.field("logits"))
 
 
 def edit(path, **changes):
@@ -78,7 +78,7 @@ def test_each_kind_of_model_gives_transformers_own_logits(kind):
         assert_close(actual, logits(sound))
     assert long.shape == logits(sounds[3]).shape
     assert "too short" in table["error"][5].as_py()
-    assert noted_model(table.schema.field("logits")).frame_ms == frame_ms
+    assert stored_model(table.schema.field("logits")).frame_ms == frame_ms
 
 
 def test_the_note_has_a_token_for_every_class_and_the_blank_of_training():
@@ -88,7 +88,7 @@ def test_the_note_has_a_token_for_every_class_and_the_blank_of_training():
     config = tf.Wav2Vec2Config(**WAVEFORM | {"vocab_size": 7, "pad_token_id": 3})
     tiny.save("m", config, tokenizer=tokenizer)
     tokens = "a", "|", "[UNK]", "[PAD]", "<s>", "</s>", ""
-    assert note_of("m") == ModelNote(tokens, blank=3, delimiter=1, frame_ms=20)
+    assert note_of("m") == ModelMetadata(tokens, blank=3, delimiter=1, frame_ms=20)
 
     config.vocab_size = 4  # Narrower than the tokenizer with its added tokens.
     tiny.save("m", config, tokenizer=tokenizer)
@@ -121,7 +121,7 @@ def test_a_language_has_its_own_adapter_and_tokens():
 
     assert_close(heard("m", wav("a.wav", noise(1)))[0], english)
     assert_close(heard("m", "a.wav", language="fra")[0], logits(noise(1)))
-    assert note_of("m", language="fra") == ModelNote(tuple(french), 5, 1, 20)
+    assert note_of("m", language="fra") == ModelMetadata(tuple(french), 5, 1, 20)
     assert "--language one of 'eng', 'fra'" in refusal("m", "--language de", 2)
 
 

@@ -149,11 +149,11 @@ def test_a_text_that_cannot_be_spelt_is_not_taken_for_a_clean_one():
     speech = saying("the gulls wheeled above")
     save({"logits": [speech] * 3, "text": ["the gulls 12 above", "12345", "Это текст"]})
     said = invoke(f"{ALIGN} -o out.parquet")
-    assert "2 rows with a sentence that mostly cannot be spelt (first: in.parquet, row 1" in said
+    assert "2 rows with a sentence that mostly cannot be encoded (first: in.parquet, row 1" in said
     vouched, *unchecked = column("cat out.parquet", "worst_gap")
     assert vouched == 0 < 20 < min(unchecked)
     save({"logits": [speech], "text": ["Это совсем другой текст"]})
-    assert "most of its words cannot be spelt: the character 'э'" in refused(ALIGN)
+    assert "most of its words cannot be encoded: the character 'э'" in refused(ALIGN)
 
 
 def test_spaces_separate_words_without_a_delimiter():

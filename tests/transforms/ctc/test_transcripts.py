@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 
 from seqtool import BadRowsError, Vocabulary
 from seqtool.text.alignment.sentences import sentence_starts
-from seqtool.text.alignment.transcripts import Transcriber, UnspeltError
+from seqtool.text.alignment.transcripts import EncodingError, Transcriber
 from seqtool.text.vocabulary.replacements import Replacements
 from tests.helpers.running import column, invoke, refused, result, save
 from tests.helpers.speaking import LETTERS, saying, speaking
@@ -86,8 +86,8 @@ def test_words_keep_all_that_is_written_and_spell_the_same_labels(text, vocabula
     starts = sentence_starts(text, "auto", None)
     for replacements in (None, Replacements({"5": "a b", "%": "", "a.": "b"})):
         try:
-            script = Transcriber(vocabulary, replacements, "unspelt").transcript(text, starts)
-        except UnspeltError as error:
+            script = Transcriber(vocabulary, replacements, "unknown_word").transcript(text, starts)
+        except EncodingError as error:
             assert "most of its words" in error.fault.reason
             continue
         words = list(zip(script.written, script.word_sentences, strict=True))
@@ -96,7 +96,7 @@ def test_words_keep_all_that_is_written_and_spell_the_same_labels(text, vocabula
             assert written.replace(" ", "") == sentence.replace(" ", "")
     try:
         labels = Transcriber(vocabulary, None, "error").transcript(text, starts).labels
-    except UnspeltError:
+    except EncodingError:
         with pytest.raises(BadRowsError):
             vocabulary.encode([text])
     else:

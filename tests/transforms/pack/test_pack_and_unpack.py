@@ -154,7 +154,9 @@ def test_unpack():
     assert "row 0: it has 1 step, but 'tokens' has 2" in refused(
         "unpack in.parquet -c tokens,labels"
     )
-    assert "'id' has one value a sequence" in refused("unpack in.parquet -c tokens --offsets o", 2)
+    assert "'id' has one value per sequence" in refused(
+        "unpack in.parquet -c tokens --offsets o", 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,7 +183,7 @@ def test_there_and_back(monkeypatch, there, back, rows, batch_bytes):
 def test_what_unpack_repeated_is_not_lost():
     save({"id": [1, 1], "labels": [[1], [2]], "tokens": [[1, 2], [3]]})
     invoke("unpack in.parquet -c tokens -o long.parquet")
-    assert "'labels' had one value a sequence" in refused("pack long.parquet --by id")
+    assert "'labels' had one value per sequence" in refused("pack long.parquet --by id")
     assert column("pack long.parquet --by id,labels", "tokens") == [[1, 2], [3]]
     assert column("pack long.parquet --by id --drop labels", "tokens") == [[1, 2, 3]]
 

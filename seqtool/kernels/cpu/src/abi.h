@@ -21,7 +21,7 @@ typedef struct {
   int refuse_probabilities, optional_last;
 } CtcBatch;
 
-enum { UNSPELT = -1 };
+enum { UNKNOWN_WORD = -1 };
 
 // What a script adds to its CtcBatch.
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
   const int64_t* sentence_ends;
   const double* skip_totals;
   int64_t delimiter;
-  const double *free_costs, *unspelt_costs;
+  const double *free_costs, *unknown_word_costs;
 } ScriptBatch;
 
 typedef struct {

@@ -25,7 +25,7 @@ class ScriptViterbi {
         first_sentence_(batch.sentence_offsets[i]),
         sentences_(batch.sentence_offsets[i + 1] - first_sentence_),
         free_cost_(batch.free_costs[i]),
-        unspelt_cost_(batch.unspelt_costs[i]),
+        unknown_cost_(batch.unknown_word_costs[i]),
         lattice_(row, arena),
         one_tile_(row.frames * record_bytes(lattice_.vectors) <= LEAF_BYTES),
         width_(one_tile_ ? lattice_.vectors : most(divide_up(lattice_.vectors, MAX_STRIPS), LEAST_WIDTH)),
@@ -145,7 +145,7 @@ class ScriptViterbi {
     }
   }
 
-  // No label is the blank, so an unspelt word has the blank's slot.
+  // No label is the blank, so an unknown word has the blank's slot.
   void fill_tables(int64_t start, int64_t end) {
     lattice_.for_slots(start, end, peaks_, gathered_, [&](int64_t frame, int64_t slot, F64 score) ALWAYS {
       store(tables_ + frame * lattice_.table_size + slot, score);
@@ -153,7 +153,7 @@ class ScriptViterbi {
     for (int64_t t = start; t < end; t++) {
       blank_emissions_[t - start] = emission(t, row_.blank);
       free_emissions_[t - start] = larger(silence(t), -free_cost_);
-      tables_[(t - start) * lattice_.table_size + lattice_.blank_slot] = larger(silence(t), -unspelt_cost_);
+      tables_[(t - start) * lattice_.table_size + lattice_.blank_slot] = larger(silence(t), -unknown_cost_);
     }
   }
 
@@ -205,7 +205,7 @@ class ScriptViterbi {
         continue;
       }
       const int64_t label = state % 2 ? row_.labels[i] : row_.blank;
-      const double taken = label == UNSPELT ? larger(silence(t), -unspelt_cost_) : emission(t, label);
+      const double taken = label == UNKNOWN_WORD ? larger(silence(t), -unknown_cost_) : emission(t, label);
       results.lost[t] = 0 - taken, results.is_unscripted[t] = false;
       if (state % 2) add_frame(results.spans + 2 * i, results.means[i], t, taken, denominators_[t]);
       state -= states_moved(state, moves_[(t - from) * width_ + i / N - base], lattice_.links[i / N]);
@@ -217,7 +217,7 @@ class ScriptViterbi {
   const Row<In>& row_;
   const ScriptBatch& batch_;
   const int64_t first_sentence_, sentences_;
-  const double free_cost_, unspelt_cost_;
+  const double free_cost_, unknown_cost_;
   Lattice<In, double> lattice_;
   const bool one_tile_;
   const int64_t width_, height_, strips_;  // A tile's vectors and frames, and the tiles side by side.
@@ -248,7 +248,7 @@ static void ctc_script(double* score, int8_t* status, int64_t* spans, double* me
     else score[i] = ScriptViterbi<In>(row, batch, i, arena).align(results);
     return score[i] == score[i];
   };
-  for_good_rows<In>(rows, status, solve, /*allow_unspelt=*/true);
+  for_good_rows<In>(rows, status, solve, /*allow_unknown=*/true);
 }
 
 template <class In>

@@ -21,7 +21,7 @@ struct Script {
   const i64* ends;
   const double* skip_totals;
   i64 sentences, delimiter;
-  double free_cost, unspelt_cost;
+  double free_cost, unknown_cost;
 };
 
 // A free state stands in for the blank of its position. As in the reference, its score is credited with
@@ -107,7 +107,7 @@ class ScriptViterbi {
   INLINE double silence(i64 t) const { return most(row_.emission(t, row_.blank), row_.emission(t, script_.delimiter)); }
   INLINE double free_emission(i64 t) const { return most(silence(t), -script_.free_cost); }
   INLINE double emission(i64 t, i64 label) const {
-    return label == UNSPELT ? most(silence(t), -script_.unspelt_cost) : row_.emission(t, label);
+    return label == UNKNOWN_WORD ? most(silence(t), -script_.unknown_cost) : row_.emission(t, label);
   }
 
   INLINE void start() const {
@@ -124,7 +124,7 @@ class ScriptViterbi {
   INLINE ScriptCell load_cell(i64 span, i64 i) const {
     if (i > row_.length) return {{{-infinity<double>(), -infinity<double>()}, int(row_.blank), false}, NOT_FREE};
     const i64 label = i < row_.length ? row_.labels[i] : row_.blank;
-    return {{lattice(span)[i], int(label), i > 0 && (label == UNSPELT || label != row_.labels[i - 1])}, skip_totals_[i]};
+    return {{lattice(span)[i], int(label), i > 0 && (label == UNKNOWN_WORD || label != row_.labels[i - 1])}, skip_totals_[i]};
   }
 
   // A warp needs the edges of the one below, so it runs a leaf of frames behind that one.
@@ -209,7 +209,7 @@ class ScriptViterbi {
 LATTICE_KERNEL(MAX_THREADS) ctc_script(
     double* scores, signed char* statuses, i64* spans, double* means, double* lost, bool* is_unscripted,
     const i64* sentence_offsets, const i64* sentence_ends, const double* skip_totals, i64 delimiter,
-    const double* free_costs, const double* unspelt_costs, const In* logits, const In* peaks, const double* log_sums,
+    const double* free_costs, const double* unknown_word_costs, const In* logits, const In* peaks, const double* log_sums,
     const i64* frame_offsets, const char* label_bytes, i64 label_width, const i64* label_offsets, const i64* chosen,
     i64 rows, i64 classes, i64 blank, i64 refuse_probabilities, i64 /* optional_last */, char* scratch,
     i64 scratch_bytes, i64 /* lattices */, i64 frame_spans) {
@@ -220,12 +220,12 @@ LATTICE_KERNEL(MAX_THREADS) ctc_script(
     const Row<In> row{logits + start * classes, peaks + start, labels.from(first_label), frame_offsets[i + 1] - start,
                       classes, length, blank, length};
     const Script script{sentence_ends + sentence, skip_totals + sentence, sentence_offsets[i + 1] - sentence,
-                        delimiter, free_costs[i], unspelt_costs[i]};
+                        delimiter, free_costs[i], unknown_word_costs[i]};
     for (i64 at = first_label + threadIdx.x; at < first_label + length; at += blockDim.x)
       spans[2 * at] = spans[2 * at + 1] = 0, means[at] = 0;
 
     const double denominators = row.sum_over_frames(log_sums + start);
-    const Status status = row.status(denominators != denominators, refuse_probabilities, /*allow_unspelt=*/true);
+    const Status status = row.status(denominators != denominators, refuse_probabilities, /*allow_unknown=*/true);
     double best = -infinity<double>();
     if (status == OK) {
       const ScriptViterbi viterbi(row, script, scratch + blockIdx.x * scratch_bytes, frame_spans);

@@ -14,7 +14,7 @@ ROW = pa.struct(
         **{name: pa.large_list(ENTRY_TYPES[name]) for name in LISTS},
     }
 )
-FINDINGS = pa.schema(
+REPORT_SCHEMA = pa.schema(
     {
         "histogram": pa.list_(
             pa.struct({"from": pa.float64(), "to": pa.float64(), "rows": pa.int64()})

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import is_list, leaf_type, list_level, stored_nest
+from seqtool.arrow.lists import is_list, leaf_type, list_level, stored_lists
 from seqtool.arrow.nest import wrap
 
 
-def plain(array: pa.Array) -> pa.Array:
+def unwrapped(array: pa.Array) -> pa.Array:
     """The same values without dictionaries, runs and extensions; tensors and maps become lists."""
     name = getattr(array.type, "extension_name", None)
     if name == "arrow.uuid":
@@ -19,16 +19,16 @@ def plain(array: pa.Array) -> pa.Array:
     if name == "arrow.bool8":
         return array.storage.cast(pa.bool_())
     if name and name.endswith("_shape_tensor") and buffers.is_number(leaf_type(array.type)):
-        nest = stored_nest(array)
+        nest = stored_lists(array)
         return wrap(nest.levels, buffers.from_numpy(nest.values, nest.valid))
     if name:
-        return plain(array.storage)
+        return unwrapped(array.storage)
     if pa.types.is_dictionary(array.type):
-        return plain(buffers.take(array.dictionary, array.indices))
+        return unwrapped(buffers.take(array.dictionary, array.indices))
     if pa.types.is_run_end_encoded(array.type):
         rows = np.arange(array.offset, array.offset + len(array))
         runs = np.searchsorted(buffers.to_numpy(array.run_ends), rows, "right")
-        return plain(buffers.take(array.values, runs))
+        return unwrapped(buffers.take(array.values, runs))
     if pa.types.is_map(array.type):
         entries = array.values
         own = array.buffers()[:2]
@@ -40,7 +40,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
     """Each row's number of entries, 0 for a null, and the entries."""
-    column = plain(column)
+    column = unwrapped(column)
     if not is_list(column.type):
         return np.zeros(len(column), np.int64), column[:0]
     level = list_level(column)[0]
