@@ -1,6 +1,7 @@
 """Runs commands in the test's own process, in the current folder."""
 
 import os
+import re
 import shlex
 import tempfile
 
@@ -9,6 +10,8 @@ import pyarrow.parquet as pq
 from click.testing import CliRunner
 
 from seqtool.cli import cli
+from seqtool.commands.flags import with_flags
+from seqtool.errors import DataError, SeqtoolError
 
 
 def save(columns, name="in.parquet", **options):
@@ -21,11 +24,15 @@ def save(columns, name="in.parquet", **options):
     return name
 
 
-def invoke(command, status=0):
-    """Checks the exit status, and gives what was said on standard error."""
+def _run(command, status):
     result = CliRunner().invoke(cli, shlex.split(command), catch_exceptions=False)
     assert result.exit_code == status, result.stderr
-    return result.stderr
+    return result
+
+
+def invoke(command, status=0):
+    """Checks the exit status, and gives what was said on standard error."""
+    return _run(command, status).stderr
 
 
 def result(command):
@@ -45,6 +52,28 @@ def refused(command, status=1):
         message = invoke(f"{command} -o {folder}/out.parquet", status)
         assert not os.listdir(folder)
     return message
+
+
+def error_of(command, kind=DataError):
+    """The error of that type behind a command's message. Without -o, nothing may be written."""
+    with tempfile.TemporaryDirectory() as folder:
+        has_output = {"-o", "--in-place"}.intersection(shlex.split(command))
+        whole = command if has_output else f"{command} -o {folder}/out.parquet"
+        error = _run(whole, kind.exit_status).exception
+        assert not os.listdir(folder)
+    while error is not None and not isinstance(error, SeqtoolError):
+        error = error.__context__
+    assert isinstance(error, kind), error
+    return error
+
+
+def place_of(error):
+    return error.source, error.column, error.row
+
+
+def advice_of(error):
+    """The options that the remedy names, in order, such as ["--offsets cuts", "--offsets none"]."""
+    return [with_flags(option) for option in re.findall(r"`[^`]*[=(][^`]*`", error.remedy)]
 
 
 def text(command, format_):

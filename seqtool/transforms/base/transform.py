@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import pyarrow as pa
 
-from seqtool.errors import UsageError, check_choice
+from seqtool.errors import UsageError, check_choice, without_secrets
 from seqtool.formats.options import CsvOptions, NamedCompanions, ReadOptions, WriteOptions
 from seqtool.layouts.detection import LayoutOptions
 from seqtool.storage.side_inputs import SideInput
