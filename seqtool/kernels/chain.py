@@ -83,9 +83,10 @@ def explain(graph: Node) -> list[str]:
 
 
 def _assign_slots(calls: list[Call], inputs: int) -> tuple[list[list[int]], list[Operand | float]]:
-    """Each call's result and arguments as indices into [out, *inputs, *rest], and that rest.
+    """Returns each call's result and arguments as indices into [out, *inputs, *rest], and `rest`.
 
-    A tile is used again once nothing later reads it, so that few are in the cache.
+    `rest` lists the numbers and the scratch tiles. A tile is reused once no later call reads it,
+    so that few tiles occupy the cache.
     """
     last_use = {argument: i for i, call in enumerate(calls) for argument in call.arguments}
     rest: list[Operand | float] = []
@@ -132,12 +133,12 @@ def load(kernel_named: Callable[[str], Kernel], graph: Node, dtype: str) -> Kern
         return np.empty(size, dtype) if isinstance(content, Call) else float(content)
 
     def run(*arrays: Array) -> None:
-        own: list[Array | float] = []
+        buffers: list[Array | float] = []
         for start in range(0, len(arrays[0]), tile):
             parts = [array[start : start + tile] for array in arrays]
             if start == 0 or len(parts[0]) < tile:
-                own = [scratch(content, len(parts[0])) for content in rest]
-            slots = [*parts, *own]
+                buffers = [scratch(content, len(parts[0])) for content in rest]
+            slots = [*parts, *buffers]
             for kernel, indices in zip(kernels, program, strict=True):
                 kernel(*[slots[index] for index in indices])
 

@@ -21,7 +21,7 @@ FLOATS = ("float32", "float64")
 # Windows only move values, so an integer's sign does not matter.
 WIDTHS = ("uint8", "uint16", "uint32", "uint64")
 
-# What `quantize` writes and `dequantize` reads. Their dtype in the pool is that of the floats.
+# What `quantize` writes and `dequantize` reads. The pool lists both kernels by their float dtype.
 SCALED_INTEGERS = ("int8", "uint8", "int32")
 
 UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh", "vlog", "vabs", "vsqrt")
@@ -100,15 +100,15 @@ class CtcBatch(NamedTuple):
 
 
 class ScriptBatch(NamedTuple):
-    """Labels in sentences, which need not match the speech. Its own arrays are on the host."""
+    """Labels in sentences, which need not match the speech. Only `rows` may hold CuPy arrays."""
 
     rows: CtcBatch  # A label may be UNKNOWN_WORD, and none is optional.
     sentence_offsets: Offsets
-    sentence_ends: Offsets  # The labels in its row up to the end of each sentence. None is empty.
+    sentence_ends: Offsets  # Each sentence's end, in labels within its row. No sentence is empty.
     skip_totals: Array  # float64: the cost of skipping a sentence and all before it in its row.
     delimiter: int  # The blank, if there is none.
-    free_costs: Array  # float64, for each row: of a frame of speech outside the sentences.
-    unknown_word_costs: Array  # Likewise, of a frame of speech in an UNKNOWN_WORD word.
+    free_costs: Array  # float64, per row: the cost of a frame of speech outside the sentences.
+    unknown_word_costs: Array  # Likewise, the cost of a frame of speech in an unknown word.
 
     def part(self, start: int, end: int) -> "ScriptBatch":
         return self._replace(
@@ -131,7 +131,7 @@ class Provider(NamedTuple):
     kernels: Mapping[str, tuple[str, ...]]
     # (kernel, dtype, device index, **settings) -> the kernel.
     load: Callable[..., Kernel]
-    # None if it can serve, else why not. It sees the operation's settings, never the batch.
+    # Returns None if the provider can serve, else why not. It sees the settings, never the batch.
     use_me: Callable[..., str | None] = always
     only_when_asked: bool = False
     # The steps that its `graph` kernel takes for a graph, for --explain.

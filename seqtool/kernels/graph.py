@@ -9,7 +9,7 @@ OPERATORS = ("add", "sub", "mul", "div")
 
 
 class Constant(float):
-    """A float that can be a key. Python's own 0.0 equals -0.0, though x / 0.0 is not x / -0.0."""
+    """A float that keeps 0.0 and -0.0 apart as dict keys, since x / 0.0 is not x / -0.0."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, float) and self.hex() == other.hex()
@@ -19,10 +19,10 @@ class Constant(float):
 
 
 class Node(NamedTuple):
-    """A graph is its last node. Equal nodes are one node.
+    """One op with its operands. A graph is given by its last node, and equal nodes count as one.
 
-    "input" is the `number`th array, and "constant" is `number`, a `Constant`, rounded to the
-    graph's dtype. It is only ever one of an operator's two operands. Every node rounds likewise.
+    The op "input" is the `number`th array. The op "constant" is `number`, a `Constant`, and is only
+    ever one of an operator's two operands. Every node, constants too, rounds to the graph's dtype.
     """
 
     op: str
@@ -57,7 +57,7 @@ class Backend(Generic[Value]):
         self.converters = converters
 
     def obstacle(self, graph: Node | None = None, **settings: object) -> str | None:
-        """Why it cannot take the whole graph, if it cannot. It serves as a `use_me`."""
+        """Why this back end cannot convert the graph, or None. Usable as a provider's `use_me`."""
         ops = {node.op for node in graph.in_order()} if graph else set()
         missing = sorted(ops - self.converters.keys())
         return f"it has no converter for {', '.join(missing)}" if missing else None

@@ -1,4 +1,4 @@
-"""(kernel, dtype, device) -> the best provider that can serve."""
+"""Chooses the best provider for a kernel, dtype and device, and loads the kernel from it."""
 
 import re
 from functools import cache, lru_cache

@@ -111,7 +111,7 @@ def reduce_sum(out: Array, x: Array, offsets: Offsets) -> None:
 
 
 def reduce_max(out: Array, x: Array, offsets: Offsets) -> None:
-    """As `reduce_sum`. A NaN wins."""
+    """Takes the same arrays as `reduce_sum`. Any NaN makes the maximum NaN."""
     for i, (start, end) in enumerate(pairwise(offsets)):
         out[i] = x[start:end].max(0, initial=-np.inf)
 
@@ -148,9 +148,9 @@ def _window_starts(windows: Windows) -> Iterator[tuple[slice, slice, Array]]:
 def enumerate_windows(out: Array, values: Array, windows: Windows, pad: int) -> None:
     """`out` is [N, win]. Outside its sequence a window holds `pad`."""
     padding = np.full(windows.win, pad, values.dtype)
-    for steps, own, starts in _window_starts(windows):
+    for steps, out_rows, starts in _window_starts(windows):
         padded = np.concatenate([padding, values[steps], padding])
-        out[own] = np.lib.stride_tricks.sliding_window_view(padded, windows.win)[
+        out[out_rows] = np.lib.stride_tricks.sliding_window_view(padded, windows.win)[
             windows.win + starts
         ]
 
@@ -158,10 +158,10 @@ def enumerate_windows(out: Array, values: Array, windows: Windows, pad: int) -> 
 def hash_windows(
     out: Array, values: Array, windows: Windows, is_signed: bool, buckets: int
 ) -> None:
-    """Of full windows. `out` is uint64, and holds remainders unless `buckets` is 0."""
+    """Hashes full windows into `out` (uint64), modulo `buckets` unless that is 0."""
     prime, base = window_hash.PRIME, window_hash.BASE
     top = pow(base, windows.win, prime)
-    for steps, own, starts in _window_starts(windows):
+    for steps, out_rows, starts in _window_starts(windows):
         tokens = values[steps].view(f"i{values.itemsize}") if is_signed else values[steps]
         prefixes = [0]
         for token in tokens.tolist():
@@ -172,13 +172,13 @@ def hash_windows(
         x = (x ^ x >> 30) * window_hash.SCRAMBLERS[0]
         x = (x ^ x >> 27) * window_hash.SCRAMBLERS[1]
         x ^= x >> 31
-        out[own] = x % buckets if buckets else x
+        out[out_rows] = x % buckets if buckets else x
 
 
 def extremes(low: Array, high: Array, x: Array, offsets: Offsets) -> None:
-    """Of each sequence and 0, by channel. `x` is [steps, channels]; `low` and `high` are float64
-    [sequences, channels], on the host. Where a value is not finite, `high` is NaN and `low` is
-    unspecified."""
+    """Finds each sequence's minimum and maximum per channel, counting 0 as one of its values.
+    `x` is [steps, channels]; `low` and `high` are float64 [sequences, channels], on the host.
+    Where a value is not finite, `high` is NaN and `low` is unspecified."""
     for i, (start, end) in enumerate(pairwise(offsets)):
         steps = np.where(np.isfinite(x[start:end]), x[start:end], np.nan)
         low[i], high[i] = steps.min(0, initial=0), steps.max(0, initial=0)
@@ -186,7 +186,7 @@ def extremes(low: Array, high: Array, x: Array, offsets: Offsets) -> None:
 
 def quantize(q: Array, x: Array, offsets: Offsets, scales: Array, round_down: bool) -> None:
     """`x` is finite, and `q` one of SCALED_INTEGERS; both are [steps, channels]. `scales` is
-    positive float64 [sequences, channels], on the host. To nearest, ties go to even."""
+    positive float64 [sequences, channels], on the host. Rounding to nearest takes ties to even."""
     held = np.iinfo(q.dtype)
     for scale, (start, end) in zip(scales, pairwise(offsets), strict=True):
         rounded = (np.floor if round_down else np.rint)(x[start:end] * scale)
@@ -255,14 +255,14 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
 
 
 def good_rows(
-    status: Array, batch: CtcBatch, allow_unspelt: bool = False
+    status: Array, batch: CtcBatch, allow_unknown_words: bool = False
 ) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
         frames = slice(batch.frame_offsets[i], batch.frame_offsets[i + 1])
         labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
         ids = batch.labels[labels]
-        checked = ids[ids != UNKNOWN_WORD] if allow_unspelt else ids
+        checked = ids[ids != UNKNOWN_WORD] if allow_unknown_words else ids
         status[i] = _ctc_status(batch.logits[frames], checked, batch)
         if status[i] == CtcStatus.OK:
             yield i, frames, labels
@@ -286,9 +286,9 @@ def _best_path(logits: Array, states: Array, optional_last: bool) -> Array | Non
     steps_back = []
     for frame in logits.astype(np.float64):
         moves = _moves(scores, states)
-        steps_back.append(moves.argmax(0).astype(np.int8))  # A tie stays, or else moves one.
+        steps_back.append(moves.argmax(0).astype(np.int8))  # A tie prefers staying, then one move.
         scores = moves.max(0) + (frame[states] - frame.max())
-    # A tie ends without the optional label, and in the blank.
+    # In a tie, the path ends without the optional label, and in the blank.
     ends = len(states) - np.array([3, 4, 1, 2] if optional_last else [1, 2])
     state = int(max(ends[ends >= 0], key=lambda end: scores[end]))
     if scores[state] == -np.inf:
@@ -329,12 +329,12 @@ def _script_path(
 
     A path that leaves a sentence may go to any later free state. Those states keep their scores
     with `skip_totals` added, so that the best way in is a running maximum, and rounding cannot
-    decide at which frame a skip is made. A tie stays, or else skips the fewest sentences.
+    decide at which frame a skip is made. A tie prefers staying, then skipping the fewest sentences.
     """
     scores, credited = np.full(len(states), -np.inf), np.zeros(len(free))
 
     def enter_free() -> tuple[Array, Array]:
-        """Their credited scores before the next frame's emission, and the states they come from."""
+        """The free states' credited scores before the next emission, and their source states."""
         leaving = np.append(-np.inf, scores[free[1:] - 1]) + skip_totals
         arriving = np.maximum.accumulate(leaving)
         last_labels = np.maximum.accumulate(np.where(leaving == arriving, free - 1, 0))
@@ -367,15 +367,15 @@ def ctc_script(
     is_unscripted: Array,
     batch: ScriptBatch,
 ) -> None:
-    """As `ctc_align`, with a free state in place of the blank before, between and after sentences.
+    """Like `ctc_align`, but a "free" state replaces the blank before, between and after sentences.
 
-    A free state and an UNKNOWN_WORD label take a frame as the blank, as the delimiter, or as speech at
-    their cost, whichever loses least. `score` includes all costs. For each frame, `lost` (float64)
-    is what its state loses against the peak, and `is_unscripted` (bool) whether a free state took
-    it as speech.
+    A free state and an UNKNOWN_WORD label take a frame as the blank, as the delimiter, or as speech
+    at their cost, whichever loses least. `score` includes all costs. For each frame, `lost`
+    (float64) is what its state loses against the peak, and `is_unscripted` (bool) whether a free
+    state took it as speech.
     """
     rows = batch.rows
-    for i, frames, labels in good_rows(status, rows, allow_unspelt=True):
+    for i, frames, labels in good_rows(status, rows, allow_unknown_words=True):
         sentences = slice(batch.sentence_offsets[i], batch.sentence_offsets[i + 1])
         free = 2 * np.append(0, batch.sentence_ends[sentences])
         skip_totals = np.append(0, batch.skip_totals[sentences])

@@ -12,7 +12,7 @@ KENLM_MAGIC = b"mmap lm http://kheafield.com/code"
 
 
 def joined(texts: Iterable[bytes]) -> bytes:
-    """As native code takes texts, with a NUL after each."""
+    """Joins texts in the form that native code takes: with a NUL after each."""
     return b"".join(text + b"\0" for text in texts)
 
 
@@ -20,7 +20,7 @@ def as_texts(texts: bytes) -> tuple[Any, int]:
     return ffi.from_buffer(texts), len(texts)
 
 
-def _refuse(cause: Any) -> None:
+def _raise_if_error(cause: Any) -> None:
     if cause:
         raise DataError(printable(ffi.string(cause).decode(errors="replace")))
 
@@ -41,23 +41,26 @@ class NgramModel:
 
     @classmethod
     def from_arpa(cls, parts: Iterable[Any], most_bytes: int) -> Self:
-        """The parts may end anywhere. A header that counts more than `most_bytes` of text could
-        hold is refused before memory is taken for it."""
+        """Reads ARPA text from parts that may be cut anywhere. A header that counts more n-grams
+        than `most_bytes` of text could hold is refused before memory is taken for them."""
         model = cls()
         for part in filter(len, parts):
-            _refuse(library.read_arpa(model.native, ffi.from_buffer(part), len(part), most_bytes))
-        _refuse(library.read_arpa(model.native, b"", 0, most_bytes))
+            _raise_if_error(
+                library.read_arpa(model.native, ffi.from_buffer(part), len(part), most_bytes)
+            )
+        _raise_if_error(library.read_arpa(model.native, b"", 0, most_bytes))
         return model
 
     @classmethod
     def from_kenlm(cls, content: Any) -> Self:
         model = cls(ffi.from_buffer(content))
-        _refuse(library.read_kenlm(model.native, model._file, len(content)))
+        _raise_if_error(library.read_kenlm(model.native, model._file, len(content)))
         return model
 
     @property
     def words(self) -> str:
-        """With a NUL after each. A list of millions would take more memory than their tree."""
+        """All the words in one string, with a NUL after each. A list of millions of words would
+        take more memory than their trie."""
         texts = library.model_words(self.native)
         return str(ffi.buffer(texts.bytes, texts.size), "utf-8", "surrogateescape")
 
@@ -70,10 +73,10 @@ class NgramModel:
 
 
 class Lexicon:
-    """A model's words as the search meets them.
+    """Maps the texts that the search builds to a model's words.
 
-    `spellings` has one for each word, as `joined` gives them; an empty one leaves the word out. If
-    some are `listed`, the others count as unknown. `space` is the word for a space, or 0.
+    `spellings` has one text per word, packed by `joined`; an empty text leaves the word out. If any
+    texts are `listed`, the others count as unknown. `space` is the id of a space's word, or 0.
     """
 
     def __init__(
@@ -85,7 +88,7 @@ class Lexicon:
 
 
 class HotWords:
-    """`weights` gives each phrase's, which has one space between its words."""
+    """Phrases that the search favours, each with a weight. One space separates their words."""
 
     def __init__(self, weights: Mapping[bytes, float]) -> None:
         self.weights = weights

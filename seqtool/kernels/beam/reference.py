@@ -1,10 +1,10 @@
 """The definition of the beam search: slow, and as plain as it can be.
 
-A beam is a text, with the paths through the frames so far that spell it. Those that end in a label
+A beam is a text, with the paths through the frames so far that yield it. Paths that end in a label
 are kept apart from those that end in the blank, since only the latter can repeat that label.
 
-What a begun hot phrase promises may come to nothing, so it is no part of a beam's rank, and can
-only win that beam one of some extra places.
+A hot phrase that a beam has begun may never be finished. So its "promise", the share of its weight
+reached so far, is no part of the beam's rank, and can only win the beam one of some extra places.
 """
 
 import math
@@ -24,13 +24,13 @@ from seqtool.kernels.beam.models import HotWords, Lexicon
 
 _LN_10 = math.log(10)
 _WHOLE_COST_LENGTH = 12  # An unknown word of so many characters has the whole cost of one.
-_MOST_SPARED = 8  # Of that cost, for the start of a known word. It is within the margin.
+_MOST_SPARED = 8  # Taken off that cost for the start of a known word. It is within the margin.
 _FIRST_MARKS = re.compile(b"^(?:%b.)+" % MARK)
 
 
 @dataclass(frozen=True)
 class _Paths:
-    """The log of their sum, and the labels of a likely one with the frames in which they start."""
+    """Some paths: their total log-probability, and one likely path's labels and start frames."""
 
     log: float = -math.inf
     labels: tuple[int, ...] = ()
@@ -61,8 +61,8 @@ class _Beam:
 
 
 class _Bonus(NamedTuple):
-    settled: float  # By whole words and phrases.
-    cost: float  # Of the unfinished word.
+    settled: float  # Earned by finished words and phrases.
+    cost: float  # The unfinished word's cost, as a score of at most 0.
     promise: float
 
 
@@ -73,12 +73,12 @@ class _Hypothesis(NamedTuple):
     paths: _Paths
 
 
-def _spelt(pieces: Sequence[bytes], labels: Sequence[int]) -> bytes:
+def _text_of(pieces: Sequence[bytes], labels: Sequence[int]) -> bytes:
     return re.sub(b" +", b" ", b"".join(pieces[label] for label in labels)).lstrip(b" ")
 
 
-def _characters(text: bytes) -> int:
-    """In UTF-8, without the spaces."""
+def _character_count(text: bytes) -> int:
+    """Counts the characters of UTF-8 text, without the spaces."""
     return sum(byte & 0xC0 != 0x80 for byte in text.replace(b" ", b""))
 
 
@@ -90,7 +90,7 @@ def _hot_scores(hot_words: HotWords, text: bytes) -> tuple[float, float]:
         earned += weight * sum(text.startswith(whole, at) for at in range(len(text)))
         for start in (whole[:length] for length in range(len(whole))):
             if text.endswith(start):
-                promise = max(promise, weight * _characters(start) / _characters(whole))
+                promise = max(promise, weight * _character_count(start) / _character_count(whole))
     return earned, promise
 
 
@@ -108,7 +108,8 @@ class _Model:
         self._whole_unknown = weights.alpha * _LN_10 * log10 + weights.beta
 
     def _known_reading(self, word: bytes) -> bytes | None:
-        """With as many of its last marks as can be, and then with its first ones if it can."""
+        """The known word that is left after dropping optional punctuation, or None. It keeps as
+        many trailing marks as possible, and then the leading marks if possible."""
         bare = _FIRST_MARKS.sub(b"", word)
         for reading in (word.replace(MARK, b""), bare.replace(MARK, b"")):
             if reading in self._known:
@@ -116,8 +117,8 @@ class _Model:
         return self._known_reading(word[:-2]) if word[-2:-1] == MARK else None
 
     def _words(self, text: bytes) -> Iterator[tuple[list[int], int]]:
-        """The ids that each may have, and its length if it is unknown, or else 0. The last word is
-        unfinished."""
+        """Yields each finished word's possible ids, and its length if it is unknown, or else 0.
+        The text's last word is unfinished unless a space or a BORDER follows it."""
         *whole, last = text.split(b" ")
         parts = [re.findall(b"([^\t]+)(\t|\\Z)", part) for part in whole]
         parts.append(re.findall(b"([^\t]+)(\t)", last))
@@ -129,13 +130,14 @@ class _Model:
                 if known := self._known_reading(word):
                     yield self._ids[known], 0
                 elif _FIRST_MARKS.sub(b"", word):
-                    spelt = word.replace(MARK, b"")
-                    # One that no space ends, such as a Chinese character, cannot be joined.
+                    spelling = word.replace(MARK, b"")
+                    # A word that a BORDER ends, such as a Chinese character, cannot be joined to
+                    # the next word, so it bears at least the whole cost.
                     least = _WHOLE_COST_LENGTH if border else 1
-                    yield self._ids.get(spelt, [0]), max(least, _characters(spelt))
+                    yield self._ids.get(spelling, [0]), max(least, _character_count(spelling))
 
     def _unknown_gain(self, length: int) -> float:
-        """A cost for each word would reward joining two of them, so it is for each character."""
+        """An unknown word costs per character. A cost per word would reward joining two words."""
         return self._whole_unknown * (length / _WHOLE_COST_LENGTH if self._whole_unknown < 0 else 1)
 
     def scores(self, text: bytes, is_final: bool) -> tuple[float, float]:
@@ -154,7 +156,7 @@ class _Model:
     def unfinished_cost(self, text: bytes) -> float:
         word = text.replace(BORDER, b" ").rpartition(b" ")[2]
         whole, bare = (each.replace(MARK, b"") for each in (word, _FIRST_MARKS.sub(b"", word)))
-        cost = min(self._whole_unknown, 0) * _characters(whole) / _WHOLE_COST_LENGTH
+        cost = min(self._whole_unknown, 0) * _character_count(whole) / _WHOLE_COST_LENGTH
         if whole in self._starts or bare in self._starts or self._known_reading(word):
             return min(cost + _MOST_SPARED, 0)
         return cost
@@ -169,20 +171,20 @@ class _Searcher:
     def _unfinished_bonus(self, labels: tuple[int, ...]) -> _Bonus:
         search, earned, promise = self._search, 0.0, 0.0
         if search.hot_words:
-            earned, promise = _hot_scores(search.hot_words, _spelt(search.hot_pieces, labels))
+            earned, promise = _hot_scores(search.hot_words, _text_of(search.hot_pieces, labels))
         if not self._model:
             return _Bonus(earned, 0, promise)
-        text = _spelt(search.model_pieces, labels)
+        text = _text_of(search.model_pieces, labels)
         score = self._model.scores(text, is_final=False)[1]
         return _Bonus(score + earned, self._model.unfinished_cost(text), promise)
 
     def _finished(self, paths: _Paths) -> _Hypothesis:
         search, model, score = self._search, 0.0, 0.0
         if self._model:
-            text = _spelt(search.model_pieces, paths.labels) + b" "
+            text = _text_of(search.model_pieces, paths.labels) + b" "
             model, score = self._model.scores(text, is_final=True)
         if search.hot_words:
-            text = _spelt(search.hot_pieces, paths.labels).rstrip(b" ") + b" "
+            text = _text_of(search.hot_pieces, paths.labels).rstrip(b" ") + b" "
             score += _hot_scores(search.hot_words, text)[0]
         return _Hypothesis(paths.log + score, paths.log, model, paths)
 
@@ -198,13 +200,13 @@ class _Searcher:
         for beam in beams:
             last = beam.in_label.labels[-1] if beam.in_label else blank
             repeated = beam.in_label.staying(classes.get(last, -math.inf))
-            same = found[_spelt(pieces, beam.all.labels), last if repeated else blank]
+            same = found[_text_of(pieces, beam.all.labels), last if repeated else blank]
             same.in_label += repeated
             same.in_blank += beam.all.staying(classes.get(blank, -math.inf))
             for label in classes.keys() - {blank}:
                 before = beam.in_blank if label == last else beam.all
                 if paths := before.starting(label, frame, classes[label]):
-                    found[_spelt(pieces, paths.labels), label].in_label += paths
+                    found[_text_of(pieces, paths.labels), label].in_label += paths
         return [beam for beam in found.values() if beam.all]
 
     def _rank(self, beam: _Beam) -> float:
@@ -215,6 +217,7 @@ class _Searcher:
         return self._bonus(beam.all.labels).promise
 
     def _hope(self, beam: _Beam) -> float:
+        """The beam's rank with its promise, and without the cost of its unfinished word."""
         settled, _, promise = self._bonus(beam.all.labels)
         return beam.all.log + settled + promise
 
@@ -245,7 +248,7 @@ class _Searcher:
             beams = self._best(beams, margin)
         texts: dict[bytes, _Paths] = defaultdict(_Paths)
         for beam in beams:
-            texts[_spelt(search.pieces, beam.all.labels).strip(b" ")] += beam.all
+            texts[_text_of(search.pieces, beam.all.labels).strip(b" ")] += beam.all
         finished = map(self._finished, texts.values())
         return sorted(finished, key=lambda each: -each.score)[: search.nbest]
 

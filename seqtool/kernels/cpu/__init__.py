@@ -53,7 +53,7 @@ class _Binding:
         if name not in _ONE_PASS:
             method: Kernel = getattr(self, name)
             return method
-        # These can take less than a microsecond, so all that can be looked up now is.
+        # These kernels can take less than a microsecond, so do every look-up in advance.
         native, at = self._native(name), self._at
         if name in contract.UNARY:
             return lambda out, x: native(at(out), at(x), len(out))

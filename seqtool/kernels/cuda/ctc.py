@@ -22,7 +22,7 @@ from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 class _LossPiece(CtcPiece):
     def solve(self, loss: Array, status: Array, gradient: Array | None, is_begun: bool) -> None:
-        """With `is_begun`, only the rows that `status` calls unsettled remain."""
+        """Computes the rows' losses. With `is_begun`, only rows with status UNSETTLED are left."""
         if max(self.whole.frames, self.whole.labels, self.classes) > MAX_COUNT:
             raise SeqtoolError(
                 f"{self.gpu} takes at most {MAX_COUNT:,} frames, labels or classes in a sequence",

@@ -10,7 +10,7 @@ from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 def load(gpu: Gpu, dtype: str) -> Kernel:
     text = source("ctc_argmax.cu", In=dtype)
-    of_frames, of_rows = gpu.kernel(text, "ctc_argmax"), gpu.kernel(text, "ctc_statuses")
+    frames_kernel, rows_kernel = gpu.kernel(text, "ctc_argmax"), gpu.kernel(text, "ctc_statuses")
 
     def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:
         offsets, classes = batch.frame_offsets, batch.logits.shape[1]
@@ -25,13 +25,13 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             logits = stage.read(batch.logits, first, last)
             peaks = stage.allocate((last - first) * itemsize) - first * itemsize
             stage.launch(
-                of_frames,
+                frames_kernel,
                 ceil_div((last - first) * team, TEAM_BLOCK),
                 TEAM_BLOCK,
                 *(stage.write(best, first, last), peaks, logits, first, last, classes, team),
             )
             stage.launch(
-                of_rows,
+                rows_kernel,
                 end - start,
                 TEAM_BLOCK,
                 stage.write(status[start:end], 0, end - start),

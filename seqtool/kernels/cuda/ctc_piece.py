@@ -29,22 +29,22 @@ def frames_source(dtype: str, real: str) -> str:
 
 
 def search_kernels(gpu: Gpu, name: str, dtype: str) -> dict[int, Any]:
-    """A search for the best path, by the most threads that it is compiled for."""
+    """The variants of a best-path kernel, keyed by the most threads that each is compiled for."""
     text = partial(source, f"{name}.cu", In=dtype, CELLS=CELLS, LEAF=LEAF)
     return {n: gpu.kernel(text(MAX_THREADS=n), name) for n in (FEW_THREADS, MAX_THREADS)}
 
 
 def frame_parts(rows: int, frames: int, team: int) -> int:
-    """The blocks that share a row's frames."""
+    """The number of blocks that share a row's frames."""
     return min(ceil_div(frames * team, TEAM_BLOCK), ceil_div(_FRAME_BLOCKS, rows))
 
 
 class LaunchGroup(NamedTuple):
     """The rows of one launch."""
 
-    listed: int  # The address of their numbers, or 0 if they are all the rows.
+    listed: int  # The device address of the row numbers, or 0 for all the rows.
     rows: int
-    frames: int  # The most that any of them has.
+    frames: int  # The most frames in any of these rows. `labels` is likewise a maximum.
     labels: int
 
 
@@ -54,7 +54,7 @@ class CtcPiece:
     def __init__(self, gpu: Gpu, stage: Stage, dtype: str, batch: CtcBatch) -> None:
         self.gpu, self.stage, self.dtype, self._batch = gpu, stage, dtype, batch
         rows = len(batch.frame_offsets) - 1
-        # Each NumPy call and each copy counts in a small batch, so the two offsets share theirs.
+        # Each NumPy call and each copy counts in a small batch, so both offsets go in one array.
         offsets = np.concatenate((batch.frame_offsets, batch.label_offsets))
         steps = offsets[1:] - offsets[:-1]
         self.frames, self._lengths = steps[:rows], steps[rows + 1 :]
@@ -78,7 +78,7 @@ class CtcPiece:
         return np.frombuffer(self._statuses, np.int8)
 
     def groups(self, rows: Offsets | None = None) -> list[LaunchGroup]:
-        """None stands for every row, which spares the common case a list of them."""
+        """Splits rows into launches by label count. None means every row, and avoids a list."""
         if rows is None:
             if self.whole.labels < MANY_LABELS:
                 return [self.whole]
@@ -102,15 +102,15 @@ class CtcPiece:
         )
 
     def launch_lattice(
-        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *own: int
+        self, kernel: Any, group: LaunchGroup, shape: LaunchShape, *leading: int
     ) -> None:
-        """After `launch_frames`. The lattice kernels' parameters differ only in the first few."""
+        """Must follow `launch_frames`. `leading` are the arguments that differ between kernels."""
         batch, scratch = self._batch, self.stage.allocate(shape.blocks * shape.scratch_bytes)
         self.stage.launch(
             kernel,
             shape.blocks,
             shape.threads,
-            *(*own, self._logits, self._peaks, self._log_sums, self._frame_offsets),
+            *(*leading, self._logits, self._peaks, self._log_sums, self._frame_offsets),
             *(self._labels, batch.labels.itemsize, self._label_offsets, group.listed, group.rows),
             *(self.classes, batch.blank, int(batch.refuse_probabilities), int(batch.optional_last)),
             *(scratch, shape.scratch_bytes, shape.lattices, shape.fan),

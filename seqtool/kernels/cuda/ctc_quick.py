@@ -22,7 +22,7 @@ from seqtool.kernels.cuda.ctc_shape import (
 from seqtool.kernels.cuda.runtime import Gpu
 from seqtool.kernels.cuda.softmax import TEAM_BLOCK, team_size
 
-# With more, the host's time hardly counts, and the memory may have to be taken in pieces.
+# With more rows, the host's time hardly counts, and the memory may have to be taken in pieces.
 _MAX_ROWS = 1 << 13
 
 
@@ -36,16 +36,16 @@ def _plan(
 ) -> tuple[Any, int, int, Any, LaunchShape]:
     """The frames' kernel with its parts and team, and the rows' kernel with its shape."""
     variant, shape = loss_shape(rows, frames, length, classes, dtype, with_gradient)
-    of_frames = gpu.kernel(frames_source(dtype, dtype), "ctc_frames")
-    of_rows = gpu.kernel(lattice_source(dtype, dtype, with_gradient, variant), "ctc")
+    frames_kernel = gpu.kernel(frames_source(dtype, dtype), "ctc_frames")
+    rows_kernel = gpu.kernel(lattice_source(dtype, dtype, with_gradient, variant), "ctc")
     team = team_size(classes)
-    return of_frames, frame_parts(rows, frames, team), team, of_rows, shape
+    return frames_kernel, frame_parts(rows, frames, team), team, rows_kernel, shape
 
 
 def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> bytes | None:
-    """The rows' statuses, in arithmetic of the logits' type. None if the batch is not of this kind.
+    """Fills `loss` and `gradient`, computing in the logits' type, and returns the rows' statuses.
 
-    `loss` and `gradient` are beside the logits.
+    Both arrays are on the logits' device. Returns None if the batch does not suit this fast path.
     """
     logits: Any = batch.logits
     labels: Any = batch.labels
@@ -58,7 +58,7 @@ def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> by
     if frames > FLOAT32_FRAMES or length >= MANY_LABELS or classes > MAX_COUNT:
         return None
     # Rounded up, so that batches of other lengths share a plan.
-    of_frames, parts, team, of_rows, shape = _plan(
+    frames_kernel, parts, team, rows_kernel, shape = _plan(
         gpu, dtype, gradient is not None, classes, rows, frames | 63, length | 31
     )
     threads, blocks, fan, lattices, scratch_bytes = shape
@@ -85,7 +85,7 @@ def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> by
             pinned[:size] = table
             try:
                 runtime.memcpyAsync(table_at, pinned_at, size, to_device, stream.ptr)
-                of_frames(
+                frames_kernel(
                     (rows * parts,),
                     (TEAM_BLOCK,),
                     (peaks, log_sums, gradient_at, logits_at, table_at, 0, classes, parts, team),
@@ -96,7 +96,7 @@ def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> by
                     blank, int(refuse_probabilities), int(optional_last),
                     scratch, scratch_bytes, lattices, fan,
                 )  # fmt: skip
-                of_rows((blocks,), (threads,), arguments)
+                rows_kernel((blocks,), (threads,), arguments)
             finally:
                 stream.synchronize()  # The pinned memory must be at rest before the turn ends.
             return bytes(pinned[size:])

@@ -31,7 +31,7 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
         def work(stage: Stage, start: int, end: int) -> None:
             piece = CtcPiece(gpu, stage, dtype, rows.part(start, end))
             sentences = batch.sentence_offsets[start], batch.sentence_offsets[end]
-            own = (
+            leading = (
                 *(stage.write(score[start:end], 0, end - start), piece.status),
                 *(stage.write(array, *piece.label_span) for array in (spans, means)),
                 *(stage.write(array, *piece.frame_span) for array in (lost, is_unscripted)),
@@ -46,7 +46,7 @@ def load(gpu: Gpu, dtype: str) -> Kernel:
             for group in piece.groups():
                 piece.launch_frames("float64", group)
                 shape = script_shape(group.rows, group.frames, group.labels)
-                piece.launch_lattice(kernels[max_threads(shape)], group, shape, *own)
+                piece.launch_lattice(kernels[max_threads(shape)], group, shape, *leading)
             status[start:end] = piece.statuses()
 
         arrays = score, spans, means, lost, is_unscripted, rows.logits, rows.labels

@@ -16,7 +16,8 @@ UNSETTLED = 127
 # The kernel counts within a row in 32 bits.
 MAX_COUNT = 1 << 30
 
-# Frames between renormalisations, checkpoints and barriers. A mantissa grows 2^34 in these at most.
+# The frames in a leaf: the stretch between renormalisations, checkpoints and barriers. Within one
+# leaf, a mantissa grows by a factor of at most 2^34.
 LEAF = 16
 # The most classes whose emissions are kept in shared memory.
 SHARED_SLOTS = 64
@@ -24,7 +25,7 @@ SHARED_SLOTS = 64
 FEW_THREADS, MAX_THREADS = 256, 512
 # The most checkpoints on one level of their tree. Each further level costs a forward pass.
 MAX_FAN = 128
-# Alignment to a script cuts the frames into spans of this many, or else into the most spans.
+# Script alignment cuts the frames into spans of up to SPAN_FRAMES, or into MAX_SPANS longer spans.
 SPAN_FRAMES, MAX_SPANS = 1024, 32
 # Where the rows' scratch would exceed this, fewer blocks take them in turn.
 SCRATCH_BYTES = 1 << 30
@@ -80,7 +81,7 @@ def _checkpoint_tree(frames: int) -> tuple[int, int]:
 
 
 def max_threads(shape: LaunchShape) -> int:
-    """What the kernel of that launch is compiled for."""
+    """The thread limit that the kernel for this launch is compiled with."""
     return FEW_THREADS if shape.threads <= FEW_THREADS else MAX_THREADS
 
 
@@ -93,7 +94,7 @@ def _shape(rows: int, strips: int, fan: int, lattices: int, size: int) -> Launch
 def loss_shape(
     rows: int, frames: int, length: int, classes: int, real: str, gradient: bool
 ) -> tuple[Variant, LaunchShape]:
-    """For rows of at most this many frames and labels, in arithmetic of that type."""
+    """Plans the loss of rows of at most `frames` frames and `length` labels, in type `real`."""
     positions = min(length, frames + 1) + 1  # A row with more labels has no path, and no lattice.
     cells = FEW_CELLS if positions <= _WARP * FEW_CELLS else CELLS
     strips = 1 if positions <= _WARP * cells else ceil_div(positions, _WARP * cells - 2 * LEAF)
@@ -110,7 +111,7 @@ def loss_shape(
 
 
 def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
-    """For rows of at most this many frames and labels."""
+    """Plans the alignment of rows of at most `frames` frames and `length` labels."""
     positions = min(length, frames + 1) + 1
     strips = max(1, ceil_div(positions - LEAF, _WARP * CELLS - LEAF))
     levels, fan = _checkpoint_tree(frames)
@@ -120,7 +121,7 @@ def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
 
 
 def script_shape(rows: int, frames: int, length: int) -> LaunchShape:
-    """For rows of at most this many frames and labels. `fan` is the number of spans."""
+    """Like `alignment_shape`, for a script. The result's `fan` is the number of spans."""
     positions = length + 1
     warps = ceil_div(positions, _WARP * CELLS)
     threads = min(warps * _WARP, MAX_THREADS)

@@ -72,7 +72,7 @@ def _try_a_launch(gpu: Gpu) -> None:
 
 
 def working_gpu(index: int) -> Gpu:
-    # Threads that start together must get the same one, or each would have turns of its own.
+    # Threads that start together must get the same Gpu, or they would not share its turns.
     with _probing:
         return _probed_gpu(index)
 

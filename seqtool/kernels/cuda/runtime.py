@@ -41,20 +41,20 @@ class Gpu:
 
     @property
     def errors(self) -> tuple[type[Exception], ...]:
-        """Those of CUDA's runtime, its driver and NVRTC are all RuntimeErrors."""
+        """The exceptions to catch. CUDA's runtime, its driver and NVRTC all raise RuntimeErrors."""
         return RuntimeError, self.cupy.cuda.compiler.CompileException
 
     def failure(self, error: Exception) -> SeqtoolError:
         return SeqtoolError(f"{self} failed: {summary(error)}")
 
     def kernel(self, source: str, name: str) -> Any:
-        """CuPy compiles it at the first launch, and keeps the result on disk."""
+        """CuPy compiles the kernel at the first launch, and keeps the result on disk."""
         if (source, name) not in self._kernels:
             self._kernels[source, name] = self.cupy.RawKernel(source, name, OPTIONS)
         return self._kernels[source, name]
 
     def take_turn(self) -> Copier:
-        """Waits for one. This GPU must be the current device.
+        """Waits for a free turn, and returns its Copier. This GPU must be the current device.
 
         CuPy's pool keeps memory for each stream. So streams belong to turns and not to threads, and
         the one that was used last is used again.

@@ -11,7 +11,7 @@ from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
 TEAM_BLOCK = 256  # As in team.cuh.
-# The threads that share a segment, and the longest segments that all but the last size take.
+# A team is the threads that share a segment. Each size but the last has a longest segment it takes.
 _TEAM_SIZES = (4, 32, TEAM_BLOCK)
 _TEAM_REACH = (64, 1024)
 
@@ -55,7 +55,7 @@ def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
         def work(stage: Stage, start: int, end: int) -> None:
             part, span = offsets[start : end + 1], (offsets[start], offsets[end])
             arrays = stage.write(out, *span), stage.read(x, *span), stage.upload(part)
-            # All memory is had before anything is written, so that a retry finds `x` as it was.
+            # Allocate all memory before writing anything, so that a retry finds `x` unchanged.
             launches = []
             for team, chosen in teams_for(np.diff(part)):
                 if chosen is None:

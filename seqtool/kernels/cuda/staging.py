@@ -52,7 +52,7 @@ class Stage:
         return address
 
     def upload_together(self, first: Array, second: Array) -> tuple[int, int]:
-        """For small tables, where the cost is in the number of copies."""
+        """Uploads two small tables in one copy, since their cost is in the number of copies."""
         address = self.upload(np.concatenate((first, second)))
         return address, address + first.nbytes
 
@@ -66,7 +66,7 @@ class Stage:
         return self._copier.mapped(size)
 
     def wait(self) -> None:
-        """For the kernels launched so far."""
+        """Waits for the kernels launched so far."""
         self._copier.wait()
 
     def read(self, array: Array, start: int, end: int) -> int:
@@ -109,10 +109,10 @@ class Stage:
         return int(array.data.ptr)
 
 
-def _fits(
+def _try_piece(
     gpu: Gpu, stream: Any, work: Callable[[Stage, int, int], None], start: int, end: int
 ) -> bool:
-    """Runs a piece, if the device has the memory. With no stream, it takes that of its turn."""
+    """Runs a piece, or returns False if memory runs out. With no stream, it uses its turn's."""
     copier = gpu.take_turn()
     try:
         if stream is None:
@@ -149,14 +149,14 @@ def run_in_pieces(
             while pieces:
                 start, end = pieces.pop()
                 is_small = end - start == 1 or size(start, end) <= PIECE_BYTES
-                if is_small and _fits(gpu, stream, work, start, end):
+                if is_small and _try_piece(gpu, stream, work, start, end):
                     continue
                 if end - start > 1:
                     middle = (start + end) // 2
                     pieces += [(middle, end), (start, middle)]
                     continue
                 with gpu.other_turns():
-                    if not _fits(gpu, stream, work, start, end):
+                    if not _try_piece(gpu, stream, work, start, end):
                         raise SeqtoolError(
                             f"{gpu} has too little free memory for one sequence",
                             "free some, split the sequence, or use `device='cpu'`",

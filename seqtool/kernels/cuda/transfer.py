@@ -60,7 +60,7 @@ class Copier:
         return memory.data[:size], address
 
     def wait(self) -> None:
-        """For everything on the piece's stream."""
+        """Waits for everything on the piece's stream."""
         self._stream.synchronize()
         for slab in self._on_stream:
             slab.is_busy = False

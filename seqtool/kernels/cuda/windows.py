@@ -74,7 +74,8 @@ def load_hashes(gpu: Gpu, dtype: str) -> Kernel:
     ) -> None:
         reciprocal = (2**64 - 1) // buckets if buckets else 0
         top = pow(window_hash.BASE, windows.win, window_hash.PRIME)
-        # A block reads a whole window before its first hash, which must stay a small part of it.
+        # A block reads a whole window before its first hash, so a window must be small beside
+        # the block's span.
         span = max(_LEAST_SPAN, 8 * windows.win)
         settings = is_signed, _as_i64(buckets), _as_i64(reciprocal), top, span
 

@@ -13,7 +13,7 @@ Loaded = TypeVar("Loaded")
 
 
 def once(load: Callable[[], Loaded]) -> Callable[[], Loaded]:
-    """The first call's result or SeqtoolError is every call's, on every thread."""
+    """Runs `load` only once. Every call, on any thread, gets that result or that SeqtoolError."""
     lock = Lock()
 
     @cache
@@ -63,14 +63,14 @@ def open_library(title: str, variable: str, names: Sequence[str], declarations: 
         return Library(ffi, ffi.dlopen(path), path)
     if chosen:
         raise SeqtoolError(f"cannot load {title} from {variable}={chosen} ({failures[0]})")
-    # That a name is absent goes without saying. That it lacks a library of its own does not.
-    row_errors = [
+    # A file that is simply absent needs no explanation, but one that lacks a dependency does.
+    causes = [
         f" ({failure})"
         for name, failure in zip(names, failures, strict=True)
         if not failure.startswith((f"{name}: cannot open", f"dlopen({name}"))
     ]
     raise SeqtoolError(
         f"cannot load {title}: tried {', '.join(names)} on the system's search path"
-        f"{''.join(row_errors)}",
+        f"{''.join(causes)}",
         f"set {variable} to the library's file",
     )

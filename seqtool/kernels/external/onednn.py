@@ -11,25 +11,25 @@ from seqtool.kernels.contract import Kernel
 from seqtool.kernels.external.onednn_api import engine
 from seqtool.kernels.graph import FUNCTIONS, Backend, Node
 
-# It scales in float32. Between these, a scale and its reciprocal keep their precision there, and
-# no dequantized int32 overflows.
+# oneDNN scales in float32. Within these limits, a scale and its reciprocal keep their precision,
+# and no dequantized int32 overflows.
 _LEAST_SCALE, _MOST_SCALE = 1e-28, 1e37
 
 
 def _function(name: str, out: Array, x: Array, alpha: float = 0, beta: float = 0) -> None:
-    # It turns NaN into a number. Look first, because `out` may be `x`.
+    # oneDNN turns NaN into a number. Find the NaNs first, because `out` may be `x`.
     unknown = np.isnan(x)
     engine().eltwise(name, out, x, alpha, beta)
     np.copyto(out, np.nan, where=unknown)
 
 
 def _binary(name: str, out: Array, x: Array, y: Array) -> None:
-    # It works in place only on its first operand.
+    # oneDNN works in place only on its first operand.
     engine().binary(name, out, x, y.copy() if np.may_share_memory(out, y) else y)
 
 
 def _with_number(name: str, out: Array, x: Array, number: float) -> None:
-    if number == 0:  # Its cache of primitives takes 0.0 and -0.0 for one setting.
+    if number == 0:  # oneDNN's cache of primitives takes 0.0 and -0.0 for one setting.
         _binary(name, out, x, np.full_like(x, number))
     else:
         # Adding -0.0 changes nothing, where adding 0.0 would change a zero's sign.
@@ -38,7 +38,7 @@ def _with_number(name: str, out: Array, x: Array, number: float) -> None:
 
 
 def _relu(out: Array, x: Array) -> None:
-    # Its own relu multiplies negative values by 0, which makes NaN of -inf.
+    # oneDNN's relu multiplies negative values by 0, which makes NaN of -inf.
     _function("clip", out, x, 0, np.inf)
 
 

@@ -100,7 +100,7 @@ class Engine:
 
     @contextmanager
     def _turn(self) -> Iterator[ExitStack]:
-        """Sole use of the stream, and an owner for the call's handles."""
+        """Locks the stream, and yields an ExitStack that destroys the call's handles."""
         with self._lock, ExitStack() as owner:
             # Otherwise each calling thread starts a team on every core, whatever --threads says.
             if hasattr(self._functions, "omp_set_num_threads"):
@@ -140,7 +140,7 @@ class Engine:
         ends = self._describe_array(x), self._engine, self._describe_array(out), self._engine
         with self._turn() as owner:
             attributes = self._create(owner, "primitive_attr")
-            scales = 1, 0b1, self._ffi.cast("float *", marker)  # The mask: one along dimension 0.
+            scales = 1, 0b1, self._ffi.cast("float *", marker)  # The mask: scales vary on axis 0.
             self._call("primitive_attr_set_output_scales", attributes, *scales)
             description = self._create(owner, "reorder_primitive_desc", *ends, attributes)
             self._execute(owner, description, {_SOURCE: x, _SCALES: factors, _DESTINATION: out})

@@ -25,7 +25,7 @@ _TELEMETRY = "openvino_telemetry"
 
 
 def _import_without_telemetry() -> Any:
-    """Importing OpenVINO reports that import, unless both of these are done first."""
+    """Importing OpenVINO sends telemetry, unless we both opt out and hide the sending module."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     # Older senders ignore the variable. Where its sender cannot be imported, OpenVINO does without.
     sender = sys.modules.get(_TELEMETRY)
@@ -60,24 +60,24 @@ def _same_op(name: str, builder: _Builder, node: Node, *operands: Any) -> Any:
 
 
 def _subtract(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
-    """Its own subtraction makes 0.0 of -0.0 - 0.0."""
+    """OpenVINO's subtraction makes 0.0 of -0.0 - 0.0."""
     return builder.ops.add(a, builder.ops.multiply(b, builder.parameters[MINUS_ONE]))
 
 
 def _divide(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
     quotient = builder.ops.divide(a, b)
-    # Or it multiplies by a reciprocal, which rounds twice and can overflow.
+    # Otherwise OpenVINO multiplies by a reciprocal, which rounds twice and can overflow.
     quotient.get_rt_info()["nonconvertable_divide_0"] = ""
     return quotient
 
 
 def _relu(builder: _Builder, node: Node, x: Any) -> Any:
     ops = builder.ops
-    return ops.select(ops.is_nan(x), x, ops.relu(x))  # Its relu makes 0 of NaN.
+    return ops.select(ops.is_nan(x), x, ops.relu(x))  # OpenVINO's relu makes 0 of NaN.
 
 
 def _exp(builder: _Builder, node: Node, x: Any) -> Any:
-    """Its exp makes inf of NaN, and of all above 88.4 although float32 reaches exp(88.7)."""
+    """OpenVINO's exp gives inf for NaN, and above 88.4 although float32 reaches exp(88.7)."""
     ops = builder.ops
     near_top = ops.multiply(ops.exp(ops.subtract(x, np.float32(1))), np.float32(np.e))
     power = ops.select(ops.greater(x, np.float32(88)), near_top, ops.exp(x))

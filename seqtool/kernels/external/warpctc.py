@@ -29,11 +29,11 @@ int compute_ctc_loss_double(const double *logits, double *gradient, const int *i
 """
 _ON_CPU = 0
 
-# It raises every probability to at least exp(-_FLOOR_COST).
+# warp-ctc raises every probability to at least exp(-_FLOOR_COST).
 _FLOOR_COST = -float(np.log(np.finfo(np.float64).tiny))
 # Paths that are exp(_MARGIN) times less likely than the rest do not show in a float64.
 _MARGIN = 37
-# It indexes its tables with C ints.
+# warp-ctc indexes its tables with C ints.
 _MOST_CELLS = np.iinfo(np.intc).max
 # How far from 0 a frame's gradient may sum: a tenth of the documented tolerance.
 _MOST_DRIFT = 1e-6
@@ -78,7 +78,7 @@ def _compute(logits: Array, labels: Array, blank: int, gradient: Array | None) -
 
 
 def _floor_matters(logits: Array, classes: Array, loss: float) -> bool:
-    """Whether paths over a raised probability, of one of these classes, could show in the loss."""
+    """Whether warp-ctc's floor on the probabilities of these classes could change the loss."""
     if loss + np.log(logits.size) + _MARGIN < _FLOOR_COST:
         return False
     # A frame's softmax denominator adds at most the log of its width to a cost.
@@ -88,7 +88,7 @@ def _floor_matters(logits: Array, classes: Array, loss: float) -> bool:
 
 def _row(logits: Array, labels: Array, blank: int, gradient: Array | None) -> float | None:
     """The loss, or None where warp-ctc cannot be trusted. `gradient` comes as float64 zeros."""
-    # It would score an impossible alignment 0, and an empty one inf.
+    # warp-ctc would score an impossible alignment 0, and an empty one inf.
     if len(logits) < len(labels) + np.count_nonzero(labels[1:] == labels[:-1]):
         return np.inf
     if len(logits) == 0:

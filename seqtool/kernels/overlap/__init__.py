@@ -33,7 +33,7 @@ def _hashed(values: Array, hashes: Array, windows: Windows) -> Any:
 
 
 class WindowSet:
-    """Room for `count` windows of `values`. Once it is filled, any threads may search it."""
+    """A hash set with room for `count` windows of `values`. Once filled, threads may share it."""
 
     def __init__(self, values: Array, count: int) -> None:
         self._values = values
@@ -48,6 +48,7 @@ class WindowSet:
     def find(
         self, matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
     ) -> None:
+        """Per sequence, `matches` counts the windows in this set, and `covered` their steps."""
         rows = _hashed(values, hashes, windows)
         _library.find_windows(_int64s(matches), _int64s(covered), rows, self._set)
 
