@@ -18,28 +18,37 @@ from seqtool.errors import SeqtoolError, printable, without_secrets
 from seqtool.run.signals import exit_if_stopped, stop_on_signals
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
-COMMANDS = {
-    "enumerate": "The window of N steps that starts at each step.",
-    "chunk": "Cut sequences into pieces, or join them into blocks.",
-    "overlap": "Find windows that occur in another table, or repeat.",
-    "activate": "Apply an activation function or softmax.",
-    "eval": "Elementwise arithmetic on columns.",
-    "infer": "Audio files to logits, with a Hugging Face CTC model.",
-    "ctc-loss": "Each sequence's CTC loss, and its gradient.",
-    "ctc-align": "Each transcript's best path, with word times.",
-    "ctc-decode": "Greedy or beam search, with WER and CER.",
-    "report": "A web page of an alignment's worst rows.",
-    "wer": "Word and character errors between two text columns.",
-    "quantize": "Floats to scaled integers.",
-    "dequantize": "Scaled integers back to floats.",
-    "cat": "Show, convert or concatenate tables.",
-    "inspect": "Columns, layouts, counts and lengths.",
-    "pack": "Gather steps into one sequence per row.",
-    "unpack": "Spread sequences into one step per row.",
-    "pad": "Sequences to dense arrays in an .npz file.",
-    "unpad": "Dense arrays back to sequences.",
-    "kernels": "The kernel providers on this machine.",
+COMMAND_GROUPS = {
+    "Token sequences": {
+        "enumerate": "Add the window of N steps that starts at each step.",
+        "chunk": "Cut sequences into pieces, or join them into blocks.",
+        "overlap": "Find the windows that occur in another table, or repeat.",
+    },
+    "Arithmetic": {
+        "activate": "Apply an activation function or softmax.",
+        "eval": "Compute columns from an expression.",
+        "quantize": "Store floats as scaled integers.",
+        "dequantize": "Turn scaled integers back into floats.",
+    },
+    "Speech and OCR": {
+        "infer": "Turn recordings into logits with a Hugging Face CTC model.",
+        "ctc-loss": "Compute each transcript's CTC loss, and its gradient.",
+        "ctc-align": "Find when each word was spoken, and how well it fits.",
+        "ctc-decode": "Turn logits into text, greedily or with a language model.",
+        "wer": "Count word and character errors between two texts.",
+        "report": "Make a web page of an alignment's worst rows.",
+    },
+    "Tables": {
+        "cat": "Show, convert, filter or concatenate tables.",
+        "inspect": "Show a table's columns, layouts and lengths.",
+        "pack": "Gather steps into one sequence per row.",
+        "unpack": "Spread sequences into one step per row.",
+        "pad": "Write sequences as a padded array in an .npz file.",
+        "unpad": "Read a padded array back as sequences.",
+    },
+    "This machine": {"kernels": "List the kernel providers, and which one is used."},
 }
+COMMANDS = {name: text for group in COMMAND_GROUPS.values() for name, text in group.items()}
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -48,7 +57,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _refuse_repeated_options(command: click.Command, arguments: list[str]) -> None:
-    """click would keep the last value, and drop the others without a word."""
+    """click would silently keep only the last value."""
     parser = command.make_parser(click.Context(command, resilient_parsing=True))
     given = parser.parse_args(list(arguments))[2]
     for option in given:
@@ -85,8 +94,10 @@ class Commands(click.Group):
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, group in COMMAND_GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in group.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -129,8 +140,8 @@ def cli() -> None:
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas wherever it is installed, which takes longer than most jobs. Only
-    importing it fails, since PyTorch looks for it, and does not expect that to."""
+    """Makes `import pandas` fail. pyarrow imports it wherever it is installed, which takes longer
+    than most jobs. Looking for it still succeeds, because PyTorch expects no error from that."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(name, cast(Any, self)) if name == "pandas" else None

@@ -10,10 +10,11 @@ from seqtool.transforms.activate import Activate
 @click.argument("function", type=click.Choice([*ELEMENTWISE, *NORMALISING]), metavar="FUNCTION")
 @options.sequences()
 def command() -> None:
-    """Replace a column by a FUNCTION of it; with --as, add the result instead.
+    """Replace a column by a FUNCTION of its values. With --as, add the result instead.
 
-    FUNCTION is relu, sigmoid, tanh, exp or identity, or softmax or log-softmax over the innermost
-    axis. Float types are kept; integers give float64.
+    FUNCTION is relu, sigmoid, tanh, exp or identity, which work on each value; or softmax or
+    log-softmax, which work over each innermost list. Floats keep their type, and integers become
+    float64.
 
     \b
     Example:

@@ -5,12 +5,14 @@ from seqtool.transforms.cat import Cat
 
 
 @table_command(Cat, formats=[*TABLE_FORMATS, "megatron", *TIMED_FORMATS])
-@options.count("--head", "Only the first N rows.", least=0)
-@options.count("--top", "Only the N rows with the largest --by, largest first.", least=0)
-@options.column("--by", help="What --top ranks by: a column, or such as -loss or 'len(text)'.")
-@options.column("--id", help="What names a recording in CTM, a manifest or a folder; default id.")
+@options.count("--head", "Write only the first N rows.", least=0)
+@options.count("--top", "Write only the N rows with the largest --by, largest first.", least=0)
+@options.column(
+    "--by", help="What --top ranks by: a column, or an expression such as -loss or 'len(text)'."
+)
+@options.recording_id
 def command() -> None:
-    """Show tables, convert, filter or concatenate them.
+    """Show, convert, filter or concatenate tables.
 
     \b
     Examples:

@@ -1,21 +1,26 @@
-import click
-
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.transforms.chunk.transform import Chunk
 
 
 @table_command(Chunk)
-@click.option("--size", type=click.IntRange(1), required=True, metavar="N", help="Steps a piece.")
-@options.count("--stride", "Steps from one piece to the next; default --size.")
-@options.switch("--concat", help="Join all sequences first, and cut them into blocks.")
-@click.option("--eos", type=int, metavar="ID", help="With --concat: what follows each sequence.")
-@options.columns("-c", "--column", help="The columns to cut; default all with an entry a step.")
+@options.count("--size", "The number of steps in each piece.", required=True)
+@options.count(
+    "--stride", "The number of steps from the start of one piece to the next. Default: --size."
+)
+@options.switch("--concat", help="Join all the sequences first, and cut that into blocks.")
+@options.option(
+    "--eos", type=int, metavar="ID", help="With --concat, put this id after each sequence."
+)
+@options.columns(
+    "-c", "--column", help="The columns to cut. Default: all that have an entry for each step."
+)
 @options.layout
 def command() -> None:
-    """Cut sequences into pieces of N steps, with a row for each piece, and add `chunk_start`.
+    """Cut sequences into pieces of N steps. Each piece gets a row, with its `chunk_start`.
 
-    Labels, masks and any other column with an entry a step are cut alike. The rest is repeated.
+    Labels, masks and any other column with an entry for each step are cut in the same places. The
+    other columns are repeated.
 
     \b
     Examples:

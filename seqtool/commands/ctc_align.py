@@ -6,18 +6,21 @@ from seqtool.transforms.ctc.align import CtcAlign
 
 
 @table_command(CtcAlign, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
-@options.frames
-@options.transcripts
-@options.switch("--strict", help="Force all the text onto all the speech, as --labels does.")
+@options.switch("--strict", help="Force all of the text onto all of the speech, as --labels does.")
 @options.choice(
-    "--sentences", among=SENTENCE_RULES, help="By punctuation and blank lines (default), or lines."
+    "--sentences",
+    among=SENTENCE_RULES,
+    help="Sentences end at punctuation and blank lines (default), or at every line break.",
 )
 @options.times
+@options.transcripts
+@options.frames
 def command() -> None:
-    """Add the times of each transcript's `spans`, `words` and `sentences`, and their scores.
+    """Find when each transcript's `words`, `sentences` and labels (`spans`) were spoken.
 
-    Speech that the text lacks is `unscripted`, and text that was not spoken has null times. A large
-    `worst_gap` marks a doubtful row, and a word's `gap` and `heard` say where and why.
+    Text that was not spoken gets null times, and speech that is not in the text is listed in
+    `unscripted`. A large `worst_gap` marks a doubtful row. Each word's `gap` and `heard` show where
+    the model disagrees.
 
     \b
     Examples:

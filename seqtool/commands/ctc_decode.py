@@ -1,5 +1,3 @@
-import click
-
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.formats import TABLE_FORMATS, TIMED_FORMATS
@@ -7,41 +5,53 @@ from seqtool.transforms.ctc.decode import NORMALIZE_MODES, USUAL_BEAM, WIDEST_BE
 
 
 @table_command(CtcDecode, formats=[*TABLE_FORMATS, *TIMED_FORMATS])
-@options.frames
-@options.column("--ref", "--text", "ref", help="The true text; adds `wer` and `cer`.")
+@options.count(
+    "--beam",
+    f"Use beam search with N beams. --lm, --hotwords and --nbest imply {USUAL_BEAM}.",
+    most=WIDEST_BEAM,
+)
+@options.path(
+    "--lm",
+    help="An n-gram language model: an ARPA file, a KenLM binary file, or a Hugging Face folder.",
+)
+@options.option(
+    "--alpha",
+    type=float,
+    metavar="X",
+    help="The language model's weight. Default: its folder's, or else 0.5.",
+)
+@options.option(
+    "--beta",
+    type=float,
+    metavar="X",
+    help="The bonus for each word. Default: the model folder's, or else 1.5.",
+)
+@options.switch(
+    "--spaced",
+    help="With --lm: the recogniser writes spaces between the words of Chinese, Thai and the like.",
+)
+@options.path(
+    "--hotwords",
+    metavar="FILE",
+    help="Phrases to favour, one per line. A tab and a weight may follow (default 10).",
+)
+@options.count("--nbest", "Add `nbest`: up to N texts, with their scores.", most=WIDEST_BEAM)
+@options.switch("--words", help="Add `words`, with their times and confidence.")
+@options.times
+@options.column(
+    "--ref", "--text", "ref", help="The column with the true text. Adds `wer` and `cer`."
+)
 @options.choice(
     "--normalize",
     among=NORMALIZE_MODES,
-    help="For --ref, as in `seqtool wer`. Default: basic, or none for phones.",
+    help="How --ref is compared, as in `seqtool wer`. Default: basic, or none for phones.",
 )
-@options.count(
-    "--beam",
-    f"Search with this many beams; {USUAL_BEAM} with --lm, --hotwords or --nbest.",
-    most=WIDEST_BEAM,
-)
-@click.option(
-    "--lm",
-    type=click.Path(readable=False),
-    metavar="PATH",
-    help="An n-gram model: ARPA, KenLM's binary file, or a Hugging Face folder.",
-)
-@click.option("--alpha", type=float, help="The model's weight. Default: its folder's, else 0.5.")
-@click.option("--beta", type=float, help="Added for each word. Default: its folder's, else 1.5.")
-@options.switch("--spaced", help="The recogniser writes spaces between words of Chinese, Thai etc.")
-@click.option(
-    "--hotwords",
-    type=click.Path(readable=False),
-    metavar="FILE",
-    help="Phrases to favour, one per line, each perhaps with a tab and its weight (10).",
-)
-@options.count("--nbest", "Add `nbest`: up to this many texts, with scores.", most=WIDEST_BEAM)
-@options.switch("--words", help="Add `words`, with their times and confidence.")
-@options.times
+@options.frames
 def command() -> None:
-    """Add `decoded`, the likeliest labels: greedily, or by beam search with a language model.
+    """Decode logits, greedily or by beam search with a language model.
 
-    --vocab adds the text as `hypothesis`. With --ref the summary has the corpus's error rates:
-    all errors over all words, not a mean of the rows.
+    Adds `decoded`, the class ids, and with a vocabulary `hypothesis`, the text. With --ref, the
+    summary gives the error rates of the whole corpus.
 
     \b
     Examples:

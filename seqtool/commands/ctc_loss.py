@@ -4,11 +4,11 @@ from seqtool.transforms.ctc.loss import CtcLoss
 
 
 @table_command(CtcLoss)
-@options.frames
-@options.transcripts
 @options.switch("--scores", help="Add `loss_per_frame`, `loss_per_label` and `gap`.")
-@options.switch("--grad", help="Add `grad`, with respect to the logits.")
-@options.switch("--norm-by-times", help="Divide the gradient by the frames.")
+@options.switch("--grad", help="Add `grad`, the gradient with respect to the logits.")
+@options.switch("--norm-by-times", help="Divide the gradient by the number of frames.")
+@options.transcripts
+@options.frames
 def command() -> None:
     """Add `loss`: each sequence's CTC negative log-likelihood.
 

@@ -3,8 +3,8 @@ from seqtool.commands.table_command import table_command
 from seqtool.transforms.dequantize import Dequantize
 
 
-@table_command(Dequantize)
-@options.column("-c", "--column", help="The quantized column.")
+@table_command(Dequantize, hidden=["values"])
+@options.column("-c", "--column", help="The quantized column, if there are several.")
 def command() -> None:
     """Restore a quantized column as q / scale, in its original type, and drop the scale.
 

@@ -7,17 +7,17 @@ from seqtool.transforms.expressions.eval import Eval
 
 @table_command(Eval)
 @click.argument("expression")
-@options.switch("--explain", help="Say which kernels are chosen.")
+@options.switch("--explain", help="Say which kernels compute the expression.")
 @options.layout
 def command() -> None:
-    """Assign columns from an EXPRESSION over sequences and plain columns.
+    """Compute columns from an EXPRESSION over sequences and plain columns.
 
-    Statements are separated by `;`, and col("a name") reads any column.
+    Separate statements with `;`. Write col("a name") for a name that is not an identifier.
 
     \b
-    Of each value:     + - * /, relu, sigmoid, tanh, exp, log, abs, sqrt, identity
-    Of each sequence:  sum, mean, max, min, len, first, last
-    True or false:     == != < <= > >=, in [...], is None, and, or, not
+    For each value:     + - * /, relu, sigmoid, tanh, exp, log, abs, sqrt, identity
+    For each sequence:  sum, mean, max, min, len, first, last
+    Conditions:         == != < <= > >=, in [...], is None, and, or, not
 
     \b
     Examples:

@@ -1,7 +1,7 @@
-"""Words the library's remedies for the command line.
+"""Rewrites the advice in the library's errors for the command line.
 
-They are written for Python, with options in backticks: `label_pad=-100`, `runs=True`, `lengths=`,
-and `Pack(by=COL)` for another command.
+The advice is written for Python, with options in backticks: `label_pad=-100`, `runs=True`,
+`lengths=`, and `Pack(by=COL)` for another command.
 """
 
 import re

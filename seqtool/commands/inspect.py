@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from seqtool.commands import options
+from seqtool.commands import help as sections, options
 from seqtool.commands.flags import with_flags
 from seqtool.commands.table_command import built, require_input
 from seqtool.formats.terminal.inspection import show_inspection
@@ -18,21 +18,18 @@ from seqtool.transforms.base.tally import LEFT_OUT
 from seqtool.transforms.inspect import Inspect
 
 
-@click.command()
-@options.switch("--json", "as_json", help="For programs.")
-@options.sequences("The sequences that the options below describe.")
-@options.where
-@options.join
-@options.values
-@options.text_tables
-@options.columns("--drop", help="Leave out these input columns.")
+@click.command(cls=sections.Command)
+@options.switch("--json", "as_json", help="Write JSON, for a program to read.")
+@options.sequences("The column that the next options describe.")
+@options.together(options.drop, options.where, section=sections.ROWS_AND_COLUMNS)
+@options.reading
 @options.threads
 @click.option("-q", "--quiet", is_flag=True, hidden=True)
 @options.inputs
 def command(
     as_json: bool, inputs: tuple[str, ...], threads: int | None, quiet: bool, **given: Any
 ) -> None:
-    """Show the columns, their layouts and ranges, and how the sequences' lengths are spread.
+    """Show each column's type, layout and range, and the lengths of its sequences.
 
     \b
     Example:

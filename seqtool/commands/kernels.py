@@ -44,11 +44,11 @@ def _as_lines(entries: list[dict[str, Any]]) -> list[str]:
 
 
 @click.command("kernels")
-@click.option("--json", "as_json", is_flag=True, help="For programs.")
+@click.option("--json", "as_json", is_flag=True, help="Write JSON, for a program to read.")
 def command(as_json: bool) -> None:
-    """List every kernel's providers on this machine, the one chosen, and why another cannot serve.
+    """List each kernel's providers on this machine, and which one is used.
 
-    --kernel NAME makes any other command insist on a provider.
+    If a provider cannot be used, the reason is given. In other commands, --kernel NAME chooses one.
 
     \b
     Example:

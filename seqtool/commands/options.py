@@ -5,48 +5,61 @@ from typing import Any, TypeAlias
 
 import click
 
+from seqtool.commands import help as sections
 from seqtool.ops.ctc.input import FRAME_KINDS
 from seqtool.transforms.base.transform import MATCH_MODES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 
 
-def options(*decorators: Decorator) -> Decorator:
+def option(*names: str, **settings: Any) -> Decorator:
+    return click.option(*names, cls=sections.Option, **settings)
+
+
+def together(*decorators: Decorator, section: str | None = None) -> Decorator:
+    """Several options as one decorator. `section` is their heading in `--help`."""
+
     def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
+            if section is not None:
+                function.__click_params__[-1].section = section
         return function
 
     return decorate
 
 
-def column(*names: str, help: str) -> Decorator:
-    return click.option(*names, metavar="COL", help=help)
+def column(*names: str, help: str, **settings: Any) -> Decorator:
+    return option(*names, metavar="COL", help=help, **settings)
 
 
 def columns(*names: str, help: str) -> Decorator:
-    def joined(
-        context: click.Context, option: click.Parameter, lists: tuple[str, ...]
-    ) -> str | None:
+    def joined(context: click.Context, _: click.Parameter, lists: tuple[str, ...]) -> str | None:
         return ",".join(lists) if lists else None
 
-    return click.option(*names, metavar="A,B", multiple=True, callback=joined, help=help)
+    return option(*names, metavar="A,B", multiple=True, callback=joined, help=help)
 
 
-def count(name: str, help: str, least: int = 1, most: int | None = None) -> Decorator:
-    return click.option(name, type=click.IntRange(least, most), metavar="N", help=help)
+def count(
+    name: str, help: str, least: int = 1, most: int | None = None, **settings: Any
+) -> Decorator:
+    return option(name, type=click.IntRange(least, most), metavar="N", help=help, **settings)
 
 
-def choice(*names: str, among: Iterable[str], help: str, hidden: bool = False) -> Decorator:
-    return click.option(*names, type=click.Choice(list(among)), help=help, hidden=hidden)
+def choice(*names: str, among: Iterable[str], help: str, **settings: Any) -> Decorator:
+    return option(*names, type=click.Choice(list(among)), help=help, **settings)
 
 
 def switch(*names: str, help: str) -> Decorator:
-    return click.option(*names, is_flag=True, help=help)
+    return option(*names, is_flag=True, help=help)
+
+
+def path(*names: str, help: str, metavar: str = "PATH", **settings: Any) -> Decorator:
+    return option(*names, type=click.Path(readable=False), metavar=metavar, help=help, **settings)
 
 
 def _all_conditions(
-    context: click.Context, option: click.Parameter, conditions: tuple[str, ...]
+    context: click.Context, _: click.Parameter, conditions: tuple[str, ...]
 ) -> str | None:
     if len(conditions) > 1:
         return " and ".join(f"({condition})" for condition in conditions)
@@ -54,31 +67,43 @@ def _all_conditions(
 
 
 inputs = click.argument("inputs", metavar="[INPUT]...", nargs=-1, type=click.Path(readable=False))
-threads = count("--threads", "Default: all cores.", most=4096)
-join = options(
-    click.option(
+threads = count(
+    "--threads", "The number of threads. Default: all cores.", most=4096, section=sections.RUNNING
+)
+result_name = option("--as", "as_", metavar="NAME", help="The name of the result column.")
+drop = columns("--drop", help="Leave out these input columns.")
+where = option(
+    "--where",
+    metavar="EXPR",
+    multiple=True,
+    callback=_all_conditions,
+    help="Keep only the rows for which this is true, such as 'len(text) > 0'.",
+)
+reading = together(
+    path(
         "--join",
-        type=click.Path(readable=False),
-        metavar="PATH",
-        help="Add a table's columns, or text files' `text`, to the rows with the same id.",
+        help="Add this table's columns, or these transcripts, to the rows with the same id.",
     ),
-    column("--on", help="The key of --join. Default: id, or the like."),
+    column("--on", help="The column that --join matches by. Default: id, or a similar name."),
     choice(
         "--match",
         among=MATCH_MODES,
-        help="An id that equals no key matches by the end of its path (default), or its file name.",
+        help="How --join matches ids that are paths: by the end of the path (default), or by the "
+        "file name alone.",
     ),
-)
-text_tables = options(
-    click.option(
+    path(
+        "--values",
+        help="Add `values`, from each row's `start` to its `end` in this flat .npy or Parquet file.",
+    ),
+    option(
         "--csv-separator",
         metavar="CHAR",
-        help="What separates the cells of CSV or TSV input. For a tab, write tab.",
+        help="The separator of CSV or TSV input. For a tab, write tab.",
     ),
-    click.option(
+    option(
         "--csv-header",
         metavar="LINE|none",
-        help="The line of CSV or TSV input that holds the header, from 1.",
+        help="The number of the line that is the header of CSV or TSV input.",
     ),
     choice(
         "--csv-quotes",
@@ -86,84 +111,105 @@ text_tables = options(
         help="Whether quotes enclose the cells of CSV or TSV input.",
     ),
     switch("--csv-escapes", help="Read and write TSV with backslash escapes, as PostgreSQL does."),
+    section=sections.READING,
 )
-values = click.option(
-    "--values",
-    type=click.Path(readable=False),
-    metavar="PATH",
-    help="A flat .npy or Parquet file. Adds `values`, from each row's start to its end.",
-)
-where = click.option(
-    "--where",
-    metavar="EXPR",
-    multiple=True,
-    callback=_all_conditions,
-    help="Only the rows for which it holds, such as 'gap < 20 and len(text) > 0'.",
-)
-result_name = click.option("--as", "as_", metavar="NAME", help="The result column's name.")
 lengths = column(
-    "--lengths", help="A padded row's length or mask, the lengths of its sequences, or none."
+    "--lengths",
+    help="The column with each padded row's length or mask, or with the lengths of its sequences; "
+    "or none to ignore any.",
 )
-shape = column("--shape", help="[frames, classes] of flat rows, or none.")
-layout = options(
-    column("--offsets", help="Offsets of several sequences per row, or none."),
+shape = column(
+    "--shape", help="For frames stored as one flat list: the column with [frames, classes]."
+)
+_LAYOUT = (
+    column(
+        "--offsets",
+        help="The column with the offsets of each row's sequences, or none to ignore any.",
+    ),
     lengths,
     shape,
-    count("--width", "Classes a frame, of flat rows.", most=1 << 31),
-)
-frames = options(
-    column("--logits", "-c", "--column", help="Frames of logits or log-probabilities."),
-    layout,
-    choice(
-        "--from",
-        "from_",
-        among=FRAME_KINDS,
-        help="What the frames hold. Needed only if they look like probabilities.",
-    ),
-    click.option(
-        "--blank",
-        type=int,
-        metavar="N",
-        help="The blank's class; -1 is the last. Default: --vocab's, else 0.",
-    ),
-    click.option(
-        "--vocab",
-        type=click.Path(readable=False),
-        metavar="PATH",
-        help="The model's tokens: its folder, tokenizer or list. Default: what infer recorded.",
-    ),
-    click.option("--delimiter", metavar="TOKEN", help="The token between words, or none."),
-    choice("--units", among=["characters", "tokens"], help="tokens: text such as K AH T."),
-    click.option("--language", metavar="CODE", help="Of a nested vocabulary, and for sentences."),
-    click.option(
-        "--replace",
-        type=click.Path(readable=False),
-        metavar="FILE",
-        help="Lines of a written word, a tab, and what is spoken.",
-    ),
-    choice(
-        "--unknown",
-        among=["error", "skip"],
-        help="What cannot be encoded makes a bad row (default), or is left out of the labels.",
+    count(
+        "--width",
+        "For frames stored as one flat list: the number of classes in a frame.",
+        most=1 << 31,
     ),
 )
-times = options(
-    click.option(
+FOR_FRAMES = ("shape", "width")  # A command on tokens hides these.
+layout = together(*_LAYOUT, section=sections.SEQUENCES)
+frames = together(
+    together(
+        column("--logits", "-c", "--column", help="The column of logits or log-probabilities."),
+        *_LAYOUT,
+        choice(
+            "--from",
+            "from_",
+            among=FRAME_KINDS,
+            help="What the frames hold. This is needed only if they look like probabilities.",
+        ),
+        section=sections.LOGITS,
+    ),
+    together(
+        path(
+            "--vocab",
+            help="The model's vocabulary, tokenizer or folder. Logits from infer do not need it.",
+        ),
+        option(
+            "--blank",
+            type=int,
+            metavar="N",
+            help="The class of the blank; -1 is the last. Default: the vocabulary's, or else 0.",
+        ),
+        option("--delimiter", metavar="TOKEN", help="The token between words, or none."),
+        choice(
+            "--units",
+            among=["characters", "tokens"],
+            help="Whether text is encoded letter by letter, or is spaced tokens such as K AH T.",
+        ),
+        option(
+            "--language",
+            metavar="CODE",
+            help="The language of the text, and of a vocabulary that has several.",
+        ),
+        path(
+            "--replace",
+            metavar="FILE",
+            help="A file whose lines have a written word, a tab, and what is spoken.",
+        ),
+        choice(
+            "--unknown",
+            among=["error", "skip"],
+            help="Text that the vocabulary cannot encode is an error (default), or is skipped.",
+        ),
+        section=sections.VOCABULARY,
+    ),
+)
+recording_id = column(
+    "--id",
+    help="The column that names each recording in subtitles, CTM or a manifest. Default: id.",
+)
+times = together(
+    option(
         "--frame-ms",
         type=float,
         metavar="MS",
-        help="A frame's length. Default: what infer recorded.",
+        help="The duration of a frame, for times in seconds. Logits from infer do not need it.",
     ),
-    column("--id", help="What names the recording in timed text; default id."),
+    recording_id,
 )
-transcripts = options(
-    column("--text", help="The transcripts. Default: text, sentence or transcript."),
-    column("--labels", help="The transcripts as class ids, which go first if there are any."),
-    column("--label-offsets", help="As --offsets, for the labels."),
-    column("--label-lengths", help="As --lengths, for the labels."),
-    click.option("--label-pad", type=int, metavar="V", help="What pads the labels, such as -100."),
+transcripts = together(
+    column("--text", help="The transcripts as text. Default: text, sentence or transcript."),
+    column(
+        "--labels",
+        help="The transcripts as class ids. Default: labels or targets, in preference to text.",
+    ),
+    column("--label-offsets", help="Like --offsets, for the labels."),
+    column("--label-lengths", help="Like --lengths, for the labels."),
+    option(
+        "--label-pad", type=int, metavar="V", help="The value that pads the labels, such as -100."
+    ),
+    section=sections.TRANSCRIPTS,
 )
 
 
-def sequences(help: str = "The sequences.") -> Decorator:
-    return options(column("-c", "--column", help=help), layout)
+def sequences(help: str = "The column of sequences.") -> Decorator:
+    return together(column("-c", "--column", help=help), *_LAYOUT, section=sections.SEQUENCES)

@@ -1,26 +1,25 @@
-import click
-
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.transforms.overlap.transform import Overlap
 
 
-@table_command(Overlap)
-@click.option("--win", type=click.IntRange(1), required=True, metavar="N", help="Steps a window.")
-@click.option(
+@table_command(Overlap, hidden=options.FOR_FRAMES)
+@options.count("--win", "The number of steps in each window.", required=True)
+@options.path(
     "--against",
-    type=click.Path(readable=False),
-    metavar="PATH",
     multiple=True,
-    help="The table to look in, which is held in memory. It may be given again.",
+    help="The table to look in, which is held in memory. This may be repeated.",
 )
-@options.column("--against-column", help="Its sequences. Default: as for the input.")
-@options.switch("--repeats", help="Look earlier in the same sequence instead.")
-@options.sequences("The integer sequences.")
+@options.column(
+    "--against-column", help="That table's column of sequences. Default: as for the input."
+)
+@options.switch("--repeats", help="Look earlier in the same sequence, instead of in another table.")
+@options.sequences("The column of integer sequences.")
 def command() -> None:
     """Find the windows of N steps that occur in another table, or earlier in their sequence.
 
-    Adds `matches`, the number of such windows, and `overlap`, the share of the steps in one.
+    Adds `matches`, the number of such windows, and `overlap`, the fraction of the sequence's steps
+    that they cover.
 
     \b
     Examples:

@@ -4,17 +4,16 @@ from seqtool.transforms.pack.pack import Pack
 
 
 @table_command(Pack)
-@options.columns("--by", help="The id: each has one sequence.")
-@options.switch("--runs", help="An id that comes back starts a new sequence.")
-@options.sequences("Pack only this, and what shares its companions.")
+@options.columns("--by", help="Make one sequence of the rows that agree in these columns.")
+@options.switch("--runs", help="With --by, start a new sequence when an earlier id comes back.")
+@options.sequences("Pack only this column, and those that share its offsets, lengths or mask.")
 def command() -> None:
     """Make a table with one sequence per row, as plain lists.
 
-    From one step per row: give --by, or --offsets for a column of N+1 offsets followed by nulls. The
-    other columns become lists.
+    If each row is one step, give --by, or --offsets for a column of N+1 offsets followed by nulls.
+    The other columns become lists.
 
-    From several sequences per row, padded rows or flat rows: the column that describes them is
-    applied and dropped.
+    If the rows have offsets, lengths, a mask or a shape, that column is applied and then dropped.
 
     \b
     Examples:

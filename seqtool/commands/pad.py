@@ -1,5 +1,3 @@
-import click
-
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.ops.dense import AXIS_ORDERS, SIDES
@@ -10,11 +8,15 @@ def _number(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
-@table_command(Pad, formats=["npz"], without=["compact", "resume"])
-@options.choice("--layout", among=AXIS_ORDERS, help="Batch-major (default) or time-major.")
-@click.option("--pad", type=_number, metavar="V", help="What fills the rest; default 0.")
-@options.choice("--side", among=SIDES, help="Where the padding goes; default right.")
-@options.count("--max-len", "Pad to N steps, and cut longer sequences on that side.")
+@table_command(Pad, formats=["npz"], without=["compact", "resume"], hidden=["in_place"])
+@options.choice(
+    "--layout",
+    among=AXIS_ORDERS,
+    help="The order of the axes: batch first (ntc, the default) or time first.",
+)
+@options.option("--pad", type=_number, metavar="V", help="The padding value. Default: 0.")
+@options.choice("--side", among=SIDES, help="Where the padding goes. Default: right.")
+@options.count("--max-len", "Pad to N steps, and cut longer sequences on the side of the padding.")
 @options.sequences()
 def command() -> None:
     """Write a column as dense NumPy arrays `values` and `lengths`, ready for PyTorch.

@@ -16,14 +16,16 @@ def _page(context: click.Context, option: click.Parameter, path: str | None) -> 
     return path
 
 
-@table_command(Report, without=["output", "format", "compact", "in_place", "resume", "ray"])
-@click.option(
-    "-o", "--output", type=click.Path(readable=False), callback=_page, help="The .html file."
+@table_command(
+    Report, without=["output", "format", "compact", "in_place", "resume", "ray"], hidden=["values"]
 )
-@click.option("--format", type=click.Choice(["html"]), default="html", hidden=True)
-@options.count("--top", "Show the N worst rows; default 100.")
-@options.column("--audio", help="Paths of the audio; default audio, else audio_filepath.")
-@options.column("--id", help="What names a row; default id.")
+@options.path("-o", "--output", callback=_page, help="The .html file to write.")
+@options.option("--format", type=click.Choice(["html"]), default="html", hidden=True)
+@options.count("--top", "Show the N worst rows. Default: 100.")
+@options.column(
+    "--audio", help="The column with the paths of the recordings. Default: audio or audio_filepath."
+)
+@options.column("--id", help="The column that names each row. Default: id.")
 def command() -> None:
     """Make a web page of an alignment's worst rows, on which a click plays a word.
 

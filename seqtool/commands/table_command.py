@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from seqtool.commands import options
+from seqtool.commands import help as sections, options
 from seqtool.commands.flags import flag, with_flags
 from seqtool.errors import DataError
-from seqtool.formats import TABLE_FORMATS
+from seqtool.formats import FORMATS, TABLE_FORMATS
 from seqtool.kernels.pool import require_device
 from seqtool.layouts.columns import LongTableError
 from seqtool.run.jobs import Destination
@@ -27,62 +27,72 @@ from seqtool.transforms.base.transform import (
 Value = TypeVar("Value")
 
 
-def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click.Parameter]:
-    """One `--device` and `--on-error stop` may be given to a whole pipeline, so every command takes
-    them. They are shown only where they do something."""
-    computes, tolerates = issubclass(kind, KernelTransform), issubclass(kind, TolerantTransform)
-    suffixes = ".parquet, .arrow, .jsonl, .csv" + (
-        ", .tsv or .idx" if "megatron" in formats else " or .tsv"
+def _output_options(formats: Sequence[str]) -> options.Decorator:
+    extensions = ", ".join(
+        x for name in formats for x in FORMATS[name].extensions[:1] if name != "manifest"
     )
-    otherwise = "; else a table, Arrow to a pipe, or Parquet to a file"
-    if "npz" in formats:
-        suffixes, otherwise = ".npz", ". A pipe or a folder needs it"
-    computing = [
-        options.result_name,
-        click.option(
-            "--kernel", metavar="NAME", help="Insist on a provider; see `seqtool kernels`."
-        ),
-    ]
-    shared = options.options(
-        options.inputs,
-        click.option(
+    format_help = f"{', '.join(formats)}. Default: by the extension of -o"
+    if "table" in formats:
+        format_help += ". Without -o, a terminal gets a table, a pipe Arrow, and a file Parquet"
+    return options.together(
+        options.path(
             "-o",
             "--output",
-            type=click.Path(readable=False),
-            help=f"A {suffixes} file, or a folder/ for one file per input.",
+            help=f"The file to write ({extensions}), or FOLDER/ for one file per input file.",
         ),
-        options.choice(
-            "--format",
-            among=formats,
-            help=f"Default: -o's extension{otherwise}.",
+        options.choice("--format", among=formats, metavar="FORMAT", help=f"{format_help}."),
+        options.switch(
+            "--compact", help="Write the smallest Parquet, which older readers may refuse."
         ),
-        options.switch("--compact", help="The smallest Parquet, which older readers may refuse."),
-        options.switch("--in-place", help="Write the result back over each input."),
-        options.columns("--keep", help="Carry only these input columns."),
-        options.columns("--drop", help="Leave out these input columns."),
-        options.where,
-        options.join,
-        options.values,
-        options.text_tables,
-        *(computing if computes else ()),
-        options.choice(
-            "--on-error",
-            among=ERROR_MODES if tolerates else ["stop"],
-            help="A bad row stops the run (default), or gets a null and a cause in `error`.",
-            hidden=not tolerates,
+        options.switch("--in-place", help="Replace each input file by its result."),
+        section=sections.WRITING,
+    )
+
+
+def _shared_options(kind: type[Transform], formats: Sequence[str]) -> list[click.Parameter]:
+    """A script may give one `--device` and `--on-error stop` to a whole pipeline, so every command
+    accepts them. They are shown only where they do something."""
+    computes, tolerates = issubclass(kind, KernelTransform), issubclass(kind, TolerantTransform)
+    kernel = options.option(
+        "--kernel", metavar="NAME", help="Use this provider of kernels; see `seqtool kernels`."
+    )
+    shared = options.together(
+        options.inputs,
+        *[options.result_name] * computes,
+        _output_options(formats),
+        options.together(
+            options.columns("--keep", help="Carry only these input columns to the output."),
+            options.drop,
+            options.where,
+            section=sections.ROWS_AND_COLUMNS,
         ),
-        click.option(
-            "--device",
-            metavar="DEVICE",
-            help="cpu, cuda or cuda:N; default SEQTOOL_DEVICE, else cpu.",
-            hidden=not computes,
+        options.reading,
+        options.together(
+            options.choice(
+                "--on-error",
+                among=ERROR_MODES if tolerates else ["stop"],
+                help="A bad row stops the run (default), or gets nulls and a cause in `error`.",
+                hidden=not tolerates,
+            ),
+            options.option(
+                "--device",
+                metavar="DEVICE",
+                help="cpu, cuda or cuda:N. Default: $SEQTOOL_DEVICE, or else cpu.",
+                hidden=not computes,
+            ),
+            *[kernel] * computes,
+            options.threads,
+            options.switch(
+                "--resume", help="With -o FOLDER/, skip the files that are already done."
+            ),
+            options.option(
+                "--ray",
+                metavar="ADDRESS",
+                help="With -o FOLDER/, run on this Ray cluster, or local.",
+            ),
+            options.switch("-q", "--quiet", help="Show no progress bar, notices or summary."),
+            section=sections.RUNNING,
         ),
-        options.threads,
-        options.switch("--resume", help="With -o FOLDER/: skip the shards that are done."),
-        click.option(
-            "--ray", metavar="ADDRESS", help="With -o FOLDER/: run on Ray there, or local."
-        ),
-        options.switch("-q", "--quiet", help="No progress bar, notices or summary."),
     )
     return click.command()(shared(lambda: None)).params
 
@@ -93,7 +103,7 @@ def require_input(inputs: tuple[str, ...]) -> None:
 
 
 def built(kind: Callable[..., Value], given: dict[str, Any]) -> Value:
-    """From the options that it has a field for. One that was left out gets the field's default."""
+    """Makes a `kind` from the options that are its fields. One not given gets its default."""
     values = {}
     for name, field in inspect.signature(kind).parameters.items():
         if given.get(name) is not None or field.default is field.empty:
@@ -134,14 +144,19 @@ def table_command(
     kind: type[Transform],
     formats: Sequence[str] = (*TABLE_FORMATS, "megatron"),
     without: Collection[str] = (),
+    hidden: Collection[str] = (),
 ) -> Callable[[Callable[[], None]], click.Command]:
     """The outermost decorator of a function that has only the command's own options and its help.
-    `without` names the shared options that do not apply."""
+    `without` names the shared options that it lacks. `hidden` names those that it accepts, but that
+    are of too little use there to be listed."""
 
     def decorate(function: Callable[[], None]) -> click.Command:
-        command = click.command()(function)
+        command = click.command(cls=sections.Command)(function)
         shared = _shared_options(kind, formats)
         command.params += [option for option in shared if option.name not in without]
+        for option in command.params:
+            if isinstance(option, click.Option) and option.name in hidden:
+                option.hidden = True
         command.callback = lambda **given: _run(kind, given)
         return command
 

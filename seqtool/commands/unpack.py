@@ -1,15 +1,16 @@
-from seqtool.commands import options
+from seqtool.commands import help as sections, options
 from seqtool.commands.table_command import table_command
 from seqtool.transforms.pack.unpack import Unpack
 
 
 @table_command(Unpack)
-@options.columns("-c", "--column", help="The lists to spread; default all.")
-@options.column("--by", help="The id column; a new name gets the row's number.")
+@options.columns("-c", "--column", help="The list columns to unpack. Default: all.")
+@options.column(
+    "--by", help="The id column. If there is no such column, it is added with each row's number."
+)
 @options.column("--offsets", help="Write offsets under this name, instead of an id.")
-@options.count("--per-row", "Write N sequences a row.", most=1 << 30)
-@options.lengths
-@options.shape
+@options.count("--per-row", "Write N sequences per row, beside their offsets.", most=1 << 30)
+@options.together(options.lengths, options.shape, section=sections.SEQUENCES)
 def command() -> None:
     """Undo `pack`: make a table with one step per row, or with several sequences per row.
 

@@ -4,11 +4,11 @@ from seqtool.ops.dense import AXIS_ORDERS, SIDES
 from seqtool.transforms.pad import Unpad
 
 
-@table_command(Unpad, without=["in_place"])
+@table_command(Unpad, without=["in_place"], hidden=["values"])
 @options.choice(
     "--layout",
     among=AXIS_ORDERS,
-    help="Needed only if pad did not write the file, and its shape fits both.",
+    help="The order of the axes, if pad did not write the file and its shape fits both.",
 )
 @options.choice("--side", among=SIDES, help="Where the padding is, if pad did not write the file.")
 @options.result_name

@@ -1,33 +1,36 @@
 import os
 from typing import Any
 
-import click
-
 from seqtool.commands import options
+from seqtool.commands.help import Command
 from seqtool.commands.table_command import built, table_command
 from seqtool.storage.location import STANDARD_STREAM
 from seqtool.text.scoring.normalisers import NORMALISERS
 from seqtool.transforms.wer.transform import Wer
 
 
-@table_command(Wer)
-@options.column("--ref", help="The true texts. Default: text, sentence or transcript.")
-@options.column("--hyp", help="The recognised texts. Default: hypothesis.")
+@table_command(Wer, hidden=["values"])
+@options.column("--ref", help="The column of true texts. Default: text, sentence or transcript.")
+@options.column("--hyp", help="The column of recognised texts. Default: hypothesis.")
 @options.choice(
     "--normalize",
     among=NORMALISERS,
-    help="basic (default) ignores case and punctuation; english is Whisper's.",
+    help="basic (default) ignores case and punctuation, english is Whisper's normaliser, "
+    "and none compares the texts as they are.",
 )
 @options.switch("--summary", help="Write the totals, with a 95 % interval, instead of the rows.")
-@options.column("--by", help="A summary for each value of this column.")
-@options.column("--baseline", help="A summary that compares with this system's texts.")
+@options.column("--by", help="Write a summary for each value of this column.")
+@options.column(
+    "--baseline",
+    help="Write a summary that compares with another system, whose texts are in this column.",
+)
 @options.switch("--diff", help="Add `diff`: both texts, aligned, with the errors marked.")
-@options.count("--confusions", "Write the N commonest errors instead of the rows.")
+@options.count("--confusions", "Write the N most common errors instead of the rows.")
 def _scoring() -> None:
-    """Add `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
+    """Count the word and character errors between two columns of text.
 
-    Rates are fractions. A summary's are all errors over all words, not a mean of the rows. A
-    summary or the confusions go to a pipe or a redirected file as TSV.
+    Adds `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`. Rates are fractions.
+    In a summary they are all errors over all words, not the mean of the rows.
 
     \b
     Examples:
@@ -45,6 +48,4 @@ def _with_totals_as_text(**given: Any) -> None:
     _scoring.callback(**given)
 
 
-command = click.Command(
-    "wer", callback=_with_totals_as_text, params=_scoring.params, help=_scoring.help
-)
+command = Command("wer", callback=_with_totals_as_text, params=_scoring.params, help=_scoring.help)
