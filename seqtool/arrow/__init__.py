@@ -1,1 +1,1 @@
-"""Arrow arrays as buffers, levels of lists, batches and text. It knows nothing of sequences."""
+"""Helpers for Arrow buffers, nested lists, batches and text. They know nothing of sequences."""

@@ -1,7 +1,7 @@
-"""Arrow's flat arrays to and from NumPy.
+"""Converts Arrow's flat arrays to and from NumPy, and takes rows from arrays of any type.
 
-These go through the buffers: `pa.array` and `to_numpy` import pandas where it is installed, which
-takes longer than a small job.
+The conversions go through the buffers, because `pa.array` and `to_numpy` import pandas where it is
+installed, which takes longer than a small job.
 """
 
 from collections.abc import Callable, Iterable
@@ -70,7 +70,7 @@ def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
 
 
 def from_texts(texts: Iterable[str]) -> pa.Array:
-    """A file name's bytes that are not UTF-8 become escapes."""
+    """Build a string array. Bytes of a file name that are not UTF-8 become backslash escapes."""
     encoded = [text.encode(errors="backslashreplace") for text in texts]
     offsets = offsets_of([len(each) for each in encoded]).astype(np.int32)
     return pa.StringArray.from_buffers(
@@ -92,7 +92,7 @@ def no_rows(schema: pa.Schema) -> pa.RecordBatch:
 
 
 def leaf_types(type_: pa.DataType) -> list[pa.DataType]:
-    """What its lists and records hold in the end. Each is one Parquet column."""
+    """Return the innermost types of a type's lists and records. Each is one Parquet column."""
     type_ = getattr(type_, "storage_type", type_)
     inner = [leaf for i in range(type_.num_fields) for leaf in leaf_types(type_.field(i).type)]
     return inner or [type_]
@@ -112,7 +112,7 @@ def map_leaf_types(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataTy
 
 
 def without_views(type_: pa.DataType, in_dictionaries_only: bool = False) -> pa.DataType:
-    """With plain text and bytes for the view types that Polars uses, and pyarrow half supports."""
+    """Replace string and binary views, which Polars uses and pyarrow only partly supports."""
 
     def plain(leaf: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(leaf):
@@ -130,6 +130,7 @@ def _nests_fixed_lists(type_: pa.DataType, is_within_one: bool = False) -> bool:
 
 
 def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
+    """Like `array.take`, but also right for view types and slices of nested fixed-size lists."""
     rows = from_numpy(rows) if isinstance(rows, np.ndarray) else rows
     if _nests_fixed_lists(array.type):
         # From a slice of these, pyarrow takes the wrong rows, and reads past their end.
@@ -141,7 +142,7 @@ def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
 
 
 def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
-    """The rows rise."""
+    """Return those rows of the batch. `rows` must be sorted and without repeats."""
     if len(rows) == batch.num_rows:
         return batch
     return pa.RecordBatch.from_arrays([take(c, rows) for c in batch.columns], schema=batch.schema)

@@ -1,4 +1,4 @@
-"""Dictionary arrays, at any depth within a column."""
+"""Finds and changes the dictionary arrays (categories) at any depth within a column."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ def has_categories(type_: pa.DataType) -> bool:
 
 
 def map_categories(array: pa.Array, change: Callable[[pa.DictionaryArray], pa.Array]) -> pa.Array:
-    """With each dictionary array in it changed, at any depth, to another of the same type."""
+    """Apply `change`, which must keep the type, to each dictionary array at any depth."""
     type_ = array.type
     if pa.types.is_dictionary(type_):
         return change(array)
@@ -22,15 +22,15 @@ def map_categories(array: pa.Array, change: Callable[[pa.DictionaryArray], pa.Ar
     if isinstance(array, pa.ExtensionArray):
         return type_.wrap_array(map_categories(array.storage, change))
     if pa.types.is_union(type_) or pa.types.is_run_end_encoded(type_):
-        deque(map(change, categories_in(array)), 0)  # These stay as they are, but are still seen.
+        deque(map(change, categories_in(array)), 0)  # `change` sees these, but cannot replace them.
         return array
     if pa.types.is_struct(type_):
-        own, start = [bitmap(validity(array))], 0
+        parts, start = [bitmap(validity(array))], 0
         children = [array.field(i) for i in range(type_.num_fields)]
     else:
-        own, start, children = array.buffers()[: type_.num_buffers], array.offset, [array.values]
+        parts, start, children = array.buffers()[: type_.num_buffers], array.offset, [array.values]
     children = [map_categories(child, change) for child in children]
-    return pa.Array.from_buffers(type_, len(array), own, offset=start, children=children)
+    return pa.Array.from_buffers(type_, len(array), parts, offset=start, children=children)
 
 
 def recoded(like: pa.DictionaryArray, codes: pa.Array, dictionary: pa.Array) -> pa.DictionaryArray:
@@ -52,7 +52,7 @@ def categories_in(*arrays: pa.Array) -> Iterator[pa.DictionaryArray]:
 def sharing_categories(
     batch: pa.RecordBatch, earlier: pa.RecordBatch | None, names: Iterable[str]
 ) -> pa.RecordBatch:
-    """Those columns with the earlier batch's dictionaries where they are equal, for one copy."""
+    """Make the columns `names` reuse `earlier`'s dictionaries where equal, to save memory."""
 
     def shared(part: pa.DictionaryArray) -> pa.Array:
         known = next(before).dictionary

@@ -1,4 +1,4 @@
-"""Arrow values as strict JSON, a column at a time."""
+"""Formats Arrow values as strict JSON, a column at a time."""
 
 import base64
 import json
@@ -17,17 +17,19 @@ from seqtool.errors import DataError
 
 TEXT = pa.large_string()
 _BYTES = {type_.id for type_ in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))}
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def joined(*parts: str | pa.Array) -> pa.Array:
-    """Row by row; null where any part is."""
+    """Concatenate texts row by row. A row is null if any of its parts is null."""
     arguments = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, "")]
     return pc.binary_join_element_wise(*arguments)
 
 
-def each(array: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
-    return pa.array([None if value is None else spell(value) for value in array.to_pylist()], TEXT)
+def each(array: pa.Array, to_text: Callable[[Any], str]) -> pa.Array:
+    return pa.array(
+        [None if value is None else to_text(value) for value in array.to_pylist()], TEXT
+    )
 
 
 def is_text(type_: pa.DataType) -> bool:
@@ -37,10 +39,10 @@ def is_text(type_: pa.DataType) -> bool:
 
 
 def _zoned_texts(array: pa.Array) -> pa.Array:
-    """Arrow's local time overflows at the ends of its range, and drops the seconds of a zone's
-    offset, which many had before 1972. Those moments are written in UTC."""
+    """Format timestamps in their zone, or in UTC where Arrow's local time is wrong: it overflows at
+    the ends of its range, and drops the seconds that many zones' offsets had before 1972."""
     unit = array.type.unit
-    ticks, second = buffers.to_numpy(array.view(pa.int64())), _TICKS_A_SECOND[unit]
+    ticks, second = buffers.to_numpy(array.view(pa.int64())), _TICKS_PER_SECOND[unit]
     shift = buffers.to_numpy(pc.local_timestamp(array).view(pa.int64())) - ticks
     exact = (abs(ticks / second) < (9.2e9 if unit == "ns" else 9e11)) & (shift % (60 * second) == 0)
     in_utc = joined(array.view(pa.timestamp(unit)).cast(TEXT), "Z")
@@ -59,11 +61,11 @@ def _time_texts(array: pa.Array) -> pa.Array:
 
 
 def scalar_texts(array: pa.Array) -> pa.Array:
-    """Values that are not nested, without quotes. A float takes the fewest digits that fix it."""
+    """Format flat values, without quotes. A float gets the fewest digits that identify it."""
     type_ = array.type
     if pa.types.is_floating(type_):
         texts = (array.cast(pa.float32()) if type_ == pa.float16() else array).cast(TEXT)
-        # With its point, a whole number is read back as a float.
+        # A whole number gets ".0", so that it is read back as a float.
         return pc.if_else(
             pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")), joined(texts, ".0"), texts
         )
@@ -73,7 +75,7 @@ def scalar_texts(array: pa.Array) -> pa.Array:
 
 
 def quoted(text: str) -> str:
-    """Unlike JSON's own escapes, this leaves nothing that a terminal or a line splitter acts on."""
+    """Quote text as JSON, escaping also anything that a terminal or a line splitter acts on."""
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
@@ -102,7 +104,7 @@ def _nested_texts(array: pa.Array) -> pa.Array:
 
 
 def json_texts(array: pa.Array) -> pa.Array:
-    """Infinities and NaN, which JSON lacks, are the strings "inf", "-inf" and "nan"."""
+    """Format values as JSON. Infinities and NaN, which it lacks, become "inf", "-inf" and "nan"."""
     array = unwrapped(array)
     if pa.types.is_nested(array.type):
         texts = _nested_texts(array)

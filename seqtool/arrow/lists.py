@@ -1,4 +1,4 @@
-"""Arrow's list, tensor and extension types, to and from a Nest."""
+"""Converts Arrow's list, tensor and extension types to and from `NestedLists`."""
 
 import math
 
@@ -42,12 +42,12 @@ def list_depth(type_: pa.DataType) -> int:
 
 
 def leaf_type(type_: pa.DataType) -> pa.DataType:
-    """What its innermost lists hold."""
+    """Return the type that the innermost lists hold."""
     return _depth_and_leaf(type_)[1]
 
 
 def list_level(array: pa.Array) -> tuple[Level, pa.Array]:
-    """A list array's own level, and exactly the entries that it spans."""
+    """Return a list array's outermost level, and exactly the entries that it spans."""
     type_, count, valid = array.type, len(array), buffers.validity(array)
     if pa.types.is_fixed_size_list(type_):
         size = type_.list_size
@@ -98,7 +98,7 @@ def _variable_tensor(array: pa.Array) -> tuple[list[Level], pa.Array]:
 
 
 def stored_lists(array: pa.Array) -> NestedLists:
-    """The column as stored: values that null lists hide are still there."""
+    """Return the column as it is stored, including any values under null lists."""
     levels: list[Level] = []
     while True:
         if _is_tensor(array.type, "fixed"):
@@ -120,7 +120,7 @@ def stored_lists(array: pa.Array) -> NestedLists:
 
 
 def refill(stored: NestedLists, type_: pa.DataType, values: Array) -> pa.Array:
-    """The stored column of that type with other values, in the same kinds of list."""
+    """Rebuild the `stored` column, of type `type_`, with new values in the same kinds of list."""
     leaf = buffers.from_numpy(values, stored.valid)
     if _is_tensor(type_, "fixed") and all(level.valid is None for level in stored.levels[1:]):
         shape = [level.size or 0 for level in stored.levels]
@@ -153,7 +153,7 @@ def values_and_offsets(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Offse
 
 
 def as_steps(array: pa.Array, shape: tuple[int, ...]) -> pa.Array:
-    """Flat values of the shape [steps, ...] as one entry a step."""
+    """Nest flat values of the shape [steps, ...] in fixed-size lists, with one entry per step."""
     for axis in range(len(shape) - 1, 0, -1):
         type_, count = pa.list_(array.type, shape[axis]), math.prod(shape[:axis])
         array = pa.Array.from_buffers(type_, count, [None], children=[array])

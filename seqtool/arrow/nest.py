@@ -16,7 +16,7 @@ class Level(NamedTuple):
     """One depth of lists. List i holds entries offsets[i]:offsets[i + 1] of the next depth."""
 
     offsets: Offsets
-    valid: Array | None = None  # False for a null list; None if there is none.
+    valid: Array | None = None  # False for each null list. None if no list is null.
     size: int | None = None  # The length of every list, if the type fixes it.
     large: bool = False
     entry: pa.Field | None = None  # The entries' name and nullability, as stored.
@@ -30,20 +30,21 @@ class Level(NamedTuple):
         return self.offsets[1:] - self.offsets[:-1]
 
     def resized(self, offsets: Offsets) -> Level:
+        """Return a variable-length level with new offsets and the same nulls."""
         return Level(offsets, self.valid, large=self.large)
 
     def wrap(self, child: pa.Array) -> pa.Array:
         nulls = buffers.bitmap(self.valid)
         entry = child.type if self.entry is None else self.entry.with_type(child.type)
         if self.size is not None:
-            type_, own = pa.list_(entry, self.size), [nulls]
+            type_, parts = pa.list_(entry, self.size), [nulls]
         elif self.large:
-            type_, own = pa.large_list(entry), [nulls, pa.py_buffer(self.offsets)]
+            type_, parts = pa.large_list(entry), [nulls, pa.py_buffer(self.offsets)]
         elif self.offsets[-1] < 1 << 31:
-            type_, own = pa.list_(entry), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
+            type_, parts = pa.list_(entry), [nulls, pa.py_buffer(self.offsets.astype(np.int32))]
         else:
             raise DataError("the result has too many entries for a list", "save it as a large list")
-        return pa.Array.from_buffers(type_, len(self.offsets) - 1, own, children=[child])
+        return pa.Array.from_buffers(type_, len(self.offsets) - 1, parts, children=[child])
 
 
 def wrap(levels: tuple[Level, ...], array: pa.Array) -> pa.Array:
@@ -52,30 +53,31 @@ def wrap(levels: tuple[Level, ...], array: pa.Array) -> pa.Array:
     return array
 
 
-def _kept(valid: Array | None, mask: Array) -> Array | None:
+def _kept_validity(valid: Array | None, mask: Array) -> Array | None:
     return None if valid is None or valid[mask].all() else valid[mask]
 
 
 class NestedLists(NamedTuple):
-    """Level 0 has a list for each row of the table.
+    """A column as flat values and one `Level` per depth of lists. Level 0 has one list per row.
 
-    >>> nest = NestedLists((Level(np.array([0, 2, 3])), Level(np.array([0, 2, 4, 6]))), np.arange(6))
-    >>> nest.to_list()
+    >>> levels = Level(np.array([0, 2, 3])), Level(np.array([0, 2, 4, 6]))
+    >>> NestedLists(levels, np.arange(6)).to_list()
     [[[0, 1], [2, 3]], [[4, 5]]]
     """
 
     levels: tuple[Level, ...]
     values: Array
     valid: Array | None = None
-    origin: Array | None = None  # Which of the stored values these are; None for all.
+    origin: Array | None = None  # A mask of the stored values that `trim` has kept. None for all.
 
     def to_list(self) -> list[Any]:
         return list(wrap(self.levels, buffers.from_numpy(self.values, self.valid)).to_pylist())
 
     def trim(self, depth: int, lengths: Offsets, skipped: Offsets | None = None) -> NestedLists:
-        """Keeps only that many entries of each list at that depth, after those that are skipped.
+        """Keep `lengths` entries of each list at `depth`, after skipping its first `skipped`.
 
-        >>> NestedLists((Level(np.array([0, 3, 5])),), np.arange(5)).trim(0, np.array([2, 0])).to_list()
+        >>> lists = NestedLists((Level(np.array([0, 3, 5])),), np.arange(5))
+        >>> lists.trim(0, np.array([2, 0])).to_list()
         [[0, 1], []]
         """
         level = self.levels[depth]
@@ -88,33 +90,38 @@ class NestedLists(NamedTuple):
         for below in self.levels[depth + 1 :]:
             sizes = below.lengths
             levels.append(
-                below._replace(offsets=offsets_of(sizes[keep]), valid=_kept(below.valid, keep))
+                below._replace(
+                    offsets=offsets_of(sizes[keep]), valid=_kept_validity(below.valid, keep)
+                )
             )
             keep = np.repeat(keep, sizes)
         origin = keep
         if self.origin is not None:
             origin = self.origin.copy()
             origin[self.origin] = keep
-        return NestedLists(tuple(levels), self.values[keep], _kept(self.valid, keep), origin)
+        return NestedLists(
+            tuple(levels), self.values[keep], _kept_validity(self.valid, keep), origin
+        )
 
     def split(self, depth: int, outer: Offsets, inner: Level) -> NestedLists:
-        """Groups the entries of that depth's lists: `outer` counts the groups in `inner`."""
+        """Group the entries of each list at `depth` into the new level `inner`. `outer` has the
+        offsets from those lists to their groups."""
         above = (*self.levels[:depth], self.levels[depth].resized(outer))
         return self._replace(levels=(*above, inner, *self.levels[depth + 1 :]))
 
     def outline(self, depth: int | None = None) -> tuple[Level, ...]:
-        """The levels above that depth as plain lists, to hold a result."""
+        """Return the levels above `depth` as variable-length lists, to hold a result."""
         return tuple(level.resized(level.offsets) for level in self.levels[:depth])
 
     def bounds(self, depth: int, below: int) -> Offsets:
-        """Offsets from the lists of one depth to those below; past the last depth, to values."""
+        """Return offsets from the lists at `depth` to the lists, or values, at depth `below`."""
         bounds = np.arange(len(self.levels[depth].offsets), dtype=np.int64)
         for level in self.levels[depth:below]:
             bounds = level.offsets[bounds]
         return bounds
 
     def rows_of(self, depth: int, entries: Array) -> Offsets:
-        """The row that holds each list of that depth; at the deepest, each value."""
+        """Return the row of each of `entries`: lists at `depth`, or values past the last level."""
         for level in reversed(self.levels[:depth]):
             entries = owners(level.offsets, entries)
         return entries
@@ -131,17 +138,17 @@ class NestedLists(NamedTuple):
             refuse_rows(np.unique(np.concatenate(rows)), lambda _: cause, column)
 
     def first_width(self) -> int | None:
-        """The length of the innermost lists in the first row where they agree and are not empty."""
+        """Return the innermost lists' length in the first row where it is uniform and not 0."""
         widths = self.levels[-1].lengths
         bounds = self.bounds(0, len(self.levels) - 1)
         for row in np.flatnonzero(bounds[1:] > bounds[:-1]):
-            own = widths[bounds[row] : bounds[row + 1]]
-            if own[0] and (own == own[0]).all():
-                return int(own[0])
+            in_row = widths[bounds[row] : bounds[row + 1]]
+            if in_row[0] and (in_row == in_row[0]).all():
+                return int(in_row[0])
         return None
 
     def folded(self, width: int | None, column: str) -> NestedLists:
-        """Folds the innermost lists, which must all be that wide, into an axis of the values."""
+        """Turn the innermost lists, which must all be `width` long, into an axis of the values."""
         *outer, steps = self.levels
         if steps.size is None:
             width = width or self.first_width() or 0
@@ -149,8 +156,10 @@ class NestedLists(NamedTuple):
             rows = self.rows_of(len(outer), odd)
 
             def cause(row: int) -> str:
-                own = steps.lengths[self.rows_of(len(outer), np.arange(len(steps.lengths))) == row]
-                widths = np.unique(own).tolist()
+                in_row = steps.lengths[
+                    self.rows_of(len(outer), np.arange(len(steps.lengths))) == row
+                ]
+                widths = np.unique(in_row).tolist()
                 if len(widths) > 1:
                     return f"its frames are of unequal width, from {widths[0]} to {widths[-1]}"
                 return f"its frames are of width {widths[0]}, where {width} was expected"
@@ -163,7 +172,7 @@ class NestedLists(NamedTuple):
 
 
 def without_hidden(nest: NestedLists) -> NestedLists:
-    """Drops the values that null lists hide."""
+    """Drop the values that are stored under null lists."""
     for depth in range(len(nest.levels)):
         level = nest.levels[depth]
         if level.valid is not None and level.lengths[~level.valid].any():

@@ -1,4 +1,4 @@
-"""The size of batches."""
+"""Sets the size of batches, and measures and splits them."""
 
 import math
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ COLUMNS_AT_ONCE = 128
 
 
 def widening(columns: int) -> float:
-    """How many times larger a wide table's batches are, since each column of each takes time."""
+    """Return how many times larger a wide table's batches are. Each column costs time per batch."""
     return min(16, max(1, columns / 256))
 
 
 def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
-    """The batch in parts of about `limit` bytes at most, or of one row."""
+    """Split the batch into parts of at most about `limit` bytes, or of one row."""
     if batch.num_rows > 1 and batch.get_total_buffer_size() > 1.5 * limit:
         size = batch_bytes(batch)
         if size > 1.5 * limit:
@@ -36,7 +36,7 @@ def slices(batch: pa.RecordBatch, limit: float) -> Iterator[pa.RecordBatch]:
 
 
 def batch_bounds(row_bytes: Array, limit: float) -> list[int]:
-    """Where to cut rows of those sizes into batches of about `limit` bytes, or of one row."""
+    """Return the row numbers that cut rows into batches of about `limit` bytes, or of one row."""
     ends = (np.diff(np.cumsum(row_bytes) // limit) > 0) | (row_bytes[:-1] > limit)
     return [0, *(np.flatnonzero(ends) + 1).tolist(), len(row_bytes)]
 
@@ -46,7 +46,7 @@ def batch_bytes(batch: pa.RecordBatch) -> int:
 
 
 def _column_bytes(column: pa.Array) -> int:
-    """What a column's rows take up, without what they share with other slices."""
+    """Return the bytes that a column's rows take, without what they share with other slices."""
     if isinstance(column, pa.NumericArray):  # Quicker, for wide tables.
         return len(column) * int(column.type.byte_width)
     if pa.types.is_dictionary(column.type):

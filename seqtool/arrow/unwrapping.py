@@ -1,4 +1,4 @@
-"""Arrow values without their wrappings."""
+"""Turns Arrow's dictionary, run-end, extension, map and union arrays into plain arrays."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from seqtool.arrow.nest import wrap
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
-    """The same values without dictionaries, runs and extensions; tensors and maps become lists."""
+    """Decode dictionaries, runs and extension types. Tensors and maps become lists."""
     name = getattr(array.type, "extension_name", None)
     if name == "arrow.uuid":
         return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
@@ -31,15 +31,19 @@ def unwrapped(array: pa.Array) -> pa.Array:
         return unwrapped(buffers.take(array.values, runs))
     if pa.types.is_map(array.type):
         entries = array.values
-        own = array.buffers()[:2]
+        list_buffers = array.buffers()[:2]
         return pa.Array.from_buffers(
-            pa.list_(entries.type), len(array), own, offset=array.offset, children=[entries]
+            pa.list_(entries.type),
+            len(array),
+            list_buffers,
+            offset=array.offset,
+            children=[entries],
         )
     return array
 
 
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
-    """Each row's number of entries, 0 for a null, and the entries."""
+    """Return each row's number of entries, which is 0 for a null, and the flattened entries."""
     column = unwrapped(column)
     if not is_list(column.type):
         return np.zeros(len(column), np.int64), column[:0]
@@ -48,7 +52,7 @@ def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
 
 
 def union_members(array: pa.UnionArray) -> Iterator[tuple[Array, pa.Array]]:
-    """For each of a union's types, the rows that have it, and their values."""
+    """Yield, for each of a union's types, the rows that have that type and their values."""
     stored = array.buffers()
     codes = buffers.view(stored[1], "i1", array.offset, len(array))
     for index, code in enumerate(array.type.type_codes):

@@ -1,4 +1,4 @@
-"""Arrow IPC: a stream for a pipe, and a file otherwise."""
+"""Reads and writes Arrow IPC: the stream format for a pipe, and the file format otherwise."""
 
 import struct
 import weakref
@@ -20,14 +20,14 @@ from seqtool.storage.temporary import temporary_file
 _CUT_SHORT = "the Arrow stream ends early, so it is damaged, or its writer failed or was stopped"
 # A damaged message may claim any size, so memory is taken only as its bytes arrive.
 _READ_BYTES = 1 << 26
-# Less than a message: its alignment, and the marker at the end.
+# The largest gap between messages. It allows for alignment and the end marker, but no message.
 _PADDING = 72
-# In a file's footer: where its two lists of blocks are noted, and a block's offset and two sizes.
+# The footer's FlatBuffers slots for its two lists of blocks, and a block's offset and two sizes.
 _DICTIONARIES_SLOT, _BATCHES_SLOT, _BLOCK = 8, 10, struct.Struct("<qi4xq")
 
 
 @contextmanager
-def _within_memory() -> Iterator[None]:
+def _reporting_memory_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
@@ -39,16 +39,16 @@ def _checked_schema(schema: pa.Schema) -> pa.Schema:
     return schema
 
 
-def _checked(batch: pa.RecordBatch, columns: list[str]) -> BatchLoader:
+def _checked_loader(batch: pa.RecordBatch, columns: list[str]) -> BatchLoader:
     batch = batch.select(columns)
-    # Arrow's offsets are taken on trust, here and by the kernels.
+    # Later code, including the kernels, trusts Arrow's offsets.
     batch.validate(full=True)
     return ready(batch)
 
 
 def _listed_messages(footer: bytes) -> list[tuple[int, int]]:
-    """Where each dictionary and batch starts and ends. pyarrow has verified this FlatBuffers table,
-    but does not give its fields."""
+    """Return where each dictionary and batch starts and ends, according to the footer. pyarrow has
+    verified this FlatBuffers table, but does not expose its fields."""
 
     def number(code: str, at: int) -> int:
         return int(struct.unpack_from(f"<{code}", footer, at)[0])
@@ -64,7 +64,8 @@ def _listed_messages(footer: bytes) -> list[tuple[int, int]]:
 
 
 def _verified_schema(file: pa.NativeFile) -> pa.Schema:
-    """The footer has no checksum, and pyarrow reads only the batches and columns that it lists."""
+    """Return the schema, after checking the footer against the rest of the file. The footer has no
+    checksum, and pyarrow reads only the batches and columns that it lists."""
 
     def read(start: int, size: int) -> bytes:
         file.seek(start)
@@ -95,16 +96,16 @@ def open_arrow_file(given: InputFile) -> OpenTable:
     def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         wanted = [i for i, name in enumerate(schema.names) if name in columns]
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
-        with _within_memory():
+        with _reporting_memory_errors():
             for i in range(reader.num_record_batches):
-                yield _checked(reader.get_batch(i), columns)
+                yield _checked_loader(reader.get_batch(i), columns)
 
     return OpenTable("arrow", schema, None, loaders)
 
 
 class WholeStream:
-    """Fails at the end of the bytes. A whole stream stops at its end marker, before that point;
-    pyarrow itself takes a stream that was cut between two batches for a whole one."""
+    """A source of bytes that raises an error when they run out. A complete stream stops earlier, at
+    its end marker. pyarrow alone would accept a stream that was cut between two batches."""
 
     closed = False
 
@@ -129,9 +130,9 @@ def open_arrow_stream(file: InputFile) -> OpenTable:
     reader = pa.ipc.open_stream(WholeStream(file.start, file.rest))
 
     def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
-        with _within_memory():
+        with _reporting_memory_errors():
             for batch in reader:
-                yield _checked(batch, columns)
+                yield _checked_loader(batch, columns)
         if file.rest.read(1):
             raise DataError(
                 "more data follows the Arrow stream's end",
@@ -142,7 +143,7 @@ def open_arrow_stream(file: InputFile) -> OpenTable:
 
 
 def spooled(stream: OpenTable) -> OpenTable:
-    """Copies a stream to a file that has no name, from which it can be read again and again."""
+    """Copy a stream to an unnamed temporary file, so that it can be read more than once."""
     spool = temporary_file()
     with pa.ipc.new_stream(spool, stream.schema) as writer:
         for loader in stream.loaders(stream.schema.names, 1):
@@ -177,8 +178,8 @@ def _categories(batch: pa.RecordBatch) -> list[pa.Array]:
     return [part.dictionary for part in categories_in(*batch.columns)]
 
 
-def _extended(known: pa.RecordBatch, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """The batches as one, whose dictionaries start with those of `known`."""
+def _concat_extending(known: pa.RecordBatch, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Concatenate the batches into one, whose dictionaries start with those of `known`."""
     try:
         # Equal dictionaries are joined without being hashed, so they go first.
         runs = [pa.concat_batches(list(run)) for _, run in groupby(batches, _categories)]
@@ -195,13 +196,14 @@ def _extended(known: pa.RecordBatch, batches: list[pa.RecordBatch]) -> pa.Record
 
 
 class ArrowFileWriter(Writer):
-    """A file has one dictionary a column. Arrow lets later batches add to it, but Polars cannot
-    read that, so batches with categories wait in a file until the last category is known."""
+    """Writes an Arrow file, which has one dictionary per column. Later batches may add to it, but
+    Polars cannot read that. So batches with categories wait in a temporary file until all the
+    categories are known."""
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
-        self._known = no_rows(schema)  # It carries the dictionaries so far.
+        self._known = no_rows(schema)  # An empty batch that carries the dictionaries so far.
         self._held: list[pa.RecordBatch] = []
         self._spool = temporary_file() if _categories(self._known) else None
 
@@ -218,7 +220,7 @@ class ArrowFileWriter(Writer):
 
     def _spool_held(self, spool: BinaryIO) -> None:
         if self._held:
-            whole = _extended(self._known, self._held)
+            whole = _concat_extending(self._known, self._held)
             spool.write(whole.serialize())  # The codes, without their dictionaries.
             self._known, self._held = whole[:0], []
             pa.default_memory_pool().release_unused()  # The hash tables would otherwise add up.
@@ -226,7 +228,7 @@ class ArrowFileWriter(Writer):
     def finish(self) -> None:
         if self._spool:
             self._spool_held(self._spool)
-            # Behind the final dictionaries, the spool is a stream whose batches all share them.
+            # With the final dictionaries put in front, the spool is a stream that shares them.
             start = pa.BufferOutputStream()
             stream = pa.ipc.new_stream(start, self.schema)
             stream.write_batch(self._known)

@@ -38,7 +38,9 @@ from seqtool.layouts.layout import Layout
 from seqtool.storage.outputs import IndexedPair
 from seqtool.storage.temporary import temporary_file
 
-_HEADER = struct.Struct("<9sQBQQ")  # The magic, version, type, sequences and document offsets.
+_HEADER = struct.Struct(
+    "<9sQBQQ"
+)  # Magic, version, type, counts of sequences and document offsets.
 _MAGIC, _VERSION = FORMATS["megatron"].magics[0], 1
 _TYPES = dict(enumerate(map(np.dtype, ["u1", "i1", "i2", "i4", "i8", "f8", "f4", "u2"]), 1))
 _ENTRIES_AT_ONCE = 1 << 16
@@ -49,7 +51,7 @@ class _Index(NamedTuple):
     file: pa.NativeFile
     dtype: np.dtype[np.generic]
     sequences: int
-    marks: int  # One more than the documents.
+    marks: int  # The number of document offsets, which is one more than the documents.
 
     def _entries(self, start: int, dtype: str, first: int, count: int) -> Array:
         size = np.dtype(dtype).itemsize
@@ -72,8 +74,8 @@ class _Index(NamedTuple):
     def size_without_modes(self) -> int:
         return _HEADER.size + 12 * self.sequences + 8 * self.marks
 
-    def with_documents(self) -> Iterator[tuple[int, Array]]:
-        """Runs of sequences: the number of the first, and the document of each."""
+    def sequence_runs(self) -> Iterator[tuple[int, Array]]:
+        """Yield runs of sequences: the first one's number, and each one's document number."""
         for document in range(0, self.marks - 1, _ENTRIES_AT_ONCE):
             marks = self.document_offsets(
                 document, min(_ENTRIES_AT_ONCE + 1, self.marks - document)
@@ -130,7 +132,7 @@ def open_megatron(given: InputFile) -> OpenTable:
 
     def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
         steps_before = 0
-        for first, documents in index.with_documents():
+        for first, documents in index.sequence_runs():
             lengths = index.lengths(first, len(documents))
             offsets = steps_before + offsets_of(lengths)
             wrong = (index.pointers(first, len(documents)) != size * offsets[:-1]) | (lengths < 0)
@@ -146,7 +148,7 @@ def open_megatron(given: InputFile) -> OpenTable:
 
 
 def stored_layout(schema: pa.Schema) -> Layout:
-    """Of the one column whose values are written."""
+    """Return the layout of the one column whose values are written."""
     numbers = TOKENS._replace(noun="numbers", option="keep", only_preferred=False)
     return ColumnOptions().main_layout(schema, numbers)
 
@@ -156,7 +158,7 @@ def _stored_type(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 
 class MegatronWriter(Writer):
-    """The values go out as they come. The parts of the index wait in temporary files."""
+    """Writes the values as they come, and keeps the index in temporary files until the end."""
 
     def __init__(self, sink: IndexedPair, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
@@ -166,8 +168,12 @@ class MegatronWriter(Writer):
                 f"Megatron's files hold flat lists, and {self._layout.name!r} is nested"
             )
         self._dtype = _stored_type(self._layout.read_ids(buffers.no_rows(schema)).nest.values.dtype)
-        self._own = [n for n in ("document", "mode") if n in schema.names and self._fits(n)]
-        left_out = [name for name in schema.names if name not in self._layout.columns + self._own]
+        self._index_columns = [
+            n for n in ("document", "mode") if n in schema.names and self._fits_index(n)
+        ]
+        left_out = [
+            name for name in schema.names if name not in self._layout.columns + self._index_columns
+        ]
         for name in set(left_out).intersection(options.result_columns):
             if list_depth(schema.field(name).type):
                 raise UsageError(
@@ -181,13 +187,13 @@ class MegatronWriter(Writer):
         self._rows = self._sequences = self._bytes = 0
         self._last_document: list[pa.Array] = []
 
-    def _fits(self, name: str) -> bool:
+    def _fits_index(self, name: str) -> bool:
         type_ = self.schema.field(name).type
         return bool(type_ == pa.int8() if name == "mode" else not pa.types.is_nested(type_))
 
     def _starts_document(self, batch: pa.RecordBatch) -> Array:
-        """Each row does, unless it has the `document` of the row before."""
-        if "document" not in self._own:
+        """Flag the rows that start a document: all but those with the previous row's `document`."""
+        if "document" not in self._index_columns:
             return np.ones(batch.num_rows, bool)
         names = pa.concat_arrays([*self._last_document, unwrapped(batch["document"])])
         codes = buffers.to_numpy(names.dictionary_encode(null_encoding="encode").indices)
@@ -213,7 +219,7 @@ class MegatronWriter(Writer):
         lengths.write(sequences.lengths.astype("<i4").data)
         pointers.write((self._bytes + self._dtype.itemsize * sequences.offsets[:-1]).data)
         marks.write((self._sequences + rows[:-1][self._starts_document(batch)]).data)
-        if "mode" in self._own:
+        if "mode" in self._index_columns:
             modes.write(np.repeat(buffers.to_numpy(batch["mode"]), np.diff(rows)).data)
         self._rows, self._sequences = self._rows + batch.num_rows, self._sequences + len(sequences)
         self._bytes += self._dtype.itemsize * len(sequences.values)

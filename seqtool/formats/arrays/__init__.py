@@ -1,1 +1,1 @@
-"""Files of arrays. Each module lists what one kind of file holds, from its headers alone."""
+"""Files of arrays. The module for each kind of file lists its arrays from the headers alone."""

@@ -1,6 +1,6 @@
-"""Kaldi's archives: a key, a space and a matrix or vector, again and again, in binary or as text.
+"""Reads Kaldi's archives: entries of a key, a space and a matrix or vector, in binary or as text.
 
-Kaldi's own readers, and those for Python, run commands or pickles that a file names.
+Kaldi's own readers, and those for Python, are not used: they run commands or pickles from a file.
 """
 
 import math
@@ -32,7 +32,7 @@ _PLAIN = re.compile(rb"\0B(?:([FD])M (\x04....\x04....)|([FD])V (\x04....)|(\x04
 _COMPRESSED = re.compile(rb"\0B(CM[23]?) (.{16})", re.DOTALL)
 _TEXT = re.compile(rb"[ \t]*(\[|[-+0-9\r\n]|\Z)")
 _NOT_WHOLE = re.compile(rb"[^-+0-9\s]")
-_IN_NUMBERS = b"-+.0123456789 \t\r\neinfatyEINFATY"
+_NUMBER_CHARACTERS = b"-+.0123456789 \t\r\neinfatyEINFATY"
 
 
 def _read_integers(offset: int, count: int, file: pa.NativeFile) -> Array:
@@ -42,8 +42,9 @@ def _read_integers(offset: int, count: int, file: pa.NativeFile) -> Array:
     return entries["value"]
 
 
-def _by_percentiles(data: bytes, least: float, span: float, shape: Shape) -> Array:
-    """Each column has four percentiles, and then a byte a value that lies between two of them."""
+def _decode_percentiles(data: bytes, least: float, span: float, shape: Shape) -> Array:
+    """Decompress a "CM" matrix. Each column has four percentiles, and one byte per value that
+    places the value between two of them."""
     rows, columns = shape
     codes = np.frombuffer(data, "<u2", 4 * columns).reshape(columns, 4)
     marks = np.float32(least) + np.float32(span) * np.float32(1 / 65535) * codes
@@ -64,7 +65,7 @@ def _read_compressed(
     data = read_exactly(file, offset, count)
     with np.errstate(all="ignore"):
         if kind == b"CM":
-            return _by_percentiles(data, least, span, tuple(shape))
+            return _decode_percentiles(data, least, span, tuple(shape))
         codes = np.frombuffer(data, "<u2" if kind == b"CM2" else "u1").reshape(shape)
         step = np.float32(span / np.iinfo(codes.dtype).max)
         values: Array = np.float32(least) + codes * step
@@ -78,14 +79,14 @@ def _read_plain(offset: int, count: int, type_: str, shape: Shape, file: pa.Nati
 def _contiguous_array(
     key: str | None, type_: str, shape: Shape, offset: int
 ) -> tuple[StoredArray, int]:
-    """Values that lie row after row, and where they end."""
+    """Describe an array whose values are stored row after row, and return where it ends."""
     check_shape(shape)
     count = math.prod(shape) * np.dtype(type_).itemsize
     read = partial(_read_plain, offset, count, type_, shape)
     return StoredArray(key, np.dtype(type_).newbyteorder("="), shape, read), offset + count
 
 
-def _binary(key: str, head: bytes, offset: int) -> tuple[StoredArray, int]:
+def _binary_array(key: str, head: bytes, offset: int) -> tuple[StoredArray, int]:
     if match := _COMPRESSED.match(head):
         (kind, header), start = match.groups(), offset + match.end()
         rows, columns = shape = struct.unpack("<8xii", header)
@@ -105,14 +106,14 @@ def _binary(key: str, head: bytes, offset: int) -> tuple[StoredArray, int]:
     return StoredArray(key, np.dtype("i4"), shape, read), start + shape[0] * _SIZED.itemsize
 
 
-def _until(marks: bytes, key: str, file: pa.NativeFile, offset: int) -> bytes:
-    """The numbers from there up to one of those marks, or else to the file's end."""
+def _read_until(marks: bytes, key: str, file: pa.NativeFile, offset: int) -> bytes:
+    """Read the text of numbers from `offset` up to any byte of `marks`, or to the file's end."""
     parts, count = [], 4096
     while chunk := file.read_at(count, offset):
         part = chunk
         for mark in marks:
             part = part.partition(bytes([mark]))[0]
-        if strays := part.translate(None, _IN_NUMBERS):
+        if strays := part.translate(None, _NUMBER_CHARACTERS):
             place = offset + part.index(strays[0])
             raise DataError(f"{key!r} is no matrix or vector: byte {place:,} is not of a number")
         parts.append(part)
@@ -131,9 +132,12 @@ def _read_text(offset: int, count: int, shape: Shape, dtype: str, file: pa.Nativ
         raise DataError(f"it is not numbers of 32 bits: {error}") from None
 
 
-def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tuple[StoredArray, int]:
-    """Integers fill a line. Floats are in brackets, with a line for each row of a matrix."""
-    text = _until(b"]" if in_brackets else b"\r\n", key, file, offset)
+def _text_array(
+    key: str, file: pa.NativeFile, offset: int, in_brackets: bool
+) -> tuple[StoredArray, int]:
+    """Describe an array in text, and return where it ends. Integers fill a line. Floats are in
+    brackets, with one line per row of a matrix."""
+    text = _read_until(b"]" if in_brackets else b"\r\n", key, file, offset)
     end = offset + len(text) + in_brackets
     widths = [len(line.split()) for line in text.splitlines() if line.strip()]
     is_matrix = b"\n" in text or b"\r" in text
@@ -146,15 +150,15 @@ def _text(key: str, file: pa.NativeFile, offset: int, in_brackets: bool) -> tupl
 
 
 def array_at(key: str, file: pa.NativeFile, offset: int) -> tuple[StoredArray, int]:
-    """The one that starts there, and where it ends."""
+    """Return the array that starts at `offset`, and the offset where it ends."""
     size = file.size()
     check_within(offset + 1, size)
     head = file.read_at(_HEADER_BYTES, offset)
     if head.startswith(b"\0"):
-        array, end = _binary(key, head, offset)
+        array, end = _binary_array(key, head, offset)
     elif match := _TEXT.match(head):
         in_brackets = match[1] == b"["
-        array, end = _text(key, file, offset + in_brackets * match.end(), in_brackets)
+        array, end = _text_array(key, file, offset + in_brackets * match.end(), in_brackets)
     elif head.startswith(b"PKL"):
         raise DataError(f"{key!r} is a pickle, which could run code and is never loaded")
     else:

@@ -1,4 +1,4 @@
-"""One column for many arrays: its name and type. What could be misread is refused."""
+"""Infers the name and type of a column that has one array per row. Refuses ambiguous arrays."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _ONE_KIND = "each array is a row of one column, so keep those of other kinds apa
 
 
 class Form(NamedTuple):
-    """An array, as far as the column depends on it."""
+    """The properties of an array that determine its column's type."""
 
     dtype: DType
     shape: Shape
@@ -26,6 +26,8 @@ class Form(NamedTuple):
 
 
 class ArrayColumn(NamedTuple):
+    """The type of a column that has one array per row."""
+
     dtype: DType
     step: Shape | None  # The shape of one step. None where each array is a single number.
 
@@ -49,7 +51,7 @@ class ArrayColumn(NamedTuple):
         return lists_of(values, offsets_of([array.size // width for array in arrays]))
 
 
-def _refuse_misfit(form: Form, source: str) -> None:
+def _check_form(form: Form, source: str) -> None:
     dtype, shape = form.dtype, form.shape
     if dtype.kind not in _FAMILIES or dtype.itemsize > 8:
         # NumPy saves bfloat16 as two bytes of no type.
@@ -77,7 +79,7 @@ def _disagreement(forms: Mapping[Form, str], first: Form, other: Form, remedy: s
 
 
 def _shapes(forms: list[Form]) -> list[Shape]:
-    """Without the leading 1 of a batch. [1, N] is one frame, where it can be."""
+    """Return the shapes without a leading batch axis of 1. [1, N] is one frame if it can be."""
     shapes = [form.shape[1:] if len(form.shape) == 3 else form.shape for form in forms]
     if all(len(shape) == 1 or shape[:1] == (1,) for shape in shapes):
         are_frames = all(form.dtype.kind == "f" for form in forms) and len(set(shapes)) == 1
@@ -87,9 +89,9 @@ def _shapes(forms: list[Form]) -> list[Shape]:
 
 
 def column_for(forms: Mapping[Form, str]) -> ArrayColumn:
-    """`forms` has the name of the first array of each form."""
+    """Return the column that fits all the forms. `forms` maps each to its first array's name."""
     for form, source in forms.items():
-        _refuse_misfit(form, source)
+        _check_form(form, source)
     # An empty array is an empty row, whatever its type and width: np.array([]) is float64.
     filled = [form for form in forms if math.prod(form.shape)] or list(forms)[:1]
     typed = [form for form in filled if not form.may_be_floats]
@@ -110,7 +112,7 @@ def column_for(forms: Mapping[Form, str]) -> ArrayColumn:
             if shape[0] in shapes[0] or shape[1] == shapes[0][0]:
                 remedy += ": save any that is [classes, frames] transposed"
             raise _disagreement(forms, filled[0], form, remedy)
-    if not shapes[0]:  # A single number has no empty form.
+    if not shapes[0]:  # A column of single numbers cannot hold an empty array.
         for form in filter(attrgetter("shape"), forms):
             raise _disagreement(forms, filled[0], form, _ONE_KIND)
         return ArrayColumn(dtype, None)

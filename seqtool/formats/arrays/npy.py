@@ -1,4 +1,4 @@
-"""NumPy's .npy, and its .npz: a zip archive of them."""
+"""Reads NumPy's .npy files, and its .npz files, which are zip archives of them."""
 
 import io
 import math
@@ -25,7 +25,7 @@ from seqtool.formats.arrays.stored import (
 from seqtool.formats.text.foreign import UNKNOWN_KIND
 from seqtool.ops.limits import MAX_ROW_VALUES
 
-_HEADER_BYTES = 128  # As NumPy writes it for any array of numbers of a few axes.
+_HEADER_BYTES = 128  # The header size that NumPy writes for numbers with a few axes.
 _MOST_HEADER_BYTES = 1 << 16
 
 
@@ -45,7 +45,7 @@ class _Header(NamedTuple):
 
 
 @lru_cache(4096)  # Parsing takes longer than reading a small file, and many files have one shape.
-def _parsed(text: bytes) -> _Header:
+def _parse_header(text: bytes) -> _Header:
     stream = io.BytesIO(text)
     try:
         is_first_version = np.lib.format.read_magic(stream) == (1, 0)
@@ -65,11 +65,11 @@ def _parsed(text: bytes) -> _Header:
 def _header(
     first_bytes: Callable[[int], bytes], size: int, most_values: float = MAX_ROW_VALUES
 ) -> _Header:
-    """Of a .npy that has that size."""
+    """Parse the header of a .npy file, and check it against the file's `size` in bytes."""
     start = first_bytes(_HEADER_BYTES)
     length_ends = 10 if start[6:7] == b"\1" else 12
     end = min(length_ends + int.from_bytes(start[8:length_ends], "little"), _MOST_HEADER_BYTES)
-    header = _parsed(start[:end] if end <= _HEADER_BYTES else first_bytes(end))
+    header = _parse_header(start[:end] if end <= _HEADER_BYTES else first_bytes(end))
     check_shape(header.shape, most_values)
     check_within(header.size + header.value_bytes, size)
     if header.size + header.value_bytes < size:
@@ -104,7 +104,7 @@ def unzipping() -> Iterator[None]:
 
 
 def numpy_members(archive: zipfile.ZipFile, file: pa.NativeFile) -> list[zipfile.ZipInfo]:
-    # zipfile does not hold the members that it finds to the count at the archive's end.
+    # zipfile does not check the number of members against the count at the archive's end.
     file.seek(archive.start_dir)
     end = file.read().rpartition(b"PK\x05\x06")[2]
     if int.from_bytes(end[6:8], "little") not in (len(archive.infolist()), 0xFFFF):
@@ -115,13 +115,15 @@ def numpy_members(archive: zipfile.ZipFile, file: pa.NativeFile) -> list[zipfile
 
 
 def is_padded(archive: zipfile.ZipFile, file: pa.NativeFile) -> bool:
-    """Whether it has padded `values` beside `lengths`, as `pad` writes, and not sequences end to
-    end. Frames that may be either are left to the reader of tables, which refuses them."""
+    """Whether the archive has padded `values` and `lengths`, as `pad` writes, and not concatenated
+    sequences. Frames that could be either are left to table.py, which refuses them."""
     if not {"values.npy", "lengths.npy"} <= set(archive.namelist()):
         return False
     if archive.comment.startswith(b"seqtool "):
         return True
-    values, lengths = (_stored(archive.getinfo(f"{k}.npy"), file) for k in ("values", "lengths"))
+    values, lengths = (
+        _member_array(archive.getinfo(f"{k}.npy"), file) for k in ("values", "lengths")
+    )
     if len(values.shape) < 2 or values.shape[0] != lengths.read(file).sum():
         return len(values.shape) > 1
     return values.shape[:1] == lengths.shape and values.dtype.kind != "f"
@@ -129,30 +131,30 @@ def is_padded(archive: zipfile.ZipFile, file: pa.NativeFile) -> bool:
 
 def data_offset(member: zipfile.ZipInfo, file: pa.NativeFile) -> int:
     magic, name, extra = struct.unpack("<4s22xHH", read_exactly(file, member.header_offset, 30))
-    own_name = read_exactly(file, member.header_offset + 30, name)
+    local_name = read_exactly(file, member.header_offset + 30, name)
     encoding = "utf-8" if member.flag_bits & 0x800 else "cp437"
-    if magic != b"PK\x03\x04" or own_name != member.orig_filename.encode(encoding):
+    if magic != b"PK\x03\x04" or local_name != member.orig_filename.encode(encoding):
         raise damaged(f"{member.filename} is not where the archive's list says")
     return int(member.header_offset + 30 + name + extra)
 
 
-def _opened(member: zipfile.ZipInfo, file: pa.NativeFile) -> IO[bytes]:
-    """Without a ZipFile, which would read the list of all members again for each batch."""
+def _open_member(member: zipfile.ZipInfo, file: pa.NativeFile) -> IO[bytes]:
+    """Open a member without a ZipFile, which would reread the list of members for each batch."""
     stream = file.get_stream(data_offset(member, file), member.compress_size)
     return zipfile.ZipExtFile(stream, "r", member)  # type: ignore[return-value]
 
 
 def _first_bytes(member: zipfile.ZipInfo, file: pa.NativeFile, count: int) -> bytes:
-    return _opened(member, file).read(count)
+    return _open_member(member, file).read(count)
 
 
 def _read_member(member: zipfile.ZipInfo, header: _Header, file: pa.NativeFile) -> Array:
-    with unzipping(), _opened(member, file) as stream:
+    with unzipping(), _open_member(member, file) as stream:
         stream.read(header.size)
         return header.array(stream.read(header.value_bytes))  # At the end, the checksum is checked.
 
 
-def _stored(member: zipfile.ZipInfo, file: pa.NativeFile) -> StoredArray:
+def _member_array(member: zipfile.ZipInfo, file: pa.NativeFile) -> StoredArray:
     header = _header(partial(_first_bytes, member, file), member.file_size)
     key, read = member.filename.removesuffix(".npy"), partial(_read_member, member, header)
     return StoredArray(key, header.dtype.newbyteorder("="), header.shape, read)
@@ -160,4 +162,4 @@ def _stored(member: zipfile.ZipInfo, file: pa.NativeFile) -> StoredArray:
 
 def list_npz(file: pa.NativeFile) -> list[StoredArray]:
     with unzipping(), zipfile.ZipFile(file) as archive:
-        return [_stored(member, file) for member in numpy_members(archive, file)]
+        return [_member_array(member, file) for member in numpy_members(archive, file)]

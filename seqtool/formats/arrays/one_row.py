@@ -1,4 +1,4 @@
-"""A file whose keys name the parts of one row: an array, its length, its labels."""
+"""Recognises a file whose keys name the parts of one row: an array, its length and its labels."""
 
 import math
 import re
@@ -12,16 +12,16 @@ from seqtool.formats.arrays.stored import Read, StoredArray
 from seqtool.layouts.columns import LABELS, LOGITS
 
 MOST_PARTS = 5
-# Not any name that ends so: `text_length` and `audio_length` count other things.
-_OWNERS = "seq|sequence|input|output|out|logit|frame|feat|enc|encoded|encoder_out|valid|true"
+# Only these prefixes mark the array's length: `text_length` and `audio_length` count other things.
+_PREFIXES = "seq|sequence|input|output|out|logit|frame|feat|enc|encoded|encoder_out|valid|true"
 _LABELS_LENGTH = re.compile(r"(label|target)s?_len(gth)?s?", re.IGNORECASE)
 
 
 def is_length(key: str, of: str) -> bool:
-    """Whether that key names the length of the array whose key is `of`."""
+    """Whether `key` names the length of the array whose key is `of`."""
     if of in LABELS.usual_names and _LABELS_LENGTH.fullmatch(key):
         return True
-    pattern = rf"(({_OWNERS}|{re.escape(of)})_)?len(gth)?s?|(n_|num_)?(frames|steps)"
+    pattern = rf"(({_PREFIXES}|{re.escape(of)})_)?len(gth)?s?|(n_|num_)?(frames|steps)"
     return bool(re.fullmatch(pattern, key, re.IGNORECASE))
 
 
@@ -29,7 +29,9 @@ def _read_start(read: Read, part: tuple[slice | int, ...], file: pa.NativeFile) 
     return read(file)[part]
 
 
-def _cut(array: StoredArray, lengths: list[StoredArray], file: pa.NativeFile) -> StoredArray:
+def _cut_to_length(
+    array: StoredArray, lengths: list[StoredArray], file: pa.NativeFile
+) -> StoredArray:
     if not lengths:
         return array
     stated = {each.key: each.read(file).item() for each in lengths}
@@ -52,7 +54,8 @@ def _cut(array: StoredArray, lengths: list[StoredArray], file: pa.NativeFile) ->
 
 
 def as_one_row(arrays: list[StoredArray], file: pa.NativeFile) -> list[StoredArray]:
-    """Unchanged if they are no such parts."""
+    """Merge the parts of one row into one array, cut to its length and with its labels attached.
+    Arrays that are not such parts are returned unchanged."""
     if not 1 < len(arrays) <= MOST_PARTS or any(each.lengths is not None for each in arrays):
         return arrays
     named = {each.key or "": each for each in arrays}
@@ -61,10 +64,14 @@ def as_one_row(arrays: list[StoredArray], file: pa.NativeFile) -> list[StoredArr
         labels = next((named.pop(key) for key in LABELS.usual_names if key in named), None)
     numbers = {key: each for key, each in named.items() if math.prod(each.shape) == 1}
     for key, array in named.items():
-        own = [each for name, each in numbers.items() if name != key and is_length(name, key)]
-        theirs = [
+        lengths = [each for name, each in numbers.items() if name != key and is_length(name, key)]
+        label_lengths = [
             each for name, each in numbers.items() if labels and _LABELS_LENGTH.fullmatch(name)
         ]
-        if len(named) == 1 + len(own) + len(theirs):
-            return [_cut(array, own, file)._replace(labels=labels and _cut(labels, theirs, file))]
+        if len(named) == 1 + len(lengths) + len(label_lengths):
+            return [
+                _cut_to_length(array, lengths, file)._replace(
+                    labels=labels and _cut_to_length(labels, label_lengths, file)
+                )
+            ]
     return arrays

@@ -1,4 +1,4 @@
-"""NumPy's .npz: the last column as dense `values` with `lengths`, and the others beside them."""
+"""Reads and writes the .npz of `pad`: dense `values`, their `lengths`, and the other columns."""
 
 import json
 import zipfile
@@ -18,8 +18,8 @@ from seqtool.ops.dense import AXIS_ORDERS, SIDES, unpad
 from seqtool.ops.limits import refuse_beyond_memory
 
 
-def _described(comment: bytes) -> tuple[str | None, str | None, str]:
-    """The axis order, side and column that `pad` put in the comment, where NumPy does not look."""
+def _parse_comment(comment: bytes) -> tuple[str | None, str | None, str]:
+    """Return the axis order, side and column name from the zip comment, which NumPy ignores."""
     if not comment.startswith(b"seqtool "):
         return None, None, "values"
     stored = json.loads(comment.removeprefix(b"seqtool "))
@@ -61,7 +61,7 @@ def open_npz(given: InputFile) -> OpenTable:
     with unzipping(), zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
         refuse_beyond_memory((size,), np.dtype(np.uint8), beside=size)
-        stored_order, stored_side, column = _described(archive.comment)
+        stored_order, stored_side, column = _parse_comment(archive.comment)
         arrays = _arrays(archive, file)
     if not {"values", "lengths"} <= arrays.keys():
         raise DataError(f"it is damaged: it has the arrays {', '.join(arrays)}")
@@ -112,8 +112,8 @@ _ROW_COLUMNS = ["values", "shape", "lengths", "others", "comment"]
 def npz_row(
     values: Array, lengths: Array, others: pa.RecordBatch, order: str, side: str, column: str
 ) -> pa.RecordBatch:
-    """The single row that `NpzWriter` takes. It holds whole arrays, since in time-major order the
-    values have no rows. `others` are the columns to be stored beside them."""
+    """Build the single row that `NpzWriter` takes. The row holds whole arrays, since in time-major
+    order the values have no rows. `others` are the columns to be stored beside them."""
     comment = {"version": 1, "layout": order, "side": side, "column": column}
     arrays = [
         *map(buffers.from_numpy, (values.ravel(), np.array(values.shape), lengths)),

@@ -1,4 +1,4 @@
-"""What `torch.save` writes: a tensor, or a dict or list of them."""
+"""Reads what `torch.save` writes: a tensor, or a dict or list of tensors."""
 
 import re
 import sys
@@ -31,7 +31,7 @@ def _torch() -> Any:
     # Before this version, a file can get past `weights_only`.
     if torch.__version__ < "2.10":
         raise SeqtoolError(f"PyTorch {torch.__version__} is unsafe for it", "install 2.10 or later")
-    # It warns of pickles that it then refuses.
+    # PyTorch warns about pickles that it then refuses anyway.
     warnings.filterwarnings(
         "ignore", module=r"torch\.(serialization|_weights_only_unpickler|_utils)"
     )
@@ -46,7 +46,7 @@ def _type(tensor: Any) -> str:
 
 
 def _can_be_mapped(path: str) -> bool:
-    """PyTorch would also map a file that was zipped anew, and give its compressed bytes."""
+    """Whether the file is an uncompressed zip. PyTorch would map compressed bytes as values."""
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return not any(member.compress_type for member in archive.infolist())
     return False
@@ -58,7 +58,7 @@ def _load(file: pa.NativeFile) -> Any:
             return torch.load(path, "cpu", weights_only=True, mmap=_can_be_mapped(path))
     except (SeqtoolError, MemoryError):
         raise
-    except Exception as error:  # Its messages advise turning the protection off.
+    except Exception as error:  # PyTorch's messages advise turning the protection off.
         if "torch._dynamo" in str(error) and "torch._dynamo" not in sys.modules:
             import_module("torch._dynamo")  # A jagged tensor needs it, and it takes a second.
             return _load(file)
@@ -71,12 +71,12 @@ def _load(file: pa.NativeFile) -> Any:
 
 
 def _tensors(file: pa.NativeFile) -> tuple[dict[str | None, Any], list[StoredArray]]:
-    """The file's tensors by their keys, and any plain numbers that are their lengths."""
+    """Return the file's tensors by their keys, and any plain numbers that are their lengths."""
     saved = _load(file)
     if not isinstance(saved, dict):
         saved = dict(enumerate(saved)) if isinstance(saved, list | tuple) else {None: saved}
     saved = {key if key is None else str(key): entry for key, entry in saved.items()}
-    # A text or a number beside the tensors, such as a sampling rate, is no row.
+    # A text or a number beside the tensors, such as a sampling rate, is not a row.
     tensors = {k: v for k, v in saved.items() if not isinstance(v, str | int | float)}
     if not tensors:
         raise DataError("it holds no tensors", _SAVE_TENSORS)
@@ -104,7 +104,7 @@ def _number(number: float, file: object) -> Array:
     return np.array(number)
 
 
-def _stored(key: str | None, tensor: Any, read: Read) -> StoredArray:
+def _stored_array(key: str | None, tensor: Any, read: Read) -> StoredArray:
     dtype = np.dtype("float32" if _type(tensor) == "bfloat16" else _type(tensor))
     if not tensor.is_nested:
         return StoredArray(key, dtype, tuple(tensor.shape), read)
@@ -133,9 +133,11 @@ def _read_again(key: str | None, file: pa.NativeFile) -> Array:
 
 def list_pt(file: pa.NativeFile) -> list[StoredArray]:
     tensors, lengths = _tensors(file)
-    # There may be a large folder of files of one row, so their values are not kept.
+    # A folder may hold very many one-row files, so the tensors of such a file are not kept.
     is_kept = len(tensors) > MOST_PARTS
     return [
-        _stored(key, tensor, partial(_values, tensor) if is_kept else partial(_read_again, key))
+        _stored_array(
+            key, tensor, partial(_values, tensor) if is_kept else partial(_read_again, key)
+        )
         for key, tensor in tensors.items()
     ] + lengths

@@ -1,4 +1,4 @@
-"""A .safetensors file, through its own library."""
+"""Reads a .safetensors file, through the safetensors library."""
 
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ _TYPES = {
 }
 
 
-def _opened(file: pa.NativeFile) -> Any:
+def _open_tensors(file: pa.NativeFile) -> Any:
     try:
         with path_of(file) as path:
             # The default maps the file, and every page that was read then stays in memory.
@@ -30,7 +30,7 @@ def _opened(file: pa.NativeFile) -> Any:
 
 
 def _read(tensors: Any, key: str, file: pa.NativeFile) -> Array:
-    tensors = tensors or _opened(file)
+    tensors = tensors or _open_tensors(file)
     if is_bfloat16 := tensors.get_slice(key).get_dtype() == "BF16":
         import ml_dtypes  # noqa: F401  # This gives NumPy the type.
     try:
@@ -41,9 +41,9 @@ def _read(tensors: Any, key: str, file: pa.NativeFile) -> Array:
 
 
 def list_safetensors(file: pa.NativeFile) -> list[StoredArray]:
-    tensors, arrays = _opened(file), []
+    tensors, arrays = _open_tensors(file), []
     keys = sorted(tensors.keys())
-    # A folder may have more files of one row than can stay open, so those are opened again.
+    # A folder may have more one-row files than can stay open, so those are opened again.
     kept = tensors if len(keys) > MOST_PARTS else None
     for key in keys:
         header = tensors.get_slice(key)

@@ -1,4 +1,4 @@
-"""Kaldi's script files: on each line a key, and where its array lies."""
+"""Reads Kaldi's script files, in which each line has a key and the place of its array."""
 
 import io
 import os
@@ -28,7 +28,7 @@ _ROWS_OF_GRACE = 3
 class Line(NamedTuple):
     number: int
     key: str
-    path: str  # As it is written.
+    path: str  # As written in the script file.
     offset: int
     ranges: str | None
 
@@ -51,8 +51,8 @@ def lines_of(file: pa.NativeFile) -> Iterator[Line]:
 
 
 def find_archive(line: Line, script: str) -> str:
-    """Kaldi takes a relative path from the current folder. Since that is usually the script's or
-    one above it, those are tried too."""
+    """Find the file that a line points to. Kaldi resolves a relative path from the current folder.
+    Since that is usually the script's folder or one above it, those are tried too."""
     folder = os.path.dirname(os.path.abspath(script))
     places = [os.path.abspath(line.path), os.path.join(folder, line.path)]
     found = {os.path.realpath(place) for place in places if os.path.isfile(place)}
@@ -76,27 +76,27 @@ def _read_part(read: Read, slices: tuple[slice, ...], file: pa.NativeFile) -> Ar
     return read(file)[slices].copy()
 
 
-def _part(array: StoredArray, ranges: str) -> StoredArray:
-    """Such as 0:9 or :,0:12: the first and last row, and column."""
+def _apply_ranges(array: StoredArray, ranges: str) -> StoredArray:
+    """Slice an array by ranges such as `0:9` or `:,0:12`: the first and last row, then column."""
     matches = list(map(_RANGE.fullmatch, ranges.split(",")))
-    misfit = DataError(f"the range [{ranges}] does not fit the shape {array.shape}")
+    bad_range = DataError(f"the range [{ranges}] does not fit the shape {array.shape}")
     if len(matches) > len(array.shape):
-        raise misfit
+        raise bad_range
     slices, shape = [], list(array.shape)
     for axis, match in enumerate(matches):
         if not match:
-            raise misfit
+            raise bad_range
         size = shape[axis]
         first, last = (int(match[1]), int(match[2])) if match[1] else (0, size - 1)
         if match[1] and not (first < size and first <= last < size + _ROWS_OF_GRACE * (axis == 0)):
-            raise misfit
+            raise bad_range
         slices.append(slice(first, last + 1))
         shape[axis] = min(last + 1, size) - first
     return array._replace(shape=tuple(shape), read=partial(_read_part, array.read, tuple(slices)))
 
 
 @contextmanager
-def _naming(line: Line) -> Iterator[None]:
+def _naming_line(line: Line) -> Iterator[None]:
     try:
         yield
     except SeqtoolError as error:
@@ -105,16 +105,16 @@ def _naming(line: Line) -> Iterator[None]:
 
 
 def list_scp(file: pa.NativeFile, archives: Mapping[str, Location]) -> Iterator[StoredArray]:
-    """`archives` has where each of the lines' files was found."""
+    """Yield each line's array. `archives` maps each path, as written, to where it was found."""
     for written, lines in groupby(lines_of(file), lambda line: line.path):
         if written not in archives:
             raise DataError("it changed during the run", "run again")
         with archives[written].open() as target:
             for line in lines:
-                with _naming(line):
+                with _naming_line(line):
                     if written.lower().endswith(".npy") and not line.offset:
                         array = list_npy(target)[0]
                     else:
                         array = array_at(line.key, target, line.offset)[0]
-                    array = array if line.ranges is None else _part(array, line.ranges)
+                    array = array if line.ranges is None else _apply_ranges(array, line.ranges)
                 yield array._replace(key=line.key, location=archives[written])

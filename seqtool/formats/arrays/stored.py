@@ -1,4 +1,4 @@
-"""An array that is still in its file."""
+"""Describes an array that has not been read yet, with helpers that all array formats share."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,16 +20,14 @@ Read: TypeAlias = Callable[[pa.NativeFile], Array]
 
 
 class StoredArray(NamedTuple):
-    key: str | None  # None if it goes by its file's name.
-    dtype: DType  # Of what `read` gives, but for the byte order.
+    key: str | None  # None if the array is named after its file.
+    dtype: DType  # The type that `read` returns, except for the byte order.
     shape: Shape
-    read: Read  # May run on any thread, with the file opened anew.
-    location: Location | None = (
-        None  # The file that `read` wants, if it is not the one that was listed.
-    )
-    may_be_floats: bool = False  # Whole numbers in text, whose type the other arrays decide.
-    labels: "StoredArray | None" = None  # Those that its file holds beside it.
-    lengths: Array | None = None  # Of a nested tensor's sequences, which `read` gives end to end.
+    read: Read  # May run on any thread, and is given a newly opened file.
+    location: Location | None = None  # The file that `read` needs, if not the listed one.
+    may_be_floats: bool = False  # True for whole numbers in text: other arrays decide their type.
+    labels: "StoredArray | None" = None  # The labels that the same file holds for this array.
+    lengths: Array | None = None  # A nested tensor's sequence lengths. `read` joins the sequences.
 
 
 def check_shape(shape: Shape, most_values: float = MAX_ROW_VALUES) -> None:
@@ -55,7 +53,7 @@ def read_exactly(file: pa.NativeFile, offset: int, count: int) -> bytes:
 
 @contextmanager
 def path_of(file: pa.NativeFile) -> Iterator[str]:
-    """A path to the open file, for a library that needs one. A remote file is copied first."""
+    """Give a path to the open file, for a library that needs one. A remote file is copied first."""
     if isinstance(file, pa.OSFile):
         yield f"/dev/fd/{file.fileno()}"
     else:

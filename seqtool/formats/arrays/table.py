@@ -1,4 +1,4 @@
-"""A file whose arrays are the columns of a table, such as `values` and `offsets`."""
+"""Reads a file whose arrays are the columns of a table, such as `values` and `offsets`."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -19,20 +19,20 @@ from seqtool.formats.base import BatchLoader, OpenTable
 from seqtool.formats.options import NamedCompanions
 from seqtool.layouts.columns import LABELS, NUMBERS, USUAL_NAMES, companion_names
 
-# A file with more keys has a row for each, though one of them may happen to be `values`.
+# A file with more keys than this has one row per key, even if a key happens to be `values`.
 _MOST_COLUMNS = 32
 _FRAME_NAMES = ("logits", "log_probs", "emissions")
 
 
 class _Column(NamedTuple):
-    make: Callable[[Array], pa.Array]  # From an array's values.
+    make: Callable[[Array], pa.Array]  # Builds the column from an array's values.
     type: pa.DataType
 
 
-def _companions(
+def _companion_keys(
     arrays: Mapping[str, StoredArray], kind: str, named: NamedCompanions | None
 ) -> list[str]:
-    """The keys that hold the main array's offsets, or its lengths or mask."""
+    """Return the keys that hold the `kind` of companion. A mask counts as lengths."""
     if (given := getattr(named, kind, None)) in arrays:
         return [str(given)]
     columns = [key for key in arrays if key not in LABELS.usual_names]
@@ -41,23 +41,24 @@ def _companions(
 
 
 def _flat_offsets(arrays: Mapping[str, StoredArray], named: NamedCompanions | None) -> list[str]:
-    return [key for key in _companions(arrays, "offsets", named) if len(arrays[key].shape) == 1]
+    return [key for key in _companion_keys(arrays, "offsets", named) if len(arrays[key].shape) == 1]
 
 
 def holds_columns(arrays: list[StoredArray], named: NamedCompanions | None) -> bool:
+    """Whether a file's arrays are the columns of a table, and not one row each."""
     if any(each.lengths is not None for each in arrays):
         return True
     if not 1 < len(arrays) <= _MOST_COLUMNS:
         return False
     by_key = {each.key or "": each for each in arrays}
     has_usual_name = not by_key.keys().isdisjoint(USUAL_NAMES)
-    return has_usual_name or any(_companions(by_key, k, named) for k in ("offsets", "lengths"))
+    return has_usual_name or any(_companion_keys(by_key, k, named) for k in ("offsets", "lengths"))
 
 
 def refuse_likely_companions(
     arrays: list[StoredArray], file: pa.NativeFile, named: NamedCompanions | None
 ) -> None:
-    """For a file whose arrays would each be a row."""
+    """Refuse to read each array as a row if one looks like the offsets or lengths of another."""
     if named is None or "none" in named or not 1 < len(arrays) <= _MOST_COLUMNS:
         return
     for array in (x for x in arrays if x.dtype.kind in "iu" and len(x.shape) == 1):
@@ -82,7 +83,7 @@ def _steps(values: Array) -> pa.Array:
     return steps_to_arrow(np.asarray(values, values.dtype.newbyteorder("="), order="C"))
 
 
-def _in_rows(lengths: Array, values: Array) -> pa.Array:
+def _split_into_rows(lengths: Array, values: Array) -> pa.Array:
     return Level(offsets_of(lengths)).wrap(_steps(values))
 
 
@@ -90,20 +91,20 @@ def _first_axis_as_rows(values: Array) -> pa.Array:
     if values.ndim == 1:
         return _steps(values)
     rows, steps, *step = values.shape
-    return _in_rows(np.full(rows, steps), values.reshape(rows * steps, *step))
+    return _split_into_rows(np.full(rows, steps), values.reshape(rows * steps, *step))
 
 
 def _second_axis_as_rows(values: Array) -> pa.Array:
     return _first_axis_as_rows(values.swapaxes(0, 1))
 
 
-def _in_every_row(rows: int, values: Array) -> pa.Array:
+def _repeat_in_every_row(rows: int, values: Array) -> pa.Array:
     return _first_axis_as_rows(np.broadcast_to(values, (rows, *values.shape)))
 
 
 def _batch_axis(main: StoredArray, key: str, lengths: Array) -> int | None:
-    """The axis of the main array that has a row for each length, or None if the sequences lie end
-    to end."""
+    """Return the main array's axis that has one row per length, or None if the sequences are
+    concatenated."""
     shape, longest = main.shape, lengths.max(initial=0)
     key_has_frames = main.key in _FRAME_NAMES
     readings: dict[str, int | None] = {}
@@ -137,7 +138,7 @@ def _main_array(arrays: Mapping[str, StoredArray], companions: list[str]) -> Sto
 def _rows_of_batch(
     arrays: Mapping[str, StoredArray], file: pa.NativeFile, named: NamedCompanions | None
 ) -> tuple[int | None, StoredArray | None]:
-    """The number of rows if the file is a batch, and its array that has time as its first axis."""
+    """Return the row count if the file is a batch, and its time-major array if it has one."""
     if nested := [each.lengths for each in arrays.values() if each.lengths is not None]:
         return len(nested[0]), None
     if offsets := _flat_offsets(arrays, named):
@@ -145,7 +146,7 @@ def _rows_of_batch(
         shape = _main_array(arrays, offsets[:1]).shape
         is_one_row = len(shape) > 1 and shape[:2] == (1, *arrays[offsets[0]].read(file)[-1:])
         return (1 if is_one_row else None), None
-    keys = _companions(arrays, "lengths", named)
+    keys = _companion_keys(arrays, "lengths", named)
     main = _main_array(arrays, keys)
     for key in keys[:1]:
         lengths = arrays[key]
@@ -164,9 +165,9 @@ def _rows_of_batch(
 def _split_like_labels(
     arrays: Mapping[str, StoredArray], file: pa.NativeFile, named: NamedCompanions | None
 ) -> Mapping[str, StoredArray]:
-    """Frames that lie end to end get a row for each sequence, if their padded labels have one."""
+    """Split concatenated frames into a row per sequence, if their padded labels have such rows."""
     labels = [arrays[key] for key in LABELS.usual_names if key in arrays]
-    for key in _companions(arrays, "lengths", named)[:1]:
+    for key in _companion_keys(arrays, "lengths", named)[:1]:
         main, shape = _main_array(arrays, [key]), arrays[key].shape
         has_rows = len(shape) == 1 and any(x.shape[:-1] == shape for x in labels)
         is_flat = main.key in _FRAME_NAMES and len(main.shape) == 2 and main.lengths is None
@@ -194,12 +195,12 @@ def _columns(
         make: Callable[[Array], pa.Array]
         row_shape = array.shape
         if lengths is not None:
-            is_sound = lengths.shape == (rows,) and lengths.min(initial=0) >= 0
-            if not is_sound or lengths.sum() != array.shape[0]:
+            is_valid = lengths.shape == (rows,) and lengths.min(initial=0) >= 0
+            if not is_valid or lengths.sum() != array.shape[0]:
                 raise DataError(f"its {key!r} does not split into {rows:,} sequences")
-            make = partial(_in_rows, lengths)
+            make = partial(_split_into_rows, lengths)
         elif rows is None or not array.shape or (rows == 1 and key in _flat_offsets(arrays, named)):
-            make = partial(_in_every_row, 1 if rows is None else rows)
+            make = partial(_repeat_in_every_row, 1 if rows is None else rows)
         elif array is time_major:
             make, row_shape = _second_axis_as_rows, array.shape[1:]
         elif array.shape[0] == rows:

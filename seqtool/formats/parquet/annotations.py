@@ -1,7 +1,7 @@
-"""Carries the Parquet types that Arrow's lack, such as DuckDB's INTERVAL, TIMETZ and VARIANT.
+"""Preserves the Parquet types that Arrow lacks, such as DuckDB's INTERVAL, TIMETZ and VARIANT.
 
-pyarrow reads their values whole, as bytes, times or records, but would write back just that.
-The annotation waits in the field's metadata. Only top-level columns are covered.
+pyarrow reads their values intact, as bytes, times or records, but would write them back without the
+type's annotation. So it is kept in the field's metadata. Only top-level columns are covered.
 """
 
 import pyarrow as pa
@@ -15,13 +15,13 @@ from seqtool.layouts.metadata import ANNOTATION_KEY
 _NAME, _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 4, 5, 6, 10
 _CONVERTED_BSON, _CONVERTED_INTERVAL = 20, 21
 _LOGICAL_TIME, _LOGICAL_VARIANT, _IS_IN_UTC = 7, 16, 1
-_MAX_DEPTH = 100  # pyarrow's. The root and the value take a level each, and a list two.
+_MAX_DEPTH = 100  # pyarrow's limit. The root and the value take a level each, and a list two.
 
 
-def top_level(footer: thrift.Struct) -> list[thrift.Struct]:
-    """The schema's element for each column."""
+def top_level_elements(footer: thrift.Struct) -> list[thrift.Struct]:
+    """Return the schema element of each top-level column. Refuses columns nested too deeply."""
     columns: list[thrift.Struct] = []
-    depths = [1]  # Of the elements that are still to come, the next one last.
+    depths = [1]  # A stack with the depths of the elements that are still to come.
     elements = thrift.items(footer, FileField.SCHEMA)
     for element in elements:
         depth = depths.pop()
@@ -45,7 +45,8 @@ def _would_be_lost(element: thrift.Struct) -> bool:
     return _LOGICAL_VARIANT in logical or converted in (_CONVERTED_BSON, _CONVERTED_INTERVAL)
 
 
-def remembering(schema: pa.Schema, columns: list[thrift.Struct]) -> pa.Schema:
+def with_annotations(schema: pa.Schema, columns: list[thrift.Struct]) -> pa.Schema:
+    """Store in the fields' metadata the type annotations that pyarrow would lose."""
     for index, element in enumerate(columns):
         if _would_be_lost(element):
             annotation = {n: element[n] for n in (_CONVERTED_TYPE, _LOGICAL_TYPE) if n in element}
@@ -57,12 +58,15 @@ def remembering(schema: pa.Schema, columns: list[thrift.Struct]) -> pa.Schema:
 
 def intervals_in(footer: thrift.Struct) -> set[str]:
     """The columns of type INTERVAL, whose values have no order."""
-    converted = {e[_NAME][1].decode(): e.get(_CONVERTED_TYPE, (0, 0))[1] for e in top_level(footer)}
+    converted = {
+        e[_NAME][1].decode(): e.get(_CONVERTED_TYPE, (0, 0))[1] for e in top_level_elements(footer)
+    }
     return {name for name, type_ in converted.items() if type_ == _CONVERTED_INTERVAL}
 
 
 def restore(footer: thrift.Struct, schema: pa.Schema) -> None:
-    for field, element in zip(schema, top_level(footer), strict=True):
+    """Copy the type annotations from the fields' metadata back into the footer."""
+    for field, element in zip(schema, top_level_elements(footer), strict=True):
         if annotation := (field.metadata or {}).get(ANNOTATION_KEY):
             element.pop(_LOGICAL_TYPE, None)
             try:

@@ -1,4 +1,4 @@
-"""Categories by the hundred thousand.
+"""Keeps categorical columns with very many categories fast and small.
 
 pyarrow hashes a whole dictionary again for each batch that it reads, and stores all of it in each
 row group that it writes.
@@ -21,8 +21,11 @@ def _plain(type_: pa.DataType) -> pa.DataType:
     return type_.value_type if is_unordered else type_
 
 
-def read_as_text(footer: bytes, stored: bytes, schema: pa.Schema, names: frozenset[str]) -> bytes:
-    """The footer, with a `stored` Arrow schema that no longer makes those columns categories."""
+def footer_with_text_columns(
+    footer: bytes, stored: bytes, schema: pa.Schema, names: frozenset[str]
+) -> bytes:
+    """Return a footer that makes pyarrow read the columns `names` as text, not as categories.
+    `stored` is the encoded Arrow schema in the footer, which is replaced."""
     fields = [
         field.with_type(buffers.map_leaf_types(field.type, _plain))
         if field.name in names
@@ -45,8 +48,9 @@ def _used_only(part: pa.DictionaryArray) -> pa.DictionaryArray:
     return recoded(part, buffers.from_numpy(renumbered, valid), kept)
 
 
-def for_one_group(column: pa.ChunkedArray, keep_unused: bool) -> pa.Array | pa.ChunkedArray:
-    """With one dictionary, since pyarrow spells out every value once a second one comes."""
+def with_one_dictionary(column: pa.ChunkedArray, keep_unused: bool) -> pa.Array | pa.ChunkedArray:
+    """Give a column a single dictionary for its row group. When pyarrow meets a second dictionary,
+    it writes every value in full."""
     if not has_categories(column.type):
         return column
     whole = pa.concat_arrays(column.chunks)

@@ -1,4 +1,4 @@
-"""Holds what pyarrow decodes to the footer's counts. By itself it stops quietly where pages end."""
+"""Checks what pyarrow decodes against the footer, since pyarrow stops silently where pages end."""
 
 from collections import Counter
 from contextlib import suppress
@@ -20,11 +20,12 @@ def bad_text(column: str) -> DataError:
 
 
 def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, rows: int) -> None:
-    """Where the footer says a thing twice, both must agree."""
+    """Check that what the footer says of a chunk agrees with its schema, rows and first page."""
     column = f"column {leaf.owner!r}"
     if chunk.path_in_schema not in ("", leaf.path) or chunk.physical_type != leaf.physical_type:
         raise damaged(f"its footer gives {column} two names or types")
-    # With more values than rows, some list is not null. Arrow fills those that are before it looks.
+    # With more values than rows, some list is not null, so there must be `width` values at least.
+    # Arrow would allocate the null lists in full before it checks.
     width = max(leaf.row_width, leaf.entry_width)
     if chunk.num_values < rows or (chunk.num_values > rows and width > max(chunk.num_values, 1e6)):
         raise damaged(f"its footer gives {column} too few values")
@@ -36,9 +37,9 @@ def check_chunk(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData, 
 
 
 def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaData) -> None:
-    """When it streams, pyarrow makes room for whatever size a page claims, up to 2 GB."""
+    """Refuse a page larger than its chunk: pyarrow would allocate up to 2 GB to stream it."""
     largest = 0
-    with suppress(*thrift.MALFORMED):  # That is for pyarrow to name.
+    with suppress(*thrift.MALFORMED):  # pyarrow will report that damage.
         for page in chunk_pages(file, chunk):
             largest = max(largest, page.end - page.body)
     if largest > chunk.total_compressed_size:
@@ -46,7 +47,7 @@ def check_page_sizes(file: pa.NativeFile, leaf: Leaf, chunk: pq.ColumnChunkMetaD
 
 
 def _stored_values(array: pa.Array) -> int:
-    """As Parquet counts them, over all leaves: a list that is null or empty counts as one."""
+    """Count values as Parquet does, over all leaves: a list that is null or empty counts as one."""
     array = getattr(array, "storage", array)
     if not array.type.num_fields or not len(array):
         return len(array)
@@ -54,7 +55,7 @@ def _stored_values(array: pa.Array) -> int:
         return sum(map(_stored_values, array.flatten()))
     if size := getattr(array.type, "list_size", 0):
         start, count = array.offset * size, len(array) * size
-        others = array.null_count * (1 - size)  # A null one is filled with nulls.
+        others = array.null_count * (1 - size)  # Arrow fills a null list with `size` nulls.
     elif pa.types.is_fixed_size_list(array.type):
         start, count, others = 0, 0, len(array)
     else:
@@ -66,13 +67,13 @@ def _stored_values(array: pa.Array) -> int:
 
 
 class CountCheck:
-    """Of the batches that one reading gives. `values` is for each column."""
+    """Checks that the batches of one read add up to `rows`, and to `values` for each column."""
 
     def __init__(self, rows: int, values: Counter[str]) -> None:
         self._rows, self._values = rows, values
         self._rows_seen, self._values_seen = 0, Counter[str]()
 
-    def passed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         self._rows_seen += batch.num_rows
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if len(column) != batch.num_rows:

@@ -1,4 +1,4 @@
-"""What a Parquet file's footer says, once it is checked, and pyarrow's readers for that file."""
+"""Checks a Parquet file's footer, and opens pyarrow's readers for the file."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,12 +24,13 @@ from seqtool.formats.parquet.footer import (
 from seqtool.formats.parquet.sizes import Extent, Leaf, extent_of, leaves_of
 
 _FEW_VALUES = 1 << 16
-Extents: TypeAlias = dict[int, Extent]  # Of a row group, by leaf.
+Extents: TypeAlias = dict[int, Extent]  # The chunk sizes of one row group, by leaf index.
 
 
 @contextmanager
-def trusting_the_footer() -> Iterator[None]:
-    """pyarrow passes over malformed fields, so a file that it opens may still have them."""
+def reporting_bad_footer() -> Iterator[None]:
+    """Report errors from malformed footer fields as damage. pyarrow skips such fields, so a file
+    that it opens may still have them."""
     try:
         yield
     except (SeqtoolError, pa.ArrowException):
@@ -54,16 +55,16 @@ def _open_with_pyarrow(
 
 
 def _metadata_of(footer: bytes) -> pq.FileMetaData:
-    # pyarrow makes room for a list before it reads it, whatever length damage gave it.
+    # pyarrow allocates a list before it reads it, however long a damaged footer claims it is.
     limits = {f"thrift_{kind}_size_limit": len(footer) for kind in ("container", "string")}
     return pq.ParquetFile(pa.BufferReader(framed(footer)), **limits).metadata
 
 
-def _int96_needs(
+def _classify_int96(
     file: pa.NativeFile, metadata: pq.FileMetaData, leaves: list[Leaf]
 ) -> tuple[set[str], set[str]]:
-    """The columns with nanosecond digits, and those with dates outside 1677 to 2262, which pyarrow
-    wraps in nanoseconds. The usual unit is microseconds, which is all that Spark has."""
+    """Return the INT96 columns with nanosecond digits, and those with dates outside 1677 to 2262,
+    which overflow in nanoseconds. The usual unit is microseconds, the finest that Spark has."""
     fine, far = set[str](), set[str]()
     int96 = [index for index, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
     if int96 and not any(key.startswith(b"org.apache.spark") for key in metadata.metadata or ()):
@@ -82,10 +83,12 @@ def _int96_needs(
 
 
 class ParquetContents:
+    """The schema, row groups and leaf columns of an open Parquet file."""
+
     def __init__(self, file: pa.NativeFile) -> None:
         self.file, self._encoded_footer = file, footer_bytes(file)
         start = thrift.Decoder(self._encoded_footer).struct(FileField.SCHEMA)
-        columns = annotations.top_level(start)
+        columns = annotations.top_level_elements(start)
         self.metadata = _metadata_of(self._encoded_footer)
         groups = range(self.metadata.num_row_groups)
         self.group_rows = [self.metadata.row_group(group).num_rows for group in groups]
@@ -97,13 +100,15 @@ class ParquetContents:
         self._prober = self.open(buffer=64)
         schema = self._prober.schema_arrow
         self.leaves = leaves_of(schema, self.metadata.schema)
-        self.with_nanoseconds, self.with_far_dates = _int96_needs(file, self.metadata, self.leaves)
+        self.with_nanoseconds, self.with_far_dates = _classify_int96(
+            file, self.metadata, self.leaves
+        )
         for name in self.with_nanoseconds:
             field = self.open(unit="ns").schema_arrow.field(name)
             schema = schema.set(schema.get_field_index(name), field)
-        self.schema = annotations.remembering(schema, columns)
+        self.schema = annotations.with_annotations(schema, columns)
         self.categorical = {x.owner for x in self.leaves if pa.types.is_dictionary(x.type)}
-        self._variants = {frozenset[str](): self.metadata}
+        self._metadata_variants = {frozenset[str](): self.metadata}
 
     @cached_property
     def _groups(self) -> list[thrift.Struct]:
@@ -113,7 +118,7 @@ class ParquetContents:
         return thrift.items(self._groups[group], GroupField.CHUNKS)[leaf]
 
     def _probe(self, group: int, leaves: list[int]) -> None:
-        """Reads no rows. That raises an error for the chunks, encrypted or damaged, on which
+        """Read zero rows, which raises an error for the encrypted or damaged chunks on which
         `RowGroupMetaData.column` would abort the process."""
         try:
             list(self._prober.reader.iter_batches(0, [group], leaves, use_threads=False))
@@ -127,8 +132,8 @@ class ParquetContents:
                     ) from None
             raise
 
-    def _nulls(self, group: int, leaf: int) -> int:
-        """From our own reading of the footer: pyarrow's aborts on damaged statistics."""
+    def _null_count(self, group: int, leaf: int) -> int:
+        """Take a chunk's null count from our parsed footer: pyarrow aborts on bad statistics."""
         statistics = self._chunk(group, leaf)[ChunkField.METADATA][1].get(MetaField.STATISTICS)
         return max(0, statistics[1].get(StatisticsField.NULLS, (0, 0))[1]) if statistics else 0
 
@@ -138,16 +143,16 @@ class ParquetContents:
         for index in leaves:
             leaf, chunk = self.leaves[index], chunks.column(index)
             check_chunk(self.file, leaf, chunk, chunks.num_rows)
-            nulls = chunk.num_values  # At most; they are counted only where that would matter.
+            nulls = chunk.num_values  # An upper bound. The true count is read only if it matters.
             if nulls * (leaf.entry_width - 1) > _FEW_VALUES:
-                nulls = self._nulls(group, index)
+                nulls = self._null_count(group, index)
             extents[index] = extent_of(self.file, leaf, chunk, chunks.num_rows, nulls)
         return extents
 
     def value_counts(self, column: str) -> Iterator[tuple[int, int]]:
-        """Each row group's rows, and its values of a column, an empty list counting as one."""
+        """Yield each row group's row count and count of values. An empty list counts as one."""
         leaves = [index for index, leaf in enumerate(self.leaves) if leaf.owner == column]
-        with trusting_the_footer():
+        with reporting_bad_footer():
             for group, rows in enumerate(self.group_rows):
                 self._probe(group, leaves)
                 chunks = self.metadata.row_group(group)
@@ -156,19 +161,21 @@ class ParquetContents:
     def readers(
         self, groups: Iterable[Extents], leaves: list[int], buffer: int, most_columns: int
     ) -> Iterator[tuple[Any, list[int]]]:
-        """Runs of the leaves, each with a reader that has their unit of INT96, and that gives text
-        for the categories that are too many."""
+        """Split the leaves into runs, and yield a pyarrow reader with each run. The reader uses the
+        run's INT96 unit, and reads columns with too many categories as text."""
         names = frozenset(
             self.leaves[leaf].owner
             for extents in groups
             for leaf, x in extents.items()
             if x.as_text
         )
-        if names not in self._variants:
+        if names not in self._metadata_variants:
             stored = self.metadata.metadata[b"ARROW:schema"]
-            footer = categories.read_as_text(self._encoded_footer, stored, self.schema, names)
-            self._variants[names] = _metadata_of(footer)
-        opened = cache(partial(self.open, metadata=self._variants[names], buffer=buffer))
+            footer = categories.footer_with_text_columns(
+                self._encoded_footer, stored, self.schema, names
+            )
+            self._metadata_variants[names] = _metadata_of(footer)
+        opened = cache(partial(self.open, metadata=self._metadata_variants[names], buffer=buffer))
 
         def run_of(leaf: int) -> tuple[str, int]:
             name = self.leaves[leaf].owner

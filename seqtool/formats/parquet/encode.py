@@ -1,6 +1,6 @@
 """Encodes a column of number sequences as Parquet pages.
 
-pyarrow spends 10 ns a value on the lists' levels, which here cost something only for each list.
+pyarrow spends 10 ns per value on the lists' levels. Here they cost time only per list.
 """
 
 import math
@@ -37,7 +37,7 @@ _STRIPS, _STRIP_BYTES = 16, 4096
 class ColumnChunk(NamedTuple):
     """A Parquet column in one row group."""
 
-    parts: list[Any]  # Its pages' bytes.
+    parts: list[Any]  # The bytes of its pages.
     meta: thrift.Struct
 
     @property
@@ -54,8 +54,8 @@ def can_encode(type_: pa.DataType) -> bool:
 
 
 def _levels(nest: NestedLists, nullable: list[bool], open_lists: int = 0) -> tuple[Array, int]:
-    """The page's repetition and definition levels, and their count: one for each value, and one for
-    each list that has none. `nullable` is for each depth of list, and then for the values."""
+    """Return a page's repetition and definition levels, and their count: one per value, and one per
+    empty or null list. `nullable` has a flag for each depth of list, and then for the values."""
     depth, rows = len(nest.levels), len(nest.levels[0].offsets) - 1
     items, defined, count = ffi.new("Items[]", depth + 1), -1, len(nest.values)
     masks = [*(level.valid for level in nest.levels), nest.valid]
@@ -80,15 +80,15 @@ def _levels(nest: NestedLists, nullable: list[bool], open_lists: int = 0) -> tup
 
 
 def _flattened(array: pa.Array) -> Iterator[pa.Array]:
-    """The rows, their entries, and so on down to the values."""
+    """Yield the rows, then their entries, and so on down to the values."""
     yield array
     if array.type.num_fields:
         yield from _flattened(array.flatten())
 
 
 def _page_parts(array: pa.Array, whole_row_bytes: int = 0) -> Iterator[tuple[pa.Array, int]]:
-    """The array in parts of about a batch's size, each with the number of lists within each other
-    that the part before it has left open. A row of up to `whole_row_bytes` is not split."""
+    """Split the array into parts of about a batch's size. Each comes with the number of nested
+    lists that the previous part has left open. A row of up to `whole_row_bytes` is not split."""
     count = math.ceil(array.nbytes / max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES))
     if count <= 1 or (len(array) == 1 and array.nbytes <= whole_row_bytes):
         yield array, 0
@@ -104,8 +104,9 @@ def _page_parts(array: pa.Array, whole_row_bytes: int = 0) -> Iterator[tuple[pa.
 
 
 def _flat_page_parts(array: pa.Array) -> Iterable[tuple[pa.Array, int]]:
-    """fastparquet, which reads only flat lists, needs a row to start in each page but the last.
-    So rows stay whole, and a lone one is only halved, to halve the memory that encoding takes."""
+    """Split flat lists into pages. fastparquet, which reads only flat lists, needs a row to start
+    in each page but the last. So rows stay whole, except that a lone row is cut in two, which
+    halves the memory that encoding takes."""
     if len(array) > 1 or array.nbytes > 2 * _MOST_PAGE_BYTES or len(entries := array.flatten()) < 2:
         return _page_parts(array, _MOST_PAGE_BYTES)
     halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
@@ -119,7 +120,7 @@ def _as_bytes(data: Any) -> Array:
 
 
 def _shrinks(parts: list[Array]) -> bool:
-    """Judged by strips from all over, since what repeats may be elsewhere than in the middle."""
+    """Estimate whether compression pays, from strips all over, since repeats may be anywhere."""
     size = 0.0
     for part in filter(len, parts):
         step = max(_STRIP_BYTES, len(part) // _STRIPS)
@@ -129,13 +130,13 @@ def _shrinks(parts: list[Array]) -> bool:
 
 
 class _Page(NamedTuple):
-    parts: list[Any]  # With its header.
+    parts: list[Any]  # The page's bytes, starting with its header.
     stored_bytes: int
     bytes: int  # Before compression.
     entries: int
 
 
-def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) -> _Page:
+def _page(kind: PageKind, inner_fields: list[int], parts: list[Array], level: int) -> _Page:
     size, checksum = sum(map(len, parts)), 0
     stored = [compressed(np.concatenate(parts), level)] if level else parts
     for part in stored:
@@ -149,56 +150,57 @@ def _page(kind: PageKind, described: list[int], parts: list[Array], level: int) 
             PageField.STORED_BYTES: thrift.i32(stored_size),
             # Thrift's integers are signed.
             PageField.CHECKSUM: thrift.i32(int(np.uint32(checksum).view(np.int32))),
-            inner: (thrift.STRUCT, dict(enumerate(map(thrift.i32, described), 1))),
+            inner: (thrift.STRUCT, dict(enumerate(map(thrift.i32, inner_fields), 1))),
         }
     )
-    return _Page([header, *stored], len(header) + stored_size, len(header) + size, described[0])
+    return _Page([header, *stored], len(header) + stored_size, len(header) + size, inner_fields[0])
 
 
 class LongColumnChunk(NamedTuple):
-    """A chunk of many pages, which are encoded while it is written, so that few are held."""
+    """A chunk of many pages, which are encoded as they are written, so that few are in memory."""
 
     pages: Iterator[Callable[[], _Page]]  # Each may be called on any thread.
     describe: Callable[[list[_Page]], thrift.Struct]  # Gives the metadata, once all are known.
 
 
 class _FirstGroupCompression(NamedTuple):
-    """How plain values did in the first row group, if a quick level was best there."""
+    """How well plain values compressed in the first row group, if a quick level was best there."""
 
     level: int
-    share: float  # Of their size, once stored.
+    share: float  # Stored size divided by uncompressed size.
 
 
 class _PageContent(NamedTuple):
     levels: Array
-    entries: int  # Pairs of levels.
-    values: slice  # Of the chunk's values that are not null.
+    entries: int  # The number of level pairs.
+    values: slice  # This page's part of the chunk's non-null values.
 
     def page(self, method: Method, may_compress: bool = False) -> tuple[_Page, Method]:
         parts = [self.levels, _as_bytes(method.encode(self.values))]
         if may_compress and not method.level and _shrinks(parts):
             method = method._replace(level=1)
-        described = [self.entries, method.encoding, Encoding.RLE, Encoding.RLE]
-        return _page(PageKind.DATA, described, parts, method.level), method
+        inner_fields = [self.entries, method.encoding, Encoding.RLE, Encoding.RLE]
+        return _page(PageKind.DATA, inner_fields, parts, method.level), method
 
 
 def _dictionary_pages(method: Method) -> list[_Page]:
     if method.dictionary is None:
         return []
-    described = [len(method.dictionary), Encoding.PLAIN]
-    return [_page(PageKind.DICTIONARY, described, [_as_bytes(method.dictionary)], 1)]
+    inner_fields = [len(method.dictionary), Encoding.PLAIN]
+    return [_page(PageKind.DICTIONARY, inner_fields, [_as_bytes(method.dictionary)], 1)]
 
 
 class ColumnEncoder:
-    """Encodes one column's chunks: the first alone, and then on many threads. `named` has their
-    type and path."""
+    """Encodes one column's chunks. The first chunk must be encoded alone, and the rest may be
+    encoded on many threads. `type_and_path` goes into each chunk's metadata."""
 
-    def __init__(self, nullable: bool, named: thrift.Struct, compact: bool) -> None:
-        self._nullable, self._named, self._compact = nullable, named, compact
+    def __init__(self, nullable: bool, type_and_path: thrift.Struct, compact: bool) -> None:
+        self._nullable, self._type_and_path, self._compact = nullable, type_and_path, compact
         self._first_compression: _FirstGroupCompression | None = None
 
     def _best_page(self, content: _PageContent, values: Array) -> tuple[_Page, Method]:
-        """Samples cost a third as much as the page, so they are spared while nothing changes."""
+        """Encode a page by the best method. Sampling costs a third as much as the page, so it is
+        skipped while the values compress as they did in the first row group."""
         page = used = None
         if self._first_compression:
             page, used = content.page(plain_method(values, self._first_compression.level), True)
@@ -207,7 +209,7 @@ class ColumnEncoder:
         method, expected = best_method(values, self._compact)
         if not page or not used or (used.encoding, used.level) != (method.encoding, method.level):
             page, used = content.page(method, True)
-        # The fastest level finds overlaps only once it has stumbled on one.
+        # zstd's fastest level finds overlapping windows only after it has hit one by chance.
         is_larger_than_sampled = page.stored_bytes > 1.3 * expected * len(values[content.values])
         if (method.encoding, method.level) == (Encoding.PLAIN, 1) and is_larger_than_sampled:
             return content.page(method._replace(level=3))
@@ -216,7 +218,7 @@ class ColumnEncoder:
     def encode(
         self, arrays: list[pa.Array], is_first: bool
     ) -> ColumnChunk | LongColumnChunk | None:
-        """None if a null stands where the type forbids it, which pyarrow is left to report."""
+        """Encode a chunk. Returns None if the type forbids a null in it, for pyarrow to report."""
         arrays = [getattr(array, "storage", array) for array in arrays]
         array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
         allowed, type_ = [self._nullable], array.type
@@ -245,15 +247,15 @@ class ColumnEncoder:
             return None
         values = to_numpy(depths[-1].drop_null() if depths[-1].null_count else depths[-1])
 
-        def content(part: pa.Array, open_lists: int, own: slice) -> _PageContent:
+        def content(part: pa.Array, open_lists: int, span: slice) -> _PageContent:
             levels = _levels(without_hidden(stored_lists(part)), allowed, open_lists)
-            return _PageContent(*levels, own)
+            return _PageContent(*levels, span)
 
         def parts() -> Iterator[tuple[pa.Array, int, slice]]:
             end = 0
             for part, open_lists in (_flat_page_parts if len(depths) == 2 else _page_parts)(array):
-                *_, own = _flattened(part)
-                yield part, open_lists, slice(end, end := end + len(own) - own.null_count)
+                *_, leaf = _flattened(part)
+                yield part, open_lists, slice(end, end := end + len(leaf) - leaf.null_count)
 
         rest = parts()
         first, method = self._best_page(content(*next(rest)), values)
@@ -271,7 +273,7 @@ class ColumnEncoder:
         encodings = sorted({Encoding.PLAIN, Encoding.RLE, method.encoding})
         nulls = {StatisticsField.NULLS: thrift.i64(count - values)}
         return {
-            **self._named,
+            **self._type_and_path,
             **offsets,
             MetaField.ENCODINGS: (thrift.LIST, (thrift.I32, encodings)),
             MetaField.CODEC: thrift.i32(_ZSTD if method.level else _UNCOMPRESSED),

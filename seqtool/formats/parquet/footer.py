@@ -1,4 +1,4 @@
-"""A Parquet file's frame, and the numbers that parquet.thrift gives its fields."""
+"""Reads and writes a Parquet file's footer and page headers, by parquet.thrift's field numbers."""
 
 import re
 import zlib
@@ -12,12 +12,12 @@ from seqtool.errors import damaged
 from seqtool.formats.parquet import thrift
 
 MAGIC, ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-# Our footers have their own length and checksum in `created_by`, which a program that writes a new
-# footer replaces. The format's field for extensions would make fastparquet read past the footer.
+# We store the footer's length and checksum in `created_by`, which any program that writes a footer
+# replaces. Using the format's field for extensions would make fastparquet read past the footer.
 _BUILD = b" (build seqtool-%08x-%08x)"
 _CHECKSUM = re.compile(rb" \(build seqtool-([0-9a-f]{8})-([0-9a-f]{8})\)")
 _TRAILER = b"SQT1"  # Earlier versions put a checksum and this after the footer's end.
-_PAGE_HEADER_BYTES = 1 << 14  # Enough for one with statistics.
+_PAGE_HEADER_BYTES = 1 << 14  # Enough for a header with statistics.
 
 
 class FileField(IntEnum):
@@ -33,7 +33,7 @@ class ChunkField(IntEnum):
 
 
 class MetaField(IntEnum):
-    """Of a chunk's metadata."""
+    """The fields of a column chunk's metadata."""
 
     TYPE, ENCODINGS, PATH, CODEC, VALUES, BYTES, STORED_BYTES = range(1, 8)
     DATA_OFFSET, DICTIONARY_OFFSET, STATISTICS = 9, 11, 12
@@ -48,7 +48,7 @@ class PageKind(IntEnum):
 
 
 class PageField(IntEnum):
-    """Of a page's header. The last three are inner headers, which start with a count of values."""
+    """The fields of a page's header. The last three are inner headers, which start with a count."""
 
     KIND, BYTES, STORED_BYTES, CHECKSUM, DATA = range(1, 6)
     DICTIONARY, DATA_V2 = 7, 8
@@ -62,7 +62,7 @@ def _matches_checksum(footer: bytes) -> bool:
     if footer.endswith(_TRAILER):
         return footer[-8:-4] == zlib.crc32(footer[:-8]).to_bytes(4, "little")
     found = _CHECKSUM.match(footer, max(0, footer.rfind(_BUILD[:16])))
-    # With another length, it has been edited, as fastparquet does to append rows.
+    # A footer of another length has been edited, as fastparquet does to append rows.
     if not found or int(found[1], 16) != len(footer):
         return True
     return int(found[2], 16) == zlib.crc32(footer[: found.start()] + footer[found.end() :])
@@ -85,18 +85,19 @@ def read_footer(file: pa.NativeFile) -> thrift.Struct:
 
 
 def framed(footer: bytes) -> bytes:
+    """Append the footer's length and the magic bytes, which end a Parquet file."""
     return footer + len(footer).to_bytes(4, "little") + MAGIC
 
 
-def ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
-    """What follows the pages, for a file with that footer's schema and these row groups."""
-    own: thrift.Struct = {
+def file_ending(footer: thrift.Struct, rows: int, groups: list[Any]) -> bytes:
+    """Return the bytes that follow the pages: `footer` with these row groups and our checksum."""
+    changes: thrift.Struct = {
         FileField.ROWS: thrift.i64(rows),
         FileField.ROW_GROUPS: thrift.structs(groups),
     }
     blank = _BUILD % (0, 0)
-    own[FileField.CREATED_BY] = thrift.BINARY, footer[FileField.CREATED_BY][1] + blank
-    before, _, after = thrift.encode({**footer, **own}).rpartition(blank)
+    changes[FileField.CREATED_BY] = thrift.BINARY, footer[FileField.CREATED_BY][1] + blank
+    before, _, after = thrift.encode({**footer, **changes}).rpartition(blank)
     length = len(before) + len(blank) + len(after)
     return framed(before + _BUILD % (length, zlib.crc32(before + after)) + after)
 
@@ -120,7 +121,7 @@ class Page(NamedTuple):
 
 
 def pages_in(file: pa.NativeFile, start: int, size: int) -> Iterator[Page]:
-    """Of the chunk that has those bytes of the file."""
+    """Yield the pages of the column chunk that takes `size` bytes from `start`."""
     last = start + size
     while start < last:
         decoder = thrift.Decoder(file.read_at(min(_PAGE_HEADER_BYTES, last - start), start))
@@ -131,8 +132,8 @@ def pages_in(file: pa.NativeFile, start: int, size: int) -> Iterator[Page]:
         start = end
 
 
-def moved(meta: thrift.Struct, start: int) -> thrift.Struct:
-    """A chunk with that metadata, whose pages now begin at `start`."""
+def chunk_at(meta: thrift.Struct, start: int) -> thrift.Struct:
+    """Return the footer's entry for a chunk with metadata `meta` whose pages begin at `start`."""
     distance = start - pages_start(meta)
     offsets = [
         field for field in (MetaField.DATA_OFFSET, MetaField.DICTIONARY_OFFSET) if field in meta

@@ -1,4 +1,4 @@
-"""Ways to store a page's numbers. The best depends on the values, so a sample decides."""
+"""Chooses the encoding and compression of a page's numbers, by trying them on a sample."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,15 +13,15 @@ from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding
 
-# Compression takes longer than most commands, and again at each reading. By default it must shrink
-# a column to this share, which a model's floats miss.
+# Compression takes longer than most commands, and costs time again at each read. By default it is
+# used only if it shrinks a column to this share, which a model's floats do not reach.
 WORTHWHILE = 0.85
 # Up to 256 kB zstd uses other settings, so a smaller sample would mislead.
 _SAMPLE_BYTES = 300_000
 _MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
 _REPEAT_SAMPLE = 1 << 14
 _FEW_VALUES = 1 << 11
-_NEARLY = 1.015
+_TOLERANCE = 1.015
 
 
 def _packed_wide(numbers: Array, groups: int, bits: int) -> Array:
@@ -40,7 +40,7 @@ def _packed_wide(numbers: Array, groups: int, bits: int) -> Array:
 
 
 def _packed(numbers: Array, bits: int) -> bytes:
-    """Numbers of that many bits each, as one bit-packed run."""
+    """Encode numbers of `bits` bits each as one bit-packed run."""
     groups = -(-len(numbers) // 8)
     header = thrift.varint(groups << 1 | 1)
     if bits == 1:
@@ -49,7 +49,7 @@ def _packed(numbers: Array, bits: int) -> bytes:
         return header + _packed_wide(numbers, groups, bits).tobytes()
     words = np.zeros(groups, "<u8")
     words.view(np.uint8)[: len(numbers)] = numbers
-    # Neighbours close up in pairs, then in fours, then all eight.
+    # Neighbouring numbers are shifted together in pairs, then in fours, then all eight.
     for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
         words |= words >> np.uint64(width * (8 - bits))
         words &= np.uint64(mask)
@@ -59,25 +59,25 @@ def _packed(numbers: Array, bits: int) -> bytes:
 
 
 def compressed(data: Any, level: int) -> Array:
-    """As an array, since a memoryview of pyarrow's buffer has the length of all its room."""
+    """Compress to an array, since a memoryview of pyarrow's buffer would span its capacity."""
     return np.frombuffer(pa.Codec("zstd", level).compress(data), np.uint8)
 
 
-def _stored(values: Array) -> Array:
-    """Parquet has no integers narrower than 32 bits."""
+def _as_stored(values: Array) -> Array:
+    """Widen integers to 32 bits, the narrowest that Parquet has."""
     is_narrow = values.itemsize < 4 and values.dtype.kind != "f"
     return values.astype(np.int32) if is_narrow else values
 
 
 class Method(NamedTuple):
     encoding: Encoding
-    level: int  # zstd's. Plain values may have 0, for no compression.
-    encode: Callable[[slice], Any]  # Those of the values.
+    level: int  # The zstd level. Plain values may have 0, for no compression.
+    encode: Callable[[slice], Any]  # Encodes that slice of the values.
     dictionary: Array | None = None
 
 
 def plain_method(values: Array, level: int) -> Method:
-    return Method(Encoding.PLAIN, level, lambda part: _stored(values[part]))
+    return Method(Encoding.PLAIN, level, lambda part: _as_stored(values[part]))
 
 
 def _split_bytes(values: Array) -> Array:
@@ -90,37 +90,41 @@ def _split_bytes(values: Array) -> Array:
     return planes
 
 
-def _indexing(dictionary: Array, indices: Callable[[slice], Array]) -> list[Method]:
-    """Whole bytes are quick to write, and let zstd see which indices are common and what repeats.
-    Where all are as common, only the fewest bits are as small as other writers' pages."""
+def _index_methods(dictionary: Array, indices: Callable[[slice], Array]) -> list[Method]:
+    """Return dictionary methods with indices of whole bytes, and of the fewest bits.
+
+    Whole bytes are quick to write, and let zstd see which indices are common and what repeats. If
+    all indices are equally common, only the fewest bits give pages as small as other writers'.
+    """
 
     def encode(bits: int, part: slice) -> bytes:
         return bytes([bits]) + _packed(indices(part), bits)
 
     fewest = max(1, (len(dictionary) - 1).bit_length())
     return [
-        Method(Encoding.RLE_DICTIONARY, 1, partial(encode, bits), _stored(dictionary))
+        Method(Encoding.RLE_DICTIONARY, 1, partial(encode, bits), _as_stored(dictionary))
         for bits in dict.fromkeys([-(-fewest // 8) * 8, fewest])
     ]
 
 
 def _bits(values: Array) -> Array:
-    """So that integers wrap, and -0.0 and each NaN stay what they are."""
+    """View the values as unsigned, so that integers wrap, and -0.0 and each NaN are preserved."""
     return values.view(f"u{values.itemsize}")
 
 
 def _range_methods(values: Array, most: int) -> list[Method]:
-    """With every integer from the lowest to the highest, an index is a subtraction away."""
+    """Return methods whose dictionary is the values' whole range, so an index is a subtraction."""
     low = values.min(keepdims=True)
     span = int(values.max()) - int(low[0]) + 1
     if span > min(most, max(256, len(values))):
         return []
     every = np.arange(span, dtype=_bits(low).dtype) + _bits(low)
-    return _indexing(every.view(values.dtype), lambda part: _bits(values[part]) - _bits(low))
+    return _index_methods(every.view(values.dtype), lambda part: _bits(values[part]) - _bits(low))
 
 
 def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Method]:
-    """Hashing is slow, so the number of distinct values is first estimated, by Chao's formula."""
+    """Return methods with a dictionary of the distinct values, if that may pay. Hashing is slow, so
+    the number of distinct values is first estimated, by Chao's formula."""
     if len(values) < _FEW_VALUES:  # Not worth loading pyarrow's functions for.
         return []
     counts = np.unique(_bits(values[:: len(values) // _REPEAT_SAMPLE | 1]), return_counts=True)[1]
@@ -133,17 +137,17 @@ def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Meth
 
         # The indices of a large row are found page by page, so that they are never all held.
         entries = from_numpy(_bits(values)).unique()
-        return _indexing(
+        return _index_methods(
             to_numpy(entries).view(values.dtype),
             lambda part: to_numpy(pc.index_in(from_numpy(_bits(values[part])), entries)),
         )
     coded = from_numpy(_bits(values)).dictionary_encode()
     dictionary, indices = to_numpy(coded.dictionary).view(values.dtype), to_numpy(coded.indices)
-    return _indexing(dictionary, lambda part: indices[part])
+    return _index_methods(dictionary, lambda part: indices[part])
 
 
 def best_method(values: Array, compact: bool) -> tuple[Method, float]:
-    """The fastest that is nearly the smallest on a sample, and its bytes a value there.
+    """Return the fastest method that is nearly the smallest on a sample, and its bytes per value.
 
     Plain values let zstd see that windows overlap, which it often does at its fastest level. Split
     bytes suit a model's output, but hide values that repeat exactly, and Spark 3 cannot read them.
@@ -151,7 +155,7 @@ def best_method(values: Array, compact: bool) -> tuple[Method, float]:
     plain = plain_method(values, 1)
     if not len(values):
         return plain, 0
-    width = _stored(values[:1]).itemsize
+    width = _as_stored(values[:1]).itemsize
     count, most = min(len(values), _SAMPLE_BYTES // width), _MAX_DICTIONARY_BYTES // width
     if width == 2:
         # Wider indices would save little, and a damaged header could pass them off as values.
@@ -172,9 +176,9 @@ def best_method(values: Array, compact: bool) -> tuple[Method, float]:
         sizes.append(size_of(method))
     without = min(s for s, m in zip(sizes, methods, strict=True) if m.dictionary is None)
     for index, method in enumerate(methods):
-        if method.dictionary is not None and sizes[index] <= _NEARLY * without:
+        if method.dictionary is not None and sizes[index] <= _TOLERANCE * without:
             sizes[index] += len(compressed(method.dictionary, 1)) / len(values)
     if not compact and min(sizes) > WORTHWHILE * width:
         return plain_method(values, 0), width
-    best = next(i for i, size in enumerate(sizes) if size <= _NEARLY * min(sizes))
+    best = next(i for i, size in enumerate(sizes) if size <= _TOLERANCE * min(sizes))
     return methods[best], sizes[best]

@@ -1,4 +1,4 @@
-"""The compiled inner loops, from `src/`."""
+"""Loads the compiled inner loops, whose source is in `src/`."""
 
 from typing import Any
 
@@ -9,5 +9,5 @@ ffi, library = ffi_of(__package__), library_of(__package__)
 
 
 def address(array: Array, c_type: str = "uint8_t") -> Any:
-    """A struct that stores it does not keep the array alive."""
+    """Return a C pointer to the array. A struct that stores it does not keep the array alive."""
     return ffi.from_buffer(f"{c_type}[]", array)

@@ -1,4 +1,4 @@
-"""The pages of a column chunk of numbers: found, read, verified and decompressed."""
+"""Finds, reads, verifies and decompresses the pages of a column chunk of numbers."""
 
 import zlib
 from contextlib import suppress
@@ -22,7 +22,7 @@ PAGE_CODECS = {
     "LZ4": "lz4_raw",
     "ZSTD": "zstd",
 }
-HUGE_PAGE_BYTES = 16 << 20  # DuckDB's reach 100 MB.
+HUGE_PAGE_BYTES = 16 << 20  # DuckDB's pages reach 100 MB.
 INDEXED = Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY
 _ENCODINGS = Encoding.PLAIN, Encoding.BYTE_STREAM_SPLIT, *INDEXED
 _V2_IS_COMPRESSED = 7
@@ -30,19 +30,21 @@ _V2_IS_COMPRESSED = 7
 
 class PageHeader(NamedTuple):
     kind: int
-    entries: int  # Pairs of levels, or the values of a dictionary.
+    entries: int  # The number of level pairs, or of values in a dictionary page.
     encoding: int
-    start: int  # Of the body, in the file.
+    start: int  # Where the page's body starts in the file.
     end: int
-    size: int  # Of the body, once decompressed.
+    size: int  # The size of the body once decompressed.
     checksum: int | None
     codec: str
-    # The second version keeps its levels apart, and does not compress them.
+    # A version 2 data page stores its levels before the values, uncompressed.
     repetition_bytes: int = 0
     definition_bytes: int = 0
 
 
 class Body(NamedTuple):
+    """A decompressed page, split into its repetition levels, definition levels and values."""
+
     header: PageHeader
     repetition: Array
     definition: Array
@@ -56,15 +58,15 @@ def _counts(struct: thrift.Struct, *fields: int) -> list[int]:
 
 
 def _header(page: Page, codec: str) -> PageHeader:
-    """Raises one of `thrift.MALFORMED` for any page that is not plainly one for us."""
+    """Parse a page's header. Raises one of `thrift.MALFORMED` unless we can decode the page."""
     fields, levels = page.header, [0, 0]
     kind, size, stored = _counts(fields, PageField.KIND, PageField.BYTES, PageField.STORED_BYTES)
     if kind == PageKind.DICTIONARY:
         count, encoding = _counts(fields[PageField.DICTIONARY][1], 1, 2)
         is_known = encoding in (Encoding.PLAIN, Encoding.PLAIN_DICTIONARY)
     elif kind == PageKind.DATA:
-        count, encoding, *of_levels = _counts(fields[PageField.DATA][1], 1, 2, 3, 4)
-        is_known = encoding in _ENCODINGS and of_levels == [Encoding.RLE] * 2
+        count, encoding, *level_encodings = _counts(fields[PageField.DATA][1], 1, 2, 3, 4)
+        is_known = encoding in _ENCODINGS and level_encodings == [Encoding.RLE] * 2
     else:
         inner = fields[PageField.DATA_V2][1]
         count, encoding, *levels = _counts(inner, 1, 4, 6, 5)
@@ -80,9 +82,10 @@ def _header(page: Page, codec: str) -> PageHeader:
 def find_pages(
     file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, most_pages: float, small_bytes: float
 ) -> tuple[pa.NativeFile, list[PageHeader]] | None:
-    """The headers, and the file that they point into: a small chunk is read at once.
+    """Return the file to read a chunk's pages from, and their headers. A small chunk is read at
+    once, and the file is then that copy in memory.
 
-    None if the chunk is for pyarrow: to decode another encoding, or to name the damage.
+    Returns None to leave the chunk to pyarrow, which decodes other encodings and reports damage.
     """
     start = chunk.dictionary_page_offset or chunk.data_page_offset
     size = chunk.total_compressed_size
@@ -99,16 +102,16 @@ def find_pages(
     except thrift.MALFORMED:
         return None
     data = headers[1:] if headers[0].kind == PageKind.DICTIONARY else headers
-    is_sound = (
+    is_valid = (
         headers[-1].end == start + size
         and all(header.kind != PageKind.DICTIONARY for header in data)
         and sum(header.entries for header in data) == chunk.num_values
     )
-    return (file, headers) if is_sound else None
+    return (file, headers) if is_valid else None
 
 
 def _read(file: pa.NativeFile, start: int, end: int) -> Array:
-    # Arrow's pool is quicker, as it keeps what is freed, and for the same reason unfit for these.
+    # Arrow's pool is quicker because it keeps freed memory, which makes it unfit for huge pages.
     is_huge = end - start > HUGE_PAGE_BYTES
     data = np.empty(end - start, np.uint8) if is_huge else pa.allocate_buffer(end - start)
     if file.get_stream(start, end - start).readinto(data) != end - start:
@@ -117,20 +120,21 @@ def _read(file: pa.NativeFile, start: int, end: int) -> Array:
 
 
 def _decompressed(data: Array, size: int, codec: str) -> Array:
-    """`pa.decompress` checks the size only of zstd. Of the others it would pass on unset bytes."""
+    """Decompress exactly `size` bytes. `pa.decompress` checks the size only for zstd, and with
+    other codecs it could return uninitialised bytes."""
     if not size or not codec:
         return data[:size]
     if codec in ("gzip", "brotli"):
         whole = pa.CompressedInputStream(pa.BufferReader(data), codec).read_buffer(size + 1)
     else:
         if size > HUGE_PAGE_BYTES:
-            pa.default_memory_pool().release_unused()  # The page before this one.
+            pa.default_memory_pool().release_unused()  # Frees the previous page.
         whole = pa.decompress(data, size, codec)
     is_right = len(whole) == size
     if codec == "snappy":
         is_right = thrift.Decoder(data[:5].tobytes()).unsigned() == size
     elif codec == "lz4_raw":
-        with suppress(OSError):  # It must not fit in less.
+        with suppress(OSError):  # If the data fits in one byte less, the size is wrong.
             pa.decompress(data, size - 1, codec)
             is_right = False
     if not is_right:
@@ -158,7 +162,7 @@ def _body(header: PageHeader, data: Array) -> Body:
 
 
 def load_pages(file: pa.NativeFile, headers: list[PageHeader]) -> list[Body]:
-    """Of pages that follow each other."""
+    """Read, verify and decompress consecutive pages."""
     first = headers[0].start
     data = _read(file, first, headers[-1].end)
     return [_body(header, data[header.start - first : header.end - first]) for header in headers]

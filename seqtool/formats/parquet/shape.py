@@ -1,4 +1,4 @@
-"""How the levels of a Parquet column stand for lists of numbers."""
+"""Maps the repetition and definition levels of a Parquet column to lists of numbers."""
 
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ _INTEGER_BYTES = {"INT32": 4, "INT64": 8}
 
 
 class Depth(NamedTuple):
-    """The rows, or their entries, and so on down to the values. src/abi.h explains the numbers."""
+    """One depth of a column: its rows, their entries, and so on down to the values. `Depth` in
+    src/abi.h explains the integer fields."""
 
     type: pa.DataType
-    extension: pa.DataType | None  # If that is only its storage.
+    extension: pa.DataType | None  # The extension type, if `type` is only its storage.
     exists: int
     defined: int
     size: int
@@ -27,7 +28,7 @@ class Depth(NamedTuple):
 class ColumnShape(NamedTuple):
     field: pa.Field
     depths: list[Depth]
-    stored: np.dtype[Any]  # Of the values in a page.
+    stored: np.dtype[Any]  # The type of the values in a page.
 
     @property
     def repetition_bits(self) -> int:
@@ -48,7 +49,7 @@ def _depths(field: pa.Field, exists: int) -> list[Depth]:
     return [Depth(type_, extension, exists, defined, size or 0, padding), *below]
 
 
-def _stored(type_: pa.DataType, column: pq.ColumnSchema) -> str | None:
+def _stored_dtype(type_: pa.DataType, column: pq.ColumnSchema) -> str | None:
     if pa.types.is_integer(type_):
         width = _INTEGER_BYTES.get(column.physical_type, 0)
         return f"{numpy_type(type_)[0]}{width}" if width >= type_.byte_width else None
@@ -56,9 +57,9 @@ def _stored(type_: pa.DataType, column: pq.ColumnSchema) -> str | None:
 
 
 def shape_of(field: pa.Field, column: pq.ColumnSchema) -> ColumnShape | None:
-    """None unless the field is plain lists of numbers."""
+    """Describe the column's nesting, or return None unless the field is plain lists of numbers."""
     depths = _depths(field, 0)
-    stored = _stored(depths[-1].type, column)
+    stored = _stored_dtype(depths[-1].type, column)
     highest = column.max_repetition_level, column.max_definition_level
     agrees = highest == (len(depths) - 1, depths[-1].defined)
     if stored and agrees and 0 < highest[0] <= library.MAX_DEPTH:

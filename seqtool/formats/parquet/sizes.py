@@ -1,4 +1,4 @@
-"""How large a column chunk is once decoded, which may be any number of times its size on disk."""
+"""Estimates a column chunk's decoded size, which may be any multiple of its size on disk."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -13,38 +13,39 @@ from seqtool.formats.parquet.pages import PAGE_CODECS
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _PAGE_BYTES = 1 << 20
-# Text whose every value could be all of its chunk, and still stay below this, is not looked into.
+# A text chunk is not inspected if it stays below this even with each value as large as the chunk.
 _HARMLESS_BYTES = 1 << 19
-_PREFIXED_TEXT_BYTES = 4096  # A guess: such a value may repeat all of the one before it.
+_PREFIXED_TEXT_BYTES = 4096  # A guess: a DELTA_BYTE_ARRAY value may repeat the whole previous one.
 _SEARCHED_BYTES = 2 << 20  # Writers stop at 1 MB; a larger dictionary lists categories.
 _MANY_CATEGORIES_BYTES, _SHORT_TEXT_BYTES = 1 << 20, 256
 
 
 class Leaf(NamedTuple):
-    """A Parquet column."""
+    """A Parquet column. An Arrow field has one for each leaf of its type."""
 
-    owner: str  # Its field. Paths will not do for this: a name may hold a dot.
+    owner: str  # The Arrow field's name. The path does not give it, since a name may hold a dot.
     path: str
     physical_type: str
     value_bytes: int
     type: pa.DataType
-    # Arrow gives a null fixed-size list all its values. These are the most that one null can stand
-    # for: in a row, and inside a list of any length.
+    # Arrow stores all the values of a null fixed-size list. These are the most values that one null
+    # can stand for: directly in a row, and inside a variable-length list.
     row_width: int
     entry_width: int
 
 
 class Extent(NamedTuple):
-    """Of a column chunk."""
+    """The estimated size of a column chunk."""
 
     values: int
     bytes: int  # Once decoded.
-    page_bytes: int  # About what is held of its pages while it is streamed.
-    category_bytes: int  # Of a dictionary that comes with each batch.
-    as_text: bool  # Its categories are too many for that, and are read as text.
+    page_bytes: int  # Roughly the memory that its pages take while it is streamed.
+    category_bytes: int  # The size of the dictionary that comes with each batch, if any.
+    as_text: bool  # Whether the categories are too many for that, and are read as text.
 
 
 def _widths(type_: pa.DataType) -> list[tuple[pa.DataType, int, int]]:
+    """Return the type, `row_width` and `entry_width` of each leaf of a type."""
     type_ = getattr(type_, "storage_type", type_)
     below = [leaf for i in range(type_.num_fields) for leaf in _widths(type_.field(i).type)]
     if pa.types.is_fixed_size_list(type_):
@@ -73,9 +74,9 @@ def chunk_pages(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> Iterator[
     return pages_in(file, start, chunk.total_compressed_size)
 
 
-def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
-    """The size of a dictionary of texts, and what to allow for each value: its mean entry, unless
-    the longest, which may be the one that repeats, is far longer."""
+def _dictionary_sizes(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    """Return the size of a dictionary of texts, and the bytes to allow per value. That is the mean
+    entry's size, unless the longest entry, which may be the one that repeats, is far longer."""
     size = mean = 0
     try:
         [(header, _, body, _)] = islice(chunk_pages(file, chunk), 1)
@@ -88,7 +89,7 @@ def _dictionary(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> tuple[int
         if codec := PAGE_CODECS[chunk.compression]:
             page = pa.decompress(page, size, codec, asbytes=True)
     except (*thrift.MALFORMED, ZeroDivisionError, OSError, pa.ArrowNotImplementedError):
-        return size, mean  # There is no dictionary, or damage that is for pyarrow to name.
+        return size, mean  # There is no dictionary, or there is damage that pyarrow will report.
     at = longest = 0
     while at < len(page):
         length = int.from_bytes(page[at : at + 4], "little")
@@ -108,7 +109,7 @@ def extent_of(
         elif "DELTA_BYTE_ARRAY" in chunk.encodings:
             text = _PREFIXED_TEXT_BYTES
         else:
-            dictionary, text = _dictionary(file, chunk)
+            dictionary, text = _dictionary_sizes(file, chunk)
     is_category = pa.types.is_dictionary(leaf.type)
     many = dictionary > _MANY_CATEGORIES_BYTES and text < _SHORT_TEXT_BYTES
     as_text = is_category and many and not leaf.type.ordered

@@ -1,6 +1,6 @@
 """Thrift's compact protocol, as far as Parquet's footer needs it.
 
-A struct is a dict from field number to (type, value), so that what is not understood is still kept.
+A struct is a dict from field number to (type, value), so that unknown fields are preserved.
 A list is (element type, elements).
 A struct or list that is already encoded may be given as bytes.
 """
@@ -12,7 +12,7 @@ Struct: TypeAlias = dict[int, tuple[int, Any]]
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 _BYTES = [bytes([n]) for n in range(256)]
 _FIXED_SIZES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
-# What decoding damaged bytes raises, or using a struct that came of them.
+# The errors raised by decoding damaged bytes, or by using a struct that was decoded from them.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 

@@ -1,6 +1,6 @@
-"""Parquet, encoded on many threads.
+"""Writes Parquet, encoding on many threads.
 
-pyarrow encodes a file on one thread. So each row group is encoded by itself, and the groups' pages
+pyarrow encodes a file on one thread. So each row group is encoded separately, and the groups' pages
 are joined, untouched and with their checksums, under one footer.
 """
 
@@ -26,8 +26,8 @@ from seqtool.formats.parquet.footer import (
     MetaField,
     PageField,
     add_key_value,
-    ending,
-    moved,
+    chunk_at,
+    file_ending,
     pages_start,
     read_footer,
 )
@@ -37,8 +37,8 @@ _PHYSICAL_TYPES = {"INT32": 1, "INT64": 2, "FLOAT": 4, "DOUBLE": 5, "FIXED_LEN_B
 # What a column costs in each row group, in the footer and in its pages' headers.
 _CHUNK_BYTES = 150
 _STATISTICS_BYTES = 1000
-_SAMPLE_BYTES = 1 << 16  # Less of a column does not show whether it shrinks.
-# Row groups grow, up to this many times, until what each repeats is this share of it.
+_SAMPLE_BYTES = 1 << 16  # A smaller chunk does not show whether its column compresses.
+# Row groups grow, by at most this factor, until the bytes that each repeats are this share of it.
 _MOST_GROWTH, _REPEATED_SHARE = 3.5, 0.005
 # A wide table's row groups have this much of each column, up to a limit.
 _COLUMN_BYTES, _WIDE_COLUMNS, _WIDE_GROUP_BYTES = 48 << 10, 64, 256 << 20
@@ -50,7 +50,7 @@ class RowGroup(NamedTuple):
 
 
 def _writable(field: pa.Field) -> pa.Field:
-    """pyarrow cannot write views within categories, or within a slice of records."""
+    """Replace the view types that pyarrow cannot write: those in categories or sliced records."""
     has_records = pa.types.is_struct(leaf_type(field.type))
     return field.with_type(without_views(field.type, in_dictionaries_only=not has_records))
 
@@ -60,7 +60,7 @@ def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
     with pq.ParquetWriter(memory, table.schema, **options) as writer:
         if table.num_rows:
             writer.write_table(table, table.num_rows)
-    return pa.py_buffer(memory.getvalue().to_pybytes())  # Without the room that it had to grow.
+    return pa.py_buffer(memory.getvalue().to_pybytes())  # The copy has no unused capacity.
 
 
 def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, 
         "compression": {leaf.path: "zstd" for leaf in leaves},
         "data_page_version": "1.0",
         "use_dictionary": {leaf.path for leaf in leaves},
-        # Where there is no dictionary.
+        # This applies only where no dictionary is used.
         "use_byte_stream_split": floats if compact else [],
         "write_statistics": {leaf.path for leaf in leaves if not leaf.max_repetition_level},
         "write_page_checksum": True,
@@ -85,10 +85,10 @@ def _dictionary_bytes(chunk: ColumnChunk) -> int:
 
 
 def _repeated_bytes(chunk: ColumnChunk, type_: pa.DataType) -> int:
-    """What the column is likely to store again in each row group."""
+    """Estimate the bytes that the column will store again in each row group."""
     if size := _dictionary_bytes(chunk):
         entries = thrift.Decoder(bytes(chunk.parts[0][:64])).struct()[PageField.DICTIONARY][1][1][1]
-        # Entries that are hardly used twice will be others in the next group.
+        # If entries are seldom reused, the next group's dictionary will have different ones.
         if chunk.meta[MetaField.VALUES][1] < 3 * entries and not getattr(type_, "ordered", False):
             size = 0
     return _CHUNK_BYTES + size
@@ -116,24 +116,26 @@ class ParquetWriter(Writer):
         self._is_first = True
         if len(leaves) > _WIDE_COLUMNS:
             self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
-        self._own: dict[str, ColumnEncoder] = {}
+        self._encoders: dict[str, ColumnEncoder] = {}
         first = 0
         for field in self.schema:
             if can_encode(field.type):
                 path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
-                named: thrift.Struct = {
+                type_and_path: thrift.Struct = {
                     MetaField.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
                     MetaField.PATH: (
                         thrift.LIST,
                         (thrift.BINARY, [part.encode() for part in path]),
                     ),
                 }
-                self._own[field.name] = ColumnEncoder(field.nullable, named, self._compact)
+                self._encoders[field.name] = ColumnEncoder(
+                    field.nullable, type_and_path, self._compact
+                )
             first += len(leaf_types(field.type))
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
-    def _by_pyarrow(self, table: pa.Table, **changes: Any) -> list[ColumnChunk]:
+    def _encode_with_pyarrow(self, table: pa.Table, **changes: Any) -> list[ColumnChunk]:
         file = _whole_file(table, self._options | changes)
         [group] = thrift.items(read_footer(pa.BufferReader(file)), FileField.ROW_GROUPS)
         metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
@@ -142,13 +144,13 @@ class ParquetWriter(Writer):
             for meta in metas
         ]
 
-    def _by_trial(self, table: pa.Table) -> list[ColumnChunk]:
-        """Columns go without a dictionary that does not pay, and without statistics that quote
-        long texts, in this group and the later ones. Those also go without compression that does
-        not pay."""
-        chunks = plain = self._by_pyarrow(table)
+    def _encode_and_tune(self, table: pa.Table) -> list[ColumnChunk]:
+        """Encode the first row group, and tune each column's options. A dictionary that does not
+        pay is dropped at once. Statistics that quote long texts, and compression that does not pay,
+        are dropped from the next group on."""
+        chunks = plain = self._encode_with_pyarrow(table)
         if any(_dictionary_bytes(chunk) > _CHUNK_BYTES for chunk in chunks):
-            plain = self._by_pyarrow(table, use_dictionary=False)
+            plain = self._encode_with_pyarrow(table, use_dictionary=False)
         types = leaf_types(pa.struct(table.schema))
         for index, chunk in enumerate(chunks):
             meta = chunk.meta
@@ -165,20 +167,22 @@ class ParquetWriter(Writer):
 
     def encode(self, table: pa.Table) -> RowGroup:
         table = table if table.schema == self.schema else table.cast(self.schema)
-        own = {}
-        for name, encoder in self._own.items():
+        our_chunks = {}
+        for name, encoder in self._encoders.items():
             if chunk := encoder.encode(table[name].chunks, self._is_first):
-                own[name] = chunk
-        rest = table.drop_columns(list(own))
+                our_chunks[name] = chunk
+        rest = table.drop_columns(list(our_chunks))
         # Readers take the categories, and their order, from the first group.
-        columns = [categories.for_one_group(column, self._is_first) for column in rest.columns]
+        columns = [
+            categories.with_one_dictionary(column, self._is_first) for column in rest.columns
+        ]
         rest = pa.Table.from_arrays(columns, schema=rest.schema)
-        by_pyarrow = self._by_trial if self._is_first else self._by_pyarrow
+        by_pyarrow = self._encode_and_tune if self._is_first else self._encode_with_pyarrow
         names, step = rest.column_names, sizing.COLUMNS_AT_ONCE
         parts = (rest.select(names[start : start + step]) for start in range(0, len(names), step))
         others = (chunk for part in parts for chunk in by_pyarrow(part))
         chunks = [
-            own.get(field.name) or next(others)
+            our_chunks.get(field.name) or next(others)
             for field in self.schema
             for _ in leaf_types(field.type)
         ]
@@ -205,7 +209,7 @@ class ParquetWriter(Writer):
         chunks, size = [], 0
         for chunk in encoded.chunks:
             start, meta = self._position, self._write_chunk(chunk)
-            chunks.append(moved(meta, start))
+            chunks.append(chunk_at(meta, start))
             size += meta[MetaField.BYTES][1]
         group: thrift.Struct = {
             GroupField.CHUNKS: thrift.structs(chunks),
@@ -219,4 +223,4 @@ class ParquetWriter(Writer):
         add_key_value(self._footer, key, value)
 
     def finish(self) -> None:
-        self.sink.write(ending(self._footer, self._rows, self._groups))
+        self.sink.write(file_ending(self._footer, self._rows, self._groups))

@@ -1,1 +1,1 @@
-"""Schemas: merging those of several files, and keeping other libraries' metadata true."""
+"""Merges the schemas of several files, and keeps other libraries' metadata correct."""

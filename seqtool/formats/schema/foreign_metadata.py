@@ -1,4 +1,4 @@
-"""What other libraries' metadata means, and how it stays true when the columns or rows change.
+"""Interprets other libraries' metadata, and keeps it correct when the columns or rows change.
 
 Stale entries make pandas and Awkward fail on the file, and make Spark miss its new columns.
 """
@@ -12,7 +12,7 @@ import pyarrow as pa
 from seqtool.arrow.buffers import leaf_types
 from seqtool.layouts.metadata import ANNOTATION_KEY
 
-# Each of these describes the whole schema, and its library does without it.
+# Each of these describes the whole schema, and its library can read a file without it.
 _WHOLE_SCHEMAS = (
     b"org.apache.spark.sql.parquet.row.metadata",
     b"parquet.avro.schema",
@@ -21,17 +21,17 @@ _WHOLE_SCHEMAS = (
     b"ak:parameters",
 )
 _EXTENSION_NAME = b"ARROW:extension:name"
-# How the keys start that say what a field's values stand for.
+# The prefixes of the metadata keys that say what a field's values stand for.
 _MEANINGFUL = (b"ARROW:extension:", b"_PL_ENUM_VALUES", ANNOTATION_KEY)
 
 
 def _meaning(field: pa.Field) -> list[tuple[bytes, bytes]]:
-    """At any depth."""
-    own = [pair for pair in (field.metadata or {}).items() if pair[0].startswith(_MEANINGFUL)]
+    """Return the metadata, at any depth of the field, that says what its values stand for."""
+    pairs = [pair for pair in (field.metadata or {}).items() if pair[0].startswith(_MEANINGFUL)]
     if name := getattr(field.type, "extension_name", None):
-        own.append((_EXTENSION_NAME, name.encode()))
+        pairs.append((_EXTENSION_NAME, name.encode()))
     inner = map(field.type.field, range(field.type.num_fields))
-    return sorted(own) + [pair for each in inner for pair in _meaning(each)]
+    return sorted(pairs) + [pair for each in inner for pair in _meaning(each)]
 
 
 def _class_labels(feature: Any) -> list[Any]:
@@ -43,7 +43,7 @@ def _class_labels(feature: Any) -> list[Any]:
 
 
 def meanings(schema: pa.Schema) -> dict[str, list[Any]]:
-    """For each column that can have values, the metadata that says what they stand for."""
+    """Return, for each column not of the null type, the metadata that says what its values mean."""
     features = {}
     with suppress(ValueError, KeyError, TypeError):
         features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
@@ -52,7 +52,7 @@ def meanings(schema: pa.Schema) -> dict[str, list[Any]]:
 
 
 def coded_kind(field: pa.Field) -> str | None:
-    """What the column holds, if its stored values would mislead as text."""
+    """Name the kind of value that the column holds, if its stored values would mislead as text."""
     meaning = _meaning(field)
     if (_EXTENSION_NAME, b"pandas.period") in meaning:
         return "pandas Period"
@@ -67,7 +67,7 @@ class _Change(NamedTuple):
     same_rows: bool
 
 
-def _pandas(entry: Any, change: _Change) -> None:
+def _edit_pandas(entry: Any, change: _Change) -> None:
     entry["columns"] = [
         c for c in entry["columns"] if c.get("field_name", c["name"]) in change.intact
     ]
@@ -82,20 +82,20 @@ def _pandas(entry: Any, change: _Change) -> None:
         entry["column_indexes"] = []
 
 
-def _hugging_face(entry: Any, change: _Change) -> None:
+def _edit_hugging_face(entry: Any, change: _Change) -> None:
     features = entry["info"]["features"]
     entry["info"]["features"] = {name: features[name] for name in features if name in change.intact}
     entry.pop("fingerprint", None)
 
 
 _EDITORS = {
-    b"pandas": _pandas,
-    b"huggingface": _hugging_face,
+    b"pandas": _edit_pandas,
+    b"huggingface": _edit_hugging_face,
 }
 
 
 def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = True) -> pa.Schema:
-    """The schema of those fields, with what still holds of the source's metadata."""
+    """Return a schema of `fields`, with the part of the source's metadata that is still correct."""
     metadata = dict(source.metadata or {})
     if fields == list(source) and same_rows:
         return pa.schema(fields, metadata)
@@ -115,7 +115,7 @@ def carry_metadata(source: pa.Schema, fields: list[pa.Field], same_rows: bool = 
 
 
 def _range_index(schema: pa.Schema) -> tuple[dict[str, Any], dict[str, Any], range] | None:
-    """The pandas metadata, and the index within it that is only a range, if it has a sound one."""
+    """Return the pandas metadata, its range index's entry and the range, if that is valid."""
     with suppress(ValueError, KeyError, TypeError):
         entry = schema.pandas_metadata
         for index in entry["index_columns"]:
@@ -125,7 +125,7 @@ def _range_index(schema: pa.Schema) -> tuple[dict[str, Any], dict[str, Any], ran
 
 
 def with_first_rows(schema: pa.Schema, count: int) -> pa.Schema:
-    """Shortens a pandas range index, which is stored as metadata alone."""
+    """Shorten a pandas range index, which is stored as metadata alone, to `count` rows."""
     if not (found := _range_index(schema)):
         return schema
     entry, index, values = found
@@ -134,8 +134,8 @@ def with_first_rows(schema: pa.Schema, count: int) -> pa.Schema:
 
 
 def with_index_column(schema: pa.Schema, rows: int | None) -> tuple[pa.Schema, range | None]:
-    """pandas stores ids that happen to be evenly spaced as metadata alone. If they have a name,
-    this gives them a last column, and their values."""
+    """Add a last column for a named pandas range index, and return the schema and that column's
+    values. pandas stores ids that happen to be evenly spaced as metadata alone."""
     if found := _range_index(schema):
         entry, index, values = found
         name = index.get("name")

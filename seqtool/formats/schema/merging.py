@@ -1,4 +1,4 @@
-"""One schema for several inputs."""
+"""Merges the schemas of several inputs into one, and casts batches to it."""
 
 from typing import Any
 
@@ -12,7 +12,8 @@ from seqtool.layouts.metadata import all_metadata
 
 
 def _merged_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
-    """Types agree up to nullability, width and unit of time, and where a writer saw only nulls."""
+    """Return a type that holds both types, or None. They may differ in nullability, width and time
+    unit, and one may be the null type, where a writer saw only nulls."""
     # pandas makes its codes as narrow as it can, and the files' categories together may not fit.
     if pa.types.is_dictionary(a) and pa.types.is_dictionary(b):
         narrow = {a.index_type, b.index_type} <= {pa.int8(), pa.int16(), pa.int32()}
@@ -55,7 +56,7 @@ def _merged_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
 
 
 def _meaningful_metadata(field: pa.Field) -> dict[str, str]:
-    """Notes change what a column's values mean, so they must agree too."""
+    """seqtool's metadata changes what a column's values mean, so it must agree too."""
     return {key: text for key, text in all_metadata(field).items() if text}
 
 
@@ -84,14 +85,14 @@ class MetadataCheck:
     """Refuses a column whose values stand for different things in two files."""
 
     def __init__(self) -> None:
-        self._described: dict[str, tuple[str, list[Any]]] = {}
+        self._meanings: dict[str, tuple[str, list[Any]]] = {}
         self._orders: dict[tuple[str, int], tuple[str, pa.Array]] = {}
         self._clashes: dict[str, tuple[str, str]] = {}
         self._categorical: set[str] = set()
 
     def add(self, schema: pa.Schema, source: str) -> None:
         for name, meaning in meanings(schema).items():
-            first, known = self._described.setdefault(name, (source, meaning))
+            first, known = self._meanings.setdefault(name, (source, meaning))
             if meaning != known:
                 self._clashes.setdefault(name, (first, source))
             # Polars' metadata gives the order, whatever a dictionary has.
@@ -103,7 +104,8 @@ class MetadataCheck:
             raise _clash(name, "labels, units or a type", *self._clashes[name])
 
     def check_order(self, batch: pa.RecordBatch, source: str) -> None:
-        """Readers put new categories last, so a later file may only leave out or append some."""
+        """Refuse ordered categories that conflict between files. Readers put new categories last,
+        so a later file may only leave out or append some."""
         for name in self._categorical.intersection(batch.schema.names):
             for index, part in enumerate(categories_in(batch[name])):
                 first, known = self._orders.setdefault((name, index), (source, part.dictionary))
@@ -112,9 +114,9 @@ class MetadataCheck:
                 if part.dictionary[: len(known)].equals(known):
                     self._orders[name, index] = source, part.dictionary
                 elif first != source:
-                    own = part.dictionary.to_pylist()
-                    shared = set(own)
-                    if [each for each in known.to_pylist() if each in shared] != own:
+                    categories = part.dictionary.to_pylist()
+                    shared = set(categories)
+                    if [each for each in known.to_pylist() if each in shared] != categories:
                         raise _clash(name, "an order of categories", first, source)
 
 
@@ -135,7 +137,7 @@ def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The batch's columns in that schema's order and types."""
+    """Return the batch with its columns in the schema's order and types."""
     if batch.schema.equals(schema, check_metadata=True):
         return batch
     if not len(schema):
