@@ -1,4 +1,4 @@
-"""NumPy and CuPy arrays, and offsets into them."""
+"""Helpers for NumPy and CuPy arrays, and for offsets into them."""
 
 import math
 import sys
@@ -30,10 +30,10 @@ def device_of(array: Any) -> Any:
 
 
 def as_array(values: Any, dtype: DTypeLike | None = None) -> Array:
-    """A list or any library's tensor as a NumPy or CuPy array, in the same memory if it can be."""
+    """Converts a list or any library's tensor to a NumPy or CuPy array, copying only if needed."""
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor):
-        # DLPack has no place for PyTorch's graph, or for a negation that it has put off.
+        # DLPack cannot represent PyTorch's autograd graph, or its lazy negation.
         values = values.detach().resolve_neg()
         values = values.float() if values.dtype == torch.bfloat16 else values
     array: Array
@@ -53,7 +53,7 @@ def as_array(values: Any, dtype: DTypeLike | None = None) -> Array:
         array = np.from_dlpack(values)
     else:
         array = np.asarray(values, dtype)
-    # JAX's bfloat16 arrives as a type that is not NumPy's own.
+    # JAX's bfloat16 arrives as a type that is not built into NumPy.
     if dtype is None and array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):
         dtype = np.float32
     if dtype is None:
@@ -103,12 +103,12 @@ def ranges(starts: Offsets, lengths: Offsets) -> Offsets:
 
 
 def owners(offsets: Offsets, positions: ArrayLike) -> Offsets:
-    """The sequence that holds each position."""
+    """The index of the sequence that holds each position."""
     return np.asarray(np.searchsorted(offsets, positions, side="right") - 1, np.int64)
 
 
 def offsets_fault(offsets: Array, steps: int) -> str | None:
-    """Why these are not the offsets of that many steps, if they are not."""
+    """Why these offsets are invalid for that many steps, or None if they are valid."""
     if len(offsets) == 0:
         return "offsets are empty; N sequences need N+1 offsets, starting at 0"
     if offsets[0] != 0:

@@ -1,4 +1,4 @@
-"""Everything that seqtool raises on purpose. A message names the cause and the way out."""
+"""Every error that seqtool raises on purpose. A message names the cause and how to fix it."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from typing import NamedTuple, SupportsIndex
 
 # Control codes, line separators, overrides of the writing direction, and a file name's stray bytes.
-_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # What stands between a URI's :// and its host. A password may hold a slash, as AWS's do, so
 # name:123/x@y is a host, a port and a path, except on S3, which has no ports.
 CREDENTIALS = r"[^/?\s]*@|(?:(?<=s3://)|(?![^/:]*:\d+\b))[^/?\s:\[]*:\S[^@]*@(?:[^/?\s]*@)?"
-# After a password, all up to a later @ may be more of it.
+# After a password, everything up to a later @ may still be part of the password.
 _UNCLEAR_CREDENTIALS = r"[^/?\s:@]*:[^\s@]*@\S*@"
 
 
 def without_secrets(text: str) -> str:
-    """Without the credentials and the query of any URI in it."""
+    """Removes the credentials and the query from any URI in the text."""
     text = re.sub(
         f"(?<=://)(?:{_UNCLEAR_CREDENTIALS}|{CREDENTIALS})", "", text, flags=re.IGNORECASE
     )
@@ -24,9 +24,9 @@ def without_secrets(text: str) -> str:
 
 
 class SeqtoolError(Exception):
-    """Bad data or a failed run: where it lies, the `reason`, and the `remedy`.
+    """Bad data or a failed run. It holds the location, the `reason` and the `remedy`.
 
-    A remedy names options as Python has them, in backticks, such as `label_pad=-100`.
+    A remedy names options in their Python form, in backticks, such as `label_pad=-100`.
     """
 
     exit_status = 1
@@ -44,9 +44,9 @@ class SeqtoolError(Exception):
         place = ", ".join(filter(None, [self.source, column, row]))
         return f"{place}: " if place else ""
 
-    def message(self, word: Callable[[str], str] = str) -> str:
-        """`word` spells the remedy's options for the reader."""
-        remedy = f"; {word(self.remedy)}" if self.remedy else ""
+    def message(self, format_options: Callable[[str], str] = str) -> str:
+        """The whole message. `format_options` rewrites the remedy's options, such as into flags."""
+        remedy = f"; {format_options(self.remedy)}" if self.remedy else ""
         remark = f" ({self.remark})" if self.remark else ""
         return self._place() + self.reason + remedy + remark
 
@@ -54,7 +54,7 @@ class SeqtoolError(Exception):
         return self.message()
 
     def is_like(self, other: "SeqtoolError") -> bool:
-        """Whether they differ only in their source."""
+        """Whether the two errors differ only in their source."""
         fields = ("reason", "remedy", "column", "row")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
@@ -64,7 +64,7 @@ class StoreError(SeqtoolError):
 
 
 class UsageError(SeqtoolError, ValueError):
-    """A wrong call."""
+    """A call or a command with wrong arguments."""
 
     exit_status = 2
 
@@ -81,7 +81,7 @@ class DamagedError(DataError):
 
 
 def damaged(cause: str) -> DataError:
-    """For a file that fails one of seqtool's own checks."""
+    """The error for a file that fails one of seqtool's own integrity checks."""
     return DataError(f"it is damaged: {cause}")
 
 
@@ -90,11 +90,11 @@ class Fault(NamedTuple):
 
     reason: str
     remedy: str = ""
-    table_remedy: str = ""  # If a transform has a better one than a plain function has.
+    table_remedy: str = ""  # Replaces `remedy` when the error is reported for a table's row.
 
 
 class BadRowsError(DataError):
-    """Rows that fail one check, in rising order. `cause(row)` words the failure of any of them.
+    """The sorted rows that fail one check. `cause(row)` describes the failure of any of them.
 
     `operand` names the argument or column at fault.
     """
@@ -116,7 +116,7 @@ class BadRowsError(DataError):
     def renumbered(
         self, rows: Iterable[int], operand: str, prefix: Callable[[int], str] = lambda row: ""
     ) -> "BadRowsError":
-        """With those numbers for its rows, of which several may now have the same."""
+        """A copy with new row numbers. Rows that get the same number keep the first fault."""
         firsts: dict[int, int] = {}
         for new, old in zip(rows, self.rows, strict=True):
             firsts.setdefault(int(new), old)
@@ -141,7 +141,7 @@ def refuse_rows(
 
 @contextmanager
 def naming(source: str) -> Iterator[None]:
-    """Gives that source to an error of the input or the call which has none yet."""
+    """Sets `source` on any DataError or UsageError from the block that has no source yet."""
     try:
         yield
     except (DataError, UsageError) as error:
@@ -155,7 +155,7 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
 
 
 def check_count(option: str, value: object, least: int = 1) -> None:
-    """None is for an option that was left out."""
+    """Refuses all but an integer of at least `least`, or None for an option that was left out."""
     if value is not None and not (isinstance(value, SupportsIndex) and int(value) >= least):
         raise UsageError(f"{option} must be a whole number from {least}, not {value!r}")
 
@@ -182,5 +182,5 @@ def byte_size(count: float) -> str:
 
 
 def printable(text: str) -> str:
-    """With backslash escapes for what a terminal would act on, or a reader take for a new line."""
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Escapes the characters that a terminal would act on, or a reader take for a new line."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -38,9 +38,9 @@ class Workers:
         return True
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results and failures in the order of the items, only a few ahead of their reader.
+        """Yields results, or raises failures, in the order of the items, working only a few ahead.
 
-        A thread of its own draws the items, so results flow while it waits for input.
+        A separate thread draws the items, so results keep coming while it waits for input.
         """
         if self.threads == 1:
             yield from map(function, takewhile(lambda _: self._check_open(), items))
@@ -79,6 +79,6 @@ class Workers:
 def map_waiting(
     function: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> list[Result]:
-    """For calls that mostly wait for a disk or a server, and so need no core of their own."""
+    """A parallel map for calls that mostly wait for a disk or a server, and so need no core."""
     with closing(Workers(at_once, ahead=16 * at_once)) as workers:
         return list(workers.map(function, items))

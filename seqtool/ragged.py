@@ -34,7 +34,7 @@ def _refuse_masked(values: object) -> None:
         raise DataError("values are masked", "remove or fill the masked ones")
 
 
-def _converted(sequence: Any, dtype: DTypeLike | None) -> Array:
+def _as_exact_array(sequence: Any, dtype: DTypeLike | None) -> Array:
     if dtype is None or np.dtype(dtype).kind not in "iu":
         return as_array(sequence, dtype)
     with np.errstate(invalid="ignore"):
@@ -82,14 +82,14 @@ class Ragged:
 
     @classmethod
     def unchecked(cls, values: Array, offsets: Offsets) -> Ragged:
-        """For contiguous values and int64 offsets that are already known to fit them."""
+        """Builds a Ragged without checks, from contiguous values and matching int64 offsets."""
         ragged = cls.__new__(cls)
         ragged._values, ragged._offsets = values, offsets
         return ragged
 
     @classmethod
     def from_sequences(cls, sequences: Iterable[Any], dtype: DTypeLike | None = None) -> Ragged:
-        """From one list, array or tensor for each sequence.
+        """Builds a Ragged from one list, array or tensor per sequence.
 
         >>> x = Ragged.from_sequences([[1, 2], [], [3]])
         >>> x.values.tolist(), x.offsets.tolist()
@@ -99,7 +99,7 @@ class Ragged:
         for sequence in sequences:
             _refuse_masked(sequence)
         try:
-            arrays = [_converted(sequence, dtype) for sequence in sequences]
+            arrays = [_as_exact_array(sequence, dtype) for sequence in sequences]
             filled = [array for array in arrays if len(array)] or [np.empty(0, dtype or np.int64)]
             with device_of(filled[0]):
                 values = np.concatenate(filled)
@@ -113,13 +113,13 @@ class Ragged:
 
     @classmethod
     def from_arrow(cls, column: Any) -> Ragged:
-        """From an Arrow list or tensor column without nulls, one sequence per row.
+        """Builds a Ragged from an Arrow list or tensor column without nulls, one sequence per row.
 
         >>> import pyarrow as pa
         >>> Ragged.from_arrow(pa.array([[1, 2], [], [3]])).to_list()
         [[1, 2], [], [3]]
         """
-        from seqtool.arrow.lists import values_and_offsets  # Its import is slow, and seldom needed.
+        from seqtool.arrow.lists import values_and_offsets  # Slow to import, and seldom needed.
 
         return cls(*values_and_offsets(column))
 
@@ -142,7 +142,7 @@ class Ragged:
         return [values[start:end].tolist() for start, end in pairwise(self._offsets)]
 
     def take(self, indices: Any) -> Ragged:
-        """Those sequences, in that order. A negative index counts from the end.
+        """The sequences at `indices`, in that order. A negative index counts from the end.
 
         >>> Ragged.from_sequences([[1, 2], [], [3]]).take([-1, 0, 0]).to_list()
         [[3], [1, 2], [1, 2]]
@@ -191,7 +191,7 @@ class Ragged:
     def reduce(self, op: str, empty: float | None = None) -> Array:
         """Each sequence's "sum", "mean", "max" or "min" over its steps, of shape [N, ...].
 
-        An empty sequence gives `empty`. Without that its sum is 0, and the others are refused.
+        An empty sequence gives `empty`. Without it, the sum is 0 and other ops are refused.
         Means and the sums of floats are float64. The sums of integers are exact, in 64 bits, or
         refused. NaN stays NaN. CuPy values are reduced on the host, and the result is copied back.
 

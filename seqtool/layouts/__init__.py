@@ -1,1 +1,1 @@
-"""Arrow columns to sequences, and results back to columns with their notes."""
+"""Reads Arrow columns as sequences, and turns results back into columns with their metadata."""

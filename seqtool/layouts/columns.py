@@ -1,4 +1,4 @@
-"""Which column a transform means, and which columns describe it."""
+"""Finds the column that a transform works on, and the companion columns that describe it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -12,7 +12,7 @@ from seqtool.arrow.lists import leaf_type, list_depth
 from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.layouts.metadata import COMPANION_KINDS, get_metadata
 
-# The suffixes that find a column's companions by name. A scale is only ever named by a note.
+# The suffixes that find a column's companions by name. A scale is found only through metadata.
 _LENGTH_SUFFIXES = ("_len", "_length", "_lengths", "__lengths")
 _SUFFIXES = {
     "offsets": ("_offsets", "__offsets"),
@@ -21,7 +21,7 @@ _SUFFIXES = {
     "shape": ("_shape",),
 }
 MASK = "attention_mask"
-# One of these is a padded row's length if it is a number, and its sequences' lengths if a list.
+# A number with one of these names is a padded row's length. A list is its sequences' lengths.
 _LENGTHS = (
     *("lengths", "input_lengths", "input_length", "seq_lengths", "row_lengths"),
     *("num_frames", "logit_lengths", "output_lengths"),
@@ -35,7 +35,7 @@ _MAIN_COMPANIONS = {
 
 
 class ColumnRole(NamedTuple):
-    """What a transform wants a column for."""
+    """What a transform needs a column for, which decides how the column is found."""
 
     noun: str
     option: str
@@ -43,7 +43,7 @@ class ColumnRole(NamedTuple):
     prefers_integers: bool = False
     only_preferred: bool = False
     companions: Mapping[str, tuple[str, ...]] = _MAIN_COMPANIONS  # Names that need no prefix.
-    option_prefix: str = ""  # Of the options that name its companions.
+    option_prefix: str = ""  # Starts the options that name its companions, as in `label_offsets`.
     takes_text: bool = False
 
     @property
@@ -71,25 +71,25 @@ LABELS = ColumnRole(
     option_prefix="label_",
 )
 _OTHER = ColumnRole("numbers", "column", (), companions={})
-TEXT_NAMES = ("text", "sentence", "transcript")  # Of transcripts.
+TEXT_NAMES = ("text", "sentence", "transcript")  # The usual names of a transcript column.
 USUAL_NAMES = ("input_ids", "tokens", *_LOGIT_NAMES)
 
 
 def usual_texts(schema: pa.Schema) -> list[str]:
-    """The columns that may hold the transcripts, likeliest first. A spreadsheet's `Text` does."""
+    """The columns that may hold transcripts, likeliest first. Case is ignored as a fallback."""
     exact = [name for name in TEXT_NAMES if name in schema.names]
     return exact or [name for each in TEXT_NAMES for name in schema.names if name.lower() == each]
 
 
 def side_role(column: str) -> ColumnRole:
-    """Of a column that is not the main one."""
+    """The role of a column other than the main one."""
     return LABELS if column in LABELS.usual_names else _OTHER
 
 
 class LongTableError(DataError):
     """The table has one step per row."""
 
-    pack_with: Mapping[str, str] = {}  # The options with which `Pack` would make sequences of it.
+    pack_with: Mapping[str, str] = {}  # The `Pack` options that would turn its rows into sequences.
 
 
 def find_column(schema: pa.Schema, name: str, option: str = "") -> pa.Field:
@@ -106,60 +106,64 @@ def find_column(schema: pa.Schema, name: str, option: str = "") -> pa.Field:
 
 
 def _own_masks(column: str) -> list[str]:
-    """Tokenizers name a second text's columns alike: `neg_input_ids` has `neg_attention_mask`, and
-    `labels_chosen` has `attention_mask_chosen`."""
+    """The names that this column's mask may have. Tokenizers name a second text's columns alike:
+    `neg_input_ids` has `neg_attention_mask`, and `labels_chosen` has `attention_mask_chosen`."""
     words = column.split("_")
     before = ["_".join([*words[:end], MASK]) for end in range(len(words), 0, -1)]
     return before + ["_".join([MASK, *words[start:]]) for start in range(1, len(words))]
 
 
-def _suffixed(column: str, kind: str) -> list[str]:
-    """Merlin's `item__values` has `item__offsets`."""
+def _suffixed_names(column: str, kind: str) -> list[str]:
+    """The column's name with each suffix of that kind. Merlin's `x__values` has `x__offsets`."""
     stems = [column, column.removesuffix("_values").rstrip("_")]
     return list(dict.fromkeys(stem + end for stem in stems for end in _SUFFIXES.get(kind, ())))
 
 
 def companion_names(column: str, kind: str, role: ColumnRole = _OTHER) -> list[str]:
-    """Every name by which that kind of companion is found, but for the masks of a second text."""
-    return [*_suffixed(column, kind), *role.companions.get(kind, ())]
+    """Every name by which that kind of companion is found, except those from `_own_masks`."""
+    return [*_suffixed_names(column, kind), *role.companions.get(kind, ())]
 
 
 def own_companions(schema: pa.Schema, column: str, kind: str) -> list[str]:
-    """Those that are named after the column."""
-    masks = _present(schema, _own_masks(column), column) if kind == "lengths" else []
+    """The companions of that kind that are named after the column, such as `tokens_offsets`."""
+    masks = _existing_columns(schema, _own_masks(column), column) if kind == "lengths" else []
     masks = [name for name in masks if list_depth(schema.field(name).type) == 1]
-    return masks[:1] or _of_kind(schema, _present(schema, _suffixed(column, kind), column), kind)
+    return masks[:1] or _names_of_kind(
+        schema, _existing_columns(schema, _suffixed_names(column, kind), column), kind
+    )
 
 
-def _present(schema: pa.Schema, names: Iterable[str], but: str) -> list[str]:
-    # `schema.names` would build the whole list for every look.
-    return [name for name in names if name != but and schema.get_field_index(name) >= 0]
+def _existing_columns(schema: pa.Schema, names: Iterable[str], excluded: str) -> list[str]:
+    # `schema.names` would build the whole list for every lookup.
+    return [name for name in names if name != excluded and schema.get_field_index(name) >= 0]
 
 
-def _of_kind(schema: pa.Schema, names: list[str], kind: str) -> list[str]:
-    """Some names have two meanings, which the column's type tells apart."""
+def _names_of_kind(schema: pa.Schema, names: list[str], kind: str) -> list[str]:
+    """The names whose column type suits `kind`. Some names have two meanings, depending on type."""
 
     def fits(name: str) -> bool:
         is_list = list_depth(schema.field(name).type) > 0
         if kind in ("lengths", "sequence_lengths"):
             return (is_list and name != MASK) == (kind == "sequence_lengths")
-        return is_list or name != "offset"  # One number is where a row starts in a file.
+        return is_list or name != "offset"  # A single number is a position in a file.
 
     return list(filter(fits, names))
 
 
 def named_companions(schema: pa.Schema, column: str, kind: str, role: ColumnRole) -> list[str]:
-    """The columns that describe `column` by a note, or else by their name."""
+    """The companions of that kind that `column`'s metadata names, or else those found by name."""
     field = schema.field(column)
-    if (noted := get_metadata(field, kind)) is not None:
-        return [noted] if noted else []
-    general = _of_kind(schema, _present(schema, role.companions.get(kind, ()), column), kind)
+    if (recorded := get_metadata(field, kind)) is not None:
+        return [recorded] if recorded else []
+    general = _names_of_kind(
+        schema, _existing_columns(schema, role.companions.get(kind, ()), column), kind
+    )
     own = own_companions(schema, column, kind)
     if kind == "sequence_lengths" and (
         get_metadata(field, "offsets") or get_metadata(field, "lengths") in ("", *own, *general)
     ):
-        return []  # The notes have settled it.
-    # Unlike a length, the mask says on which side the padding is.
+        return []  # The metadata has already decided the layout.
+    # Unlike a length, the mask shows on which side the padding is.
     return [MASK] if MASK in general and (column == "input_ids" or not own) else own or general
 
 
@@ -173,14 +177,14 @@ def holds_sequences(type_: pa.DataType) -> bool:
 
 
 def describing_columns(schema: pa.Schema) -> set[str]:
-    """Whatever may be some column's companion."""
+    """The names of all columns that may be a companion of some other column."""
     lists = [field.name for field in schema if list_depth(field.type)]
     places = product(lists, COMPANION_KINDS, (NUMBERS, LABELS))
     return {name for place in places for name in named_companions(schema, *place)}
 
 
 def sequence_columns(schema: pa.Schema) -> list[str]:
-    """The columns of number sequences that do not just describe another."""
+    """The columns that hold sequences of numbers and are not companions of another column."""
     describing = describing_columns(schema)
     return [f.name for f in schema if holds_sequences(f.type) and f.name not in describing]
 
@@ -188,7 +192,7 @@ def sequence_columns(schema: pa.Schema) -> list[str]:
 def companions_of(
     schema: pa.Schema, column: str, is_main: bool = True, kinds: Sequence[str] = COMPANION_KINDS
 ) -> list[str]:
-    """Whatever may describe a column that is only carried."""
+    """The possible companions of a column that is only copied to the output."""
     role = NUMBERS if is_main and side_role(column) is _OTHER else side_role(column)
     found = [name for kind in kinds for name in named_companions(schema, column, kind, role)]
     return [name for name in found if schema.get_field_index(name) >= 0]
@@ -200,8 +204,8 @@ def _is_preferred(field: pa.Field, role: ColumnRole) -> bool:
     return bool(is_that_kind(leaf) or pa.types.is_null(leaf))
 
 
-def _long_table(schema: pa.Schema, steps: Sequence[str]) -> LongTableError:
-    """`steps` are the columns that are known to hold steps, and so no ids."""
+def _long_table_error(schema: pa.Schema, steps: Sequence[str]) -> LongTableError:
+    """The error for a table with one step per row. `steps` are columns known not to be ids."""
     subject = f"column {steps[0]!r}" if steps else "the table"
     error = LongTableError(
         f"{subject} has one step per row, so it must be packed into sequences first"
@@ -216,7 +220,7 @@ def _long_table(schema: pa.Schema, steps: Sequence[str]) -> LongTableError:
             {"offsets": offsets[0]},
         )
     elif others:
-        # A name cannot tell: `item_id` may be the steps, and `ts` would make a sequence of each.
+        # No id is guessed by name: `item_id` may be the steps, and `ts` may differ in every row.
         error.pack_with = {"by": "COL"}
         error.remedy = (
             "use `Pack(by=COL)`, where COL says which sequence a row belongs to (the candidates "
@@ -231,7 +235,7 @@ def _checked_column(schema: pa.Schema, name: str, role: ColumnRole) -> str:
     field = find_column(schema, name, role.option)
     if is_number(field.type):
         if not (lists := sequence_columns(schema)):
-            raise _long_table(schema, [name])
+            raise _long_table_error(schema, [name])
         raise DataError(
             f"column {name!r} holds one number per row",
             f"the columns of sequences are {quoted_list(lists)}. If a row is one step, gather the "
@@ -254,7 +258,7 @@ def _candidates(schema: pa.Schema, role: ColumnRole, taken: Collection[str | Non
         usual = [column for column in fitting if column in role.usual_names]
         tokens = [column for column in fitting if column in TOKENS.usual_names]
         return usual or preferred or ([] if role.is_labels else tokens or fitting)
-    # Words may be meant as well as ids, even where the command cannot take them.
+    # The user may mean a list of words instead of ids, even if the command cannot take words.
     texts = [field.name for field in schema if holds_text(field.type) and field.name not in taken]
     usual = [column for column in preferred if column in role.usual_names]
     return usual or [column for column in texts if column in role.usual_names] or preferred + texts
@@ -263,7 +267,7 @@ def _candidates(schema: pa.Schema, role: ColumnRole, taken: Collection[str | Non
 def pick_column(
     schema: pa.Schema, name: str | None, role: ColumnRole, taken: Collection[str | None] = ()
 ) -> str:
-    """`name` if it is given and fits; else the column with a usual name, or the only one to fit."""
+    """Checks and returns `name`, or else the column with a usual name, or the only one to fit."""
     candidates = _candidates(schema, role, taken) if name is None else [name]
     if len(candidates) == 1:
         return _checked_column(schema, candidates[0], role)
@@ -280,6 +284,6 @@ def pick_column(
     numbers = [f.name for f in schema if is_number(f.type) and f.name not in taken]
     if numbers and not sequence_columns(schema):
         usual = [name for name in numbers if name in role.usual_names]
-        raise _long_table(schema, numbers if len(numbers) == 1 else usual)
+        raise _long_table_error(schema, numbers if len(numbers) == 1 else usual)
     found = ", ".join(f"{field.name!r} ({field.type})" for field in list(schema)[:8]) or "none"
     raise DataError(f"no column holds sequences of {role.noun}", f"the columns are {found}")

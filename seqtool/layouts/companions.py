@@ -27,13 +27,13 @@ from seqtool.errors import refuse_rows
 
 
 class Refuse(Protocol):
-    """Raises if there are any bad rows."""
+    """A function that raises BadRowsError unless `rows` is empty."""
 
     def __call__(self, rows: Array, cause: Callable[[int], str], remedy: str = "") -> None: ...
 
 
 def whole_numbers(nest: NestedLists, column: str) -> NestedLists:
-    """Accepts floats that hold integers, as pandas makes of any integer column with a gap."""
+    """Converts whole floats to integers. pandas stores integers as floats if any is missing."""
     if nest.values.dtype.kind != "f":
         return nest
     bad = np.flatnonzero((nest.values != np.floor(nest.values)) | ~(abs(nest.values) < 2.0**63))
@@ -54,7 +54,7 @@ def read_companion(array: pa.Array, name: str) -> NestedLists:
 
 
 def refuse_fractions(nest: NestedLists, lengths: pa.Array, refuse: Refuse) -> None:
-    """SpeechBrain gives lengths as shares of the longest, so 1.0 may be all the steps."""
+    """Refuses float lengths up to 1.0, since SpeechBrain's are fractions of the longest length."""
     if pa.types.is_floating(lengths.type):
         shares, steps = to_numpy(lengths.cast(pa.float64()).fill_null(0)), nest.levels[0].lengths
         refuse(
@@ -98,8 +98,8 @@ def by_shape(nest: NestedLists, shapes: NestedLists, refuse: Refuse) -> NestedLi
 
 
 def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Array]:
-    """Where each list's true flags start and how many they are, and the lists in which they are
-    not all side by side."""
+    """Returns where each list's true flags start, how many there are, and the indices of the lists
+    whose true flags are not contiguous."""
     opens = flags.copy()
     opens[1:] &= ~flags[:-1]
     firsts = offsets[:-1][np.diff(offsets) > 0]
@@ -115,38 +115,40 @@ def _single_runs(flags: Array, offsets: Offsets) -> tuple[Offsets, Offsets, Arra
 def by_lengths(
     nest: NestedLists, lengths: NestedLists, refuse: Refuse, is_shared: bool = False
 ) -> NestedLists:
-    """A mask that `is_shared` with another column leaves the rows of another length whole."""
+    """Removes each row's padding, given its length or its mask. If the mask `is_shared` with
+    another column, a row that is not as long as the mask is left whole instead of refused."""
     steps = nest.levels[0].lengths
     if not lengths.levels:
-        true = lengths.values
+        real_lengths = lengths.values
         refuse(
-            np.flatnonzero((true < 0) | (true > steps)),
-            lambda row: f"the length {true[row]} does not fit its {steps[row]} steps",
+            np.flatnonzero((real_lengths < 0) | (real_lengths > steps)),
+            lambda row: f"the length {real_lengths[row]} does not fit its {steps[row]} steps",
         )
-        return nest.trim(0, true)
+        return nest.trim(0, real_lengths)
     mask = lengths.levels[0]
     sizes = mask.lengths
     refuse(
         np.flatnonzero((sizes != steps) & (not is_shared)),
         lambda row: f"the mask has {sizes[row]} entries for {steps[row]} steps",
     )
-    starts, true, scattered = _single_runs(lengths.values == 1, mask.offsets)
+    starts, real_lengths, scattered = _single_runs(lengths.values == 1, mask.offsets)
     other = owners(mask.offsets, np.flatnonzero((lengths.values != 0) & (lengths.values != 1)))
     refuse(
         np.union1d(scattered, other),
         lambda _: "the mask is not one run of ones, with zeros before or after it",
     )
-    return nest.trim(0, np.where(sizes == steps, true, steps), starts * (sizes == steps))
+    return nest.trim(0, np.where(sizes == steps, real_lengths, steps), starts * (sizes == steps))
 
 
 def row_sums(lists: NestedLists) -> Offsets:
     return np.diff(offsets_of(lists.values)[lists.levels[0].offsets])
 
 
-def for_next_tokens(
+def next_token_mask(
     mask: NestedLists, nest: NestedLists, name: str, is_guess: bool, refuse: Refuse
 ) -> NestedLists:
-    """Where a mask is one longer than the scores, each is real if the two tokens around it are."""
+    """Shortens a mask that is one longer than a row of next-token scores: a score is real if the
+    tokens on both sides of it are. With `is_guess`, such a row is refused if it has padding."""
     level, steps = mask.levels[0], nest.levels[0].lengths
     is_shifted = level.lengths == steps + 1
     if not is_shifted.any():
@@ -166,7 +168,7 @@ def for_next_tokens(
 
 
 def misfit_offsets(lists: Level, marks: Array, totals: Array) -> Array:
-    """The lists of marks that are not offsets from 0 to their total."""
+    """The indices of the lists that are not sorted offsets from 0 to their entry in `totals`."""
     filled = lists.lengths > 0
     firsts, lasts = lists.offsets[:-1][filled], lists.offsets[1:][filled] - 1
     bad = ~filled & (totals > 0)
@@ -177,7 +179,7 @@ def misfit_offsets(lists: Level, marks: Array, totals: Array) -> Array:
 
 
 def last_levels(lod: NestedLists) -> Array:
-    """Of a LoD's levels, the one in each row that counts steps."""
+    """For each level of a Paddle LoD, whether it is its row's last: the one that counts steps."""
     rows = lod.levels[0]
     is_last = np.zeros(rows.offsets[-1], bool)
     is_last[rows.offsets[1:][rows.lengths > 0] - 1] = True
@@ -185,7 +187,8 @@ def last_levels(lod: NestedLists) -> Array:
 
 
 def _step_offsets(lod: NestedLists, refuse: Refuse) -> NestedLists:
-    """Paddle's LoD is a list of levels. Each counts the sequences of the next, the last steps."""
+    """Checks a Paddle LoD and returns each row's last level. A LoD is a list of levels of offsets:
+    each counts the sequences of the next level, and the last counts steps."""
     rows, levels = lod.levels
     is_last = last_levels(lod)
     sequences_below = np.append(np.maximum(levels.lengths[1:] - 1, 0), 0)[: len(is_last)]
@@ -224,7 +227,7 @@ def by_offsets(nest: NestedLists, offsets: NestedLists, refuse: Refuse) -> Neste
 
 
 def misfit_lengths(lengths: NestedLists, totals: Array) -> Array:
-    """The lists of lengths that do not add up to their total."""
+    """The indices of the lists of lengths that do not add up to their entry in `totals`."""
     level = lengths.levels[0]
     bad = row_sums(lengths) != totals
     # A huge length could wrap the sum around.
@@ -247,7 +250,7 @@ def by_sequence_lengths(nest: NestedLists, lengths: NestedLists, refuse: Refuse)
 
 
 def refuse_other_lengths(split: NestedLists, lengths: NestedLists, refuse: Refuse) -> None:
-    """TorchRec saves both offsets and lengths. `split` is already cut by the offsets."""
+    """Refuses lengths that disagree with the offsets that cut `split`. TorchRec saves both."""
     rows, sequences = split.levels[:2]
     bad = np.flatnonzero(rows.lengths != lengths.levels[0].lengths)
     if not len(bad):
@@ -265,17 +268,17 @@ APPLY: dict[str, Callable[[NestedLists, NestedLists, Refuse], NestedLists]] = {
 
 def by_pad_value(nest: NestedLists, pad: int, column: str) -> NestedLists:
     depth = len(nest.levels) - 1
-    starts, true, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
+    starts, real_lengths, scattered = _single_runs(nest.values != pad, nest.levels[depth].offsets)
     refuse_rows(
         np.unique(nest.rows_of(depth, np.union1d(scattered, np.flatnonzero(starts)))),
         lambda _: f"the padding value {pad} comes before a label; padding must be at the end",
         column,
     )
-    return nest.trim(depth, true)
+    return nest.trim(depth, real_lengths)
 
 
 def offsets_column(offsets: Offsets, groups: Offsets) -> pa.Array:
-    """For each group of the sequences, its own offsets from 0: what `by_offsets` reads."""
+    """An offsets column as `by_offsets` reads it: offsets from 0 for each group of sequences."""
     counts = np.diff(groups) + 1
     bounds = offsets_of(counts)
     sequences = np.arange(bounds[-1]) - np.repeat(np.arange(len(counts)), counts)
@@ -285,8 +288,8 @@ def offsets_column(offsets: Offsets, groups: Offsets) -> pa.Array:
 
 
 def with_upper_levels(column: pa.Array, new: pa.Array) -> pa.Array:
-    """New offsets for the sequences that `column` described before they changed in length. If it
-    is a LoD, they replace only its last level."""
+    """The column to replace the offsets `column` after its sequences have changed in length. That
+    is `new`, unless `column` is a LoD, in which case `new` replaces only its last level."""
     lod = read_companion(column, "")
     if len(lod.levels) < 2:
         return new

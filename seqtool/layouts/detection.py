@@ -1,4 +1,4 @@
-"""A column's layout, from the options, its notes, and the names of the columns beside it."""
+"""Determines a column's layout from the options, its metadata and the other columns' names."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -25,8 +25,8 @@ from seqtool.layouts.masks import MaskCheck
 from seqtool.layouts.metadata import get_metadata
 from seqtool.layouts.quantized import stored_scheme
 
-# Each kind of companion: the depths of list that it may have, and that in words.
-_FORMS = {
+# For each kind of companion: the list depths that it may have, and how a message describes them.
+_COMPANION_FORMS = {
     "shape": ((1,), "lists [frames, classes]"),
     "lengths": ((0, 1), "a number per row, or a list of ones and zeros"),
     "offsets": ((1, 2), "lists of integers"),
@@ -35,18 +35,31 @@ _FORMS = {
 
 
 class SequenceLengths(str):
-    """For `lengths=`: the name of a column whose rows have shown it to hold lengths, not a mask."""
+    """A `lengths=` column name, marked because its rows hold sequence lengths and not a mask."""
 
 
 def may_be_mask_or_lengths(field: pa.Field) -> bool:
-    """Whether neither its name nor its type says which a list that is given as `lengths=` is."""
+    """Whether the name and type of a `lengths=` list leave open if it is a mask or lengths."""
     is_named = "len" in field.name.lower() or "mask" in field.name.lower()
     return list_depth(field.type) == 1 and not is_named and leaf_type(field.type) != pa.bool_()
 
 
 @dataclass(frozen=True, kw_only=True)
 class LayoutOptions:
-    """What the user said. A companion of "none" is not looked for."""
+    """Options that describe how a column stores its sequences.
+
+    offsets: The column that holds the offsets of each row's sequences, or "none". By default it
+        is found from seqtool's metadata or by a usual name, such as "offsets" or "cu_seqlens".
+        "none" turns that search off.
+    lengths: The column that holds each padded row's length, its mask of ones and zeros, or the
+        lengths of the row's sequences, or "none". By default it is found from the metadata or by
+        a usual name, such as "lengths" or "attention_mask". "none" turns that search off.
+    shape: The column that holds [frames, classes] for each row whose frames are stored as one
+        flat list, or "none". By default it is found from the metadata or by its name, such as
+        "logits_shape" for "logits". "none" turns that search off.
+    width: The number of values in each frame, where a row's frames are stored as one flat list.
+        Give either this or a `shape` column, not both.
+    """
 
     offsets: str | None = None
     lengths: str | None = None
@@ -64,6 +77,12 @@ class LayoutOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions(LayoutOptions):
+    """Options that choose the column to work on, and describe how it stores its sequences.
+
+    column: The column that holds the sequences. By default it is the column with a usual name,
+        such as "tokens" or "logits", or else the only column that fits.
+    """
+
     column: str | None = None
 
     def main_layout(self, schema: pa.Schema, role: ColumnRole) -> Layout:
@@ -74,7 +93,7 @@ def _can_describe(type_: pa.DataType, kind: str) -> bool:
     depth, leaf = list_depth(type_), leaf_type(type_)
     is_mask = kind == "lengths" and depth == 1 and pa.types.is_boolean(leaf)
     holds_numbers = is_number(leaf) or pa.types.is_null(leaf) or is_mask
-    return (depth in _FORMS[kind][0] and holds_numbers) or pa.types.is_null(type_)
+    return (depth in _COMPANION_FORMS[kind][0] and holds_numbers) or pa.types.is_null(type_)
 
 
 def _refuse_regrouped(companion: pa.Field, column: str) -> None:
@@ -110,14 +129,16 @@ def _companion(
         unrelated = f"; only if {column!r} has no {noun} at all, give `{option}='none'`"
         raise DataError(
             f"column {field.name!r} holds {field.type}, which cannot be the {noun} of {column!r}",
-            f"save it as {_FORMS[kind][1]}{unrelated if given is None else ''}",
+            f"save it as {_COMPANION_FORMS[kind][1]}{unrelated if given is None else ''}",
         )
     is_guess = given is None and get_metadata(schema.field(column), kind) is None
     return Companion(kind, field.name, option if is_guess else "")
 
 
-def _asked_for(schema: pa.Schema, column: str, options: LayoutOptions) -> dict[str, str | None]:
-    """For each kind of companion but the shape: its column, "none", or None to look by name."""
+def _requested_companions(
+    schema: pa.Schema, column: str, options: LayoutOptions
+) -> dict[str, str | None]:
+    """Maps each kind of length or offset companion to a column, "none", or None to search."""
     offsets, lengths = options.offsets, options.lengths
     if lengths is not None and schema.get_field_index(lengths) >= 0:
         is_list = list_depth(schema.field(lengths).type) > 0
@@ -155,9 +176,9 @@ def find_layout(schema: pa.Schema, column: str, role: ColumnRole, options: Layou
         raise UsageError(f"{column!r} is {field.type}", "`shape=` and `width=` are for flat lists")
     if not is_flat or width or role.is_labels:
         shape = "none"
-    elif shape is None and (noted := get_metadata(field, "width")):
-        width = int(noted)
-    given = {"shape": shape, **_asked_for(schema, column, options)}
+    elif shape is None and (stored_width := get_metadata(field, "width")):
+        width = int(stored_width)
+    given = {"shape": shape, **_requested_companions(schema, column, options)}
     found = [_companion(schema, column, kind, name, role) for kind, name in given.items()]
     mask_check, (shaping, lengths, *_) = None, found
     if lengths and given["lengths"] is None and not (shaping or width):
@@ -181,7 +202,7 @@ def pick_layout(
     options: LayoutOptions,
     taken: Collection[str | None] = (),
 ) -> Layout:
-    """Of the column that the user named, or else of the one that `pick_column` finds."""
+    """The layout of the column that the user named, or else of the one `pick_column` finds."""
     name = pick_column(schema, column, role, [*taken, *options.named_companions])
     layout = find_layout(schema, name, role, options)
     is_usual = name in (role.usual_names if role.is_labels else USUAL_NAMES)
@@ -189,7 +210,7 @@ def pick_layout(
 
 
 def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:
-    """Of a column other than the main one. Of the options, only a "none" holds for it too."""
+    """The layout of a column other than the main one. Only options set to "none" apply to it."""
     given = options.offsets, options.lengths, options.shape
     offsets, lengths, shape = ("none" if name == "none" else None for name in given)
     own = LayoutOptions(offsets=offsets, lengths=lengths, shape=shape)
@@ -202,7 +223,8 @@ def all_layouts(
     options: LayoutOptions,
     is_wanted: Callable[[str], bool] = lambda name: True,
 ) -> dict[str, Layout]:
-    """Every sequence column's layout. The options, and names such as `offsets`, are `main`'s."""
+    """The layout of every sequence column. Columns that the options name, and companions with a
+    general name such as `offsets`, describe only `main`."""
     layouts = {} if main is None else {main: find_layout(schema, main, NUMBERS, options)}
     taken = [name for layout in layouts.values() for name in layout.columns]
     for name in sequence_columns(schema):

@@ -1,4 +1,4 @@
-"""How a column stores its sequences: reading them from a batch, and writing results beside them.
+"""How a column stores its sequences: reads them from a batch, and builds result columns.
 
 >>> layout = Layout(pa.field("x", pa.list_(pa.int64())), (Companion("offsets", "cuts"),))
 >>> column = layout.read(pa.record_batch({"x": [[1, 2, 3]], "cuts": [[0, 2, 3]]}))
@@ -56,7 +56,7 @@ from seqtool.ragged import Ragged
 class Companion(NamedTuple):
     kind: str  # One of COMPANION_KINDS.
     name: str
-    inferred_for: str = ""  # The option that would have named it, if it was found by its name.
+    inferred_for: str = ""  # If it was found by its name: the option that could have named it.
 
 
 class Result(NamedTuple):
@@ -65,14 +65,15 @@ class Result(NamedTuple):
     name: str
     values: pa.Array
     own_metadata: Metadata = MappingProxyType({})
-    model: pa.Field | None = None  # The field that it is shaped like.
+    model: pa.Field | None = None  # The input field whose shape the result has.
 
     @property
     def companions(self) -> list[str]:
         return [self.own_metadata[kind] for kind in COMPANION_KINDS if self.own_metadata.get(kind)]
 
     def field(self, nullable: bool = True) -> pa.Field:
-        """It has its model's metadata if it has that type. Only a replacement may be required."""
+        """The result's field, which inherits the metadata of `model` if their types are equal.
+        `nullable=False` applies only if the result replaces `model`."""
         model, type_ = self.model, self.values.type
         replaces = model is not None and model.name == self.name
         metadata = model.metadata if model is not None and model.type == type_ else None
@@ -82,7 +83,7 @@ class Result(NamedTuple):
 
 
 def _positions(array: pa.Array) -> tuple[NestedLists, pa.Array]:
-    """The innermost entries of lists of any type, and the lists with those entries' positions."""
+    """Returns the lists with each innermost entry replaced by its index, and those entries."""
     levels, entries = list[Level](), unwrapped(array)
     while is_list(entries.type):
         level, inner = list_level(entries)
@@ -92,14 +93,16 @@ def _positions(array: pa.Array) -> tuple[NestedLists, pa.Array]:
 
 @dataclass(frozen=True)
 class Layout:
+    """How a column and its companion columns store sequences."""
+
     field: pa.Field
     companions: tuple[Companion, ...] = ()  # In the order in which they apply.
     width: int | None = None
-    scheme: Scheme | None = None  # Of a quantized column, which is read as floats.
+    scheme: Scheme | None = None  # Set for a quantized column, which is read as floats.
     dequantize_on: Mapping[str, Any] | None = None
-    mask_check: MaskCheck | None = None  # If its mask or length may be another column's alone.
-    picked_for: str = ""  # The option that would have named it, if it lacks a usual name.
-    # The options for companions that the user has left open, and that nothing else has settled.
+    mask_check: MaskCheck | None = None  # Set if the mask or length may not describe this column.
+    picked_for: str = ""  # If it was picked without a usual name: the option that could name it.
+    # The companion options that the user did not give. Empty if the layout has `boundaries`.
     open_options: tuple[str, ...] = ()
 
     @property
@@ -124,12 +127,12 @@ class Layout:
 
     @property
     def boundaries(self) -> str | None:
-        """The offsets, or the list of lengths, if a row holds several sequences."""
+        """The name of the offsets or sequence lengths column, if a row holds several sequences."""
         return self.companion("offsets") or self.companion("sequence_lengths")
 
     @property
     def sequence_depth(self) -> int:
-        """The depth of the lists whose entries are steps: offsets put them under the rows."""
+        """The depth of the lists of steps: 1 if a row holds several sequences, or else 0."""
         return 1 if self.boundaries else 0
 
     @property
@@ -138,7 +141,7 @@ class Layout:
 
     @property
     def step_depth(self) -> int:
-        """The levels of lists in the column once it is shaped, without those that offsets add."""
+        """The number of list levels once a shape or width is applied. Offsets do not add one."""
         return max(1, list_depth(self.field.type)) + self._shaping_levels
 
     @property
@@ -147,13 +150,13 @@ class Layout:
 
     @property
     def is_blank(self) -> bool:
-        """Whether the writer saw no value, and so could not tell the type or the depth."""
+        """Whether the file's writer saw no value, so that the type and the depth are unknown."""
         return bool(pa.types.is_null(self.leaf))
 
     @property
     def may_be_one_wide(self) -> bool:
-        """Whether steps that are lists of one number stand for that number, as in Paddle's [N, 1].
-        Elsewhere, lists within lists are sequences of their own."""
+        """Whether a step that is a list of one number stands for that number, as in Paddle's [N,
+        1]. Otherwise, each inner list is a sequence."""
         if self.step_depth < 2:
             return False
         sizes = [level.size for level in _positions(pa.nulls(0, self.field.type))[0].levels]
@@ -169,7 +172,7 @@ class Layout:
         ]
 
     def own_metadata(self, *kinds: str) -> dict[str, str]:
-        """For a result that only those kinds of this column's companions describe."""
+        """The metadata for a result that is described by only those kinds of its companions."""
         own = [each for each in self.companions if each.kind != "scale"]
         own_metadata = {each.kind: each.name if each.kind in kinds else "" for each in own}
         if self.width is not None and "shape" in kinds:
@@ -177,7 +180,7 @@ class Layout:
         return own_metadata
 
     def with_given_companions(self, field: pa.Field) -> pa.Field:
-        """The column's field, for an output that carries it: with what only an option has said."""
+        """The output's field for this column, with metadata for companions not found by name."""
         for kind, name, inferred_for in self.companions:
             field = field if inferred_for else set_metadata(field, kind, name)
         return field
@@ -191,20 +194,20 @@ class Layout:
         return refuse
 
     def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
-        """A blank column is given `least_depth` levels of lists."""
+        """Reads the column and applies its companions. A blank one gets `least_depth` levels."""
         stored = stored_lists(batch.column(self.name))
         while self.is_blank and len(stored.levels) < max(1, least_depth - self._shaping_levels):
             empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
             stored = NestedLists((*stored.levels, empty), stored.values[:0])
-        return self._applied(stored, batch)
+        return self._apply_companions(stored, batch)
 
     def read_positions(self, batch: pa.RecordBatch) -> tuple[Column, pa.Array]:
-        """For lists of any type, such as text: the innermost entries, and a column whose values
-        are their positions."""
+        """Reads lists of any type, such as text. Returns a column of indices into the innermost
+        entries, and those entries."""
         stored, entries = _positions(batch.column(self.name))
-        return self._applied(stored, batch), entries
+        return self._apply_companions(stored, batch), entries
 
-    def _applied(self, stored: NestedLists, batch: pa.RecordBatch) -> Column:
+    def _apply_companions(self, stored: NestedLists, batch: pa.RecordBatch) -> Column:
         nest = without_hidden(stored)
         if self.width is not None:
             nest = companions.by_width(nest, self.width, self._refuser())
@@ -229,13 +232,13 @@ class Layout:
             companions.refuse_fractions(nest, describing, refuse)
         numbers = companions.read_companion(describing, name)
         if pa.types.is_null(describing.type):
-            return nest  # All its rows have just been refused, so this batch has none.
+            return nest  # Any row would just have been refused as null, so the batch is empty.
         if kind == "sequence_lengths" and self.companion("offsets"):
             companions.refuse_other_lengths(nest, numbers, refuse)
             return nest
         if kind == "lengths" and numbers.levels:
             if self.step_depth == 1 and self.name not in TOKENS.usual_names:
-                numbers = companions.for_next_tokens(
+                numbers = companions.next_token_mask(
                     numbers, nest, name, bool(inferred_for), refuse
                 )
             return companions.by_lengths(nest, numbers, refuse, self.mask_is_optional)
@@ -252,7 +255,7 @@ class Layout:
         return column
 
     def read_ids(self, batch: pa.RecordBatch) -> Column:
-        """Sequences of one number per step, without nulls. Ids of shape [N, 1] are N steps."""
+        """Reads sequences of one number per step, and refuses nulls. Shape [N, 1] is N steps."""
         return self.as_ids(self.read(batch))
 
     def as_ids(self, column: Column) -> Column:
@@ -273,7 +276,7 @@ class Column(NamedTuple):
     layout: Layout
     stored: NestedLists
     nest: NestedLists
-    stored_steps: Offsets  # Each row's steps, with its padding and over all its sequences.
+    stored_steps: Offsets  # The number of steps in each row, including the padding.
     has_open_width: bool = False  # Whether it was folded at a width that its type does not fix.
 
     @property
@@ -281,7 +284,7 @@ class Column(NamedTuple):
         return self.layout.name
 
     def folded(self, width: int | None) -> Column:
-        """With the innermost lists, which must all be that wide, as an axis of the values."""
+        """Turns the innermost lists, which must all be that wide, into an axis of the values."""
         is_open = self.nest.levels[-1].size is None
         return self._replace(nest=self.nest.folded(width, self.name), has_open_width=is_open)
 
@@ -295,14 +298,15 @@ class Column(NamedTuple):
         return self.nest.rows_of(len(self.nest.levels) - 1 if depth is None else depth, sequences)
 
     def which_sequence(self, sequence: int, depth: int | None = None) -> str:
-        """The start of a message about it, where a row has several."""
+        """A prefix such as "sequence 2: " for a message, or "" if each row is one sequence."""
         depth = len(self.nest.levels) - 1 if depth is None else depth
         [row] = self.rows_of(np.array([sequence]), depth)
         return f"sequence {sequence - self.nest.bounds(0, depth)[row]}: " if depth else ""
 
     @contextmanager
     def naming_rows(self, columns: Mapping[str, str], depth: int | None = None) -> Iterator[None]:
-        """Turns an operation's bad sequences into bad rows, and its operands into those columns."""
+        """Rewrites an operation's BadRowsError to name rows and columns, instead of sequences and
+        operands. `columns` maps each operand to its column."""
         try:
             yield
         except BadRowsError as bad:
@@ -310,7 +314,7 @@ class Column(NamedTuple):
             raise bad.renumbered(rows, column, lambda i: self.which_sequence(i, depth)) from None
 
     def with_nulls(self, valid: Array | None) -> Column:
-        """Allowed to hold nulls, and with one wherever its sequences' value is not valid."""
+        """A copy whose stored lists may hold nulls, with a null wherever `valid` is false."""
         levels = tuple(level._replace(entry=None) for level in self.stored.levels)
         whole = self.stored.valid
         if valid is not None:
@@ -327,7 +331,7 @@ class Column(NamedTuple):
         return Result(name, wrap(self.nest.outline(-1), values), own_metadata)
 
     def same_shape(self, name: str, values: Array, keep_padding: bool = True) -> Result:
-        """A result that is stored as this column is, with these values for its sequences'."""
+        """A result that is stored as this column is, with `values` in place of its real values."""
         values = to_host(values).ravel()
         if self.nest.origin is not None:
             padding = self.stored.values if keep_padding else np.zeros(len(self.nest.origin), "i1")
@@ -343,8 +347,8 @@ class Column(NamedTuple):
     def resized(
         self, name: str, steps: pa.Array, ends: Offsets, batch: pa.RecordBatch, same_lengths: bool
     ) -> list[Result]:
-        """A result with these steps, which the offsets `ends` cut into sequences. It has no
-        padding, and a column of offsets of its own if it needs one."""
+        """A result that holds `steps`, cut into sequences by the offsets `ends`. It has no padding,
+        and comes with a new offsets column if it needs one."""
         levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(ends))
         if self.layout.boundaries is None:
             return [Result(name, wrap(levels, steps), self.layout.own_metadata())]
@@ -360,7 +364,7 @@ class Column(NamedTuple):
         return [Result(name, values, self.layout.own_metadata() | {"offsets": own.name}), own]
 
     def quantized(self, name: str, integers: Array, scales: Array, scheme: Scheme) -> list[Result]:
-        """The integers in this column's shape, and their scales."""
+        """Two results: the integers in this column's shape, and their scales."""
         axes, depth = SCALE_AXES[scheme.per], self.layout.sequence_depth
         levels = self.nest.outline(depth) if axes.per_sequence else ()
         if not axes.per_sequence:
@@ -368,7 +372,7 @@ class Column(NamedTuple):
         if axes.per_channel:
             listed = np.ones(len(scales), bool)
             if axes.per_sequence and self.has_open_width:
-                listed = self.sequences(depth).lengths > 0  # An empty one cannot tell its channels.
+                listed = self.sequences(depth).lengths > 0  # An empty sequence has no known width.
             levels, scales = (*levels, Level(offsets_of(listed * scales.shape[1]))), scales[listed]
         scale = Result(f"{name}_scale", wrap(levels, from_numpy(scales.ravel())))
         result = self.same_shape(name, integers, keep_padding=False)

@@ -1,7 +1,7 @@
-"""When the main column's mask, or its length, also describes another column.
+"""Decides whether the main column's mask or length also describes another column.
 
-It describes every list that is as long as the main column. This module finds the rows that cast
-doubt on that, so that the run stops and asks (docs/layouts.md).
+A mask is taken to describe every list that is as long as the main column. This module finds the
+rows that cast doubt on that, so that the run stops and asks (docs/layouts.md).
 """
 
 from collections import defaultdict
@@ -18,9 +18,9 @@ from seqtool.arrow.unwrapping import entries_of, unwrapped
 from seqtool.errors import BadRowsError, DataError, Fault
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, holds_sequences
 
-# Columns whose names end so hold a different value at each step of the padding.
-_FILLED_THROUGHOUT = "logits logprobs log_probs logps loss nll entropy position_ids"
-# Flat lists whose names end so have no steps, even where they are as long as the mask.
+# Columns with these name endings hold a different value at each step, even in the padding.
+_VARYING_IN_PADDING = "logits logprobs log_probs logps loss nll entropy position_ids"
+# Flat lists with these name endings have no steps, even where they are as long as the mask.
 _VECTORS = ("emb", "embedding", "embeddings", "pooler_output")
 
 
@@ -29,17 +29,18 @@ def _first_list(schema: pa.Schema, names: tuple[str, ...]) -> str | None:
     return next((field.name for field in present if holds_sequences(field.type)), None)
 
 
-def _flat_numbers(batch: pa.RecordBatch, name: str | None) -> bool:
-    """An earlier step of a command may have left the column out, or changed it."""
+def _has_flat_numbers(batch: pa.RecordBatch, name: str | None) -> bool:
+    """Whether the batch has that column as flat lists of numbers. An earlier stage of a command may
+    have left the column out, or changed it."""
     if name is None or not _first_list(batch.schema, (name,)):
         return False
     return list_depth(batch.schema.field(name).type) == 1
 
 
 class _Padding(NamedTuple):
-    """The steps that a mask hides."""
+    """The steps that a mask hides: the i-th is step `steps[i]` of row `rows[i]`."""
 
-    widths: Offsets  # Each row's steps, with its padding.
+    widths: Offsets  # The number of steps in each row, including the padding.
     rows: Offsets
     steps: Offsets
 
@@ -58,7 +59,7 @@ class _Padding(NamedTuple):
         return self._replace(rows=self.rows[kept], steps=self.steps[kept])
 
     def values_in(self, column: pa.Array) -> tuple["_Padding", Array]:
-        """The hidden values that are not null, in the rows where the column is as wide."""
+        """The hidden steps that are not null, and their values, in rows as wide as `widths`."""
         sizes, entries = entries_of(column)
         own = self.only((sizes == self.widths)[self.rows])
         places = offsets_of(sizes)[own.rows] + own.steps
@@ -74,7 +75,8 @@ class _Padding(NamedTuple):
         return np.asarray(own.rows[1:][changes])
 
     def rows_with_real_labels(self, labels: pa.Array, tokens: pa.Array | None) -> Array:
-        """Labels are padded with 0, a negative number, or the token at that step."""
+        """The rows whose hidden labels do not look like padding. Labels are padded with one
+        repeated value: 0, a negative number, or the token at that step."""
         own, values = self.values_in(labels)
         own, values = own.only(values > 0), values[values > 0]
         several = self.rows_with_several_values(labels)
@@ -88,18 +90,18 @@ class _Padding(NamedTuple):
 
 
 class MaskCheck(NamedTuple):
-    """A mask or a length that is not named after `column`, and may be only `owner`'s."""
+    """Checks if a mask or length that is not named after `column` describes only `owner`."""
 
     column: str
     mask: str
     owner: str | None
-    labels: str | None  # If these have real values under the mask, they are a decoder's.
+    labels: str | None  # A labels column. If the mask hides real labels, they are a decoder's.
     allows_any_padding: bool
 
     @classmethod
     def of(cls, schema: pa.Schema, column: str, mask: str, allows_any: bool) -> "MaskCheck":
         is_float = pa.types.is_floating(leaf_type(schema.field(column).type))
-        is_filled = column.endswith(tuple(_FILLED_THROUGHOUT.split()))
+        is_filled = column.endswith(tuple(_VARYING_IN_PADDING.split()))
         labels = column if column in LABELS.usual_names else None
         if is_float or (is_filled and not column.endswith("_ids")):
             labels = _first_list(schema, LABELS.usual_names)
@@ -110,24 +112,26 @@ class MaskCheck(NamedTuple):
         return [name for name in (self.column, self.mask, self.owner, self.labels) if name]
 
     def doubts(self, batch: pa.RecordBatch) -> dict[str, Array]:
-        """Each reason to think that the mask is not the column's, with the rows that show it."""
+        """Maps each reason to doubt that the mask describes the column to the rows that show it."""
         column, mask = batch[self.column], batch[self.mask]
         is_flat = list_depth(column.type) == 1 and not pa.types.is_nested(leaf_type(column.type))
         widths, found = entries_of(column)[0], {}
-        is_apart = self.column.startswith("decoder") or (is_flat and self.column.endswith(_VECTORS))
+        is_unrelated = self.column.startswith("decoder") or (
+            is_flat and self.column.endswith(_VECTORS)
+        )
         looks_at_values = is_flat and not self.allows_any_padding
-        has_labels = _flat_numbers(batch, self.labels)
+        has_labels = _has_flat_numbers(batch, self.labels)
         is_length = not list_depth(mask.type) and (is_flat or self.column not in USUAL_NAMES)
-        if not (is_apart or looks_at_values or has_labels or is_length):
+        if not (is_unrelated or looks_at_values or has_labels or is_length):
             return {}
         padding = _Padding.under(mask, widths)
-        if is_apart:
+        if is_unrelated:
             found["it may be as long as the padded steps only by chance"] = padding.rows
         if is_length and self.owner in batch.schema.names:
             is_other = entries_of(batch[self.owner])[0] != widths
             found[f"it is not as long as {self.owner!r}"] = padding.rows[is_other[padding.rows]]
         if has_labels:
-            tokens = batch[self.owner] if _flat_numbers(batch, self.owner) else None
+            tokens = batch[self.owner] if _has_flat_numbers(batch, self.owner) else None
             subject = "it has" if self.labels == self.column else f"{self.labels!r} has"
             rows = padding.rows_with_real_labels(batch[self.labels], tokens)
             found[f"{subject} real values in the padding, as a decoder's labels do"] = rows
@@ -148,7 +152,7 @@ class MaskCheck(NamedTuple):
             raise BadRowsError(rows, lambda _: fault, self.column)
 
 
-class Unclear(NamedTuple):
+class UnclearColumn(NamedTuple):
     """A list column that may or may not have an entry for each step."""
 
     name: str
@@ -168,22 +172,22 @@ class Shared(NamedTuple):
 
     steps: tuple[str, ...] = ()  # Lists with an entry for each of its steps.
     sequences: tuple[str, ...] = ()  # Lists with an entry for each of its sequences.
-    unclear: tuple[Unclear, ...] = ()
+    unclear: tuple[UnclearColumn, ...] = ()
     lengths: tuple[str, ...] = ()  # Numbers that count its steps.
 
 
 @dataclass
 class Fit:
-    """In how many rows one column fits the main column, in each way."""
+    """Counts the rows in which one column fits the main column, for each way of fitting."""
 
-    rows: int = 0  # The rows that can tell. Each count below is at most this.
+    rows: int = 0  # The rows that give evidence. Each count below is at most this.
     steps: int = 0
     sequences: int = 0
     lengths: int = 0
     # Scores of every token but the first are one shorter than the padded row.
     one_shorter: int = 0
-    may_be_one_shorter: int = 0  # The same, for a command that does not know how to cut them.
-    doubts: set[str] = field(default_factory=set)  # Reasons to think that the mask is not its own.
+    may_be_one_shorter: int = 0  # The same, for a command that cannot cut such scores.
+    doubts: set[str] = field(default_factory=set)  # Reasons to doubt that the mask describes it.
 
     def add_doubts(self, mask: MaskCheck, batch: pa.RecordBatch, padded_rows: Array) -> None:
         if len(padded_rows):
@@ -191,8 +195,8 @@ class Fit:
 
 
 class Fits(defaultdict[str, Fit]):
-    """For the commands that cut or split rows. A column must fit in every row or in none, so their
-    first pass counts the rows, for each column by its name."""
+    """A `Fit` for each column name, counted by the first pass of the commands that cut or split
+    rows. A column must fit in every row or in none."""
 
     def __init__(self, *_: object) -> None:
         super().__init__(Fit)
@@ -214,13 +218,13 @@ class Fits(defaultdict[str, Fit]):
             elif fit.may_be_one_shorter == rows:
                 if fitting == rows:
                     reason = "it may have no padding, or score each token but the first"
-                    unclear.append(Unclear(name, reason, False))
+                    unclear.append(UnclearColumn(name, reason, False))
             elif fitting == rows and fit.doubts:
-                unclear.append(Unclear(name, max(fit.doubts), True))
+                unclear.append(UnclearColumn(name, max(fit.doubts), True))
             elif fitting == rows:
                 steps.append(name)
             elif fit.sequences == rows:
                 sequences.append(name)
             elif most := max(fitting, fit.sequences):
-                unclear.append(Unclear(name, f"it fits in {most:,} of {rows:,} rows", False))
+                unclear.append(UnclearColumn(name, f"it fits in {most:,} of {rows:,} rows", False))
         return Shared(tuple(steps), tuple(sequences), tuple(unclear), tuple(lengths))

@@ -1,25 +1,25 @@
-"""What seqtool records in Arrow metadata (docs/formats.md). No other module spells these keys."""
+"""What seqtool records in Arrow metadata (docs/formats.md). Only this module builds its keys."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
 
 import pyarrow as pa
 
-# A field's notes, by their keys without the prefix. For a companion, an empty note means "none".
+# A field's metadata, by key without the prefix. For a companion, an empty value means "none".
 Metadata: TypeAlias = Mapping[str, str]
 
 _PREFIX = "seqtool."
-# The notes that name a companion, in the order in which those apply.
+# The keys that name a companion, in the order in which the companions are applied.
 COMPANION_KINDS = ("shape", "lengths", "offsets", "sequence_lengths", "scale")
-# Either of these says where the sequences of a row end.
+# The kinds of companion that mark where the sequences of a row end.
 BOUNDARY_KINDS = ("offsets", "sequence_lengths")
 MODEL_KEY = "model"
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
-# Of a field: a Parquet type that Arrow lacks. Unlike a note, it stays when the others go.
+# A field's key for a Parquet type that Arrow lacks. It lacks _PREFIX, so replace_metadata keeps it.
 ANNOTATION_KEY = b"seqtool:annotation"
-# Of a schema: what a shard's output was made from. It is never carried over.
+# A schema's key for what a shard's output was made from. It is never copied from an input.
 ORIGIN_KEY = f"{_PREFIX}origin".encode()
-# Of a Parquet footer: what a shard adds to the figures of a run's summary.
+# A Parquet footer's key for what a shard adds to the figures of a run's summary.
 TOTALS_KEY = f"{_PREFIX}totals".encode()
 
 
@@ -34,17 +34,17 @@ def get_metadata(field: pa.Field, key: str) -> str | None:
 
 
 def only_model_metadata(field: pa.Field) -> dict[str, str]:
-    """The one note that holds however the frames are grouped, if the field has it."""
+    """The field's model metadata, if any. Only that stays valid when frames are regrouped."""
     return {key: text for key, text in all_metadata(field).items() if key == MODEL_KEY}
 
 
 def replace_metadata(field: pa.Field, own_metadata: Metadata) -> pa.Field:
-    """Other programs' metadata stays."""
+    """Replaces all of seqtool's metadata on the field, and keeps that of other programs."""
     others = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(_PREFIX.encode())}
     return field.with_metadata(others | {_PREFIX + key: text for key, text in own_metadata.items()})
 
 
 def set_metadata(field: pa.Field, key: str, text: str | None) -> pa.Field:
-    """None takes the note away."""
+    """Sets one key of seqtool's metadata on the field. A `text` of None removes the key."""
     own_metadata = {other: old for other, old in all_metadata(field).items() if other != key}
     return replace_metadata(field, own_metadata if text is None else own_metadata | {key: text})

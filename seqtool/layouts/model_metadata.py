@@ -1,4 +1,4 @@
-"""What a column of logits records of the model that made it (docs/formats.md)."""
+"""The metadata in which a column of logits describes the model that made it (docs/formats.md)."""
 
 import json
 import math
@@ -24,7 +24,7 @@ class ModelMetadata(NamedTuple):
         return {MODEL_KEY: json.dumps(entry, ensure_ascii=False)}
 
 
-def _is_sound(model: ModelMetadata) -> bool:
+def _is_valid(model: ModelMetadata) -> bool:
     classes = [model.blank] if model.delimiter is None else [model.blank, model.delimiter]
     return (
         all(isinstance(token, str) for token in model.tokens)
@@ -45,7 +45,7 @@ def stored_model(field: pa.Field) -> ModelMetadata | None:
             model = ModelMetadata(
                 tuple(entry["tokens"]), *map(entry.get, ModelMetadata._fields[1:])
             )
-            if _is_sound(model):
+            if _is_valid(model):
                 return model
     except (ValueError, KeyError, TypeError, RecursionError):
         version = FORMAT_VERSION

@@ -1,4 +1,4 @@
-"""Closing frames that are all one value, such as the -100 of Hugging Face's Trainer."""
+"""Removes trailing frames that are all one value, such as the -100 of Hugging Face's Trainer."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ FILLER = -100
 
 
 def without_filler(column: Column, filler: int = FILLER) -> Column:
-    """`column` holds sequences of frames, and is not folded."""
+    """Trims each sequence's trailing `filler` frames. `column` must hold frames, not yet folded."""
     nest = column.nest
     sequences, frames = nest.levels[-2:]
     last_frames = sequences.offsets[1:][sequences.lengths > 0] - 1
@@ -16,7 +16,7 @@ def without_filler(column: Column, filler: int = FILLER) -> Column:
     if not (nest.values[frames.offsets[last_frames]] == filler).any():
         return column
     is_real = (column.sequences().keep(nest.values != filler).lengths > 0) | (frames.lengths < 2)
-    # For each frame, the end of the real ones up to there.
+    # For each frame, the index just past the last real frame so far.
     ends = np.maximum.accumulate(np.where(is_real, np.arange(1, len(is_real) + 1), 0))
     lengths = np.maximum(np.append(0, ends)[sequences.offsets[1:]] - sequences.offsets[:-1], 0)
     return column._replace(nest=nest.trim(len(nest.levels) - 2, lengths))

@@ -19,10 +19,12 @@ FORMAT_VERSION = 1
 
 
 class Scheme(NamedTuple):
+    """The options with which a column was quantized, as its metadata records them."""
+
     type: str
     per: str
     round: str
-    original: str  # A NumPy type's name.
+    original: str  # The name of the NumPy type that the values had before.
 
     def own_metadata(self, scale_column: str) -> dict[str, str]:
         scheme = json.dumps({"version": FORMAT_VERSION, **self._asdict()})

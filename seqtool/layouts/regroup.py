@@ -1,4 +1,4 @@
-"""Rows into lists and lists into rows, for columns of any type."""
+"""Gathers rows into lists and spreads lists into rows, for columns of any type."""
 
 from collections.abc import Iterator
 
@@ -33,13 +33,13 @@ def list_field(field: pa.Field, **own_metadata: str) -> pa.Field:
 
 
 def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Array:
-    """A column without null rows, in any layout, as plain lists. Offsets add an outer level."""
+    """Converts a column in any layout, without null rows, to plain lists. Offsets add a level."""
     if not holds_sequences(layout.field.type):
         column, entries = layout.read_positions(batch)
         return wrap(column.nest.outline(), buffers.take(entries, column.nest.values))
     nest = layout.read(batch).nest
     frames = nest.levels[-1:] if layout.step_depth > 1 else ()
-    if is_one_wide:  # Without its offsets, only the type still says that [N, 1] is N steps.
+    if is_one_wide:  # Without its offsets, only the type still shows that [N, 1] is N steps.
         frames = tuple(level._replace(size=1) for level in frames)
     levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)
     return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
@@ -48,7 +48,7 @@ def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Arr
 def spread_rows(
     batch: pa.RecordBatch, lengths: Offsets, entries: dict[str, pa.Array], schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """A row for each of the entries, beside copies of the batch's other columns. A row without
+    """Yields a row for each list entry, with copies of the batch's other columns. A row without
     entries gets one null, so that its other columns are not lost."""
     counts = np.maximum(lengths, 1)
     sources = np.repeat(np.arange(len(counts)), counts)
@@ -68,12 +68,12 @@ def spread_rows(
 
 
 def gathered(steps: pa.RecordBatch, offsets: Offsets) -> dict[str, pa.Array]:
-    """Each column as a list for each run of steps."""
+    """Turns each column of `steps` into a column of lists, cut at `offsets`."""
     return {name: Level(offsets).wrap(steps.column(name)) for name in steps.schema.names}
 
 
 def all_null(batch: pa.RecordBatch, names: list[str]) -> Array:
-    """The rows in which each of those columns is null."""
+    """For each row, whether all of those columns are null."""
     masks = [buffers.validity(batch.column(name)) for name in names]
     if not masks or any(mask is None for mask in masks):
         return np.zeros(batch.num_rows, bool)

@@ -1,6 +1,6 @@
-"""Notices a column that nothing uses, but whose values fit as another's offsets or lengths.
+"""Detects an unused column whose values fit as another column's offsets, lengths or mask.
 
-Such a column is never applied unasked. The run stops, and shows the options that settle it.
+Such a column is never applied unless the user asks. The run stops, and shows the options to give.
 """
 
 import re
@@ -27,8 +27,8 @@ _DATA_ENDINGS = ("_ids", "tags", "labels", "mask")
 _MASK_NAME = re.compile(
     r"((att|attn|attention|input|input_ids|pad|padding|src|seq|token)_?)?masks?"
 )
-_SPEAKS_OF_LABELS = re.compile(r"label|target|text|transcript|^(y|tgt)(_|$)")
-_SPEAKS_OF_LENGTH = re.compile(r"(len|length)s?($|[^a-z])|frames|frame_?count")
+_LABELS_NAME = re.compile(r"label|target|text|transcript|^(y|tgt)(_|$)")
+_LENGTH_NAME = re.compile(r"(len|length)s?($|[^a-z])|frames|frame_?count")
 
 
 class UnusedCompanionError(DataError):
@@ -36,7 +36,7 @@ class UnusedCompanionError(DataError):
 
 
 def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
-    """Each row's steps with its padding, without refusing any row."""
+    """The number of steps in each row, including the padding. It refuses no row."""
     counts = entries_of(batch[layout.name])[0]
     if shape := layout.companion("shape"):
         shapes = without_hidden(stored_lists(batch[shape]))
@@ -47,7 +47,7 @@ def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
 
 
 def _real_steps(layout: Layout, batch: pa.RecordBatch, stored: Offsets) -> Offsets:
-    """Without the padding, which comes off before a row is split into sequences."""
+    """The number of steps in each row without the padding, which is what offsets count."""
     if (name := layout.companion("lengths")) is None:
         return stored
     if not list_depth(batch[name].type):
@@ -62,23 +62,23 @@ def _integer_lists(column: pa.Array) -> NestedLists:
         return nest._replace(values=nest.values.astype(np.int64, copy=False))
 
 
-def _all_but(rows: Array, count: int) -> Array:
+def _true_except(rows: Array, count: int) -> Array:
     flags = np.ones(count, bool)
     flags[rows] = False
     return flags
 
 
 def fits_as_offsets(lists: NestedLists, steps: Offsets) -> Array:
-    return _all_but(misfit_offsets(lists.levels[0], lists.values, steps), len(steps))
+    return _true_except(misfit_offsets(lists.levels[0], lists.values, steps), len(steps))
 
 
 def fits_as_lengths(lists: NestedLists, steps: Offsets) -> Array:
-    return _all_but(misfit_lengths(lists, steps), len(steps))
+    return _true_except(misfit_lengths(lists, steps), len(steps))
 
 
 def _is_binary(lists: NestedLists) -> Array:
     offsets = lists.levels[0].offsets
-    return _all_but(owners(offsets, np.flatnonzero(lists.values > 1)), len(offsets) - 1)
+    return _true_except(owners(offsets, np.flatnonzero(lists.values > 1)), len(offsets) - 1)
 
 
 def _fits_as_mask(lists: NestedLists, steps: Offsets) -> Array:
@@ -86,8 +86,8 @@ def _fits_as_mask(lists: NestedLists, steps: Offsets) -> Array:
 
 
 def mask_or_lengths(layout: Layout, batch: pa.RecordBatch) -> tuple[Array, Array]:
-    """For the list that is given as the layout's lengths: the rows in which it can be a mask, and
-    those in which it can be the lengths of several sequences. Rows without steps are neither."""
+    """Two flags per row for the list given as the layout's lengths: whether it can be a mask, and
+    whether it can be the lengths of several sequences. Rows without steps are neither."""
     lists = _integer_lists(batch[str(layout.companion("lengths"))])
     steps = stored_steps(layout, batch)
     is_lengths = fits_as_lengths(lists, steps) | ~_is_binary(lists)
@@ -95,15 +95,16 @@ def mask_or_lengths(layout: Layout, batch: pa.RecordBatch) -> tuple[Array, Array
 
 
 class UnusedColumn:
-    """An unused column. It is cleared unless it fits in most of the first rows."""
+    """Watches an unused column, and raises if it fits as a companion in most of the first rows and
+    would change the results."""
 
     def __init__(self, layout: Layout, name: str, option: str) -> None:
         self.layout, self.name, self.option = layout, name, option
         self._rows = self._fitting = self._steps = 0
         self._would_change_results = False
 
-    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
-        """The rows in which it fits, and those in which using it would make a difference."""
+    def _judge_rows(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+        """Two flags per row: whether the column fits, and whether using it would matter."""
         raise NotImplementedError
 
     def _looks_like(self) -> str:
@@ -129,7 +130,7 @@ class UnusedColumn:
         if self._is_sampled and not self._fits:
             return
         steps = stored_steps(self.layout, batch)
-        fits, differs = self._judged(batch, steps)
+        fits, differs = self._judge_rows(batch, steps)
         valid = buffers.validity(batch[self.name])
         rows = np.flatnonzero((steps > 0) & (True if valid is None else valid))
         self._would_change_results |= bool((fits & differs)[rows].any())
@@ -151,7 +152,7 @@ class UnusedColumn:
 
 
 class _Offsets(UnusedColumn):
-    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+    def _judge_rows(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         real = _real_steps(self.layout, batch, steps)
         return fits_as_offsets(lists, real), (lists.levels[0].lengths > 2) & (real > 0)
@@ -161,7 +162,7 @@ class _Offsets(UnusedColumn):
 
 
 class _SequenceLengths(UnusedColumn):
-    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+    def _judge_rows(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         sizes, real = lists.levels[0].lengths, _real_steps(self.layout, batch, steps)
         # Tags, with an entry for each step, often add up to the steps. [0, n] is offsets.
@@ -184,7 +185,7 @@ class _PaddedLength(UnusedColumn):
 
     _previous_steps: int | None = None
 
-    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+    def _judge_rows(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lengths = buffers.to_numpy(unwrapped(batch[self.name]))
         is_short = (lengths >= 0) & (lengths < steps) & (lengths % 1 == 0)
         first = steps[0] if self._previous_steps is None else self._previous_steps
@@ -204,7 +205,7 @@ class _PaddedLength(UnusedColumn):
 
 
 class _Mask(UnusedColumn):
-    def _judged(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
+    def _judge_rows(self, batch: pa.RecordBatch, steps: Offsets) -> tuple[Array, Array]:
         lists = _integer_lists(batch[self.name])
         return _fits_as_mask(lists, steps), row_sums(lists) < steps
 
@@ -221,8 +222,8 @@ class _Mask(UnusedColumn):
         )
 
 
-def _kinds_of(field: pa.Field) -> list[type[UnusedColumn]]:
-    """What a column might be, by its name and type."""
+def _possible_kinds(field: pa.Field) -> list[type[UnusedColumn]]:
+    """The kinds of companion that a column might be, judging by its name and type."""
     name, depth, leaf = field.name, list_depth(field.type), leaf_type(field.type)
     is_integer = pa.types.is_integer(leaf)
     if depth == 1 and _MASK_NAME.fullmatch(name) and (is_integer or leaf == pa.bool_()):
@@ -231,28 +232,31 @@ def _kinds_of(field: pa.Field) -> list[type[UnusedColumn]]:
         return [_Offsets, _SequenceLengths]
     # pandas turns integers with a gap into floats.
     is_number = not depth and (is_integer or leaf == pa.float64())
-    return [_PaddedLength] if is_number and _SPEAKS_OF_LENGTH.search(name.lower()) else []
+    return [_PaddedLength] if is_number and _LENGTH_NAME.search(name.lower()) else []
 
 
 def suspects(
     schema: pa.Schema, layouts: Sequence[Layout], dropped: Collection[str]
 ) -> Iterator[UnusedColumn]:
+    """Yields a watcher for each way in which an unused column might describe one of `layouts`."""
     open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
     used = {*dropped, *(name for layout in layouts for name in layout.columns)}
-    unused = [f for f in (schema if open_layouts else ()) if f.name not in used and _kinds_of(f)]
+    unused = [
+        f for f in (schema if open_layouts else ()) if f.name not in used and _possible_kinds(f)
+    ]
     if not unused:
         return
-    # A note ties a companion to one column, but it may fit another too.
+    # Metadata ties a companion to one column, but it may fit another too.
     describing = describing_columns(pa.schema(field.remove_metadata() for field in schema))
     has_labels = any(name.startswith("label_") for x in open_layouts for name in x.open_options)
     for layout, field in product(open_layouts, unused):
         options = {option.removeprefix("label_"): option for option in layout.open_options}
-        is_for_labels = has_labels and _SPEAKS_OF_LABELS.search(field.name)
+        is_for_labels = has_labels and _LABELS_NAME.search(field.name)
         if field.name in describing or (is_for_labels and "label_" not in layout.open_options[0]):
             continue
-        for kind in _kinds_of(field):
+        for kind in _possible_kinds(field):
             option = options.get("offsets" if kind is _Offsets else "lengths")
-            # `offsets='none'` says that a row is one sequence, and a mask where its padding is.
+            # `offsets='none'` settles that a row is one sequence. A mask settles its padding.
             is_settled = "offsets" not in options
             if kind in (_Mask, _PaddedLength):
                 is_settled = layout.companion("lengths") is not None

@@ -1,4 +1,4 @@
-"""A transform on a table in memory."""
+"""Applies a transform and returns the result as a table in memory."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count, naming
 from seqtool.parallel import Workers, usable_cores
-from seqtool.run.inputs import Inputs, passed_over
+from seqtool.run.inputs import Inputs, count_unread_files
 from seqtool.run.planning import Planner
 from seqtool.run.preparing import prepare
 from seqtool.run.side_tables import files_used
@@ -39,9 +39,10 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
 def collect(
     transform: Transform, sources: Sequence[Source], threads: int | None, only_looks: bool = False
 ) -> tuple[pa.Table, Tally]:
-    """With `only_looks`, as for `inspect`, a folder's other files do not stop it."""
+    """Runs the transform, and returns its table and its tally. With `only_looks`, as for `inspect`,
+    files that are skipped in an input folder are never an error."""
     threads = threads or usable_cores()
-    unread = passed_over(
+    unread = count_unread_files(
         sources, files_used(transform), transform.scope.is_whole and not only_looks
     )
     sources, side_inputs, _ = prepare(transform, sources, transform.side_inputs(), threads)
@@ -60,10 +61,10 @@ def collect(
 
 
 def apply(transform: Transform, table: Any, *, threads: int | None = None) -> pa.Table:
-    """What the transform's command would write, as a pyarrow Table.
+    """Returns what the transform's command would write, as a pyarrow Table.
 
     `table` is a path or a list of paths, or anything that gives an Arrow stream: a table of
-    pyarrow, Polars or pandas, or a DuckDB relation. What the command would say on standard error
+    pyarrow, Polars or pandas, or a DuckDB relation. What the command would print on standard error
     goes to the logger "seqtool", as INFO.
 
     >>> import seqtool

@@ -24,10 +24,10 @@ from seqtool.storage import remote
 # Enough waiting tasks for an autoscaler to see the demand, and few enough to wait on cheaply.
 _TASKS_AT_ONCE = 2000
 _RETRIES = 3
-_RETRY_PAUSE_SECONDS = 2  # Ray would try again at once.
+_RETRY_PAUSE_SECONDS = 2  # Without a pause, Ray would retry at once.
 
 
-def _on_worker(
+def _run_on_worker(
     task: Task, side_inputs: Any, run_id: str, version: str
 ) -> TaskResult | SeqtoolError:
     if version != __version__:
@@ -43,7 +43,7 @@ def _on_worker(
     return result
 
 
-def _for_workers(task: Task) -> Task:
+def _portable_task(task: Task) -> Task:
     sources = tuple(
         source._replace(location=source.location.absolute()) for source in task.job.sources
     )
@@ -51,12 +51,15 @@ def _for_workers(task: Task) -> Task:
     return task._replace(job=job, side_inputs={})
 
 
-def _checked(task: Task, result: TaskResult | SeqtoolError) -> TaskResult | SeqtoolError:
+def _check_output_visible(
+    task: Task, result: TaskResult | SeqtoolError
+) -> TaskResult | SeqtoolError:
+    """Returns the result, or an error if the worker's output is not visible from this machine."""
     output = task.job.output
     written = isinstance(result, TaskResult) and result.tally is not None
     if not written or output.is_remote or output.look():
         return result
-    # Listing the folder makes a network file system look again.
+    # Listing the folder makes a network file system refresh its cache.
     if output.base_name not in (output.parent.names_inside() or ()):
         return SeqtoolError(f"{output} was written on a node's own disk", "use shared storage")
     return result
@@ -64,7 +67,7 @@ def _checked(task: Task, result: TaskResult | SeqtoolError) -> TaskResult | Seqt
 
 def _result(ray: Any, reference: Any, task: Task) -> TaskResult | SeqtoolError:
     try:
-        return _checked(task, ray.get(reference))
+        return _check_output_visible(task, ray.get(reference))
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         if isinstance(cause, StoreError):
@@ -78,7 +81,7 @@ def _run(
     run_id = os.urandom(4).hex()
     retries = {"max_retries": _RETRIES, "retry_exceptions": [StoreError]}
     # Without `max_calls`, each task with a GPU would start a new process and CUDA context.
-    shard = ray.remote(**resources, **retries, max_calls=0)(_on_worker)
+    shard = ray.remote(**resources, **retries, max_calls=0)(_run_on_worker)
     side_inputs = ray.put(tasks[0].side_inputs)  # Sent once to each node, not with each task.
     results: dict[int, TaskResult | SeqtoolError] = {}
     running: dict[Any, int] = {}
@@ -86,7 +89,9 @@ def _run(
     try:
         while len(results) < len(tasks):
             for index, task in islice(waiting, _TASKS_AT_ONCE - len(running)):
-                running[shard.remote(_for_workers(task), side_inputs, run_id, __version__)] = index
+                running[shard.remote(_portable_task(task), side_inputs, run_id, __version__)] = (
+                    index
+                )
             exit_if_stopped()
             # With a timeout, signals are handled while it waits.
             for done in ray.wait(list(running), timeout=0.2)[0]:
@@ -126,6 +131,7 @@ def _connect(ray: Any, address: str) -> None:
 def on_cluster(
     address: str, device: str, threads: int
 ) -> Iterator[Callable[[list[Task], Progress], list[TaskResult | SeqtoolError]]]:
+    """Connects to Ray, and yields a function that runs a list of tasks there."""
     if device not in ("cpu", "cuda"):
         raise UsageError("with --ray, Ray chooses each task's GPU", "give --device cpu or cuda")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

@@ -1,4 +1,4 @@
-"""`values=`: each row's `start` and `end` point into one flat array in another file."""
+"""Implements `values=`: each row's `start` and `end` point into one flat array in another file."""
 
 import math
 import mmap
@@ -36,12 +36,12 @@ _INDEXES = (("start", "end"), ("offset", "length"))
 
 @dataclass(frozen=True)
 class FlatValues(SideInput):
-    """Its content holds an array of that shape, in C order, from the byte `start` on."""
+    """A side input whose `content` holds an array of `shape`, in C order, from byte `start` on."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     start: int = 0
-    # Pages that are read through the content's mapping would stay in memory.
+    # Read instead of `content` if it is set, since mapped pages would stay in memory.
     file: pa.NativeFile | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,7 +59,7 @@ class FlatValues(SideInput):
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def ranges(self, starts: Offsets, lengths: Offsets) -> Array:
-        """Those ranges, one after another. Neighbours are read in one call."""
+        """Reads those ranges of steps into one array. Adjacent ranges are read in one call."""
         file, size = self.file or pa.BufferReader(self.content), self.step_bytes
         starts, lengths = starts[lengths > 0], lengths[lengths > 0]
         firsts = np.flatnonzero(starts != np.append(-1, starts + lengths)[:-1])
@@ -70,7 +70,7 @@ class FlatValues(SideInput):
         return values.astype(self.dtype.newbyteorder("="), copy=False)
 
 
-def _of_npy(given: MappedInput) -> FlatValues:
+def _read_npy(given: MappedInput) -> FlatValues:
     file = given.open()
     start, shape, is_fortran, dtype, _ = npy_header(file, most_values=math.inf)
     if dtype.kind not in "iuf" or dtype.itemsize > 8 or not shape or not all(shape[1:]):
@@ -93,8 +93,8 @@ def _steps_in(source_batch: SourceBatch, widths: tuple[int, ...] | None) -> Arra
     return nest.values
 
 
-def _of_table(given: MappedInput, sources: list[Source]) -> FlatValues:
-    """A table cannot be read from any step on, so its values are copied to a temporary file."""
+def _read_table(given: MappedInput, sources: list[Source]) -> FlatValues:
+    """Copies a table's values to a temporary file, since a table allows no random access."""
     with open_side(sources[0].name, sources, ReadOptions()) as table, temporary_file() as copy:
         if len(table.schema) != 1 or not buffers.is_number(leaf := leaf_type(table.schema[0].type)):
             raise DataError(
@@ -120,7 +120,7 @@ def read_flat_values(location: Location) -> FlatValues:
         raise UsageError("the values must be one file", "give a .npy or a Parquet file")
     with naming(sources[0].name):
         given = MappedInput.map(sources[0].location)
-        flat = _of_npy(given) if sources[0].format else _of_table(given, sources)
+        flat = _read_npy(given) if sources[0].format else _read_table(given, sources)
     return flat
 
 
@@ -171,8 +171,10 @@ class WithValues(InputView):
         has = f"{flat.name}, which has {plural(flat.shape[0], 'step')}"
         return BadRow(other, Fault(f"{one} {first} and {other} {second} are no range in {has}"))
 
-    def _checked(self, source_batch: SourceBatch) -> tuple[SourceBatch, Offsets, Offsets, Array]:
-        """With its bad rows; each row's start and length; and the rows that have values."""
+    def _check_ranges(
+        self, source_batch: SourceBatch
+    ) -> tuple[SourceBatch, Offsets, Offsets, Array]:
+        """Returns the batch with bad rows marked, and each row's start, length and validity."""
         columns = [source_batch.batch[name] for name in self._index]
         first, second = given = [buffers.to_numpy(column) for column in columns]
         starts, second = first.astype(np.int64), second.astype(np.int64)
@@ -203,7 +205,7 @@ class WithValues(InputView):
 
         def parts() -> Iterator[tuple[SourceBatch, Offsets, Offsets, Array]]:
             for whole in self.table.read_batches(reads, growth):
-                source_batch, starts, lengths, valid = self._checked(whole)
+                source_batch, starts, lengths, valid = self._check_ranges(whole)
                 for a, b in pairwise(sizing.batch_bounds(lengths * self._flat.step_bytes, limit)):
                     yield source_batch.part(a, b), starts[a:b], lengths[a:b], valid[a:b]
 

@@ -1,4 +1,4 @@
-"""Which inputs go to which output, in what format. What could lose data is refused here."""
+"""Decides which inputs go to which output, in what format. Refuses plans that could lose data."""
 
 import os
 from collections.abc import Sequence
@@ -16,10 +16,12 @@ from seqtool.storage.outputs import Output, output_for
 
 
 class Job(NamedTuple):
+    """One output, and the sources that are written to it."""
+
     sources: tuple[Source, ...]
     output: Location
-    format: str | None  # None for the input's own.
-    is_shard: bool = False  # One of an output for each input file.
+    format: str | None  # None to keep the input's format.
+    is_shard: bool = False  # Whether each input file has its own output, and this is one.
 
     @property
     def size(self) -> int:
@@ -31,6 +33,8 @@ class Job(NamedTuple):
 
 
 class Destination(NamedTuple):
+    """The options that determine where and how a run writes."""
+
     output: str | None
     format: str | None
     in_place: bool = False
@@ -48,12 +52,12 @@ class Destination(NamedTuple):
 
     @property
     def is_by_recording(self) -> bool:
-        """Whether each row gets a file of its own."""
+        """Whether each row is written to a separate file."""
         return self.is_folder and self.format is not None and FORMATS[self.format].is_one_recording
 
     @property
     def is_sharded(self) -> bool:
-        """Whether each input file gets an output of its own."""
+        """Whether each input file gets a separate output."""
         return self.in_place or (self.is_folder and not self.is_by_recording)
 
 
@@ -80,7 +84,7 @@ def output_codec(job: Job, format_: Format) -> str | None:
             raise UsageError(f"seqtool cannot write {suffix}", "use .gz or .zst", name)
         return codec.name
     # x.parquet.gzip is pandas' name for plain Parquet. But .gz and .zst promise a file that gunzip
-    # or unzstd opens, unless the input was Parquet by that very name.
+    # or unzstd opens, unless this is a shard, which takes that name from its input.
     names_pages = codec.is_in_parquet and (job.is_shard or suffix not in (".gz", ".zst"))
     if format_.compresses_itself and names_pages:
         return None
@@ -88,7 +92,7 @@ def output_codec(job: Job, format_: Format) -> str | None:
 
 
 def _stream_format(output: Location, given: str | None) -> str:
-    """For standard output, a pipe or a device."""
+    """The format to write to standard output, a pipe or a device."""
     given = given or format_named(output.name)
     is_text = given is not None and FORMATS[given].is_text
     if output.is_standard_stream and os.isatty(1):
@@ -119,7 +123,7 @@ def _single_job(sources: list[Source], output: Location, given: str | None) -> J
 
 
 def _takes_no_columns(source: Source) -> bool:
-    """Arrays, audio and Megatron's files have no place for a result."""
+    """Whether the source has no place for a result, as with arrays, audio and Megatron's files."""
     return bool(source.format or source.parts)
 
 
@@ -133,7 +137,7 @@ def _shard_name(source: Source, format_: str | None) -> str:
 
 
 def _shard_jobs(sources: list[Source], folder: Location | None, given: str | None) -> list[Job]:
-    """An output for each input file: in that folder, or else in the input's place."""
+    """One job per input file, which writes into `folder`, or else replaces the input."""
     jobs: dict[PurePosixPath, Job] = {}
     for source in sources:
         if not source.is_file:
@@ -158,7 +162,8 @@ def _files_written(job: Job) -> list[Location]:
 
 
 def _could_be_in_place(job: Job, output: Location) -> bool:
-    """--in-place neither joins files, nor replaces a vocabulary, CSV or a remote file."""
+    """Whether --in-place could do this job. It cannot join files, or replace a vocabulary, a CSV
+    file or a remote file."""
     source, format_ = job.sources[0], job.format or format_named(output.name)
     is_own = (
         len(job.sources) == 1 and source.is_file and source.location.file_id(0) == output.file_id(1)
@@ -208,14 +213,14 @@ def _in_place_jobs(sources: list[Source], destination: Destination) -> list[Job]
 def plan_jobs(
     sources: list[Source], destination: Destination, given: Sequence[Location]
 ) -> list[Job]:
-    """`given` is every file and folder that the user named for reading."""
+    """The jobs of a run. `given` is every file and folder that the user named for reading."""
     if destination.output == "":
         raise UsageError("-o is empty", "give a file or a folder")
     if destination.in_place:
         return _in_place_jobs(sources, destination)
     output, format_ = destination.location, destination.format
     if destination.is_by_recording:
-        # Its files are checked once their names are known. The slash keeps out.gz a mere name.
+        # Its files are checked once their names are known. The slash keeps out.gz/ uncompressed.
         return [Job(tuple(sources), output.child(""), format_)]
     if destination.is_sharded:
         jobs = _shard_jobs(sources, output, format_)

@@ -26,7 +26,8 @@ def _new_categories(
     return [a for a, b in zip(now, before, strict=True) if not a.dictionary.equals(b.dictionary)]
 
 
-def _grouped(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterator[pa.Table]:
+def _group_batches(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterator[pa.Table]:
+    """Groups the batches into tables of about the size that the writer encodes at once."""
     group: list[pa.RecordBatch] = []
     size = 0
     categorical = [field.name for field in writer.schema if has_categories(field.type)]
@@ -55,9 +56,9 @@ def write_all(
     workers: Workers,
     progress: Progress,
 ) -> Tally:
-    """Leaves the writer for the caller to finish."""
+    """Writes all the results and returns their merged tally. The caller finishes the writer."""
     total = Tally()
-    # Text on the terminal would tear the bar.
+    # Text on the terminal would garble the progress bar.
     if output.is_terminal and not writer.draws_at_the_end:
         progress.hide_bar()
 
@@ -75,8 +76,8 @@ def write_all(
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
             raise DataError(f"cannot write {output.name}: {error}") from None
 
-    groups = _grouped(batches(), writer)
-    # The first is encoded alone, so that what a writer learns from it does not depend on timing.
+    groups = _group_batches(batches(), writer)
+    # The first group is encoded alone, so what a writer learns from it does not depend on timing.
     for encoded in chain(map(encode, islice(groups, 1)), workers.map(encode, groups)):
         writer.write(encoded)
     if output.is_terminal:

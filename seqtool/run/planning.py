@@ -1,4 +1,4 @@
-"""From a transform and its opened input to a plan, for a file and for a table in memory alike."""
+"""Makes the plan for a transform and its opened input, whether a file or a table in memory."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -17,7 +17,7 @@ from seqtool.transforms.base.transform import Transform
 
 
 class Planner:
-    """`table` is what the `plan` reads: the input, with any joined columns."""
+    """Makes `plan`, and the `table` that it reads: the input, with any joined columns."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Planner:
             self.table = joined
             self._unused_side_rows = joined.unused
             self._join_notices = joined.notices
-            # What was dropped of these is the input's column, which is now gone.
+            # For a replaced column, `drop` meant the input's version, which is already gone.
             transform = replace(
                 transform, drop=[n for n in transform.drop if n not in joined.replaced]
             )
@@ -58,17 +58,17 @@ class Planner:
             self.table.schema, stored, side_inputs, output, threads, first_pass_result
         )
         self._transform = transform
-        self.plan = self._fit()
+        self.plan = self._make_plan()
         self._transform = with_lengths_settled(transform, self.plan.layouts, self.table)
         if self._transform is not transform:
-            self.plan = self._fit()
+            self.plan = self._make_plan()
         if self.plan.depends_on_layouts:
             self.table = WatchedInput(self.table, self.plan.layouts, transform.drop)
-        # With a condition, its plan does this for the rows that it keeps.
+        # With `where`, the filtered plan stops at bad rows itself, and only at those it keeps.
         if transform.stops_at_bad_rows and transform.where is None:
             self.table = StoppingInput(self.table)
 
-    def _fit(self) -> Plan:
+    def _make_plan(self) -> Plan:
         if self._transform.where is None:
             return self._transform.checked_plan(self.context)
         from seqtool.transforms.expressions.where import filtered_plan  # Its imports are slow.
@@ -77,11 +77,11 @@ class Planner:
 
     @property
     def notices(self) -> list[str]:
-        of_sides = (line for side in self.context.side_inputs.values() for line in side.notices)
-        return [*of_sides, *self._join_notices, *self.plan.notices]
+        side_notices = (line for side in self.context.side_inputs.values() for line in side.notices)
+        return [*side_notices, *self._join_notices, *self.plan.notices]
 
     def closing_tally(self) -> Tally:
-        """What the readers have skipped, and the side rows that the plan's run has not used."""
+        """Counts what the readers skipped, and the side table's rows that the run did not use."""
         return merged(Tally(), [self._read_tally, self._unused_side_rows()])
 
     def first_pass(self) -> Aggregate:
@@ -89,8 +89,8 @@ class Planner:
         return self.plan.first_pass(self.table)
 
     def run_only_first_pass(self) -> None:
-        """Where there are no other shards to wait for, surveys the input and plans again."""
+        """Runs any first pass and plans again, for an input with no other shards to wait for."""
         if self.plan.needs_first_pass:
             [first_pass_result] = self._transform.combine_first_passes([self.first_pass()])
             self.context = self.context._replace(first_pass_result=first_pass_result)
-            self.plan = self._fit()
+            self.plan = self._make_plan()

@@ -1,4 +1,4 @@
-"""Reads what a transform needs besides its input, once, where the run starts."""
+"""Reads a transform's side inputs once, in the process that starts the run."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Prepared(NamedTuple):
-    sources: list[Source]  # They replace the given ones, since a join may have read a pipe.
+    sources: list[Source]  # These replace the given sources, since a join may have read a pipe.
     side_inputs: Mapping[str, SideInput]
     join: "Join | None"
 
@@ -27,7 +27,7 @@ def prepare(
     threads: int,
     is_sharded: bool = False,
 ) -> Prepared:
-    """`files` are the transform's own side inputs. Side tables, `values` and `join` are added."""
+    """Adds side tables, `values` and `join` to `files`, the side inputs the transform has read."""
     side_inputs = {**files, **read_side_tables(transform, sources)}
     if transform.values is not None:
         side_inputs["values"] = read_flat_values(locate(transform.values))

@@ -1,4 +1,4 @@
-"""What a run says on standard error."""
+"""Prints a run's notices, progress bar and summary on standard error."""
 
 import sys
 import threading
@@ -10,7 +10,7 @@ from seqtool.errors import SeqtoolError, plural, printable, without_secrets
 from seqtool.transforms.base.plan import RequestedNotice
 from seqtool.transforms.base.tally import Tally
 
-# A run that is over by then gets no bar, and does not pay for importing one.
+# A run that ends sooner than this gets no bar, and avoids the cost of importing one.
 _BAR_DELAY_SECONDS = 0.3
 
 
@@ -35,16 +35,25 @@ def _bar() -> Any:
 
 
 class Progress:
-    """Notices as they come, a bar on a terminal, and one line at the end. Any thread may call it.
+    """Prints notices, a bar on a terminal, and a closing summary. Any thread may call it.
 
-    Without a command it says nothing, and when quiet only errors and what was asked for. `size` is
-    that of all the inputs, in bytes.
+    Without a `command` it prints nothing, and when `quiet` only errors and requested notices.
+    `size` is the total size of the inputs, in bytes.
     """
 
     def __init__(
-        self, command: str = "", word: Callable[[str], str] = str, quiet: bool = True, size: int = 0
+        self,
+        command: str = "",
+        format_options: Callable[[str], str] = str,
+        quiet: bool = True,
+        size: int = 0,
     ) -> None:
-        self._command, self._word, self._quiet, self._size = command, word, quiet, size
+        self._command, self._format_options, self._quiet, self._size = (
+            command,
+            format_options,
+            quiet,
+            size,
+        )
         self._started = time.perf_counter()
         self._said: set[str] = set()
         self._rows = self._rows_opened = self._size_opened = 0
@@ -56,11 +65,15 @@ class Progress:
             self._timer.start()
 
     def say(self, *messages: str | SeqtoolError) -> None:
-        """Each only once, since every shard has the same notices."""
+        """Prints each distinct message only once, since every shard has the same notices."""
         for message in messages if self._command else ():
             if self._quiet and not isinstance(message, RequestedNotice | SeqtoolError):
                 continue
-            text = self._word(message) if isinstance(message, str) else message.message(self._word)
+            text = (
+                self._format_options(message)
+                if isinstance(message, str)
+                else message.message(self._format_options)
+            )
             with self._lock:
                 if text not in self._said:
                     self._said.add(text)
@@ -84,7 +97,7 @@ class Progress:
             self._bar.update(self._task, completed=self._rows, total=total)
 
     def expect(self, rows: int | None, size: int) -> None:
-        """Inputs of that size have been opened, and have that many rows, if they can tell."""
+        """Records that inputs of `size` bytes were opened. `rows` is their row count, if known."""
         with self._lock:
             if rows is not None:
                 self._rows_opened += rows

@@ -26,17 +26,17 @@ _TAIL_BYTES = 1 << 16
 def origin(
     source: Source, transform: Transform, side_inputs: Mapping[str, SideInput], settings: object
 ) -> bytes:
-    """A digest, so that no path or option ends up in the data.
+    """A digest of what a shard is made from, so that no path or option ends up in the data.
 
-    The input is known by its size, its times and its last bytes, which hold a Parquet footer:
+    The input is identified by its size, its times and its last bytes, which hold a Parquet footer:
     reading all of it would cost as much as the work that is to be skipped.
     """
     size, tail = source.size or 0, b""
-    if not source.is_audio:  # Which gives a row even if it cannot be opened.
+    if not source.is_audio:  # An audio file gives a row even if it cannot be opened.
         with reading(source), source.open() as file:
             tail = file.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
     parts = [(part.size, part.stamp) for part in source.parts]
-    # A side input is known by its content, wherever it lies.
+    # A side input is identified by its content, not by its path.
     options = vars(transform) | {option: each.digest for option, each in side_inputs.items()}
     command = type(transform).__name__, sorted(options.items()), settings
     facts = __version__, command, source.relative, size, source.stamp, parts
@@ -48,7 +48,7 @@ def with_origin(schema: pa.Schema, digest: bytes) -> pa.Schema:
 
 
 def origin_of(output: Location) -> bytes | None:
-    """None unless it is a shard that seqtool has written."""
+    """The digest that an output records, or None unless seqtool wrote it as a shard."""
     try:
         metadata = open_table(Source(output, size=0), ReadOptions()).schema.metadata
     except SeqtoolError:

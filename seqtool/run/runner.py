@@ -1,4 +1,4 @@
-"""A whole run: every job of one command."""
+"""Runs every job of one command."""
 
 from collections.abc import Callable
 from contextlib import closing, nullcontext
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 from seqtool.errors import SeqtoolError, UsageError, plural
 from seqtool.formats import FORMATS
 from seqtool.parallel import usable_cores
-from seqtool.run.inputs import passed_over
+from seqtool.run.inputs import count_unread_files
 from seqtool.run.jobs import Destination, Job, format_named, plan_jobs, refuse_overwriting
 from seqtool.run.preparing import prepare
 from seqtool.run.progress import Progress
-from seqtool.run.shards import run_here
+from seqtool.run.shards import run_locally
 from seqtool.run.side_tables import files_used, side_locations
 from seqtool.run.signals import interruptibly, uninterrupted
 from seqtool.run.task import Task, TaskResult, run_task
@@ -27,7 +27,7 @@ Execute: TypeAlias = Callable[[list[Task], Progress], list[TaskResult | SeqtoolE
 
 
 class Request(NamedTuple):
-    """What to read, where to write, and with what to run."""
+    """What a command reads, where it writes, and how it runs."""
 
     inputs: tuple[str, ...]
     destination: Destination
@@ -42,14 +42,14 @@ def _recording_folder(job: Job, given: list[Location]) -> RecordingFolder:
         refuse_overwriting([job._replace(output=path) for path in paths], list(job.sources), given)
 
     extension = FORMATS[str(job.format)].extensions[0]
-    check([job.output.child(f"ID{extension}")])  # What is wrong of any file is said at once.
+    check([job.output.child(f"ID{extension}")])  # Fails early if every name would fail.
     return RecordingFolder(job.output, extension, check)
 
 
-def _run_one(task: Task, output: Output, progress: Progress, of_all: Tally) -> None:
+def _run_one(task: Task, output: Output, progress: Progress, run_tally: Tally) -> None:
     try:
         tally = interruptibly(run_task, task, output, progress).tally or Tally()
-        tally.merge(of_all)
+        tally.merge(run_tally)
         # A stop must not leave half of a folder's files. An upload may take long, so it can stop.
         with nullcontext() if task.job.output.is_remote else uninterrupted():
             output.publish()
@@ -70,7 +70,7 @@ def _combine_first_passes(transform: Transform, first_passes: list[Any]) -> list
 def _in_two_passes(
     tasks: list[Task], execute: Execute, progress: Progress
 ) -> list[TaskResult | SeqtoolError]:
-    """The second is for the shards that came back with a survey."""
+    """Runs the tasks. Those that return a first pass run again, with the combined result."""
     results = execute(tasks, progress)
     first_passes = {
         i: r.first_pass
@@ -78,25 +78,23 @@ def _in_two_passes(
         if isinstance(r, TaskResult) and r.first_pass is not None
     }
     if first_passes:
-        combine_first_passes = _combine_first_passes(
-            tasks[0].transform, list(first_passes.values())
-        )
-        informed = [
+        combined = _combine_first_passes(tasks[0].transform, list(first_passes.values()))
+        second_tasks = [
             tasks[i]._replace(first_pass_result=f)
-            for i, f in zip(first_passes, combine_first_passes, strict=True)
+            for i, f in zip(first_passes, combined, strict=True)
         ]
-        for index, result in zip(first_passes, execute(informed, progress), strict=True):
+        for index, result in zip(first_passes, execute(second_tasks, progress), strict=True):
             results[index] = result
     return results
 
 
-def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all: Tally) -> None:
-    """`of_all` is what was counted of all the shards together."""
+def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, run_tally: Tally) -> None:
+    """Runs the shards and reports on them. `run_tally` has the counts that belong to no shard."""
     results = _in_two_passes(tasks, execute, progress)
     progress.hide_bar()
     task_results = [result for result in results if isinstance(result, TaskResult)]
     failures = [result for result in results if isinstance(result, SeqtoolError)]
-    # What fails alike on every shard is a wrong call, or a missing device, and is said once.
+    # The same failure on every shard means a wrong call or a missing device, so it is shown once.
     if not task_results and all(failure.is_like(failures[0]) for failure in failures):
         failures[0].remark = f"and so for all {len(tasks):,} shards" if len(tasks) > 1 else ""
         raise failures[0]
@@ -105,10 +103,10 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, of_all:
         written = [
             task_result.tally for task_result in task_results if task_result.tally is not None
         ]
-        total = merged(Tally(), [*written, of_all])
+        total = merged(Tally(), [*written, run_tally])
         earlier = [task_result.totals for task_result in task_results if task_result.tally is None]
         figures = tasks[0].transform.summary_figures(merged(total, filter(None, earlier)))
-        # A rate of some shards would be taken for that of the corpus.
+        # A rate over only some shards would be mistaken for that of the whole corpus.
         if figures and (failures or not all(earlier)):
             cause = "some shards failed" if failures else "only Parquet stores those of a shard"
             figures = [f"no totals, since {cause}"]
@@ -143,8 +141,10 @@ def _check_request(transform: Transform, request: Request) -> None:
         raise UsageError(f"{'--ray' if request.ray else '--resume'} works on shards", remedy)
 
 
-def run(transform: Transform, request: Request, command: str, word: Callable[[str], str]) -> None:
-    """`word` rewrites the Python names of options as flags, in what is said on standard error."""
+def run(
+    transform: Transform, request: Request, command: str, format_options: Callable[[str], str]
+) -> None:
+    """Runs a command. `format_options` rewrites Python option names as flags in its messages."""
     _check_request(transform, request)
     destination = request.destination
     inputs = list(map(locate, request.inputs or [STANDARD_STREAM]))
@@ -161,13 +161,15 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
     cores = request.threads or usable_cores()
     threads = request.threads or (1 if request.ray else cores)
 
-    with closing(Progress(command, word, request.quiet, sum(job.size for job in jobs))) as progress:
+    with closing(
+        Progress(command, format_options, request.quiet, sum(job.size for job in jobs))
+    ) as progress:
         used = files_used(transform)
-        of_all = passed_over(sources, used, stops=transform.scope.is_whole)
+        run_tally = count_unread_files(sources, used, stops=transform.scope.is_whole)
         if destination.is_sharded and destination.output:
             from seqtool.run.stale import check_folder
 
-            of_all.merge(
+            run_tally.merge(
                 interruptibly(check_folder, destination.location, jobs, used, request.resume)
             )
         if len(jobs) > 1 and any(source.format for source in sources):
@@ -178,11 +180,11 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
             prepare, transform, sources, files, cores, destination.is_sharded
         )
         if join is not None:
-            # A wrong output was refused before that wait, but for the files that the join has read.
+            # The outputs were checked before the slow join, but not against the files that it read.
             given += join.locations
             jobs = plan_jobs(join.sources, destination, given)
             if destination.is_sharded:
-                of_all.merge(interruptibly(join.check_shards))
+                run_tally.merge(interruptibly(join.check_shards))
         tasks = [
             Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
             for job in jobs
@@ -192,10 +194,10 @@ def run(transform: Transform, request: Request, command: str, word: Callable[[st
 
             device = transform.device if isinstance(transform, KernelTransform) else None
             with on_cluster(request.ray, device or "cpu", threads) as execute:
-                _run_shards(tasks, execute, progress, of_all)
+                _run_shards(tasks, execute, progress, run_tally)
         elif destination.is_sharded:
-            _run_shards(tasks, run_here, progress, of_all)
+            _run_shards(tasks, run_locally, progress, run_tally)
         elif destination.is_by_recording:
-            _run_one(tasks[0], _recording_folder(jobs[0], given), progress, of_all)
+            _run_one(tasks[0], _recording_folder(jobs[0], given), progress, run_tally)
         else:
-            _run_one(tasks[0], jobs[0].open_output(), progress, of_all)
+            _run_one(tasks[0], jobs[0].open_output(), progress, run_tally)

@@ -1,4 +1,4 @@
-"""Runs an output for each input file, several at a time, on this machine."""
+"""Runs shards on this machine, several at a time."""
 
 import fcntl
 import os
@@ -13,17 +13,18 @@ from seqtool.run.task import Task, TaskResult, run_task
 from seqtool.sources.source import Source, refuse_changed
 from seqtool.storage.outputs import Output
 
-_SHARDS_AHEAD = 4096  # Each that waits takes memory, and a folder of arrays may have 100,000.
+_SHARDS_AHEAD = 4096  # Each waiting shard takes memory, and a folder may have 100,000 arrays.
 
 
 def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
-    """Locks keep another run from replacing a file between the check and the renaming."""
+    """Replaces the inputs with their outputs, unless an input has changed. Locks keep another run
+    from replacing a file between the check and the renaming."""
     with suppress(ValueError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + len(sources), hard), hard))
     locked = set()
     with ExitStack() as locks:
-        # In one order, so that of two runs one gets them all.
+        # Locks are taken in a fixed order, so that one of two competing runs gets them all.
         for source in sorted(sources, key=lambda source: source.location.identity()):
             try:
                 file = locks.enter_context(source.location.open_stream(buffering=0))
@@ -45,7 +46,7 @@ def _replace_all(sources: list[Source], outputs: list[Output]) -> None:
 
 
 def run_shard(task: Task, output: Output, progress: Progress) -> TaskResult | SeqtoolError:
-    """A failure is returned, since it does not stop the other shards."""
+    """Runs and publishes one shard. A failure is returned, so that the other shards go on."""
     try:
         task_result = run_task(task, output, progress)
         if task_result.tally is not None:
@@ -60,11 +61,11 @@ def run_shard(task: Task, output: Output, progress: Progress) -> TaskResult | Se
         output.discard()
 
 
-def run_here(tasks: list[Task], progress: Progress) -> list[TaskResult | SeqtoolError]:
-    """The shards share the threads, and so the memory, that one file would have: each takes one
+def run_locally(tasks: list[Task], progress: Progress) -> list[TaskResult | SeqtoolError]:
+    """Runs the shards with the threads, and so the memory, that one file would have. Each takes one
     thread, or more if it is a large part of the input.
 
-    In place, the first failure stops all, and nothing is replaced until all have succeeded.
+    With --in-place, the first failure stops all, and nothing is replaced until all have succeeded.
     """
     threads, in_place = tasks[0].threads, tasks[0].destination.in_place
     total = sum(task.job.size for task in tasks) or 1

@@ -1,4 +1,4 @@
-"""Tables that a transform needs besides its input. Each is read once, where the run starts."""
+"""Reads the tables that a transform needs besides its input, once, at the start of the run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from seqtool.errors import UsageError, naming
 from seqtool.formats.options import ReadOptions
 from seqtool.parallel import Workers
-from seqtool.run.inputs import Inputs, passed_over
+from seqtool.run.inputs import Inputs, count_unread_files
 from seqtool.sources.finding import find_sources
 from seqtool.sources.source import Source, refuse_changed
 from seqtool.storage import locate
@@ -29,13 +29,13 @@ def open_side(name: str, sources: Sequence[Source], options: ReadOptions) -> Ite
     # On one thread, so that its batches, and with them its digest, are always the same.
     with closing(Workers(1)) as workers, naming(name):
         table = Inputs(sources, workers, options)
-        table.tally.merge(passed_over(sources))
+        table.tally.merge(count_unread_files(sources))
         yield table
     refuse_changed(sources)
 
 
 def _sources_of(given: Any, name_in_memory: str) -> tuple[str, list[Source]]:
-    """The name and the files of an option that is a path, or a table in memory."""
+    """The name and the sources of an option whose value is a path or a table in memory."""
     if isinstance(given, str | os.PathLike):
         return locate(given).name, find_sources([locate(given)])
     return name_in_memory, [Source.in_memory(name_in_memory, given)]
@@ -50,7 +50,7 @@ def side_locations(transform: Transform) -> list[Location]:
 
 
 def files_used(transform: Transform) -> list[Location]:
-    """What any option may name. In an input folder, such a file is not reported as unread."""
+    """Every path that an option may name. In an input folder, these are not reported as unread."""
     options = [each for each in vars(transform).values() if isinstance(each, str | os.PathLike)]
     return [*side_locations(transform), *map(locate, options)]
 

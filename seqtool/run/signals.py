@@ -1,4 +1,4 @@
-"""Stopping a run by a signal. It imports nothing that is slow, since it is needed first."""
+"""Stops a run on a signal. This module is needed first, so it imports nothing slow."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -12,14 +12,14 @@ _received: list[int] = []
 
 
 def exit_if_stopped() -> None:
-    """Python drops an exception that is raised in a finaliser or in an import's callback, so the
-    handler's own may never arrive."""
+    """Exits if a stop signal has arrived. The signal handler's SystemExit may get lost, since
+    Python drops an exception that is raised in a finaliser or in an import's callback."""
     if _received:
         raise SystemExit(128 + _received[0])
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    """Unwinding removes the temporary files. If that hangs, a second signal kills."""
+    """Raises SystemExit, whose unwinding removes temporary files. A second signal kills at once."""
     _received.append(number)
     for each in _STOPPING:
         if signal.getsignal(each) != signal.SIG_IGN:
@@ -35,7 +35,7 @@ def stop_on_signals() -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Signals wait, so that a stop cannot leave some files replaced and others not."""
+    """Delays signals, so that a stop cannot leave some files replaced and others not."""
     exit_if_stopped()
     caught: list[int] = []
     handlers = [signal.signal(number, lambda n, _: caught.append(n)) for number in _STOPPING]

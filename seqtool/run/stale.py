@@ -1,4 +1,4 @@
-"""Files in an output folder that an earlier run has left, and that would be read with the new."""
+"""Finds files from an earlier run in an output folder, which would be read with the new ones."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from seqtool.transforms.base.tally import Tally
 
 
 def _files_in(folder: Location, jobs: list[Job], at_any_depth: bool) -> list[str]:
-    # A folder that is missing, or that may only be written to, has nothing to tell.
+    # A folder that is missing, or that may only be written to, counts as empty.
     with suppress(OSError, SeqtoolError):
         if at_any_depth or folder.is_remote:
             found = folder.look()
@@ -30,8 +30,8 @@ def _files_in(folder: Location, jobs: list[Job], at_any_depth: bool) -> list[str
 
 
 def _without_input(outputs: Mapping[Location, str], jobs: list[Job]) -> list[Location]:
-    """Of these outputs, given with their stems: those for which no file of that name lies beside
-    this run's inputs. Another run may be given such a file."""
+    """The outputs whose stem matches no file in the folders of this run's inputs. `outputs` maps
+    each to its stem. A file that does match may be the input of another run."""
     roots = {job.sources[0].root for job in jobs}
 
     @cache
@@ -57,7 +57,7 @@ def _refuse(paths: list[Location], cause: str) -> None:
 def check_folder(
     folder: Location, jobs: list[Job], used: Iterable[Location], resumes: bool
 ) -> Tally:
-    """Refuses the tables that are surely stale, and counts the others. Nothing is deleted."""
+    """Refuses tables that are surely stale, and counts other unrelated ones. It deletes nothing."""
     inputs = (file.location for job in jobs for file in all_files(job.sources))
     own = {each.absolute() for each in (*(job.output for job in jobs), *inputs, *used)}
     others = {

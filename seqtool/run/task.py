@@ -1,4 +1,4 @@
-"""One job from start to end. Threads and Ray run the same function."""
+"""Runs one job from start to end. Threads and Ray run the same function."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -23,6 +23,8 @@ from seqtool.transforms.base.transform import Transform
 
 
 class Task(NamedTuple):
+    """A job, with everything that a thread or a Ray worker needs to run it."""
+
     job: Job
     transform: Transform
     side_inputs: Mapping[str, SideInput]
@@ -30,7 +32,7 @@ class Task(NamedTuple):
     threads: int
     resume: bool
     is_one_of_several: bool
-    first_pass_result: Any = None  # What a first pass over all the shards has found for this one.
+    first_pass_result: Any = None  # This shard's result from the first pass over all the shards.
 
 
 class TaskResult(NamedTuple):
@@ -38,12 +40,13 @@ class TaskResult(NamedTuple):
 
     notices: Sequence[str]
     tally: Tally | None = None  # None if nothing was written.
-    first_pass: Any = None  # Of a shard that was only surveyed, and waits for the others' surveys.
-    totals: Tally | None = None  # Of a shard that was skipped as done, if its output has them.
+    first_pass: Any = None  # Set if the shard ran only its first pass, and waits for the others.
+    totals: Tally | None = None  # The totals stored in the output of a shard that was skipped.
 
 
-def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
-    """What fails here does so before the output is marked as whole."""
+def _watch_results(results: Batches, table: Inputs, output: Output) -> Batches:
+    """Yields the results, and reports progress to the output. At the end it refuses inputs that
+    have changed, before the output is marked as complete."""
     rows = 0
     for batch, tally in results:
         rows += tally.rows_read
@@ -54,7 +57,7 @@ def _watched(results: Batches, table: Inputs, output: Output) -> Batches:
 
 
 def run_task(task: Task, output: Output, progress: Progress) -> TaskResult:
-    """Leaves the output complete, for the caller to publish."""
+    """Runs the task and completes its output, which the caller then publishes."""
     options = task.transform.read_options()._replace(in_place=task.destination.in_place)
     try:
         with closing(Workers(task.threads)) as workers, naming(name_of_all(task.job.sources)):
@@ -100,6 +103,7 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> TaskR
 def _write(
     task: Task, planner: Planner, table: Inputs, output: Output, progress: Progress
 ) -> Tally | None:
+    """Writes the output and returns its tally, or None if --resume finds it already done."""
     job, destination, plan = task.job, task.destination, planner.plan
     schema = plan.schema
     format_ = FORMATS[job.format or table.format]
@@ -126,7 +130,7 @@ def _write(
     )
     writer = format_.load(format_.writer)(compressed or output, schema, options)
     progress.say(*writer.notices)
-    results = _watched(plan.run(planner.table), table, output)
+    results = _watch_results(plan.run(planner.table), table, output)
     tally = write_all(results, writer, output, table.workers, progress)
     if job.is_shard and not destination.in_place:
         writer.record(TOTALS_KEY, resume.stored_totals(tally))

@@ -1,1 +1,1 @@
-"""`join`: the columns of a side table, added to the input's rows by a key."""
+"""Implements `join=`: adds the columns of a side table to the input's rows, matched by a key."""

@@ -1,4 +1,4 @@
-"""What a path given to `join` holds: text files, or a table."""
+"""Determines whether a path given to `join` holds transcripts as text files, or a table."""
 
 import re
 
@@ -10,16 +10,16 @@ from seqtool.sources.source import Source
 from seqtool.storage.compression import split_name
 from seqtool.storage.location import Location
 
-# It holds a zero, and does not start with the two stray bytes that mark UTF-16.
+# Text that holds a zero byte, and does not start with the two stray bytes that mark UTF-16.
 _BINARY = re.compile(r"(?!\ufffd{2}[^\ufffd])[^\0]*\0")
 _JSON = re.compile(r"\s*(\[\s*)?\{")
-_PARTED_BY_BARS = re.compile(r"\s*[^\s|]+\|")
+_BAR_SEPARATED = re.compile(r"\s*[^\s|]+\|")
 _ID_AND_TEXT = re.compile(r'(?=\S*\d)\S+\t(?!".*"$)[^\t]*')  # No header, and no quoted cell.
 _START_CHARACTERS = 1 << 16
 
 
 def transcripts_among(folder: Location, names: list[str]) -> list[Source]:
-    """A README or the like does not make it a folder of transcripts."""
+    """The folder's transcript files, or none if its only text files are a README or the like."""
     texts = list(filter(is_transcript_name, names))
     if all(map(ABOUT_THE_FOLDER.search, texts)):
         return []
@@ -31,7 +31,7 @@ def has_parquet(names: list[str]) -> bool:
 
 
 def _is_header(line: str, on: str | None) -> bool:
-    """Not an id such as utt1, with a transcript that happens to be `key`."""
+    """Whether a line names a key column. An id such as utt1 with the text `key` does not count."""
     names = [name.strip("\"'").lower() for name in re.split(r"[\t,;|]", line)]
     keys = {*KEY_NAMES, (on or "id").lower()}
     is_id = names[0] not in keys and any(map(str.isdigit, names[0]))
@@ -39,14 +39,14 @@ def _is_header(line: str, on: str | None) -> bool:
 
 
 def is_table(file: Source, on: str | None) -> bool:
-    """Or else each line is a key and its text."""
+    """Whether the file is a table. If it is not, each of its lines is a key and its text."""
     with opened_text(file, "replace") as text:
         start = text.read(_START_CHARACTERS).strip()
     # A title may stand above the header.
     lines = list(filter(None, start.split("\n")))
     if _BINARY.match(start) or _JSON.match(start) or any(_is_header(x, on) for x in lines[:3]):
         return True
-    if _PARTED_BY_BARS.match(start):
+    if _BAR_SEPARATED.match(start):
         # As in LJSpeech's metadata.csv. Which field is the text differs among such files.
         raise DataError(
             "its fields are separated by |, and it has no header",

@@ -1,4 +1,4 @@
-"""The input, with the side table's columns beside its own."""
+"""The input, with the side table's columns added."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,7 +23,8 @@ from seqtool.transforms.base.transform import TolerantTransform, Transform
 
 
 class Joined(InputView):
-    """A shard keeps no claims, since those of all shards have been checked together."""
+    """The joined input. A shard does not track which id takes which side row, since
+    `Join.check_shards` has checked that for all shards together."""
 
     def __init__(
         self, table: Inputs, side: SideInput, transform: Transform, is_shard: bool
@@ -49,7 +50,7 @@ class Joined(InputView):
                 f"both the input and {side.name} have {quoted_list(clashes)}",
                 "`drop=` leaves out the input's",
             )
-        if self._key in transform.scope.ids:  # Gathered by the key, they stay one value per row.
+        if self._key in transform.scope.ids:  # When packed by the key, they stay one value per row.
             added = [set_metadata(field, "per", "row") for field in added]
         own = [field for field in table.schema if field.name not in self.added]
         self.schema = carry_metadata(table.schema, [*own, *added])
@@ -60,7 +61,7 @@ class Joined(InputView):
         has_hypotheses = scoring is not None and scoring.hypothesis in self.added
         self._may_lack_match = has_hypotheses and not has_references
         adds_rows = bool(scoring and scoring.hypothesis) and not is_shard
-        # A condition can be tried only on rows. Without them, it is taken to choose those at hand.
+        # `where` can test only rows, so with it an unmatched reference counts only if it gets one.
         if has_hypotheses or not has_references or (transform.where is not None and not adds_rows):
             scoring = None
         self._unused = UnusedRows(rows, side.name, self.added, scoring, adds_rows)
@@ -69,8 +70,8 @@ class Joined(InputView):
             self.schema = pa.schema(fields, self.schema.metadata)
 
     def unused(self, claims: SideRowOwners | None = None) -> Tally:
-        """Counts the side rows that no id has taken. `claims` are those of all shards. Nothing is
-        known of them if only the first rows were read."""
+        """Counts the side rows that no id has taken. `claims` covers all shards, if it is given.
+        Otherwise nothing is counted unless the input was read to its end."""
         claims = claims or (self._claims if self._is_read_through else None)
         return self._unused.tally(claims.unused()) if claims else Tally()
 
@@ -78,7 +79,7 @@ class Joined(InputView):
         id_, name = matches.ids[row], self._side.name
         if not id_:
             return Fault(f"it is null or empty, so it has no match in {name}", "fill it in")
-        if key := matches.doubts.get(row):
+        if key := matches.ambiguous.get(row):
             return Fault(
                 f"{id_!r} is ambiguous in {name}: {key!r} has that name, and so has another key",
                 "give it a key that is its whole id",
@@ -123,14 +124,14 @@ class Joined(InputView):
             missing = np.flatnonzero(matches.rows < 0).tolist()
             if self._may_lack_match:
                 missing = [
-                    row for row in missing if row in matches.doubts or row in matches.namesakes
+                    row for row in missing if row in matches.ambiguous or row in matches.namesakes
                 ]
             source_batch = source_batch._replace(
                 bad_rows={row: partial(self._bad_row, matches, row) for row in missing}
             )
-            rivalry = self._claims.add(matches, source_batch.row_sources) if self._claims else None
+            conflict = self._claims.add(matches, source_batch.row_sources) if self._claims else None
             # The rows before a failure go first, since one of them may fail in another way.
-            end = rivalry[0] if rivalry else source_batch.batch.num_rows
+            end = conflict[0] if conflict else source_batch.batch.num_rows
             for start in range(0, end, step):
                 part = source_batch.part(start, min(start + step, end))
                 rows = matches.rows[start : start + part.batch.num_rows]
@@ -138,8 +139,8 @@ class Joined(InputView):
                 arrays = [taken[name] if name in taken else part.batch[name] for name in columns]
                 batch = pa.record_batch(arrays, schema=schema) if arrays else part.batch.select([])
                 yield part._replace(batch=batch)
-            if rivalry:
-                bad = BadRow(self._key, Fault(rivalry[1].reason, rivalry[1].remedy))
+            if conflict:
+                bad = BadRow(self._key, Fault(conflict[1].reason, conflict[1].remedy))
                 raise source_batch._replace(bad_rows={end: partial(BadRow, *bad)}).first_failure()
         if self._claims:
             yield from self._unused.read_batches(self._claims.unused(), schema, self._key)

@@ -1,4 +1,4 @@
-"""Which column is the key, and what two keys may have in common without being equal."""
+"""Finds the key column, and compares keys that are paths by their stems and folders."""
 
 import operator
 import unicodedata
@@ -13,7 +13,7 @@ from seqtool.storage.compression import CODECS
 KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
 # Only known extensions are taken off a name: book.ch1 is not book.ch2. A recording, its arrays and
 # its transcript share a name,
-_OF_ONE_RECORDING = (
+_RECORDING_EXTENSIONS = (
     frozenset(
         """
     aac ac3 aif aifc aiff alac amr ape au caf flac m4a m4b mka mp2 mp3 oga ogg opus pcm raw rf64
@@ -26,17 +26,17 @@ _OF_ONE_RECORDING = (
     | {extension[1:] for codec in CODECS if codec.can_read for extension in codec.extensions}
 )
 # but scan1.png and scan1.jpg are two images.
-_OF_DOCUMENTS = frozenset(
+_DOCUMENT_EXTENSIONS = frozenset(
     """
     avif bmp gif heic jp2 jpeg jpg pbm pdf pgm png ppm svg tif tiff webp
     csv htm html json jsonl md tsv xml
     """.split()  # noqa: SIM905
 )
-_EXTENSIONS = _OF_ONE_RECORDING | _OF_DOCUMENTS
+_EXTENSIONS = _RECORDING_EXTENSIONS | _DOCUMENT_EXTENSIONS
 
 
 def usual_key(schema: pa.Schema) -> str | None:
-    """A spreadsheet's `ID` will do, where no name is spelt as usual."""
+    """The column with a usual key name. Failing an exact match, a spreadsheet's `ID` will do."""
     folded = {name.strip().lower(): name for name in schema.names}
     found = [name for name in KEY_NAMES if name in schema.names]
     found += [folded[name] for name in KEY_NAMES if name in folded]
@@ -54,7 +54,7 @@ def input_key(schema: pa.Schema, on: str | None) -> str:
 
 
 def key_texts(batch: pa.RecordBatch, name: str) -> pa.Array:
-    """Keys are compared as text: the number 7 is "7", and not "007"."""
+    """The key column as text, which is how keys are compared: the number 7 is "7", not "007"."""
     try:
         return unwrapped(batch[name]).cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -80,28 +80,28 @@ def stem(key: str) -> str:
 
 
 def document_type(key: str) -> str:
-    """The extension of an image or another document, or else nothing.
+    """The extension of an image or another document, or "" for any other key.
 
     >>> document_type("scan1.PNG.txt"), document_type("take1.wav")
     ('png', '')
     """
     extensions = _path(key).rpartition("/")[2].removeprefix(stem(key)).lower().split(".")
-    return next((each for each in extensions if each in _OF_DOCUMENTS), "")
+    return next((each for each in extensions if each in _DOCUMENT_EXTENSIONS), "")
 
 
 def folders(key: str) -> list[str]:
-    """From the innermost outwards."""
+    """The folders of a path, from the innermost outwards."""
     return [name for name in _path(key).split("/")[-2::-1] if name not in ("", ".", "..")]
 
 
 def ending(key: str, depth: int, with_type: bool) -> Hashable:
-    """The stem, with up to that many of its folders, and perhaps the type of its document."""
+    """The stem with up to `depth` of its folders, and with its document type if `with_type`."""
     name = (stem(key), document_type(key)) if with_type else stem(key)
     return (name, *folders(key)[:depth]) if depth else name
 
 
 def is_same_file(one: str, other: str) -> bool:
-    """Of two paths with the same stem: whether one is the end of the other.
+    """Whether one of two paths with the same stem is the end of the other.
 
     >>> is_same_file("ann/1", "/data/ann/1.wav"), is_same_file("ann/1", "bob/1.wav")
     (True, False)

@@ -18,7 +18,7 @@ from seqtool.storage.side_inputs import SideInput
 
 
 def _hashes(values: Iterable[Hashable]) -> Array:
-    """They hold only within this process."""
+    """The hashes of the values, which are valid only within this process."""
     return np.fromiter(map(hash, values), np.int64)
 
 
@@ -29,12 +29,12 @@ class _Ending(NamedTuple):
     with_type: bool
 
 
-def _forms(keys: list[str], part: _Ending | None) -> Sequence[Hashable]:
+def _compared_forms(keys: list[str], part: _Ending | None) -> Sequence[Hashable]:
     return keys if part is None else [ending(key, *part) for key in keys]
 
 
 class _Index:
-    """The keys, or their endings, as sorted hashes: 12 bytes a row."""
+    """The keys, or their endings, as sorted hashes: 12 bytes per row."""
 
     def __init__(self, side: SideRows, part: _Ending | None) -> None:
         self._side, self._part = side, part
@@ -42,21 +42,21 @@ class _Index:
         for keys in side.key_batches():
             own = slice(start, start := start + len(keys))
             has_key[own] = list(map(bool, keys))
-            hashes[own] = _hashes(_forms([key or "" for key in keys], part))
+            hashes[own] = _hashes(_compared_forms([key or "" for key in keys], part))
         rows = np.argsort(hashes).astype(np.min_scalar_type(-side.count - 1))
         self._rows = rows[has_key[rows]]
         self._hashes = hashes[self._rows]
 
-    def alike(self) -> Array:
-        """The rows, rising, whose hash another row has too."""
+    def colliding_rows(self) -> Array:
+        """The sorted rows whose hash is shared with another row."""
         places = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
         return np.union1d(self._rows[places], self._rows[places + 1])
 
     def find(self, ids: list[str]) -> tuple[Array, Array]:
-        """For each id a row or -1, and whether there may be several such rows."""
-        forms = _forms(ids, self._part)
+        """Returns each id's row or -1, and whether several rows may match that id."""
+        forms = _compared_forms(ids, self._part)
         hashes = _hashes(forms)
-        # In order, the searches and the reads stay within the processor's cache.
+        # Sorting keeps the searches and the reads within the processor's cache.
         waiting = np.argsort(hashes)
         places, ends = (
             np.searchsorted(self._hashes, hashes[waiting], s) for s in ("left", "right")
@@ -68,7 +68,7 @@ class _Index:
             waiting, places, ends = waiting[left], places[left], ends[left]
             tried = np.full(len(ids), -1)
             tried[waiting] = self._rows[places]
-            theirs = _forms([key or "" for key in self._side.keys(tried)], self._part)
+            theirs = _compared_forms([key or "" for key in self._side.keys(tried)], self._part)
             agrees = np.fromiter(map(operator.eq, forms, theirs), bool)[waiting]
             rows[waiting[agrees]] = tried[waiting[agrees]]
             places = np.where(agrees, ends, places + 1)
@@ -76,16 +76,18 @@ class _Index:
 
 
 class KeyMatches(NamedTuple):
+    """The side table's row for each id of a batch."""
+
     ids: list[str]
-    rows: Array  # -1 for none.
-    is_loose: Array  # Whether the id equals no key.
-    # For an id without a match: one of several keys that have its name, or the only one that has.
-    doubts: dict[int, str]
-    namesakes: dict[int, str]
+    rows: Array  # -1 for an id without a match.
+    is_loose: Array  # True where no key is exactly equal to the id.
+    # For the ids without a match, by their position in `ids`:
+    ambiguous: dict[int, str]  # One of several keys that have the id's file name.
+    namesakes: dict[int, str]  # The only key with the id's file name, which is another file.
 
 
 class Matcher:
-    """Each index is built when it is first needed, once in a process."""
+    """Matches ids to side rows. Each index is built when it is first needed, once per process."""
 
     def __init__(self, side: SideInput) -> None:
         self.side = SideRows(side)
@@ -99,9 +101,9 @@ class Matcher:
             return self._indexes[part]
 
     def first_repeat(self) -> tuple[str, int, int] | None:
-        """A key that has two rows, and those rows."""
-        alike, seen = self._index(None).alike(), dict[str, int]()
-        for rows in np.array_split(alike, len(alike) // 100_000 + 1):
+        """A key that occurs twice and its two rows, or None if the keys are unique."""
+        colliding_rows, seen = self._index(None).colliding_rows(), dict[str, int]()
+        for rows in np.array_split(colliding_rows, len(colliding_rows) // 100_000 + 1):
             for row, key in zip(rows.tolist(), self.side.keys(rows), strict=True):
                 if seen.setdefault(key, row) != row:
                     return key, seen[key], row
@@ -112,8 +114,8 @@ class Matcher:
         return next((key for keys in self.side.key_batches() for key in keys if key), None)
 
     def _by_endings(self, ids: list[str], with_type: bool) -> tuple[Array, Array]:
-        """A row for each id or -1, and whether it is the only one that fits. Where several keys end
-        as the id does, one more folder is compared."""
+        """Returns each id's row or -1, and whether that is the only row that fits. Where several
+        keys end as the id does, one more folder is compared."""
         rows, is_only = np.full(len(ids), -1), np.zeros(len(ids), bool)
         waiting, depth = [i for i, id_ in enumerate(ids) if stem(id_)], 0
         while waiting:
@@ -126,11 +128,11 @@ class Matcher:
         return rows, is_only
 
     def match(self, texts: pa.Array, mode: str) -> KeyMatches:
-        """`mode` is "path" or "name"."""
+        """Finds the side row of each id in `texts`. `mode` is "path" or "name"."""
         ids = [id_ or "" for id_ in texts.to_pylist()]
         rows = self._index(None).find(ids)[0]
         matches = KeyMatches(ids, rows, rows < 0, {}, {})
-        # scan1.png looks for a scan1.png first, so that a scan1.jpg beside that is no rival.
+        # scan1.png looks for a scan1.png first, so that a scan1.jpg does not make it ambiguous.
         for with_type in (True, False):
             rest = np.flatnonzero(rows < 0).tolist()
             if with_type:
@@ -141,21 +143,21 @@ class Matcher:
                 if only and (mode == "name" or is_same_file(ids[i], key)):
                     rows[i] = row
                 elif row >= 0 and not with_type:
-                    (matches.namesakes if only else matches.doubts)[i] = key
+                    (matches.namesakes if only else matches.ambiguous)[i] = key
         return matches
 
 
 class SideRowOwners:
-    """Which id has taken each side row in this run. Two that differ cannot both be right."""
+    """Records which id has taken each side row, since two different ids must not share one."""
 
     def __init__(self, side: SideRows, name: str) -> None:
         self._side, self._name = side, name
         self._owners = np.zeros(side.count, np.int64)  # A hash of the id and file, made odd, or 0.
-        self._loose: list[tuple[Array, pa.Array]] = []  # Rows with the ids that are not their keys.
+        self._loose: list[tuple[Array, pa.Array]] = []  # Rows taken by inexact ids, and those ids.
 
     def add(self, matches: KeyMatches, files: Sequence[str]) -> tuple[int, DataError] | None:
-        """The first id whose row another has taken, and the error that this is. `files` has each
-        id's array or recording, if the rows are such."""
+        """Records the matches. Returns the position of the first id whose row another has taken,
+        and its error. `files` has each id's file, if the rows come from arrays or recordings."""
         owners = zip(matches.ids, files, strict=True) if files else matches.ids
         found = np.flatnonzero(matches.rows >= 0)
         rows, hashes = matches.rows[found], _hashes(owners)[found] | 1
@@ -168,9 +170,9 @@ class SideRowOwners:
         rivals = found[self._owners[rows] != hashes].tolist()
         if not rivals:
             return None
-        return rivals[0], self._rivalry(matches.ids[rivals[0]], matches.rows[rivals[0]])
+        return rivals[0], self._conflict_error(matches.ids[rivals[0]], matches.rows[rivals[0]])
 
-    def _rivalry(self, id_: str, row: int) -> DataError:
+    def _conflict_error(self, id_: str, row: int) -> DataError:
         [key] = self._side.keys([row])
         owners = (
             ids[int(i)].as_py() for rows, ids in self._loose for i in np.flatnonzero(rows == row)

@@ -1,4 +1,4 @@
-"""Reads the side table, once, where the run starts."""
+"""Reads a join's side table, once, at the start of the run."""
 
 import os
 from bisect import bisect_right
@@ -15,14 +15,14 @@ from seqtool.layouts.columns import TEXT_NAMES, find_column
 from seqtool.run.join import finding
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
-from seqtool.run.join.side_table import Part, SideTable, stored
+from seqtool.run.join.side_table import Part, SideTable, store_parts
 from seqtool.run.join.transcripts import (
     TEXT_FIELD,
     Transcripts,
-    by_first_word,
     is_transcript_name,
     kaldi_kind,
     may_be_named_as_id,
+    read_keyed_lines,
 )
 from seqtool.run.side_tables import open_side
 from seqtool.sources.finding import find_sources
@@ -53,7 +53,7 @@ def _side_table(
 ) -> SideTable:
     starts, places = [0], []
 
-    def noted() -> Iterator[Part]:
+    def tracked_parts() -> Iterator[Part]:
         for part in parts:
             starts.append(starts[-1] + len(part.keys))
             places.append(part.place)
@@ -63,7 +63,9 @@ def _side_table(
         index = bisect_right(starts, row) - 1
         return places[index](row - starts[index])
 
-    side = SideTable(name, *stored(fields, noted()), is_by_file_name, notices=tuple(notices))
+    side = SideTable(
+        name, *store_parts(fields, tracked_parts()), is_by_file_name, notices=tuple(notices)
+    )
     if repeat := side.load(Matcher).first_repeat():
         key, first, second = repeat
         reason = f"the key {key!r} has two rows: {place(first)} and {place(second)}"
@@ -72,7 +74,7 @@ def _side_table(
 
 
 def _kaldi_table(file: Source, kind: str) -> SideTable:
-    """Its lines look like those of a transcript, so only the file's name tells what they hold."""
+    """Reads a Kaldi file such as utt2spk. Only its name shows that it holds no transcripts."""
     if kind in ("segments", ".stm"):
         raise DataError(
             "its lines have recordings and times, and not just an id and a transcript",
@@ -87,7 +89,7 @@ def _kaldi_table(file: Source, kind: str) -> SideTable:
         except pa.ArrowInvalid as error:
             raise DataError(f"a {field.name} is no number: {error}", source=file.name) from None
 
-    return _side_table(file.name, [field], map(typed, by_first_word(file)))
+    return _side_table(file.name, [field], map(typed, read_keyed_lines(file)))
 
 
 def _key_column(schema: pa.Schema, on: str | None) -> str:
@@ -101,8 +103,8 @@ def _key_column(schema: pa.Schema, on: str | None) -> str:
     )
 
 
-def _copied(pipe: Source) -> Source:
-    """As a file, since its start has to be seen before a reader is chosen."""
+def _copy_to_file(pipe: Source) -> Source:
+    """Copies a pipe to a file, since its start has to be seen before a reader is chosen."""
     with pipe.location.open_stream() as stream:
         [copy] = find_sources([TemporaryCopy.of(pipe.name, stream)])
     if not copy.size:
@@ -111,7 +113,8 @@ def _copied(pipe: Source) -> Source:
 
 
 class SideReader:
-    """`ids` passes over the input, and is called only if the rule for a text file depends on it."""
+    """Reads what `join=` names. `ids` makes a pass over the input, so it is called only when the
+    ids decide how to read a text file."""
 
     def __init__(self, transform: Transform, ids: Callable[[], Iterable[pa.Array]]) -> None:
         self._on, self._ids, self._csv = transform.on, ids, transform.csv_options()
@@ -137,7 +140,7 @@ class SideReader:
         if kind := kaldi_kind(location.name):
             return _kaldi_table(Source(location, location.name, 0), kind)
         [file] = find_sources([location])
-        return self._file(file.name, file if file.is_file else _copied(file))
+        return self._file(file.name, file if file.is_file else _copy_to_file(file))
 
     def _stems(self) -> set[str]:
         return {stem(id_) for ids in self._ids() for id_ in ids.to_pylist() if id_}
@@ -160,7 +163,7 @@ class SideReader:
         if stem(file.relative) not in stems and finding.is_table(file, self._on):
             return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
-            return _side_table(name, [TEXT_FIELD], by_first_word(file))
+            return _side_table(name, [TEXT_FIELD], read_keyed_lines(file))
         texts = Transcripts([file], stems, is_folder=False, reads_unused=self._reads_unused)
         return _side_table(name, [TEXT_FIELD], texts.parts(), True)
 

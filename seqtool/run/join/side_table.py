@@ -1,4 +1,4 @@
-"""The side table: held in a temporary file, and taken from by row number."""
+"""Stores the side table in a temporary file, and reads its rows by number."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,22 +14,22 @@ from seqtool.storage.temporary import temporary_file
 
 
 class Part(NamedTuple):
-    """Some rows, as they are read."""
+    """One batch of side rows, on its way from a reader to the temporary file."""
 
     keys: pa.Array
     columns: Sequence[pa.Array]
-    place: Callable[[int], str]  # Words where one of them came from.
+    place: Callable[[int], str]  # Describes where a row came from, for messages.
 
 
 @dataclass(frozen=True)
 class SideTable(SideInput):
-    """Its content is an Arrow stream, whose first column is the key as text."""
+    """A side input whose `content` is an Arrow stream, with the key as text in its first column."""
 
     is_by_file_name: bool = False  # Whether a file's name could have been a key.
 
 
-def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.Buffer]:
-    """The digest and the content of a side table."""
+def store_parts(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.Buffer]:
+    """Writes the parts to a temporary file, and returns its digest and its mapped content."""
     # pyarrow can take from its view types only by converting a whole batch.
     fields = [f.with_type(buffers.without_views(f.type)).with_nullable(True) for f in fields]
     schema = pa.schema([("", pa.large_string()), *fields])
@@ -41,6 +41,8 @@ def stored(fields: Sequence[pa.Field], parts: Iterable[Part]) -> tuple[str, pa.B
 
 
 class SideRows:
+    """Random access to the rows of a `SideTable`."""
+
     def __init__(self, side: SideInput) -> None:
         stream = pa.ipc.open_stream(side.content)
         self.schema, self._batches = stream.schema, list(filter(len, stream))
@@ -57,7 +59,7 @@ class SideRows:
         return sum(int(batch.column(column).nbytes) for batch in self._batches) / max(1, self.count)
 
     def take(self, columns: Sequence[int], rows: Array) -> list[pa.Array]:
-        """Row -1 gives nulls. It goes batch by batch, where pyarrow would first copy them all."""
+        """Takes rows batch by batch, since pyarrow would first copy all batches. -1 gives nulls."""
         distinct, places = np.unique_inverse(rows[rows >= 0])
         if not len(distinct):
             return [pa.nulls(len(rows), self.schema.field(column).type) for column in columns]

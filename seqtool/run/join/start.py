@@ -1,4 +1,4 @@
-"""What is done for a join before any row is computed."""
+"""Prepares a join before any row is computed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -22,11 +22,12 @@ from seqtool.sources.source import Source, name_of_all
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.base.transform import Transform
 
-_Ids = tuple[pa.Array, Sequence[str]]  # With each one's file, if the rows are arrays or recordings.
+# A batch's ids, and each id's file if the rows come from arrays or recordings.
+_Ids = tuple[pa.Array, Sequence[str]]
 
 
 class Join:
-    """Reads the side table. `sources` then replace the given ones, which may have been used up."""
+    """Reads the side table. Use its `sources` afterwards, since a given pipe may be used up."""
 
     def __init__(
         self,
@@ -74,15 +75,16 @@ class Join:
                 yield from ids
 
     def check_shards(self) -> Tally:
-        """A shard cannot tell whether another takes its side rows, or which are unused."""
+        """Refuses two ids that take one side row, and counts the unused rows. No single shard can
+        determine either."""
         matcher = self.side.load(Matcher)
         claims = SideRowOwners(matcher.side, self.side.name)
         for ids, files in self._ids():
-            if rivalry := claims.add(matcher.match(ids, self._transform.match), files):
-                row, error = rivalry
+            if conflict := claims.add(matcher.match(ids, self._transform.match), files):
+                row, error = conflict
                 error.source = files[row] if files else ""
                 raise error
-        for source in self.sources:  # Any sound shard tells which columns the input has.
+        for source in self.sources:  # Any readable shard shows which columns the input has.
             with suppress(DataError, UsageError), closing(Workers(1)) as workers:
                 table = Inputs([source], workers, self._transform.read_options())
                 joined = Joined(table, self.side, self._transform, is_shard=True)

@@ -1,4 +1,4 @@
-"""Text files as a side table: a file named as an id, or lines that each start with one."""
+"""Reads text files as a side table: files named after ids, or lines that each start with an id."""
 
 import io
 import os
@@ -27,11 +27,11 @@ _KALDI_NAME = re.compile(
     r"(wav\.scp$|\.stm$|(?<![^/])segments$|(?<![a-z])(?:utt|spk|reco)2(?!te?xt)[a-z]{3}[a-z_]*)"
     r"(\.(?![ct]sv|json|parquet|arrow)[^/.]*)?$"
 )
-_FILES_A_PART = 4096
+_FILES_PER_PART = 4096
 
 
 def kaldi_kind(path: str) -> str | None:
-    """Which of Kaldi's files it is, if it is one that holds no transcripts.
+    """The kind of Kaldi file that the path names, or None for transcripts and any other file.
 
     >>> kaldi_kind("data/train.utt2spk"), kaldi_kind("utt2spk/text"), kaldi_kind("utt2text")
     ('utt2spk', None, None)
@@ -46,7 +46,7 @@ def may_be_named_as_id(name: str) -> bool:
 
 
 def is_transcript_name(name: str) -> bool:
-    """Of the files in a folder, only these count."""
+    """Whether a file with that name in a folder may hold transcripts."""
     return may_be_named_as_id(name) or bool(_LISTING_NAME.search(name))
 
 
@@ -72,7 +72,8 @@ def _line_place(file: Source, numbers: Array, row: int) -> str:
     return f"{file.name}, line {numbers[row]}"
 
 
-def by_first_word(file: Source) -> Iterator[Part]:
+def read_keyed_lines(file: Source) -> Iterator[Part]:
+    """Reads a file in which each line is a key and its text."""
     first_line = 1
     with opened_text(file) as text:
         while lines := text.readlines(sizing.BATCH_BYTES):
@@ -81,9 +82,10 @@ def by_first_word(file: Source) -> Iterator[Part]:
             first_line += len(lines)
 
 
-def _is_own_line(text: str, name: str) -> bool:
-    """Kaldi's line in a file of its own. But yes.txt may say "yes please", 12.txt "12 Angry Men",
-    and the picture of a number plate may be named after it."""
+def _is_kaldi_line(text: str, name: str) -> bool:
+    """Whether the text is one Kaldi line: the file's id, then its transcript. Plain names do not
+    count, since yes.txt may say "yes please" and 12.txt "12 Angry Men". Nor does the name alone,
+    since the picture of a number plate may be named after its text."""
     is_plain = name.isalpha() or re.fullmatch("[1-9][0-9]{0,3}", name)
     if "\n" in text or is_plain or text == name or not text.startswith(name):
         return False
@@ -94,19 +96,19 @@ def _whole_text(file: Source) -> str:
     with _opened(file, buffering=0) as stream:
         text: str = stream.read().decode("utf-8-sig")
         text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
-        if not _is_own_line(text, stem(file.relative)):
+        if not _is_kaldi_line(text, stem(file.relative)):
             return text
         return str(parse_kaldi_text([text])[1][0].as_py())
 
 
-def _by_name(files: Sequence[Source]) -> Part:
+def _read_named_files(files: Sequence[Source]) -> Part:
     texts = ask_each(_whole_text, files)
     keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
     return Part(keys, [pa.array(texts, TEXT_FIELD.type)], lambda row: files[row].name)
 
 
 def _key(name: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """A file's name as a key, with any bytes that are not valid text replaced."""
     return name.encode(errors="replace").decode()
 
 
@@ -117,8 +119,8 @@ def _first_words(file: Source, errors: str = "replace") -> Iterator[str]:
 
 
 def _lists_ids(file: Source, stems: set[str], named: set[str]) -> bool:
-    """Whether a file in a folder has a line an id. It may be the transcript of another recording
-    that happens to start with one. So beside such transcripts, most of its lines must."""
+    """Whether a file in a folder has one line per id. It might instead be a transcript that happens
+    to start with an id, so if other files are named after ids, most lines must start with one."""
     if _LISTING_NAME.search(file.relative):
         return _mentions_an_id(file, stems)
     words = list(map(stem, _first_words(file)))
@@ -131,7 +133,8 @@ def _mentions_an_id(file: Source, stems: set[str]) -> bool:
 
 
 def _unused_keys(file: Source, is_in_folder: bool) -> list[str | None]:
-    """One for each of its rows. Only the first is given, to be shown, so that none repeats."""
+    """A key for each row of an unused file. Only the first, which the summary shows, is not None,
+    so that no key repeats."""
     if is_in_folder and not _LISTING_NAME.search(file.relative):
         return [_key(file.relative)]
     words = _first_words(file, "replace" if is_in_folder else "strict")
@@ -141,8 +144,8 @@ def _unused_keys(file: Source, is_in_folder: bool) -> list[str | None]:
 
 
 class Transcripts:
-    """Sorts text files by the stems of the input's ids. One that no id asks for is only counted,
-    unless `reads_unused`."""
+    """Sorts text files into those `named` after an input id and `listings` of one line per id. A
+    file that no id asks for is only counted, unless `reads_unused`."""
 
     def __init__(
         self, files: Sequence[Source], stems: set[str], *, is_folder: bool, reads_unused: bool
@@ -173,9 +176,9 @@ class Transcripts:
 
     def parts(self) -> Iterator[Part]:
         named = [*self.named, *self._other_named]
-        for start in range(0, len(named), _FILES_A_PART):
-            yield _by_name(named[start : start + _FILES_A_PART])
+        for start in range(0, len(named), _FILES_PER_PART):
+            yield _read_named_files(named[start : start + _FILES_PER_PART])
         for file in [*self.listings, *self._other_listings]:
-            yield from by_first_word(file)
+            yield from read_keyed_lines(file)
         keys = pa.array(self._unused, pa.large_string())
         yield Part(keys, [pa.nulls(len(keys), TEXT_FIELD.type)], lambda _: "an unused file")

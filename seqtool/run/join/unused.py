@@ -1,4 +1,4 @@
-"""The side rows that no id has taken. Those that are references must still count in a score."""
+"""Handles the side rows that no id has taken. References among them must still count in a score."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,22 +14,22 @@ from seqtool.transforms.base.input import SourceBatch
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.base.transform import ScoredColumns
 
-_ROWS_A_BATCH = 10_000
+_ROWS_PER_BATCH = 10_000
 
 
 class UnusedRows(NamedTuple):
     side: SideRows
     name: str
-    columns: Mapping[str, int]  # The side table's column for each joined one.
+    columns: Mapping[str, int]  # Each joined column's index in the side table.
     scoring: ScoredColumns | None  # None unless the side table has references that must all count.
-    adds_rows: bool  # Whether those references get rows of their own, or only count in the totals.
+    adds_rows: bool  # Whether those references get output rows, or only count in the totals.
 
     def _references(self, unused: Array) -> Iterator[tuple[Array, pa.Array]]:
         """Batches of the rows that have a reference, with those references."""
         if self.scoring is None:
             return
-        for start in range(0, len(unused), _ROWS_A_BATCH):
-            rows = unused[start : start + _ROWS_A_BATCH]
+        for start in range(0, len(unused), _ROWS_PER_BATCH):
+            rows = unused[start : start + _ROWS_PER_BATCH]
             [texts] = self.side.take([self.columns[self.scoring.reference]], rows)
             if texts.null_count < len(texts):
                 yield rows[to_numpy(texts.is_valid())], texts.drop_null()
@@ -38,7 +38,7 @@ class UnusedRows(NamedTuple):
         return f"{self.name}, key {key!r}"
 
     def read_batches(self, unused: Array, schema: pa.Schema, key: str) -> Iterator[SourceBatch]:
-        """The references' rows, with their keys as ids, and nulls in the input's other columns."""
+        """Yields a row per unused reference. Its key is the id; other input columns are null."""
         for rows, _ in self._references(unused) if self.adds_rows else ():
             [keys], arrays = self.side.take([0], rows), []
             for field in schema:
