@@ -30,10 +30,14 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
-    """`torch.nn.functional.ctc_loss`, for `log_probs` of shape [T, N, C] or [T, C].
+    """A replacement for `torch.nn.functional.ctc_loss`, with the same arguments.
+
+    `log_probs` is [T, N, C] or [T, C], and `targets` is [N, S] or concatenated. `input_lengths` and
+    `target_lengths` give each sequence's number of frames and labels. `reduction` is "none", "mean"
+    or "sum", and `zero_infinity` replaces an infinite loss by 0.
 
     Unlike PyTorch's, it applies log-softmax itself, refuses probabilities and targets that are the
-    blank or no class, and gives a sequence that cannot be aligned a gradient of zeros.
+    blank or out of range, and gives a sequence that cannot be aligned a gradient of zeros.
     """
     if reduction not in ("none", "mean", "sum"):
         raise UsageError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
@@ -43,7 +47,7 @@ def ctc_loss(
             f"not {log_probs.dtype} {tuple(log_probs.shape)}"
         )
     batch = log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1)
-    # Half precision is widened, as autocast does for PyTorch's own.
+    # Half precision is widened, as autocast does for PyTorch's ctc_loss.
     batch = batch if batch.dtype == torch.float64 else batch.float()
     frame_counts, label_counts = _flat_tensor(input_lengths), _flat_tensor(target_lengths)
     with_gradient = torch.is_grad_enabled() and log_probs.requires_grad
@@ -74,7 +78,7 @@ class CTCLoss(torch.nn.CTCLoss):  # type: ignore[misc]
 
 
 def _flat_tensor(lengths: Tensor | Sequence[int]) -> Tensor:
-    # With `as_tensor`, torch.compile would compile anew for each list's values.
+    # With `as_tensor`, torch.compile would compile again for each list's values.
     return (lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)).reshape(-1)
 
 
@@ -109,7 +113,7 @@ def _on_current_stream(tensor: Tensor) -> Iterator[None]:
             yield
 
 
-# NumPy asks for huge pages and PyTorch does not, so it fills a large new array four times as fast.
+# NumPy asks for huge pages and PyTorch does not, so its large new arrays fill four times as fast.
 def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
     if like.is_cuda:
         return like.new_empty(shape)
@@ -155,10 +159,10 @@ def _loss_and_gradient(
     # As in PyTorch, NaN and +inf give NaN, so that a GradScaler can skip the step.
     # The only other fault is a frame that is all -inf, which no path can cross.
     for row in np.flatnonzero(status):
-        own = slice(*logits.offsets[row : row + 2])
-        overflowed = not (frames[own] < math.inf).all()
+        span = slice(*logits.offsets[row : row + 2])
+        overflowed = not (frames[span] < math.inf).all()
         loss[row] = math.nan if overflowed else math.inf
-        unpadded[own] = math.nan if overflowed else 0
+        unpadded[span] = math.nan if overflowed else 0
     if not with_gradient:
         return loss, log_probs.new_empty(0)
     gradient = _empty(log_probs.shape, frames).zero_()
@@ -186,9 +190,14 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(
-        log_probs: Tensor, targets: Tensor, frames: Tensor, labels: Tensor, blank: int, wanted: bool
+        log_probs: Tensor,
+        targets: Tensor,
+        frames: Tensor,
+        labels: Tensor,
+        blank: int,
+        with_gradient: bool,
     ) -> Any:
-        return _operator(log_probs, targets, frames, labels, blank, wanted)
+        return _operator(log_probs, targets, frames, labels, blank, with_gradient)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
@@ -196,10 +205,12 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         ctx.save_for_backward(output[1])
 
     @staticmethod
-    def backward(ctx: Any, of_loss: Tensor | None, of_gradient: Tensor | None) -> tuple[Any, ...]:
+    def backward(
+        ctx: Any, loss_grad: Tensor | None, gradient_grad: Tensor | None
+    ) -> tuple[Any, ...]:
         # The compiler traces this with both given, and refuses a second derivative itself.
-        if of_gradient is not None and not torch.compiler.is_compiling():
+        if gradient_grad is not None and not torch.compiler.is_compiling():
             raise NotImplementedError("ctc_loss has no second derivative")
         [gradient] = ctx.saved_tensors
-        of_log_probs = None if of_loss is None else gradient * of_loss[:, None]
-        return of_log_probs, None, None, None, None, None
+        log_probs_grad = None if loss_grad is None else gradient * loss_grad[:, None]
+        return log_probs_grad, None, None, None, None, None

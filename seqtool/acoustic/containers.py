@@ -1,4 +1,4 @@
-"""Finds the audio files that libsndfile would read only in part, without a word."""
+"""Detects damaged audio files, which libsndfile would silently read only in part."""
 
 import os
 import re
@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 from seqtool.errors import DataError, byte_size
 
-# The length that libsndfile gives when it cannot tell, and the sizes that writers put in the header
-# of a WAV that goes to a pipe.
+# What libsndfile reports for an unknown length, and the least size that writers put in the
+# header of a WAV that goes to a pipe.
 UNKNOWN_LENGTH = 2**63 - 1
 _STREAMED_WAV_BYTES = 0x7FFF0000
 _SLACK_BYTES = 256  # Some writers count the header as data.
@@ -16,7 +16,7 @@ _OGG_PAGE_BYTES = 65307
 
 
 def _bytes_at(file: BinaryIO, start: int, count: int) -> bytes:
-    """The decoder's place in the file stays."""
+    """Reads bytes without moving the decoder's position in the file."""
     place = file.tell()
     file.seek(start)
     content = file.read(count)
@@ -25,16 +25,16 @@ def _bytes_at(file: BinaryIO, start: int, count: int) -> bytes:
 
 
 def mp3_states_length(file: BinaryIO) -> bool:
-    """Whether its first frame, after any ID3 tags, is a Xing or Info header."""
+    """Whether the MP3's first frame, after any ID3 tags, is a Xing or Info header."""
     start = 0
     while (head := _bytes_at(file, start, 10)).startswith(b"ID3"):
         start += 10 + sum(byte << 7 * i for i, byte in enumerate(reversed(head[6:])))
     return re.search(b"Xing|Info", _bytes_at(file, start, 2048)) is not None
 
 
-class Overstated:
-    """A file that claims to be much larger. libsndfile guesses the length of an MP3 that does not
-    state it from the first frame's bit rate, and stops there: with varying rates, far too early."""
+class InflatedFile:
+    """Wraps a file to report 100 times its size. If an MP3 does not state its length, libsndfile
+    guesses it from the first frame's bit rate and stops there, too early if the rate varies."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._is_measured = file, False
@@ -49,7 +49,7 @@ class Overstated:
 
 
 def check_wav(file: BinaryIO, size: int) -> None:
-    """The file must stand at its first sample, as it does once it is opened."""
+    """Checks the header's size. The file must be at its first sample, as it is after opening."""
     start = file.tell()
     header = _bytes_at(file, max(0, start - 8), 8)
     stated = int.from_bytes(header[4:], "little")
@@ -81,8 +81,8 @@ def _ends_with_last_page(tail: bytes) -> bool:
 
 
 def check_end(file: BinaryIO, size: int, sound: Any, frames_read: int) -> None:
-    """Once the decoder has no more to give."""
-    is_stated = sound.frames != UNKNOWN_LENGTH and not isinstance(sound.name, Overstated)
+    """Checks that the whole file was decoded. Call it when the decoder has no more samples."""
+    is_stated = sound.frames != UNKNOWN_LENGTH and not isinstance(sound.name, InflatedFile)
     if is_stated and frames_read < sound.frames:
         read, stated = frames_read / sound.samplerate, sound.frames / sound.samplerate
         raise DataError(f"it is cut short or damaged: {read:.2f} s of {stated:.2f} s can be read")

@@ -24,12 +24,12 @@ _ONLY_FOR_TRAINING = "masked_spec_embed"  # Many published models lack this weig
 class Model(NamedTuple):
     network: Network
     note: ModelMetadata
-    language: str | None  # Of a model that has several.
+    language: str | None  # The chosen language, if the model has several.
 
 
 @contextmanager
 def _reading(part: str) -> Iterator[None]:
-    """transformers fails in many ways on files that it cannot use."""
+    """Turns the many errors that transformers raises for unusable files into a DataError."""
     try:
         yield
     except (SeqtoolError, MemoryError):
@@ -103,12 +103,12 @@ def _module(folder: Path, config: Any, language: str | None) -> Any:
     return module.eval()
 
 
-def _note(tokenizer: Any, config: Any, network: Network, language: str | None) -> ModelMetadata:
+def _metadata(tokenizer: Any, config: Any, network: Network, language: str | None) -> ModelMetadata:
     listed = set(tokenizer.get_vocab().values())
     tokens = tuple(
         tokenizer.convert_ids_to_tokens(i) if i in listed else "" for i in range(network.classes)
     )
-    # The class that training took for the blank. A config knows only its own language's.
+    # Training uses the padding class as the blank. The config has it for only one language.
     padding = tokenizer.pad_token_id if language else config.pad_token_id
     blank = getattr(config, "blank_token_id", padding)
     if blank not in range(len(tokens)):
@@ -123,7 +123,7 @@ def _note(tokenizer: Any, config: Any, network: Network, language: str | None) -
 
 
 @contextmanager
-def _without_bars() -> Iterator[None]:
+def _without_progress_bars() -> Iterator[None]:
     def silent(make: Any, arguments: Any, options: Any) -> Any:
         return make(*arguments, **options | {"disable": True})
 
@@ -137,8 +137,8 @@ def _without_bars() -> Iterator[None]:
 def load_model(files: SideInput, language: str | None, device: str) -> Model:
     _check_device(device)
     name = model_files.name_of(files)
-    with model_files.quietly(), _without_bars(), one_thread_each(), naming(name):
-        # All that is small is checked before the weights are downloaded.
+    with model_files.quietly(), _without_progress_bars(), one_thread_each(), naming(name):
+        # The small files are checked before the weights are downloaded.
         folder = model_files.fetch_settings(files)
         with _reading("settings"):
             config = _config(folder)
@@ -147,5 +147,5 @@ def load_model(files: SideInput, language: str | None, device: str) -> Model:
         model_files.fetch_weights(files, language)
         with _reading("weights"):
             network = Network(extractor, _module(folder, config, language), device)
-        note = _note(tokenizer, config, network, language)
-    return Model(network, note, getattr(tokenizer, "target_lang", None))
+        metadata = _metadata(tokenizer, config, network, language)
+    return Model(network, metadata, getattr(tokenizer, "target_lang", None))

@@ -30,7 +30,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def _weights(language: str | None) -> list[tuple[list[str], list[str]]]:
-    """The patterns of each part's safetensors files, and of those that stand in for them."""
+    """Returns file patterns for each part of the weights: safetensors, and the older fallback."""
     parts = [(["model*.safetensors", "model.safetensors.index.json"], ["pytorch_model*.bin*"])]
     if language:
         parts.append(([f"adapter.{language}.safetensors"], [f"adapter.{language}.bin"]))
@@ -43,7 +43,7 @@ def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without the Hugging Face libraries' logs and warnings."""
+    """Silences the Hugging Face libraries' logs and warnings."""
     loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
     levels = [logger.level for logger in loggers]
     try:
@@ -57,8 +57,8 @@ def quietly() -> Iterator[None]:
 
 
 def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    """transformers is only ever given the folder: by itself, it would ask the hub to convert a
-    model that has no safetensors."""
+    """Downloads the matching files and returns their folder. transformers only ever gets the
+    folder: given a name, it would ask the hub to convert a model that has no safetensors."""
     from huggingface_hub import constants, errors, snapshot_download, utils
 
     no_telemetry = patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", True)
@@ -71,7 +71,7 @@ def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
             "check the name; a private or gated model needs `hf auth login`",
             name,
         ) from None
-    except Exception as error:  # Those of the hub's HTTP library have no base in common with it.
+    except Exception as error:  # The hub's errors share no base class with its HTTP library's.
         reason = f"it is no folder, and cannot be downloaded ({first_line(str(error))})"
         raise SeqtoolError(reason, source=name) from None
 
@@ -88,7 +88,8 @@ def _digest(folder: Path, language: str | None) -> str:
 
 
 def find_model(given: str, language: str | None) -> SideInput:
-    """A folder's absolute config.json and a digest of its files, or a name and its commit."""
+    """Identifies a local model by its config.json's absolute path and a digest of its files, and a
+    hub model by its name and commit."""
     if os.path.isdir(given):
         folder = Path(os.path.abspath(given))
         if not (folder / CONFIG).is_file():
@@ -117,14 +118,14 @@ def name_of(model: SideInput) -> str:
 
 
 def fetch_settings(model: SideInput) -> Path:
-    """The folder that holds them."""
+    """Returns the folder with the model's settings, downloading them if necessary."""
     if os.path.isabs(model.name):
         return Path(model.name).parent
     return _download(model.name, model.digest, _SETTINGS)
 
 
 def fetch_weights(model: SideInput, language: str | None) -> None:
-    """Into the settings' folder. Many a model has them in several formats, and one is enough."""
+    """Downloads a hub model's weights to the folder of its settings, in one format only."""
     if not os.path.isabs(model.name):
         for safe, older in _weights(language):
             if not matching(_download(model.name, model.digest, safe), safe):

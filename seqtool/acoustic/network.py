@@ -18,8 +18,8 @@ _PROBE_SAMPLES = 15 * 1024
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """Around calls of `Network.logits`, which turn PyTorch's own threads off: whole pieces side by
-    side use the cores better, and give the same result on any number of them."""
+    """Restores PyTorch's thread count after calls of `Network.logits`, which set it to 1. Running
+    whole pieces in parallel uses the cores better, and gives the same result on any number."""
     before = torch.get_num_threads()
     try:
         yield
@@ -32,11 +32,11 @@ class Network:
 
     def __init__(self, extractor: Any, module: Any, device: str) -> None:
         self._extractor, self._module, self._device = extractor, module.to(device), device
-        self._own = threading.local()
-        self._turn = nullcontext() if device == "cpu" else threading.Lock()
+        self._thread_local = threading.local()
+        self._gpu_lock = nullcontext() if device == "cpu" else threading.Lock()
         self.rate = int(extractor.sampling_rate)
 
-        # Measured, since each kind of model has its strides in other settings.
+        # The stride is measured, since each kind of model stores it in different settings.
         noise = np.random.default_rng(0).normal(0, 0.1, self.rate // 2 + _PROBE_SAMPLES)
         samples = noise.astype(np.float32)
         self._probe_frames, self.classes = self._forward(samples[: self.rate // 2]).shape
@@ -45,19 +45,21 @@ class Network:
             raise DataError("the length of its frames cannot be measured")
         self.stride = _PROBE_SAMPLES // more
 
-    def _own_module(self) -> Any:
-        """The thread's copy, with the same weights. Some models keep state between calls."""
-        if not hasattr(self._own, "module"):
+    def _thread_module(self) -> Any:
+        """Returns this thread's copy of the model (with shared weights), as some keep state."""
+        if not hasattr(self._thread_local, "module"):
             weights = [*self._module.parameters(), *self._module.buffers()]
-            self._own.module = copy.deepcopy(self._module, {id(each): each for each in weights})
-        return self._own.module
+            self._thread_local.module = copy.deepcopy(
+                self._module, {id(each): each for each in weights}
+            )
+        return self._thread_local.module
 
     def _forward(self, samples: Array) -> Array:
         if torch.get_num_threads() != 1:
             torch.set_num_threads(1)
-        module = self._own_module()
+        module = self._thread_module()
         features = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt")
-        with self._turn, torch.inference_mode():
+        with self._gpu_lock, torch.inference_mode():
             try:
                 logits: Array = module(**features.to(self._device)).logits[0].cpu().numpy()
             except torch.OutOfMemoryError:
@@ -65,8 +67,8 @@ class Network:
         return logits
 
     def _forward_if_long_enough(self, samples: Array) -> Array:
-        """Models fail in all sorts of ways on too few samples, and a spectrogram's needs two
-        windows for its variance."""
+        """Raises DataError for too few samples, on which models fail in all sorts of ways. A
+        spectrogram model needs two windows to compute its variance."""
         if self._extractor.feature_size == 1 or len(samples) >= self.rate // 25:
             with suppress(RuntimeError, ValueError, IndexError):
                 if len(logits := self._forward(samples)):
@@ -75,7 +77,7 @@ class Network:
         raise DataError(f"it is only {length:.3g} ms long, which is too short for the model")
 
     def logits(self, samples: Array) -> Array:
-        """[frames, classes], for mono samples at `rate`. Any thread may call it."""
+        """Returns [frames, classes] for mono samples at `rate`. Any thread may call it."""
         beyond_probe = len(samples) - self.rate // 2
         logits = (self._forward if beyond_probe >= 0 else self._forward_if_long_enough)(samples)
         if not np.isfinite(logits).all():

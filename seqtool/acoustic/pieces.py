@@ -8,7 +8,7 @@ import numpy as np
 from seqtool.arrays import Array
 
 PIECE_SECONDS = 30
-MARGIN_SECONDS = 3  # What a frame that is kept has at least on either side.
+MARGIN_SECONDS = 3  # The least context that a kept frame has between it and a cut.
 
 
 class Recording(NamedTuple):
@@ -19,11 +19,11 @@ class Recording(NamedTuple):
 
 class Piece(NamedTuple):
     samples: Array
-    kept: slice  # Of its frames.
+    kept: slice  # Which of the piece's frames go into the result.
 
 
 def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
-    """Each starts a whole number of frames after the last, so its frames are those of the whole.
+    """Yields pieces that start a whole number of frames apart, so that their frames line up.
 
     >>> for samples, kept in pieces([np.arange(60.0)], rate=1, stride=1):
     ...     print(*map(int, [samples[0], *samples[kept][[0, -1]], samples[-1]]))

@@ -20,7 +20,7 @@ _BLOCK_FRAMES = 1 << 16
 _UNRECOGNISED = 1  # libsndfile's code for a format that it does not know.
 _SEEKS_EXACTLY = ("WAV", "WAVEX", "RF64", "W64", "AIFF", "FLAC", "NIST")
 _OVERRUN_SECONDS = 0.1  # A manifest's times are rounded.
-_CANCELLED = 0.01  # The mix's share of the channels' energy, below which it has lost the sound.
+_CANCELLED = 0.01  # A mix with less than this share of the channels' energy has lost the sound.
 
 
 class _Sound(soundfile.SoundFile):  # type: ignore[misc]
@@ -36,7 +36,7 @@ def _open(content: str | bytes) -> BinaryIO:
         raise DataError("it is not the path of a local file")
     if not stat.S_ISREG(os.stat(content).st_mode):
         raise DataError("it is not a file")
-    # By its descriptor, since soundfile would go by the name's extension.
+    # Opened by descriptor, since soundfile would take the format from a name's extension.
     return open(os.open(content, os.O_RDONLY), "rb")
 
 
@@ -52,12 +52,12 @@ def _decoder(file: BinaryIO, size: int) -> Any:
     if sound.format == "MP3" and not containers.mp3_states_length(file):
         sound.close()
         file.seek(0)
-        return _Sound(containers.Overstated(file))
+        return _Sound(containers.InflatedFile(file))
     return sound
 
 
 def _blocks(file: BinaryIO, size: int, sound: Any, recording: Recording) -> Iterator[Array]:
-    """[frames, channels], of the part that is wanted."""
+    """Yields the wanted part of the recording, in blocks of shape [frames, channels]."""
     rate, offset, duration = sound.samplerate, recording.offset, recording.duration
     if not (0 <= offset < 1e9 and (duration is None or 0 < duration < 1e9)):
         raise DataError(f"an offset of {offset} s with a duration of {duration} s is no part of it")
@@ -109,7 +109,7 @@ def _resampled(blocks: Iterator[Array], rate: int, wanted: int) -> Iterator[Arra
 
 
 def read_samples(recording: Recording, rate: int, channel: int | None) -> Iterator[Array]:
-    """The mean of the channels, or that one. A fault may show only after the last block."""
+    """Yields blocks of `channel`, or of the channels' mean. An error may follow the last block."""
     try:
         with _open(recording.content) as file:
             size = file.seek(0, os.SEEK_END)

@@ -1,1 +1,1 @@
-"""What each operation means: checks on its input, the kernel it asks for, the result's shape."""
+"""Operations on ragged arrays. Each checks its input, runs a kernel and shapes the result."""

@@ -1,4 +1,4 @@
-"""Ragged arrays to padded ones, and back. Values only move, so no kernel is involved."""
+"""Pads ragged arrays, and unpads them. Values are only copied, so no kernel is involved."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from seqtool.arrays import (
     to_host,
 )
 from seqtool.errors import DataError, UsageError, check_choice, check_count, refuse_rows
-from seqtool.ops.dispatch import beside_operands, target_for
+from seqtool.ops.dispatch import on_operands_gpu, target_for
 from seqtool.ops.limits import refuse_beyond_memory
 from seqtool.ragged import Ragged
 
@@ -30,14 +30,14 @@ def _batch_major(dense: Array, axis_order: str) -> Array:
     return dense if axis_order == "ntc" else dense.swapaxes(0, 1)
 
 
-def _true_steps(batch_major: Array, lengths: Offsets, side: str) -> Array:
+def _unpadded_mask(batch_major: Array, lengths: Offsets, side: str) -> Array:
     check_choice("side", side, SIDES)
     places = np.arange(batch_major.shape[1])[:: 1 if side == "right" else -1]
     return np.asarray(places < lengths[:, None], like=batch_major)
 
 
 def cut_lengths(lengths: Offsets, max_len: int, side: str) -> tuple[Offsets, Offsets]:
-    """The steps that each sequence keeps, and those that it loses before them."""
+    """Returns how many steps each sequence keeps, and how many it loses from its start."""
     kept = np.minimum(lengths, min(max_len, np.iinfo(np.int64).max))
     return kept, (lengths - kept) * (side == "left")
 
@@ -61,7 +61,8 @@ def _check_placement(
 
 
 def checked_lengths(lengths: Any, rows: int, steps: int, name: str, of: str) -> Offsets:
-    """The lengths of that many sequences, each padded to `steps`. Errors use `name` and `of`."""
+    """Checks and returns the lengths of `rows` sequences that are padded to `steps`. Errors call
+    the lengths `name`, and the padded array `of`."""
     given = to_host(as_array(lengths))
     if given.shape != (rows,) or (rows and given.dtype.kind not in "iu"):
         raise DataError(f"{of} need {rows} integer {name}, not {given.dtype} {given.shape}")
@@ -73,7 +74,7 @@ def checked_lengths(lengths: Any, rows: int, steps: int, name: str, of: str) -> 
     return given.astype(np.int64)
 
 
-@beside_operands
+@on_operands_gpu
 def pad(
     x: Ragged,
     layout: str = "ntc",
@@ -85,9 +86,11 @@ def pad(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> tuple[Array, Offsets]:
-    """The values as [N, T, ...] or, for "tnc", [T, N, ...], and the lengths as int64.
+    """Pads the sequences of `x` with `fill`. Returns the padded array and the int64 lengths.
 
-    T is `max_len`, or else the longest length. A longer sequence loses steps on the padded `side`.
+    The array is [N, T, ...] if `layout` is "ntc", and [T, N, ...] if it is "tnc". T is `max_len`,
+    or else the longest length. `side` ("right" or "left") is where the padding goes, and where a
+    longer sequence is cut. Padding runs where the values are, and takes no `kernel`.
 
     >>> x = Ragged.from_sequences([[1, 2, 3], [4]])
     >>> pad(x, side="left", max_len=2)[0].tolist()
@@ -106,7 +109,7 @@ def pad(
     dense = empty_beside(x.values, shape, x.values.dtype)
     dense[...] = fill
     view = _batch_major(dense, layout)
-    view[_true_steps(view, lengths, side)] = x.values
+    view[_unpadded_mask(view, lengths, side)] = x.values
     return dense, lengths
 
 
@@ -120,7 +123,8 @@ def unpad(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """The inverse of `pad`."""
+    """The inverse of `pad`: keeps `lengths[i]` steps of sequence i in the padded `values`. `layout`
+    ("ntc" or "tnc") and `side` ("right" or "left") say how they were padded."""
     values = as_array(values)
     if values.ndim < 2:
         raise DataError(f"padded values need two axes or more, not the shape {values.shape}")
@@ -128,6 +132,6 @@ def unpad(
     described = f"{layout} values of shape {values.shape}"
     lengths = checked_lengths(lengths, len(view), view.shape[1], "lengths", described)
     with device_of(values):
-        ragged = Ragged(view[_true_steps(view, lengths, side)], offsets_of(lengths))
+        ragged = Ragged(view[_unpadded_mask(view, lengths, side)], offsets_of(lengths))
     _check_placement(ragged, device, kernel, threads)
     return ragged

@@ -1,4 +1,4 @@
-"""From a call's `device`, `kernel` and `threads` to kernels running on those threads."""
+"""Resolves a call's `device`, `kernel` and `threads`, and splits the work between threads."""
 
 import os
 import sys
@@ -24,10 +24,10 @@ RangeRunner = Callable[[int, int], None]
 
 # Work is counted in values touched. Less than this does not repay waking another thread.
 _LEAST_SHARE = 1 << 18
-# Several shares a thread even out what the estimate of the work gets wrong.
+# Several shares per thread even out errors in the estimate of the work.
 _SHARES_PER_THREAD = 4
 
-# NumPy builds a dtype's name anew each time, which takes as long as a small kernel.
+# NumPy builds a dtype's name again each time, which takes as long as a small kernel.
 dtype_name: Callable[[np.dtype[Any]], str] = cache(lambda dtype: dtype.name)
 
 
@@ -41,8 +41,8 @@ def whole_number(value: object, name: str) -> int:
 def target_for(
     device: str | None, kernel: str | None, threads: int | None, *operands: Ragged
 ) -> Target:
-    """CuPy operands name their own device; otherwise the default is SEQTOOL_DEVICE, then cpu."""
-    device = None if device is None else str(device)  # It may be PyTorch's own kind.
+    """Decides where to run: on the operands' GPU, else on `device`, SEQTOOL_DEVICE or the CPU."""
+    device = None if device is None else str(device)  # It may be a torch.device.
     for operand in operands:
         if not isinstance(operand, Ragged):
             raise UsageError(f"expected a seqtool.Ragged, not {type(operand).__name__}")
@@ -63,8 +63,8 @@ def _target(device: str, kernel: str | None, threads: int) -> Target:
     return Target(kind, number, kernel, threads if kind == "cpu" else 1)
 
 
-def beside_operands(operation: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Runs an operation with its operands' GPU current."""
+def on_operands_gpu(operation: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Decorates an operation so that its operands' GPU is the current device while it runs."""
 
     @wraps(operation)
     def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
@@ -80,7 +80,7 @@ def beside_operands(operation: Callable[Arguments, Value]) -> Callable[Arguments
 
 
 def as_float(values: Array) -> Array:
-    """In a type that kernels compute in: float16 is widened, and integers give float64."""
+    """Converts to a type that kernels compute in: float16 to float32, and integers to float64."""
     if values.dtype.kind != "f":
         return values.astype(np.float64)
     if values.itemsize != 2:
@@ -136,7 +136,8 @@ def split_values(target: Target, kernel: Kernel, *arrays: Array) -> None:
 def split_sequences(
     target: Target, count: int, work_before: Callable[[], Offsets], run_range: RangeRunner
 ) -> None:
-    """Calls `run_range(start, end)` on the sequences. `work_before()` is their work as offsets."""
+    """Calls `run_range(start, end)` on ranges of the `count` sequences, in parallel if that pays.
+    `work_before()` returns the cumulative work of the sequences, as offsets."""
     if target.threads > 1:
         work = work_before()
         shares = _share_count(target.threads, int(work[-1]))

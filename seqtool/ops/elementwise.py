@@ -1,4 +1,4 @@
-"""Runs op graphs on flat arrays."""
+"""Runs graphs of elementwise operations on flat arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +12,13 @@ from seqtool.ops.dispatch import as_float, dtype_name, split_values
 
 
 def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """The widest of the types, in which an integer counts as float64, and a boolean not at all."""
+    """Returns the widest of the types. An integer counts as float64, and a boolean is ignored."""
     floats = [dtype if dtype.kind == "f" else np.float64 for dtype in dtypes if dtype.kind != "b"]
     return np.result_type(*floats or [np.float64])
 
 
-def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Back in float16, if that was widened to be computed."""
+def restore_float16(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Converts a result back to float16 if `dtype`, the type before computing, is float16."""
     if dtype.type is not np.float16:
         return values
     with np.errstate(over="ignore"):
@@ -26,7 +26,7 @@ def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def run_graph(graph: Node, target: pool.Target, *inputs: Array) -> Array:
-    """On flat arrays of one length and one type, float32 or float64."""
+    """Runs the graph on flat arrays of one length and one type, float32 or float64."""
     out = np.empty_like(inputs[0])
     run = pool.load("graph", dtype_name(out.dtype), target, graph=graph)
     split_values(target, run, out, *inputs)
@@ -34,9 +34,9 @@ def run_graph(graph: Node, target: pool.Target, *inputs: Array) -> Array:
 
 
 def run_mixed(graph: Node, target: pool.Target, inputs: Sequence[Array]) -> Array:
-    """On flat arrays of one length and any types. If one is on a GPU, the others go there."""
+    """Runs the graph on flat arrays of any types. If one is on a GPU, the others move there."""
     dtype = float_type(*(values.dtype for values in inputs))
     if (leader := next(filter(on_device, inputs), None)) is not None:
         inputs = [np.asarray(values, like=leader) for values in inputs]
     widened = [as_float(values.astype(dtype, copy=False)) for values in inputs]
-    return narrowed(run_graph(graph, target, *widened), dtype)
+    return restore_float16(run_graph(graph, target, *widened), dtype)

@@ -7,8 +7,8 @@ from seqtool.errors import DataError, UsageError, byte_size, check_choice, refus
 from seqtool.kernels import pool
 from seqtool.kernels.contract import Windows
 from seqtool.ops.dispatch import (
-    beside_operands,
     dtype_name,
+    on_operands_gpu,
     split_sequences,
     target_for,
     whole_number,
@@ -53,7 +53,7 @@ def place_windows(
     return Windows(offsets, offsets_of(counts), win, stride, first)
 
 
-@beside_operands
+@on_operands_gpu
 def enumerate_windows(
     tokens: Ragged,
     win: int,
@@ -65,11 +65,12 @@ def enumerate_windows(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """The windows of `win` steps that start at every `stride`th step, as values of shape
-    [windows, win]. With `pad_side="left"`, those that end there.
+    """Returns the sliding windows of `win` steps over `tokens`, as [windows, win] values.
 
-    Outside its sequence a window is filled with `pad`. With `pad=None` only full windows are made.
-    Any integer type is kept.
+    A window starts at every `stride`th step or, with `pad_side="left"`, ends there. Outside its
+    sequence it is filled with `pad`; with `pad=None` only full windows are made. Any integer type
+    is kept. `device` ("cpu" or "cuda:N"), `kernel` (a provider's name) and `threads` choose how it
+    runs.
 
     >>> enumerate_windows(Ragged([1, 2, 3], [0, 3]), 2, pad_side="left").to_list()
     [[[0, 1], [1, 2], [2, 3]]]
@@ -84,9 +85,11 @@ def enumerate_windows(
         )
     windows = place_windows(tokens.offsets, win, stride, pad_side, padded=pad is not None)
     if pad is not None:
-        held = np.iinfo(values.dtype)
-        if not held.min <= whole_number(pad, "pad") <= held.max:
-            raise UsageError(f"pad {pad} does not fit {values.dtype} ({held.min} to {held.max})")
+        limits = np.iinfo(values.dtype)
+        if not limits.min <= whole_number(pad, "pad") <= limits.max:
+            raise UsageError(
+                f"pad {pad} does not fit {values.dtype} ({limits.min} to {limits.max})"
+            )
     count, win = int(windows.out_offsets[-1]), windows.win
     if count * win > MAX_ROW_VALUES:
         sizes = np.diff(windows.out_offsets) * win
@@ -121,7 +124,7 @@ def hashes_of(values: Array, windows: Windows, target: pool.Target, buckets: int
     return out
 
 
-@beside_operands
+@on_operands_gpu
 def hash_windows(
     tokens: Ragged,
     win: int,
@@ -133,9 +136,10 @@ def hash_windows(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """A uint64 for each window that `enumerate_windows` gives with `pad=None`: its hash, or the
-    remainder of that by `buckets`. It is the same in any integer type, on any device and in every
-    release.
+    """Returns a uint64 hash of each window that `enumerate_windows` gives with `pad=None`.
+
+    With `buckets`, the hash is taken modulo that number. It is the same for any integer type, on
+    any device and in every release. The other arguments are those of `enumerate_windows`.
 
     >>> hash_windows(Ragged([7, 8, 7, 8], [0, 4]), 2, buckets=1000).to_list()
     [[733, 366, 733]]

@@ -34,7 +34,7 @@ def refuse_beyond_memory(
     beside: int = 0,
     remedy: str = "take fewer rows at a time, of similar lengths",
 ) -> None:
-    """`beside` is the bytes that must be held at the same time."""
+    """Refuses an array that would not fit in memory together with `beside` other bytes."""
     size, room = math.prod(shape) * dtype.itemsize, memory_bytes()
     if size + beside > 0.8 * room:
         raise DataError(

@@ -1,4 +1,4 @@
-"""Which windows occur elsewhere: in other sequences, or earlier in their own."""
+"""Finds the windows that also occur in other sequences, or earlier in the same sequence."""
 
 from typing import NamedTuple
 
@@ -8,19 +8,19 @@ from seqtool.arrays import Array, to_host
 from seqtool.errors import DataError, UsageError, byte_size
 from seqtool.kernels.overlap import SET_BYTES_PER_WINDOW, WindowSet, find_repeats
 from seqtool.kernels.pool import Target
-from seqtool.ops.dispatch import beside_operands, split_sequences, target_for
+from seqtool.ops.dispatch import on_operands_gpu, split_sequences, target_for
 from seqtool.ops.enumerate import hashes_of, place_windows, token_values
 from seqtool.ops.limits import memory_bytes
 from seqtool.ragged import Ragged
 
-_WINDOWS_AT_ONCE = 1 << 20  # Whose hashes are held while a set is filled.
+_WINDOWS_AT_ONCE = 1 << 20  # How many hashes are held at a time while a set is filled.
 
 
 class Matches(NamedTuple):
-    """For each sequence, on the host."""
+    """The result of `overlap`: NumPy arrays with one value per sequence."""
 
-    matches: Array  # int64: its windows that were found.
-    overlap: Array  # float64: the share of its steps that lie in one of them; 0 if it is empty.
+    matches: Array  # int64: how many of the sequence's windows were found.
+    overlap: Array  # float64: the share of its steps that those windows cover; 0 if it is empty.
 
 
 def refuse_set_beyond_memory(windows: int, token_bytes: int) -> None:
@@ -49,7 +49,7 @@ class KnownWindows:
 
 
 def find_matches(tokens: Ragged, win: int, known: KnownWindows | None, target: Target) -> Matches:
-    """`known` is of windows of that size. Without it, repeats are found."""
+    """Looks each window up in `known`, which must have the same `win`. None finds repeats."""
     values, windows = token_values(tokens), place_windows(tokens.offsets, win)
     hashes, values = to_host(hashes_of(values, windows, target)), to_host(values)
     matches, covered = np.empty((2, len(tokens)), np.int64)
@@ -63,7 +63,7 @@ def find_matches(tokens: Ragged, win: int, known: KnownWindows | None, target: T
     return Matches(matches, covered / np.maximum(tokens.lengths, 1))
 
 
-@beside_operands
+@on_operands_gpu
 def overlap(
     tokens: Ragged,
     win: int,
@@ -74,8 +74,12 @@ def overlap(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Matches:
-    """Finds the full windows of `win` steps that occur in `against`, or with `repeats` those that
-    occur earlier in their own sequence. It is exact, in any integer types.
+    """Counts the full windows of `win` steps in each sequence that also occur elsewhere.
+
+    Give either `against`, the sequences to search, or `repeats=True` to search the earlier part of
+    the same sequence. Returns the counts as `matches`, and the share of steps that they cover as
+    `overlap`. Matching is exact, for any integer types. `device` ("cpu" or "cuda:N"), `kernel` (a
+    provider's name) and `threads` choose how it runs.
 
     >>> overlap(Ragged([1, 2, 3, 4], [0, 4]), 2, Ragged([9, 2, 3, 4], [0, 4]))
     Matches(matches=array([2]), overlap=array([0.75]))

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from seqtool.arrays import Array, Offsets, as_array, empty_beside, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.kernels import pool
-from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
-from seqtool.ops.elementwise import narrowed
+from seqtool.ops.dispatch import as_float, dtype_name, on_operands_gpu, split_sequences, target_for
+from seqtool.ops.elementwise import restore_float16
 from seqtool.ragged import Ragged
 
 TYPES = {"s8": "int8", "u8": "uint8", "s32": "int32"}
@@ -34,7 +34,7 @@ ROUNDINGS = ("nearest", "down")
 
 
 def _matrix(x: Ragged, values: Array, per: str) -> tuple[Array, Offsets]:
-    """The values as [steps, channels], with their offsets. Channels are the innermost axis."""
+    """Returns the values as [steps, channels], and their offsets. Channels are the last axis."""
     check_choice("per", per, SCALE_AXES)
     shape = values.shape[1:]
     channels = shape[-1] if shape and SCALE_AXES[per].per_channel else 1
@@ -64,9 +64,9 @@ def _scale_matrix(scale: ArrayLike, per: str, sequences: int, channels: int) -> 
 def _magnitudes(
     x: Ragged, matrix: Array, offsets: Offsets, signed: bool, target: pool.Target
 ) -> Array:
-    """The largest of each sequence and channel. Refuses the sequences that cannot be quantized."""
+    """Returns the largest magnitude per sequence and channel. Refuses what cannot be quantized."""
     low, high = np.empty((2, len(x), matrix.shape[1]))
-    # A provider that is asked for by name serves the main kernel, and may not have this one.
+    # A provider chosen with `kernel=` is for the main kernel, and may not have this one.
     run = pool.load("extremes", dtype_name(matrix.dtype), target._replace(provider=None))
     _split(
         target, matrix, offsets, lambda a, b: run(low[a:b], high[a:b], matrix, offsets[a : b + 1])
@@ -85,19 +85,19 @@ def _magnitudes(
     return np.asarray(np.maximum(high, -low))
 
 
-def _reduced(magnitudes: Array, per: str) -> Array:
-    axes = tuple(axis for axis, own in enumerate(SCALE_AXES[per]) if not own)
+def _max_per_scale(magnitudes: Array, per: str) -> Array:
+    axes = tuple(axis for axis, has_axis in enumerate(SCALE_AXES[per]) if not has_axis)
     return np.asarray(magnitudes.max(axes, initial=0))
 
 
-@beside_operands
+@on_operands_gpu
 def largest_magnitudes(
     x: Ragged, type: str, per: str, *, device: str | None, kernel: str | None, threads: int | None
 ) -> Array:
-    """What `scales_for` takes. The maximum of several batches' gives the scales for them all."""
+    """Returns the input for `scales_for`. To scale several batches alike, take their maximum."""
     matrix, offsets = _matrix(x, as_float(x.values), per)
     target = target_for(device, kernel, threads, x)
-    return _reduced(_magnitudes(x, matrix, offsets, type != "u8", target), per)
+    return _max_per_scale(_magnitudes(x, matrix, offsets, type != "u8", target), per)
 
 
 def scales_for(magnitudes: Array, type: str) -> Array:
@@ -106,7 +106,7 @@ def scales_for(magnitudes: Array, type: str) -> Array:
     return np.where(magnitudes == 0, 1.0, scales)
 
 
-@beside_operands
+@on_operands_gpu
 def quantize(
     x: Ragged,
     type: str = "s8",
@@ -118,11 +118,13 @@ def quantize(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> tuple[Ragged, Array]:
-    """The integers (s8, u8 or s32), and their float64 scales as a NumPy array.
+    """Scales and rounds `x` to integers. Returns them, and the scales as a float64 NumPy array.
 
-    The scales are [N] per "sequence", [C] per "channel", [N, C] per "sequence-channel", and one
-    number per "tensor". Unless `scale` gives them, they take the largest magnitude to the type's
-    maximum. `round` is "nearest", with ties to even, or "down".
+    `type` is "s8", "u8" or "s32". `per` sets the shape of the scales: [N] for "sequence", [C] for
+    "channel", [N, C] for "sequence-channel", and one number for "tensor". Unless `scale` gives
+    them, they map the largest magnitude to the type's maximum. `round` is "nearest", with ties to
+    even, or "down". `device` ("cpu" or "cuda:N"), `kernel` (a provider's name) and `threads` choose
+    how it runs.
     """
     check_choice("type", type, TYPES)
     check_choice("round", round, ROUNDINGS)
@@ -134,7 +136,7 @@ def quantize(
     )
     magnitudes = _magnitudes(x, matrix, offsets, type != "u8" or scale is not None, target)
     if scale is None:
-        scale = scales_for(_reduced(magnitudes, per), type)
+        scale = scales_for(_max_per_scale(magnitudes, per), type)
     scales = _scale_matrix(scale, per, *magnitudes.shape)
     q = empty_beside(matrix, matrix.shape, TYPES[type])
     _split(
@@ -145,7 +147,7 @@ def quantize(
     return Ragged.unchecked(q.reshape(x.values.shape), x.offsets), given
 
 
-@beside_operands
+@on_operands_gpu
 def dequantize(
     q: Ragged,
     scale: ArrayLike,
@@ -156,7 +158,8 @@ def dequantize(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """q / scale, worked out in float64 and rounded to `dtype`."""
+    """Returns `q / scale`, computed in float64 and rounded to the float type `dtype`. `q` and
+    `scale` are the results of `quantize`, and the other arguments are as they are there."""
     target, dtype = target_for(device, kernel, threads, q), np.dtype(dtype)
     integers = dtype_name(q.values.dtype)
     if integers not in TYPES.values():
@@ -167,4 +170,4 @@ def dequantize(
     x = empty_beside(matrix, matrix.shape, np.promote_types(dtype, np.float32))
     run = pool.load("dequantize", dtype_name(x.dtype), target, integers=integers)
     _split(target, matrix, offsets, lambda a, b: run(x, matrix, offsets[a : b + 1], scales[a:b]))
-    return Ragged.unchecked(narrowed(x, dtype).reshape(q.values.shape), q.offsets)
+    return Ragged.unchecked(restore_float16(x, dtype).reshape(q.values.shape), q.offsets)

@@ -1,1 +1,1 @@
-"""Vocabularies, spelling and error rates."""
+"""Text handling: vocabularies, transcripts for alignment, language models and error rates."""

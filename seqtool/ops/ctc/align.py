@@ -8,19 +8,20 @@ from seqtool.arrays import Array, empty_beside, offsets_of, to_host
 from seqtool.kernels import pool
 from seqtool.ops.ctc.best_class import below_peak, best_classes
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
-from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import dtype_name, on_operands_gpu, split_sequences, target_for
 from seqtool.ragged import Ragged
 
 
 class Alignment(NamedTuple):
-    """The two Ragged have the labels' offsets. A label that is on no path has an empty span."""
+    """The result of `ctc_align`. `spans` and `scores` have one entry per label, with the labels'
+    offsets. A label that is not on the path has an empty span."""
 
     path_score: Array  # Each best path's log-probability; -inf where there is no path.
     spans: Ragged  # [labels, 2]: a label's first frame, and the one after its last.
     scores: Ragged  # The mean probability of those frames.
 
 
-@beside_operands
+@on_operands_gpu
 def ctc_align(
     logits: Ragged,
     labels: Ragged,
@@ -32,10 +33,10 @@ def ctc_align(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Alignment:
-    """The most likely path of each transcript. The arguments are those of `ctc_loss`.
+    """Finds the most likely path of each sequence's `labels` through its `logits`.
 
-    On a tie, tracing back prefers to stay, then to move one state, then two, and the path ends in
-    the final blank.
+    The arguments are those of `ctc_loss`. On a tie, tracing back prefers to stay, then to move one
+    state, then two, and the path ends in the final blank.
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last)
@@ -55,7 +56,7 @@ def ctc_align(
     return Alignment(path_score, Ragged.unchecked(spans, offsets), Ragged.unchecked(means, offsets))
 
 
-@beside_operands
+@on_operands_gpu
 def frame_losses(
     logits: Ragged,
     labels: Ragged,
@@ -67,9 +68,9 @@ def frame_losses(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> tuple[Ragged, Ragged]:
-    """Each frame's best class, and what the path that `ctc_align` found loses against it there.
+    """Returns each frame's best class, and how far the path's logit lies below that class's.
 
-    Both are on the host. The losses are float64, and inf throughout a row that has no path.
+    Both are on the host. The losses are float64, and inf throughout a sequence that has no path.
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, False)

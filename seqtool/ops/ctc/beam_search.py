@@ -16,16 +16,16 @@ from seqtool.ragged import Ragged
 
 # pyctcdecode's pruning, in nats.
 CLASS_FLOOR, MARGIN = -5.0, 10.0
-# In characters, the second is about the six words that a model can see.
+# See `SearchFrames`. 32 characters are about the six words that a language model can see.
 THINNING_FRAMES, ENDING_LABELS = 16, 32
-# Pruning only saves time. A sequence with no more logits than the beam is wide, and than this,
-# takes little without it. Its result is then exact if the beam holds all its texts.
+# Pruning only saves time, so it is skipped if a sequence's number of logits is at most this and at
+# most the beam width. The result is then exact if the beam holds all the possible texts.
 _MOST_UNPRUNED = 512
 _BLOCK_VALUES = 1 << 16
 
 
 class Hypotheses(NamedTuple):
-    """Those of each sequence, the best first. Scores are in nats."""
+    """The hypotheses of each sequence, best first. Scores are in nats."""
 
     offsets: Offsets
     score: Array
@@ -63,7 +63,7 @@ def beam_search(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Hypotheses:
-    """`search` has a piece for each class. The search itself takes one thread."""
+    """Decodes each sequence, on one thread. `search` must have a piece for each class."""
     refuse_gpu(device)
     target = target_for("cpu", kernel, threads, logits)
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(logits.offsets))
@@ -88,6 +88,6 @@ def beam_search(
     labels, starts = (
         Ragged.unchecked(v, found.label_offsets) for v in (found.labels, found.starts)
     )
-    # Rounding may take a sure text a little above 0.
+    # Rounding may put the log-probability of a certain text slightly above 0.
     excess = np.maximum(acoustic, 0)
     return Hypotheses(found.offsets, score - excess, acoustic - excess, model, labels, starts)

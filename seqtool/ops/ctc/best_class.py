@@ -11,7 +11,8 @@ from seqtool.ragged import Ragged
 
 
 def best_classes(batch: CtcBatch, target: pool.Target) -> Array:
-    """The first, on a tie. The result is beside the logits, and the batch's labels are ignored."""
+    """Returns each frame's best class (the first on a tie), on the logits' device. The batch's
+    labels are ignored."""
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(batch.frame_offsets))
     batch = batch._replace(labels=no_labels.values, label_offsets=no_labels.offsets)
     best = empty_beside(batch.logits, len(batch.logits), np.int64)
@@ -28,7 +29,8 @@ def best_classes(batch: CtcBatch, target: pool.Target) -> Array:
 
 
 def below_peak(batch: CtcBatch, best: Array, frames: Array, classes: Array) -> Array:
-    """What each of those classes loses in its frame, in float64. The indices are on the host."""
+    """Returns how far each class's logit lies below its frame's best, as float64. `best`, `frames`
+    and `classes` must be on the host."""
 
     def logits_of(chosen: Array) -> Array:
         places = frames * batch.logits.shape[1] + chosen

@@ -1,4 +1,4 @@
-"""The frames of labels that were decoded."""
+"""Finds the frames of labels that were decoded."""
 
 from typing import Any
 
@@ -8,16 +8,16 @@ from seqtool.arrays import Array, to_host
 from seqtool.ops.ctc.align import ctc_align
 from seqtool.ragged import Ragged
 
-# Aligning takes frames times labels, so a long sequence is cut into parts of about this many.
-_LABELS_A_PART = 256
+# Aligning costs frames x labels, so a long sequence is cut into parts of about this many labels.
+_LABELS_PER_PART = 256
 
 
 def _cuts(labels: Ragged) -> Array:
-    """Which labels start a part within their sequence. One that repeats its neighbour never does,
-    since a blank must come between them."""
+    """Returns the indices of the labels at which to cut sequences into parts. There is never a cut
+    between equal labels, since a blank must come between them."""
     ids = labels.values
     places = np.arange(len(ids)) - np.repeat(labels.offsets[:-1], labels.lengths)
-    due = np.flatnonzero((places > 0) & (places % _LABELS_A_PART == 0))
+    due = np.flatnonzero((places > 0) & (places % _LABELS_PER_PART == 0))
     changes = np.append(np.flatnonzero(ids[1:] != ids[:-1]) + 1, len(ids))
     cuts = np.unique(changes[np.searchsorted(changes, due)])
     return np.setdiff1d(cuts, labels.offsets)
@@ -26,8 +26,8 @@ def _cuts(labels: Ragged) -> Array:
 def align_decoded(
     logits: Ragged, labels: Ragged, starts: Ragged, **settings: Any
 ) -> tuple[Ragged, Array]:
-    """`ctc_align`'s spans and their scores, on the host, in time that grows with the frames alone.
-    `starts` gives each label's first frame on some path."""
+    """Returns `ctc_align`'s spans and scores, on the host, in time linear in the frames. `starts`
+    gives each label's first frame on some path."""
     cuts = _cuts(labels)
     row_starts = np.repeat(logits.offsets[:-1], labels.lengths)
     frame_offsets = np.sort(np.append(logits.offsets, (row_starts + starts.values)[cuts]))

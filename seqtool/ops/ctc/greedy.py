@@ -8,11 +8,11 @@ from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.ops.ctc.best_class import best_classes
 from seqtool.ops.ctc.input import ctc_batch
 from seqtool.ops.ctc.loss import ctc_loss
-from seqtool.ops.dispatch import beside_operands, target_for
+from seqtool.ops.dispatch import on_operands_gpu, target_for
 from seqtool.ragged import Ragged
 
 
-@beside_operands
+@on_operands_gpu
 def ctc_decode(
     logits: Ragged,
     blank: int = 0,
@@ -22,7 +22,11 @@ def ctc_decode(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """Each frame's best class (the first, on a tie), with repeats merged, then blanks dropped."""
+    """Decodes `logits` greedily, and returns each sequence's labels.
+
+    It takes each frame's best class (the first on a tie), merges repeats, and then drops the class
+    `blank`. The arguments are those of `ctc_loss`.
+    """
     best, emits = _greedy_path(logits, blank, scores, device, kernel, threads)
     decoded = Ragged.unchecked(to_host(best), logits.offsets).keep(emits)
     return Ragged.unchecked(np.asarray(decoded.values, like=best), decoded.offsets)
@@ -42,7 +46,7 @@ def _greedy_path(
     kernel: str | None,
     threads: int | None,
 ) -> tuple[Array, Array]:
-    """Each frame's best class, and on the host whether a label starts there."""
+    """Returns each frame's best class, and a host mask of the frames where a label starts."""
     target = target_for(device, kernel, threads, logits)
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(logits.offsets))
     batch = ctc_batch(logits, no_labels, blank, scores, False)
@@ -55,7 +59,7 @@ def _greedy_path(
 
 
 def blank_losses(logits: Ragged, frames: Array, blank: int, scores: str | None) -> Array:
-    """What the blank loses against the peak in each of those frames, on the host."""
+    """Returns how far the blank's logit lies below the best in each of `frames`, on the host."""
     chosen = Ragged.unchecked(logits.values[frames], np.array([0, len(frames)]))
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros(2, np.int64))
     batch = ctc_batch(chosen, no_labels, blank, scores, False)
@@ -63,8 +67,8 @@ def blank_losses(logits: Ragged, frames: Array, blank: int, scores: str | None) 
     return np.asarray(values.max(1).astype(np.float64) - values[:, batch.blank])
 
 
-def _closed(labels: Ragged, delimiter: int) -> Ragged:
-    """Each sequence with the delimiter at its end, if it is not there yet."""
+def _with_final_delimiter(labels: Ragged, delimiter: int) -> Ragged:
+    """Appends the delimiter to each sequence that does not already end with it."""
     ends, filled = labels.offsets[1:], labels.lengths > 0
     lacking = ~filled
     lacking[filled] = labels.values[ends[filled] - 1] != delimiter
@@ -73,9 +77,9 @@ def _closed(labels: Ragged, delimiter: int) -> Ragged:
 
 
 def either_way_loss(logits: Ragged, labels: Ragged, closing: int | None, **settings: Any) -> Array:
-    """`closing` is a delimiter that the labels may end with or not."""
+    """Returns the CTC loss, counting paths with and without the final delimiter `closing`."""
     if closing is not None:
-        labels = _closed(
+        labels = _with_final_delimiter(
             Ragged.unchecked(labels.values.ravel().astype(np.int64), labels.offsets), closing
         )
     return ctc_loss(logits, labels, optional_last=closing is not None, **settings)
@@ -83,6 +87,6 @@ def either_way_loss(logits: Ragged, labels: Ragged, closing: int | None, **setti
 
 def greedy_loss(logits: Ragged, closing: int | None, **settings: Any) -> Array:
     """The loss of the greedy transcript, from which a transcript's `gap` is measured."""
-    # A provider that is asked for by name serves the main kernel, and may not have this one.
+    # A provider chosen with `kernel=` is for the loss, and may not have the decoding kernel.
     any_kernel: dict[str, Any] = settings | {"kernel": None}
     return either_way_loss(logits, ctc_decode(logits, **any_kernel), closing, **settings)

@@ -1,4 +1,4 @@
-"""The input of the CTC operations: its checks, and the wording of a bad row."""
+"""Checks the input of the CTC operations, and explains what is wrong with a bad row."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _IF_PADDING = "if it is padding, leave it out", "if it is padding, give `lengths
 
 
 def frames_needed(labels: Array) -> int:
-    """A frame for each label, and one for the blank between equal neighbours."""
+    """Counts one frame per label, plus one for the blank between each two equal neighbours."""
     return len(labels) + int((labels[1:] == labels[:-1]).sum())
 
 
@@ -121,8 +121,8 @@ def _logit_fault(frames: Array) -> Fault:
 
 
 def refuse_bad_status(status: Array, batch: CtcBatch, labels: Ragged) -> None:
-    """Raises for the sequences that share the first failure's operand."""
-    if not np.count_nonzero(status):  # Sooner than `any`.
+    """Raises for the bad labels or for the bad logits, whichever the first failure is in."""
+    if not np.count_nonzero(status):  # Faster than `any`.
         return
     bad_labels = status == CtcStatus.BAD_LABEL
     if bad_labels[(status != 0).argmax()]:

@@ -6,22 +6,22 @@ from seqtool.arrays import Array, empty_beside
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
-from seqtool.ops.dispatch import as_float, beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import as_float, dtype_name, on_operands_gpu, split_sequences, target_for
 from seqtool.ragged import Ragged
 
 
-def _computed_in(batch: CtcBatch) -> np.dtype[np.floating]:
+def _compute_dtype(batch: CtcBatch) -> np.dtype[np.floating]:
     return np.promote_types(batch.logits.dtype, np.float32)
 
 
 def run_ctc(
     batch: CtcBatch, target: pool.Target, gradient: Array | None = None
 ) -> tuple[Array, Array]:
-    """Each sequence's loss and `CtcStatus`. It fills `gradient`, if that is given."""
+    """Returns each sequence's loss and `CtcStatus`, and fills `gradient` if it is given."""
     count = len(batch.frame_offsets) - 1
     loss, status = empty_beside(batch.logits, (count,), np.float64), np.empty(count, np.int8)
     name, outputs = ("ctc_loss", []) if gradient is None else ("ctc_grad", [gradient])
-    dtype, optional_last = dtype_name(_computed_in(batch)), batch.optional_last
+    dtype, optional_last = dtype_name(_compute_dtype(batch)), batch.optional_last
     if batch.logits.dtype == np.float16:
         provider = pool.choose(name, dtype, target, optional_last=optional_last)
         if not provider.widens_float16:
@@ -36,7 +36,7 @@ def run_ctc(
     return loss, status
 
 
-@beside_operands
+@on_operands_gpu
 def ctc_loss(
     logits: Ragged,
     labels: Ragged,
@@ -48,11 +48,14 @@ def ctc_loss(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Array:
-    """Each sequence's negative log-likelihood, as float64; inf where it cannot be aligned.
+    """Returns each sequence's negative log-likelihood, as float64; inf if it cannot be aligned.
 
-    Softmax is applied inside, so logits and log-probabilities both work. A negative `blank` counts
-    from the last class. Input that looks like probabilities is refused until `scores` says
-    "probs" or "logits". With `optional_last`, paths that leave out the last label count too.
+    `logits` has values of shape [frames, classes], and `labels` has each sequence's class ids.
+    `blank` is the blank's class; a negative one counts from the end. Softmax is applied inside, so
+    logits and log-probabilities both work. Input that looks like probabilities is refused unless
+    `scores` is "probs" or "logits". With `optional_last`, paths that leave out the last label count
+    too. `device` ("cpu" or "cuda:N"), `kernel` (a provider's name) and `threads` choose how it
+    runs.
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last, keep_float16=True)
@@ -61,7 +64,7 @@ def ctc_loss(
     return loss
 
 
-@beside_operands
+@on_operands_gpu
 def ctc_loss_and_grad(
     logits: Ragged,
     labels: Ragged,
@@ -74,13 +77,14 @@ def ctc_loss_and_grad(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> tuple[Array, Ragged]:
-    """`ctc_loss`, and its gradient with respect to the logits: zeros where the loss is inf.
+    """Returns `ctc_loss` and its gradient with respect to the logits (0 where the loss is inf).
 
-    `norm_by_times` divides each sequence's gradient, not its loss, by its number of frames.
+    `norm_by_times` divides each sequence's gradient, not its loss, by its number of frames. The
+    other arguments are those of `ctc_loss`.
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last, keep_float16=True)
-    gradient = empty_beside(batch.logits, batch.logits.shape, _computed_in(batch))
+    gradient = empty_beside(batch.logits, batch.logits.shape, _compute_dtype(batch))
     loss, status = run_ctc(batch, target, gradient)
     refuse_bad_status(status, batch, labels)
     if norm_by_times:

@@ -12,33 +12,33 @@ from seqtool.ops.ctc.best_class import best_classes
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
 from seqtool.ops.ctc.script_costs import FREE_COST, SKIP_COST, UNKNOWN_WORD_COST, contrasts
 from seqtool.ops.ctc.unknown_words import unknown_word_spans
-from seqtool.ops.dispatch import beside_operands, dtype_name, split_sequences, target_for
+from seqtool.ops.dispatch import dtype_name, on_operands_gpu, split_sequences, target_for
 from seqtool.ragged import Ragged
 
 
 class Script(NamedTuple):
     """The sentences of each row.
 
-    The delimiter, if there is one, stands between the words of a sentence, and not between or after
+    The delimiter, if there is one, comes between the words of a sentence, and not between or after
     sentences. The label UNKNOWN_WORD is a whole word that the vocabulary cannot encode.
     """
 
     labels: Ragged  # All of a row's sentences, one after another.
-    sentence_lengths: Ragged  # The labels in each sentence: at least 1. A row may have no sentence.
+    sentence_lengths: Ragged  # Labels per sentence, at least 1. A row may have no sentences.
     sentence_characters: Ragged  # Spaces included. Count a Chinese character or the like as 3.
 
 
 class ScriptAlignment(NamedTuple):
-    """All on the host. `spans` and `scores` have the labels' offsets, and the rest the logits'.
+    """Host arrays. `spans` and `scores` are per label, and the other Ragged are per frame.
 
-    A label that was not spoken has the span [0, 0] and the score 0. Those are all the labels of a
-    skipped sentence, and also an UNKNOWN_WORD word for which there is no speech, wherever it stands.
+    A label that was not spoken has the span [0, 0] and the score 0. That applies to every label of
+    a skipped sentence, and to any unknown word for which there is no speech.
     """
 
     path_score: Array  # Each best path's log-probability, costs included. There is always a path.
-    path_gap: Array  # What it loses against each frame's peak, costs included.
+    path_gap: Array  # How far the path lies below the frames' best classes, costs included.
     spans: Ragged  # [labels, 2]: a label's first frame, and the one after its last.
-    scores: Ragged  # Their mean probability; for UNKNOWN_WORD, that of what was heard in them.
+    scores: Ragged  # Mean probability in the span; for an unknown word, that of what was heard.
     best: Ragged  # Each frame's best class.
     # Each frame's part of `path_gap`. A skip counts at the frame after the last label before it,
     # or at the row's last frame if that label ends the row.
@@ -46,7 +46,7 @@ class ScriptAlignment(NamedTuple):
     is_unscripted: Ragged  # bool: the frame is speech that is in no sentence.
 
 
-@beside_operands
+@on_operands_gpu
 def ctc_align_script(
     logits: Ragged,
     script: Script,
@@ -58,15 +58,15 @@ def ctc_align_script(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> ScriptAlignment:
-    """The most likely path, where speech may lie outside the sentences, and any may be skipped.
+    """Finds the best path, allowing speech outside the sentences and skipped sentences.
 
     The search is exact, and breaks ties as `ctc_align` does. Two sentences need a frame between
-    them only if equal labels meet, or a sentence between them is skipped. The costs are
-    those of `script_costs`.
+    them only if equal labels meet, or a sentence between them is skipped. The costs are in
+    `script_costs`.
 
-    The search cannot tell an UNKNOWN_WORD word from another, or from unscripted speech beside it, so
-    `unknown_word_spans` shares out that speech afterwards. Such a word's span runs from the first to the
-    last of its frames whose best class is neither the blank nor the delimiter.
+    The search cannot distinguish an unknown word from another, or from unscripted speech next to
+    it, so `unknown_word_spans` divides that speech afterwards. Such a word's span runs from the
+    first to the last of its frames whose best class is neither the blank nor the delimiter.
     """
     target = target_for(device, kernel, threads, logits, *script)
     script = Script(*(Ragged.unchecked(to_host(part.values), part.offsets) for part in script))
@@ -111,9 +111,9 @@ def ctc_align_script(
         Ragged.unchecked(lost, logits.offsets),
         Ragged.unchecked(is_unscripted, logits.offsets),
     )
-    unspelt = np.flatnonzero((rows.labels == UNKNOWN_WORD) & (spans[:, 1] > 0))
-    for row in np.unique(owners(rows.label_offsets, unspelt)):
-        _time_unspelt(result, int(row), script, batch)
+    unknown_words = np.flatnonzero((rows.labels == UNKNOWN_WORD) & (spans[:, 1] > 0))
+    for row in np.unique(owners(rows.label_offsets, unknown_words)):
+        _time_unknown_words(result, int(row), script, batch)
     return result
 
 
@@ -135,7 +135,8 @@ def _check(script: Script, delimiter: int | None, classes: int) -> None:
 def _charge_skips(
     path_gap: Array, lost: Array, spans: Array, lengths: Ragged, costs: Array, offsets: Offsets
 ) -> None:
-    """`lengths` and `costs` are the sentences', and `offsets` the frames'."""
+    """Adds the costs of skipped sentences to `path_gap` and `lost`, in place. `lengths` and `costs`
+    are per sentence, and `offsets` are the frame offsets."""
     row = np.repeat(np.arange(len(lengths)), lengths.lengths)
     ends = spans[offsets_of(lengths.values)[1:] - 1, 1]
     costs = np.where(ends == 0, costs, 0)
@@ -145,7 +146,9 @@ def _charge_skips(
     np.add.at(lost, frames[has_frames], costs[has_frames])
 
 
-def _time_unspelt(result: ScriptAlignment, row: int, script: Script, batch: ScriptBatch) -> None:
+def _time_unknown_words(
+    result: ScriptAlignment, row: int, script: Script, batch: ScriptBatch
+) -> None:
     labels, best, spans = script.labels[row].ravel(), result.best[row], result.spans[row]
     is_speech = (best != batch.rows.blank) & (best != batch.delimiter)
     spans[:] = unknown_word_spans(
@@ -158,10 +161,10 @@ def _time_unspelt(result: ScriptAlignment, row: int, script: Script, batch: Scri
     )
     logits = batch.rows.logits[batch.rows.frame_offsets[row] :]
     for word in np.flatnonzero(labels == UNKNOWN_WORD):
-        own = slice(*spans[word])
-        result.is_unscripted[row][own] = False
+        span = slice(*spans[word])
+        result.is_unscripted[row][span] = False
         result.scores[row][word] = 0
-        if own.stop:
-            heard = to_host(logits[own])[is_speech[own]].astype(np.float64)
+        if span.stop:
+            heard = to_host(logits[span])[is_speech[span]].astype(np.float64)
             denominators = np.exp(heard - heard.max(1, keepdims=True)).sum(1)
             result.scores[row][word] = (1 / denominators).mean()

@@ -6,21 +6,21 @@ from seqtool.arrays import Array
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc.best_class import below_peak
 
-# Models differ in how sure they are, so these are shares of a row's contrast.
+# Models differ in confidence, so the costs are fractions of a row's contrast (see `contrasts`).
 FREE_COST = 1 / 8  # For a frame of speech outside the sentences.
-# For one in an unspelt word. Were it the cheaper, a number would swallow a preamble or an aside.
+# For a frame of an unknown word. Below FREE_COST, a number would swallow a preamble or an aside.
 UNKNOWN_WORD_COST = 9 / 64
 SKIP_COST = 3 / 32  # For each label, and each character, of a sentence that is left out.
 
-USUAL_CONTRAST = 16  # wav2vec2's, about. It serves where a row has nothing to measure.
+USUAL_CONTRAST = 16  # About that of wav2vec2. Used if a row has nothing to measure.
 MAX_CONTRAST = 40  # A masked class counts as this far below the peak.
 _SAMPLES = 64
 
 
 def contrasts(batch: CtcBatch, best: Array) -> Array:
-    """What a label in the wrong place loses in each row, in nats. The text plays no part.
+    """Returns each row's contrast: what a misplaced label costs, in nats, whatever the text.
 
-    It is the mean depth below the peak of a class that is heard elsewhere in the row, sampled.
+    It is a sampled mean of how far a class heard elsewhere in the row lies below a frame's peak.
     """
     heard = np.flatnonzero(best != batch.blank)
     heard_offsets = np.searchsorted(heard, batch.frame_offsets)

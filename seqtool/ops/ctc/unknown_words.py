@@ -1,4 +1,4 @@
-"""Times for the words that cannot be encoded, from the speech between those that can."""
+"""Finds times for unknown words, from the speech between the words that could be encoded."""
 
 from itertools import pairwise
 
@@ -18,18 +18,19 @@ def unknown_word_spans(
     sentence_characters: Array,
     speech: Array,
 ) -> Array:
-    """One row's spans, with each unspelt word on its own frames of `speech`, or empty if none.
+    """Returns one row's spans, with each unknown word given its share of the frames `speech`.
 
-    Inside a sentence, such words take all the speech between their neighbours. At its edge they
-    take one phrase, and the rest is unscripted. Several in a row part at the longest silences, and
-    a delimiter between two takes the frames between them, which may be none.
+    Inside a sentence, unknown words take all the speech between their neighbours. At its edge they
+    take one phrase, and the rest is unscripted. Consecutive ones are split at the longest silences,
+    and a delimiter between two takes the frames between them, which may be none. A word for which
+    there is no speech gets an empty span.
     """
     sentence = np.repeat(np.arange(len(sentence_lengths)), sentence_lengths)
     is_placed = spans[:, 1] > 0
-    parts_unspelt = (
+    is_between_unknown = (
         is_placed & is_delimiter & np.roll(is_unknown_word, 1) & np.roll(is_unknown_word, -1)
     )
-    anchors = np.flatnonzero(is_placed & ~is_unknown_word & ~parts_unspelt)
+    anchors = np.flatnonzero(is_placed & ~is_unknown_word & ~is_between_unknown)
     words = np.flatnonzero(is_placed & is_unknown_word)
     pause = _pause_frames(spans, is_unknown_word, sentence_lengths, sentence_characters)
     spans = spans.copy()
@@ -46,29 +47,29 @@ def unknown_word_spans(
         phrases = np.split(frames, np.flatnonzero(np.diff(frames) > pause) + 1)
         if len(phrases) < len(groups) or (len(groups) == 1 and ends_sentence and goes_on):
             groups, phrases = [run], [frames]
-        # What ends a sentence comes first; a heading or a first word comes just before the next.
+        # Words that end a sentence take the first phrase. Headings and first words take the last.
         chosen = phrases[-len(groups) :]
         if ends_sentence:
             chosen[0] = phrases[0]
         for group, phrase in zip(groups, chosen, strict=True):
-            _share(spans, group, phrase)
-    for i in np.flatnonzero(parts_unspelt):
+            _divide_frames(spans, group, phrase)
+    for i in np.flatnonzero(is_between_unknown):
         spans[i] = (spans[i - 1, 1], spans[i + 1, 0]) if spans[i + 1, 1] else 0
     return spans
 
 
 def _pause_frames(spans: Array, is_unknown_word: Array, lengths: Array, characters: Array) -> float:
-    """From the pace of the spelt labels, since the length of a frame is not known here."""
-    starts, is_spelt = spans[:, 0], (spans[:, 1] > 0) & ~is_unknown_word
-    is_step = is_spelt[:-1] & is_spelt[1:]
+    """Estimates a pause in frames from the known labels' pace, as the frame rate is not given."""
+    starts, is_known = spans[:, 0], (spans[:, 1] > 0) & ~is_unknown_word
+    is_step = is_known[:-1] & is_known[1:]
     is_step[offsets_of(lengths)[1:-1] - 1] = False
     if not is_step.any():
         return np.inf
-    labels_a_character = lengths.sum() / max(1, characters.sum())
-    return float(PAUSE_CHARACTERS * np.diff(starts)[is_step].mean() * labels_a_character)
+    labels_per_character = lengths.sum() / max(1, characters.sum())
+    return float(PAUSE_CHARACTERS * np.diff(starts)[is_step].mean() * labels_per_character)
 
 
-def _share(spans: Array, words: Array, frames: Array) -> None:
+def _divide_frames(spans: Array, words: Array, frames: Array) -> None:
     if len(frames):
         cuts = np.sort(np.argsort(-np.diff(frames), kind="stable")[: len(words) - 1]) + 1
         for word, (start, end) in zip(words, pairwise([0, *cuts, len(frames)]), strict=False):

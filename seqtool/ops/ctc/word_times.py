@@ -1,4 +1,4 @@
-"""From an alignment's labels and frames to its words, sentences and unscripted speech."""
+"""Derives the times of words, sentences and unscripted speech from an alignment's labels."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from seqtool.ragged import Ragged
 
 
 class AlignmentPath(NamedTuple):
-    """On the host. A label that was not spoken has the span [0, 0]."""
+    """An alignment's results, on the host. A label that was not spoken has the span [0, 0]."""
 
     # For each label:
     labels: Array
@@ -19,11 +19,11 @@ class AlignmentPath(NamedTuple):
     best: Ragged
     lost: Array
     is_unscripted: Array
-    is_strict: bool  # Whether it had to put all the text on all the frames.
+    is_strict: bool  # Whether the path had to align all the text to all the frames.
 
 
 class Stretches(NamedTuple):
-    """Parts of the sequences, in frames. One that was not spoken ends at 0."""
+    """Frame ranges within each sequence, such as words. A range that was not spoken ends at 0."""
 
     offsets: Offsets
     starts: Array
@@ -42,14 +42,14 @@ class Stretches(NamedTuple):
 
 
 def _sums(values: Array, ranges: Array) -> Array:
-    """Of each [first, end). A running total would lose digits."""
+    """Sums the values in each range [first, end). A running total would lose precision."""
     if not len(ranges):
         return values[:0]
     return np.asarray(np.add.reduceat(np.append(values, 0), ranges.ravel())[::2])
 
 
 def without_closing(path: AlignmentPath, delimiter: int) -> AlignmentPath:
-    """A delimiter that is heard after the last label costs nothing, as some models end with one."""
+    """Removes the cost of a delimiter heard after the last label, as some models end with one."""
     spans, frames = path.spans, path.best
     ends = Ragged.unchecked(spans.values[:, 1], spans.offsets).reduce("max", 0)
     is_after = np.arange(len(path.lost)) >= np.repeat(frames.offsets[:-1] + ends, frames.lengths)
@@ -57,7 +57,7 @@ def without_closing(path: AlignmentPath, delimiter: int) -> AlignmentPath:
 
 
 def label_groups(spans: Ragged, means: Array, ranges: Ragged) -> tuple[Stretches, Array]:
-    """The times of each [first, end) of a sequence's labels, and the mean probability there."""
+    """Returns the frames and the mean probability of each range [first, end) of labels."""
     places = ranges.values + np.repeat(spans.offsets[:-1], ranges.lengths)[:, None]
     starts, ends = spans.values.T
     frames = ends - starts
@@ -67,7 +67,7 @@ def label_groups(spans: Ragged, means: Array, ranges: Ragged) -> tuple[Stretches
 
 
 def word_groups(words: Stretches, groups: Array, offsets: Offsets) -> Stretches:
-    """Each group from its first spoken word to its last."""
+    """Returns the frames of each group of words, from its first spoken word to its last."""
     spoken = words.is_spoken
     starts, ends = np.zeros((2, offsets[-1]), np.int64)
     np.maximum.at(ends, groups[spoken], words.ends[spoken])
@@ -77,14 +77,14 @@ def word_groups(words: Stretches, groups: Array, offsets: Offsets) -> Stretches:
 
 
 def _spoken(path: AlignmentPath, words: Stretches) -> tuple[Array, Offsets, Array]:
-    """The spoken words, their sequences, and their starts among all the frames."""
+    """Returns the spoken words' indices, their sequences, and their starts among all frames."""
     spoken = np.flatnonzero(words.is_spoken)
     rows = words.rows[spoken]
     return spoken, rows, path.best.offsets[rows] + words.starts[spoken]
 
 
 def unscripted_parts(path: AlignmentPath, words: Stretches) -> Stretches:
-    """All the unscripted speech between two spoken words is one part."""
+    """Finds the unscripted speech. All of it between two spoken words forms one part."""
     frames = np.flatnonzero(path.is_unscripted)
     offsets = path.best.offsets
     borders = np.union1d(offsets, _spoken(path, words)[2])
@@ -95,21 +95,23 @@ def unscripted_parts(path: AlignmentPath, words: Stretches) -> Stretches:
     return Stretches(part_offsets, starts - offsets[rows], ends - offsets[rows])
 
 
-def _painted(frames: int, names: Array, starts: Array, ends: Array) -> Array:
-    """For each frame, the name of the stretch that it lies in, or -1. They come in order."""
+def _range_of_each_frame(frames: int, ids: Array, starts: Array, ends: Array) -> Array:
+    """Returns the id of the range that each frame lies in, or -1. The ranges must be sorted."""
     borders = np.concatenate([[0], np.stack([starts, ends], 1).ravel(), [frames]])
-    pattern = np.append(np.stack([np.full(len(names), -1), names], 1), -1)
+    pattern = np.append(np.stack([np.full(len(ids), -1), ids], 1), -1)
     return np.repeat(pattern, np.diff(borders))
 
 
-def frames_of(parts: Stretches, path: AlignmentPath) -> Array:
-    """For each frame, the part that it lies in, or -1."""
+def part_of_each_frame(parts: Stretches, path: AlignmentPath) -> Array:
+    """Returns the index of the part that each frame lies in, or -1."""
     spoken, rows, starts = _spoken(path, parts)
-    return _painted(len(path.lost), spoken, starts, path.best.offsets[rows] + parts.ends[spoken])
+    return _range_of_each_frame(
+        len(path.lost), spoken, starts, path.best.offsets[rows] + parts.ends[spoken]
+    )
 
 
 def nearest_words(path: AlignmentPath, words: Stretches, parts: Stretches) -> Array:
-    """For each part between words, the nearer spoken one in its sequence, or -1."""
+    """Returns the index of the nearest spoken word in each part's sequence, or -1."""
     spoken, rows, places = _spoken(path, words)
     at = np.searchsorted(places, path.best.offsets[parts.rows] + parts.starts, "right")
     spoken, rows = np.append(spoken, -1), np.append(rows, -1)
@@ -119,32 +121,32 @@ def nearest_words(path: AlignmentPath, words: Stretches, parts: Stretches) -> Ar
     return np.where((after < 0) | ((before >= 0) & is_nearer), before, after)
 
 
-def widened(words: Stretches, which: Array, parts: Stretches) -> Stretches:
-    """With each part in the word that `which` gives, unless that is -1."""
+def extend_words(words: Stretches, which: Array, parts: Stretches) -> Stretches:
+    """Extends word `which[i]` to cover part i, unless `which[i]` is -1."""
     starts, ends, taken = words.starts.copy(), words.ends.copy(), which >= 0
     np.minimum.at(starts, which[taken], parts.starts[taken])
     np.maximum.at(ends, which[taken], parts.ends[taken])
     return Stretches(words.offsets, starts, ends)
 
 
-def frames_of_words(path: AlignmentPath, words: Stretches, sentences: Array) -> Array:
-    """For each frame, the word that answers for it, or -1. `sentences` gives each word's.
+def word_of_each_frame(path: AlignmentPath, words: Stretches, sentences: Array) -> Array:
+    """Returns the word that each frame belongs to, or -1. `sentences` has each word's sentence.
 
-    A word has the frames from its start to the next word's. The last of a sentence stops at its own
-    end, but a strict path gives every frame to a word.
+    A word has the frames from its start to the next word's start. The last word of a sentence stops
+    at its own end, but a strict path gives every frame to a word.
     """
     spoken, rows, starts = _spoken(path, words)
     offsets, groups = path.best.offsets, rows if path.is_strict else sentences[spoken]
     is_last = np.append(groups[1:] != groups[:-1], True)[: len(groups)]
-    own_ends = offsets[rows + 1] if path.is_strict else offsets[rows] + words.ends[spoken]
-    ends = np.where(is_last, own_ends, np.roll(starts, -1))
+    last_ends = offsets[rows + 1] if path.is_strict else offsets[rows] + words.ends[spoken]
+    ends = np.where(is_last, last_ends, np.roll(starts, -1))
     if path.is_strict:
         starts = np.where(np.roll(is_last, 1), offsets[rows], starts)
-    return _painted(len(path.lost), spoken, starts, ends)
+    return _range_of_each_frame(len(path.lost), spoken, starts, ends)
 
 
-def heard_in(path: AlignmentPath, owner: Array, count: int, blank: int) -> Ragged:
-    """The greedy labels in each of that many parts, given each frame's part. Those never fall."""
+def greedy_labels(path: AlignmentPath, owner: Array, count: int, blank: int) -> Ragged:
+    """Decodes `count` parts greedily. `owner` has each frame's part, in sorted order, or -1."""
     best = path.best.values
     emits = (best != blank) & (owner >= 0)
     emits[1:] &= (best[1:] != best[:-1]) | (owner[1:] != owner[:-1])

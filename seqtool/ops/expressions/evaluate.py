@@ -1,4 +1,4 @@
-"""Expressions over ragged arrays."""
+"""`evaluate`, which computes an expression over ragged arrays."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 
 from seqtool.arrays import Array, as_array, on_device, to_host
 from seqtool.errors import DataError, UsageError
-from seqtool.ops.dispatch import beside_operands, target_for
+from seqtool.ops.dispatch import on_operands_gpu, target_for
 from seqtool.ops.expressions.interpreter import Interpreter
 from seqtool.ops.expressions.parser import Expression, Statement, parse
 from seqtool.ops.expressions.terms import CHANNEL, STEP, Term
@@ -26,17 +26,17 @@ def _parsed(text: str) -> tuple[list[Statement], list[str]]:
     return statements, names
 
 
-def _term(name: str, operand: Any, model: Ragged) -> Term:
+def _term(name: str, operand: Any, template: Ragged) -> Term:
     if not isinstance(operand, Ragged):
         numbers = to_host(as_array(operand))
-        if numbers.shape != (len(model),) or numbers.dtype.kind not in "biuf":
+        if numbers.shape != (len(template),) or numbers.dtype.kind not in "biuf":
             raise DataError(
-                f"{name} must be a Ragged, or one number for each of {len(model)} sequences"
+                f"{name} must be a Ragged, or one number for each of {len(template)} sequences"
             )
         return Term(name, numbers)
     values = operand.values
-    if len(operand) != len(model):
-        raise DataError(f"{name} is {operand}, which does not match {model}")
+    if len(operand) != len(template):
+        raise DataError(f"{name} is {operand}, which does not match {template}")
     if values.ndim == 1:
         return Term(name, values, None, (operand.offsets,), (STEP,))
     width = math.prod(values.shape[1:])
@@ -44,24 +44,24 @@ def _term(name: str, operand: Any, model: Ragged) -> Term:
     return Term(name, values.ravel(), None, levels, (STEP, CHANNEL), width)
 
 
-def _result(term: Term, model: Ragged) -> Ragged | Array:
+def _result(term: Term, template: Ragged) -> Ragged | Array:
     if term.valid is not None:
         empty = np.flatnonzero(~term.valid)
         term.refuse(len(term.levels), empty, lambda _: "an empty sequence has no such value")
     values = term.values
     if STEP in term.axes and term.kind == "b":
         values = values.view(np.uint8)
-    if on_device(model.values):
-        values = np.asarray(values, like=model.values)
-    step_shape = model.values.shape[1:] if CHANNEL in term.axes else ()
+    if on_device(template.values):
+        values = np.asarray(values, like=template.values)
+    step_shape = template.values.shape[1:] if CHANNEL in term.axes else ()
     if STEP not in term.axes:
-        result: Array = values.reshape((len(model), *step_shape))
+        result: Array = values.reshape((len(template), *step_shape))
         return result
     offsets = term.levels[0]
     return Ragged.unchecked(values.reshape((int(offsets[-1]), *step_shape)), offsets)
 
 
-@beside_operands
+@on_operands_gpu
 def evaluate(
     expression: str,
     operands: Mapping[str, Any],
@@ -70,11 +70,12 @@ def evaluate(
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Any:
-    """The value of an expression such as `relu(a + b) * 0.5`, or of the last of several statements.
+    """Computes an `expression` such as `relu(a + b) * 0.5`, or the last of several statements.
 
-    An operand is a Ragged, or an array with one number per sequence. So is the result; in a Ragged,
-    true and false are 1 and 0. Where a table would get a null, as for the mean of an empty
-    sequence, that is a bad row.
+    `operands` maps each name to a Ragged, or to an array with one number per sequence. The result
+    is also one of these; in a Ragged, true and false are 1 and 0. Where a table would get a null,
+    as for the mean of an empty sequence, BadRowsError is raised. `device` ("cpu" or "cuda:N"),
+    `kernel` (a provider's name) and `threads` choose how it runs.
 
     >>> x = Ragged.from_sequences([[1, 2, 6], [4]])
     >>> evaluate("x - min(x)", {"x": x}).to_list(), evaluate("mean(x)", {"x": x}).tolist()
@@ -87,21 +88,21 @@ def evaluate(
         raise UsageError(f"there is no operand {missing[0]!r}")
     if not ragged:
         raise UsageError("an expression needs at least one Ragged operand")
-    model = max(ragged.values(), key=lambda x: (x.values.ndim, on_device(x.values)))
+    template = max(ragged.values(), key=lambda x: (x.values.ndim, on_device(x.values)))
     for name, operand in ragged.items():
-        if operand.values.shape[1:] not in ((), model.values.shape[1:]):
-            raise DataError(f"{name} is {operand}, which does not match {model}")
+        if operand.values.shape[1:] not in ((), template.values.shape[1:]):
+            raise DataError(f"{name} is {operand}, which does not match {template}")
 
     def read(part: Expression) -> Term | None:
         if part.op == "is_null":
             raise UsageError("only a table's columns can be None")
         if part.op != "column":
             return None
-        return terms.get(part.value) or _term(part.value, operands[part.value], model)
+        return terms.get(part.value) or _term(part.value, operands[part.value], template)
 
     target = target_for(device, kernel, threads, *ragged.values())
     for statement in statements:
         terms[statement.target or ""] = last = Interpreter(read, target).term(statement.expression)
     if statement.expression.op == "column":
         last = last._replace(values=last.values.copy())
-    return _result(last, model)
+    return _result(last, template)

@@ -1,4 +1,4 @@
-"""Works out an expression. Each stretch of float arithmetic becomes one op graph."""
+"""Evaluates a parsed expression. Adjacent float operations are fused into one graph."""
 
 from collections.abc import Callable
 
@@ -10,19 +10,20 @@ from seqtool.ops.dispatch import dtype_name
 from seqtool.ops.elementwise import run_mixed
 from seqtool.ops.expressions import exact
 from seqtool.ops.expressions.parser import EXACT, REDUCTIONS, Expression
-from seqtool.ops.expressions.reduce import KERNEL_OF, reduced
-from seqtool.ops.expressions.terms import Term, aligned, all_valid
+from seqtool.ops.expressions.reduce import KERNEL_OF, reduce_term
+from seqtool.ops.expressions.terms import Term, all_valid, broadcast
 
 _ARITHMETIC = (*OPERATORS, *FUNCTIONS)
 
 
 class Interpreter:
-    """`read` gives the term of a "column" or an "is_null", and of any other part that it likes."""
+    """Evaluates expressions to terms. `read` must supply the term for a "column" or an "is_null".
+    For any other part, it may supply a term or return None."""
 
     def __init__(self, read: Callable[[Expression], Term | None], target: pool.Target) -> None:
         self._read, self._target = read, target
         self._known: dict[Expression, Term] = {}
-        self.kernels: list[tuple[str, np.dtype[np.generic], Node | None]] = []  # That have run.
+        self.kernels: list[tuple[str, np.dtype[np.generic], Node | None]] = []  # Those that ran.
 
     def term(self, expression: Expression) -> Term:
         if expression.op in _ARITHMETIC:
@@ -40,37 +41,37 @@ class Interpreter:
             operand = self.term(*expression.operands)
             if op in KERNEL_OF and operand.kind == "f":
                 self.kernels.append((KERNEL_OF[op], operand.values.dtype, None))
-            return reduced(op, operand, self._target)
+            return reduce_term(op, operand, self._target)
         if op in ("and", "or", "not"):
             return exact.logic(op, list(map(self.term, expression.operands)))
         return exact.comparison(op, *self._operands(expression))
 
-    def _is_whole(self, expression: Expression) -> bool:
+    def _is_integer(self, expression: Expression) -> bool:
         if expression.is_number:
             return expression.op == "integer"
         if expression.op in _ARITHMETIC:
-            return expression.op in EXACT and all(map(self._is_whole, expression.operands))
+            return expression.op in EXACT and all(map(self._is_integer, expression.operands))
         return self.term(expression).numbers().dtype.kind != "f"
 
     def _graph(self, expression: Expression, inputs: dict[Expression, int]) -> Node:
         if expression.is_number:
             return expression.constant()
-        if expression.op not in _ARITHMETIC or self._is_whole(expression):
+        if expression.op not in _ARITHMETIC or self._is_integer(expression):
             return Node("input", (), inputs.setdefault(expression, len(inputs)))
         return Node(expression.op, tuple(self._graph(each, inputs) for each in expression.operands))
 
     def _arithmetic(self, expression: Expression) -> Term:
-        if self._is_whole(expression):
+        if self._is_integer(expression):
             return exact.integer_operation(expression.op, self._operands(expression))
         inputs: dict[Expression, int] = {}
         graph = self._graph(expression, inputs)
-        model, terms = aligned(list(map(self.term, inputs)))
+        template, terms = broadcast(list(map(self.term, inputs)))
         values = run_mixed(graph, self._target, [term.numbers() for term in terms])
         self.kernels.append(("graph", values.dtype, graph))
-        return model.with_values(values, all_valid(term.valid for term in terms))
+        return template.with_values(values, all_valid(term.valid for term in terms))
 
     def explanation(self) -> list[str]:
-        """Of the kernels that have run."""
+        """Returns a line that describes each kernel that has run."""
         lines = []
         for kernel, dtype, graph in self.kernels:
             name = dtype_name(np.promote_types(dtype, np.float32))

@@ -1,4 +1,4 @@
-"""Text and categories, put in the order that they mean. By its letters, "10" comes before "9"."""
+"""Compares texts and categories by meaning, since alphabetically "10" comes before "9"."""
 
 from contextlib import suppress
 
@@ -11,22 +11,22 @@ from seqtool.arrow import buffers
 from seqtool.errors import DataError, Fault, quoted_list
 from seqtool.ops.expressions.terms import Term
 
-# Also with a currency or a unit, and times: $9.50, 9 ms, 9:05 PM, 9 days 00:00:00.
+# A number, perhaps with a currency or a unit, or a time: $9.50, 9 ms, 9:05 PM, 9 days 00:00:00.
 NUMBER = (
     r"^\s*[-+\x{2212}]?\p{Sc}?\s?\.?\d[\d.,:/]*([eE][-+]?\d+)?"
     r"\s?(\pL{1,7}|\p{Sc}|%)?( [\d:.]+)?\s*$"
 )
-DIGITS = r"^\d+(:\d\d)*$"  # Letters put these in order, if they are equally long.
+DIGITS = r"^\d+(:\d\d)*$"  # These sort correctly as text, if they are equally long.
 ISO_DATE = r"^\d{4}-\d\d(-\d\d([T ]\d[\d:.]*(Z|[-+][\d:]+)?)?)?$"
-ISO_DAY = r"^\d{4}-\d\d-\d\d$"  # Letters put these in order too, and that is much quicker.
+ISO_DAY = r"^\d{4}-\d\d-\d\d$"  # These sort correctly as text too, which is much faster.
 TIME_ZONE = r":[\d.]+[-+][\d:]+$"
-# Also 3/4/2024, 4.3.24, 2024/3/4, Mon, 4 Mar 2024 and March 4, 2024.
+# DATE also matches 3/4/2024, 4.3.24, 2024/3/4, Mon, 4 Mar 2024 and March 4, 2024.
 _DAY = r"\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}|\pL{3,9}\.? \d\d?, \d{4}"
 DATE = rf"{ISO_DATE}|^(\pL{{3,9}},? )?({_DAY})([T ,].*)?$"
 
 
 def matches(texts: pa.Array, pattern: str) -> Array:
-    """False for a null."""
+    """Returns which texts match the pattern. A null does not match."""
     return buffers.to_numpy(pc.match_substring_regex(texts, pattern).fill_null(False))
 
 
@@ -35,7 +35,7 @@ def are_days(texts: pa.Array) -> bool:
 
 
 def ranks(term: Term, values: pa.Array) -> pa.Array:
-    """The places of those values among the term's ordered categories."""
+    """Returns the position of each value among the term's ordered categories."""
     assert term.order is not None
     try:
         places = pc.index_in(values.cast(term.order.type), term.order)
@@ -62,9 +62,9 @@ def as_times(sides: list[pa.Array]) -> list[pa.Array]:
         raise DataError(f"the dates cannot be compared ({cause})", remedy) from None
 
 
-def meant_order(model: Term, left: pa.Array, right: pa.Array, is_equality: bool) -> Array:
-    """For each pair of texts, -1, 0 or 1. ISO dates are compared as times. A pair with any other
-    date is a bad row, and so is one with a number, unless its letters do give its order."""
+def compare_by_meaning(template: Term, left: pa.Array, right: pa.Array, is_equality: bool) -> Array:
+    """Returns -1, 0 or 1 for each pair of texts. ISO dates are compared as times. A pair with any
+    other date is a bad row, and so is a pair with a number, unless it sorts correctly as text."""
     sides = [left, right]
     # Any text that is no date at all surely differs from one.
     either = np.logical_and if is_equality else np.logical_or
@@ -82,7 +82,7 @@ def meant_order(model: Term, left: pa.Array, right: pa.Array, is_equality: bool)
             return Fault(f"{pair} are text, whose letters do not tell the larger number", remedy)
         return Fault(f"{pair} are not both ISO dates", "write dates as 2024-06-01")
 
-    model.refuse(len(model.levels), np.flatnonzero(is_number | (is_date & ~is_iso)), fault)
+    template.refuse(len(template.levels), np.flatnonzero(is_number | (is_date & ~is_iso)), fault)
     order = _signs(left, right)
     if is_iso.any():
         order[is_iso] = _signs(*as_times([side.filter(is_iso) for side in sides]))

@@ -26,7 +26,7 @@ EXACT: dict[str, Any] = {
     "relu": lambda x: x * (x > 0),
     "identity": lambda x: x,
 }
-# By the names that NumPy and Arrow both have for them.
+# NumPy and Arrow both have functions with these names.
 COMPARISONS = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
@@ -45,8 +45,8 @@ _GRAMMAR = (
 
 
 class Expression(NamedTuple):
-    """Only the leaves have a `value`. That of a "column" or an "is_null" is the column's name; the
-    others are an "integer", a "float" and a "text"."""
+    """A node of the tree. Only leaves have a `value`: the column's name for "column" and "is_null",
+    and the literal for "integer", "float" and "text"."""
 
     op: str
     operands: tuple["Expression", ...] = ()
@@ -66,11 +66,11 @@ class Expression(NamedTuple):
             yield from operand.parts()
 
     def names(self, ops: tuple[str, ...] = ("column", "is_null")) -> list[str]:
-        """Of the columns that it reads."""
+        """Returns the names of the columns that the expression reads."""
         return list(dict.fromkeys(part.value for part in self.parts() if part.op in ops))
 
     def constant(self) -> Node:
-        """A number, for a graph."""
+        """Returns this number as a graph node."""
         return Node("constant", (), Constant(self.value))
 
 
@@ -84,7 +84,7 @@ def _place(text: str, line: int, character: int) -> str:
 
 
 def _operation(op: str, *operands: Expression) -> Expression:
-    """One on numbers alone is worked out here: exactly, or else in float64."""
+    """Builds an operation's node. Constants are folded: exactly if possible, else in float64."""
     if not all(operand.is_number for operand in operands):
         return Expression(op, operands)
     value = np.zeros(1)
@@ -98,7 +98,7 @@ def _operation(op: str, *operands: Expression) -> Expression:
 
 
 def joined(op: str, operands: list[Expression]) -> Expression:
-    """By "and" or "or"."""
+    """Joins conditions with `op`, which is "and" or "or"."""
     return operands[0] if len(operands) == 1 else Expression(op, tuple(operands))
 
 
@@ -122,8 +122,8 @@ class _Parser:
         # `ast` rewrites some letters, such as µ, which would then name no column.
         return ast.get_source_segment(self._text, node) or node.id
 
-    def _compared(self, node: ast.expr) -> Expression:
-        """Text, true and false mean something only here."""
+    def _comparison_side(self, node: ast.expr) -> Expression:
+        """Parses one side of a comparison, the only place that allows text, true and false."""
         match node:
             case ast.Constant(value=str() as text):
                 return Expression("text", (), text)
@@ -134,10 +134,10 @@ class _Parser:
         return self._tree(node)
 
     def _comparison(self, left: ast.expr, test: ast.cmpop, right: ast.expr) -> Expression:
-        first = self._compared(left)
+        first = self._comparison_side(left)
 
         def against(op: str, node: ast.expr) -> Expression:
-            second = self._compared(node)
+            second = self._comparison_side(node)
             if first.is_literal and second.is_literal:
                 raise self._error(left, "it is compared with no column; a name takes no quotes")
             return Expression(op, (first, second))

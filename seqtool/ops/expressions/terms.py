@@ -1,4 +1,4 @@
-"""The value of an expression for every row, and how values of different depths meet."""
+"""`Term`, the value of an expression for every row, and broadcasting between terms."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
@@ -16,19 +16,19 @@ SEQUENCE, STEP, CHANNEL = "sequence", "step", "channel"
 
 
 class Term(NamedTuple):
-    name: str  # Of the column that it takes its shape from.
+    name: str  # The column that the term takes its shape from.
     values: Any  # Flat. An Arrow array for what is neither a number nor a boolean, such as text.
     valid: Array | None = None
-    levels: tuple[Offsets, ...] = ()  # From the rows down. Without any, it has a value a row.
-    axes: tuple[str, ...] = ()  # For each level.
+    levels: tuple[Offsets, ...] = ()  # List offsets, outermost first. Empty for one value per row.
+    axes: tuple[str, ...] = ()  # SEQUENCE, STEP or CHANNEL, for each level.
     width: int | None = None  # The channels of every step, if a type fixes them.
-    valid_lists: Array | None = None  # Of the innermost.
-    is_blank: bool = False  # All null, and so of whatever type is wanted.
-    order: pa.Array | None = None  # If its values are ordered categories: those, rising.
+    valid_lists: Array | None = None  # Which of the innermost lists are not null.
+    is_blank: bool = False  # All values are null, so the term fits any type.
+    order: pa.Array | None = None  # The categories from lowest to highest, if they are ordered.
 
     @property
     def kind(self) -> str:
-        """NumPy's letter, which is O for an Arrow array."""
+        """NumPy's `dtype.kind` of the values, or "O" for an Arrow array."""
         return "O" if isinstance(self.values, pa.Array) else str(self.values.dtype.kind)
 
     def numbers(self) -> Array:
@@ -43,7 +43,7 @@ class Term(NamedTuple):
         return self._replace(values=values, valid=valid, is_blank=False, order=None)
 
     def picked(self, places: Array, found: Array | None = None) -> "Term":
-        """The values at those places, with nulls where none was found."""
+        """Takes the values at the indices `places`, with a null where `found` is false."""
         if self.kind == "O":
             values = buffers.take(self.values, buffers.from_numpy(places, found))
             return self._replace(values=values, valid=buffers.validity(values))
@@ -54,7 +54,8 @@ class Term(NamedTuple):
         return self._replace(values=values, valid=None if valid.all() else valid)
 
     def refuse(self, depth: int, entries: Array, fault: Callable[[int], Fault | str]) -> None:
-        """Makes bad rows of those lists of that depth; past the last depth, of those values."""
+        """Raises for the rows that contain `entries`, which are indices of the lists at `depth` or,
+        past the last level, of the values."""
         rows = entries
         for offsets in reversed(self.levels[:depth]):
             rows = owners(offsets, rows)
@@ -68,50 +69,50 @@ def all_valid(masks: Iterable[Array | None]) -> Array | None:
     return reduce(np.logical_and, given) if given else None
 
 
-def _refuse_other_lengths(term: Term, model: Term) -> None:
-    for depth, (own, expected) in enumerate(zip(term.levels, model.levels, strict=False)):
-        if own is not expected and not np.array_equal(own, expected):
-            has, wanted = np.diff(own), np.diff(expected)
+def _refuse_other_lengths(term: Term, template: Term) -> None:
+    for depth, (offsets, expected) in enumerate(zip(term.levels, template.levels, strict=False)):
+        if offsets is not expected and not np.array_equal(offsets, expected):
+            has, needs = np.diff(offsets), np.diff(expected)
             term.refuse(
                 depth,
-                np.flatnonzero(has != wanted),
-                lambda at: f"it has a length of {has[at]} where {model.name!r} has {wanted[at]}",  # noqa: B023
+                np.flatnonzero(has != needs),
+                lambda at: f"it has a length of {has[at]} where {template.name!r} has {needs[at]}",  # noqa: B023
             )
 
 
-def _for_each_step(term: Term, model: Term) -> Term:
-    """From a value for each channel of a sequence."""
+def _repeat_per_step(term: Term, template: Term) -> Term:
+    """Repeats a sequence's per-channel values for each of its steps."""
     *outer, channels = term.levels
-    _refuse_other_lengths(term._replace(levels=tuple(outer)), model)
-    steps = model.levels[len(outer)]
+    _refuse_other_lengths(term._replace(levels=tuple(outer)), template)
+    steps = template.levels[len(outer)]
     starts, widths = (np.repeat(x, np.diff(steps)) for x in (channels[:-1], np.diff(channels)))
     levels = (*outer, steps, offsets_of(widths))
-    return term.picked(ranges(starts, widths))._replace(levels=levels, axes=model.axes)
+    return term.picked(ranges(starts, widths))._replace(levels=levels, axes=template.axes)
 
 
-def _shaped_like(term: Term, model: Term) -> Term:
+def _shaped_like(term: Term, template: Term) -> Term:
     depth = len(term.axes)
-    if term.axes[-1:] == (CHANNEL,) and (*term.axes[:-1], STEP, CHANNEL) == model.axes:
-        term, depth = _for_each_step(term, model), depth + 1
-    is_above = term.axes == model.axes[:depth] and term.axes in ((), (SEQUENCE,))
-    if depth < len(model.axes) and not is_above:
+    if term.axes[-1:] == (CHANNEL,) and (*term.axes[:-1], STEP, CHANNEL) == template.axes:
+        term, depth = _repeat_per_step(term, template), depth + 1
+    is_above = term.axes == template.axes[:depth] and term.axes in ((), (SEQUENCE,))
+    if depth < len(template.axes) and not is_above:
         raise DataError(
-            f"{model.name!r} and {term.name!r} are not nested alike",
+            f"{template.name!r} and {term.name!r} are not nested alike",
             "`offsets=` and `width=` apply to all operands",
         )
-    _refuse_other_lengths(term, model)
-    if depth == len(model.axes):
+    _refuse_other_lengths(term, template)
+    if depth == len(template.axes):
         return term
-    counts = np.diff(reduce(lambda bounds, offsets: offsets[bounds], model.levels[depth:]))
+    counts = np.diff(reduce(lambda bounds, offsets: offsets[bounds], template.levels[depth:]))
     if term.kind == "O":
         return term.picked(np.repeat(np.arange(len(counts)), counts))
     valid = None if term.valid is None else np.repeat(term.valid, counts)
     return term._replace(values=np.repeat(term.values, counts), valid=valid)
 
 
-def aligned(terms: Sequence[Term]) -> tuple[Term, list[Term]]:
-    """The first of the deepest, and all of them with a value for each of its values."""
+def broadcast(terms: Sequence[Term]) -> tuple[Term, list[Term]]:
+    """Returns the first of the most deeply nested terms, and all the terms in its shape."""
     if len(terms) == 1:
         return terms[0], [terms[0]]
-    model = max(terms, key=lambda term: len(term.axes))
-    return model, [term if term is model else _shaped_like(term, model) for term in terms]
+    template = max(terms, key=lambda term: len(term.axes))
+    return template, [term if term is template else _shaped_like(term, template) for term in terms]

@@ -1,4 +1,4 @@
-"""Where a path puts the words and sentences of its transcripts, and what was heard there."""
+"""Computes the times, scores and heard text of words and sentences from an alignment path."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -15,13 +15,13 @@ from seqtool.text.alignment.transcripts import Transcript, of_all
 from seqtool.text.vocabulary.punctuation import spaced_out
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
-# Unscripted speech of up to this many characters is a stray: a word that the sentence beside it
-# lacks, which counts in its neighbour's gap. More is a preamble or an aside, and no word's fault.
+# Unscripted speech of up to this many characters is a "stray": a word missing from the text. It
+# adds to the nearest word's gap. Longer speech is a preamble or an aside, and adds to no word's.
 _STRAY_CHARACTERS = 14
 
 
-class Placed(NamedTuple):
-    """Each of these has an entry for each stretch, or is None."""
+class Placement(NamedTuple):
+    """The results for words, sentences or unscripted parts, with one entry per stretch."""
 
     times: Stretches
     gaps: Array
@@ -30,17 +30,17 @@ class Placed(NamedTuple):
 
     @property
     def worst_gaps(self) -> Array:
-        """For each sequence."""
+        """The largest gap in each sequence."""
         return Ragged.unchecked(self.gaps, self.times.offsets).reduce("max", 0)
 
 
 def _totals(values: Array, owner: Array, count: int) -> Array:
-    """By each value's owner. That of -1 is left out."""
+    """Sums the values by `owner`, leaving out those whose owner is -1."""
     return np.bincount(owner[owner >= 0], values[owner >= 0], count).astype(np.float64)
 
 
 class Placing:
-    """Its results are `words`, `sentences` and `unscripted`, over all the transcripts."""
+    """Places the `words`, `sentences` and `unscripted` speech of all the transcripts on a path."""
 
     def __init__(
         self,
@@ -58,52 +58,57 @@ class Placing:
         self._sentence_of = self._sentence_offsets[words.rows] + table[:, 0]
 
         parts = word_times.unscripted_parts(path, words)
-        unscripted = self._placed(parts, word_times.frames_of(parts, path))
+        unscripted = self._placement(parts, word_times.part_of_each_frame(parts, path))
         self.words, self.unscripted = self._with_strays(words, unscripted)
         self.words = self.words._replace(scores=scores)
-        # Any speech fits a word that cannot be encoded, so only the words around it can vouch for it.
+        # Any speech fits an unknown word, so it is unchecked if most of its sentence is unknown.
         is_unknown_word = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNKNOWN_WORD
         surplus = np.bincount(self._sentence_of, np.where(is_unknown_word, 1, -1))
         self.is_unchecked = is_unknown_word & (surplus[self._sentence_of] > 0)
         self.words.gaps[is_unknown_word & ~self.is_unchecked] = 0
         self.sentences = self._sentences(scores, words.ends - words.starts)
 
-    def _placed(self, times: Stretches, owner: Array) -> Placed:
-        """`owner` gives the stretch that answers for each frame."""
+    def _placement(self, times: Stretches, owner: Array) -> Placement:
+        """Adds each stretch's gap and heard text. `owner` gives each frame's stretch, or -1."""
         count = len(times.starts)
-        heard = self._vocabulary.decode(word_times.heard_in(self._path, owner, count, self._blank))
-        return Placed(times, _totals(self._path.lost, owner, count), heard=heard)
+        heard = self._vocabulary.decode(
+            word_times.greedy_labels(self._path, owner, count, self._blank)
+        )
+        return Placement(times, _totals(self._path.lost, owner, count), heard=heard)
 
-    def _with_strays(self, times: Stretches, unscripted: Placed) -> tuple[Placed, Placed]:
+    def _with_strays(self, times: Stretches, unscripted: Placement) -> tuple[Placement, Placement]:
         path, parts, parts_heard = self._path, unscripted.times, unscripted.heard or []
         is_stray = np.array([len(text) <= _STRAY_CHARACTERS for text in parts_heard], bool)
         neighbours = np.where(is_stray, word_times.nearest_words(path, times, parts), -1)
-        reach = word_times.widened(times, neighbours, parts)
-        words = self._placed(times, word_times.frames_of_words(path, reach, self._sentence_of))
+        reach = word_times.extend_words(times, neighbours, parts)
+        words = self._placement(
+            times, word_times.word_of_each_frame(path, reach, self._sentence_of)
+        )
 
-        # A stray that is heard as one word with its neighbour is that word, as "doctor" is of "Dr."
+        # A stray joins its neighbour if they are heard as one word, such as "doctor" for "Dr."
         heard, is_apart = words.heard or [], np.ones(len(neighbours), bool)
         if self._vocabulary.has_spaces:
             is_apart[:] = [n < 0 or len(spaced_out(heard[n]).split()) != 1 for n in neighbours]
-        times = word_times.widened(times, np.where(is_apart, -1, neighbours), parts)
-        return words._replace(times=times), Placed(
+        times = word_times.extend_words(times, np.where(is_apart, -1, neighbours), parts)
+        return words._replace(times=times), Placement(
             parts.keep(is_apart),
             unscripted.gaps[is_apart],
             None,
             [*compress(parts_heard, is_apart)],
         )
 
-    def _sentences(self, word_scores: Array, weights: Array) -> Placed:
+    def _sentences(self, word_scores: Array, weights: Array) -> Placement:
         owner = np.where(self.words.times.is_spoken, self._sentence_of, -1)
         count = int(self._sentence_offsets[-1])
         with np.errstate(invalid="ignore"):
             scores = _totals(word_scores * weights, owner, count) / _totals(weights, owner, count)
         gaps = _totals(self.words.gaps, owner, count)
         times = word_times.word_groups(self.words.times, self._sentence_of, self._sentence_offsets)
-        return Placed(times, gaps, scores)
+        return Placement(times, gaps, scores)
 
     def worst_gaps(self, path_gaps: Array) -> Array:
-        """Of a word or an unscripted part; or the path's, if some text is unspoken or unchecked."""
+        """Returns each sequence's largest gap of a word or an unscripted part. If a word is
+        unspoken or unchecked, the gap of the whole path counts too."""
         worst = np.maximum(self.words.worst_gaps, self.unscripted.worst_gaps)
         rows = self.words.times.rows[~self.words.times.is_spoken | self.is_unchecked]
         worst[rows] = np.maximum(worst[rows], path_gaps[rows])

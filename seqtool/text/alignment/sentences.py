@@ -11,13 +11,13 @@ _ENCLOSING = re.compile(
     r"""|(?<!\w)['\u2018\u2019]|['\u2018\u2019](?!\w)"""
 )
 _OPENING = re.compile(r"(?:(?<=\s)\S*|\xab\s*|[\u201c\u300c\u300e(]*)$")
-# Transcripts hold these, and nobody says them: a speaker's name, and a remark such as [laughter].
+# Transcripts hold these, and nobody says them: a speaker's name, and a tag such as [laughter].
 _ASIDE = re.compile(
     r"(?m)^[ \t]*[A-Z][\w.'-]*(?: [A-Z\d][\w.'-]*){0,2}:\s+"
     r"|(?<!\w)\[[^][\n]{1,60}\](?!\w)[^\w\s]*\s*"
 )
 _ONLY_WORDS = re.compile(r"[\w '-]*[.?!]?\s*")
-# The library knows languages by two letters, and vocabularies such as MMS's by three.
+# sentencex takes two-letter language codes, but vocabularies such as MMS's use three letters.
 _TWO_LETTERS = {
     "amh": "am", "ara": "ar", "bul": "bg", "cat": "ca", "dan": "da", "deu": "de", "ell": "el",
     "fin": "fi", "fra": "fr", "hin": "hi", "hye": "hy", "ita": "it", "jpn": "ja", "kaz": "kk",
@@ -29,7 +29,7 @@ _TWO_LETTERS = {
 def _starts_in_paragraph(text: str, start: int, end: int, language: str) -> list[int]:
     from sentencex import segment
 
-    # The library would keep all that is quoted together.
+    # Quotes and brackets are hidden, since sentencex would not split the text between them.
     bare = _ENCLOSING.sub(" ", _SPACE.sub(" ", text[start:end]))
     starts, done = [start], 0
     for sentence in filter(None, map(str.strip, segment(language, bare))):
@@ -43,7 +43,10 @@ def _starts_in_paragraph(text: str, start: int, end: int, language: str) -> list
 
 
 def sentence_starts(text: str, rule: str, language: str | None) -> list[int]:
-    """The first is 0. With "auto" a blank line ends a sentence, and a line break does not.
+    """Returns the position at which each sentence starts. The first is always 0.
+
+    With the rule "lines" each line is a sentence. With "auto" a blank line ends a sentence, and a
+    line break does not.
 
     >>> sentence_starts("Mr. A came\\nhome. Good\\n\\nEnd", "auto", None)
     [0, 17, 23]

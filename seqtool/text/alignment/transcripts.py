@@ -1,4 +1,4 @@
-"""A transcript for aligning: its labels, and the words and sentences that they make up."""
+"""Encodes a transcript for alignment, recording which labels form each word and sentence."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +12,11 @@ from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.text.vocabulary.punctuation import UNSPACED_CHARACTER
 from seqtool.text.vocabulary.replacements import Replacements
 from seqtool.text.vocabulary.vocabulary import Vocabulary
-from seqtool.text.vocabulary.words import Writing, WrittenSentence
+from seqtool.text.vocabulary.words import WordSplitter, WrittenSentence
 
-_REMEMBERED_WORDS = 1 << 15
+_CACHED_WORDS = 1 << 15
 # A Chinese character takes about as long to say as this many letters.
-_LETTERS_A_SYLLABLE = 3
+_LETTERS_PER_SYLLABLE = 3
 
 
 class EncodingError(Exception):
@@ -25,7 +25,7 @@ class EncodingError(Exception):
 
 
 class _Word(NamedTuple):
-    spelt: str
+    normalised: str
     written: str
     is_joined: bool
     labels: list[int]
@@ -34,7 +34,7 @@ class _Word(NamedTuple):
 @dataclass
 class Transcript:
     labels: list[int] = field(default_factory=list)
-    # For each word: as it is spelt and written, its sentence, and where its labels start and end.
+    # For each word: its normalised and written forms, its sentence, and the range of its labels.
     words: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
     word_sentences: list[int] = field(default_factory=list)
@@ -48,9 +48,12 @@ class Transcript:
 
 
 class Transcriber:
-    """With `unknown` of "error" or "skip" the labels are those of `Vocabulary.encode`. With
-    "unknown_word" they are a script's: a word that cannot be encoded is the label UNKNOWN_WORD, and nothing
-    stands between sentences."""
+    """Turns texts into `Transcript`s.
+
+    If `unknown` is "error" or "skip", the labels are those of `Vocabulary.encode`. If it is
+    "unknown_word", they suit a `Script`: a word that cannot be encoded gets the label UNKNOWN_WORD,
+    and there is no delimiter between sentences.
+    """
 
     def __init__(
         self, vocabulary: Vocabulary, replacements: Replacements | None, unknown: str
@@ -58,57 +61,62 @@ class Transcriber:
         self._vocabulary, self._replacements, self._unknown = vocabulary, replacements, unknown
         self._units = vocabulary.units
         self._closing = [] if vocabulary.delimiter is None else [vocabulary.delimiter]
-        # Where the text is tokens, the delimiter is one that it writes out.
+        # A text of tokens, such as phones, writes out its delimiters, so none is inserted.
         self._between = [] if vocabulary.kind == "tokens" else self._closing
-        remembering = lru_cache(_REMEMBERED_WORDS)
-        self._spell, self._labels = remembering(self._spelt), remembering(self._word_labels)
-        self._missing = remembering(self._units.missing)
+        cached = lru_cache(_CACHED_WORDS)
+        self._normalise, self._labels = cached(self._normalise_word), cached(self._word_labels)
+        self._missing = cached(self._units.missing)
 
-    def _spelt(self, word: str) -> str:
-        spelt = self._vocabulary.spelt(word)
-        if fault := self._vocabulary.ambiguity(spelt):
+    def _normalise_word(self, word: str) -> str:
+        normalised = self._vocabulary.normalise_characters(word)
+        if fault := self._vocabulary.ambiguity(normalised):
             raise EncodingError(fault)
-        if self._unknown == "unknown_word" or not self._missing(spelt):
-            return spelt
+        if self._unknown == "unknown_word" or not self._missing(normalised):
+            return normalised
         if self._unknown == "error":
-            raise EncodingError(self._vocabulary.fault(spelt))
-        return self._units.without_missing(spelt)
+            raise EncodingError(self._vocabulary.fault(normalised))
+        return self._units.without_missing(normalised)
 
-    def _word_labels(self, spelt: str) -> list[int]:
-        if not self._missing(spelt):
-            return self._units.labels(spelt)
+    def _word_labels(self, normalised: str) -> list[int]:
+        if not self._missing(normalised):
+            return self._units.labels(normalised)
         # A model that has digits reads text as it is written, so it can check the 222 of £222.
-        rest = self._units.without_missing(spelt)
+        rest = self._units.without_missing(normalised)
         is_literal = not self._missing("1") and any(map(str.isalnum, rest))
         return self._units.labels(rest) if is_literal else [UNKNOWN_WORD]
 
     def _subwords(self, run: list[_Word], is_first: bool) -> Iterator[_Word]:
-        """The tokenizer sees the words together. Two that share a subword become one."""
-        text = "".join(word.spelt if word.is_joined else f" {word.spelt}" for word in run)
+        """Tokenizes the words together, and yields each with its labels. Words that share a subword
+        are merged."""
+        text = "".join(word.normalised if word.is_joined else f" {word.normalised}" for word in run)
         labels = iter(self._units.labels(text.lstrip() if is_first else text))
-        held, lacking = None, 0
+        pending, bytes_left = None, 0
         for word in run:
-            lacking += len(word.spelt.encode())
-            if held is not None:
-                written = held.written + ("" if word.is_joined else " ") + word.written
-                word = held._replace(spelt=held.spelt + word.spelt, written=written)
-            while lacking > 0 and (label := next(labels, -1)) >= 0:
+            bytes_left += len(word.normalised.encode())
+            if pending is not None:
+                written = pending.written + ("" if word.is_joined else " ") + word.written
+                word = pending._replace(
+                    normalised=pending.normalised + word.normalised, written=written
+                )
+            while bytes_left > 0 and (label := next(labels, -1)) >= 0:
                 word.labels.append(label)
-                lacking -= len(self._vocabulary.pieces[label].strip())
-            held = word if lacking else None
-            if not lacking:
+                bytes_left -= len(self._vocabulary.pieces[label].strip())
+            pending = word if bytes_left else None
+            if not bytes_left:
                 yield word
-        if held is not None or next(labels, None) is not None:
+        if pending is not None or next(labels, None) is not None:
             reason = f"the tokenizer's subwords do not add up to the words of {text.strip()[:60]!r}"
             raise EncodingError(Fault(reason, "write the text as the model was trained to"))
 
     def _with_labels(self, sentence: WrittenSentence, is_first: bool) -> Iterable[Sequence[Any]]:
-        """The sentence's lists, and one of each word's labels."""
+        """Returns the sentence's three per-word lists, and a fourth with each word's labels."""
         if not self._vocabulary.is_subword:
-            return *sentence[1:], list(map(self._labels, sentence.spelt))
+            return *sentence[1:], list(map(self._labels, sentence.normalised))
         words: list[_Word] = []
         given = (_Word(*each, []) for each in zip(*sentence[1:], strict=True))
-        for is_unknown_word, run in groupby(given, lambda word: bool(self._missing(word.spelt))):
+        for is_unknown_word, run in groupby(
+            given, lambda word: bool(self._missing(word.normalised))
+        ):
             if is_unknown_word:
                 words += [word._replace(labels=[UNKNOWN_WORD]) for word in run]
             else:
@@ -116,14 +124,20 @@ class Transcriber:
         return zip(*words, strict=True)
 
     def _add(self, sentence: WrittenSentence, whole: Transcript) -> None:
-        spelt, written, is_joined, own_labels = self._with_labels(sentence, not whole.sentences)
+        normalised, written, is_joined, word_labels = self._with_labels(
+            sentence, not whole.sentences
+        )
         labels, start, between = whole.labels, len(whole.labels), self._between
         first_between = start if self._unknown == "unknown_word" else 0
-        for word, text, joined, ids in zip(spelt, written, is_joined, own_labels, strict=True):
+        for word, text, joined, ids in zip(
+            normalised, written, is_joined, word_labels, strict=True
+        ):
             if not joined and len(labels) > first_between:
                 labels += between
             if ids != self._closing:
-                whole.words.append(word if word.isascii() else self._vocabulary.shown(word))
+                whole.words.append(
+                    word if word.isascii() else self._vocabulary.restore_special_tokens(word)
+                )
                 whole.written.append(text)
                 whole.firsts.append(len(labels))
                 whole.ends.append(len(labels) + len(ids))
@@ -133,12 +147,16 @@ class Transcriber:
         )
         whole.sentences.append(sentence.text)
         whole.sentence_lengths.append(len(labels) - start)
-        whole.sentence_characters.append(_characters("".join(spelt)) + is_joined[1:].count(False))
+        whole.sentence_characters.append(
+            _spoken_length("".join(normalised)) + is_joined[1:].count(False)
+        )
 
     def _refuse_foreign(self, whole: Transcript) -> None:
-        """Any speech would fit a text that is in another alphabet."""
-        unspelt = compress(whole.words, (whole.labels[at] == UNKNOWN_WORD for at in whole.firsts))
-        foreign = [word for word in unspelt if not any(map(str.isdigit, word))]
+        """Refuses a text of mostly unknown words, as in another alphabet: any speech fits it."""
+        unknown_words = compress(
+            whole.words, (whole.labels[at] == UNKNOWN_WORD for at in whole.firsts)
+        )
+        foreign = [word for word in unknown_words if not any(map(str.isdigit, word))]
         if len(foreign) > max(2, len(whole.words) / 2):
             cause = self._vocabulary.fault(foreign[0]).reason
             remedy = "give the text as the model writes it, or another model"
@@ -146,8 +164,8 @@ class Transcriber:
 
     def transcript(self, text: str, sentence_starts: Sequence[int]) -> Transcript:
         whole, vocabulary = Transcript(), self._vocabulary
-        writing = Writing(text, vocabulary, self._replacements, self._spell)
-        for sentence in writing.sentences(sentence_starts):
+        splitter = WordSplitter(text, vocabulary, self._replacements, self._normalise)
+        for sentence in splitter.sentences(sentence_starts):
             self._add(sentence, whole)
         if self._unknown != "unknown_word" and whole.labels[-1:] != self._closing:
             whole.labels += self._closing
@@ -155,18 +173,18 @@ class Transcriber:
             self._refuse_foreign(whole)
         if self._unknown == "skip":
             spoken = self._replacements.applied(text)[0] if self._replacements else text
-            spelt = vocabulary.spelt(vocabulary.without_punctuation(spoken))
-            whole.skipped = [unit for word in spelt.split() for unit in self._missing(word)]
+            normalised = vocabulary.normalise_characters(vocabulary.without_punctuation(spoken))
+            whole.skipped = [unit for word in normalised.split() for unit in self._missing(word)]
         return whole
 
 
-def _characters(text: str) -> int:
+def _spoken_length(text: str) -> int:
     syllables = 0 if text.isascii() else len(UNSPACED_CHARACTER.findall(text))
-    return len(text) + (_LETTERS_A_SYLLABLE - 1) * syllables
+    return len(text) + (_LETTERS_PER_SYLLABLE - 1) * syllables
 
 
 def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcript:
-    """One sentence, whose words end at the tokens' spaces and at each Chinese character."""
+    """Makes a one-sentence transcript, split into words at spaces and at Chinese characters."""
     pieces = [vocabulary.pieces[label] for label in labels]
     cuts = {0, len(labels)}
     for at, piece in enumerate(pieces):
@@ -190,5 +208,5 @@ def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcrip
 
 
 def of_all(transcripts: Iterable[Transcript], name: str) -> list[Any]:
-    """That list of each, one after another."""
+    """Concatenates the list attribute `name` of all the transcripts."""
     return list(chain.from_iterable(map(attrgetter(name), transcripts)))

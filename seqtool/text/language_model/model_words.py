@@ -1,7 +1,7 @@
 """Fits a language model's words to a vocabulary: their letter case, and where they end.
 
-The words are one text throughout, with a NUL after each. <unk> is first, so each other word also
-has a NUL before it.
+Throughout, `words` is one string with a NUL after each word. <unk> is first, so every other word
+also has a NUL before it. A word is removed by emptying its slot, so that the others keep their ids.
 """
 
 import re
@@ -14,18 +14,18 @@ from typing import NamedTuple
 from seqtool.errors import DataError, quoted_list
 from seqtool.kernels.beam.contract import BORDER, MARK
 from seqtool.kernels.beam.models import Lexicon, NgramModel
-from seqtool.text.language_model.search_pieces import Alphabet, as_bytes, set_apart
-from seqtool.text.vocabulary.encoding import Speller, nfc
+from seqtool.text.language_model.search_pieces import Alphabet, as_bytes, separate_characters
+from seqtool.text.vocabulary.encoding import CharacterNormaliser, nfc
 from seqtool.text.vocabulary.punctuation import APOSTROPHES, UNSPACED
 
-_UNKNOWN_WORD = "\1"
-_UNSPELT_WORD = re.compile(f"\0[^\0{_UNKNOWN_WORD}]*+{_UNKNOWN_WORD}[^\0]*+")
+_UNKNOWN_CHARACTER = "\1"
+_UNKNOWN_WORD = re.compile(f"\0[^\0{_UNKNOWN_CHARACTER}]*+{_UNKNOWN_CHARACTER}[^\0]*+")
 _SPECIAL_WORD = re.compile(r"\0(?:<[^\0]+>|\[[^\0]+\])(?=\0)")
-# What models of characters call the space, in order of precedence.
+# What character-level models call the space, in order of precedence.
 _SPACE_WORDS = ("<space>", "<SPACE>", "<sp>", "\u2581", "|", "_")
-# A model's words are characters if this share of them is.
+# A model is character-level if at least this share of its words are single characters.
 _CHARACTER_SHARE = 0.9
-# They are of one case unless this share of them has both, as Paris has. NASA says nothing.
+# A model has one case unless more than this share of its words mix cases ("Paris", not "NASA").
 _MIXED_SHARE = 0.05
 # A few words of a large model may be junk in another encoding.
 _JUNK_SHARE = 0.01
@@ -33,11 +33,11 @@ _JUNK_SHARE = 0.01
 
 class FittedModel(NamedTuple):
     lexicon: Lexicon
-    pieces: Sequence[bytes]  # Each class as the model reads it.
+    pieces: Sequence[bytes]  # The text of each class, as the language model reads it.
 
 
 def _count(words: str) -> int:
-    """Of the places that are not empty."""
+    """Counts the words, leaving out empty slots."""
     return words.count("\0") - 1 - len(re.findall("\0(?=\0)", words))
 
 
@@ -45,14 +45,14 @@ def _count_characters(words: str) -> int:
     return len(re.findall("\0[^\0](?=\0)", words))
 
 
-def _ordinary(words: str) -> str:
-    """With the places of <unk>, <s>, [noise] and the like left empty."""
+def _without_special_words(words: str) -> str:
+    """Empties the slots of <unk>, <s>, [noise] and the like."""
     return _SPECIAL_WORD.sub("\0", nfc(words).removeprefix("<unk>"))
 
 
-def _in_the_case_of(words: str, alphabet: Alphabet) -> Alphabet:
-    """An alphabet of both cases is taken to the words' case, if they have just one."""
-    # Letters such as ß have no single partner, and say nothing of it.
+def _match_case(words: str, alphabet: Alphabet) -> Alphabet:
+    """Converts an alphabet that has both cases to the words' case, if the words have only one."""
+    # Letters such as ß have no single partner, and say nothing of the case.
     paired = [c for c in alphabet.letters if len(c.swapcase()) == 1 and c.swapcase() != c]
     if len({letter.isupper() for letter in paired}) < 2:
         return alphabet
@@ -68,30 +68,34 @@ def _in_the_case_of(words: str, alphabet: Alphabet) -> Alphabet:
 
 
 class _Letters(dict[int, str]):
-    """A table for `str.translate` that fills itself: a model's characters in an alphabet's."""
+    """A self-filling `str.translate` table that normalises a model's characters to an alphabet."""
 
     def __init__(self, alphabet: Alphabet, words: str) -> None:
-        # Turkish pairs its letters i in its own way, and a model of it shows that.
+        # Turkish changes the case of i differently. Its two special letters identify it.
         language = "tr" if "\u0131" in words or "\u0130" in words else "en"
-        self._alphabet, self._speller = alphabet, Speller(alphabet.letters, language)
+        self._alphabet, self._normaliser = alphabet, CharacterNormaliser(alphabet.letters, language)
         self[0] = "\0"
 
     def __missing__(self, code: int) -> str:
-        spelt = self._speller.spell(chr(code))
-        # Spelling drops punctuation, but a model's "A." is not its "A".
-        self[code] = spelt if spelt and self._alphabet.has_letters(spelt) else _UNKNOWN_WORD
+        normalised = self._normaliser.normalise(chr(code))
+        # Normalising drops punctuation, but a model's "A." is not its "A".
+        self[code] = (
+            normalised
+            if normalised and self._alphabet.has_letters(normalised)
+            else _UNKNOWN_CHARACTER
+        )
         return self[code]
 
-    def spelt(self, words: str) -> str:
-        """With the places of the words that cannot be encoded left empty."""
-        spelt = words.translate(self)
-        if _UNKNOWN_WORD in spelt:
-            spelt = _UNSPELT_WORD.sub("\0", spelt)
+    def normalise(self, words: str) -> str:
+        """Normalises the words, and empties the slots of those that cannot be encoded."""
+        normalised = words.translate(self)
+        if _UNKNOWN_CHARACTER in normalised:
+            normalised = _UNKNOWN_WORD.sub("\0", normalised)
         if "\u03a3" in words and "\u03c2" in self._alphabet.letters:
-            spelt = spelt.replace("\u03c3\0", "\u03c2\0")  # A Greek word's last s is another.
+            normalised = normalised.replace("\u03c3\0", "\u03c2\0")  # Greek's final sigma.
         if self._alphabet.kind == "tokens":
-            return "\0".join(w * self._alphabet.can_spell(w) for w in spelt.split("\0"))
-        return spelt
+            return "\0".join(w * self._alphabet.can_encode(w) for w in normalised.split("\0"))
+        return normalised
 
 
 def _refuse_other_encoding(words: str) -> None:
@@ -105,7 +109,7 @@ def _refuse_other_encoding(words: str) -> None:
 
 
 def _refuse_subwords(words: str, alphabet: Alphabet) -> None:
-    """Beams with one text are merged, whichever subwords spelt it, so those cannot be scored."""
+    """Refuses a model of subwords: the search merges beams with equal text, however it is split."""
     vocabulary, count = alphabet.vocabulary, _count(words)
     if alphabet.kind not in ("subwords", "mixed") or count > 2 * len(vocabulary.tokens):
         return
@@ -120,13 +124,13 @@ def _refuse_subwords(words: str, alphabet: Alphabet) -> None:
         )
 
 
-def _refuse_unspelt(words: str, spelt: str) -> None:
-    count, known = _count(words), _count(spelt)
+def _refuse_unknown_words(words: str, normalised: str) -> None:
+    count, known = _count(words), _count(normalised)
     if not count:
         raise DataError("it has no words")
     if 2 * known < count:
-        pairs = zip(words.split("\0"), spelt.split("\0"), strict=True)
-        examples = [word for word, spelling in pairs if word and not spelling][:3]
+        pairs = zip(words.split("\0"), normalised.split("\0"), strict=True)
+        examples = [word for word, form in pairs if word and not form][:3]
         raise DataError(
             f"the vocabulary cannot encode {count - known:,} of its {count:,} words, such as "
             + quoted_list(examples),
@@ -134,17 +138,19 @@ def _refuse_unspelt(words: str, spelt: str) -> None:
         )
 
 
-def _are_characters(spelt: str, alphabet: Alphabet, is_spaced: bool) -> tuple[bool, bool]:
-    """Whether the words are characters: in the scripts without spaces, and in the others."""
+def _are_characters(normalised: str, alphabet: Alphabet, is_spaced: bool) -> tuple[bool, bool]:
+    """Returns whether the model is character-level in scripts without spaces, and in others."""
     if alphabet.kind == "tokens":
         return False, False
-    # Without those that start in such a script.
-    spaced = spelt if spelt.isascii() else re.sub(f"\0[{UNSPACED}][^\0]*+", "", spelt)
+    # Leave out the words that start in a script without spaces.
+    spaced = (
+        normalised if normalised.isascii() else re.sub(f"\0[{UNSPACED}][^\0]*+", "", normalised)
+    )
     others, other_characters = _count(spaced), _count_characters(spaced)
     unspaced = unspaced_characters = 0
-    if len(spaced) < len(spelt):
-        unspaced = _count(spelt) - others
-        unspaced_characters = _count_characters(spelt) - other_characters
+    if len(spaced) < len(normalised):
+        unspaced = _count(normalised) - others
+        unspaced_characters = _count_characters(normalised) - other_characters
     by_unspaced = unspaced_characters >= _CHARACTER_SHARE * unspaced
     by_others = other_characters >= _CHARACTER_SHARE * others
     marks_words = alphabet.vocabulary.has_spaces and alphabet.kind != "mixed"
@@ -161,47 +167,57 @@ def _are_characters(spelt: str, alphabet: Alphabet, is_spaced: bool) -> tuple[bo
 
 
 def _space_word(words: str, alphabet: Alphabet) -> int:
-    """Its id, or 0."""
+    """Returns the id of the word that stands for a space in a character-level model, or 0."""
     for name in _SPACE_WORDS:
         if (at := words.find(f"\0{name}\0")) >= 0 and name not in alphabet.letters:
             return words.count("\0", 0, at + 1)
     return 0
 
 
-def _mark_for_model(mark: str, spelt: str, by_characters: bool) -> str:
-    """What stands for a punctuation mark in the model's pieces."""
-    border, alone = BORDER.decode(), spelt.count(f"\0{mark}\0")
-    if not by_characters and (mark in APOSTROPHES or spelt.count(mark) > alone):
+def _mark_for_model(mark: str, normalised: str, by_characters: bool) -> str:
+    """Returns the text that replaces a punctuation mark in the model's pieces."""
+    border, alone = BORDER.decode(), normalised.count(f"\0{mark}\0")
+    if not by_characters and (mark in APOSTROPHES or normalised.count(mark) > alone):
         escaped = b"".join(MARK + bytes([byte]) for byte in mark.encode())
         return escaped.decode(errors="surrogateescape")
     return border + mark + border if alone else border
 
 
-def _spelling(
+def _normalised_words_and_pieces(
     model: NgramModel, alphabet: Alphabet, listed: str, is_spaced: bool
 ) -> tuple[bytes, bytes, int, list[bytes]]:
-    """A function of its own, so that its copies of the words are gone before the tree is built."""
-    words = _ordinary(model.words)
+    """Prepares `fitted_model`'s data. As a separate function, it frees its copies of the words
+    before the lexicon's tree is built."""
+    words = _without_special_words(model.words)
     _refuse_other_encoding(words)
     _refuse_subwords(words, alphabet)
-    alphabet = _in_the_case_of(words, alphabet)
+    alphabet = _match_case(words, alphabet)
     letters = _Letters(alphabet, words)
-    spelt = letters.spelt(words)
-    _refuse_unspelt(words, spelt)
-    unspaced, others = _are_characters(spelt, alphabet, is_spaced)
+    normalised = letters.normalise(words)
+    _refuse_unknown_words(words, normalised)
+    unspaced, others = _are_characters(normalised, alphabet, is_spaced)
     space = _space_word(model.words, alphabet) if others else 0
-    known = letters.spelt(_ordinary(re.sub(r"\s+", "\0", f" {listed} "))) if listed.strip() else ""
-    marks = {ord(mark): _mark_for_model(mark, spelt, others) for mark in alphabet.marks}
-    pieces = alphabet.spelt(
-        lambda piece: set_apart(piece, BORDER.decode(), unspaced, others).translate(marks)
+    known = (
+        letters.normalise(_without_special_words(re.sub(r"\s+", "\0", f" {listed} ")))
+        if listed.strip()
+        else ""
     )
-    return as_bytes(spelt), as_bytes(known), space, pieces
+    marks = {ord(mark): _mark_for_model(mark, normalised, others) for mark in alphabet.marks}
+    pieces = alphabet.spelt(
+        lambda piece: separate_characters(piece, BORDER.decode(), unspaced, others).translate(marks)
+    )
+    return as_bytes(normalised), as_bytes(known), space, pieces
 
 
 def fitted_model(
     model: NgramModel, alphabet: Alphabet, listed: str, is_spaced: bool = False
 ) -> FittedModel:
-    """`listed` has the words that count as known, between white space, or none for all.
-    `is_spaced` says that the recogniser writes spaces even in a script that has none."""
-    spellings, known, space, pieces = _spelling(model, alphabet, listed, is_spaced)
-    return FittedModel(Lexicon(model, spellings, known, space), pieces)
+    """Builds the lexicon and the pieces with which the beam search uses a language model.
+
+    `listed` has the words that count as known, separated by white space; if it is empty, all do.
+    `is_spaced` means that the recogniser writes spaces even in a script that normally has none.
+    """
+    normalised, known, space, pieces = _normalised_words_and_pieces(
+        model, alphabet, listed, is_spaced
+    )
+    return FittedModel(Lexicon(model, normalised, known, space), pieces)

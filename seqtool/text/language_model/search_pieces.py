@@ -1,4 +1,4 @@
-"""What a vocabulary's classes mean to the beam search, and hot words in its spelling."""
+"""Gives the beam search the text of each class, and normalises hot words to match."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -22,8 +22,9 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def set_apart(text: str, border: str, unspaced: bool, others: bool) -> str:
-    """With a border around each character: of the scripts without spaces, and of the others."""
+def separate_characters(text: str, border: str, unspaced: bool, others: bool) -> str:
+    """Puts `border` around each character: in scripts without spaces if `unspaced` is true, and in
+    the other scripts if `others` is."""
     if others:
         text = re.sub(f"[^{UNSPACED} \udc80-\udcff]", rf"{border}\g<0>{border}", text)
     if unspaced and not text.isascii():
@@ -35,11 +36,11 @@ def set_apart(text: str, border: str, unspaced: bool, others: bool) -> str:
 
 @dataclass(frozen=True)
 class Alphabet:
-    """A vocabulary's pieces of text, a class at a time. Two are equal if they spell alike."""
+    """The piece of text for each class of a vocabulary. Equal alphabets normalise text alike."""
 
-    pieces: tuple[str, ...]  # The blank's is empty. So is one more, for a blank that has no token.
+    pieces: tuple[str, ...]  # Empty for the blank, and for an extra last class that may be it.
     kind: str
-    letters_i: str  # How it spells those, which depends on its language.
+    normalised_i: str  # The normalised form of "Ii", which depends on the language.
     vocabulary: Vocabulary = field(compare=False)
 
     @classmethod
@@ -52,7 +53,9 @@ class Alphabet:
             if names.is_unknown(token):
                 text = text.replace(text.strip(), UNKNOWN)
             pieces.append("" if index == vocabulary.blank else _SPACES.sub(" ", text))
-        return cls((*pieces, ""), vocabulary.kind, vocabulary.spelt("Ii"), vocabulary)
+        return cls(
+            (*pieces, ""), vocabulary.kind, vocabulary.normalise_characters("Ii"), vocabulary
+        )
 
     @cached_property
     def letters(self) -> frozenset[str]:
@@ -60,7 +63,7 @@ class Alphabet:
 
     @cached_property
     def marks(self) -> frozenset[str]:
-        """Its punctuation. If that is only apostrophes and hyphens, they are letters."""
+        """The punctuation marks. If there are only apostrophes and hyphens, they are letters."""
         marks = frozenset(filter(is_punctuation, self.letters))
         return frozenset() if self.kind == "tokens" or marks <= {*APOSTROPHES, "-"} else marks
 
@@ -75,25 +78,29 @@ class Alphabet:
     def has_letters(self, text: str) -> bool:
         return self._has_all_bytes or self.letters.issuperset(text.replace(" ", ""))
 
-    def can_spell(self, text: str) -> bool:
+    def can_encode(self, text: str) -> bool:
         if self.kind == "tokens":
             return self._tokens.issuperset(text.split())
         return self.has_letters(text)
 
-    def spelt(self, spell: Callable[[str], str] = str) -> list[bytes]:
-        return [as_bytes(spell(piece)) for piece in self.pieces]
+    def spelt(self, convert: Callable[[str], str] = str) -> list[bytes]:
+        """Returns each piece as bytes, after applying `convert` to it."""
+        return [as_bytes(convert(piece)) for piece in self.pieces]
 
     def for_hot_words(self, text: str, kept_marks: Collection[str]) -> str:
-        """A mark is a word of its own if it is kept, and else a space. Where nothing says where
-        words end, a hot word may start and end anywhere."""
+        """Rewrites text for matching hot words. A mark in `kept_marks` becomes a word, and any
+        other a space. Where word boundaries are not marked, a hot word may start and end
+        anywhere."""
         for mark in self.marks.intersection(text):
             text = text.replace(mark, f" {mark} " if mark in kept_marks else " ")
-        return _SPACES.sub(" ", set_apart(text, " ", True, not self.vocabulary.has_spaces))
+        return _SPACES.sub(
+            " ", separate_characters(text, " ", True, not self.vocabulary.has_spaces)
+        )
 
 
 class FittedHotWords(NamedTuple):
     phrases: HotWords
-    pieces: Sequence[bytes]  # Each class as phrases are found in it.
+    pieces: Sequence[bytes]  # The text of each class, as it is matched against the phrases.
     skipped: int
 
 
@@ -103,16 +110,16 @@ def hot_words_for(
     replacements: Replacements | None,
     skip_unknown: bool,
 ) -> FittedHotWords:
-    """`lines` gives phrases as people write them, with their weights, by line number."""
+    """Normalises hot words. `lines` maps a line number to a written phrase and its weight."""
     vocabulary, skipped = alphabet.vocabulary, 0
     weights: dict[bytes, float] = {}
     marks: set[str] = set()
     for number, (written, weight) in lines.items():
         spoken = replacements.applied(written)[0] if replacements else written
-        spelt = vocabulary.spelt(vocabulary.without_punctuation(spoken))
-        if spelt and alphabet.can_spell(spelt):
-            marks |= alphabet.marks.intersection(spelt)
-            phrase = as_bytes(alphabet.for_hot_words(spelt, marks).strip())
+        normalised = vocabulary.normalise_characters(vocabulary.without_punctuation(spoken))
+        if normalised and alphabet.can_encode(normalised):
+            marks |= alphabet.marks.intersection(normalised)
+            phrase = as_bytes(alphabet.for_hot_words(normalised, marks).strip())
             weights[phrase] = max(weight, weights.get(phrase, weight))
         elif skip_unknown:
             skipped += 1

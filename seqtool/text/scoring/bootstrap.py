@@ -1,4 +1,4 @@
-"""95 % intervals of error rates, by drawing rows with replacement."""
+"""Bootstraps 95 % confidence intervals of error rates, by drawing rows with replacement."""
 
 from collections.abc import Iterator
 
@@ -10,32 +10,35 @@ RESAMPLES = 2000
 _SEED = 0
 _NUMBERS_AT_ONCE = 1 << 19
 # Drawing how often a kind of row recurs costs about as much as drawing this many single rows.
-_ROWS_A_KIND = 12
+_ROWS_PER_KIND = 12
 
 
-def _steps(width: int) -> Iterator[int]:
-    """The resamples, a few at a time."""
+def _resample_counts(width: int) -> Iterator[int]:
+    """Yields how many resamples to draw at a time, if each takes `width` numbers."""
     step = max(1, _NUMBERS_AT_ONCE // width)
     return (min(step, RESAMPLES - done) for done in range(0, RESAMPLES, step))
 
 
 def _sums_by_kind(kinds: Array, counts: Array) -> Array:
-    """[resample, column], for one group in which many rows are alike."""
+    """Returns the sums as [resample, column], for one group in which many rows are alike."""
     random, rows = np.random.default_rng(_SEED), counts.sum()
     return np.concatenate(
-        [random.multinomial(rows, counts / rows, step) @ kinds for step in _steps(len(kinds))]
+        [
+            random.multinomial(rows, counts / rows, step) @ kinds
+            for step in _resample_counts(len(kinds))
+        ]
     )
 
 
 def _sums_by_row(groups: Array) -> Array:
-    """[group, row, column] to [group, resample, column].
+    """Resamples [group, row, column] and returns the sums as [group, resample, column].
 
-    The groups have one size, so the same draws serve them all, as a product of matrices.
+    The groups are of equal size, so one matrix product applies the same draws to all of them.
     """
     random, (count, rows, columns) = np.random.default_rng(_SEED), groups.shape
     side_by_side = groups.transpose(1, 0, 2).reshape(rows, -1)
     sums = []
-    for step in _steps(rows):
+    for step in _resample_counts(rows):
         drawn = random.integers(rows, size=(step, rows)) + rows * np.arange(step)[:, None]
         times = np.bincount(drawn.ravel(), minlength=step * rows).reshape(step, rows)
         sums.append(times.astype(float) @ side_by_side)
@@ -43,7 +46,7 @@ def _sums_by_row(groups: Array) -> Array:
 
 
 def _percentiles(sums: Array) -> Array:
-    """[group, resample, column] to [group, rate, end]. A resample without words has no rate."""
+    """Turns [group, resample, column] into [group, rate, end], skipping wordless resamples."""
     sums = sums.transpose(0, 2, 1)
     words = np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
     rates = np.sort(np.divide(sums[:, 1:], words, order="C"))  # NaN comes last.
@@ -52,10 +55,11 @@ def _percentiles(sums: Array) -> Array:
 
 
 def intervals(kinds: Array, counts: Array, groups: Offsets) -> Array:
-    """[group, rate, low and high]; NaN for a group without two rows, or without words.
+    """Returns [group, rate, (low, high)]; NaN for a group with no words or under two rows.
 
-    A kind of row is its number of words, followed by a number of errors for each rate. It occurs
-    `counts` times. `groups` are offsets among the kinds. No group's result depends on another's.
+    Each row of `kinds` is a distinct kind of table row: its number of words, then its number of
+    errors for each rate. `counts` says how often each kind occurs, and `groups` are offsets into
+    `kinds`. No group's result depends on another's.
     """
     occurs = counts > 0
     # As floats they are still whole numbers, so sums are exact in any order.
@@ -63,10 +67,10 @@ def intervals(kinds: Array, counts: Array, groups: Offsets) -> Array:
     found = np.full((len(groups) - 1, kinds.shape[1] - 1, 2), np.nan)
     rows_before = offsets_of(counts)
     sizes = np.diff(rows_before[groups])
-    are_alike = sizes > _ROWS_A_KIND * np.diff(groups)
+    are_alike = sizes > _ROWS_PER_KIND * np.diff(groups)
     for group in np.flatnonzero(are_alike):
-        own = slice(groups[group], groups[group + 1])
-        found[group] = _percentiles(_sums_by_kind(kinds[own], counts[own])[None])[0]
+        in_group = slice(groups[group], groups[group + 1])
+        found[group] = _percentiles(_sums_by_kind(kinds[in_group], counts[in_group])[None])[0]
     for size in np.unique(sizes[~are_alike & (sizes > 1)]):
         same_size = np.flatnonzero(~are_alike & (sizes == size))
         step = max(1, _NUMBERS_AT_ONCE // max(size, RESAMPLES))

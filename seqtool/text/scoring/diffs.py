@@ -9,9 +9,11 @@ LINE_LABELS = ("ref:", "hyp:", "    ")
 
 
 def padded(pair: Pair) -> Pair:
-    """To one width on a screen, where a Chinese character takes two cells."""
+    """Pads the words to equal width on a screen, where a Chinese character takes two cells."""
     widths = [len(word) if word.isascii() else cell_len(word) for word in pair]
-    return tuple(word + " " * (max(widths) - own) for word, own in zip(pair, widths, strict=True))
+    return tuple(
+        word + " " * (max(widths) - width) for word, width in zip(pair, widths, strict=True)
+    )
 
 
 def as_diff(pairs: Sequence[Pair]) -> str:

@@ -52,7 +52,7 @@ def _as_characters(numbers: Array) -> str | list[int]:
 
 
 class WordEdits:
-    """Of two columns of lists of words. Among equally short alignments it takes jiwer's.
+    """Aligns two columns of word lists. Ties between alignments are broken as jiwer does.
 
     >>> edits = WordEdits(pa.array([["a", "b", "c"]]), pa.array([["x", "b"]]))
     >>> edits.counts().hits.tolist(), edits.confusions().to_pydict()
@@ -71,7 +71,7 @@ class WordEdits:
         self.errors = Errors(_distances(self._references, self._hypotheses), self._lengths[0])
 
     def _edits(self, row: int) -> list[Any]:
-        """Each is its kind, its place in the reference, and its place in the hypothesis."""
+        """Returns the row's edits as (kind, position in reference, position in hypothesis)."""
         return editops(self._references[row], self._hypotheses[row]).as_list()
 
     def counts(self) -> WordCounts:
@@ -88,7 +88,7 @@ class WordEdits:
         return WordCounts(hits, substitutions, deletions, deletions - missing)
 
     def aligned(self) -> Iterator[list[tuple[str, str, str]]]:
-        """For each row, its words in pairs, each with a mark: S, D or I for an error, or a dot.
+        """Yields each row's word pairs, each marked S, D or I for an error, or else with a dot.
 
         >>> next(WordEdits(pa.array([["a", "b", "c"]]), pa.array([["x", "b"]])).aligned())
         [('a', 'x', 'S'), ('b', 'b', '.'), ('c', '***', 'D')]
@@ -105,7 +105,7 @@ class WordEdits:
             yield pairs
 
     def confusions(self) -> pa.Table:
-        """A row for each error: the `ref` word, null if inserted, and `hyp`, null if deleted."""
+        """Returns one row per error: `ref` (null if inserted) and `hyp` (null if deleted)."""
         rows = np.flatnonzero(self.errors.edits)
         edits = [edit for row in rows.tolist() for edit in self._edits(row)]
         kinds = np.array([edit[0] for edit in edits], object)

@@ -1,4 +1,4 @@
-"""Text without its punctuation, case, compatibility forms and a model's control tokens."""
+"""Folds text for scoring: removes punctuation, case, compatibility forms and control tokens."""
 
 import re
 import sys
@@ -21,9 +21,9 @@ from seqtool.text.vocabulary.punctuation import (
 
 # The one character that stands for a recogniser's mark of something unknown.
 UNKNOWN = "\ufffd"
-# The last is how SentencePiece writes it.
+# U+2047 is how SentencePiece writes the unknown token.
 _UNKNOWN_MARKS = re.compile(r"(?i)<unk>|\[unk\]|\u2047")
-# A blank, or a tag of subtitles, may stand within a word, and the others stand between words.
+# A blank or a subtitle tag may occur within a word. Other control tokens separate words.
 _BLANK_TOKENS = re.compile(
     r"(?i)<(?:pad|blank|blk|ctc_blank|eps|/?[ibu]|/?font[^<>]*)>|\[(?:pad|blank)\]"
 )
@@ -52,7 +52,7 @@ _MAY_BE_MATHEMATICS = re.compile(r"[-\u2010-\u2013*/^~!.\u00b7\u066b]")
 _POWER = re.compile(r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u2079])")
 _PUNCTUATION = Punctuation()
 
-# Where punctuation means something else than it does between two letters.
+# The contexts in which punctuation is folded differently than it is between two letters.
 _IN_CONTEXT = (
     "[<[]|(^|[^\\pL\\pN])['\u2019]|['\u2019]($|[^\\pL\\pN])|\\pN[,:\uff0c\uff1a]\\pN|\\.[.\\pN]"
     "|[-\u2010-\u2013][$\u00a3\u00a5\u20ac]?\\pN|/\\pN| [-\u2010-\u2013/] "
@@ -61,12 +61,12 @@ _IN_CONTEXT = (
 )
 _WIDE_MARKS = "\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"  # In most Chinese sentences.
 # What each code point becomes between two letters, filled in as they are met.
-_ALONE = np.zeros(sys.maxunicode + 1, np.uint32)
-_NOT_MET, _DROPPED, _NOT_ALONE, _ROW_END = range(4)  # Control codes, which never stay in a text.
+_FOLDED_CODES = np.zeros(sys.maxunicode + 1, np.uint32)
+_NOT_SEEN, _DROPPED, _NEEDS_CONTEXT, _ROW_END = range(4)  # Control codes; folding removes them.
 
 
 class _Compatibility(dict[int, str]):
-    """NFKC for one character, but it makes no word of a mark, and keeps a fraction apart."""
+    """A `str.translate` table for NFKC that turns no mark into letters, and spaces fractions."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
@@ -99,7 +99,7 @@ def _without_punctuation(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """White space is left untidy.
+    """Folds one text. The result may have extra white space.
 
     >>> folded("Wait\u2014it\u2019s 1\u00bd Acme\u2122 \ufb01les!").split()
     ['wait', "it's", '1', '1/2', 'acme', 'files']
@@ -117,7 +117,7 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("i\u0307", "i"))
 
 
-def _alone(character: str) -> int:
+def _folded_code(character: str) -> int:
     result = folded(f"a{character}a")[1:-1]
     category = unicodedata.category(character)
     may_combine = category[0] == "M" or category == "Cn" or "\u1100" <= character <= "\u11ff"
@@ -127,22 +127,22 @@ def _alone(character: str) -> int:
         or not (unicodedata.is_normalized("NFKC", character) or character in _WIDE_MARKS)
         or (character in APOSTROPHES and character not in "'\u2019")
     ):
-        return _NOT_ALONE
+        return _NEEDS_CONTEXT
     return ord(result) if result else _DROPPED
 
 
 def folded_column(texts: pa.Array) -> pa.Array:
-    """As `folded`, which it calls only for a text in which a character's neighbours matter."""
+    """Folds a column by table look-up, calling `folded` only where context matters."""
     each = texts.to_pylist()
     ends = offsets_of(to_numpy(pc.utf8_length(texts)) + 1)
     codes = np.frombuffer(" ".join([*each, ""]).encode("utf-32-le"), np.uint32)
-    results = _ALONE.take(codes)
+    results = _FOLDED_CODES.take(codes)
     if not results.all():
-        for code in np.unique(codes[results == _NOT_MET]).tolist():
-            _ALONE[code] = _alone(chr(code))
-        results = _ALONE.take(codes)
+        for code in np.unique(codes[results == _NOT_SEEN]).tolist():
+            _FOLDED_CODES[code] = _folded_code(chr(code))
+        results = _FOLDED_CODES.take(codes)
     needs_context = to_numpy(pc.match_substring_regex(texts, _IN_CONTEXT))
-    needs_context[owners(ends, np.flatnonzero(results == _NOT_ALONE))] = True
+    needs_context[owners(ends, np.flatnonzero(results == _NEEDS_CONTEXT))] = True
     results[ends[1:] - 1] = _ROW_END
     whole = str(results.data, "utf-32-le").replace(chr(_DROPPED), "")
     plain = whole.split(chr(_ROW_END))[:-1]

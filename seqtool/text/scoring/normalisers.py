@@ -12,7 +12,7 @@ from seqtool.errors import SeqtoolError, refuse_rows
 from seqtool.text.scoring.folding import folded_column
 from seqtool.text.vocabulary.punctuation import UNSPACED, UNSPACED_CHARACTER
 
-# Contractions that the library expands and Whisper does not. With the last, "the cause" would
+# Contractions that the library expands and Whisper does not. With the last one, "the cause" would
 # become "the because".
 _NOT_WHISPERS = (r"\bkinda\b", r"\bsorta\b", r"\bdunno\b", r"\bcause\b")
 
@@ -40,7 +40,7 @@ def _by_words(texts: pa.Array) -> Texts:
 def _basic(texts: pa.Array) -> Texts:
     words, characters = _by_words(folded_column(texts))
     if pc.match_substring_regex(characters, f"[{UNSPACED}]").true_count:
-        # As `spaced_out` and `closed_up` do it, but several times quicker.
+        # The same as `spaced_out` and `closed_up`, but several times faster.
         words = _split(pc.replace_substring_regex(characters, UNSPACED_CHARACTER.pattern, r" \0 "))
         characters = pc.replace_substring_regex(characters, f" ?([{UNSPACED}]+) ?", r"\1")
     return Texts(words, characters)
@@ -77,5 +77,5 @@ def _none(texts: pa.Array) -> Texts:
     return Texts(_split(texts), pc.utf8_trim_whitespace(texts))
 
 
-# Each takes large strings without nulls.
+# Each normaliser takes an Arrow array of large strings without nulls.
 NORMALISERS = {"basic": _basic, "english": _english, "none": _none}

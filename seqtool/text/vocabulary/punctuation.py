@@ -1,16 +1,16 @@
-"""Text as people write it: what in it is silent, and where its words end."""
+"""Removes punctuation from text, and finds word boundaries in scripts without spaces."""
 
 import re
 import unicodedata
 from collections.abc import Callable
 
-# It stands for a character that is not pronounced, so that the others keep their places.
+# Replaces a character that is not pronounced, so that the other characters keep their positions.
 SILENT = "\0"
 APOSTROPHES = "'\u2018\u2019\u201a\u02bc\uff07`\u00b4"
-# Unicode counts the first as punctuation though they are read aloud, and the second as symbols.
+# To Unicode, _SPOKEN are punctuation and _UNSPOKEN are symbols, but only _SPOKEN are read aloud.
 _SPOKEN = "%&@#\u00a7\u2030\u2031\u066a\u2032\u2033\uff03\uff05\uff06\uff20"
 _UNSPOKEN = "^~|\u00a9\u00ae\u2122\u266a\u266b\u2669\u266c\uff5c\uff5e" + APOSTROPHES
-# Besides dashes and brackets. No word goes on after one of these, even where a space is missing.
+# Like dashes and brackets, these end a word even if no space follows.
 _SEPARATORS = (
     ",;:!?/\\_|\u2026\u2022\u060c\u061b\u061f\u0964\u3001\u3002\u30fb"
     "\uff01\uff0c\uff0f\uff1a\uff1b\uff1f"
@@ -30,9 +30,9 @@ UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}][{_MARKS}]*")
 OPTIONAL_MARK = re.compile(
     "[\u0591-\u05c7\u0640\u064b-\u0652\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]"
 )
-# These two take long to compile, so that waits until they are used.
+# These two patterns are slow to compile, so they stay strings until they are used.
 _BETWEEN_UNSPACED = f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])"
-# A comma or a line break there is no space.
+# A comma or a line break between two such characters does not count as a space.
 _WITHIN_UNSPACED = f"(?<=[{UNSPACED}])[ {SILENT}]+(?=[{UNSPACED}])"
 _APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
 _ELISION = re.compile(r"(?i)(?:tis|twas|twere|twill|twould|em|cause|till?|bout|n|[0-9]0s)\b")
@@ -46,13 +46,13 @@ def is_punctuation(character: str) -> bool:
 
 
 def _is_in_word(character: str) -> bool:
-    """Of a word that an apostrophe could be part of."""
+    """Whether the character can be part of a word that has an apostrophe."""
     is_other = character in ("", *APOSTROPHES) or UNSPACED_CHARACTER.match(character)
     return not is_other and unicodedata.category(character)[0] in "LMN"
 
 
 def _apostrophes(text: str) -> list[int]:
-    """Where those marks are that are part of a word, and no quotation marks."""
+    """Returns the positions of the apostrophes that are part of a word, not quotation marks."""
     found: list[int] = []
     opening = None
     for match in _APOSTROPHE.finditer(text):
@@ -61,7 +61,7 @@ def _apostrophes(text: str) -> list[int]:
         if starts_word and (ends_word or match[0] == "\u2019" or _ELISION.match(text, at + 1)):
             found.append(at)
         elif starts_word:
-            # A straight one that nothing closes was an apostrophe after all, as in 'ere.
+            # A straight quote that is never closed was an apostrophe after all, as in 'ere.
             found += [opening] if opening is not None and text[opening] == "'" else []
             opening = at
         elif opening is not None:
@@ -72,7 +72,7 @@ def _apostrophes(text: str) -> list[int]:
 
 
 class Punctuation(dict[int, str]):
-    """Takes the punctuation out of texts, but for the marks that `has` holds of.
+    """Removes punctuation from texts, except the marks for which `has(mark)` is true.
 
     >>> Punctuation().removed("'Wait\u2014don\u2019t,' he said.").replace(SILENT, "").split()
     ['Wait', "don't", 'he', 'said']
@@ -98,7 +98,7 @@ class Punctuation(dict[int, str]):
         return self[code]
 
     def removed(self, text: str) -> str:
-        """Of the same length: a mark becomes SILENT, or a space where it separates words."""
+        """Replaces each mark by SILENT, or by a space if it separates words. The length stays."""
         plain = text.translate(self)
         if "--" in plain and not self._has_quotes:
             plain = re.sub("--+", lambda dash: " " * len(dash[0]), plain)
@@ -121,11 +121,11 @@ class Punctuation(dict[int, str]):
 
 
 def spaced_out(text: str) -> str:
-    """With each character of a script that has no spaces as a word."""
+    """Puts spaces around each character of a script without spaces, to make it a word."""
     return text if text.isascii() else UNSPACED_CHARACTER.sub(r" \g<0> ", text)
 
 
 def closed_up(text: str) -> str:
-    """With one space between words, and none beside a character of a script that has none."""
+    """Leaves one space between words, and none next to a character of a script without spaces."""
     text = " ".join(text.split())
     return text if text.isascii() else re.sub(_BETWEEN_UNSPACED, "", text)

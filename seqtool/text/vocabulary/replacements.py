@@ -1,4 +1,4 @@
-"""Written words and what is spoken for them."""
+"""Replaces written forms such as "5" by what is spoken, such as "five"."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from seqtool.text.vocabulary.encoding import nfc
 from seqtool.text.vocabulary.punctuation import UNSPACED
 
-# These take long to compile, so that waits until they are used.
+# These patterns are slow to compile, so they stay strings until they are used.
 _LETTER = rf"[^\W{UNSPACED}]"
 # A key neither starts nor ends within a word or a number, but a possessive may follow it.
 _WITHIN = (
@@ -22,7 +22,7 @@ def _folded(text: str) -> str:
 
 
 class Replacements:
-    """The longest key goes first, and one in the text's own case before another.
+    """Maps written forms to spoken ones. The longest key wins, and then one in the text's case.
 
     >>> Replacements({"5": "five", "%": "percent", "dr.": "doctor"}).applied("Dr. 5%, 55")[0]
     'doctor five percent, 55'
@@ -34,7 +34,7 @@ class Replacements:
         lengths = defaultdict(set)
         for written in spoken:
             lengths[_folded(written[0])].add(len(written))
-        self._lengths = {first: sorted(own, reverse=True) for first, own in lengths.items()}
+        self._lengths = {first: sorted(sizes, reverse=True) for first, sizes in lengths.items()}
 
     def _matches(self, text: str) -> Iterator[tuple[int, int, str]]:
         done = 0
@@ -52,8 +52,8 @@ class Replacements:
                     break
 
     def applied(self, text: str) -> tuple[str, list[int]]:
-        """The spoken text, and where each of its characters is from in the written one. All those
-        of a replacement are from its key's start."""
+        """Returns the spoken text, and each of its characters' position in the written text. All
+        the characters of a replacement get the position where its key starts."""
         parts: list[str] = []
         places: list[int] = []
         done = 0

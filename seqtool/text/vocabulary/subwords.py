@@ -48,7 +48,7 @@ class Tokenizer:
         return tuple(map(self._loaded.id_to_piece, range(self._loaded.get_piece_size())))
 
     def splitter(self) -> Callable[[str], list[str]]:
-        """From a text to its tokens."""
+        """Returns a function that splits a text into tokens."""
         loaded = self._loaded
         if isinstance(self.content, bytes):
             return lambda text: loaded.encode(text, out_type=str)

@@ -15,7 +15,7 @@ _BLANK = "<blank>"
 
 
 class OpenBlankError(UsageError):
-    """Neither the vocabulary nor its size tells which class is the blank."""
+    """The blank's class cannot be determined from the tokens or the number of classes."""
 
 
 def in_id_order(pairs: Iterable[tuple[str, int]]) -> list[str]:
@@ -35,13 +35,15 @@ class Classes(NamedTuple):
 
 
 class TokenList(NamedTuple):
+    """The contents of a vocabulary file, before they are matched to a model's classes."""
+
     tokens: tuple[str, ...]
     blank: int | None = None  # If the file says so. -1 is one more class after the tokens.
-    delimiter: str | None = None  # Likewise.
+    delimiter: str | None = None  # If the file names one.
     tokenizer: Tokenizer | None = None
     is_sentencepiece: bool = False
     spare: tuple[str, ...] = ()  # Special tokens after the others, which the model may lack.
-    # Other readings of a file with blank lines, for when the first does not fit.
+    # Other ways to read a file that has empty lines, tried if `tokens` does not fit the model.
     alternatives: tuple[tuple[str, ...], ...] = ()
 
     def _readings(self) -> Iterator[tuple[str, ...]]:
@@ -50,7 +52,7 @@ class TokenList(NamedTuple):
         yield from self.alternatives
 
     def classes(self, count: int | None, blank: int | None = None) -> Classes:
-        """For a model with `count` classes, if that is known."""
+        """Returns a token per class, and the blank. `count` is the number of classes, if known."""
         if len(self.tokens) < 2:
             raise DataError("a vocabulary cannot have fewer than two tokens")
         blank = self.blank if blank is None else blank
@@ -65,7 +67,7 @@ class TokenList(NamedTuple):
             for tokens in readings:
                 _refuse_open_blank(tokens, count)
         elif count == len(self.tokens) and 0 <= blank < count:
-            return Classes(self.tokens, blank)  # It is a letter, but no other reading fits.
+            return Classes(self.tokens, blank)  # The blank is a letter, but nothing else fits.
         raise DataError(
             f"the vocabulary has {len(self.tokens)} tokens, but the logits have {count} classes",
             "is it this model's? Give a Hugging Face model's whole folder, for its added tokens, "
@@ -74,7 +76,7 @@ class TokenList(NamedTuple):
 
 
 def _arrangements(tokens: tuple[str, ...], blank: int | None) -> Iterator[Classes]:
-    """The likeliest first. No two have the same number of classes."""
+    """Yields the ways to map tokens to classes, likeliest first. Each has a different size."""
     count, named = len(tokens), named_blank(tokens)
     if blank is None:
         if named is not None and not (named == 1 and tokens[:4] == FAIRSEQ_START):
@@ -97,7 +99,7 @@ def _arrangements(tokens: tuple[str, ...], blank: int | None) -> Iterator[Classe
     if blank == 0 and named is None:
         yield Classes((_BLANK, *tokens), 0)
         if not any(map(is_special, tokens)):
-            yield Classes((_BLANK, *tokens, " "), 0)  # As PaddleOCR has it.
+            yield Classes((_BLANK, *tokens, " "), 0)  # PaddleOCR also appends a space.
 
 
 def _refuse_open_blank(tokens: tuple[str, ...], count: int | None) -> None:
@@ -119,7 +121,7 @@ def _refuse_open_blank(tokens: tuple[str, ...], count: int | None) -> None:
     ]
     if count in (None, len(tokens)):
         fitting.append("its class as `blank=` if it is one of the tokens")
-    # One class more than a list that has a blank is more likely a token that the list lacks.
+    # If the list already names a blank, an extra class is more likely a token that it lacks.
     if fitting and (named_blank(tokens) is None or any(t.startswith("▁") for t in tokens)):
         sizes = f", and has {len(tokens)} tokens for {count} classes" if count else ""
         raise OpenBlankError(

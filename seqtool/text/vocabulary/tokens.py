@@ -1,4 +1,4 @@
-"""What a vocabulary's tokens are, as far as their names tell."""
+"""Infers from the tokens' names which are special, and what kind of vocabulary they form."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ def named_blank(tokens: Sequence[str]) -> int | None:
 
 
 def named_delimiter(tokens: Sequence[str]) -> int | None:
-    """Of a repeated token the last, as PaddleOCR has it."""
+    """Finds the word delimiter's class by name. If it is repeated, the last wins (PaddleOCR)."""
     places = {token.lower(): index for index, token in enumerate(tokens)}
     if "{" in places:  # In a vocabulary for print, the bar is one more character.
         places.pop("|", None)
@@ -46,13 +46,13 @@ def named_delimiter(tokens: Sequence[str]) -> int | None:
 
 
 def _is_one_character(token: str) -> bool:
-    """As a reader sees it: a letter with its accents, a flag or an emoji is one."""
+    """Whether a reader sees one character, such as an accented letter, a flag or an emoji."""
     return all(unicodedata.category(c) in ("Mn", "Mc", "Me", "Cf", "So", "Sk") for c in token[1:])
 
 
 def kind_of(tokens: Collection[str], has_delimiter: bool) -> str:
-    """ "characters", "tokens" (such as phones), "subwords", or "mixed": Chinese characters, and
-    subwords for other scripts. `tokens` are the ordinary ones."""
+    """Classifies a vocabulary by its ordinary `tokens`: "characters", "tokens" (such as phones),
+    "subwords", or "mixed" (Chinese characters, and subwords for other scripts)."""
     long = [token for token in tokens if not _is_one_character(token)]
     if not long:
         return "characters"
@@ -68,14 +68,14 @@ def kind_of(tokens: Collection[str], has_delimiter: bool) -> str:
         return "tokens"
     if not has_delimiter:
         return "tokens" if len(long) >= len(tokens) / 10 else "characters"
-    # A few such as "ch" belong to an alphabet. If most can be spelt in two ways, they are subwords.
+    # An alphabet may have a few tokens like "ch". If most split into letters, they are subwords.
     singles = set(tokens)
     divisible = sum(token.isalpha() and singles.issuperset(token) for token in long)
     return "subwords" if divisible > len(tokens) / 2 else "characters"
 
 
 def pieces_of(tokens: Sequence[str], kind: str) -> list[bytes]:
-    """What each token adds to a text, with a space where it starts or ends a word."""
+    """Returns each token's piece: the bytes it adds to a text, with a space at a word boundary."""
 
     def some(pattern: str) -> bool:
         return kind != "characters" and any(map(re.compile(pattern).fullmatch, tokens))

@@ -1,11 +1,11 @@
-"""From text that is in a vocabulary's own letters to its labels, for each kind of vocabulary."""
+"""Encodes normalised text as labels, with one class for each kind of vocabulary."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
 
 from seqtool.text.vocabulary.punctuation import UNSPACED, UNSPACED_CHARACTER
 
-# The label of what the vocabulary lacks.
+# The label of a unit that is not in the vocabulary.
 MISSING = -1
 _CHARACTER_OR_WORD = f"{UNSPACED_CHARACTER.pattern}|[^{UNSPACED} ]+"  # Slow to compile.
 
@@ -15,13 +15,13 @@ def _named(character: str) -> str:
 
 
 class Units:
-    """`ids` gives each ordinary token's class. Texts have one space between words."""
+    """An encoder of normalised text. `ids` maps each ordinary token to its class."""
 
     def __init__(self, ids: Mapping[str, int], delimiter: int | None) -> None:
         self._ids, self._delimiter = ids, delimiter
 
     def split(self, text: str) -> list[str]:
-        """Into tokens and whatever else there is."""
+        """Splits the text into units: tokens, and any parts that the vocabulary lacks."""
         raise NotImplementedError
 
     def labels(self, text: str) -> list[int]:
@@ -39,7 +39,7 @@ class Units:
 
 
 class Characters(Units):
-    """A token of several code points goes before the shorter ones that it starts with."""
+    """Encodes character by character. Where tokens have several code points, the longest wins."""
 
     def __init__(self, ids: Mapping[str, int], delimiter: int | None) -> None:
         super().__init__(ids if delimiter is None else {**ids, " ": delimiter}, delimiter)
@@ -63,7 +63,7 @@ class Tokens(Units):
 
 
 class Subwords(Units):
-    """`letters` are those that the tokens have, or None if they can spell any bytes."""
+    """Encodes with a tokenizer. `letters` is the tokens' alphabet, or None if any byte will do."""
 
     def __init__(
         self,
@@ -89,8 +89,8 @@ class Subwords(Units):
 
 
 class Mixed(Units):
-    """Chinese characters, and subwords for the rest. Without the tokenizer, only a word that is
-    one token can be spelt."""
+    """Encodes Chinese by character, and the rest as subwords. Without the tokenizer, a word can be
+    encoded only if it is a single token."""
 
     def __init__(self, ids: Mapping[str, int], split: Callable[[str], list[str]] | None) -> None:
         super().__init__(ids, None)

@@ -1,4 +1,4 @@
-"""A model's tokens: text to labels, and labels to text."""
+"""`Vocabulary`, which encodes text as a model's labels and decodes labels as text."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,28 +12,35 @@ from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary import tokens as names, units as unit_kinds
-from seqtool.text.vocabulary.encoding import Speller, nfc
+from seqtool.text.vocabulary.encoding import CharacterNormaliser, nfc
 from seqtool.text.vocabulary.punctuation import SILENT, Punctuation
 from seqtool.text.vocabulary.subwords import Tokenizer
 from seqtool.text.vocabulary.token_list import TokenList, in_id_order
 from seqtool.text.vocabulary.units import MISSING, Units
 
 UNITS = ("characters", "tokens")
-# While a text is spelt, a token such as [noise] is one character from Unicode's private planes.
+# In normalised text, a token such as [noise] is replaced by one private-use character.
 _FIRST_STAND_IN = 0xF0000
-_IF_UNSPELT = "if it is spoken, say as what with `replace=`; `{}` leaves it out"
+_UNKNOWN_WORD_REMEDY = "if it is spoken, say as what with `replace=`; `{}` leaves it out"
 
 
 def ragged_integers(rows: Sequence[Sequence[int]]) -> Ragged:
-    """As `Ragged.from_sequences`, without making an array of each row."""
+    """Like `Ragged.from_sequences`, but without making an array for each row."""
     offsets = offsets_of(list(map(len, rows)))
     return Ragged.unchecked(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
 
 
 class Vocabulary:
-    """`tokens` is a list by class, or a mapping from token to class. The blank, the word delimiter
-    and the `units` follow from the tokens' names, unless they are given. A `blank` of -1 is the
-    logits' last class, even one that the tokens leave out."""
+    """A CTC model's tokens. It encodes text as labels, and decodes labels as text.
+
+    `tokens` is a list in class order, or a mapping from token to class. `blank` is the blank's
+    class; -1 means the logits' last class, even if `tokens` leaves it out. `delimiter` is the token
+    between words, or "none". `units` is "characters", or "tokens" if each word of a text is one
+    token, as with phones. These three are inferred from the tokens unless they are given.
+
+    `language` is a code such as "tr", which decides between the dotted and the dotless i.
+    `read_vocabulary` sets `tokenizer`, which splits text into subwords, and `needs_tokenizer`.
+    """
 
     def __init__(
         self,
@@ -61,23 +68,25 @@ class Vocabulary:
         if self.delimiter is not None:
             self.pieces[self.delimiter] = b" "
         if self.kind in ("subwords", "mixed"):
-            self.delimiter = None  # A lone space is one more subword, and closes no transcript.
-        self._ids = self._ordinary()
-        # Noises, and the unknown token, may be written in a transcript.
-        self._marks = {
+            self.delimiter = None  # A lone space is just a subword, not added after a transcript.
+        self._ids = self._ordinary_ids()
+        # A transcript may contain noise tokens and the unknown token, so each gets a stand-in.
+        self._stand_ins = {
             token: chr(_FIRST_STAND_IN + index)
             for index, token in enumerate(self.tokens)
             if self.kind == "characters" and index != self.blank and names.is_special(token)
         }
-        self._mark = re.compile("|".join(map(re.escape, self._marks)) or "(?!)", re.IGNORECASE)
-        # A tokenizer that has a token for each byte shows its letters only in the longer ones.
+        self._special_token = re.compile(
+            "|".join(map(re.escape, self._stand_ins)) or "(?!)", re.IGNORECASE
+        )
+        # A byte-level tokenizer has every byte, so only its longer tokens show its alphabet.
         self._has_all_bytes = len({piece for piece in self.pieces if len(piece) == 1}) == 256
         is_byte_level = self._has_all_bytes and "<0x00>" not in self.tokens
         pieces = [self.pieces[index] for index in self._ids.values()]
-        spelt = (p.decode(errors="ignore") for p in pieces if len(p) > 1 or not is_byte_level)
-        self._letters = set("".join(spelt)) - {" "}
-        self._speller = Speller(self._letters, language)
-        self._punctuation = Punctuation(self._speller.has)
+        token_texts = (p.decode(errors="ignore") for p in pieces if len(p) > 1 or not is_byte_level)
+        self._letters = set("".join(token_texts)) - {" "}
+        self._normaliser = CharacterNormaliser(self._letters, language)
+        self._punctuation = Punctuation(self._normaliser.has)
 
     @classmethod
     def listed(
@@ -89,7 +98,7 @@ class Vocabulary:
         units: str | None,
         language: str | None,
     ) -> Self:
-        """Of a model with that many classes. What is given goes before what the listing says."""
+        """Builds the vocabulary of a model with `classes` classes. Arguments override `listing`."""
         return cls(
             *listing.classes(classes, blank),
             listing.delimiter if delimiter is None else delimiter,
@@ -99,8 +108,8 @@ class Vocabulary:
             needs_tokenizer=listing.is_sentencepiece,
         )
 
-    def _ordinary(self) -> dict[str, int]:
-        """A repeated token is spelt by its last class."""
+    def _ordinary_ids(self) -> dict[str, int]:
+        """Maps each ordinary token to its class. A repeated token is encoded as its last class."""
         return {
             token: index
             for index, token in enumerate(self.tokens)
@@ -125,8 +134,8 @@ class Vocabulary:
         if units is not None:
             check_choice("units", units, UNITS)
             return units
-        kind = names.kind_of(self._ordinary(), self.delimiter is not None)
-        # Even with single characters, SentencePiece has its own way with spaces.
+        kind = names.kind_of(self._ordinary_ids(), self.delimiter is not None)
+        # Even with single characters, only SentencePiece knows where it puts its space token.
         has_own_spaces = self._tokenizer is not None and "▁" in self.tokens
         return "subwords" if needs_tokenizer or (has_own_spaces and kind != "mixed") else kind
 
@@ -136,14 +145,16 @@ class Vocabulary:
 
     @cached_property
     def has_spaces(self) -> bool:
-        """Whether the model says where words end."""
+        """Whether the tokens mark word boundaries."""
         return any(b" " in piece for piece in self.pieces)
 
     @cached_property
     def units(self) -> Units:
         split = self._tokenizer.splitter() if self._tokenizer and self.kind not in UNITS else None
         if self.kind == "characters":
-            marks = {stand_in: ord(stand_in) - _FIRST_STAND_IN for stand_in in self._marks.values()}
+            marks = {
+                stand_in: ord(stand_in) - _FIRST_STAND_IN for stand_in in self._stand_ins.values()
+            }
             return unit_kinds.Characters(self._ids | marks, self.delimiter)
         if self.kind == "tokens":
             ids = {token: index for index, token in enumerate(self.tokens) if index != self.blank}
@@ -163,6 +174,7 @@ class Vocabulary:
         return unit_kinds.Subwords(self._ids | bytes_, split, letters)
 
     def check_classes(self, classes: int) -> None:
+        """Raises DataError unless logits with this number of classes fit the vocabulary."""
         count = len(self.tokens)
         fitting = [count + 1] if self.blank in (-1, count) else [count]
         if self.blank == -1 and names.may_be_blank(self.tokens[-1]):
@@ -175,111 +187,127 @@ class Vocabulary:
             )
 
     def without_punctuation(self, text: str) -> str:
-        """The first step of spelling, in which each character keeps its place."""
+        """Step 1 of normalising: masks punctuation. Every character keeps its position."""
         if self.kind == "tokens":
             return text
-        if self._marks and ("<" in text or "[" in text):
-            stand_ins = {token.lower(): stand_in for token, stand_in in self._marks.items()}
-            text = self._mark.sub(lambda m: stand_ins[m[0].lower()].ljust(len(m[0]), SILENT), text)
+        if self._stand_ins and ("<" in text or "[" in text):
+            stand_ins = {token.lower(): stand_in for token, stand_in in self._stand_ins.items()}
+            text = self._special_token.sub(
+                lambda m: stand_ins[m[0].lower()].ljust(len(m[0]), SILENT), text
+            )
         if self.delimiter is not None and len(token := self.tokens[self.delimiter]) == 1:
             text = text.replace(token, " ")
         return self._punctuation.removed(text)
 
-    def spelt(self, text: str) -> str:
-        """The second: to the vocabulary's case and characters. What it lacks stays."""
+    def normalise_characters(self, text: str) -> str:
+        """Step 2 of normalising: converts case and characters. Unknown characters stay."""
         if self.kind != "tokens":
-            return self._speller.spell(text)
+            return self._normaliser.normalise(text)
         forms = ((word, word.upper(), word.lower()) for word in nfc(text).split())
         return " ".join(next(filter(self._ids.__contains__, each), each[0]) for each in forms)
 
-    def shown(self, spelt: str) -> str:
-        """With the tokens for which spelling has put stand-ins."""
-        if spelt.isascii():
-            return spelt
-        for token, stand_in in self._marks.items():
-            spelt = spelt.replace(stand_in, token)
-        return " ".join(spelt.split())
+    def restore_special_tokens(self, normalised: str) -> str:
+        """Turns the stand-ins in a normalised text back into tokens such as [noise]."""
+        if normalised.isascii():
+            return normalised
+        for token, stand_in in self._stand_ins.items():
+            normalised = normalised.replace(stand_in, token)
+        return " ".join(normalised.split())
 
-    def _spelt_all(self, texts: Sequence[str]) -> list[str]:
+    def _normalise_all(self, texts: Sequence[str]) -> list[str]:
         if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
             raise UsageError("the texts must be a list of str")
-        spelt = [self.spelt(self.without_punctuation(text)) for text in texts]
-        self._refuse_ambiguous(spelt)
-        return spelt
+        normalised = [self.normalise_characters(self.without_punctuation(text)) for text in texts]
+        self._refuse_ambiguous(normalised)
+        return normalised
 
     def _refuse_ambiguous(self, texts: Sequence[str]) -> None:
-        if self._speller.ambiguous:
+        if self._normaliser.ambiguous:
             faults = {row: fault for row, t in enumerate(texts) if (fault := self.ambiguity(t))}
             refuse_rows(faults, faults.__getitem__, "text")
 
-    def ambiguity(self, spelt: str) -> Fault | None:
-        for letter in self._speller.ambiguous:
-            if letter in spelt:
+    def ambiguity(self, normalised: str) -> Fault | None:
+        for letter in self._normaliser.ambiguous:
+            if letter in normalised:
                 reason = f"the character {letter!r} may be the dotted or the dotless letter"
                 return Fault(reason, "give `language='tr'` if the text is Turkish, or else its own")
         return None
 
-    def fault(self, spelt: str) -> Fault:
-        """Of a text that has something which the vocabulary lacks."""
-        cause = self.units.cause(self.units.missing(spelt)[0])
-        remedy = _IF_UNSPELT
+    def fault(self, normalised: str) -> Fault:
+        """Explains why a normalised text, which has something unknown, cannot be encoded."""
+        cause = self.units.cause(self.units.missing(normalised)[0])
+        remedy = _UNKNOWN_WORD_REMEDY
         if self.kind == "tokens":
             remedy = "if the text is written in words, give `units='characters'`; " + remedy
         return Fault(cause, remedy.format("skip_unknown=True"), remedy.format("unknown='skip'"))
 
     def normalise(self, texts: Sequence[str], skip_unknown: bool = False) -> list[str]:
-        """In the vocabulary's case and characters, without the punctuation that it lacks, and with
-        one space between words. What it cannot spell stays, unless that is skipped."""
-        spelt = self._spelt_all(texts)
-        return [self.shown(self._without_missing(t) if skip_unknown else t) for t in spelt]
+        """Converts each text to the vocabulary's case and characters, with single spaces.
+
+        Punctuation that the vocabulary lacks is removed. Anything else that cannot be encoded
+        stays, unless `skip_unknown` is true.
+        """
+        normalised = self._normalise_all(texts)
+        return [
+            self.restore_special_tokens(self._without_missing(t) if skip_unknown else t)
+            for t in normalised
+        ]
 
     def references(self, texts: Sequence[str]) -> list[str]:
-        """Without the tokens that `decode` leaves out, such as [noise]. Phones get its case."""
+        """Prepares reference texts for scoring: removes the tokens that `decode` leaves out, such
+        as [noise], and converts phones to the vocabulary's case."""
         if self.kind == "tokens":
             silent = {t for t, p in zip(self.tokens, self.pieces, strict=True) if not p.strip()}
-            spelt = self._spelt_all(texts)
-            return [" ".join(word for word in text.split() if word not in silent) for text in spelt]
-        noises = [re.escape(token) for token in self._marks if not names.is_unknown(token)]
+            normalised = self._normalise_all(texts)
+            return [
+                " ".join(word for word in text.split() if word not in silent) for text in normalised
+            ]
+        noises = [re.escape(token) for token in self._stand_ins if not names.is_unknown(token)]
         noise = re.compile(f" ?(?:{'|'.join(noises)})" if noises else "(?!)", re.IGNORECASE)
         return [noise.sub("", text) for text in texts]
 
     def ready_to_fold(self, texts: Sequence[str]) -> list[str]:
-        """For a normaliser that folds case, which knows only one letter i."""
+        """Lowers a Turkish capital I to the dotless i, which case folding would get wrong."""
         self._refuse_ambiguous(texts)
-        return list(map(self._speller.with_dotless_i, texts))
+        return list(map(self._normaliser.with_dotless_i, texts))
 
-    def _without_missing(self, spelt: str) -> str:
-        return " ".join(filter(None, map(self.units.without_missing, spelt.split())))
+    def _without_missing(self, normalised: str) -> str:
+        return " ".join(filter(None, map(self.units.without_missing, normalised.split())))
 
     def encode_counting(
         self, texts: Sequence[str], skip_unknown: bool, close: bool
     ) -> tuple[Ragged, dict[int, list[str]]]:
-        """`encode`, and what was skipped in each text that lost something."""
-        spelt, units = self._spelt_all(texts), self.units
-        rows = list(map(units.labels, spelt))
-        lacking = [row for row, labels in enumerate(rows) if MISSING in labels]
+        """Like `encode`, but also returns the skipped characters or tokens, by text index."""
+        normalised, units = self._normalise_all(texts), self.units
+        rows = list(map(units.labels, normalised))
+        unknown_rows = [row for row, labels in enumerate(rows) if MISSING in labels]
         if not skip_unknown:
-            refuse_rows(lacking, lambda row: self.fault(spelt[row]), "text")
-        for row in lacking:
-            rows[row] = units.labels(self._without_missing(spelt[row]))
+            refuse_rows(unknown_rows, lambda row: self.fault(normalised[row]), "text")
+        for row in unknown_rows:
+            rows[row] = units.labels(self._without_missing(normalised[row]))
         if close and self.delimiter is not None:
             for labels in rows:
                 labels += [self.delimiter] * (labels[-1:] != [self.delimiter])
-        return ragged_integers(rows), {r: units.missing(spelt[r]) for r in lacking}
+        return ragged_integers(rows), {r: units.missing(normalised[r]) for r in unknown_rows}
 
     def encode(
         self, texts: Sequence[str], skip_unknown: bool = False, close: bool = False
     ) -> Ragged:
-        """Each text's labels. With `close`, the word delimiter follows the last word too, which
-        suits the CTC functions' `optional_last`."""
+        """Normalises each of `texts` and returns its labels.
+
+        A text that cannot be encoded raises BadRowsError, unless `skip_unknown` drops the unknown
+        parts. With `close`, the word delimiter also follows the last word, for use with the CTC
+        functions' `optional_last`.
+        """
         return self.encode_counting(texts, skip_unknown, close)[0]
 
     def decode(self, labels: Ragged) -> list[str]:
-        """Special tokens are left out, but for the unknown token."""
+        """Returns the text of each sequence in `labels`, such as the result of `ctc_decode`.
+        Special tokens are left out, except for the unknown token."""
         ids = to_host(labels.values)
         if ids.size and not 0 <= ids.min() <= ids.max() < len(self.pieces):
             raise DataError(f"labels must be from 0 to {len(self.pieces) - 1}")
-        # All are joined at once, and then cut, since there may be a sequence for each word.
+        # There may be one sequence per word, so it is faster to join everything and then cut it.
         sizes = self._piece_sizes[ids.ravel().astype(np.intp)]
         whole = b"".join(map(self.pieces.__getitem__, ids.ravel().tolist()))
         cuts = pairwise(offsets_of(sizes)[labels.offsets].tolist())

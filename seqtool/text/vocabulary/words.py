@@ -1,4 +1,4 @@
-"""A text's words, each as it is written and as it is spelt."""
+"""Splits a text into words, keeping both the written and the normalised form of each."""
 
 import re
 import unicodedata
@@ -19,25 +19,27 @@ _UP_TO_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 
 
 class WrittenSentence(NamedTuple):
-    """Each list has an entry for each word."""
+    """A sentence's text and its words. Each list has one entry per word."""
 
     text: str
-    spelt: list[str]
-    # With its punctuation. Of several words that replace one, the first has it.
+    normalised: list[str]
+    # The original word with its punctuation. If several words replace it, only the first gets it.
     written: list[str]
-    is_joined: list[bool]  # To the word before it, as Chinese characters are.
+    is_joined: list[bool]  # No space separates it from the previous word, as in Chinese.
 
 
 def _word_pattern(text: str, vocabulary: Vocabulary) -> re.Pattern[str]:
-    """Chinese that has been cut into words keeps them. A space now and then is no such cutting."""
+    """Chooses how to find words. Each Chinese character is a word, unless the text has enough
+    spaces to show that it is already segmented."""
     if text.isascii() or vocabulary.kind == "tokens":
         return _SPACED_WORD
     spaces = len(_SPACE_WITHIN_UNSPACED.findall(text))
     return _SPACED_WORD if spaces > len(UNSPACED_CHARACTER.findall(text)) / 6 else _ANY_WORD
 
 
-def _cut(text: str, earliest: int, start: int) -> int:
-    """Where the punctuation of the word at `start` begins, after the word at `earliest`."""
+def _written_start(text: str, earliest: int, start: int) -> int:
+    """Returns where the word at `start` begins with its punctuation. `earliest` is the start of the
+    previous word."""
     if text[start - 1 : start].isspace():
         return start
     if spaced := _UP_TO_LAST_SPACE.match(text, earliest, start):
@@ -47,32 +49,33 @@ def _cut(text: str, earliest: int, start: int) -> int:
     return start
 
 
-class Writing:
-    """`spell` is the vocabulary's `spelt` for one word. If it gives nothing, there is no word."""
+class WordSplitter:
+    """Splits one text into `WrittenSentence`s. `normalise` normalises one word; if its result is
+    empty, that is not counted as a word."""
 
     def __init__(
         self,
         text: str,
         vocabulary: Vocabulary,
         replacements: Replacements | None,
-        spell: Callable[[str], str],
+        normalise: Callable[[str], str],
     ) -> None:
         spoken, places = replacements.applied(text) if replacements else (text, range(len(text)))
-        self._text, self._places, self._spell = text, places, spell
+        self._text, self._places, self._normalise = text, places, normalise
         self._plain = vocabulary.without_punctuation(spoken)
         self._pattern = _word_pattern(spoken, vocabulary)
         self._is_spaced = spoken == text and self._pattern is _SPACED_WORD
-        self._last_end = -1  # Of the word before, if another could be joined to it.
+        self._last_end = -1  # Where the previous word ends, if another could be joined to it.
 
     def sentences(self, starts: Sequence[int]) -> Iterator[WrittenSentence]:
-        """One without a word is left out."""
+        """Yields the sentences that begin at `starts`, except for those without a word."""
         for begin, end in pairwise([*starts, len(self._text)]):
-            sentence = self._word_for_word(begin, end) or self._sentence(begin, end)
-            if sentence.spelt:
+            sentence = self._simple_sentence(begin, end) or self._sentence(begin, end)
+            if sentence.normalised:
                 yield sentence
 
-    def _word_for_word(self, begin: int, end: int) -> WrittenSentence | None:
-        """Most sentences have a word for all that stands between two spaces, and none besides."""
+    def _simple_sentence(self, begin: int, end: int) -> WrittenSentence | None:
+        """The fast path, if the words are exactly the space-separated parts. Otherwise None."""
         text = self._text
         starts_apart = begin == 0 or text[begin - 1].isspace()
         ends_apart = end == len(text) or text[end - 1].isspace()
@@ -81,10 +84,10 @@ class Writing:
         written, plain = text[begin:end].split(), self._plain[begin:end].split()
         if len(written) != len(plain) or _LONE_MARK.search(text, begin, end):
             return None
-        spelt = list(map(self._spell, plain))
-        if not all(spelt):
+        normalised = list(map(self._normalise, plain))
+        if not all(normalised):
             return None
-        return WrittenSentence(" ".join(written), spelt, written, [False] * len(spelt))
+        return WrittenSentence(" ".join(written), normalised, written, [False] * len(normalised))
 
     def _sentence(self, begin: int, end: int) -> WrittenSentence:
         text, places = self._text, self._places
@@ -92,16 +95,16 @@ class Writing:
         starts: list[int] = []
         within = bisect_left(places, begin), bisect_left(places, end)
         for match in self._pattern.finditer(self._plain, *within):
-            spelt, is_joined = self._spell(match[0]), match.start() == self._last_end
-            if spelt and is_joined and starts and all(map(is_punctuation, spelt)):
-                sentence.spelt[-1] += spelt
-            elif spelt:
-                sentence.spelt.append(spelt)
+            normalised, is_joined = self._normalise(match[0]), match.start() == self._last_end
+            if normalised and is_joined and starts and all(map(is_punctuation, normalised)):
+                sentence.normalised[-1] += normalised
+            elif normalised:
+                sentence.normalised.append(normalised)
                 sentence.is_joined.append(is_joined)
                 starts.append(places[match.start()])
-            self._last_end = match.end() if spelt or is_joined else -1
+            self._last_end = match.end() if normalised or is_joined else -1
         distinct = list(dict.fromkeys(starts))
-        cuts = pairwise([begin, *(_cut(text, *pair) for pair in pairwise(distinct)), end])
+        cuts = pairwise([begin, *(_written_start(text, *pair) for pair in pairwise(distinct)), end])
         texts = {start: text[a:b] for start, (a, b) in zip(distinct, cuts, strict=False)}
         sentence.written.extend(" ".join(texts.pop(start, "").split()) for start in starts)
         return sentence
