@@ -1,4 +1,4 @@
-"""Files and pipes to Arrow batches, and back. Every format is a row of FORMATS."""
+"""Reads files and pipes as Arrow batches, and writes them. `FORMATS` lists every format."""
 
 import re
 from pkgutil import resolve_name
@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 
 class Format(NamedTuple):
     name: str
-    extensions: tuple[str, ...]  # The first is given to a shard that has none of them.
-    # "module:name" within this package, imported when it is chosen, since some are slow to load.
+    extensions: tuple[str, ...]  # A shard's output gets the first if it has none of them.
+    # "module:name" within this package. Each is imported on use, since some are slow to load.
     writer: str
     reader: str = ""
-    magics: tuple[bytes, ...] = ()  # How a file of it starts.
+    magics: tuple[bytes, ...] = ()  # The bytes that such a file may start with.
     is_text: bool = False
-    is_stream: bool = False  # Read as it comes, and only once.
-    keeps_metadata: bool = False  # In a file, as --resume needs.
+    is_stream: bool = False  # Whether it is read as it arrives, and only once.
+    keeps_metadata: bool = False  # Whether a file stores metadata, which --resume needs.
     takes_any_table: bool = True
-    reads: tuple[str, ...] = ()  # Of timed text: the only columns that its writer looks at.
-    is_one_recording: bool = False  # In a file. A folder then gets a file for each row.
+    reads: tuple[str, ...] = ()  # For timed text: the only columns that its writer looks at.
+    is_one_recording: bool = False  # A file holds one recording, so a folder gets a file per row.
     # A pattern for the start of a file that has no magic, or shares it with another format.
     signature: bytes = b""
     lister: str = ""  # For a file of arrays: the function that lists them.
-    is_untyped: bool = False  # Every value is text, so writing it again may change its spelling.
+    is_untyped: bool = False  # Every cell is text, so rewriting a file may change how cells look.
     is_kaldi: bool = False  # Each key is an id, and a file may have millions.
-    compresses_itself: bool = False  # Inside the file. `--compact` asks for more of that.
-    values_extension: str = ""  # Of a second file, if the first is only an index into it.
+    compresses_itself: bool = False  # Compression is built in, and `--compact` strengthens it.
+    values_extension: str = ""  # The extension of the values file, if the main file is an index.
     stream_form: str = ""  # The format that is written instead if the output is a pipe.
-    names_by_first_column: bool = False  # For timed text: whether that will do as the id.
+    names_by_first_column: bool = False  # For timed text: the first column may be the id.
 
     def load(self, which: str) -> Any:
         """Imports its `reader`, `writer` or `lister`."""
@@ -50,13 +50,13 @@ def _timed(
 def _arrays(
     name: str, extensions: tuple[str, ...], lister: str, signature: bytes, **traits: Any
 ) -> Format:
-    """These are only read. `sources/array_files.py` makes one table of any number of such files."""
+    """A read-only format of arrays. `sources/array_files.py` makes one table of many such files."""
     return Format(name, extensions, "", signature=signature, lister=f"arrays.{lister}", **traits)
 
 
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mp4 nist oga ogg opus rf64"
 _AUDIO += " snd sph spx voc w64 wav wave webm wma wv"
-_KEY = rb"[^\s\0\[{,;\"]+"  # Of Kaldi's, and unlike the start of JSON or CSV.
+_KEY = rb"[^\s\0\[{,;\"]+"  # A Kaldi key, without the characters that suggest JSON or CSV.
 
 # A file's format is the first whose magic or signature it has.
 FORMATS = {
@@ -112,7 +112,7 @@ FORMATS = {
             (b"PK\x03\x04",),
             takes_any_table=False,
         ),
-        _arrays("npz-arrays", (".npz",), "npy:list_npz", b""),  # Any that is not padded sequences.
+        _arrays("npz-arrays", (".npz",), "npy:list_npz", b""),  # An .npz that is not padded.
         _arrays(
             "safetensors", (".safetensors",), "safetensors:list_safetensors", rb'.{4}\0{4}\{["}]'
         ),
@@ -152,7 +152,7 @@ FORMATS = {
             "words sentences spans duration",
             is_one_recording=True,
         ),
-        # Its extension alone chooses plain JSON Lines, which comes first.
+        # Only --format selects this. The extension .jsonl selects plain JSON Lines, listed above.
         _timed(
             "manifest",
             (".jsonl",),
@@ -169,7 +169,7 @@ FORMATS = {
         Format("table", (), "terminal.table:TableWriter", is_text=True),
     )
 }
-# What --format offers. Whether Arrow is a stream follows from where it goes.
+# The choices of --format. The destination decides whether Arrow is written as a stream.
 TABLE_FORMATS = [
     name
     for name, each in FORMATS.items()

@@ -1,4 +1,4 @@
-"""What every reader and writer offers."""
+"""The interfaces that every reader and writer implements."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,17 +9,16 @@ import pyarrow as pa
 from seqtool.errors import DataError
 from seqtool.formats.options import ReadOptions, WriteOptions
 
-SharedEvidence: TypeAlias = dict[
-    Hashable, Any
-]  # What each kind of text file has shown of its columns.
-# Decodes the next few batches. Pieces of one table may run at once, on any threads.
+# For each kind of text file, what the files read so far have shown about the column types.
+SharedEvidence: TypeAlias = dict[Hashable, Any]
+# Decodes the next few batches. The loaders of one table may run at once, on any threads.
 BatchLoader: TypeAlias = Callable[[], list[pa.RecordBatch]]
-# Asked for like a column, of a table that `names_rows`: each row's file, or its file and key.
+# A virtual column of a table that has `names_rows` set: each row's file, or its file and key.
 ROW_SOURCE = "\0source"
 
 
 class Remark(NamedTuple):
-    """For a run's summary, as in "2 rows skipped as empty (first: a.csv, line 3)"."""
+    """A count in the closing summary, as in "2 rows skipped as empty (first: a.csv, line 3)"."""
 
     text: str
     total: int
@@ -28,34 +27,36 @@ class Remark(NamedTuple):
 
 
 class OpenTable(NamedTuple):
+    """What a reader returns: a table's schema, and the means to load its batches."""
+
     format: str
     schema: pa.Schema
-    rows: int | None  # None if only reading it tells.
+    rows: int | None  # None if the count is unknown until the table is read.
     # Takes the columns that are wanted, and the number of threads that will decode them.
     loaders: Callable[[list[str], int], Iterator[BatchLoader]]
     is_in_memory: bool = False
-    names_rows: bool = False
-    # Of text, whose types are only inferred. It adds what this file has shown to what others have,
-    # and gives the table in types that hold them all, with a name for the files that share those.
+    names_rows: bool = False  # Whether it offers the `ROW_SOURCE` column.
+    # For text files, whose types are inferred. It merges this file's evidence into that of earlier
+    # files. It returns a key for the files of this kind, and the table in types that fit them all.
     among: "Callable[[SharedEvidence], tuple[Hashable, OpenTable]] | None" = None
-    # For a column: the rows and the values of each part, if the file tells that without being read.
+    # Yields a column's number of rows and of values per row group, if the file stores those counts.
     value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
-    # A column that numbers things from 0, and their count. In a later file the numbers go on.
+    # A column that numbers things from 0, and their count. The next file continues the numbering.
     numbering: tuple[str, int] | None = None
     counted: Sequence[Remark] = ()  # What the reader has skipped or changed.
 
 
 class InputFile(NamedTuple):
-    """What a reader is given: the first bytes, and the rest or the whole."""
+    """What a reader is given: a file's first bytes, the rest as a stream, and a way to seek."""
 
     start: bytes
     rest: BinaryIO
     seekable: Callable[[], pa.NativeFile]
     options: ReadOptions
-    name: str = ""  # The file's, for what its content leaves open. A pipe has none.
-    is_file: bool = False  # Whether `seekable` opens it anew, at each call and without a copy.
+    name: str = ""  # The file name, a hint where the content is ambiguous. A pipe has none.
+    is_file: bool = False  # Whether each call of `seekable` opens the file again, without a copy.
     parts: Mapping[str, Callable[[], pa.NativeFile]] = {}  # Opens the files that belong to it.
-    is_pipe: bool = False  # Whether its writer may have died halfway.
+    is_pipe: bool = False  # If so, the program that wrote it may have died halfway.
 
 
 def ready(batch: pa.RecordBatch) -> BatchLoader:
@@ -78,7 +79,7 @@ class Sink(Protocol):
 
 @contextmanager
 def as_text_of(column: str) -> Iterator[None]:
-    """Names the column whose values have no text."""
+    """Turns a failure to convert values to text into an error that names the column."""
     try:
         yield
     except (DataError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
@@ -88,17 +89,17 @@ def as_text_of(column: str) -> Iterator[None]:
 
 
 class Writer:
-    """`encode` may run on many threads at once; `write` gets its results in order.
+    """Writes one format. `encode` may run on many threads; `write` gets its results in order.
 
-    Only `finish` marks the output as whole, so a run that fails cannot pass for a shorter one.
+    Only `finish` marks the output as complete, so a failed run cannot pass for a shorter one.
     """
 
     # Smaller results are gathered up to this size before they are encoded.
     group_bytes = 0
-    draws_at_the_end = False
+    draws_at_the_end = False  # If it prints nothing during the run, the progress bar can stay.
     takes_one_packed_row = False  # If its one row holds the whole result, the plan counts the rows.
     notices: Sequence[str] = ()
-    counted: Sequence[Remark] = ()  # What it has changed, once it has finished.
+    counted: Sequence[Remark] = ()  # What the writer has changed. It is complete after `finish`.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         self.sink, self.schema, self.options = sink, schema, options

@@ -8,7 +8,7 @@ from seqtool.errors import DataError
 
 
 def split_line(line: str) -> list[str]:
-    """The id and the rest. A blank line gives nothing, and an id without a text only the id."""
+    """Splits a line into its id and its text. A blank line gives [], and a lone id gives [id]."""
     # Files that were joined by `cat` leave their byte order marks at the starts of lines.
     return line.lstrip("\ufeff").split(None, 1)
 

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 
 class CsvOptions(NamedTuple):
-    """What the user has said of CSV and TSV. None leaves it to the reader."""
+    """The user's CSV and TSV options. The reader infers any that is None."""
 
     separator: str | None = None
-    header: int | None = None  # The number of its line, or 0 if there is none.
+    header: int | None = None  # The header's line number, or 0 if there is no header.
     quotes: bool | None = None
     escapes: bool = False
 
     @property
     def describes_a_table(self) -> bool:
-        """Whether the user has thereby said that a text file is a table, and not plain lines."""
+        """Whether these options imply that a text file is a table, and not plain lines."""
         return self.separator is not None or self.header is not None
 
 
@@ -40,7 +40,7 @@ class ReadOptions(NamedTuple):
 
     # For files of arrays. This is None if the command has no such options.
     companions: NamedCompanions | None = None
-    # For a padded .npz file that does not record them itself.
+    # For a padded .npz file that does not store these two settings.
     axis_order: str | None = None
     padding_side: str | None = None
 

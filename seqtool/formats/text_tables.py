@@ -16,22 +16,22 @@ from seqtool.formats.text.two_passes import open_parsed
 from seqtool.storage.compression import split_name
 
 _OBJECT = re.compile(rb"""\s*(\{\s*["'}]|\{\s*$|$)""")
-# Not [noise], with which a transcript may start.
+# This must not match [noise], with which a transcript may start.
 _ARRAY = re.compile(rb'\s*\[\s*([{\["\]]|-?[\d.]+\s*[,\]]|$)')
 _STARTS_WITH_ID = re.compile(rb"\s*(?=\S*\d)[^\s,;|]+(\s|$)")
 _AS_RECORDS = "save it with to_json(orient='records')"
 
 
-def _is_a_frame(schema: pa.Schema) -> bool:
-    """Whether its one row is all of a data frame: by columns, by index, split, or with a schema."""
+def _is_data_frame(schema: pa.Schema) -> bool:
+    """Whether a single JSON object is a whole pandas data frame, in one of its `orient` forms."""
     if set(schema.names) in ({"columns", "index", "data"}, {"columns", "data"}, {"schema", "data"}):
         return True
     keys = {tuple(type_.names) if pa.types.is_struct(type_) else () for type_ in schema.types}
     return len(keys) == 1 and all(keys) and (len(schema) > 1 or "".join(*keys).isdigit())
 
 
-def _open_lines(text: TextInput, column: str) -> OpenTable:
-    """Kaldi's form: an id and its text in each line. It is read whole."""
+def _open_kaldi_text(text: TextInput, column: str) -> OpenTable:
+    """Reads a whole file in Kaldi's form, where each line is an id and its text."""
     lines = b"".join(text.chunks()).decode().replace("\r", "\n").split("\n")
     ids, texts, _ = parse_kaldi_text(lines)
     return whole_table("tsv", pa.table({"id": ids, column: texts}))
@@ -59,13 +59,13 @@ def open_text(file: InputFile) -> OpenTable:
     if _OBJECT.match(text.start) or suffix in ("jsonl", "ndjson", "json"):
         parser = JsonParser(lambda: blocks(text.chunks()), file.options.in_place)
         table = open_parsed("jsonl", parser, file.options)
-        if table.rows == 1 and suffix not in ("jsonl", "ndjson") and _is_a_frame(table.schema):
+        if table.rows == 1 and suffix not in ("jsonl", "ndjson") and _is_data_frame(table.schema):
             raise DataError("it is a table in one JSON object, as pandas writes it", _AS_RECORDS)
         return table
     column, given = file.options.kaldi_text_column, file.options.csv
     is_a_table = suffix in ("csv", "tsv") or given.describes_a_table
     if column and not is_a_table and _STARTS_WITH_ID.match(text.start):
-        return _open_lines(text, column)
+        return _open_kaldi_text(text, column)
     from seqtool.formats.csv.reader import open_delimited  # Its imports are slow.
 
     return open_delimited(text, file, suffix)

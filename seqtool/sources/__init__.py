@@ -1,1 +1,1 @@
-"""From the user's paths to open tables: which files count, and which format reads each."""
+"""Turns the user's paths into open tables: finds the input files, and the format of each."""

@@ -1,4 +1,4 @@
-"""Files of arrays, or of audio, as one table: a row an array or a recording."""
+"""Opens files of arrays or of audio as one table, with a row per array or recording."""
 
 import array
 import math
@@ -30,12 +30,12 @@ from seqtool.sources.read_errors import reading
 from seqtool.sources.source import Source, ask_each, name_of_all
 
 Item = TypeVar("Item")
-_ROW_BYTES = 1024  # What a row takes, apart from its values, until it is in a batch.
-_NO_IDS = (None, "arr_0", *USUAL_NAMES, *LABELS.usual_names)
+_ROW_BYTES = 1024  # A row's memory, apart from its values, until it is in a batch.
+_NO_IDS = (None, "arr_0", *USUAL_NAMES, *LABELS.usual_names)  # Keys that are never ids.
 
 
 class HoldsColumns(Exception):
-    """A file's arrays, its argument, are the columns of a table and no rows."""
+    """Raised, with a file's arrays as its argument, if they are a table's columns and not rows."""
 
 
 class _Row(NamedTuple):
@@ -83,7 +83,7 @@ def _lister(format_: str) -> Any:
     return FORMATS[format_].load(FORMATS[format_].lister)
 
 
-def _listed(source: Source) -> Iterator[StoredArray]:
+def _list_arrays(source: Source) -> Iterator[StoredArray]:
     with reading(source), source.open() as file:
         if not file.size():
             raise DataError("it is empty")
@@ -92,8 +92,8 @@ def _listed(source: Source) -> Iterator[StoredArray]:
         yield from arrays if FORMATS[source.format].is_kaldi else as_one_row(arrays, file)
 
 
-def _listed_rows(source: Source, named: NamedCompanions | None) -> list[StoredArray]:
-    arrays = list(_listed(source))
+def _list_row_arrays(source: Source, named: NamedCompanions | None) -> list[StoredArray]:
+    arrays = list(_list_arrays(source))
     if holds_columns(arrays, named):
         raise HoldsColumns(arrays)
     if named is not None and len(arrays) > 1:
@@ -103,15 +103,19 @@ def _listed_rows(source: Source, named: NamedCompanions | None) -> list[StoredAr
 
 
 def _refuse_unclear_ids(sources: Sequence[Source], keys: Sequence[Sequence[str | None]]) -> None:
-    """A file of one array is named by the file. That is wrong if its key was meant as the id, as in
-    the last of several batches. `keys` has the first two keys of each file."""
+    """Fails if the id of a file's only array may be either its key or the file's name.
+
+    The file's name is normally the id. That is wrong if the key was meant, as in the last of
+    several files of many arrays. `keys` has the first two keys of each file.
+    """
     lone = [
         (source, key)
-        for source, own in zip(sources, keys, strict=True)
-        if len(own) == 1 and (key := own[0]) not in (*_NO_IDS, os.path.basename(_id_of(source)))
+        for source, file_keys in zip(sources, keys, strict=True)
+        if len(file_keys) == 1
+        and (key := file_keys[0]) not in (*_NO_IDS, os.path.basename(_id_of(source)))
     ]
     all_differ = len({key for _, key in lone}) == len(lone) > 1
-    if lone and (all_differ or any(len(own) > 1 for own in keys)):
+    if lone and (all_differ or any(len(file_keys) > 1 for file_keys in keys)):
         source, key = lone[0]
         raise DataError(
             f"its one array's id may be the key {key!r} or the file's name, {_id_of(source)!r}",
@@ -122,12 +126,12 @@ def _refuse_unclear_ids(sources: Sequence[Source], keys: Sequence[Sequence[str |
 
 
 def check_ids_of_shards(sources: Sequence[Source]) -> None:
-    """Each shard is opened without the others, so it cannot make this check itself."""
+    """Checks for unclear ids across shards, since each is later opened without the others."""
 
     def first_keys(source: Source) -> list[str | None]:
         if source.format in ("npz-arrays", "safetensors", "pt"):
             with suppress(SeqtoolError):  # A bad shard fails when its turn comes.
-                return [each.key for each in _listed(source)][:2]
+                return [each.key for each in _list_arrays(source)][:2]
         return []
 
     _refuse_unclear_ids(sources, ask_each(first_keys, sources))
@@ -149,40 +153,41 @@ def _values(rows: list[_Row]) -> list[Array]:
 class _ArrayFiles:
     def __init__(self, sources: Sequence[Source], named: NamedCompanions | None) -> None:
         self._sources, self._named = sources, named
-        self._kept: list[list[StoredArray] | None] = ask_each(self._worth_keeping, sources)
+        self._listings: list[list[StoredArray] | None] = ask_each(self._listing_to_keep, sources)
         keys = [
             []
             if FORMATS[source.format].is_kaldi
             else [x.key for x in kept[:2]]
             if kept
             else [None, None]
-            for source, kept in zip(sources, self._kept, strict=True)
+            for source, kept in zip(sources, self._listings, strict=True)
         ]
         _refuse_unclear_ids(sources, keys)
 
-    def _worth_keeping(self, source: Source) -> list[StoredArray] | None:
-        """Kaldi's files, and several of many arrays, may have millions: they are listed anew for
-        each pass."""
+    def _listing_to_keep(self, source: Source) -> list[StoredArray] | None:
+        """Lists a file's arrays, or returns None if the list may be too long to keep. Kaldi's
+        files, or several files of many arrays, may hold millions, so they are listed again in each
+        pass."""
         if FORMATS[source.format].is_kaldi:
             return None
-        arrays = _listed_rows(source, self._named)
+        arrays = _list_row_arrays(source, self._named)
         return arrays if 1 in (len(arrays), len(self._sources)) else None
 
     def rows(self) -> Iterator[_Row]:
-        for source, kept in zip(self._sources, self._kept, strict=True):
+        for source, kept in zip(self._sources, self._listings, strict=True):
             if kept and len(kept) == 1:
                 yield _Row(source, kept[0]._replace(key=None))
             else:
-                yield from (_Row(source, stored) for stored in kept or _listed(source))
+                yield from (_Row(source, stored) for stored in kept or _list_arrays(source))
 
 
 def _id_in_folder(row: _Row) -> tuple[str, str]:
-    """Folders that are given apart may have the same ids, as any two tables may."""
+    """The key that must be unique. Separate input folders may share ids, as any two tables may."""
     return row.source.root, row.id
 
 
-def _refuse_doubles(files: _ArrayFiles, hashes: Array) -> None:
-    """Two files with one id are most likely two copies of the same data."""
+def _refuse_duplicate_ids(files: _ArrayFiles, hashes: Array) -> None:
+    """Fails if two files have the same id, since they are most likely copies of the same data."""
     values, counts = np.unique_counts(hashes)
     suspects = set(values[counts > 1].tolist())
     firsts: dict[tuple[str, str], Source] = {}
@@ -224,7 +229,7 @@ def _as_rows(files: _ArrayFiles, sources: Sequence[Source]) -> OpenTable:
     if not count:
         raise DataError("it holds no arrays", source=name_of_all(sources))
     column = column_for(forms)
-    _refuse_doubles(files, np.array(hashes))
+    _refuse_duplicate_ids(files, np.array(hashes))
     makers: dict[str, Callable[[list[_Row]], pa.Array]] = {
         "id": _texts(lambda row: row.id),
         column.name: lambda rows: column.of(_values(rows)),
@@ -256,7 +261,7 @@ def open_audio(sources: Sequence[Source]) -> OpenTable:
     }
 
     def loaders(columns: list[str], threads: int) -> Iterator[BatchLoader]:
-        # What is made of a recording grows with its size.
+        # Batches are sized by the audio files, since a recording's results grow with its size.
         batches = _batches(sources, lambda source: source.size or 0)
         return map(partial(_loader, makers, columns), batches)
 
@@ -265,7 +270,7 @@ def open_audio(sources: Sequence[Source]) -> OpenTable:
 
 
 def open_arrays(sources: Sequence[Source], named: NamedCompanions | None) -> OpenTable | None:
-    """None if a file is a whole table, and must be opened by itself."""
+    """Opens the files as one table. Returns None if a file is a table to be opened separately."""
     try:
         return _as_rows(_ArrayFiles(sources, named), sources)
     except HoldsColumns as found:

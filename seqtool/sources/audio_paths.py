@@ -9,9 +9,10 @@ _CLIPS = "clips"  # Common Voice keeps its recordings there, beside its tables.
 
 
 def find_audio(path: str, table: str) -> str | None:
-    """A local path that can be opened from here, or None for a URL. `table` names the table's file.
+    """Returns a local path that this process can open, or None for a remote URL.
 
-    A relative path starts beside the table if a file is there, and else in the working folder.
+    A relative path is first looked for in the folder of the file `table`, and in its clips/
+    subfolder. Otherwise it is taken as relative to the working folder.
     """
     if uri := parse_uri(path):
         return locate(path).name if uri.scheme == "file://" else None

@@ -1,4 +1,4 @@
-"""Input paths and URIs to a list of files."""
+"""Expands the user's input paths and URIs into a list of files."""
 
 import os
 import zipfile
@@ -9,16 +9,16 @@ from pathlib import PurePath
 from seqtool.errors import DataError, SeqtoolError, UsageError, naming
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.sources.folders import (
-    data_among,
-    in_order,
     is_bookkeeping,
     is_hidden,
-    is_no_data,
-    is_no_shard,
+    is_ignored,
+    is_never_a_shard,
     is_numbered,
-    shards_among,
+    natural_sorted,
+    parquet_shards,
     suffix_of,
-    tables_among,
+    table_files,
+    unread_data_files,
 )
 from seqtool.sources.partitions import partitions_of
 from seqtool.sources.saved_dataset import files_of_saved_dataset
@@ -41,11 +41,11 @@ def _file_at(location: Location, relative: str) -> Source:
 
 
 def _is_parquet(source: Source) -> bool | None:
-    """None for a file that may have been, and is now empty or zeroed."""
+    """Whether a file is Parquet. None for an empty or zeroed file, which may once have been."""
     stem, extension, _ = split_name(source.relative)
     if extension in _PARQUET_SUFFIXES:
         return True
-    if is_no_shard(os.path.basename(stem).lower() + extension):
+    if is_never_a_shard(os.path.basename(stem).lower() + extension):
         return False
     # Hive and Trino write files without an extension, and a dot need not start one.
     if not source.size:
@@ -68,6 +68,7 @@ def _is_an_index(script: Source, names: set[str]) -> bool:
 
 
 def _with_parts(source: Source) -> Source:
+    """Adds the archives that an .scp file points into. Any other file is returned as it is."""
     if source.format != "scp":
         return source
     from seqtool.formats.arrays.scp import find_archive, lines_of
@@ -83,7 +84,7 @@ def _with_parts(source: Source) -> Source:
 
 
 def _with_values_file(index: Source) -> Source:
-    """For Megatron's X.idx, which points into X.bin. Any other file is returned as it is."""
+    """Adds X.bin to Megatron's X.idx, which points into it. Any other file is returned as it is."""
     stem, extension = os.path.splitext(index.relative)
     if extension not in _MEGATRON.extensions:
         return index
@@ -126,30 +127,34 @@ class _InputFolder:
             if info.size is not None or not format_:
                 yield Source(self._location.child(name), name, *info, format=format_)
 
-    def _of_formats(self, formats: Mapping[str, str]) -> list[Source]:
-        names = in_order(name for name in self._names(is_hidden) if suffix_of(name) in formats)
+    def _files_in_formats(self, formats: Mapping[str, str]) -> list[Source]:
+        names = natural_sorted(
+            name for name in self._names(is_hidden) if suffix_of(name) in formats
+        )
         return list(self._sources(names, formats))
 
-    def _chosen(self, wants_audio: bool) -> list[Source]:
-        """Its audio if that is wanted, else its Parquet, else its arrays, else its other tables."""
-        if wants_audio and (audio := self._of_formats(dict.fromkeys(_AUDIO_SUFFIXES, "audio"))):
+    def _choose_files(self, wants_audio: bool) -> list[Source]:
+        """Chooses audio if it is wanted, else Parquet, else arrays, else other tables."""
+        if wants_audio and (
+            audio := self._files_in_formats(dict.fromkeys(_AUDIO_SUFFIXES, "audio"))
+        ):
             return audio
         known = _AUDIO_SUFFIXES.union(_ARRAY_FORMATS)
         others = list(
             self._sources(n for n in self._names(is_bookkeeping) if suffix_of(n) not in known)
         )
         verdicts = ask_each(_is_parquet, others)
-        if not any(verdicts) and (arrays := self._of_formats(_ARRAY_FORMATS)):
+        if not any(verdicts) and (arrays := self._files_in_formats(_ARRAY_FORMATS)):
             here = {os.path.basename(source.relative) for source in arrays}
-            own = [s for s in arrays if s.format != "scp" or not _is_an_index(s, here)]
-            return list(map(_with_parts, own or arrays))
+            data_files = [s for s in arrays if s.format != "scp" or not _is_an_index(s, here)]
+            return list(map(_with_parts, data_files or arrays))
         by_name = {source.relative: source for source in others}
-        if shards := shards_among(dict(zip(by_name, verdicts, strict=True))):
+        if shards := parquet_shards(dict(zip(by_name, verdicts, strict=True))):
             return [by_name[name] for name in shards]
         remedy = "name other kinds of file one by one"
         if any(suffix_of(name) in _AUDIO_SUFFIXES for name in self._names(is_hidden)):
             remedy = "seqtool infer makes logits of its audio"
-        elif not wants_audio and (tables := tables_among(by_name, self._location)):
+        elif not wants_audio and (tables := table_files(by_name, self._location)):
             return [_with_values_file(by_name[name]) for name in tables]
         wanted = "audio or Parquet files" if wants_audio else "tables or arrays"
         raise DataError(f"{self._location} holds no {wanted}", remedy)
@@ -157,8 +162,8 @@ class _InputFolder:
     def sources(self, wants_audio: bool) -> list[Source]:
         if not self._location.is_remote and (saved := files_of_saved_dataset(self._location.name)):
             return list(self._sources(saved))
-        first, *others = chosen = self._chosen(wants_audio)
-        unread = data_among(self._names(is_no_data), (source.relative for source in chosen))
+        first, *others = chosen = self._choose_files(wants_audio)
+        unread = unread_data_files(self._names(is_ignored), (source.relative for source in chosen))
         passed_over = tuple(file.location for file in self._sources(unread) if file.size)
         return [first._replace(passed_over=passed_over), *others]
 
@@ -166,14 +171,15 @@ class _InputFolder:
 def is_padded_npz(source: Source) -> bool:
     from seqtool.formats.arrays.npy import is_padded
 
-    # If it is no archive of arrays at all, the reader of padded ones says so.
+    # A file that is no archive of arrays counts as padded, so that that reader reports the error.
     with suppress(Exception), source.open() as file, zipfile.ZipFile(file) as archive:
         return is_padded(archive, file) or not any(n.endswith(".npy") for n in archive.namelist())
     return True
 
 
-def identified(source: Source) -> Source:
-    """With its format, if it holds arrays. Its name decides only what its content leaves open."""
+def with_array_format(source: Source) -> Source:
+    """Sets `format` if the file holds arrays, and adds the files that it points into. The file's
+    name decides only where its content is ambiguous."""
     named = _ARRAY_FORMATS.get(suffix_of(source.relative), "")
     try:
         with source.open() as file:
@@ -181,7 +187,7 @@ def identified(source: Source) -> Source:
             if found.name == "npz" and named != "pt" and not is_padded_npz(source):
                 found = FORMATS["npz-arrays"]
     except (OSError, SeqtoolError):
-        return source  # Opening it as a table tells why.
+        return source  # The error is reported when the file is opened as a table.
     if found.values_extension:
         return _with_values_file(source)
     if named and (found.is_text or (found.name, named) == ("npz", "pt")):
@@ -189,8 +195,8 @@ def identified(source: Source) -> Source:
     return _with_parts(source._replace(format=found.name)) if found.lister else source
 
 
-def _named(source: Source, wants_audio: bool) -> Source:
-    """A file that was given by its own name."""
+def _named_file(source: Source, wants_audio: bool) -> Source:
+    """Checks and identifies a file that the user named directly, and not through its folder."""
     if not source.is_file:
         return source
     if source.relative.endswith(_MEGATRON.values_extension):
@@ -201,15 +207,15 @@ def _named(source: Source, wants_audio: bool) -> Source:
             )
     if wants_audio and suffix_of(source.relative) in _AUDIO_SUFFIXES:
         return source._replace(format="audio")
-    return identified(source)
+    return with_array_format(source)
 
 
 def _with_partitions(sources: list[Source]) -> list[Source]:
     # The folders of an array or a recording are part of its id instead.
     found = partitions_of(["" if source.format else source.relative for source in sources])
     return [
-        source._replace(partitions=own) if own else source
-        for source, own in zip(sources, found, strict=True)
+        source._replace(partitions=partitions) if partitions else source
+        for source, partitions in zip(sources, found, strict=True)
     ]
 
 
@@ -226,5 +232,5 @@ def find_sources(inputs: Sequence[Location], wants_audio: bool = False) -> list[
             sources += _InputFolder(location, found).sources(wants_audio)
         else:
             relative = "" if location.is_standard_stream else location.base_name
-            sources.append(_named(Source(location, relative, *found), wants_audio))
+            sources.append(_named_file(Source(location, relative, *found), wants_audio))
     return _with_partitions(sources)

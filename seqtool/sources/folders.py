@@ -1,4 +1,4 @@
-"""The names of the files under a folder: which count, and in what order."""
+"""Decides from their names which files in a folder are data, and in what order to read them."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from seqtool.errors import DataError
 from seqtool.formats import FORMATS
 from seqtool.storage.compression import split_name
 
-# Names of copies, of unfinished files and of other kinds of file, whatever they hold.
+# Backups, unfinished files and other kinds of file. These are never read as Parquet shards.
 _NO_SHARD = re.compile(
     r"(~|\.(parquet|parq|pq)\.(?!\d+$).*|\.(bak|backup|old|orig|te?mp|part|partial|inprogress"
     r"|crdownload|_copying_|crc|md5|jsonl?|[ct]sv|txt|md|log|lab))$"
@@ -28,7 +28,7 @@ _MARKER = re.compile(
 
 
 def suffix_of(name: str) -> str:
-    """Several times as quick as pathlib's, for folders of many files."""
+    """The extension in lower case. It is several times as fast as pathlib, for large folders."""
     _, dot, extension = name.rpartition(".")
     return dot and dot + extension.lower()
 
@@ -51,11 +51,11 @@ def table_stem(name: str) -> str | None:
     return stem if extension in _TABLE_SUFFIXES else None
 
 
-def data_among(names: Iterable[str], read: Iterable[str]) -> list[str]:
-    """The files named as tables, arrays or numbered shards, besides those that are `read`."""
+def unread_data_files(names: Iterable[str], read: Iterable[str]) -> list[str]:
+    """The files that are named like tables, arrays or numbered shards, but are not in `read`."""
     read = set(read)
     has_json = any(".jsonl" in name or ".ndjson" in name for name in read)
-    return in_order(
+    return natural_sorted(
         name
         for name in names
         if name not in read and not name.endswith(".scp")
@@ -66,23 +66,24 @@ def data_among(names: Iterable[str], read: Iterable[str]) -> list[str]:
     )
 
 
-def is_no_data(name: str) -> bool:
-    """Of a file or a folder. A hidden table is never read, but it is worth a mention."""
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder is ignored silently. A hidden table is not read, but is reported."""
     return is_bookkeeping(name) and (table_stem(name) is None or name.startswith("._"))
 
 
-def is_no_shard(name: str) -> bool:
+def is_never_a_shard(name: str) -> bool:
     return bool(_NO_SHARD.search(name))
 
 
 def is_numbered(path: PurePath) -> bool:
-    """As 000001_0, part-7 and part.7 are."""
+    """Whether the name is that of a numbered shard, such as 000001_0, part-7 or part.7."""
     return path.suffix[1:].isdigit() if path.suffix else any(map(str.isdigit, path.name))
 
 
-def in_order(paths: Iterable[str]) -> list[str]:
-    """pyarrow, Dask and DuckDB do not pad their numbers, so part-2 must come before part-10. Names
-    of one length are compared as text, since they may be hexadecimal."""
+def natural_sorted(paths: Iterable[str]) -> list[str]:
+    """Sorts paths so that part-2 comes before part-10, since pyarrow, Dask and DuckDB do not pad
+    their numbers. If all names in a folder have one length, they may be hexadecimal, and are
+    compared as text."""
     paths = list(paths)
     lengths = defaultdict(set)
     for path in paths:
@@ -101,8 +102,8 @@ def in_order(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=key)
 
 
-def tables_among(names: Iterable[str], folder: object) -> list[str]:
-    """Its Arrow, JSON Lines, CSV or TSV files, which must be of one kind."""
+def table_files(names: Iterable[str], folder: object) -> list[str]:
+    """The folder's Arrow, Megatron, JSON Lines, CSV or TSV files, which must be of one kind."""
     names = list(names)
     # Saved datasets also hold caches and other splits.
     if any(PurePosixPath(name).name == "dataset_info.json" for name in names):
@@ -116,11 +117,12 @@ def tables_among(names: Iterable[str], folder: object) -> list[str]:
             f"{folder} holds tables of several kinds: {', '.join(several)}",
             "name the files one by one",
         )
-    return in_order(kinds)
+    return natural_sorted(kinds)
 
 
-def shards_among(is_parquet: Mapping[str, bool | None]) -> list[str]:
-    """A blank file has None. One that is named like a shard is kept, so that reading it fails."""
+def parquet_shards(is_parquet: Mapping[str, bool | None]) -> list[str]:
+    """The folder's Parquet shards, in order. `is_parquet` is None for an empty or zeroed file. Such
+    a file is included if it is named like a shard, so that reading it fails."""
     paths = {name: PurePosixPath(name) for name in is_parquet}
     folders = {parent for path in paths.values() for parent in path.parents}
     suffixes = {path.suffix for name, path in paths.items() if is_parquet[name]}
@@ -131,7 +133,7 @@ def shards_among(is_parquet: Mapping[str, bool | None]) -> list[str]:
             return False
         return path.suffix in suffixes or is_numbered(path)
 
-    return in_order(
+    return natural_sorted(
         name
         for name, verdict in is_parquet.items()
         if verdict or (verdict is None and is_lost_shard(paths[name]))

@@ -20,7 +20,8 @@ def _is_array_of_numbers(cell: Any) -> bool:
 
 
 def _sequences_in(series: Any) -> pa.Array | None:
-    """pyarrow would refuse arrays of two axes, drop their masks, and take NaN in them for null."""
+    """Converts a pandas column of arrays or lists, and returns None for any other. pyarrow would
+    refuse arrays of two axes, drop their masks, and take NaN in them for null."""
     rows = np.flatnonzero(series.notna())
     cells = series.iloc[rows].tolist()
     if cells and all(map(_is_array_of_numbers, cells)) and any(map(len, cells)):
@@ -46,7 +47,7 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _refuse_objects(table: Any) -> None:
-    """Polars would give their addresses, as bytes."""
+    """Refuses a Polars column of Python objects, which Polars would export as their addresses."""
     polars = sys.modules.get("polars")
     if polars and isinstance(table, polars.DataFrame):
         for name, dtype in table.schema.items():

@@ -1,4 +1,4 @@
-"""Opens an input by what it holds, whatever its name says."""
+"""Opens an input in the format that its content shows, whatever its name is."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from seqtool.errors import DamagedError, DataError, plural
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import InputFile, OpenTable
 from seqtool.formats.options import ReadOptions
-from seqtool.sources.finding import identified
+from seqtool.sources.finding import with_array_format
 from seqtool.sources.read_errors import reading
 from seqtool.sources.source import Source
 from seqtool.storage.local import TemporaryCopy
@@ -35,13 +35,15 @@ def _open_file(source: Source, options: ReadOptions) -> OpenTable:
         if any(magic.startswith(start) and magic != start for magic in _MAGICS):
             raise DamagedError(f"cut short: it has only {plural(len(start), 'byte')}")
         if format_of(start).is_text:
-            # Only what has come, since a pipe may have no more for a long time.
+            # Take only the bytes that have arrived, since a pipe may send no more for a long time.
             start += stream.read1(SIGNATURE_BYTES)  # type: ignore[attr-defined]
         format_ = format_of(start)
         # A pipe is copied if its format cannot be read from start to end.
         if not (source.is_file or format_.is_text or format_.is_stream):
             source = source._replace(location=TemporaryCopy.of(source.name, stream, start))
-        if (format_.lister or format_.name == "npz") and (source := identified(source)).format:
+        if (format_.lister or format_.name == "npz") and (
+            source := with_array_format(source)
+        ).format:
             return open_table(source, options)
         parts = {part.name: part.open for part in source.parts}
         is_pipe = isinstance(source.location, TemporaryCopy) or not (
@@ -57,7 +59,7 @@ def _open_file(source: Source, options: ReadOptions) -> OpenTable:
 
 
 def _open_together(sources: Sequence[Source], options: ReadOptions) -> OpenTable | None:
-    """Arrays or recordings, as one table with a row for each. None for files that are tables."""
+    """Opens files of arrays or audio as one table. Returns None for files that are tables."""
     if not sources[0].format:
         return None
     from seqtool.sources import array_files  # Its imports are slow.
@@ -82,8 +84,8 @@ def open_table(source: Source, options: ReadOptions) -> OpenTable:
 def open_tables(
     sources: Sequence[Source], options: ReadOptions
 ) -> Iterator[tuple[Source, OpenTable]]:
-    """Each with its first file. Files of arrays that follow each other are one table, and so are
-    files of audio."""
+    """Yields each table with its first file. Consecutive files of arrays make one table, and so do
+    consecutive audio files."""
     for _, group in groupby(sources, lambda source: (bool(source.format), source.is_audio)):
         files = list(group)
         if table := _open_together(files, options):

@@ -1,4 +1,4 @@
-"""The columns that key=value folders stand for."""
+"""Hive partitions: the columns that key=value folders stand for."""
 
 import re
 from typing import TypeAlias
@@ -16,7 +16,7 @@ def _texts(path: str) -> dict[str, str | None]:
 
 
 def partitions_of(paths: list[str]) -> list[tuple[Partition, ...]]:
-    """A key is an integer only if no value would change by it: `007` stays text."""
+    """Each path's partitions. A key is an integer only if that changes no value: `007` is text."""
     found = list(map(_texts, paths))
     textual = {
         key

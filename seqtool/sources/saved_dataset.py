@@ -21,7 +21,7 @@ def _is_split(folder: Path) -> bool:
 
 
 def refuse_replacing(path: str) -> None:
-    """`datasets` would fail on changed columns, or take its caches to be still true."""
+    """Refuses --in-place, after which `datasets` would fail on new columns or use stale caches."""
     if path.endswith(".arrow") and _is_split(Path(path).parent):
         raise UsageError(
             "--in-place would break the saved dataset that it is part of", "give -o instead", path
@@ -29,14 +29,14 @@ def refuse_replacing(path: str) -> None:
 
 
 def _files_of_split(folder: Path) -> list[str]:
-    """The folder may also hold cache-*.arrow, the results of `map` and `filter`."""
+    """The files that state.json lists. Others, cache-*.arrow, are results of `map` and `filter`."""
     state = folder / "state.json"
     try:
         names = [each["filename"] for each in _entry(state, "_data_files")]
-        is_sound = all(os.path.basename(name) == name for name in names)
+        is_valid = all(os.path.basename(name) == name for name in names)
     except (KeyError, TypeError):
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise DataError("it is damaged: it does not list the dataset's files", source=str(state))
     if not names:
         raise DataError("it is a saved dataset without rows", source=str(folder))
@@ -48,7 +48,7 @@ def _files_of_split(folder: Path) -> list[str]:
 
 
 def files_of_saved_dataset(folder_path: str) -> list[str] | None:
-    """Its Arrow files in order, by their names within it. None if it is no such folder."""
+    """The dataset's Arrow files in order, relative to the folder. None for any other folder."""
     folder = Path(folder_path)
     if _is_split(folder):
         return _files_of_split(folder)

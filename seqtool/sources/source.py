@@ -28,7 +28,7 @@ class Source(NamedTuple):
     # Set only for arrays and audio, where neighbouring files together make one table.
     format: str = ""
     parts: tuple["Source", ...] = ()  # The files that it points into, as an .scp file does.
-    passed_over: tuple[Location, ...] = ()  # On a folder's first file: the data that is not read.
+    passed_over: tuple[Location, ...] = ()  # On a folder's first file: its unread data files.
 
     @classmethod
     def in_memory(cls, name: str, table: Any) -> "Source":
@@ -67,7 +67,7 @@ def name_of_all(sources: Sequence[Source]) -> str:
 
 
 def ask_each(question: Callable[[Source], Any], sources: Sequence[Source]) -> list[Any]:
-    """Asks many at once if any is remote, since each answer then takes a request."""
+    """Calls `question` on each source, many at once if any is remote and so needs a request."""
     is_remote = any(source.location.is_remote for source in sources)
     return map_waiting(question, sources, _REQUESTS_AT_ONCE if is_remote else 1)
 

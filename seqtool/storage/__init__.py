@@ -1,4 +1,4 @@
-"""Where bytes are: local and remote files, folders, compression, temporary files and outputs.
+"""Access to bytes: local and remote files, folders, compression, temporary files and outputs.
 
 Nothing here knows what a file holds.
 """

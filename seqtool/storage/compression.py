@@ -14,7 +14,7 @@ from seqtool.errors import DataError
 class Codec(NamedTuple):
     name: str
     extensions: tuple[str, ...]
-    magic: bytes | None = None  # How a file starts, if that tells.
+    magic: bytes | None = None  # The first bytes of a file, if they identify the codec.
     can_read: bool = False
     can_write: bool = False
     # Whether Parquet can compress its pages with it. pandas then names a file x.parquet.gzip.

@@ -1,4 +1,4 @@
-"""Files, folders and pipes on this machine."""
+"""Local files, folders and pipes."""
 
 import os
 import shutil
@@ -137,14 +137,14 @@ class LocalPath(Location):
 
 @dataclass(frozen=True, slots=True)
 class TemporaryCopy(LocalPath):
-    """The bytes of a pipe or of a remote file, in a temporary file. It keeps their name."""
+    """A pipe or a remote file, copied to a temporary file. Messages show the original name."""
 
     original_name: str
     file: BinaryIO  # The copy exists for as long as this is open.
 
     @classmethod
     def of(cls, name: str, stream: BinaryIO, start: bytes = b"") -> Self:
-        """`start` is what has already been read from the stream."""
+        """Copies a stream. `start` is what has already been read from it."""
         file = temporary_file()
         file.write(start)
         shutil.copyfileobj(stream, file)

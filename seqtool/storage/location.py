@@ -21,7 +21,7 @@ class Folder(ABC):
 
     @abstractmethod
     def names(self, is_skipped: Callable[[str], bool]) -> Iterable[str]:
-        """In sorted order. `is_skipped` is asked about each file's and each subfolder's name."""
+        """The files' paths, sorted. `is_skipped` is called on each file's and subfolder's name."""
 
     @abstractmethod
     def info(self, name: str) -> FileInfo:
@@ -40,13 +40,13 @@ class Location(ABC):
 
     @property
     def is_stream(self) -> bool:
-        """Whether an output is written into it, and does not replace it: a pipe or a device."""
+        """Whether this is a pipe or a device, which an output writes into and does not replace."""
         return False
 
     @property
     @abstractmethod
     def name(self) -> str:
-        """How messages show it. This never holds a password or a URI's settings."""
+        """The name to show in messages. It never holds a password or a URI's settings."""
 
     def __str__(self) -> str:
         return self.name
@@ -67,19 +67,20 @@ class Location(ABC):
 
     @abstractmethod
     def identity(self) -> PurePosixPath:
-        """Equal for any two spellings of one place."""
+        """A normalised path, which is equal for any two ways of writing one location."""
 
     def absolute(self) -> "Location":
         """The same place, for a process that has another working folder."""
         return self
 
     def file_id(self, standard_descriptor: int) -> object:
-        """Equal for any two names of one file, even hard links. None if there is no such file."""
+        """A value that is equal for any two names of one file, even hard links. It is None if there
+        is no such file. `standard_descriptor` is the file descriptor that "-" stands for."""
         return self.identity()
 
     @abstractmethod
     def look(self) -> FileInfo | Folder | None:
-        """What is there now. None if there is nothing."""
+        """Looks up the file or folder that is there now. Returns None if there is nothing."""
 
     @abstractmethod
     def names_inside(self) -> list[str] | None:
@@ -90,11 +91,11 @@ class Location(ABC):
 
     @abstractmethod
     def open(self) -> pa.NativeFile:
-        """For reading at any offset."""
+        """Opens the file for reading at any offset."""
 
     @abstractmethod
     def open_stream(self, buffering: int = -1) -> BinaryIO:
-        """For reading from start to end, which works on a pipe too."""
+        """Opens the file for reading from start to end, which works on a pipe too."""
 
     @abstractmethod
     def reporting(self, action: str) -> AbstractContextManager[None]:

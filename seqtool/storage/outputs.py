@@ -1,4 +1,4 @@
-"""Where bytes go. A file appears whole or not at all."""
+"""The destinations that a run writes to. A file appears whole or not at all."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ from seqtool.storage.local import LocalPath
 from seqtool.storage.location import STANDARD_STREAM, Location
 from seqtool.storage.remote import Uri
 
-# An upload runs behind the writer, holding what it has not sent. It is waited for this often.
+# An upload buffers whatever it has not yet sent, so the writer waits for it after this many bytes.
 _UPLOAD_BYTES = 32 << 20
 _WRITE_BACK_BYTES = 4 << 20
 # S3 takes 10,000 parts, and pyarrow's are always 10 MiB.
@@ -28,10 +28,12 @@ def temporary_name(name: str, run_id: str) -> str:
 
 
 class Output:
-    """`open`, `write`, `complete` and `publish` make a good run. `discard` ends any run, and may be
-    called from another thread, after which the others fail."""
+    """A destination for bytes. A successful run calls `open`, `write`, `complete` and `publish`.
 
-    closed = False  # pyarrow asks.
+    `discard` ends any run. It may be called from another thread, and the other methods then fail.
+    """
+
+    closed = False  # pyarrow expects a file object to have this.
     is_terminal = is_pipe = False
     _may_block = False  # Whether a write can wait for ever, as one to a pipe does.
 
@@ -79,7 +81,7 @@ class Output:
                 self._lock.release()
 
     def foresee(self, share: float) -> None:
-        """That share of the input has been written. Fails if the rest clearly will not fit."""
+        """Fails early if the output clearly will not fit, given the `share` of the input done."""
 
     def _open(self) -> None:
         raise NotImplementedError
@@ -126,7 +128,7 @@ class Stream(Output):
 
 
 class AtomicFile(Stream):
-    """A hidden file beside the real one, renamed over it. A symbolic link is followed."""
+    """Writes a hidden file beside the real one, then renames it. A symbolic link is followed."""
 
     _may_block = False
 
@@ -148,7 +150,7 @@ class AtomicFile(Stream):
             raise SeqtoolError(f"cannot write {self.name}: it is read-only")
         old = os.stat(self._path)
         self._descriptor = os.open(self._temporary, flags, 0o600)
-        # Only root may give a file away, but any member of its group may keep that.
+        # Keep the old group, which any member of it may do, and the old owner, which only root may.
         for owner in (-1, old.st_uid):
             with suppress(PermissionError):
                 os.fchown(self._descriptor, owner, old.st_gid)
@@ -158,7 +160,7 @@ class AtomicFile(Stream):
         super()._write(data)
         self._size += len(data)
         if self._size - self._sent >= _WRITE_BACK_BYTES and sys.platform == "linux":
-            # This starts the disk on those bytes without waiting, and leaves the last sync little.
+            # This starts writing those bytes to disk without waiting, so the final fsync is short.
             with suppress(OSError):
                 span = self._sent, self._size - self._sent
                 os.posix_fadvise(self._descriptor, *span, os.POSIX_FADV_DONTNEED)
@@ -204,8 +206,8 @@ class IndexedPair(AtomicFile):
         super()._complete()
 
     def _publish(self) -> None:
-        # The old index goes first and the new one comes last. So even a power cut cannot leave an
-        # index beside other values than its own.
+        # The old index is removed first and the new one is put in place last. So even a power cut
+        # cannot leave an index beside the wrong values.
         kept = []
         with ExitStack() as undo:
             for file in (self, self.values):
@@ -226,8 +228,8 @@ class IndexedPair(AtomicFile):
 
 
 class RemoteFile(Output):
-    """S3 and Google Cloud Storage show an object only once its upload is closed. On other file
-    systems a hidden file is renamed."""
+    """Uploads a file. S3 and Google Cloud Storage show an object only once its upload is closed. On
+    other file systems a hidden file is written and then renamed."""
 
     def __init__(self, uri: Uri, run_id: str) -> None:
         super().__init__(uri)
@@ -259,7 +261,7 @@ class RemoteFile(Output):
         self._written = self._path
         if self._has_temporary:
             folder, _, name = self._path.rpartition("/")
-            if "/" in folder:  # A token for one of Azure's containers may not ask to make it.
+            if "/" in folder:  # An Azure container's token may not create the container itself.
                 self._filesystem.create_dir(folder)
             self._written = f"{folder}/{temporary_name(name, self._run_id)}"
         self._stream = self._filesystem.open_output_stream(self._written, compression=None)
@@ -286,22 +288,23 @@ class RemoteFile(Output):
         if self._stream is None:
             return
         if self._has_temporary:
-            # Closed later, it would bring the file back.
+            # Close the stream first, since closing it later would create the file again.
             with suppress(OSError):
                 self._stream.close()
             self._filesystem.delete_file(self._written)
             return
         import ctypes
 
-        # pyarrow cannot abort an upload, and would close this one, half written, when it is freed.
+        # pyarrow cannot abort an upload, and would publish this half-written one when the stream is
+        # freed. So the stream is leaked on purpose.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._stream))
 
 
 class Compressed:
     """Compresses on the way to an output.
 
-    pyarrow ends a compressed stream properly even when a failed run drops it. So its bytes wait in
-    a list, and only `finish` passes the ending on.
+    pyarrow ends a compressed stream properly even when a failed run drops it. So the compressed
+    bytes go to a list first, and only `finish` passes the stream's ending on to the output.
     """
 
     is_terminal = is_pipe = False
@@ -329,8 +332,9 @@ class Compressed:
 def output_for(
     location: Location, values_extension: str = "", make_folder: bool = False, run_id: str = ""
 ) -> Output:
-    """With `values_extension`, the output is an index and a second file that has that extension.
+    """Makes the right kind of output for a location.
 
+    With `values_extension`, the output is an index and a second file that has that extension.
     `run_id` goes into the names of temporary files, for a run that may have to clean them up.
     """
     if isinstance(location, Uri):

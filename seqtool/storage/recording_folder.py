@@ -11,21 +11,21 @@ from seqtool.storage.location import Location
 from seqtool.storage.outputs import Output, output_for
 from seqtool.storage.temporary import Spool
 
-_NAME_BYTES = 255  # Of a file or a folder, on the common file systems.
+_NAME_BYTES = 255  # The longest file or folder name on the common file systems.
 GIVE_NAMES = "give `id=` a column that has a name of its own for each row"
-_FILES_AT_ONCE = 64  # Each waits for a disk or a server, which can answer many together.
+_FILES_AT_ONCE = 64  # Each write waits for a disk or a server, which can serve many at once.
 
 
 class _File(NamedTuple):
     id: str
     location: Location
     output: Output
-    read: Callable[[], bytes]  # Its content, from the spool.
+    read: Callable[[], bytes]  # Reads the file's content back from the spool.
 
 
 class RecordingFolder(Output):
-    """`write` takes pairs of an id and a file's content. They wait in a spool until all are known,
-    and `check` has passed their paths."""
+    """An output whose `write` takes pairs of an id and a file's content. The contents wait in a
+    spool until all files are known and `check` has accepted their paths."""
 
     def __init__(
         self, folder: Location, extension: str, check: Callable[[list[Location]], None]
@@ -53,7 +53,7 @@ class RecordingFolder(Output):
             location = self._location_of(id_)
             output = output_for(location, make_folder=True)
             file = _File(str(id_), location, output, self._spool.add(content))
-            # Some file systems take no notice of case, or of how an accent is encoded.
+            # Some file systems ignore case, or how an accent is encoded.
             key = unicodedata.normalize("NFC", str(location.identity())).casefold()
             if (other := self._files.setdefault(key, file)) is not file:
                 cause = f"the ids {other.id!r} and {id_!r} of two rows name the same file"
@@ -77,7 +77,7 @@ class RecordingFolder(Output):
 
     def _complete(self) -> None:
         self._check([file.location for file in self._files.values()])
-        # An unfinished upload holds its buffers, so only local files are all made beforehand.
+        # An unfinished upload holds its buffers, so only local files are staged before `publish`.
         if self._is_local:
             os.makedirs(self._folder.name, exist_ok=True)
             self._on_each(self._stage)

@@ -24,7 +24,7 @@ _SAME_SCHEMES = {"abfss://": "abfs://", "gcs://": "gs://"}
 _QUESTION_MARK = "\0"
 
 # pyarrow raises OSError for a failed request and for a damaged page alike. Reading through Python
-# tells them apart, but one request at a time, so only a process that can try again asks for it.
+# tells them apart, but makes one request at a time. So only Ray workers, which can retry, set this.
 watch_reads = False
 
 
@@ -33,7 +33,7 @@ def _info_of(found: Any) -> FileInfo:
 
 
 class _RemoteFolder(Folder):
-    """One listing answers every question, since each request takes time."""
+    """A remote folder that is listed only once, since each request takes time."""
 
     def __init__(self, infos: dict[str, FileInfo]) -> None:
         self._infos = infos
@@ -71,13 +71,13 @@ class Uri(Location):
         return replace(self, path=os.path.splitext(self.path)[0] + extension)
 
     def identity(self) -> PurePosixPath:
-        """The same whoever signs in, and with whatever settings."""
+        """Identifies the server and the path, whatever the sign-in and the other settings."""
         scheme = _SAME_SCHEMES.get(self.scheme, self.scheme)
         settings = dict(parse_qsl(self.query[1:]))
         server = settings.get("endpoint_override") or settings.get("blob_storage_authority", "")
         if scheme == "s3://" and not server:
             server = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
-        # Before its @, Azure has the container or the account.
+        # In an Azure URI, the part before the @ is the container or the account.
         owner = self.credentials if scheme == "abfs://" else ""
         server = server.split("://")[-1].rstrip("/")
         return PurePosixPath(f"{scheme}{server}|{owner}{self.host}{self.path}")
@@ -99,15 +99,15 @@ class Uri(Location):
 
         with self.reporting("list"):
             filesystem, path = self.on_file_system()
-            own = filesystem.get_file_info(path)
-            is_folder_marker = own.size == 0 and self.path.endswith("/")
-            if own.type != FileType.Directory and not is_folder_marker:
-                return _info_of(own) if own.is_file else None
+            info = filesystem.get_file_info(path)
+            is_folder_marker = info.size == 0 and self.path.endswith("/")
+            if info.type != FileType.Directory and not is_folder_marker:
+                return _info_of(info) if info.is_file else None
             found = filesystem.get_file_info(FileSelector(path, recursive=True))
         return _RemoteFolder({x.path[len(path) + 1 :]: _info_of(x) for x in found if x.is_file})
 
     def names_inside(self) -> list[str] | None:
-        """Only a URI that ends in a slash is taken for a folder, which spares a request."""
+        """Only a URI that ends in a slash is taken for a folder, which avoids a request."""
         from pyarrow.fs import FileSelector
 
         if not self.path.endswith("/"):
@@ -134,7 +134,7 @@ class Uri(Location):
 
     @contextmanager
     def reporting(self, action: str = "") -> Iterator[None]:
-        """Without an action, the caller names the file."""
+        """Turns failures into seqtool's errors. Without `action`, the caller must name the file."""
         failed = f"cannot {action} {self}: " if action else ""
         try:
             yield
@@ -168,7 +168,7 @@ class _Watched:
 
 
 def parse_uri(text: str) -> Uri | None:
-    """None for a local path."""
+    """Splits a URI into its parts. Returns None for a local path."""
     if match := _URI.fullmatch(text):
         scheme, *rest = match.groups("")
         return Uri(scheme.lower(), *rest)

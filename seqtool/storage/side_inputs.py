@@ -23,15 +23,15 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class SideInput:
-    """Its bytes are read once, where the run starts, and travel to any other process. What is made
-    of them stays in the process that made it."""
+    """A file's bytes, which are read once where the run starts and are sent to other processes.
+    What `load` builds from them is not sent, so each process builds it again."""
 
     name: str  # For messages.
     digest: str
     content: bytes = field(compare=False, repr=False)
-    # So that no output replaces it.
+    # Kept so that the run can refuse an output that would replace this file.
     location: Location | None = field(default=None, compare=False, kw_only=True)
-    notices: tuple[str, ...] = field(default=(), compare=False, kw_only=True)  # Of its reader.
+    notices: tuple[str, ...] = field(default=(), compare=False, kw_only=True)  # From reading it.
 
     @classmethod
     def read(cls, location: Location, most_bytes: int) -> Self:
@@ -44,14 +44,14 @@ class SideInput:
         return cls(location.name, hashlib.sha256(content).hexdigest(), content, location=location)
 
     def load(self, loader: Callable[..., Loaded], *settings: Hashable) -> Loaded:
-        """`loader(self, *settings)`, which runs once in a process."""
+        """Returns `loader(self, *settings)`, which is computed once per process."""
         with _loading:
             loaded: Loaded = _loaded(self, loader, *settings)
         return loaded
 
 
 def mapped(file: Any) -> tuple[str, pa.Buffer]:
-    """The digest and the content of a temporary file. The system keeps in memory what is used."""
+    """Returns an open file's SHA-256 digest, and its content as a memory-mapped buffer."""
     file.seek(0)
     digest = hashlib.file_digest(file, "sha256").hexdigest()
     return digest, pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
@@ -62,7 +62,7 @@ def _loaded(side_input: SideInput, loader: Callable[..., Any], *settings: Hashab
     return loader(side_input, *settings)
 
 
-# A larger file is known by its size, its time and its ends, since most of it may never be read.
+# A larger file's digest covers only its size, mtime and two ends, since most may never be read.
 _MOST_HASHED = 1 << 23
 _END_BYTES = 1 << 16
 
@@ -76,7 +76,7 @@ class MappedInput(SideInput):
 
     @classmethod
     def map(cls, location: Location) -> Self:
-        """A remote file or a pipe is copied to a temporary file first."""
+        """Memory-maps the file. A remote file or a pipe is copied to a temporary file first."""
         with location.reporting("read"), location.open_stream() as stream:
             is_file = isinstance(location, LocalPath) and not location.is_stream
             file = location if is_file else TemporaryCopy.of(location.name, stream)
@@ -96,5 +96,5 @@ class MappedInput(SideInput):
         return type(self), (self.name, self.digest, self.content)
 
     def open(self) -> pa.NativeFile:
-        """For reading it once through. Pages that are read through the mapping stay in memory."""
+        """Opens the file to read it through once, since pages read via the map stay in memory."""
         return self.file.open() if self.file else pa.BufferReader(self.content)

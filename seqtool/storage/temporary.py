@@ -1,4 +1,4 @@
-"""Files without a name, for what has to wait on a disk."""
+"""Unnamed temporary files, for data that has to wait on disk."""
 
 import io
 import os
@@ -34,14 +34,14 @@ class _Raw(io.FileIO):
 
 class _File(io.BufferedRandom):
     def close(self) -> None:
-        with suppress(SeqtoolError):  # Closing tries a write that has failed once more.
+        with suppress(SeqtoolError):  # Closing retries a write that has already failed.
             super().close()
 
-    __del__ = close  # Most are read until the run ends.
+    __del__ = close  # Most of these files are read until the run ends, and never closed.
 
 
 def temporary_file() -> io.BufferedRandom:
-    """Its errors name TMPDIR, so that nobody looks for the fault in an input or the output."""
+    """Opens a temporary file whose errors name TMPDIR, and so do not blame an input or output."""
     try:
         with tempfile.TemporaryFile(buffering=0) as file:
             return _File(_Raw(os.dup(file.fileno()), "r+"))
@@ -80,7 +80,7 @@ class Spool:
         return partial(self._read, start, len(data))
 
     def add_batch(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
-        """The same for a batch, which must not have dictionary columns."""
+        """Like `add`, for a batch, which must not have dictionary columns."""
         read, schema = self.add(batch.serialize()), batch.schema
         return lambda: pa.ipc.read_record_batch(pa.py_buffer(read()), schema)
 

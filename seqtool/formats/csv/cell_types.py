@@ -1,4 +1,4 @@
-"""The type of a column of CSV or TSV: text, unless another type changes no value."""
+"""Infers the type of a CSV or TSV column. It is text, unless another type keeps every value."""
 
 import re
 from typing import NamedTuple
@@ -14,14 +14,14 @@ from seqtool.formats.json.values import exact_float
 from seqtool.formats.text.stream import Block
 from seqtool.layouts.columns import TEXT_NAMES
 
-_WORDS = (*TEXT_NAMES, "hypothesis")
-_IDS = ("id", "utt_id", "key")
-_SPELT = r"-?(?i:inf|infinity|nan)"
-_FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _SPELT
-_MAY_CHANGE = r"^-?\d{16,}$|[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}"  # In float64.
-# As NumPy prints an array: without commas, over several lines, with dots for a long one's middle.
+_TEXT_COLUMNS = (*TEXT_NAMES, "hypothesis")
+_ID_COLUMNS = ("id", "utt_id", "key")
+_NON_FINITE = r"-?(?i:inf|infinity|nan)"
+_FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _NON_FINITE
+_MAY_CHANGE = r"^-?\d{16,}$|[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}"  # Numbers float64 may change.
+# NumPy prints an array without commas, over several lines, and with ... for a long one's middle.
 _NUMPY = r"\[[-+.\deinfa\s\[\]]*\]"
-_CUT = r"^\[[-+.\deinfa\s\[\]]+\s\.\.\.\s"
+_NUMPY_WITH_ELLIPSIS = r"^\[[-+.\deinfa\s\[\]]+\s\.\.\.\s"
 _NUMPY_CELL = re.compile(_NUMPY.encode())
 _NUMPY_TO_JSON = [
     (re.compile(pattern), replacement)
@@ -51,18 +51,19 @@ _TYPES = {
 
 
 class ColumnEvidence(NamedTuple):
-    """What a column's cells have shown so far."""
+    """What the cells read so far show about a column's type."""
 
-    forms: tuple[str, ...]  # Those that all of them fit.
+    forms: tuple[str, ...]  # The keys of `_FORMS` that every cell fits.
     is_empty: bool = True
-    has_digits: bool = False  # Not only inf and nan.
-    # 1.10 is a number among 1.25 and 3.00, but a name among 1.1 and 1.9.
-    is_padded: bool = False
-    decimals: frozenset[int] = frozenset()
-    # 1,234 may be a thousand and more. 1,5 and 0,234 are fractions, and show that it is one too.
+    has_digits: bool = False  # False if the only numbers are inf and nan.
+    # Whether a fraction has a trailing zero. 1.10 is a number among 1.25 and 3.00, but it is a
+    # name, such as a version, among 1.1 and 1.9.
+    has_trailing_zero: bool = False
+    decimals: frozenset[int] = frozenset()  # The lengths of the fractions, with their points.
+    # The comma in 1,234 may mark thousands. A cell such as 1,5 or 0,234 shows that it does not.
     has_sure_fraction: bool = False
-    shape: JsonShape = NOTHING  # Of its JSON, as the one member of a row.
-    json_bytes: int = 0  # The most in one block.
+    shape: JsonShape = NOTHING  # The shape of JSON cells, each wrapped as {"cell": ...}.
+    json_bytes: int = 0  # The size of the JSON cells in the largest block.
     has_empty_text: bool = False  # It matters only in a column that has nothing else.
 
     @property
@@ -70,7 +71,7 @@ class ColumnEvidence(NamedTuple):
         if self.is_empty:
             return "null" if self.forms and not self.has_empty_text else "text"
         form = next(iter(self.forms), "text")
-        is_name = not self.has_digits or (self.is_padded and len(self.decimals) > 1)
+        is_name = not self.has_digits or (self.has_trailing_zero and len(self.decimals) > 1)
         return "text" if form in ("float", "comma") and is_name else form
 
     def type(self) -> pa.DataType:
@@ -91,7 +92,7 @@ class ColumnEvidence(NamedTuple):
             tuple(forms),
             self.is_empty and other.is_empty,
             self.has_digits or other.has_digits,
-            self.is_padded or other.is_padded,
+            self.has_trailing_zero or other.has_trailing_zero,
             self.decimals | other.decimals,
             self.has_sure_fraction or other.has_sure_fraction,
             shape,
@@ -101,10 +102,11 @@ class ColumnEvidence(NamedTuple):
 
 
 def possible_forms(name: str, has_decimal_commas: bool) -> tuple[str, ...]:
+    """The types besides text that a column of this name may have."""
     name = name.lower()
-    if name in _WORDS:
+    if name in _TEXT_COLUMNS:
         return ()
-    if name in _IDS:
+    if name in _ID_COLUMNS:
         return ("integer",)
     if name.endswith("_id"):
         return ("integer", "json")
@@ -147,7 +149,7 @@ def _as_json(text: bytes | None) -> bytes | None:
     return text
 
 
-def _json(cells: pa.Array, known: JsonShape) -> tuple[list[pa.Array], JsonShape]:
+def _parse_json(cells: pa.Array, known: JsonShape) -> tuple[list[pa.Array], JsonShape]:
     texts = map(_as_json, cells.cast(pa.binary()).to_pylist())
     data = b"".join(b'{"cell":%s}\n' % (text or b"null") for text in texts)
     arrays, shape = parse_lines(Block(data), known, in_place=False)
@@ -157,18 +159,19 @@ def _json(cells: pa.Array, known: JsonShape) -> tuple[list[pa.Array], JsonShape]
 
 
 def _with_decimals(found: ColumnEvidence, cells: pa.Array) -> ColumnEvidence:
-    """Those with an exponent are left out, since no name has one."""
+    """Adds the evidence about fractions. It skips cells with an exponent, as no name has one."""
     plain = matching(cells, r"^[-\d.,]+$")
     decimals = pc.binary_length(pc.utf8_ltrim(plain, "-0123456789")).unique().to_pylist()
     return found._replace(
-        has_digits=not _all_match(cells, _SPELT),
-        is_padded=len(matching(plain, r"[.,]\d+0$")) > 0,
+        has_digits=not _all_match(cells, _NON_FINITE),
+        has_trailing_zero=len(matching(plain, r"[.,]\d+0$")) > 0,
         decimals=frozenset(decimals),
         has_sure_fraction=not _all_match(matching(cells, "[.,]"), r"-?[1-9]\d{0,2}[.,]\d{3}"),
     )
 
 
 def examine(cells: pa.Array, known: ColumnEvidence) -> ColumnEvidence:
+    """The evidence that these cells give. Only the forms that `known` still allows are tried."""
     cells = cells.drop_null()
     if not len(cells):
         return ColumnEvidence(known.forms)
@@ -180,7 +183,7 @@ def examine(cells: pa.Array, known: ColumnEvidence) -> ColumnEvidence:
             continue
         if form == "json":
             try:
-                shape = _json(cells, known.shape)[1]
+                shape = _parse_json(cells, known.shape)[1]
                 found = found._replace(shape=shape, json_bytes=cells.nbytes)
             except DataError:
                 continue
@@ -195,7 +198,7 @@ def examine(cells: pa.Array, known: ColumnEvidence) -> ColumnEvidence:
 
 
 def without_thousands(found: ColumnEvidence) -> ColumnEvidence:
-    """Between semicolons, either a point or a comma may mark thousands. Such cells stay text."""
+    """Keeps a column as text if its points or commas may mark thousands, as in semicolon files."""
     may_be_thousands = found.decimals - {0} and not found.has_sure_fraction
     return found._replace(forms=()) if may_be_thousands else found
 
@@ -204,12 +207,12 @@ def converted(cells: pa.Array, found: ColumnEvidence, name: str) -> pa.Array:
     if found.form == "null" or not len(cells):
         return pa.nulls(len(cells), found.type())
     if found.form == "json":
-        if len(matching(cells, _CUT)):
+        if len(matching(cells, _NUMPY_WITH_ELLIPSIS)):
             raise DataError(
                 f"column {name!r} has arrays that NumPy printed with ... for their middle values",
                 "save them as lists, by tolist(), or as Parquet",
             )
         field = pa.field("cell", found.type())
-        parts, _ = _json(cells, found.shape)
+        parts, _ = _parse_json(cells, found.shape)
         return pa.concat_arrays([member_of(rows, field) for rows in parts])
     return cells if found.form == "text" else _scalars(cells, found.form)

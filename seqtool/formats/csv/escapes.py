@@ -1,4 +1,4 @@
-"""The backslash that guards a formula, and the backslash escapes of `csv_escapes`."""
+"""Backslashes in cells: the guard that disarms a spreadsheet formula, and `csv_escapes`."""
 
 import re
 

@@ -19,23 +19,23 @@ _FEW_WORDS = re.compile(r"(?![\d.+\[{-]|.* .*[.?!]$)\S+( \S+){0,3}")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 # A whole cell in quotes, whichever the separator is.
 _QUOTED = re.compile(f'(?<![^{SEPARATORS}])"(?:[^"]|"")*+"(?![^{SEPARATORS}])')
-_STATED_SEPARATOR = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)  # By Excel.
+_STATED_SEPARATOR = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)  # For Excel.
 _NEVER_A_NAME = re.compile(
     r"\[[-\d\[\]]|-?\d+\.\d{2,}$|.*\.(wav|flac|mp3|ogg|npy|pt)$", re.IGNORECASE
 )
 
 
 class NoHeaderError(DataError):
-    """The text may be no table at all."""
+    """No header was found, so the text may not be a table at all."""
 
 
 class Header(NamedTuple):
     separator: str
     names: list[str]  # Empty where a column has none.
     text: str  # As it is written, with its line break. Empty if the file has no header.
-    line: int  # Its number, or else that of the first row.
+    line: int  # The header's line number, or the first row's if there is no header.
     next_line: int
-    size: int  # The bytes up to the first row.
+    size: int  # The number of bytes before the first row.
     title_lines: list[int]  # The numbers of the lines above it that are not blank.
 
     @property
@@ -47,7 +47,7 @@ class Header(NamedTuple):
 
 class _Row(NamedTuple):
     cells: list[str]
-    start: int  # Its lines, counted from 0.
+    start: int  # The row covers `lines[start:end]`.
     end: int
 
     @property
@@ -65,7 +65,7 @@ class _Row(NamedTuple):
 
 
 def _rows(lines: list[str], separator: str, start: int) -> list[_Row]:
-    """The first few that are not empty. Of a long line, only the start is looked at."""
+    """The first few non-empty rows from line `start` on. Only the start of a long line is read."""
     clipped = (line[: csv.field_size_limit() // 2] for line in lines[start:])
     reader, rows, end = csv.reader(clipped, delimiter=separator), list[_Row](), start
     try:
@@ -77,7 +77,7 @@ def _rows(lines: list[str], separator: str, start: int) -> list[_Row]:
     return rows
 
 
-def _is_even(rows: list[_Row]) -> bool:
+def _have_same_length(rows: list[_Row]) -> bool:
     return all(len(row.cells) == len(rows[0].cells) for row in rows)
 
 
@@ -86,7 +86,7 @@ def _first_widest(rows: list[_Row]) -> int:
 
 
 def _without_title(rows: list[_Row]) -> list[_Row]:
-    """Narrow rows are a title only if the first full row is unmistakably a header."""
+    """Drops leading narrow rows as a title, if the first full row is unmistakably a header."""
     index = _first_widest(rows)
     title, header, body = rows[:index], rows[index], rows[index + 1 :]
     if not title or any(row.usual_names for row in title):
@@ -101,19 +101,20 @@ def _without_title(rows: list[_Row]) -> list[_Row]:
     is_set_off = title[-1].end < header.start
     is_from_a_spreadsheet = len(title) == 1 and len(title[0].cells) == len(header.cells) > 2
     columns = zip(*(row.cells for row in body), strict=False)
-    names_numbers = any(all(map(_NUMBER.fullmatch, column)) for column in columns)
-    return rows[index:] if is_set_off or is_from_a_spreadsheet or names_numbers else rows
+    has_number_column = any(all(map(_NUMBER.fullmatch, column)) for column in columns)
+    return rows[index:] if is_set_off or is_from_a_spreadsheet or has_number_column else rows
 
 
 def _separator(tables: dict[str, list[_Row]]) -> str | None:
-    """The one that splits the header, or None for a single column."""
+    """The separator that splits the header, or None for a single column. `tables` holds the first
+    rows as each candidate splits them."""
     headers = {each: _QUOTED.sub("", each.join(rows[0].cells)) for each, rows in tables.items()}
     splitting = [
         each for each in tables if len(tables[each][0].cells) > 1 and each in headers[each]
     ]
-    if "\t" in splitting:  # No other name holds a tab.
+    if "\t" in splitting:  # Column names never hold a tab, so it must be the separator.
         return "\t"
-    even = [each for each in splitting if _is_even(tables[each])]
+    even = [each for each in splitting if _have_same_length(tables[each])]
     if len(even) > 1:
         raise DataError(
             f"its cells may be separated by {even[0]!r} or by {even[1]!r}",
@@ -124,10 +125,10 @@ def _separator(tables: dict[str, list[_Row]]) -> str | None:
 
 
 def _refuse_possible_title(rows: list[_Row], separator: str) -> None:
-    """A first line of one cell is a title, or the header of cells that hold the separator."""
+    """Fails if a first line of one cell may be either a title or the header of a single column."""
     first, (wide, *body) = rows[0], rows[_first_widest(rows) :]
     is_alone = wide.width > first.width == 1 and not first.usual_names
-    if is_alone and body and wide.may_be_names and _is_even([wide, *body]):
+    if is_alone and body and wide.may_be_names and _have_same_length([wide, *body]):
         raise DataError(
             f"line {wide.start + 1} has {plural(wide.width, 'cell')} between {separator!r}, but "
             f"line {first.start + 1} has one, and may be a title or the header",
@@ -137,15 +138,15 @@ def _refuse_possible_title(rows: list[_Row], separator: str) -> None:
 
 
 def _refuse_values_as_names(rows: list[_Row]) -> None:
-    """Where the first row is like the next, as utt1 is like utt2."""
+    """Fails if the first row looks like data, for example utt1 above utt2."""
     first, line = rows[0].cells, rows[0].start + 1
     if list(filter(None, first)) == list(map(str, range(sum(map(bool, first))))):
         return  # pandas numbers the columns that have no names.
     forms = [re.sub(r"\d+", "0", row.cells[0]) for row in rows[:2]]
     pairs = zip(first, rows[1].cells if rows[1:] and not rows[0].usual_names else (), strict=False)
     has_numbers = any(all(map(_NUMBER.fullmatch, pair)) for pair in pairs)
-    has_like_ids = "0" in forms[0] and forms[1:] == forms[:1]
-    if has_numbers or has_like_ids or any(map(_NEVER_A_NAME.match, first)):
+    has_similar_ids = "0" in forms[0] and forms[1:] == forms[:1]
+    if has_numbers or has_similar_ids or any(map(_NEVER_A_NAME.match, first)):
         raise NoHeaderError(
             f"it has no header: line {line} holds values, not names",
             f"give `csv_header=none`, or `csv_header={line}` if they are names",
@@ -162,12 +163,14 @@ def _sample(text: TextInput, least_lines: int) -> list[str]:
 
 
 def _refuse_plain_text(rows: list[_Row], separator: str | None, is_pipe: bool) -> None:
-    """For text whose name does not say that it is a table."""
+    """Fails unless the text looks like a table. It is for inputs not named .csv or .tsv."""
     is_words = all(_ONE_WORD.fullmatch(cell) for cell in rows[0].cells if cell)
     if separator is None:
         is_table = is_pipe and is_words
     else:
-        is_table = separator == "\t" or is_words or (_is_even(rows) and rows[0].may_be_names)
+        is_table = (
+            separator == "\t" or is_words or (_have_same_length(rows) and rows[0].may_be_names)
+        )
     if not is_table:
         raise NoHeaderError(
             "it is plain text, not a table with a header",
@@ -176,7 +179,7 @@ def _refuse_plain_text(rows: list[_Row], separator: str | None, is_pipe: bool) -
         )
 
 
-def _table(
+def _separator_and_rows(
     lines: list[str], suffix: str, is_pipe: bool, given: CsvOptions
 ) -> tuple[str, list[_Row]]:
     """The separator, and the first rows from the header on."""
@@ -203,7 +206,7 @@ def _table(
 
 def find_header(text: TextInput, suffix: str, is_pipe: bool, given: CsvOptions) -> Header:
     lines = _sample(text, given.header or 0)
-    separator, (first, *_) = _table(lines, suffix, is_pipe, given)
+    separator, (first, *_) = _separator_and_rows(lines, suffix, is_pipe, given)
     written, line = "".join(lines[first.start : first.end]), first.start + 1
     if given.header == 0:
         # Python's reader refuses a long cell, so quoted ones are taken out and the rest counted.

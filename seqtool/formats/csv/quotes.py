@@ -1,4 +1,4 @@
-"""Quotes in CSV and TSV. pyarrow would let one that is never closed swallow the rows after it."""
+"""Checks quotes in CSV and TSV. pyarrow would let an unclosed quote swallow the later rows."""
 
 import re
 
@@ -12,19 +12,19 @@ _INSIDE = rb'[^"]*+(?:""[^"]*+)*'
 
 
 class Quotes:
-    """A cell may be in quotes, with its own doubled. One that starts otherwise may hold any."""
+    """Finds quoted cells, in which quotes are doubled. An unquoted cell may hold any quotes."""
 
     def __init__(self, separator: str) -> None:
         ends = re.escape(separator.encode()) + rb"\r\n"
         quoted = rb'"(?<![^%s]")%s"(?![^%s])' % (ends, _INSIDE, ends)
         inner = rb'"(?<=[^%s]")' % ends
-        self._sound = re.compile(rb'[^"]*+(?:(?:%s|%s)[^"]*+)*' % (quoted, inner))
+        self._well_formed = re.compile(rb'[^"]*+(?:(?:%s|%s)[^"]*+)*' % (quoted, inner))
         self.cells = re.compile(quoted).findall
         self._unfinished = re.compile(rb'"%s"?' % _INSIDE)
 
     def _first_fault(self, data: bytes) -> int:
-        """Where a quote opens a cell that does not end with one, or else the length."""
-        match = self._sound.match(data) if b'"' in data else None
+        """The offset of the first quote that opens a cell but never closes it, or `len(data)`."""
+        match = self._well_formed.match(data) if b'"' in data else None
         return match.end() if match else len(data)
 
     def is_closed(self, data: bytes) -> bool:
@@ -32,7 +32,7 @@ class Quotes:
 
     def end_of_rows(self, data: bytes) -> int:
         end = end_of_lines(data)
-        # A cell that is cut off waits for its rest, and so does the row that it is in.
+        # If the data ends inside a quoted cell, that cell's whole row is left for the next block.
         while (fault := self._first_fault(data[:end])) < end:
             if not self._unfinished.fullmatch(data, fault, end):
                 break
@@ -57,14 +57,16 @@ def _has_uneven_line(data: bytes, header: Header) -> bool:
 
 
 def is_quoted(text: TextInput, header: Header, may_be_csv: bool) -> bool:
-    """Whether the quotes of TSV enclose cells, as those of pandas, Excel and R do, or are part of
-    the text, as in Common Voice. Those programs leave no quote open, and add none without need,
-    unless to the header too."""
+    """Infers whether the quotes in a TSV file enclose cells or are part of the text.
+
+    pandas, Excel and R enclose cells. They leave no quote open, and quote a cell only where they
+    must, unless they quote the header too. In Common Voice, quotes are part of the text.
+    """
     if header.text.startswith('"') or f'{header.separator}"' in header.text:
         return True
-    # Excel also quotes for a comma, and it ends lines as Windows does. seqtool quotes mere spaces.
+    # Excel, which ends lines in CRLF, also quotes a cell with a comma. seqtool quotes blank cells.
     has_commas = may_be_csv or header.text.endswith("\r\n")
-    has_need = re.compile(rb'""|\A" +"\Z' + (rb"|[,;|]" if has_commas else b""))
+    needs_quotes = re.compile(rb'""|\A" +"\Z' + (rb"|[,;|]" if has_commas else b""))
     quotes, is_needed, needless, spanning = Quotes(header.separator), False, "", ""
     for block in blocks(text.chunks(header.size), header.next_line, quotes.end_of_rows):
         if not quotes.is_closed(block.data):
@@ -72,11 +74,11 @@ def is_quoted(text: TextInput, header: Header, may_be_csv: bool) -> bool:
         if (cells := quotes.cells(block.data)) and _has_uneven_line(block.data, header):
             return True
         for cell in cells:
-            if has_need.search(cell):
+            if needs_quotes.search(cell):
                 is_needed = True
             elif b"\n" in cell or b"\r" in cell:
                 spanning = spanning or block.place(block.data.index(cell))
-            elif b"#" not in cell:  # DuckDB quotes for that, and others do not.
+            elif b"#" not in cell:  # DuckDB quotes a cell that has a #, and others do not.
                 needless = needless or block.place(block.data.index(cell))
     remedy = "give `csv_quotes=yes` if quotes enclose cells, or `csv_quotes=no` if they are text"
     if spanning and not (is_needed or needless) and len(header.names) > 1:

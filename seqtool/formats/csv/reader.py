@@ -1,4 +1,4 @@
-"""CSV and TSV. pyarrow splits them into cells of text, and `cells` finds their types."""
+"""Reads CSV and TSV. pyarrow splits them into cells of text, and `cell_types` infers the types."""
 
 import re
 from codecs import BOM_UTF8
@@ -28,7 +28,7 @@ class _BlockEvidence(NamedTuple):
     columns: list[ColumnEvidence]
     counted: list[Remark]
     rows: int
-    first_number: int | None  # If the first column has no name, and counts up from that.
+    first_number: int | None  # The first value of an unnamed first column, if it counts up by one.
 
 
 def _with_nulls(column: pa.Array, valid: Array | None) -> pa.Array:
@@ -58,6 +58,8 @@ def _first_number(column: pa.Array) -> int | None:
 
 
 class _Parser:
+    """The `two_passes.Parser` for CSV and TSV."""
+
     def __init__(self, text: TextInput, file: InputFile, suffix: str) -> None:
         given = file.options.csv
         self._text, self._is_pipe = text, file.is_pipe
@@ -65,7 +67,7 @@ class _Parser:
         self._never_null = file.options.never_null_columns
         self.format = "tsv" if header.separator == "\t" else "csv"
         self._has_escapes = given.escapes and self.format == "tsv"
-        self._guarded = escapes.GUARDED_WITH_ESCAPES if given.escapes else escapes.GUARDED
+        self._guard_pattern = escapes.GUARDED_WITH_ESCAPES if given.escapes else escapes.GUARDED
         has_quotes = given.quotes
         if has_quotes is None and not self._has_escapes:
             may_be_csv = len(header.names) == 1 and suffix != "tsv"
@@ -82,7 +84,8 @@ class _Parser:
             ColumnEvidence(() if name in texts else cells.possible_forms(name, has_commas))
             for name in header.names
         ]
-        self._numbers = list(map(str, range(len(header.names))))  # Names may be empty or repeated.
+        # Real names may be empty or repeat.
+        self._position_names = list(map(str, range(len(header.names))))
         self._counted: list[Remark] = []
         if title := header.title_lines:
             self._counted = [
@@ -90,11 +93,11 @@ class _Parser:
             ]
         self._rows = 0
         self._first_numbers: set[int | None] = set()
-        # Of each file, the numbers in its first column, or None if they do not count up.
-        self._counts: set[range | None] = set()
-        # These are known once all rows are.
-        self._final: list[ColumnEvidence] = []
-        self._places: dict[str, int] = {}
+        # For each file, the range of numbers in its first column, or None if they do not count up.
+        self._index_ranges: set[range | None] = set()
+        # `schema` sets these, after the first pass.
+        self._final_columns: list[ColumnEvidence] = []
+        self._position_of: dict[str, int] = {}
 
     def blocks(self) -> Iterator[Block]:
         end_of_rows = self._quotes.end_of_rows if self._quotes else end_of_lines
@@ -116,18 +119,18 @@ class _Parser:
                 csv.ReadOptions(
                     use_threads=False,
                     block_size=len(block.data) + 2,
-                    column_names=self._numbers,
+                    column_names=self._position_names,
                     skip_rows=1,
                 ),
                 csv.ParseOptions(
                     delimiter=separator,
                     quote_char='"' if self._quotes else False,
                     newlines_in_values=bool(self._quotes),
-                    ignore_empty_lines=len(self._columns) > 1,  # Else they are counted.
+                    ignore_empty_lines=len(self._columns) > 1,  # Else a remark counts them.
                     invalid_row_handler=on_uneven,
                 ),
                 csv.ConvertOptions(
-                    column_types=dict.fromkeys(self._numbers, pa.string()),
+                    column_types=dict.fromkeys(self._position_names, pa.string()),
                     null_values=["", "\\N"] if self._has_escapes else [""],
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
@@ -137,9 +140,9 @@ class _Parser:
         except pa.ArrowInvalid:
             if not uneven:
                 raise
-            raise self._uneven(block, uneven[0]) from None
+            raise self._uneven_row_error(block, uneven[0]) from None
 
-    def _uneven(self, block: Block, row: csv.InvalidRow) -> DataError:
+    def _uneven_row_error(self, block: Block, row: csv.InvalidRow) -> DataError:
         line = row.text.encode()
         found = (b"\n" + block.data.replace(b"\r", b"\n") + b"\n").find(
             b"\n%s\n" % line.replace(b"\r", b"\n")
@@ -165,7 +168,7 @@ class _Parser:
         )
 
     def _without_empty_rows(self, table: pa.Table, block: Block) -> tuple[pa.Table, list[Remark]]:
-        """A spreadsheet leaves such rows between its tables. `""` in a cell keeps its row."""
+        """Drops all-null rows, which spreadsheets leave between tables. A row with `""` stays."""
         if self._has_escapes or not all(column.null_count for column in table.columns):
             return table, []
         kept = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
@@ -176,7 +179,11 @@ class _Parser:
         return kept, [Remark("skipped as empty", count, block.place(line.start(1) if line else 0))]
 
     def _cells(self, table: pa.Table) -> list[pa.Array]:
-        """An empty cell is null, and `""` is empty text, unless it only keeps a row of nulls."""
+        """The columns as text. An empty cell is null, and `""` is empty text.
+
+        The exception is a `""` that starts an otherwise empty row: it only keeps that row of nulls
+        from being skipped.
+        """
         columns = [column.combine_chunks() for column in table.columns]
         if self._header.is_spaced:
             columns = [pc.ascii_ltrim(column, " ") for column in columns]
@@ -192,13 +199,13 @@ class _Parser:
         if self._has_escapes or b"\\" not in block.data:
             return []
         text = "read without the backslash that guards a formula"
-        counts = (len(cells.matching(column, self._guarded)) for column in columns)
+        counts = (len(cells.matching(column, self._guard_pattern)) for column in columns)
         named = zip(self._header.names, counts, strict=True)
         return [Remark(text, count, f"column {name!r}", "cell") for name, count in named if count]
 
     def _refuse_repeated_header(self, block: Block) -> None:
         names, header = self._header.names, self._header.text.rstrip("\r\n").encode()
-        # A column of words may well hold its own name.
+        # In a file with a single column of words, a cell may well equal the column's name.
         if (len(names) == 1 and names[0] not in ("id", *USUAL_NAMES)) or not (
             header and header in block.data
         ):
@@ -212,7 +219,7 @@ class _Parser:
                 )
 
     def parse(self, block: Block) -> tuple[list[pa.RecordBatch], _BlockEvidence]:
-        # Compressed text has an end mark of its own.
+        # Compressed text needs no such check, since decompression fails if it is cut short.
         if self._is_pipe and not self._text.codec and block.data[-1] not in b"\r\n":
             raise DataError(
                 "its last line has no line break, so it may be cut short",
@@ -235,7 +242,7 @@ class _Parser:
             for column, known in zip(columns, self._columns, strict=True)
         ]
         first = None if self._header.names[0] else _first_number(columns[0])
-        batch = pa.record_batch(columns, names=self._numbers)
+        batch = pa.record_batch(columns, names=self._position_names)
         return [batch], _BlockEvidence(found, counted, len(batch), first)
 
     def learn(self, evidence: _BlockEvidence) -> None:
@@ -249,7 +256,7 @@ class _Parser:
     def counted(self) -> list[Remark]:
         return self._counted
 
-    def _own_count(self) -> set[range | None]:
+    def _own_index_ranges(self) -> set[range | None]:
         is_one_count = len(self._first_numbers) == 1
         return {
             range(first, first + self._rows) if is_one_count and first is not None else None
@@ -257,32 +264,33 @@ class _Parser:
         }
 
     def _is_row_number(self) -> bool:
-        """pandas counts from 0, R from 1, and a slice of a table from the end of another."""
-        counts = self._counts | self._own_count()
+        """Whether the first column only numbers the rows. pandas counts from 0, R from 1, and a
+        slice of a table from where another file ended."""
+        counts = self._index_ranges | self._own_index_ranges()
         starts = {0, 1, *(count.stop for count in counts if count)}
         return all(count and count.start in starts for count in counts)
 
     def share(self, shared_evidence: SharedEvidence) -> Hashable:
         keys = [name or index for index, name in enumerate(self._header.names)]
         kind = frozenset(keys), self._header.separator == ";"
-        known, self._counts = shared_evidence.setdefault(kind, ({}, set()))
+        known, self._index_ranges = shared_evidence.setdefault(kind, ({}, set()))
         for key, found in zip(keys, self._columns, strict=True):
             known[key] = known.get(key, found).merged(found)
         self._columns = [known[key] for key in keys]
-        self._counts |= self._own_count()
+        self._index_ranges |= self._own_index_ranges()
         return kind
 
     def _decoded(self, texts: pa.Array) -> pa.Array:
         if self._has_escapes:
             return escapes.unescaped(texts)
-        return escapes.unguarded(texts, self._guarded)
+        return escapes.unguarded(texts, self._guard_pattern)
 
     def schema(self) -> pa.Schema:
-        self._final = self._columns
+        self._final_columns = self._columns
         if self._header.separator == ";":
-            self._final = list(map(cells.without_thousands, self._columns))
+            self._final_columns = list(map(cells.without_thousands, self._columns))
         names, fields = self._decoded(buffers.from_texts(self._header.names)).to_pylist(), []
-        for index, (name, found) in enumerate(zip(names, self._final, strict=True)):
+        for index, (name, found) in enumerate(zip(names, self._final_columns, strict=True)):
             if not name and (found.is_empty or (index == 0 and self._is_row_number())):
                 continue
             if not name and index:
@@ -290,13 +298,13 @@ class _Parser:
                     f"column {index + 1} has no name in line {self._header.line}",
                     "give it one, or if that line is a title, give `csv_header=` the header's line",
                 )
-            self._places[name or "index"] = index
+            self._position_of[name or "index"] = index
             fields.append(pa.field(name or "index", found.type()))
         return pa.schema(fields)
 
     def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
-        index = self._places[name]
-        column, found = batch.column(index), self._final[index]
+        index = self._position_of[name]
+        column, found = batch.column(index), self._final_columns[index]
         if found.form != "text":
             return cells.converted(_without_empty_text(column), found, name)
         column = self._decoded(column)

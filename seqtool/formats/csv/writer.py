@@ -15,23 +15,23 @@ from seqtool.formats.text.writer import Lines, LineWriter, column_texts, concate
 
 
 class _DelimitedWriter(LineWriter):
-    """A header, then one line a row. Lists are JSON, a null is an empty cell, and empty text is
-    `""`. Quotes are as Python's `csv` and pandas read them."""
+    """Writes a header, then one line per row. Lists are JSON, a null is an empty cell, and empty
+    text is `""`. Cells are quoted as Python's `csv` and pandas expect."""
 
     _separator: str
-    _needs_quotes: str  # A pattern.
+    _needs_quotes: str  # A pattern that matches the cells to quote.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._has_escapes = options.csv_escapes and self._separator == "\t"
         guarded: list[Remark] = []
-        names = self._guarded(pa.array(schema.names, TEXT), "the header", guarded)
-        # A name must not pass for two, whichever separator a reader tries.
+        names = self._guard_formulas(pa.array(schema.names, TEXT), "the header", guarded)
+        # Quote a name that holds any separator, so that no reader takes it for two names.
         names = self._quoted(names, r'["\t,;|\r\n]')
         self._waiting = (self._separator.join(names.to_pylist()) + "\n").encode()
         self._count(guarded)
 
-    def _guarded(self, texts: pa.Array, place: str, guarded: list[Remark]) -> pa.Array:
+    def _guard_formulas(self, texts: pa.Array, place: str, guarded: list[Remark]) -> pa.Array:
         if self._has_escapes:
             texts = escapes.escaped(texts)
         if self.sink.is_terminal:
@@ -58,7 +58,7 @@ class _DelimitedWriter(LineWriter):
                 texts = json_texts(column)
                 texts = pc.if_else(pc.equal(texts, "null"), None, texts)
             elif is_text(column.type):
-                texts = self._guarded(scalar_texts(column), f"column {name!r}", guarded)
+                texts = self._guard_formulas(scalar_texts(column), f"column {name!r}", guarded)
             else:
                 return scalar_texts(column)
             return self._quoted(texts, self._needs_quotes)
@@ -70,7 +70,7 @@ class _DelimitedWriter(LineWriter):
             columns[0] = pc.if_else(is_empty, pa.scalar('""', TEXT), columns[0])
         columns = [column.fill_null("") for column in columns]
         parts = [part for column in columns for part in (column, self._separator)]
-        # Other readers take a line that lacks only its break for whole, so the last cell waits too.
+        # Other readers accept a last line without its break, so the last cell is held back too.
         last_cell = columns[-1][-1].as_buffer().size + 1 if len(columns) > 1 else 0
         return Lines(concatenated(joined(*parts[:-1], "\n")), last_cell + 1, guarded)
 

@@ -1,4 +1,4 @@
-"""A JSON array as JSON Lines, which is how it is parsed: an item a line."""
+"""Rewrites a JSON array as JSON Lines, one item per line, so that one parser reads both."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -9,8 +9,8 @@ from seqtool.arrays import Array
 from seqtool.errors import DataError
 from seqtool.formats.text.stream import Block, TextInput, refuse_long_row
 
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
 class _Splitter:
@@ -21,7 +21,7 @@ class _Splitter:
         self.has_ended = False
 
     def _marks(self, data: bytes) -> Array:
-        """Where the brackets, commas and line breaks are that lie outside strings."""
+        """The offsets of the brackets, commas and line breaks that lie outside strings."""
         if self._is_escaped:
             data = b" " + data[1:]
         if b"\\" in data:
@@ -39,11 +39,11 @@ class _Splitter:
         return outside
 
     def as_lines(self, data: bytes) -> tuple[bytes, Array]:
-        """The next chunk with a line break after each item and nowhere else, and those places."""
+        """Returns the next chunk with line breaks only after items, and those breaks' offsets."""
         places = self._marks(data)
         codes = np.frombuffer(data, np.uint8).copy()
         marks = codes[places]
-        depths = np.cumsum(_STEPS[marks], dtype=np.int64) + self._depth
+        depths = np.cumsum(_DEPTH_CHANGE[marks], dtype=np.int64) + self._depth
         self._depth = int(depths[-1]) if len(depths) else self._depth
         ends = places[(depths == 0) & (marks == ord(","))]
         closings = places[(depths < 0) & (marks == ord("]"))][:1]

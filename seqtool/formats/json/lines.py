@@ -1,8 +1,8 @@
-"""JSON Lines.
+"""Parses JSON Lines.
 
-pyarrow parses it, but only to types that earlier rows have called for: left to itself it would turn
-text that looks like a date into a timestamp, round integers above 2^63, and take any number of
-keys. The few lines that it then refuses go to `json_values`.
+pyarrow parses it, but only to the types that earlier rows have shown. Its own inference would turn
+text that looks like a date into a timestamp, round integers above 2^63, and accept any number of
+keys. The few lines that pyarrow then refuses go to `values.parse_slowly`.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -26,7 +26,7 @@ _LONG_INTEGER = r"[:,\[]\s*-?\d{16,}\s*[,\]}]"
 _MAY_LOSE_DIGITS = r"[1-9](\.?\d){17}|\d[eE]-\d{3}|\.0{200}"
 
 
-def _holds(data: bytes, pattern: str) -> bool:
+def _has_match(data: bytes, pattern: str) -> bool:
     import pyarrow.compute as pc  # Slow to import.
 
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
@@ -45,16 +45,16 @@ def _has_huge_floats(array: pa.Array) -> bool:
     return not (values.min() > -shapes.EXACT_IN_FLOAT and values.max() < shapes.EXACT_IN_FLOAT)
 
 
-def _filled_lines(data: bytes) -> int:
+def _count_filled_lines(data: bytes) -> int:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     return int(np.count_nonzero(np.diff(ends, prepend=-1, append=len(data)) > len(b"\r\n")))
 
 
 def _parse_quickly(data: bytes, known: JsonShape, in_place: bool) -> pa.Array | None:
-    """None unless the result is surely that of `parse_slowly`."""
+    """Parses with pyarrow. Returns None unless `parse_slowly` would surely give the same rows."""
     if not known.members or known.key_count * count(data, b"{") > shapes.MAX_CELLS + len(data):
         return None
-    if in_place and _holds(data, _MAY_LOSE_DIGITS):
+    if in_place and _has_match(data, _MAY_LOSE_DIGITS):
         return None
     from pyarrow import json
 
@@ -68,10 +68,10 @@ def _parse_quickly(data: bytes, known: JsonShape, in_place: bool) -> pa.Array | 
     except pa.ArrowInvalid:
         return None
     # pyarrow also takes two objects on one line, or one on two.
-    if not table.num_rows or table.num_rows != _filled_lines(data):
+    if not table.num_rows or table.num_rows != _count_filled_lines(data):
         return None
     rows = table.combine_chunks().to_batches()[0].to_struct_array()
-    return None if _has_huge_floats(rows) and _holds(data, _LONG_INTEGER) else rows
+    return None if _has_huge_floats(rows) and _has_match(data, _LONG_INTEGER) else rows
 
 
 def _parts(block: Block) -> Iterator[Block]:
@@ -81,7 +81,7 @@ def _parts(block: Block) -> Iterator[Block]:
 
 
 def parse_lines(block: Block, known: JsonShape, in_place: bool) -> tuple[list[pa.Array], JsonShape]:
-    """Arrays of records, and their shape."""
+    """Parses a block into struct arrays. Returns them and the shape of their values."""
     if (rows := _parse_quickly(block.data, known, in_place)) is not None:
         return [rows], shapes.shape_of(rows)
     arrays, found = [], NOTHING
@@ -96,7 +96,7 @@ def parse_lines(block: Block, known: JsonShape, in_place: bool) -> tuple[list[pa
 
 
 def _widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
-    """pyarrow's own cast damages a list of nulls within a record."""
+    """Casts to a wider type. pyarrow's own cast damages a list of nulls within a struct."""
     if array.type == type_:
         return array
     if array.null_count == len(array):
@@ -112,13 +112,15 @@ def _widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def member_of(records: pa.Array, field: pa.Field) -> pa.Array:
-    """In that field's type. Keys that these records lack become nulls, at any depth."""
+    """One member of the records, in `field`'s type. Missing keys become nulls, at any depth."""
     if (index := records.type.get_field_index(field.name)) < 0:
         return pa.nulls(len(records), field.type)
     return _widened(records.field(index), field.type)
 
 
 class JsonParser:
+    """The `two_passes.Parser` for JSON."""
+
     def __init__(self, blocks: Callable[[], Iterator[Block]], in_place: bool) -> None:
         self.blocks, self._in_place = blocks, in_place
         self._known, self._block_bytes = NOTHING, 0

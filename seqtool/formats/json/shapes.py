@@ -1,4 +1,4 @@
-"""What JSON values were found in one place, and the type that holds them all."""
+"""Tracks which kinds of JSON value occur at each key, and finds the Arrow type that holds them."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -17,12 +17,14 @@ EXACT_IN_FLOAT = 1 << 53
 
 
 class JsonShape(NamedTuple):
-    # Each with an example, where a message needs one. Integers are "int", and may also be
+    """A summary of the values found at one place in the JSON, such as under one key."""
+
+    # Maps each kind to an example, if a message needs one. Integers are "int", and may also be
     # "negative", "long" (beyond 2^53) or "unsigned". A string is "text" or a "non_finite" number.
     kinds: Mapping[str, object] = {}
-    entry: "JsonShape | None" = None  # Of lists.
-    members: Mapping[str, "JsonShape"] = {}  # Of objects.
-    objects: int = 0  # The most in one block.
+    entry: "JsonShape | None" = None  # For lists: the shape of their entries.
+    members: Mapping[str, "JsonShape"] = {}  # For objects: the shape under each key.
+    objects: int = 0  # The largest number of objects in one block.
 
     @property
     def key_count(self) -> int:
@@ -70,7 +72,7 @@ def integer_kinds(least: int, most: int) -> dict[str, object]:
     return kinds
 
 
-def misfit(column: str, cause: object) -> DataError:
+def mixed_types_error(column: str, cause: object) -> DataError:
     return DataError(f"the values of column {column!r} do not fit one type: {cause}")
 
 
@@ -78,15 +80,17 @@ def refuse_clash(kinds: Mapping[str, object], column: str) -> None:
     if len(kinds) < 2:
         return
     if "list" in kinds or "object" in kinds:
-        raise misfit(column, "lists or objects among other values")
+        raise mixed_types_error(column, "lists or objects among other values")
     if "bool" in kinds:
-        raise misfit(column, "true or false among other values")
+        raise mixed_types_error(column, "true or false among other values")
     if "text" in kinds and ("int" in kinds or "float" in kinds):
-        raise misfit(column, f"the text {kinds['text']!r} among numbers")
+        raise mixed_types_error(column, f"the text {kinds['text']!r} among numbers")
     if "long" in kinds and _is_float(kinds):
-        raise misfit(column, f"{kinds['long']} is outside the integers that float64 holds exactly")
+        raise mixed_types_error(
+            column, f"{kinds['long']} is outside the integers that float64 holds exactly"
+        )
     if "unsigned" in kinds and "negative" in kinds:
-        raise misfit(column, f"{kinds['unsigned']} beside {kinds['negative']}")
+        raise mixed_types_error(column, f"{kinds['unsigned']} beside {kinds['negative']}")
 
 
 def too_many_keys(count: int, column: str | None) -> DataError:
@@ -108,7 +112,7 @@ def refuse_many_keys(rows: JsonShape, block_bytes: int) -> None:
 def merged(
     a: JsonShape, b: JsonShape, count: Callable[[int, int], int] = max, column: str | None = None
 ) -> JsonShape:
-    """`count` combines their numbers of objects."""
+    """The shape that covers both `a` and `b`. `count` combines their numbers of objects."""
     if not a.kinds or not b.kinds:
         return a if a.kinds else b
     kinds = {**b.kinds, **a.kinds}
@@ -121,7 +125,7 @@ def merged(
 
 
 def shape_of(array: pa.Array) -> JsonShape:
-    """Of an array that was just parsed, so that it is no slice and hides no values."""
+    """The shape of a freshly parsed array. It must not be a slice, or hide values under nulls."""
     type_ = array.type
     if array.null_count == len(array):
         return NOTHING

@@ -1,5 +1,5 @@
-"""Lines of JSON by way of Python's own parser: slow, but it finds new keys, keeps every integer,
-and tells which line is at fault."""
+"""Parses JSON Lines with Python's own parser. That is slow, but it finds new keys, keeps every
+integer exact, and can name the line that is at fault."""
 
 import json
 import math
@@ -19,7 +19,7 @@ from seqtool.errors import DataError
 from seqtool.formats.json import shapes
 from seqtool.formats.text.stream import Block
 
-# Parquet readers stop at 49 lists within each other, and a command may add a few.
+# Parquet readers stop at 49 nested lists, and a command may add a few levels.
 MAX_DEPTH = 32
 _TOO_DEEP = f"nested too deeply; the limit is {MAX_DEPTH} lists and objects within each other"
 _KINDS = {list: "list", dict: "object", bool: "bool", int: "int", float: "float", str: "non_finite"}
@@ -34,24 +34,25 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _float(text: str) -> float:
-    """Digits beyond float64's are rounded, as by any reader. But 1e400 is not infinity."""
+    """Rounds to float64, as any reader does, but refuses an overflow such as 1e400."""
     if math.isinf(value := float(text)):
-        raise _changed(text)
+        raise _rounding_error(text)
     return value
 
 
 def exact_float(text: str) -> float:
-    """More digits than float64's 17 must be those of the float itself, as %.20f prints them."""
+    """Parses a float, and refuses one that float64 would change. More than 17 digits are accepted
+    only if they are the float's own digits, as %.20f prints them."""
     value = _float(text)
     digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
     if digits and not value:
-        raise _changed(text)
+        raise _rounding_error(text)
     if digits > 17 and Decimal(text) != Decimal(f"{value:.{digits - 1}e}"):
-        raise _changed(text)
+        raise _rounding_error(text)
     return value
 
 
-def _changed(text: str) -> DataError:
+def _rounding_error(text: str) -> DataError:
     return DataError(
         f"float64 would make {text[:40]} into {float(text)}", "put it in quotes, as text"
     )
@@ -97,7 +98,7 @@ def _kinds(values: list[Any]) -> dict[str, object]:
 
 
 def text_array(texts: list[str | None]) -> pa.Array:
-    """`pa.array` would import pandas, which takes longer than a small job."""
+    """Avoids `pa.array`, which would import pandas. That takes longer than a small job."""
     encoded = [(text or "").encode() for text in texts]
     valid = np.array([text is not None for text in texts], bool)
     offsets = offsets_of(list(map(len, encoded))).astype(np.int32)
@@ -116,8 +117,8 @@ def _scalars(values: list[Any], type_: pa.DataType, valid: Array | None) -> pa.A
     return buffers.from_numpy(np.array(values, dtype), valid)
 
 
-class _Arrays:
-    """Makes arrays of JSON values, within the limits."""
+class _ArrayBuilder:
+    """Builds Arrow arrays from JSON values, and enforces the limits on keys, cells and depth."""
 
     def __init__(self, block_bytes: int) -> None:
         self._keys_left, self._cells_left = shapes.MAX_KEYS, shapes.MAX_CELLS + block_bytes
@@ -146,9 +147,11 @@ class _Arrays:
             try:
                 return _scalars(values, shapes.JsonShape(kinds).type(), valid)
             except OverflowError:
-                raise shapes.misfit(column, f"{kinds['long']} has more than 64 bits") from None
+                raise shapes.mixed_types_error(
+                    column, f"{kinds['long']} has more than 64 bits"
+                ) from None
             except UnicodeError as error:
-                raise shapes.misfit(column, error) from None
+                raise shapes.mixed_types_error(column, error) from None
         if depth == MAX_DEPTH:
             raise DataError(f"column {column!r} is {_TOO_DEEP}")
         if "object" in kinds:
@@ -159,5 +162,5 @@ class _Arrays:
 
 
 def parse_slowly(block: Block, in_place: bool) -> pa.Array:
-    """Its rows, as records. With `in_place`, a number that float64 would round is refused."""
-    return _Arrays(len(block.data)).of_objects(list(_rows(block, in_place)))
+    """The block's rows as a struct array. `in_place` refuses a number that float64 would round."""
+    return _ArrayBuilder(len(block.data)).of_objects(list(_rows(block, in_place)))

@@ -9,7 +9,7 @@ from seqtool.formats.model_files.vocabulary_files import text_of
 from seqtool.storage.side_inputs import SideInput
 
 HOT_WEIGHT = 10.0
-# With one of these, or a number at its end, a line may be a list, or a phrase and its weight.
+# A line with such punctuation, or a number at its end, may be a list or a phrase with a weight.
 _NOT_ONE_PHRASE = re.compile(r"[,;:=_#/{\[\u3001\uff0c\uff1b]|^[-*\u2022]\s|\s[-+]?[\d.]+$")
 
 
@@ -39,7 +39,7 @@ def _hot_line(number: int, line: str) -> tuple[str, float]:
 
 
 def hot_lines_in(file: SideInput) -> dict[int, tuple[str, float]]:
-    """By line number, a phrase and its weight."""
+    """Maps each line number to the phrase and the weight on that line."""
     lines = enumerate(map(str.strip, text_of(file).split("\n")), 1)
     with naming(file.name):
         return {n: _hot_line(n, line) for n, line in lines if line and not line.startswith("#")}

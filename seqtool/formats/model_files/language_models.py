@@ -1,4 +1,4 @@
-"""Reads language models, with the folders that Hugging Face keeps them in."""
+"""Reads an n-gram language model, from its file or from a Hugging Face model folder."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -15,14 +15,14 @@ from seqtool.storage.side_inputs import MappedInput, SideInput
 # Sums of larger weights would drown the digits of the other scores.
 MOST_WEIGHT = 1e6
 _MODEL_ENDINGS = (".arpa", ".arpa.gz", ".bin", ".binary")
-_BESIDE = {"lm weights": "attrs.json", "lm words": "unigrams.txt"}
+_EXTRA_FILES = {"lm weights": "attrs.json", "lm words": "unigrams.txt"}
 _MOST_LIST_BYTES = 8 * MAX_BYTES
 _MOST_COMPRESSION = 1000
 _PART_BYTES = 1 << 16
 
 
 def model_files(location: Location) -> Mapping[str, SideInput]:
-    """The model as "lm" and, from a folder, perhaps "lm weights" and "lm words"."""
+    """Returns the model under the key "lm". A folder may also give "lm weights" and "lm words"."""
     if (names := location.names_inside()) is None:
         return {"lm": MappedInput.map(location)}
     if "language_model" in names:
@@ -34,8 +34,8 @@ def model_files(location: Location) -> Mapping[str, SideInput]:
     if len(models) != 1:
         found = f"the models {quoted_list(models)}" if models else "no language model"
         raise DataError(f"it has {found}", "give a model's file", location.name)
-    beside = {key: location.child(name) for key, name in _BESIDE.items() if name in names}
-    files = {key: SideInput.read(path, _MOST_LIST_BYTES) for key, path in beside.items()}
+    extras = {key: location.child(name) for key, name in _EXTRA_FILES.items() if name in names}
+    files = {key: SideInput.read(path, _MOST_LIST_BYTES) for key, path in extras.items()}
     return {"lm": MappedInput.map(location.child(models[0])), **files}
 
 
@@ -59,7 +59,7 @@ def model_in(file: MappedInput) -> NgramModel:
 
 
 def weights_in(file: SideInput) -> Weights:
-    """From the attrs.json that pyctcdecode writes."""
+    """Reads the decoder's weights from the attrs.json that pyctcdecode writes."""
     entries, usual = json_of(file), Weights()
     with naming(file.name):
         if not isinstance(entries, dict):

@@ -18,7 +18,8 @@ def read_vocabulary(
     units: str | None = None,
     language: str | None = None,
 ) -> Vocabulary:
-    """`classes` is the model's number of them, which tells what the file leaves out."""
+    """Reads a vocabulary from its file or from a model's folder. `classes` is the model's number of
+    classes, which shows whether the file leaves out tokens such as the blank."""
     file, *others = vocabulary_files(path)
     listing = token_list_in(file, tuple(others), language)
     with naming(file.name):

@@ -1,4 +1,4 @@
-"""Which files make up a vocabulary, and what they list together."""
+"""Finds the files that make up a vocabulary, and reads the token list from them."""
 
 import io
 import json
@@ -18,7 +18,7 @@ from seqtool.text.vocabulary.token_list import TokenList
 
 MAX_BYTES = 64_000_000
 _HUGGING_FACE = ("vocab.json", "tokenizer.json")
-_BESIDE = (
+_SIBLING_FILES = (
     "tokenizer.json",
     "added_tokens.json",
     "tokenizer_config.json",
@@ -26,7 +26,7 @@ _BESIDE = (
     "config.json",
 )
 _NUMBERED = ("tokens.txt", "units.txt")
-# In a folder, in order of precedence. Failing these, its SentencePiece model is the vocabulary.
+# The token lists to look for in a folder, best first. Without one, a SentencePiece model is used.
 _LISTS = (
     *_HUGGING_FACE,
     *_NUMBERED,
@@ -36,16 +36,16 @@ _LISTS = (
 )
 
 
-def _names_beside(file: Location) -> list[str]:
+def _sibling_names(file: Location) -> list[str]:
     # The user may have permission to read that one file only.
     with suppress(SeqtoolError, PermissionError):
         return file.parent.names_inside() or []
     return []
 
 
-def _in_folder(path: str, names: list[str]) -> list[str]:
-    """Its list of tokens and its SentencePiece model, or one of them."""
-    # icefall keeps the model that it trained beside its copy.
+def _choose_files(path: str, names: list[str]) -> list[str]:
+    """The names of the folder's token list and its SentencePiece model, or of the one it has."""
+    # icefall keeps both the model that it trained and a copy of it, named bpe.model.
     models = ["bpe.model"] if "bpe.model" in names else [n for n in names if n.endswith(".model")]
     if len(models) > 1:
         raise DataError(f"it has the tokenizers {quoted_list(models)}", "give one", path)
@@ -56,21 +56,21 @@ def _in_folder(path: str, names: list[str]) -> list[str]:
 
 
 def vocabulary_files(given: str | os.PathLike[str]) -> list[SideInput]:
-    """The one that lists the tokens, and then those that belong with it."""
+    """Reads the file that lists the tokens, followed by the files that belong with it."""
     folder = location = locate(given)
     if (names := folder.names_inside()) is not None:
-        chosen = _in_folder(folder.name, names)
+        chosen = _choose_files(folder.name, names)
     else:
         file, folder = SideInput.read(location, MAX_BYTES), location.parent
         chosen = [_name(file)]
         is_model = chosen[0].endswith(".model")
-        names = _names_beside(location) if is_model or chosen[0] in _HUGGING_FACE else []
+        names = _sibling_names(location) if is_model or chosen[0] in _HUGGING_FACE else []
         if not names:
             return [file]
-        # ESPnet and WeNet number the classes in a list of their own, and not as the model does.
+        # ESPnet and WeNet number the classes in a separate list, not as SentencePiece does.
         chosen = [name for name in _NUMBERED if name in names and is_model][:1] + chosen
     if chosen[0] in _HUGGING_FACE:
-        chosen += [name for name in _BESIDE if name in names and name not in chosen]
+        chosen += [name for name in _SIBLING_FILES if name in names and name not in chosen]
     return [SideInput.read(folder.child(name), MAX_BYTES) for name in chosen]
 
 
@@ -93,7 +93,8 @@ def json_of(file: SideInput) -> Any:
 
 
 def _is_sentencepiece(file: SideInput) -> bool:
-    """Its first field is a piece, whose first field is its text. NeMo names it by a hash."""
+    """Goes by the extension or by the protobuf's first bytes, since NeMo names the file by a hash.
+    The first field of such a model is a piece, whose first field is its text."""
     return _name(file).endswith(".model") or bool(re.match(rb"(?s)\n.\n.*?\x15", file.content[:99]))
 
 
@@ -109,19 +110,23 @@ def token_list_in(
 ) -> TokenList:
     with naming(file.name):
         if _is_sentencepiece(file):
-            own = Tokenizer(file.content)
-            return TokenList(own.sentencepiece_tokens(), tokenizer=own, is_sentencepiece=True)
+            tokenizer = Tokenizer(file.content)
+            return TokenList(
+                tokenizer.sentencepiece_tokens(), tokenizer=tokenizer, is_sentencepiece=True
+            )
         name, text, entries = _name(file), text_of(file), None
-        beside = {_name(other): json_of(other) for other in others if _name(other) in _BESIDE}
+        siblings = {
+            _name(other): json_of(other) for other in others if _name(other) in _SIBLING_FILES
+        }
         if name.lower().endswith(".json") or re.match(r'\s*[{\[]\s*"[^"]', text):
             entries = json_of(file)
             try:
-                found = token_list_of_json(entries, beside, language)
+                found = token_list_of_json(entries, siblings, language)
             except (AttributeError, KeyError, TypeError) as error:
                 reason = f"it or a file beside it is not as Hugging Face writes them ({error!r})"
                 raise DataError(reason, "give a copy of the vocabulary by another name") from None
         else:
             found = token_list_of_lines(text, name)
-        tokenizers = [_tokenizer(other, beside.get(_name(other))) for other in others]
+        tokenizers = [_tokenizer(other, siblings.get(_name(other))) for other in others]
         tokenizers = [_tokenizer(file, entries), *reversed(tokenizers)]
         return found._replace(tokenizer=next(filter(None, tokenizers), None))

@@ -15,13 +15,13 @@ _SPEECHBRAIN = re.compile(r"""('.*'|".*") => ([0-9]{1,18})\s*""")
 _COMMENT = re.compile(r"# .*[^\s\d]")
 
 
-def _numbered(pairs: list[tuple[str, int]], name: str) -> TokenList:
+def _from_numbered_tokens(pairs: list[tuple[str, int]], name: str) -> TokenList:
     tokens, numbers = zip(*pairs, strict=True)
     if sorted(numbers) != list(range(len(numbers))):
         # fairseq counts each token, and puts the commonest first.
         if name.startswith("dict.") or all(a >= b for a, b in pairwise(numbers)):
             return TokenList(FAIRSEQ_START + tuple(t for t in tokens if t not in FAIRSEQ_START))
-        if min(numbers) == 1:  # ESPnet's first version leaves out both ends.
+        if min(numbers) == 1:  # ESPnet 1 leaves out the first and the last token.
             return TokenList(tuple(in_id_order([("<blank>", 0), *pairs])), spare=("<sos/eos>",))
     ordered = in_id_order(pairs)
     # Kaldi's and k2's disambiguation symbols come last, and are no classes of the model.
@@ -39,8 +39,9 @@ def _speechbrain(lines: list[str]) -> TokenList:
     return TokenList(tuple(in_id_order(pairs)))
 
 
-def _one_a_line(lines: list[str]) -> TokenList:
-    """An empty line may be a stray one or a class, and a line of spaces stray or the space."""
+def _one_per_line(lines: list[str]) -> TokenList:
+    """Reads one token per line. An empty line may be a class, and a line of spaces the space token,
+    but either may be a stray line. So the other readings are returned as alternatives."""
     tokens = [line.strip(_SPACES) or line[:1].replace("\t", " ") for line in lines]
     readings = [
         [token for token in tokens if token],
@@ -54,6 +55,7 @@ def _one_a_line(lines: list[str]) -> TokenList:
 
 
 def token_list_of_lines(text: str, name: str) -> TokenList:
+    """Detects the toolkit's format from the text and the file's `name`, and reads the tokens."""
     lines = text.rstrip("\n").split("\n")
     filled = [line for line in lines if line.strip(_SPACES)]
     scored = list(map(_PIECE_AND_SCORE.fullmatch, filled))
@@ -64,10 +66,10 @@ def token_list_of_lines(text: str, name: str) -> TokenList:
     numbered = list(map(_TOKEN_AND_NUMBER.fullmatch, filled))
     if all(numbered) and any(re.search(r"\S[ \t]+[0-9]", line) for line in filled):
         pairs = [((m[1] or "").strip(_SPACES) or " ", int(m[2])) for m in numbered if m]
-        return _numbered(pairs, name)
-    if any(map(_COMMENT.match, filled)):  # Coqui's, whose blank comes after the tokens.
+        return _from_numbered_tokens(pairs, name)
+    if any(map(_COMMENT.match, filled)):  # Coqui's format. Its blank comes after the tokens.
         kept = [line.replace("\\#", "#") for line in lines if not line.startswith("#")]
-        return _one_a_line(kept or [""])._replace(blank=-1)
+        return _one_per_line(kept or [""])._replace(blank=-1)
     if len(filled) == 1 and len(set(filled[0])) == len(filled[0]):
         return TokenList(tuple(filled[0]))  # An alphabet, as OCR models are configured with.
-    return _one_a_line(lines)
+    return _one_per_line(lines)

@@ -5,7 +5,7 @@ from typing import Any
 
 _WIDTH, _HEIGHT = 900, 170
 _TOP, _BASE, _SIDE = 20, 146, 16  # The bars lie between these.
-_LOWEST = 2  # So that one row among millions still shows.
+_LOWEST = 2  # The least height of a bar, so that one row among millions still shows.
 
 
 def _short(number: float) -> str:
@@ -39,8 +39,8 @@ def _shapes(bins: list[dict[str, Any]], listed: int) -> Iterator[str]:
             f"{below:.1%} of all lie below {each['to']:g}</title>"
         )
         yield bar(index, rows, "all")
-        if (own := min(rows, listed - sum(counts[index + 1 :]))) > 0:
-            yield bar(index, own, "listed")
+        if (listed_here := min(rows, listed - sum(counts[index + 1 :]))) > 0:
+            yield bar(index, listed_here, "listed")
         top = _BASE - max(_LOWEST, (_BASE - _TOP) * rows / max(counts))
         yield (
             label(index + 0.5, top - 5, f"{rows:,}" if rows < 10_000 else _short(rows), "count")
@@ -51,15 +51,15 @@ def _shapes(bins: list[dict[str, Any]], listed: int) -> Iterator[str]:
 
 
 def histogram_html(bins: list[dict[str, Any]], listed: int) -> str:
-    """The `listed` rows with the largest gaps stand out."""
+    """Draws the histogram, and highlights the `listed` rows, which have the largest gaps."""
     if not bins:
         return ""
-    spoken = "; ".join(
+    description = "; ".join(
         f"{b['rows']:,} from {b['from']:g} to {b['to']:g}" for b in bins if b["rows"]
     )
     return (
         f'<figure><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" '
-        f'aria-label="Rows by gap: {spoken}">{"".join(_shapes(bins, listed))}</svg>'
+        f'aria-label="Rows by gap: {description}">{"".join(_shapes(bins, listed))}</svg>'
         "<figcaption>Rows by gap: what it costs, in nats, to make the speech fit the text. "
         "Solid bars are the rows listed below.</figcaption></figure>"
     )

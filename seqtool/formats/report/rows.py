@@ -9,14 +9,15 @@ from seqtool.errors import plural, printable
 from seqtool.formats.timed.recordings import AlignedRecording, Entry, is_spoken, without_nulls
 from seqtool.formats.timed.sentences import Sentence, sentences_of, written
 
-# A word is shaded more from each of these gaps on.
+# A word gets a darker shade for each of these thresholds that its gap reaches.
 SHADES = (2, 10, 30)
-# A row of more passages than the first shows its worst instead: so many, and up to the last folded.
+# A row with up to _IN_ORDER passages shows them all in order. A longer row shows its _MOST worst,
+# of which the first _UNFOLDED are visible without a click.
 _IN_ORDER, _UNFOLDED, _MOST = 12, 5, 200
 _PASSAGE_WORDS = 60  # A text without full stops may be one sentence.
 _MOST_CHARACTERS = 600
-# To rank what has no gap among the words' gaps: about what the alignment pays for it.
-_NATS_A_CHARACTER = 2
+# Unspoken and unscripted passages have no gap. They are ranked by roughly their alignment cost.
+_NATS_PER_CHARACTER = 2
 
 
 def escaped(text: str | None) -> str:
@@ -35,10 +36,10 @@ def _clock(seconds: float) -> str:
 class _Passage(NamedTuple):
     """A sentence or a part of a long one, or else speech that the text lacks."""
 
-    frame: float  # For what was not spoken, that of the passage before.
+    frame: float  # The sort key. An unspoken passage takes the previous passage's frame.
     gap: float
-    timed: Sequence[Entry] = ()  # It lasts from the first of these to the last.
-    words: Sequence[tuple[Entry, bool]] = ()  # And whether each has a space before it.
+    timed: Sequence[Entry] = ()  # The passage lasts from the first of these entries to the last.
+    words: Sequence[tuple[Entry, bool]] = ()  # Each word, and whether a space precedes it.
     missing: str = ""  # "unspoken" or "unscripted", for a passage that only has a `text`.
     text: str = ""
 
@@ -48,7 +49,7 @@ def _passages(sentences: list[Sentence], unscripted: list[Entry]) -> Iterator[_P
     for sentence in sentences:
         if sentence.entry["start"] is None:
             text = sentence.entry["text"] or ""
-            gap = _NATS_A_CHARACTER * len(text)
+            gap = _NATS_PER_CHARACTER * len(text)
             yield _Passage(frame, gap, missing="unspoken", text=text)
             continue
         frame = sentence.entry["start"]
@@ -59,18 +60,18 @@ def _passages(sentences: list[Sentence], unscripted: list[Entry]) -> Iterator[_P
             yield _Passage(frame, gap, [word for word, _ in part], part)
     for entry in unscripted:
         text = entry["heard"] or ""
-        gap = _NATS_A_CHARACTER * len(text)
+        gap = _NATS_PER_CHARACTER * len(text)
         yield _Passage(entry["start"] or 0, gap, [entry], missing="unscripted", text=text)
 
 
 class RowHtml:
-    """`sources` are the URLs at which to look for its audio."""
+    """Renders one row of the report. `sources` are the URLs at which to look for its audio."""
 
     def __init__(self, row: dict[str, Any], sources: list[str]) -> None:
         self._row, self._sources, self._offset = row, sources, row["offset"] or 0
 
-    def _part(self, kind: str, timed: Sequence[Entry], content: str, more: str = "") -> str:
-        """A button, if it can be played."""
+    def _playable(self, kind: str, timed: Sequence[Entry], content: str, more: str = "") -> str:
+        """Wraps `content` in a button if it has audio and times to play, or else in a span."""
         timed = list(filter(is_spoken, timed))
         if not self._sources or not timed:
             return f'<span class="{kind}">{content}</span>'
@@ -90,7 +91,7 @@ class RowHtml:
             heard = (escaped(heard) or "<i>nothing</i>") if differs else ""
             number = f" <b>{gap:.0f}</b>" if gap >= SHADES[0] else ""
             content = f"<u>{content}</u><small><bdi>{heard}</bdi>{number}</small>"
-        return self._part(kind, [word], content, ' tabindex="-1"')
+        return self._playable(kind, [word], content, ' tabindex="-1"')
 
     def _passage(self, passage: _Passage) -> str:
         first = next(filter(is_spoken, passage.timed), None)
@@ -98,16 +99,16 @@ class RowHtml:
         if passage.missing == "unspoken":
             content = f'<em class="tag">not spoken</em> <s dir="auto">{escaped(passage.text)}</s>'
         elif passage.missing == "unscripted":
-            heard = self._part("heard", passage.timed, escaped(passage.text), ' tabindex="-1"')
+            heard = self._playable("heard", passage.timed, escaped(passage.text), ' tabindex="-1"')
             content = f'<em class="tag">not in the text</em> {heard}'
         else:
             content = "".join(" " * space + self._word(word) for word, space in passage.words)
         return (
-            f'<div class="passage {passage.missing}">{self._part("time", passage.timed, time)}'
+            f'<div class="passage {passage.missing}">{self._playable("time", passage.timed, time)}'
             f'<p dir="{"ltr" if passage.missing else "auto"}">{content}</p></div>\n'
         )
 
-    def _all(self, passages: list[_Passage]) -> str:
+    def _render(self, passages: list[_Passage]) -> str:
         return "".join(map(self._passage, passages))
 
     def _body(self) -> str:
@@ -119,16 +120,16 @@ class RowHtml:
         if not passages:
             return f'<p class="plain" dir="auto">{escaped(row["text"])}</p>' if row["text"] else ""
         if len(passages) <= _IN_ORDER:
-            return self._all(sorted(passages, key=attrgetter("frame")))
+            return self._render(sorted(passages, key=attrgetter("frame")))
         worst = sorted(passages, key=attrgetter("gap"), reverse=True)[:_MOST]
         return (
             f'<p class="note">The worst of its {plural(len(passages), "passage")}, worst first.</p>'
-            f"{self._all(worst[:_UNFOLDED])}<details><summary>The next {len(worst) - _UNFOLDED}"
-            f"</summary>{self._all(worst[_UNFOLDED:])}</details>"
+            f"{self._render(worst[:_UNFOLDED])}<details><summary>The next {len(worst) - _UNFOLDED}"
+            f"</summary>{self._render(worst[_UNFOLDED:])}</details>"
         )
 
     def article(self, rank: int | None) -> str:
-        """A row that was not aligned has no rank."""
+        """The row as an <article>. `rank` is None for a row that could not be aligned."""
         row = self._row
         name, place = escaped(row["id"] or row["place"]), escaped(row["place"] if row["id"] else "")
         header = f'<span class="rank">{rank}</span>' if rank else ""

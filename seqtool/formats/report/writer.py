@@ -1,3 +1,5 @@
+"""Writes the report's one-row table as a self-contained HTML page."""
+
 import base64
 import hashlib
 import os
@@ -15,19 +17,20 @@ from seqtool.formats.report.rows import SHADES, RowHtml
 from seqtool.formats.report.schema import REPORT_SCHEMA
 
 
-def _part(name: str) -> str:
+def _page_file(name: str) -> str:
     return (files(__package__) / "page" / name).read_text("utf-8")
 
 
 def _digest(code: str) -> str:
-    """By which the page's security policy allows that code, and no other."""
+    """The hash by which the page's Content Security Policy allows this code, and no other."""
     return "sha256-" + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
 
 
 def _audio_urls(path: str | None, page: str | None) -> list[str]:
-    """The first holds if both files move or are served, and the last if only the page moves.
+    """A relative URL for the audio, if the page's path is known, and then an absolute one.
 
-    Every character but a slash is escaped, so that no name can make a scheme or a host.
+    The first works if both files are moved or served, and the second if only the page is moved.
+    Special characters are percent-encoded, so that no file name can form a scheme or a host.
     """
     if not path:
         return []
@@ -47,7 +50,7 @@ class ReportWriter(Writer):
     def _articles(self, rows: pa.ListScalar, are_ranked: bool) -> str:
         articles = []
         for rank, scalar in enumerate(rows, 1):
-            row = scalar.as_py()  # One at a time, since each may be a book.
+            row = scalar.as_py()  # One at a time, since a row may hold a whole book.
             urls = _audio_urls(row["audio"], self.options.local_path)
             articles.append(RowHtml(row, urls).article(rank if are_ranked else None))
         return "".join(articles)
@@ -64,9 +67,9 @@ class ReportWriter(Writer):
             which = f": the first {len(first_unaligned):,}" * (unaligned > len(first_unaligned))
             rest = f'<h2 id="unaligned">Not aligned{which}</h2>\n'
             rest += self._articles(first_unaligned, are_ranked=False)
-        style, script = _part("style.css"), _part("player.js")
+        style, script = _page_file("style.css"), _page_file("player.js")
         return (
-            Template(_part("frame.html"))
+            Template(_page_file("frame.html"))
             .substitute(
                 {f"shade{number}": gap for number, gap in enumerate(SHADES, 1)},
                 style=style,

@@ -11,7 +11,7 @@ from seqtool.errors import printable
 
 
 def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more: str) -> str:
-    """`part(i, room)` is the ith of them. `more` stands for those that are left out."""
+    """Joins as many items as fit. `part(i, room)` is item i, and `more` stands for the rest."""
     parts: list[str] = []
     for index in range(count):
         text = part(index, room) if room > 0 else "…"
@@ -22,7 +22,7 @@ def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more
         return ", ".join(parts)
     while parts and len(", ".join([*parts, more])) > room:
         parts.pop()
-    # Only the first may itself be abbreviated, if it then shows something; more would be noise.
+    # If no item fits whole, the first is abbreviated, provided that some of it still shows.
     left = room - len(more) - 2
     if not parts and left > 0 and len(first := part(0, left)) <= left:
         parts = [] if first.lstrip("[{").startswith("…") else [first]
@@ -30,7 +30,7 @@ def _as_many_as_fit(count: int, part: Callable[[int, int], str], room: int, more
 
 
 def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
-    """The value of an array of length 1. It exceeds `room` rather than be cut inside a number."""
+    """Formats the one value of an array in `room` characters, or more to keep a number whole."""
     value = unwrapped(value)
     type_ = value.type
     if value.null_count:

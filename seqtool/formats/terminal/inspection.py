@@ -72,7 +72,7 @@ def _draw(report: dict[str, Any], output: Output) -> None:
 
 
 def _number(text: str | None) -> object:
-    """An infinity stays text, which JSON can hold."""
+    """Parses a number. An infinity stays text, since JSON has no such number."""
     return text if text is None or "inf" in text else json.loads(text)
 
 

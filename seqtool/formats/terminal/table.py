@@ -1,4 +1,4 @@
-"""A table for people: the first rows, a line each, and a count."""
+"""Prints a table for people: the first rows, one per line, and the row count."""
 
 import sys
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def render(sink: Sink, *renderables: Table | Text) -> None:
 
 
 def as_text(text: str, style: str = "") -> Text:
-    """Never markup, and never control codes."""
+    """Text that rich will not read as markup, and that has no control codes."""
     return Text(printable(text), style)
 
 
@@ -51,20 +51,23 @@ def new_table() -> Table:
 def _widths(
     wanted: dict[str, int], least: dict[str, int], room: int, results: Sequence[str]
 ) -> dict[str, int]:
-    """Shares out the room, to the results first. Where even the least is too much, other columns
-    are left out, then the results in their order, and at last the first column, which is the id."""
+    """Divides `room` among the columns, serving the result columns first.
+
+    If even the `least` widths do not fit, it drops input columns, then results in their order, and
+    finally the first column, which is the id.
+    """
     widths = dict(least)
 
-    def spare() -> int:
+    def room_left() -> int:
         return room - sum(widths.values()) - _GAP * (len(widths) - 1)
 
     first, *others = widths
     inputs = [name for name in others if name not in results]
     for name in [*inputs[: None if results else -1], *results[:-1], first]:
-        if spare() < 0 and len(widths) > 1 and name in widths:
+        if room_left() < 0 and len(widths) > 1 and name in widths:
             del widths[name]
     for group in (results, widths):
-        for _ in range(spare()):
+        for _ in range(room_left()):
             if cramped := [
                 name for name in widths if name in group and widths[name] < wanted[name]
             ]:
@@ -73,7 +76,7 @@ def _widths(
 
 
 def _in_blocks(wanted: dict[str, int], room: int) -> list[dict[str, int]]:
-    """Every column, in as many tables as that takes. Each starts with the first column."""
+    """Spreads the columns over as many tables as they need. Each starts with the first column."""
     first, *others = wanted
     blocks = [{first: min(wanted[first], room // 2)}]
     for name in others:
@@ -85,7 +88,7 @@ def _in_blocks(wanted: dict[str, int], room: int) -> list[dict[str, int]]:
 
 
 def _diff_lines(diff: str, room: int) -> list[Text]:
-    """In colour, and wrapped so that the two texts stay above each other."""
+    """Colours a diff, and wraps it so that the two texts stay aligned above each other."""
     lines: list[Text] = []
     for pair in pairs_of(diff):
         words = padded(tuple(map(printable, pair)))
@@ -102,8 +105,8 @@ class TableWriter(Writer):
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._rows = 0
-        self._is_whole = options.shows_everything
-        self._most_rows = sys.maxsize if self._is_whole else SHOWN_ROWS
+        self._shows_everything = options.shows_everything
+        self._most_rows = sys.maxsize if self._shows_everything else SHOWN_ROWS
         self._values: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
         self._diffs = [f.name for f in schema if get_metadata(f, "diff") and is_string(f.type)]
 
@@ -147,7 +150,7 @@ class TableWriter(Writer):
 
     def _draw_table(self, names: list[str], room: int) -> None:
         wanted = {name: max(map(cell_len, self._cells(name, _WIDEST))) for name in names}
-        if self._is_whole:
+        if self._shows_everything:
             for index, block in enumerate(_in_blocks(wanted, room)):
                 self.sink.write(b"\n" if index else b"")
                 render(self.sink, self._table(block, wanted))
@@ -155,7 +158,7 @@ class TableWriter(Writer):
         # A number that is cut short reads as another number.
         numbers = {field.name for field in self.schema if is_number(field.type)}
         least = {n: w if n in numbers else min(w, _NARROWEST) for n, w in wanted.items()}
-        # A number takes little room and tells much, so of the results those stay longest.
+        # Numbers are narrow and informative, so they are the last results to be dropped.
         computed = self.options.result_columns
         results = sorted((name for name in wanted if name in computed), key=numbers.__contains__)
         first, lists = names[0], [name for name in results if name not in numbers]

@@ -10,7 +10,7 @@ UNKNOWN_KIND = (
     "other data as Parquet or JSON Lines",
 )
 _WIDE_TEXT = re.compile(rb"\xff\xfe|(\0\0)?\xfe\xff|([ -~]\0){4}|(\0[ -~]){4}")
-# A zero in the first line, a byte with which no character starts, PDF, XML or HTML.
+# Matches a NUL in the first line, a first byte that is invalid in UTF-8, PDF, XML or HTML.
 _NO_TABLE = re.compile(rb"[^\n]*\0|[\x80-\xbf\xff]|%PDF-|\s*<(\?xml|(?i:!doctype|html))")
 
 

@@ -1,4 +1,4 @@
-"""The bytes of a text input, decompressed, as often as they are wanted."""
+"""Reads a text input any number of times, decompressed, and cuts it into blocks of whole rows."""
 
 import io
 from codecs import BOM_UTF8
@@ -13,14 +13,14 @@ from seqtool.formats.base import InputFile
 from seqtool.storage.compression import codec_of, decompressed
 from seqtool.storage.temporary import Spool
 
-# Read these through this module, so that a test which changes them changes them everywhere.
+# Do not import these by name: a test that patches them here must affect every user.
 BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 10**9
 _START_BYTES = 1 << 16
 
 
 class _Rejoined(io.RawIOBase):
-    """A pipe whose first bytes were already taken."""
+    """A pipe, with the bytes that were already read from it put back in front."""
 
     def __init__(self, file: InputFile) -> None:
         self._start, self._rest = io.BytesIO(file.start), file.rest
@@ -34,6 +34,8 @@ class _Rejoined(io.RawIOBase):
 
 
 class TextInput:
+    """A text file or pipe that can be read repeatedly. A pipe's bytes are kept in a spool."""
+
     def __init__(self, file: InputFile) -> None:
         self.codec = codec_of(file.start)
         self._file = file
@@ -61,7 +63,7 @@ class TextInput:
             yield chunk
 
     def chunks(self, skip: int = 0) -> Iterator[bytes]:
-        """Without a byte order mark, nor that many bytes after it."""
+        """Yields the text from its start, leaving out a byte order mark and then `skip` bytes."""
         skip += len(BOM_UTF8) * self._has_byte_order_mark
         for chunk in self._chunks():
             for start in range(skip, len(chunk), BLOCK_BYTES):
@@ -70,7 +72,7 @@ class TextInput:
 
 
 def count(data: bytes, byte: bytes) -> int:
-    """Ten times quicker than `bytes.count`, and other threads run meanwhile."""
+    """Counts one byte value. It is ten times as fast as `bytes.count`, and releases the GIL."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
@@ -79,10 +81,10 @@ def count_lines(data: bytes) -> int:
 
 
 class Block(NamedTuple):
-    """Whole rows."""
+    """A stretch of the text that holds only whole rows."""
 
     data: bytes
-    first: int = 1  # The number of its first line, or item of an array.
+    first: int = 1  # The number of its first line, or of its first item in a JSON array.
     unit: str = "line"
 
     def place(self, offset: int) -> str:
@@ -108,6 +110,7 @@ def refuse_long_row(size: int, place: str) -> None:
 def blocks(
     chunks: Iterator[bytes], first: int = 1, end_of_rows: Callable[[bytes], int] = end_of_lines
 ) -> Iterator[Block]:
+    """Regroups chunks into blocks. `end_of_rows` finds where the last complete row ends."""
     waiting: list[bytes] = []
     size, tried, may_end = 0, 0, False
     for chunk in chunks:

@@ -1,4 +1,4 @@
-"""Two passes over a text, so that every row has a say in a column's type."""
+"""Reads a text table in two passes, so that every row counts towards a column's type."""
 
 import shutil
 import tempfile
@@ -21,45 +21,45 @@ _MOST_THREADS = 16
 
 
 class Parser(Protocol):
-    """`parse` and `typed` may run on many threads at once."""
+    """The format's part of the work. `parse` and `typed` may run on many threads at once."""
 
     def blocks(self) -> Iterator[Block]: ...
 
     def parse(self, block: Block) -> tuple[list[pa.RecordBatch], Any]:
-        """Its rows, in whatever types suit them, and what that tells of the columns."""
+        """Returns the block's rows in provisional types, and its evidence about the types."""
 
     def learn(self, evidence: Any) -> None:
-        """Takes each block's finding, in order."""
+        """Takes in each block's evidence, in order."""
 
     def share(self, shared_evidence: SharedEvidence) -> Hashable:
-        """Pools its findings with those of the files of its kind, and names that kind."""
+        """Pools the evidence with that of other files of this kind. Returns a key for the kind."""
 
     def schema(self) -> pa.Schema: ...
 
     def counted(self) -> list[Remark]:
-        """What it has skipped or changed."""
+        """Remarks on what the parser has skipped or changed."""
 
     def typed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-        """Those columns of a parsed batch, in their final types."""
+        """Converts the columns of a parsed batch that `schema` names to their final types."""
 
 
-def _parsed(parser: Parser, threads: int) -> Iterator[tuple[list[pa.RecordBatch], Any]]:
+def _parse_blocks(parser: Parser, threads: int) -> Iterator[tuple[list[pa.RecordBatch], Any]]:
     blocks = parser.blocks()
-    # The first is parsed alone: the others are quicker with what it tells.
+    # The first block is parsed alone, since its evidence speeds up the others.
     yield from map(parser.parse, islice(blocks, 1))
     with closing(Workers(threads, ahead=threads + 1)) as workers:
         yield from workers.map(parser.parse, blocks)
 
 
-class _Kept:
-    """Parsed batches, which spare the second pass its parsing if TMPDIR has room for them."""
+class _BatchCache:
+    """Stores the first pass's batches, if TMPDIR has room, so that they are parsed only once."""
 
     def __init__(self) -> None:
         self._spool = Spool()
         self.blocks: list[Callable[[], list[pa.RecordBatch]]] = []
 
     def add(self, batches: list[pa.RecordBatch]) -> bool:
-        """False once they take a third of the room that there was, or cannot be written."""
+        """Returns False once the batches take a third of the free space, or cannot be written."""
         spool = self._spool
         try:
             reads = [spool.add_batch(batch) for batch in batches]
@@ -70,10 +70,11 @@ class _Kept:
 
 
 def open_parsed(format_: str, parser: Parser, options: ReadOptions) -> OpenTable:
-    kept: _Kept | None = _Kept()
+    """Runs the first pass. The loaders of the table that it returns make the second."""
+    kept: _BatchCache | None = _BatchCache()
     rows = 0
     threads = min(options.threads or usable_cores(), _MOST_THREADS)
-    for batches, evidence in _parsed(parser, threads):
+    for batches, evidence in _parse_blocks(parser, threads):
         parser.learn(evidence)
         rows += sum(map(len, batches))
         if kept and not kept.add(batches):

@@ -1,4 +1,4 @@
-"""Writes JSON Lines, a JSON array, TSV and CSV."""
+"""What the writers of JSON Lines, JSON arrays, TSV and CSV share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from select import PIPE_BUF
@@ -18,8 +18,8 @@ from seqtool.formats.schema.foreign_metadata import coded_kind
 
 class Lines(NamedTuple):
     text: pa.Buffer
-    ending: int  # Without that many of its last bytes, a reader can tell that it is cut short.
-    guarded: Sequence[Remark] = ()
+    ending: int  # How many final bytes to hold back, so that a reader sees the text as unfinished.
+    guarded: Sequence[Remark] = ()  # Counts of the cells that got a formula guard.
 
 
 def concatenated(lines: pa.Array) -> pa.Buffer:
@@ -28,7 +28,7 @@ def concatenated(lines: pa.Array) -> pa.Buffer:
 
 
 def column_texts(
-    batch: pa.RecordBatch, spell: Callable[[pa.Array, str], pa.Array]
+    batch: pa.RecordBatch, to_text: Callable[[pa.Array, str], pa.Array]
 ) -> Iterator[pa.Array]:
     for field, column in zip(batch.schema, batch.columns, strict=True):
         if kind := coded_kind(field):
@@ -37,33 +37,33 @@ def column_texts(
                 "cast it to text in the program that wrote it, or leave it out with `drop=`",
             )
         with as_text_of(field.name):
-            yield spell(column, field.name)
+            yield to_text(column, field.name)
 
 
 def _decoded_category_bytes(batch: pa.RecordBatch) -> int:
-    """About what the rows' categories take once they are no longer codes."""
+    """Estimates the size of the dictionary columns once their codes are replaced by values."""
     found = (part.dictionary for part in categories_in(*batch.columns))
     return sum(len(batch) * each.get_total_buffer_size() // max(1, len(each)) for each in found)
 
 
 def encode_in_parts(table: pa.Table, lines: Callable[[pa.RecordBatch], Lines]) -> Iterable[Lines]:
-    """Text takes ten times the memory of its numbers while it is put together."""
+    """Encodes a table in small parts, since building text takes ten times the numbers' memory."""
     parts: list[pa.RecordBatch] = []
-    spelt_out = 0
+    decoded_bytes = 0
     for batch in table.to_batches():
         size = _decoded_category_bytes(batch)
-        spelt_out += size
+        decoded_bytes += size
         step = max(1, len(batch) // (1 + size // sizing.BATCH_BYTES))
         for start in range(0, len(batch), step):
             parts += slices(batch.slice(start, step), sizing.BATCH_BYTES / 8)
     texts = map(lines, filter(len, parts))
-    # Long categories may make gigabytes of a small batch; those are spelt as they are written.
-    return texts if spelt_out > 4 * sizing.BATCH_BYTES else list(texts)
+    # Long categories can expand a small batch to gigabytes. Such parts are encoded lazily.
+    return texts if decoded_bytes > 4 * sizing.BATCH_BYTES else list(texts)
 
 
 class LineWriter(Writer):
-    """A line's last bytes wait for the next line or a good end. A failed run thus ends inside a
-    line, and a reader of the pipe cannot take it for a shorter result."""
+    """Holds back a line's last bytes until the next line or `finish`. A failed run thus ends inside
+    a line, and a reader of the pipe cannot take it for a shorter result."""
 
     _waiting = b""
 
@@ -85,8 +85,8 @@ class LineWriter(Writer):
             self._count(guarded)
 
     def _write_in_pieces(self, text: bytes) -> None:
-        """A pipe takes so few bytes whole or not at all, and none of these pieces ends a row. A
-        longer write could be cut at the end of one, when the process is killed."""
+        """Writes pieces that a pipe takes atomically, none of which ends a row. If the process were
+        killed during a longer write, the output might stop exactly at the end of a row."""
         start = 0
         while start < len(text):
             piece = text[start : start + PIPE_BUF]

@@ -20,10 +20,10 @@ def _line(name: str, entry: Entry) -> str:
 
 
 class CtmWriter(Writer):
-    """Of any table with `words`, or else `spans`. `id` names the recording, or the first column.
+    """Writes a table's `words`, or else its `spans`. `id`, or the first column, names a recording.
 
-    sclite wants the lines sorted by recording and time. A row's own are in order, so they wait in
-    a file, and only each recording's place there is held.
+    sclite wants the lines sorted by recording and time. Each row's lines are already in order, so
+    they wait in a spool, and only each recording's position in it is kept in memory.
     """
 
     draws_at_the_end = True

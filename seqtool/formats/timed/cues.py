@@ -14,34 +14,34 @@ from seqtool.formats.timed.single import Interval
 from seqtool.text.vocabulary.punctuation import UNSPACED, is_punctuation
 
 LINE_WIDTH = 42
-# The cuts of a sentence are those of least cost. A cue costs _CUE, and up to _EMPTY more for the
-# room that it leaves. A cut earns _PUNCTUATION after a mark, and _PAUSE for a second of silence.
+# A sentence is cut where the total cost is least. A cue costs _CUE, and up to _EMPTY more for its
+# unused room. A cut earns _PUNCTUATION after punctuation, and _PAUSE per second of silence.
 _CUE, _EMPTY, _PUNCTUATION, _PAUSE = 2.0, 2.0, 1.2, 2.0
-_LONGEST_PAUSE = 1.5  # Longer ones earn no more.
+_LONGEST_PAUSE = 1.5  # In seconds. A longer pause earns no more.
 _JOINED = 4.0  # What it costs to cut "well-known" or "Mr. Hartley", which are read as one.
-# A line's break is worth this many columns of unevenness, for each unit that a cut there earns.
+# A cue's two lines may differ by this many more columns for each unit that their break earns.
 _UNEVENNESS = 12
 _TITLE = re.compile(r"[A-Z][a-z]{0,2}\.")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 class _Piece(NamedTuple):
-    """What is never broken: a word, or a line's worth of a longer one."""
+    """Text that is never broken: a word, or one line's worth of a very long word."""
 
     text: str
-    is_spaced: bool  # From the piece before.
+    is_spaced: bool  # Whether a space separates it from the previous piece.
     start: float
     end: float
 
 
 def _width(text: str) -> int:
-    """A Chinese character takes two columns."""
+    """The display width, in which a Chinese character takes two columns."""
     if text.isascii():
         return len(text)
     return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)
 
 
-def _within_lines(text: str) -> Iterator[str]:
+def _split_into_lines(text: str) -> Iterator[str]:
     while _width(text[: LINE_WIDTH + 1]) > LINE_WIDTH:
         end = bisect_right(range(1, LINE_WIDTH + 1), LINE_WIDTH, key=lambda n: _width(text[:n]))
         space = text.rfind(" ", 1, end + 1)
@@ -69,35 +69,35 @@ def _pieces(sentence: Sentence) -> Iterator[_Piece]:
             yield word
             continue
         start, is_spaced = word.start, word.is_spaced
-        for part in _within_lines(word.text):
+        for part in _split_into_lines(word.text):
             end = start + (word.end - word.start) * len(part) / len(word.text)
             yield _Piece(part.lstrip(), is_spaced or part[0] == " ", start, end)
             start, is_spaced = end, False
 
 
-def _worth_of_cut(before: _Piece, after: _Piece) -> float:
-    worth = _PAUSE * min(max(after.start - before.end, 0), _LONGEST_PAUSE)
+def _cut_reward(before: _Piece, after: _Piece) -> float:
+    reward = _PAUSE * min(max(after.start - before.end, 0), _LONGEST_PAUSE)
     if is_punctuation(before.text[-1]):
-        worth += _PUNCTUATION
+        reward += _PUNCTUATION
     is_compound = not after.is_spaced and not _UNSPACED.search(before.text + after.text)
     if is_compound or _TITLE.fullmatch(before.text):
-        worth -= _JOINED
-    return worth
+        reward -= _JOINED
+    return reward
 
 
 class _Cutter:
-    """A place is the index of the piece that follows it."""
+    """Cuts one sentence into cues and lines. A place is the index of the piece after a cut."""
 
     def __init__(self, pieces: list[_Piece]) -> None:
         self._pieces = pieces
         self._columns = [0, *accumulate(_width(each.text) + each.is_spaced for each in pieces)]
-        self._worth = [0.0, *(_worth_of_cut(*pair) for pair in pairwise(pieces)), 0.0]
+        self._rewards = [0.0, *(_cut_reward(*pair) for pair in pairwise(pieces)), 0.0]
 
     def _width(self, start: int, end: int) -> int:
         return self._columns[end] - self._columns[start] - self._pieces[start].is_spaced
 
     def _line_end(self, start: int) -> int:
-        """The furthest place that a line from there reaches."""
+        """The furthest place that a line from `start` can reach."""
         if start == len(self._pieces):
             return start
         limit = self._columns[start] + self._pieces[start].is_spaced + LINE_WIDTH
@@ -114,7 +114,7 @@ class _Cutter:
         for start in range(count):
             for end in range(start + 1, self._cue_end(start) + 1):
                 room = 1 - self._width(start, end) / (2 * LINE_WIDTH)
-                cost = costs[start] + _CUE + _EMPTY * room**2 - self._worth[end]
+                cost = costs[start] + _CUE + _EMPTY * room**2 - self._rewards[end]
                 if cost < costs[end]:
                     costs[end], cue_starts[end] = cost, start
         cuts = [count]
@@ -131,7 +131,7 @@ class _Cutter:
 
         def cost(place: int) -> float:
             uneven = abs(self._width(start, place) - self._width(place, end))
-            return uneven - _UNEVENNESS * self._worth[place]
+            return uneven - _UNEVENNESS * self._rewards[place]
 
         places = range(start + 1, self._line_end(start) + 1)
         place = min((each for each in places if self._line_end(each) >= end), key=cost)

@@ -13,7 +13,7 @@ from seqtool.formats.text.writer import Lines
 from seqtool.formats.timed.recordings import AlignedRecording, Entry, RecordingReader, is_spoken
 from seqtool.formats.timed.sentences import one_line, sentences_of
 
-# A CTC model marks only a moment of each sound, so a clip starts and ends this many seconds beyond.
+# A CTC model marks only a moment of each sound, so a clip gets this many seconds more at each end.
 _MARGIN = 0.2
 _LINE = pa.schema(
     {
@@ -29,7 +29,7 @@ _LINE = pa.schema(
 
 
 def _clips(recording: AlignedRecording) -> Iterator[tuple[float, float, Entry]]:
-    """Each sentence with its margins, which end half way to whatever else is said."""
+    """Yields each spoken sentence's start, end and entry. Margins stop halfway to other speech."""
     said = [(each.entry, True) for each in sentences_of(recording)]
     said += [(entry, False) for entry in recording.unscripted]
     said = sorted((each for each in said if is_spoken(each[0])), key=lambda x: x[0]["start_s"])
@@ -49,7 +49,7 @@ def _rounded(number: float | None) -> float | None:
 
 
 class ManifestWriter(JsonLinesWriter):
-    """Where no column names the audio, the recording's id stands for it."""
+    """If the table has no audio column, the recording's id is written as its path."""
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
@@ -63,7 +63,7 @@ class ManifestWriter(JsonLinesWriter):
             )
         self._path = "audio" if "audio" in columns else "id"
         if "sentences" in columns:
-            columns.pop("words", None)  # They would only take time.
+            columns.pop("words", None)  # They are not needed, and take time to read.
 
     def _clip_records(self, recording: AlignedRecording) -> Iterator[dict[str, Any]]:
         for start, end, sentence in _clips(recording):

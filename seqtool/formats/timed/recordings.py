@@ -17,7 +17,7 @@ from seqtool.layouts.columns import find_column
 Entry: TypeAlias = dict[str, Any]  # A span, word, sentence or unscripted part.
 
 _TIMES = dict.fromkeys(("start", "start_s", "end_s", "score", "gap"), pa.float64())
-# What is read of each list. The first member says what was spoken. Others may be missing.
+# The fields that are read from each list column. The first is required, and holds what was spoken.
 ENTRY_TYPES = {
     "spans": pa.struct({"label": pa.int64(), "token": pa.string(), **_TIMES}),
     "words": pa.struct(
@@ -41,7 +41,7 @@ class AlignedRecording(NamedTuple):
 
     @property
     def length(self) -> float:
-        """In seconds, as far as the table tells."""
+        """The length in seconds: the latest end time, or `duration` if that is longer."""
         lists = self.spans, self.words, self.sentences, self.unscripted
         ends = [entry["end_s"] for entries in lists for entry in filter(is_spoken, entries)]
         if self.duration is not None and math.isfinite(self.duration):
@@ -50,11 +50,11 @@ class AlignedRecording(NamedTuple):
 
 
 def lists_in(schema: pa.Schema, names: Iterable[str]) -> list[str]:
-    """Those of the columns that hold what an alignment's do."""
+    """Those of the named columns that exist and hold an alignment's entries."""
     found = []
     for name in filter(schema.names.__contains__, names):
         type_ = schema.field(name).type
-        # JSON Lines cannot tell the type of lists that are all empty.
+        # Lists that are all empty have no entry type when they are read from JSON Lines.
         is_empty = pa.types.is_null(leaf_type(type_))
         if is_empty or ENTRY_TYPES[name].names[0] in getattr(leaf_type(type_), "names", ()):
             if list_depth(type_) > 1:
@@ -96,7 +96,7 @@ def source_columns(
 
 
 def uniform(role: str, column: pa.Array) -> pa.Array:
-    """The column for that field of a recording, in one type whichever program wrote it."""
+    """Casts a column to the standard type for its `role`, whichever program wrote it."""
     column = unwrapped(column)
     if role in ("offset", "duration", "gap"):
         return column.cast(pa.float64())
@@ -123,7 +123,8 @@ def is_spoken(entry: Entry) -> bool:
 
 
 class RecordingReader:
-    """Reads the lists that are `wanted`. The table must have one of those that are `needed`."""
+    """Turns rows into `AlignedRecording`s. It reads the `needed` and `wanted` list columns, and the
+    table must have at least one that is `needed`. `product` names the output in errors."""
 
     def __init__(
         self,

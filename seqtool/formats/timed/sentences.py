@@ -29,15 +29,16 @@ class Sentence(NamedTuple):
 
 
 def written(word: Entry) -> str:
+    """The word as the transcript has it, or else as it was encoded."""
     return str(word["text"] or word["word"] or "")
 
 
 def one_line(text: str | None) -> str:
-    """Without line breaks and control codes."""
+    """Collapses white space, line breaks included, and removes control codes."""
     return " ".join(_CONTROL_CODES.sub("", " ".join((text or "").split())).split())
 
 
-def _made_of(words: Sequence[Entry]) -> Sentence:
+def _sentence_from(words: Sequence[Entry]) -> Sentence:
     scores = [word["score"] for word in words if word["score"] is not None]
     entry = {
         "text": closed_up(" ".join(map(written, words))),
@@ -56,15 +57,15 @@ def _is_pause(before: Entry, after: Entry) -> bool:
     return is_spoken(before) or is_spoken(after)
 
 
-def _between_pauses(words: Sequence[Entry]) -> list[Sentence]:
+def _split_at_pauses(words: Sequence[Entry]) -> list[Sentence]:
     starts = [i for i in range(len(words)) if i == 0 or _is_pause(words[i - 1], words[i])]
-    return [_made_of(words[start:end]) for start, end in pairwise([*starts, len(words)])]
+    return [_sentence_from(words[start:end]) for start, end in pairwise([*starts, len(words)])]
 
 
 def sentences_of(recording: AlignedRecording) -> list[Sentence]:
-    """Spoken or not, in the text's order."""
+    """All sentences, spoken or not, in order. If the table has none, pauses divide the words."""
     if not recording.sentences:
-        return _between_pauses(recording.words)
+        return _split_at_pauses(recording.words)
     words = defaultdict(list)
     for word in recording.words:
         words[word["sentence"]].append(word)

@@ -1,4 +1,4 @@
-"""What the formats share whose file holds one recording."""
+"""What the formats with one recording per file share: SRT, WebVTT and TextGrid."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Interval(NamedTuple):
 
 
 def in_ticks(intervals: Iterable[Interval], per_second: int) -> Iterator[tuple[int, int, str]]:
-    """Rounded so that none is empty, and none starts before the last has ended."""
+    """Rounds times to whole ticks, so that no interval is empty or overlaps the previous one."""
     end = 0
     for each in intervals:
         start = max(end, round(each.start * per_second))
@@ -28,11 +28,12 @@ def in_ticks(intervals: Iterable[Interval], per_second: int) -> Iterator[tuple[i
 
 
 class SingleRecordingWriter(Writer):
-    """Except to a folder, nothing is written until it is sure that no second recording follows."""
+    """Writes a file per recording to a folder. Any other output is written only at the end, when it
+    is certain that no second recording follows."""
 
     draws_at_the_end = True
     format_name = ""
-    product = ""  # As errors call it.
+    product = ""  # The output's name in errors, such as "an SRT file".
     needed: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
 

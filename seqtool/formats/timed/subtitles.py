@@ -1,4 +1,4 @@
-"""SubRip and WebVTT."""
+"""Writes SubRip and WebVTT subtitles."""
 
 import html
 import re
@@ -22,12 +22,12 @@ def _clock(milliseconds: int, point: str) -> str:
 
 
 def _cues(recording: AlignedRecording, point: str) -> Iterator[tuple[str, str]]:
-    """Each one's line of times, and its text."""
+    """Yields each cue's line of times, and its text."""
     for start, end, text in in_ticks(cues_of(sentences_of(recording)), 1000):
         yield f"{_clock(start, point)} --> {_clock(end, point)}", text
 
 
-def _inert(text: str) -> str:
+def _without_markup(text: str) -> str:
     return _MARKUP.sub("\\g<0>\u2060", text.translate(_BRACES))
 
 
@@ -36,7 +36,9 @@ class SrtWriter(SingleRecordingWriter):
 
     def text_of(self, recording: AlignedRecording) -> str:
         cues = enumerate(_cues(recording, ","), 1)
-        return "".join(f"{number}\n{times}\n{_inert(text)}\n\n" for number, (times, text) in cues)
+        return "".join(
+            f"{number}\n{times}\n{_without_markup(text)}\n\n" for number, (times, text) in cues
+        )
 
 
 class VttWriter(SingleRecordingWriter):

@@ -6,8 +6,8 @@ from seqtool.formats.timed.recordings import AlignedRecording, Entry, is_spoken
 from seqtool.formats.timed.sentences import one_line, written
 from seqtool.formats.timed.single import Interval, SingleRecordingWriter, in_ticks
 
-_TICKS = 1_000_000  # In a second.
-_SHORTEST = _TICKS // 1000  # Praat takes no grid without a length.
+_TICKS = 1_000_000  # Ticks per second.
+_SHORTEST = _TICKS // 1000  # Praat refuses a grid of length 0.
 _Tier = list[tuple[int, int, str]]
 
 
@@ -20,12 +20,12 @@ def _tier(entries: Sequence[Entry], text_of: Callable[[Entry], str]) -> _Tier:
 
 
 def _token(span: Entry) -> str:
-    """The word delimiter's is a space, which leaves its interval empty."""
+    """A span's token, or else its label. The delimiter is a space, so its interval is empty."""
     return str(span["label"] if span["token"] is None else span["token"])
 
 
 def _filled(tier: _Tier, length: int) -> _Tier:
-    """A tier covers the whole grid, with empty intervals where nothing is said."""
+    """Fills the gaps with empty intervals, since a tier must cover the whole grid."""
     filled, now = [], 0
     for start, end, text in [*tier, (length, length, "")]:
         filled += [(now, start, ""), (start, end, text)]
@@ -56,7 +56,7 @@ def _lines(tiers: dict[str, _Tier], length: int) -> Iterator[str]:
 
 
 class TextGridWriter(SingleRecordingWriter):
-    """With a tier for each of those lists that the table has."""
+    """Writes a tier for each of `sentences`, `words` and `spans` that the table has."""
 
     format_name, product = "textgrid", "a TextGrid"
     needed, wanted = ("words", "spans"), ("sentences",)
