@@ -1,1 +1,1 @@
-"""A frozen dataclass for each command: its options, and what it makes of Arrow batches."""
+"""The transforms: for each command, a frozen dataclass of options, and the plan that runs it."""

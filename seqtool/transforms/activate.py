@@ -1,3 +1,5 @@
+"""`Activate`: applies an activation function, such as softmax, to a column."""
+
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,7 +15,12 @@ from seqtool.transforms.base.transform import KernelTransform
 
 @dataclass(frozen=True)
 class Activate(KernelTransform, ColumnOptions):
-    """Replaces a column by a function of it, or with `as_` adds the result."""
+    """Replaces a column by a function of it, or with `as_` adds the result as a new column. Float
+    types are kept, and integers give float64.
+
+    function: "relu", "sigmoid", "tanh", "exp" or "identity", which work on each value, or "softmax"
+        or "log-softmax", which work over the innermost axis.
+    """
 
     function: str
 
@@ -31,7 +38,8 @@ class _Activation(ColumnPlan):
         self.set_up_output(options, context, [layout], may_replace=[layout.name])
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
-        """1 if the first row that has steps is [N, 1], and 0 for any other width."""
+        """Returns 1 if the first row with steps has shape [N, 1], else 0. None if none has
+        steps."""
         nest = self._layout.read(batch).nest
         nest.refuse_nulls(1, self._layout.name)
         row_ends = nest.bounds(0, len(nest.levels) - 1)

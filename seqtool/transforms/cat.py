@@ -1,3 +1,5 @@
+"""`Cat`: copies the input, its first rows, or its top-ranked rows."""
+
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +22,15 @@ from seqtool.transforms.base.transform import OutputScope, TolerantTransform
 
 @dataclass(frozen=True, kw_only=True)
 class Cat(TolerantTransform):
-    """The input as it is, its first `head` rows, or the `top` rows with the largest `by`."""
+    """Gives the input as it is, or only its first rows or its top-ranked rows.
+
+    head: Keep only this many rows from the start.
+    top: Keep only this many rows with the largest `by`, largest first. Rows in which `by` is null
+        or NaN are left out.
+    by: What `top` ranks by: a column, or an expression such as "-loss" or "len(text)".
+    id: The column that names each recording when the output is timed text, such as CTM or
+        subtitles. Without it, the column `id` is used.
+    """
 
     head: int | None = None
     top: int | None = None
@@ -77,6 +87,8 @@ class Cat(TolerantTransform):
 
 
 class Copying(Plan):
+    """Copies up to `most_rows` rows of the columns `reads`, under the names in `schema`."""
+
     def __init__(
         self,
         reads: list[str],

@@ -1,3 +1,5 @@
+"""`Dequantize`: restores the floats of a quantized column."""
+
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -13,7 +15,10 @@ from seqtool.transforms.base.transform import KernelTransform
 
 @dataclass(frozen=True, kw_only=True)
 class Dequantize(KernelTransform):
-    """Restores a quantized column as q / scale, in its original type, and drops the scale."""
+    """Restores a quantized column as q / scale, in its original type, and drops the scale.
+
+    column: The quantized column. It is needed only if there are several.
+    """
 
     column: str | None = None
 

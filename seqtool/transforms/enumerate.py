@@ -1,3 +1,5 @@
+"""`Enumerate`: sliding windows over sequences, or their hashes."""
+
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -20,8 +22,19 @@ from seqtool.transforms.base.transform import KernelTransform
 
 @dataclass(frozen=True)
 class Enumerate(KernelTransform, ColumnOptions):
-    """Adds `windows`: the `win` steps that start, or end, at every `stride`th step. With `hash`
-    it adds `hashes` instead, one for each full window."""
+    """Adds `windows`: the `win` steps that start at each step of a sequence. A window never crosses
+    the end of its sequence.
+
+    win: The number of steps in each window.
+    stride: The number of steps from one window to the next. Default 1.
+    pad: The value that fills a window outside its sequence. Without it, integers are padded with 0.
+        Text is always padded with nulls.
+    pad_side: "right" for the windows that start at each step, or "left" for the windows that end
+        there. Default "right".
+    no_pad: Whether to leave out the windows that would need padding.
+    hash: Whether to add `hashes` instead of `windows`: a uint64 for each full window.
+    buckets: With `hash`, replace each hash by its remainder when divided by this number.
+    """
 
     win: int
     _: KW_ONLY
@@ -121,7 +134,7 @@ class _Windows(ColumnPlan):
 
 
 class _TextWindows(_Windows):
-    """The kernel makes windows of the texts' positions."""
+    """Windows of text: the kernel makes windows of positions, which then select the texts."""
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         column, texts = self._layout.read_positions(batch)

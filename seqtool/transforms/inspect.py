@@ -1,3 +1,5 @@
+"""`Inspect`: statistics about each column of a table."""
+
 import dataclasses
 from collections import Counter
 from dataclasses import dataclass
@@ -53,7 +55,8 @@ _REPORT = pa.schema(
 
 @dataclass(frozen=True, kw_only=True)
 class Inspect(Transform, ColumnOptions):
-    """A row for each column: its range, layout and bad rows, and how its lengths are spread."""
+    """Gives a row for each column of the input, with its type, range, layout, nulls and bad rows,
+    and the distribution of its sequences' lengths."""
 
     @property
     def scope(self) -> OutputScope:
@@ -63,16 +66,19 @@ class Inspect(Transform, ColumnOptions):
         return _Inspection(self, context)
 
 
-def _spread(tallied: Counter[int]) -> dict[str, Any]:
-    """A percentile is the least length that so many of the sequences do not exceed."""
-    lengths, counts = np.array(sorted(tallied.items())).T
+def _length_statistics(length_counts: Counter[int]) -> dict[str, Any]:
+    """Returns the extremes, percentiles and histogram of the sequence lengths. The pth percentile
+    is the least length that p % of the sequences do not exceed."""
+    lengths, counts = np.array(sorted(length_counts.items())).T
     before = offsets_of(counts)
-    ranks = {name: -(-percent * tallied.total() // 100) for name, percent in _PERCENTILES.items()}
+    ranks = {
+        name: -(-percent * length_counts.total() // 100) for name, percent in _PERCENTILES.items()
+    }
     percentiles = {name: int(lengths[owners(before, rank - 1)]) for name, rank in ranks.items()}
     shortest, end = int(lengths[0]), int(lengths[-1]) + 1
     edges = np.append(np.arange(shortest, end, (end - 1 - shortest) // _BINS + 1), end)
     if 2 * counts[lengths < edges[1]].sum() > counts.sum() and end - shortest > _BINS:
-        # Most of them would share the first bin, so each bin is a multiple of the one before.
+        # Most sequences would share the first bin, so the bins grow geometrically instead.
         growing = np.geomspace(max(1, percentiles["p5"]), end, _BINS + 1)[1:-1].round()
         edges = np.unique([shortest, *growing.astype(int), end])
     sequences = np.diff(before[np.searchsorted(lengths, edges)]).tolist()
@@ -91,7 +97,7 @@ class _ColumnStatistics:
     nulls: int = 0
     nans: int = 0
     ends: tuple[Any, ...] = ()  # The least and the greatest number, if there is any.
-    lengths: Counter[int] = dataclasses.field(default_factory=Counter)  # Of its sequences.
+    lengths: Counter[int] = dataclasses.field(default_factory=Counter)  # Sequences by length.
     wins: Counter[int] = dataclasses.field(default_factory=Counter)  # Frames by their best class.
     bad_rows: int = 0
     first_bad_row: str | None = None
@@ -114,7 +120,7 @@ class _ColumnStatistics:
         self.first_bad_row = self.first_bad_row or later.first_bad_row
 
 
-def _wins(column: Column) -> Counter[int]:
+def _class_wins(column: Column) -> Counter[int]:
     """How many frames each class wins, if the column has frames. The blank usually wins most."""
     if column.layout.step_depth != 2 or column.nest.values.dtype.kind != "f":
         return Counter()
@@ -122,8 +128,8 @@ def _wins(column: Column) -> Counter[int]:
     widths = nest.levels[-1].lengths
     wins: Counter[int] = Counter()
     for width in np.unique(widths[widths > 1]):
-        own = widths == width
-        values = nest.values if own.all() else nest.values[np.repeat(own, widths)]
+        has_width = widths == width
+        values = nest.values if has_width.all() else nest.values[np.repeat(has_width, widths)]
         winners, counts = np.unique_counts(values.reshape(-1, width).argmax(1))
         wins.update(dict(zip(winners.tolist(), counts.tolist(), strict=True)))
     return wins
@@ -156,7 +162,7 @@ class _Inspection(Plan):
             found.add_numbers(column.nest.values, column.nest.valid)
             lengths, counts = np.unique_counts(column.nest.levels[layout.sequence_depth].lengths)
             found.lengths.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
-            found.wins, found.bad_rows = _wins(column), len(row_errors)
+            found.wins, found.bad_rows = _class_wins(column), len(row_errors)
             if row_errors:
                 found.first_bad_row = (
                     f"{source_batch.place(min(row_errors))}: {row_errors[min(row_errors)]}"
@@ -184,7 +190,7 @@ class _Inspection(Plan):
             "companions": companions,
             "sequences": lengths.total(),
             "steps": sum(length * count for length, count in lengths.items()),
-            **(_spread(lengths) if lengths else {"histogram": []}),
+            **(_length_statistics(lengths) if lengths else {"histogram": []}),
             "top_class": top,
             "top_class_share": None if top is None else wins[top] / wins.total(),
             "bad_rows": found.bad_rows,

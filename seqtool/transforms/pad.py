@@ -1,4 +1,4 @@
-"""Sequences to dense arrays, and back."""
+"""`Pad` and `Unpad`: convert sequences to dense arrays, and back."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,16 @@ from seqtool.transforms.cat import Copying
 
 @dataclass(frozen=True, kw_only=True)
 class Pad(Transform, ColumnOptions):
-    """A column as `values`, all padded to one length, beside their true `lengths`."""
+    """Pads a column's sequences to one length, and gives them as `values` beside their true
+    `lengths`. Other columns are carried only if `keep` names them.
+
+    layout: The order of the axes in an .npz file: "ntc" is batch-major (sequence, step, channel),
+        and "tnc" is time-major. A table is always "ntc". Default "ntc".
+    pad: The value that fills up short sequences. Default 0.
+    side: Where the padding goes: "right" or "left". Default "right".
+    max_len: The length to pad to. Longer sequences are cut on the side of the padding. Without it,
+        the longest sequence sets the length.
+    """
 
     layout: str = "ntc"
     pad: float = 0
@@ -100,7 +109,7 @@ class _Padding(Plan):
         return column._replace(nest=column.nest.trim(depth, kept, skipped))
 
     def _sequences(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
-        """A row for each sequence: the kept columns, and then its steps."""
+        """Returns a row for each sequence, with the kept columns first and its steps last."""
         tally = Tally(rows_read=batch.num_rows)
         for name in (self._layout.name, *self._kept):
             _refuse_null_rows(batch[name], name)
@@ -157,7 +166,7 @@ class _Padding(Plan):
 
 
 class _PaddedArrays(_Padding):
-    """For an .npz file."""
+    """Gives the padded arrays in the form that the .npz writer takes."""
 
     def _as_output(self, values: Array, lengths: Array, others: pa.RecordBatch) -> pa.RecordBatch:
         return npz_row(
@@ -166,7 +175,7 @@ class _PaddedArrays(_Padding):
 
 
 class _PaddedTable(_Padding):
-    """For `apply`: a row for each sequence, with its padded `values` and its true length."""
+    """Gives `apply` a row for each sequence, with its padded `values` and its true length."""
 
     def _as_output(self, values: Array, lengths: Array, others: pa.RecordBatch) -> pa.RecordBatch:
         rows = Ragged.from_sequences(values, values.dtype).to_arrow()
@@ -179,7 +188,14 @@ class _PaddedTable(_Padding):
 
 @dataclass(frozen=True, kw_only=True)
 class Unpad(Transform):
-    """The dense arrays of an .npz file, as one sequence per row."""
+    """Reads the dense arrays `values` and `lengths` of an .npz file as one sequence per row.
+
+    layout: The order of the axes: "ntc" is batch-major, and "tnc" is time-major. It is needed only
+        if `Pad` did not write the file and its shape fits both orders.
+    side: Where the padding is: "right" or "left". It is needed only if `Pad` did not write the file
+        and the padding is on the left.
+    as_: The name of the column of sequences.
+    """
 
     layout: str | None = None
     side: str | None = None

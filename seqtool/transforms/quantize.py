@@ -1,3 +1,5 @@
+"""`Quantize`: stores a column as scaled integers."""
+
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -20,7 +22,7 @@ from seqtool.transforms.base.transform import KernelTransform
 
 @dataclass
 class Magnitudes:
-    """The largest of all values, or of each channel. Empty before the first step."""
+    """The largest absolute value, overall or per channel. It is empty until a step is seen."""
 
     largest: Array = field(default_factory=lambda: np.zeros(0))
 
@@ -34,7 +36,15 @@ class Magnitudes:
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(KernelTransform, ColumnOptions):
-    """Replaces a column by q = saturate(round(x * scale)), and adds `<column>_scale`."""
+    """Replaces a column by the integers q = saturate(round(x * scale)), and adds `<column>_scale`.
+
+    type: The type of the integers: "s8", "u8" or "s32". Default "s8".
+    per: What shares one scale: "sequence", "channel", "sequence-channel" or "tensor". Without it,
+        each sequence has a scale, unless `scale` is given.
+    round: How to round: "nearest", with ties to even, or "down". Default "nearest".
+    scale: One scale for all values. Values that then do not fit saturate. Without it, the scale
+        takes the largest magnitude to the type's maximum.
+    """
 
     type: str = "s8"
     per: str | None = None

@@ -1,3 +1,5 @@
+"""`Report`: finds the worst rows of an alignment, for a web page."""
+
 import os
 from dataclasses import dataclass
 from typing import Self
@@ -25,17 +27,22 @@ from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally, merged
 from seqtool.transforms.base.transform import OutputScope, Transform
 
-# The first that the table has. Without a vocabulary, an alignment has only the second.
+# Rows are ranked by the first of these that exists. Without a vocabulary, only the second does.
 _RANKED_BY = ("worst_gap", "path_gap")
 # Most gaps are near 0 and a few are huge, so each bin is about half as wide again as the last.
 _EDGES = [0, *(step * 10**power for power in range(7) for step in (1, 1.5, 2, 3, 5, 7)), np.inf]
-_FEWEST_BINS = 13  # Up to 100, so that a clean corpus looks clean.
+_FEWEST_BINS = 13  # These reach a gap of 100, so that a clean corpus looks clean.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Transform):
-    """Of an alignment, one row: a `histogram` of its gaps, its `worst` rows, the number that are
-    `unaligned`, and the `first_unaligned`. The command draws that as a page."""
+    """Summarises the output of `CtcAlign` in one row: a `histogram` of the gaps, the `worst` rows,
+    the number of `unaligned` rows, and the `first_unaligned`. The command draws it as a web page.
+
+    top: The most rows to list in `worst`, and in `first_unaligned`. Default 100.
+    audio: The column of audio paths. Without it, `audio` is used, or else `audio_filepath`.
+    id: The column that names each row. Without it, the column `id` is used.
+    """
 
     top: int = 100
     audio: str | None = None
@@ -54,10 +61,10 @@ class Report(Transform):
 
 @dataclass
 class _Suspects:
-    """Of some rows: how many lie in each bin, and no more than `most` of each kind."""
+    """A histogram of the gaps, with up to `most` worst rows and up to `most` unaligned rows."""
 
     most: int
-    counts: Array  # The last is of the rows that were not aligned.
+    counts: Array  # Rows per bin. The last entry counts the rows that were not aligned.
     worst: pa.StructArray
     unaligned: pa.StructArray
 
@@ -79,7 +86,7 @@ class _Suspects:
 
 
 def _largest(gaps: Array, most: int) -> Array:
-    """Their places, largest first. Of equal ones the earlier wins."""
+    """The positions of the `most` largest gaps, largest first. In a tie, the earlier gap wins."""
     return np.argsort(-gaps, kind="stable")[: min(most, np.count_nonzero(~np.isnan(gaps)))]
 
 

@@ -1,4 +1,4 @@
-"""Steps around null rows and bad rows, so that transforms only have to refuse them."""
+"""Handles null rows and bad rows, so that a transform only has to raise `BadRowsError`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple
@@ -17,11 +17,11 @@ from seqtool.transforms.base.tally import Tally
 class GoodRows(NamedTuple, Generic[Value]):
     value: Value
     good_rows: Array  # The rows from which the value was computed.
-    row_errors: dict[int, str]  # Of the bad rows.
+    row_errors: dict[int, str]  # The message for each bad row.
 
 
 def present_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Array:
-    """Those with a null in none of the columns."""
+    """The positions of the rows that have no null in any of `columns`."""
     present = np.ones(batch.num_rows, bool)
     for name in columns:
         if (valid := buffers.validity(batch.column(name))) is not None:
@@ -36,7 +36,7 @@ def on_good_rows(
     required: Sequence[str],
     stop: bool = True,
 ) -> GoodRows[Value]:
-    """Calls `function` on the rows that are not null, again and again without those it refuses.
+    """Calls `function` on the rows with no null in `required`, and retries without any it refuses.
 
     With `stop`, the first bad row is raised instead. The rows before it are still tried, since a
     later check may refuse one of them, and the error must not depend on where batches end.
@@ -65,8 +65,8 @@ def on_good_rows(
 
 
 class StoppingInput(InputView):
-    """Fails at the first row that is bad already. The rows before it go first, since one of them
-    may fail in another way."""
+    """An input that fails at the first row that is already known to be bad. The rows before it are
+    yielded first, since one of them may fail in another way."""
 
     def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         for source_batch in self.table.read_batches(columns, growth):
@@ -78,7 +78,7 @@ class StoppingInput(InputView):
 
 
 def add_error_field(fields: dict[str, pa.Field]) -> None:
-    """An earlier command's column of errors is taken over."""
+    """Adds the `error` column to `fields`. One that an earlier command wrote is reused."""
     if ERROR_FIELD.name in fields and not get_metadata(fields[ERROR_FIELD.name], "errors"):
         raise UsageError(
             f"the input already has a column {ERROR_FIELD.name!r}",
@@ -93,7 +93,7 @@ def record_row_errors(
     columns: dict[str, pa.Array],
     tally: Tally,
 ) -> None:
-    """Puts them in the column of errors, and counts them."""
+    """Writes `row_errors` to the `error` column in `columns`, and counts them in `tally`."""
     count = source_batch.batch.num_rows
     errors = pa.array(map(row_errors.get, range(count)), pa.string(), size=count)
     if ERROR_FIELD.name in columns:  # In a pipeline the first cause is what matters.

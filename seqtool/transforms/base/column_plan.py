@@ -1,4 +1,4 @@
-"""Computes results row by row, and puts them among the carried columns."""
+"""Plans that compute results row by row, and write them beside the carried input columns."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -30,7 +30,7 @@ _WIDENED = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16())
 
 
 class RowRemark(NamedTuple):
-    """Something that the summary says of some rows, such as "cannot be aligned"."""
+    """A remark about some rows of a batch, such as "cannot be aligned", for the summary."""
 
     text: str
     rows: int
@@ -60,11 +60,11 @@ class ResultsPlan(Plan):
     def outcomes(
         self, table: Input, reads: list[str]
     ) -> Iterator[tuple[SourceBatch, GoodRows[BatchResults]]]:
-        """Each batch of those columns, with its results."""
+        """Yields each batch of the columns `reads`, with its results."""
         raise NotImplementedError
 
     def count_without_results(self, source_batch: SourceBatch, rows: Array) -> Tally:
-        """What those null or bad rows add to the totals."""
+        """Returns what `rows`, which are null or bad and so have no results, add to the totals."""
         return Tally()
 
     def set_up_output(
@@ -76,7 +76,8 @@ class ResultsPlan(Plan):
         required: Sequence[str] | None = None,
         also_reads: Sequence[str] = (),
     ) -> None:
-        """A null in a `required` column, by default one of the layouts', gives null results."""
+        """Works out the output's schema and the columns to read. A row gets null results if it has
+        a null in a `required` column. By default those are the columns that `layouts` describe."""
         schema, self._stop = context.schema, transform.on_error == "stop"
         self._placement, self._threads = transform.placement, context.threads
         self.notices = [notice for layout in layouts for notice in layout.notices()]
@@ -114,7 +115,7 @@ class ResultsPlan(Plan):
         results: Sequence[Result],
     ) -> list[str]:
         written = [result.name for result in results]
-        # Integers that are replaced take their scale with them.
+        # When a quantized column is replaced, its scale column is dropped.
         stale = [layout.companion("scale") for layout in layouts if layout.name in written]
         companions = {}
         for layout in layouts:
@@ -188,7 +189,8 @@ class ColumnPlan(ResultsPlan):
         raise NotImplementedError
 
     def placement(self, batch: pa.RecordBatch) -> Placement:
-        """Each thread has a batch of its own, so only a large row is given several."""
+        """Where to run the kernels. Each thread already has a batch to work on, so only a batch of
+        one very large row is given several threads."""
         limit = sizing.LARGE_BATCHES * sizing.BATCH_BYTES / self.growth
         is_large = batch.num_rows == 1 and sizing.batch_bytes(batch) > limit
         return self._placement | {"threads": self._threads if is_large else 1}
@@ -199,6 +201,8 @@ class ColumnPlan(ResultsPlan):
         table: Input,
         reads: list[str],
     ) -> Iterator[tuple[SourceBatch, GoodRows[Value]]]:
+        """Calls `function` on the good rows of each batch, in threads, with the frames' width."""
+
         def with_widths() -> Iterator[tuple[SourceBatch, int | None]]:
             width = None
             for source_batch in table.read_batches(reads, self.growth):

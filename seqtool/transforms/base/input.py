@@ -25,15 +25,15 @@ class SourceBatch(NamedTuple):
     batch: pa.RecordBatch
     source: str = ""
     first_row: int = 0
-    row_sources: Sequence[str] = ()  # A name for each row, where it is a file or an array.
-    # The rows that are bad already, as those without a match in a join are. Wording takes time.
+    row_sources: Sequence[str] = ()  # A name for each row, if each row is a file or an array.
+    # Rows already known to be bad, as after a join without a match. Messages are slow, so lazy.
     bad_rows: Mapping[int, Callable[[], BadRow]] = {}
-    row_numbers: Array | None = None  # The rows' numbers, if some between them were left out.
+    row_numbers: Array | None = None  # Row numbers in the source, if they are not consecutive.
 
     @property
     def row_errors(self) -> dict[int, str]:
-        worded = {row: word() for row, word in self.bad_rows.items()}
-        return {row: f"{column}: {fault.reason}" for row, (column, fault) in worded.items()}
+        described = {row: describe() for row, describe in self.bad_rows.items()}
+        return {row: f"{column}: {fault.reason}" for row, (column, fault) in described.items()}
 
     def part(self, start: int, end: int) -> "SourceBatch":
         rows, bad = range(start, min(end, self.batch.num_rows)), self.bad_rows
@@ -46,11 +46,11 @@ class SourceBatch(NamedTuple):
         )
 
     def rows_in_source(self, rows: int | Array) -> Any:
-        """Their numbers there."""
+        """Converts positions in this batch to row numbers in the source file."""
         return self.first_row + rows if self.row_numbers is None else self.row_numbers[rows]
 
     def only(self, rows: Array) -> "SourceBatch":
-        """The rows rise."""
+        """Selects `rows`, which must be sorted."""
         bad = np.flatnonzero(np.isin(rows, list(self.bad_rows))).tolist()
         # A batch without columns would lose its number of rows.
         batch = take_rows(self.batch, rows) if self.batch.num_columns else self.batch[: len(rows)]
@@ -62,6 +62,7 @@ class SourceBatch(NamedTuple):
         )
 
     def place(self, row: int) -> str:
+        """The row's location for a message, such as "a.parquet, row 7"."""
         if self.row_sources:
             return self.row_sources[row]
         return f"{self.source}, row {self.rows_in_source(row)}"
@@ -71,7 +72,8 @@ class SourceBatch(NamedTuple):
         return self.located(BadRowsError([row], lambda _: fault, column))
 
     def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
-        """The first of the bad rows. `row` is its number here, if it has another in `bad`."""
+        """Returns an error that names the file, column and row of the first row in `bad`. `row` is
+        that row's position in this batch, if `bad` numbers it differently."""
         fault = bad.fault(bad.rows[0])
         error = DataError(fault.reason, fault.table_remedy or fault.remedy, self.source)
         error.column = bad.operand
@@ -94,7 +96,7 @@ class Input(Protocol):
 
 
 class InputView:
-    """An `Input` that changes the excerpts of another."""
+    """The base of an `Input` that wraps another and changes its batches."""
 
     def __init__(self, table: Input) -> None:
         self.table, self.schema = table, table.schema

@@ -1,4 +1,4 @@
-"""Which input columns are carried through."""
+"""Decides which input columns are carried through to the output."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -23,8 +23,8 @@ def kept_columns(
     companions: Mapping[str, Sequence[str]] = {},
     also_keep: Iterable[str] = (),
 ) -> list[str]:
-    """In output order, each with its companions. `companions` gives those of the columns that the
-    transform reads; for the rest they are looked for."""
+    """The input columns to carry through, in output order, with their companions. `companions` has
+    those of the columns that the transform reads. Those of other columns are looked up."""
     schema = context.schema
     for option, names in (("keep", transform.keep or ()), ("drop", transform.drop)):
         for name in names:
@@ -42,18 +42,20 @@ def kept_columns(
             # A name without a prefix, such as `offsets`, belongs to the column that was read by it.
             own = [c for c in companions_of(schema, name) if c not in claimed or c.startswith(name)]
             kept += undroppable(transform, name, own)
-            kept += [c for c in _maybe_shared(schema, name, own) if c not in transform.drop]
+            kept += [c for c in _possible_companions(schema, name, own) if c not in transform.drop]
     return list(dict.fromkeys([*kept, *context.also_keep]))
 
 
-def _maybe_shared(schema: pa.Schema, name: str, own: list[str]) -> list[str]:
-    """What a later command would read the column by, though it may be another column's alone."""
+def _possible_companions(schema: pa.Schema, name: str, own: list[str]) -> list[str]:
+    """The companions that a later command might read `name` with, though they may describe only
+    another column. There are none if `name` has `own` companions."""
     kinds = () if own else ("lengths", *BOUNDARY_KINDS)
     found = [each for kind in kinds for each in named_companions(schema, name, kind, NUMBERS)]
     return [each for each in found if schema.get_field_index(each) >= 0]
 
 
 def undroppable(transform: Transform, owner: str, companions: Sequence[str]) -> Sequence[str]:
+    """Returns `companions`, after checking that the user has dropped none of them."""
     for name in companions:
         if name in transform.drop:
             raise UsageError(f"{name!r} describes {owner!r}, so it cannot be dropped without it")

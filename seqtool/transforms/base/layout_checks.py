@@ -20,7 +20,8 @@ from seqtool.transforms.base.transform import Transform
 
 
 def _holds_lengths(layout: Layout, name: str, table: Input) -> bool:
-    """The first row that fits only one reading decides. It is a mask if none does."""
+    """Whether the list column `name` holds sequence lengths rather than a mask. The first row that
+    fits only one of the two readings decides. If there is no such row, it is a mask."""
     table.allow_second_pass()
     verdicts, is_unclear = list[bool](), False
     for source_batch in table.read_batches(layout.columns):
@@ -39,7 +40,8 @@ def _holds_lengths(layout: Layout, name: str, table: Input) -> bool:
 def with_lengths_settled(
     transform: Transform, layouts: Sequence[Layout], table: Input
 ) -> Transform:
-    """A list that is given as lengths is planned as a mask, until its rows show otherwise."""
+    """Returns the transform with each list column that was given as lengths marked as sequence
+    lengths, if its rows show that. Until then, such a column is planned as a mask."""
     for option in ("lengths", "label_lengths"):
         name = getattr(transform, option, None)
         for layout in [x for x in layouts if name and x.companion("lengths") == name][:1]:
@@ -52,7 +54,7 @@ def with_lengths_settled(
 
 
 class _OptionalMask:
-    """A list that shares a mask must be as long as it in every padded row, or in none."""
+    """Checks that a list that shares a mask is as long as it in every padded row, or in none."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.name = layout, str(layout.companion("lengths"))
@@ -78,7 +80,7 @@ class _OptionalMask:
 
 
 class WatchedInput(InputView):
-    """Stops where the rows suggest another layout than the plan's."""
+    """An input that raises an error if its rows suggest another layout than the plan's."""
 
     def __init__(self, table: Input, layouts: Sequence[Layout], dropped: Sequence[str]) -> None:
         super().__init__(table)

@@ -27,21 +27,21 @@ class OutputKind(NamedTuple):
     """What a plan may need to know about where its rows go."""
 
     format: Format | None = None  # None for a table in memory.
-    in_place: bool = False  # Whether it replaces the input.
+    in_place: bool = False  # Whether the output replaces the input.
     is_one_of_several: bool = False  # Whether other shards are written by other plans.
     # Partition columns, which are not stored because the output's folders already hold them.
     columns_in_path: tuple[str, ...] = ()
 
     @property
     def timed_columns(self) -> tuple[str, ...]:
-        """For subtitles and other timed text, the columns that it uses. Empty for a table."""
+        """The columns that the output uses, if it is timed text such as subtitles. Else empty."""
         return self.format.reads if self.format else ()
 
 
 class Context(NamedTuple):
     """Everything that a plan depends on, besides the transform's own options."""
 
-    schema: pa.Schema  # Of the input, with the columns of `--join` and `--values`.
+    schema: pa.Schema  # The input's schema, with the columns of `--join` and `--values`.
     stored: StoredInput
     side_inputs: Mapping[str, SideInput]
     output: OutputKind = OutputKind()
@@ -51,15 +51,16 @@ class Context(NamedTuple):
 
 
 class RequestedNotice(str):
-    """A notice that was asked for, so that even a quiet run says it."""
+    """A notice that the user asked for, so that even a quiet run prints it."""
 
 
 class Plan:
     """`run` turns the input into batches that have `schema`.
 
     Some plans must see all the input before they can write a row, as `quantize --per tensor` does
-    to find its scale. Such a plan sets `needs_first_pass`, and only its `first_pass` is called. The results
-    of all shards go to `Transform.combine_first_passes`, and a new plan is made with the outcome.
+    to find its scale. Such a plan sets `needs_first_pass`, and only its `first_pass` is called. The
+    results of all shards go to `Transform.combine_first_passes`, and a new plan is made with the
+    outcome.
     """
 
     schema: pa.Schema

@@ -1,4 +1,4 @@
-"""What is learnt of one batch, in a form that merges across batches and shards."""
+"""The counts and remarks from one batch, in a form that merges across batches and shards."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 from seqtool.errors import plural
 from seqtool.formats.base import Remark
 
-LEFT_OUT = "left out"  # Among a tally's sums: the rows that a condition did not keep.
+LEFT_OUT = "left out"  # The key in `Tally.sums` for the rows that a condition did not keep.
 
 
 class Aggregate(Protocol):
@@ -30,9 +30,9 @@ class Tally:
 
     rows_read: int = 0
     rows_written: int = 0
-    sums: Counter[Any] = field(default_factory=Counter)  # For `Transform.figures`.
+    sums: Counter[Any] = field(default_factory=Counter)  # For `Transform.summary_figures`.
     remarks: dict[str, Remark] = field(default_factory=dict)  # By their text.
-    facts: set[str] = field(default_factory=set)  # Said once, however many batches report them.
+    facts: set[str] = field(default_factory=set)  # Shown once, however many batches report them.
 
     def remark(self, text: str, count: int, first: str, noun: str = "row") -> None:
         """Counts towards a sentence such as "3 rows failed (first: a.parquet, row 7)"."""

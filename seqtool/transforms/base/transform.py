@@ -1,4 +1,4 @@
-"""A transform is a command's options. Fitted to one input's columns, it becomes a plan."""
+"""The base classes of transforms. A transform holds a command's options, and makes its plan."""
 
 import os
 import re
@@ -22,25 +22,25 @@ MATCH_MODES = ("path", "name")
 
 
 class OpenSide(NamedTuple):
-    """A table besides the input."""
+    """A table that a transform needs besides its input, opened for reading."""
 
     name: str
     schema: pa.Schema
     table: Input
-    value_counts: Callable[[str], Iterator[tuple[int, int]]]  # As an `OpenTable`'s.
+    value_counts: Callable[[str], Iterator[tuple[int, int]]]  # See `OpenTable.value_counts`.
 
 
 class SideTables(NamedTuple):
     given: Sequence[Any]  # Paths, or tables in memory.
-    gather: Callable[[Sequence[OpenSide]], SideInput]  # Takes from them what is needed.
+    gather: Callable[[Sequence[OpenSide]], SideInput]  # Extracts what is needed from the tables.
 
 
 class OutputScope(NamedTuple):
     """Which rows must reach the same output. By default each row stands alone."""
 
-    ids: tuple[str, ...] = ()  # Those that agree in these columns,
-    only_adjacent: bool = False  # or only a run of them;
-    is_whole: bool = False  # or all of them.
+    ids: tuple[str, ...] = ()  # Rows that agree in these columns must stay together.
+    only_adjacent: bool = False  # If set, that holds only for consecutive rows.
+    is_whole: bool = False  # If set, all rows must stay together.
 
 
 class ScoredColumns(NamedTuple):
@@ -48,12 +48,12 @@ class ScoredColumns(NamedTuple):
 
     reference: str
     hypothesis: str | None  # None if the transform computes it.
-    # Counts references that get no row as deleted. It is given them, and where the first one is.
+    # Counts references that match no row as deleted. It takes them and the first one's location.
     as_deleted: Callable[[pa.Array, str], Tally]
 
 
 def _short_repr(value: object) -> str:
-    """Without the rows of a table, or the password in a URI."""
+    """A repr that leaves out the rows of a table and the password in a URI."""
     if isinstance(value, list):
         return f"[{', '.join(map(_short_repr, value))}]"
     if hasattr(value, "__arrow_c_stream__"):
@@ -61,9 +61,31 @@ def _short_repr(value: object) -> str:
     return without_secrets(repr(value))
 
 
+# A transform is small and can be pickled, so that threads and Ray workers run the same one.
 @dataclass(frozen=True, kw_only=True)
 class Transform:
-    """It is small and can be pickled, so that threads and Ray run the same one."""
+    """A command with its options. `seqtool.apply` runs it on a table.
+
+    keep: The input columns to carry through, as a list or as names separated by commas. Without it,
+        all are carried. A column's companions, such as its mask, come with it.
+    drop: The input columns to leave out, in the same form as `keep`.
+    join: A table, in memory or at a path, whose columns are added to the rows with the same id. A
+        path may also name text files, which are added as `text`.
+    on: The key column of `join`. Without it, the key is `id` or a similar name, such as `utt_id`.
+    match: How an id that equals no key of `join` is matched: "path" by the end of its path, or
+        "name" by its file name alone. Default "path".
+    values: The path of a flat .npy or Parquet file. Adds the column `values`, which holds that
+        file's steps from each row's `start` to its `end`.
+    where: A condition, such as "gap < 20 and len(text) > 0". Only the rows for which it holds are
+        kept. It may name input columns and results.
+    csv_separator: The character between the cells of CSV or TSV input, or "tab". Without it, the
+        separator is detected.
+    csv_header: The line of CSV or TSV input that holds the header, counted from 1, or "none" if
+        there is no header. Without it, the header is the first line after any obvious title.
+    csv_quotes: Whether quotes enclose the cells of CSV or TSV input: "yes" or "no". Without it,
+        they do in CSV, and for TSV it is detected.
+    csv_escapes: Whether to read and write TSV with backslash escapes, as PostgreSQL does.
+    """
 
     keep: Names | None = None
     drop: Names = ()
@@ -157,22 +179,22 @@ class Transform:
 
     @property
     def scored_texts(self) -> tuple[str, ...]:
-        """The names that its references and hypotheses may have, if it compares any."""
+        """The names that the columns of references and hypotheses may have, if it compares any."""
         return ()
 
     def scoring(self, schema: pa.Schema) -> ScoredColumns | None:
         return None
 
     def side_inputs(self) -> Mapping[str, SideInput]:
-        """The files that it needs besides the table, by the options that name them."""
+        """The files that the transform needs besides the table, keyed by option name."""
         return {}
 
     def side_tables(self) -> Mapping[str, SideTables]:
-        """As `side_inputs`, for tables in any format. The run opens them."""
+        """Like `side_inputs`, but for tables in any format, which the runner opens."""
         return {}
 
     def stamps_of_files_named_in(self, table: Input) -> list[object]:
-        """If its rows name files that it reads: something that changes when any of those does."""
+        """Values that change whenever a file changes that the rows name and the transform reads."""
         return []
 
     def plan(self, context: Context) -> Plan:
@@ -185,17 +207,21 @@ class Transform:
         return plan
 
     def combine_first_passes(self, first_passes: list[Any]) -> list[Any]:
-        """From the survey of each shard, what each is planned with. None of them may be None."""
+        """Turns the shards' first passes into a `first_pass_result` for each, never None."""
         raise NotImplementedError
 
     def summary_figures(self, tally: Tally) -> list[str]:
-        """Its own part of the summary."""
+        """The figures that this transform adds to the closing summary."""
         return []
 
 
 @dataclass(frozen=True, kw_only=True)
 class TolerantTransform(Transform):
-    """A transform that can go on after a bad row, and write its cause in `error`."""
+    """A transform that can go on after a bad row.
+
+    on_error: What a bad row does: "stop" raises an error, and "null" gives the row null results and
+        puts the cause in the column `error`. Default "stop".
+    """
 
     on_error: str = "stop"
 
@@ -218,7 +244,13 @@ class Placement(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class KernelTransform(TolerantTransform):
-    """A transform that runs a kernel, to add or replace columns."""
+    """A transform that runs a kernel, to add or replace columns.
+
+    as_: The name of the result column. It may be the name of an input column, which is replaced.
+    device: Where to compute: "cpu", "cuda" or "cuda:N". Without it, the environment variable
+        SEQTOOL_DEVICE decides, and otherwise it is the CPU.
+    kernel: The name of the provider that must run the kernels. `seqtool kernels` lists them.
+    """
 
     as_: str | None = None
     device: str | None = None

@@ -1,4 +1,4 @@
-"""`Chunk`'s plan for blocks of all the sequences, joined."""
+"""The plan of `Chunk` that joins all the sequences and cuts them into blocks."""
 
 from collections import Counter
 
@@ -30,7 +30,7 @@ class Blocks(Plan):
         self.left_out = [*columns.repeated, *columns.per_sequence]
         no_rows = columns.line_up(buffers.no_rows(context.schema))
         self._steps = self._joined(no_rows).schema
-        trial = self._wrapped(self._joined(no_rows), np.zeros(0, np.int64), 0)
+        trial = self._block_columns(self._joined(no_rows), np.zeros(0, np.int64), 0)
         names = [name for name in columns.written if name in trial]
         fields = [columns.field(name, trial[name].type) for name in names]
         self.schema = carry_metadata(context.schema, fields, same_rows=False)
@@ -53,7 +53,7 @@ class Blocks(Plan):
         return end_entries(steps, self._columns.main.name, offsets, self._eos)
 
     def _joined(self, lined_up: LinedUp) -> pa.RecordBatch:
-        """A row for each step."""
+        """Returns a row for each step, and for the `eos` after each sequence if that is given."""
         steps, offsets = dict(lined_up.steps), offsets_of(lined_up.lengths)
         if ends := self._ends(steps, offsets):
             after = offsets[-1] + np.arange(len(lined_up.lengths))
@@ -65,15 +65,17 @@ class Blocks(Plan):
                 steps[name] = buffers.take(pa.concat_arrays([entries, end]), positions)
         return pa.record_batch(steps)
 
-    def _wrapped(self, steps: pa.RecordBatch, starts: Offsets, size: int) -> dict[str, pa.Array]:
+    def _block_columns(
+        self, steps: pa.RecordBatch, starts: Offsets, size: int
+    ) -> dict[str, pa.Array]:
         sizes = np.full(len(starts), size)
         blocks = Level(offsets_of(sizes))
         entries = cut(dict(zip(steps.schema.names, steps.columns, strict=True)), starts, sizes)
-        columns = {name: blocks.wrap(own) for name, own in entries.items()}
+        columns = {name: blocks.wrap(column) for name, column in entries.items()}
         return columns | self._columns.companions_for(blocks)
 
     def _blocks(self, steps: pa.RecordBatch, starts: Offsets, size: int) -> pa.RecordBatch:
-        columns = self._wrapped(steps, starts, size)
+        columns = self._block_columns(steps, starts, size)
         arrays = [columns[name] for name in self.schema.names]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 

@@ -1,4 +1,4 @@
-"""Which columns `Chunk` cuts, and reading them without their padding."""
+"""Decides which columns `Chunk` cuts, and reads them without their padding."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -36,17 +36,17 @@ _COUNT = re.compile(r"(seq_|sequence_)?(len|length)|(n|num)_tokens|token_count")
 class LinedUp(NamedTuple):
     """The rows of a batch whose main column is not null."""
 
-    counts: Offsets  # Each row's sequences.
-    lengths: Offsets  # Each sequence's steps.
-    steps: dict[str, pa.Array]  # An entry for each step.
-    sequences: dict[str, pa.Array]  # An entry for each sequence.
-    is_there: dict[str, Array]  # Of the columns in `steps`: the rows that are not null.
+    counts: Offsets  # The number of sequences in each row.
+    lengths: Offsets  # The number of steps in each sequence.
+    steps: dict[str, pa.Array]  # The columns with an entry for each step.
+    sequences: dict[str, pa.Array]  # The columns with an entry for each sequence.
+    is_present: dict[str, Array]  # For the other columns in `steps`: which rows are not null.
 
 
 def _other_lists(
     schema: pa.Schema, main: Layout, names: list[str], options: LayoutOptions
 ) -> dict[str, Layout]:
-    """The layouts of the list columns among those, but for what only describes another."""
+    """The layouts of the list columns in `names`, except the main column and any companions."""
     lists = [n for n in names if list_depth(schema.field(n).type) and n not in main.columns]
     with_own = [
         n for n in sequence_columns(schema) if get_metadata(schema.field(n), "per") != "sequence"
@@ -68,12 +68,13 @@ def _refuse_misfits(
             "if it is to be repeated whole, name the columns to cut with `column=`",
         )
 
-    refuse_rows(np.flatnonzero(other.is_there & ~fits), fault, name)
+    refuse_rows(np.flatnonzero(other.is_present & ~fits), fault, name)
 
 
 class CutColumns:
-    """Unless they are `named`, the columns with an entry a step are found by a survey: no name or
-    type tells them, and any one row may fit by chance."""
+    """Sorts the kept columns into those to cut, those with an entry per sequence, and those to
+    repeat. Unless the columns to cut are `named`, a first pass finds them, since no name or type
+    identifies them and any one row may fit by chance."""
 
     def __init__(
         self,
@@ -86,15 +87,15 @@ class CutColumns:
         self._schema, self.main = context.schema, main
         self._others = _other_lists(context.schema, main, kept, options)
         has_offsets, shared = main.boundaries is not None, context.first_pass_result or Shared()
-        steps, sequences, self._open = [], [], []
+        steps, sequences, self._undecided = [], [], []
         for name, layout in self._others.items():
             if has_offsets and get_metadata(layout.field, "per") == "sequence":
                 sequences.append(name)
             elif name in named or set(layout.columns) & set(main.columns):
                 steps.append(name)
             elif not named or (has_offsets and layout.is_plain):
-                self._open.append(name)
-        guessed = [name for name in self._open if name in shared.steps and not named]
+                self._undecided.append(name)
+        guessed = [name for name in self._undecided if name in shared.steps and not named]
         if shared.unclear and not named:
             raise shared.unclear[0].error(
                 main.name, main.companion("lengths"), "name the columns to cut with `column=`"
@@ -110,13 +111,15 @@ class CutColumns:
         }
         self._named_masks = [name for name in steps if name in self._masks]
         self.needs_first_pass = (
-            bool(self._open or self._counts) and context.first_pass_result is None
+            bool(self._undecided or self._counts) and context.first_pass_result is None
         )
         self.cut = {main.name: main} | {name: self._others[name] for name in steps + guessed}
-        self.per_sequence = sequences + [name for name in self._open if name in shared.sequences]
+        self.per_sequence = sequences + [
+            name for name in self._undecided if name in shared.sequences
+        ]
 
         companions = [each for layout in self.cut.values() for each in layout.companions]
-        # Masks and lengths are written anew. The other companions are used up.
+        # Masks and lengths are written again. The other companions are used up.
         self._lengths = {each.name for each in companions if each.kind == "lengths"}
         used_up = {each.name for each in companions} - self._lengths
         self._lengths.update(shared.lengths)
@@ -134,35 +137,39 @@ class CutColumns:
     def _columns_of(self, names: list[str]) -> list[str]:
         lists = [name for name in names if name in self._others]
         others = [column for name in lists for column in self._others[name].reads]
-        telling = [column for n in lists if n in self._masks for column in self._masks[n].reads]
-        return list(dict.fromkeys([*self.main.reads, *others, *telling]))
+        for_masks = [column for n in lists if n in self._masks for column in self._masks[n].reads]
+        return list(dict.fromkeys([*self.main.reads, *others, *for_masks]))
 
-    def _evidence(self, batch: pa.RecordBatch) -> Fits:
+    def _count_fits(self, batch: pa.RecordBatch) -> Fits:
         main, counts = MainColumn(self.main, batch), Fits()
         true, stored = main.steps.row_steps, main.stored_steps
         for name in self._counts:
             numbers = buffers.to_numpy(batch[name])
             counts[name].rows = batch.num_rows
             counts[name].lengths = int(((numbers == true) | (numbers == stored)).sum())
-        for name in self._open:
-            other = main.beside(self._others[name])
-            telling = other.is_there & (true > 0)
-            counts[name].rows = int(telling.sum())
-            counts[name].steps = int((telling & other.fits).sum())
+        for name in self._undecided:
+            other = main.compare(self._others[name])
+            informative = other.is_present & (true > 0)
+            counts[name].rows = int(informative.sum())
+            counts[name].steps = int((informative & other.fits).sum())
             if pa.types.is_floating(self._others[name].leaf):
-                counts[name].may_be_one_shorter = int((telling & (other.sizes == stored - 1)).sum())
+                counts[name].may_be_one_shorter = int(
+                    (informative & (other.sizes == stored - 1)).sum()
+                )
             if name in self._masks:
-                padded = other.is_there & (other.sizes == stored) & (true < stored)
+                padded = other.is_present & (other.sizes == stored) & (true < stored)
                 counts[name].add_doubts(self._masks[name], batch, np.flatnonzero(padded))
             if self.main.boundaries and self._others[name].is_plain:
-                counts[name].sequences = int((telling & (other.sizes == main.steps.counts)).sum())
+                counts[name].sequences = int(
+                    (informative & (other.sizes == main.steps.counts)).sum()
+                )
         return counts
 
     def first_pass(self, table: Input) -> Fits:
-        reads = [*self._columns_of(self._open), *self._counts]
+        reads = [*self._columns_of(self._undecided), *self._counts]
 
         def count(source_batch: SourceBatch) -> Fits:
-            return on_good_rows(self._evidence, source_batch, reads, [self.main.name]).value
+            return on_good_rows(self._count_fits, source_batch, reads, [self.main.name]).value
 
         return merged(Fits(), table.map(count, table.read_batches(reads)))
 
@@ -174,14 +181,14 @@ class CutColumns:
         lined_up = LinedUp(counts, lengths, {self.main.name: entries}, {}, {})
         row_steps = main.steps.row_steps
         for name in list(self.cut)[1:]:
-            other = main.beside(self.cut[name])
+            other = main.compare(self.cut[name])
             _refuse_misfits(name, other, other.fits, row_steps, f"steps in {self.main.name!r}")
-            lined_up.steps[name], lined_up.is_there[name] = (
+            lined_up.steps[name], lined_up.is_present[name] = (
                 other.lined_up(row_steps),
-                other.is_there,
+                other.is_present,
             )
         for name in self.per_sequence:
-            other = main.beside(Layout(self._schema.field(name)))
+            other = main.compare(Layout(self._schema.field(name)))
             _refuse_misfits(name, other, other.sizes == counts, counts, "sequences")
             lined_up.sequences[name] = other.lined_up(counts)
         return lined_up
@@ -197,7 +204,7 @@ class CutColumns:
         return table.map(attempt, table.read_batches(list(dict.fromkeys([*self._reads, *also]))))
 
     def companions_for(self, pieces: Level) -> dict[str, pa.Array]:
-        """The masks and lengths of pieces, which have no padding."""
+        """Makes the mask and length columns for `pieces`, which have no padding."""
         columns = {}
         for name in self._lengths.intersection(self.written):
             stored = self._schema.field(name).type
@@ -209,11 +216,11 @@ class CutColumns:
         return columns
 
     def field(self, name: str, type_: pa.DataType) -> pa.Field:
-        """Of a column of the input, which now has that type."""
+        """The output field for the input column `name`, whose type is now `type_`."""
         stored = self._schema.field(name)
         if name in self.repeated:
             return stored
-        # An empty note says that a column whose name fits is no companion, which stays true.
+        # Empty metadata means that a column named like a companion is not one, which stays true.
         own_metadata = {
             key: text
             for key, text in all_metadata(stored).items()

@@ -1,4 +1,4 @@
-"""What each column of a block holds beside the end id, so that a model can train on it."""
+"""Chooses each column's entry beside the `eos` id, so that a model can train on the blocks."""
 
 import re
 
@@ -13,22 +13,23 @@ from seqtool.layouts.padding_frames import FILLER
 _LABELS = re.compile(r"(^|[^a-z])(labels?|targets?)($|[^a-z])|tags$")
 
 
-def _last(values: Array, offsets: Offsets, otherwise: int) -> Array:
-    """Of each sequence."""
+def _last_values(values: Array, offsets: Offsets, otherwise: int) -> Array:
+    """The last value of each sequence, or `otherwise` for an empty one."""
     lasts, filled = np.full(len(offsets) - 1, otherwise, values.dtype), np.diff(offsets) > 0
     lasts[filled] = values[offsets[1:][filled] - 1]
     return lasts
 
 
 def _label_ends(labels: pa.Array, tokens: Array, offsets: Offsets, eos: int) -> Array:
-    """Only labels that are the tokens themselves, up to the last, go on to the end id."""
+    """The label at each sequence's `eos`. It is `eos` if the labels equal the tokens wherever they
+    are not FILLER, and the last one is not FILLER. Otherwise it is FILLER."""
     limits = np.iinfo(buffers.to_numpy(labels).dtype)
     if limits.min > min(FILLER, eos) or limits.max < eos:
         labels = labels.cast(pa.int64())
     values = buffers.to_numpy(labels.fill_null(FILLER))
     differing = np.diff(offsets_of((values != tokens) & (values != FILLER))[offsets])
     ends = np.full(len(differing), FILLER, values.dtype)
-    ends[(differing == 0) & (_last(values, offsets, FILLER) != FILLER)] = eos
+    ends[(differing == 0) & (_last_values(values, offsets, FILLER) != FILLER)] = eos
     return ends
 
 
@@ -42,10 +43,13 @@ def _ends(name: str, entries: pa.Array, tokens: Array, offsets: Offsets, eos: in
     if name.endswith(("attention_mask", "special_tokens_mask")):
         return np.ones(len(offsets) - 1, values.dtype)
     if name.endswith(("mask", "token_type_ids")):
-        return _last(values, offsets, 0)
+        return _last_values(values, offsets, 0)
     if is_whole and name.endswith("position_ids"):
         return (
-            _last(values if values.dtype == np.int32 else values.astype(np.int64), offsets, -1) + 1
+            _last_values(
+                values if values.dtype == np.int32 else values.astype(np.int64), offsets, -1
+            )
+            + 1
         )
     return None
 
@@ -53,7 +57,8 @@ def _ends(name: str, entries: pa.Array, tokens: Array, offsets: Offsets, eos: in
 def end_entries(
     steps: dict[str, pa.Array], main: str, offsets: Offsets, eos: int
 ) -> dict[str, pa.Array]:
-    """One for each sequence, in a type that holds the steps too. It is null where none is known."""
+    """For each column, the entry that follows each sequence, in a type that also holds the column's
+    steps. The entries are null for a column whose meaning is not known."""
     if not pa.types.is_integer(type_ := steps[main].type) and not pa.types.is_null(type_):
         raise UsageError(f"a step of {main!r} is {type_}", "`eos=` is for integers")
     tokens, count = buffers.to_numpy(steps[main]), len(offsets) - 1

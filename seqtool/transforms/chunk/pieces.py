@@ -1,4 +1,4 @@
-"""`Chunk`'s plan for a row for each piece of a sequence."""
+"""The plan of `Chunk` that writes a row for each piece of a sequence."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +23,8 @@ START = "chunk_start"
 
 
 def piece_counts(lengths: Offsets, size: int, stride: int) -> Offsets:
-    """Up to the first piece that reaches the end, or the last that starts before it.
+    """The number of pieces of each sequence. They stop at the first piece that reaches the
+    sequence's end, or else at the last that starts before the end.
 
     >>> piece_counts(np.array([0, 4, 5, 6, 7]), size=4, stride=2).tolist()
     [1, 1, 2, 2, 3]
@@ -33,33 +34,34 @@ def piece_counts(lengths: Offsets, size: int, stride: int) -> Offsets:
 
 
 def cut(entries: dict[str, pa.Array], starts: Offsets, sizes: Offsets) -> dict[str, pa.Array]:
-    """Those ranges of each column, one after another."""
+    """Takes the ranges given by `starts` and `sizes` from each column, and joins them."""
     if len(starts) and np.array_equal(starts[:-1] + sizes[:-1], starts[1:]):
-        return {name: own.slice(starts[0], sizes.sum()) for name, own in entries.items()}
+        return {name: column.slice(starts[0], sizes.sum()) for name, column in entries.items()}
     positions = ranges(starts, sizes)
-    return {name: buffers.take(own, positions) for name, own in entries.items()}
+    return {name: buffers.take(column, positions) for name, column in entries.items()}
 
 
 def in_batches(piece_bytes: Array) -> Iterator[slice]:
-    """Pieces that overlap, and repeated columns, can make a batch any number of times larger."""
+    """Splits the pieces into batches, since overlap and repeated columns can multiply the size."""
     return starmap(slice, pairwise(sizing.batch_bounds(piece_bytes, sizing.BATCH_BYTES)))
 
 
 def step_bytes(steps: dict[str, pa.Array]) -> float:
-    """With the position by which it is taken."""
+    """The mean bytes per step in all columns, plus 8 for the index by which the step is taken."""
     batch = pa.record_batch(steps)
     return 8 + sizing.batch_bytes(batch) / max(1, int(batch.num_rows))
 
 
 class _Places(NamedTuple):
-    """Where each piece is from. A row without a sequence has one, which is not real."""
+    """Where each piece comes from. A row without a sequence gets one piece, with `is_real`
+    false."""
 
     rows: Offsets
     is_real: Array
-    present_rows: Offsets  # Its row and its sequence, as `LinedUp` counts them.
+    present_rows: Offsets  # This and `sequences` are positions in `LinedUp`, which omits null rows.
     sequences: Offsets
-    starts: Offsets  # Within its sequence,
-    positions: Offsets  # and among all the steps.
+    starts: Offsets  # The piece's first step, counted within its sequence.
+    positions: Offsets  # The same step, counted among all the steps of the batch.
     sizes: Offsets
 
 
@@ -115,9 +117,11 @@ class Pieces(Plan):
             columns[name] = buffers.take(entries, buffers.from_numpy(at.sequences, is_real))
         for name, entries in cut(lined_up.steps, at.positions, at.sizes).items():
             columns[name] = pieces.wrap(entries)
-            if name in lined_up.is_there and not lined_up.is_there[name].all():
-                is_there = at.is_real & np.append(lined_up.is_there[name], False)[at.present_rows]
-                numbers = buffers.from_numpy(np.arange(len(is_there)), is_there)
+            if name in lined_up.is_present and not lined_up.is_present[name].all():
+                is_present = (
+                    at.is_real & np.append(lined_up.is_present[name], False)[at.present_rows]
+                )
+                numbers = buffers.from_numpy(np.arange(len(is_present)), is_present)
                 columns[name] = buffers.take(columns[name], numbers)
         return columns | {START: buffers.from_numpy(at.starts, is_real)}
 
@@ -131,7 +135,7 @@ class Pieces(Plan):
             tally = Tally(rows_read=row_count)
             if self._stride > self._size:
                 tally.sums = Counter({"steps between": steps - int(places.sizes.sum())})
-            # A long sequence most likely has its share of what is repeated, such as its text.
+            # Assumes that a row's repeated columns, such as its text, grow with its steps.
             shares = np.zeros(row_count)
             shares[present] = np.diff(offsets_of(lined_up.lengths)[offsets_of(lined_up.counts)])
             shares = np.maximum(shares / max(1, steps), 1 / row_count)

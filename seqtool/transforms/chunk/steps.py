@@ -18,7 +18,7 @@ from seqtool.layouts.regroup import as_lists
 
 
 def _is_one_wide(layout: Layout) -> bool:
-    """Whether it may be Paddle's ids of shape [N, 1]."""
+    """Whether the column may hold ids of shape [N, 1], as Paddle stores them."""
     if not layout.may_be_one_wide or not pa.types.is_integer(layout.leaf) or layout.scheme:
         return False
     sizes = [level.size for level in stored_lists(pa.nulls(0, layout.field.type)).levels]
@@ -26,10 +26,10 @@ def _is_one_wide(layout: Layout) -> bool:
 
 
 class Steps(NamedTuple):
-    """One batch of a column without null rows, with no padding."""
+    """The steps of one batch of a column, without padding. The column must have no null rows."""
 
-    counts: Offsets  # Each row's sequences.
-    lengths: Offsets  # Each sequence's steps.
+    counts: Offsets  # The number of sequences in each row.
+    lengths: Offsets  # The number of steps in each sequence.
     entries: pa.Array
 
     @classmethod
@@ -49,29 +49,29 @@ class Steps(NamedTuple):
 
 
 class OtherColumn(NamedTuple):
-    """Another column, beside the main one."""
+    """One batch of another list column, compared row by row with the main column."""
 
-    is_there: Array  # For each row: whether it is not null,
-    fits: Array  # whether it then has an entry for each step,
-    sizes: Offsets  # and how many entries it has.
+    is_present: Array  # Whether each row is not null.
+    fits: Array  # Whether each row, if not null, has an entry for each step.
+    sizes: Offsets  # The number of entries in each row.
     starts: Offsets  # Where each row's entries start, after any padding.
     entries: pa.Array
 
     def lined_up(self, counts: Offsets) -> pa.Array:
-        """That many entries of each row. A null row gives nulls."""
+        """Takes `counts[i]` entries from each row i. A null row gives that many nulls."""
         if np.array_equal(self.sizes, counts):
             return self.entries
-        valid = None if self.is_there.all() else np.repeat(self.is_there, counts)
+        valid = None if self.is_present.all() else np.repeat(self.is_present, counts)
         return buffers.take(self.entries, buffers.from_numpy(ranges(self.starts, counts), valid))
 
 
 class MainColumn:
-    """Of a batch in which it has no null rows."""
+    """One batch of the main column, which must have no null rows."""
 
     def __init__(self, layout: Layout, batch: pa.RecordBatch) -> None:
         self._batch, self.steps = batch, Steps.read(layout, batch)
-        self._true = self.stored_steps = self.steps.row_steps
-        self._skipped = np.zeros_like(self._true)  # The padding before each row's steps.
+        self._true_steps = self.stored_steps = self.steps.row_steps
+        self._skipped = np.zeros_like(self._true_steps)  # The padding before each row's steps.
         if not (name := layout.companion("lengths")):
             return
         if not list_depth(batch.schema.field(name).type):
@@ -81,27 +81,29 @@ class MainColumn:
             return
         self.stored_steps, mask = entries_of(batch[name])
         starts, flags = offsets_of(self.stored_steps)[:-1], buffers.to_numpy(mask)
-        padded = np.flatnonzero((self._true > 0) & (self._true < self.stored_steps))
+        padded = np.flatnonzero((self._true_steps > 0) & (self._true_steps < self.stored_steps))
         if not flags[starts[padded]].all():
             ones = np.flatnonzero(flags)
             self._skipped[padded] = ones[np.searchsorted(ones, starts[padded])] - starts[padded]
 
-    def beside(self, layout: Layout) -> OtherColumn:
+    def compare(self, layout: Layout) -> OtherColumn:
         batch = self._batch
-        is_there = buffers.validity(batch[layout.name])
-        is_there = np.ones(batch.num_rows, bool) if is_there is None else is_there
+        is_present = buffers.validity(batch[layout.name])
+        is_present = np.ones(batch.num_rows, bool) if is_present is None else is_present
         if layout.is_plain:
             sizes, entries = entries_of(batch[layout.name])
             is_padded = sizes == self.stored_steps
             starts = offsets_of(sizes)[:-1] + self._skipped * is_padded
-            return OtherColumn(is_there, is_padded | (sizes == self._true), sizes, starts, entries)
-        rows = np.flatnonzero(is_there)
+            return OtherColumn(
+                is_present, is_padded | (sizes == self._true_steps), sizes, starts, entries
+            )
+        rows = np.flatnonzero(is_present)
         try:
-            own = Steps.read(layout, buffers.take_rows(batch.select(layout.reads), rows))
+            steps_read = Steps.read(layout, buffers.take_rows(batch.select(layout.reads), rows))
         except BadRowsError as bad:
             raise bad.renumbered(rows[bad.rows], bad.operand, lambda _: "") from None
-        sizes = np.zeros_like(self._true)
-        sizes[rows] = own.row_steps
+        sizes = np.zeros_like(self._true_steps)
+        sizes[rows] = steps_read.row_steps
         return OtherColumn(
-            is_there, sizes == self._true, sizes, offsets_of(sizes)[:-1], own.entries
+            is_present, sizes == self._true_steps, sizes, offsets_of(sizes)[:-1], steps_read.entries
         )

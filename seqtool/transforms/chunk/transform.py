@@ -1,3 +1,5 @@
+"""The options of `Chunk`, and the choice of its main column and its plan."""
+
 from dataclasses import KW_ONLY, dataclass, replace
 
 import pyarrow as pa
@@ -28,8 +30,17 @@ from seqtool.transforms.chunk.pieces import Pieces
 
 @dataclass(frozen=True)
 class Chunk(Transform, LayoutOptions):
-    """A row for each piece of `size` steps, with its `chunk_start`. With `concat`, blocks of all
-    the sequences joined, each followed by `eos`."""
+    """Cuts sequences into pieces, with a row for each piece, and adds `chunk_start`, the step at
+    which the piece starts. Columns that are not cut are repeated for each piece.
+
+    size: The number of steps in each piece. The last piece may be shorter.
+    stride: The number of steps from one piece to the next. Without it, it equals `size`.
+    concat: Whether to join all the sequences first, and cut the result into blocks. Blocks have no
+        `chunk_start`, and leave out the columns that have no entry for each step.
+    eos: With `concat`, the id that is put after each sequence.
+    column: The columns to cut. Without it, the main column is cut, along with every column that has
+        an entry for each of its steps, such as labels and masks.
+    """
 
     size: int
     _: KW_ONLY
@@ -67,7 +78,7 @@ class Chunk(Transform, LayoutOptions):
         numbers = [name for name in self.column if holds_sequences(schema.field(name).type)]
         main = ([name for name in numbers if name in USUAL_NAMES] or numbers or self.column)[0]
         if not numbers and not self.gives_layout:
-            # A name such as `attention_mask` is of the numbers, not of the words.
+            # A companion such as `attention_mask` describes the token ids, not lists of words.
             return side_layout(schema, main, self)
         return find_layout(schema, main, NUMBERS, self)
 
@@ -89,7 +100,8 @@ class Chunk(Transform, LayoutOptions):
         blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
         if not blocks.needs_first_pass and (lost := set(blocks.left_out) & set(self.keep or ())):
             raise UsageError(
-                f"a block holds many rows, and {quoted_list(sorted(lost))} has no entry for each step",
+                f"a block holds many rows, and {quoted_list(sorted(lost))} has no entry for each "
+                "step",
                 "leave it out of `keep=`",
             )
         return blocks

@@ -1,3 +1,5 @@
+"""`CtcAlign`: aligns each transcript with its logits, to time its labels, words and sentences."""
+
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
@@ -40,8 +42,8 @@ from seqtool.transforms.ctc.transcripts import (
     TranscriptText,
     remark_on,
     skipped_figure,
-    skipping,
-    unalignable,
+    skipped_text_remarks,
+    unalignable_remarks,
 )
 
 _RESULTS = ("path_score", "path_gap", "spans", "worst_gap", "words", "sentences", "unscripted")
@@ -49,8 +51,15 @@ _RESULTS = ("path_score", "path_gap", "spans", "worst_gap", "words", "sentences"
 
 @dataclass(frozen=True, kw_only=True)
 class CtcAlign(TranscriptOptions, TimedOptions):
-    """Adds each transcript's best path: `path_score`, `path_gap` and `spans`, and with a vocabulary
-    `worst_gap`, `words`, `sentences` and `unscripted`."""
+    """Finds when each part of a transcript was spoken. Adds the best path's `path_score`,
+    `path_gap` and `spans`, and with a vocabulary also `worst_gap`, `words`, `sentences` and
+    `unscripted`. A large `worst_gap` marks a doubtful row.
+
+    strict: Whether to force all the text onto all the speech, as is always done for class ids.
+        Otherwise speech that the text lacks is `unscripted`, and unspoken text gets null times.
+    sentences: Where sentences end: "auto" by punctuation and blank lines, or "lines" at each line
+        break. Without it, "auto" applies.
+    """
 
     strict: bool = False
     sentences: str | None = None
@@ -79,7 +88,7 @@ class _Aligned(NamedTuple):
     remarks: list[RowRemark]
 
 
-def _mismatches(placing: Placing, path: AlignmentPath) -> dict[str, int]:
+def _mismatch_counts(placing: Placing, path: AlignmentPath) -> dict[str, int]:
     is_spoken = placing.sentences.times.is_spoken
     return {
         "sentences": len(is_spoken),
@@ -89,13 +98,15 @@ def _mismatches(placing: Placing, path: AlignmentPath) -> dict[str, int]:
     }
 
 
-def _doubts(column: Column, placing: Placing, transcripts: list[Transcript]) -> list[RowRemark]:
+def _doubt_remarks(
+    column: Column, placing: Placing, transcripts: list[Transcript]
+) -> list[RowRemark]:
     words, remarks = placing.words.times, []
-    for remark, is_so in (
+    for remark, applies in (
         ("with text that was not spoken", ~words.is_spoken),
         ("with a sentence that mostly cannot be encoded", placing.is_unchecked),
     ):
-        if len(found := np.flatnonzero(is_so)):
+        if len(found := np.flatnonzero(applies)):
             sequences = words.rows[found]
             first = transcripts[sequences[0]]
             text = first.sentences[first.word_sentences[found[0] - words.offsets[sequences[0]]]]
@@ -131,7 +142,7 @@ class _Alignments(TranscriptsPlan):
         refuse_rows(faults, faults.__getitem__, "text")
         return transcripts
 
-    def _strictly(self, frames: Frames, labels: Ragged) -> _Aligned:
+    def _align_strictly(self, frames: Frames, labels: Ragged) -> _Aligned:
         column, vocabulary, settings = frames
         logits, closing = column.sequences(), vocabulary.delimiter if vocabulary else None
         is_closed = closing is not None and self.text is not None
@@ -142,10 +153,12 @@ class _Alignments(TranscriptsPlan):
         path = AlignmentPath(ids, best.spans, best.scores.values, classes, lost.values, none, True)
         path = path if closing is None else without_closing(path, closing)
         gaps = Ragged.unchecked(path.lost, lost.offsets).reduce("sum")
-        remarks = unalignable(column, labels, labels.lengths - is_closed, ~found)
+        remarks = unalignable_remarks(column, labels, labels.lengths - is_closed, ~found)
         return _Aligned(best.path_score, gaps, path, remarks)
 
-    def _to_script(self, frames: Frames, labels: Ragged, transcripts: list[Transcript]) -> _Aligned:
+    def _align_to_script(
+        self, frames: Frames, labels: Ragged, transcripts: list[Transcript]
+    ) -> _Aligned:
         column, vocabulary, settings = frames
         script = Script(
             labels,
@@ -155,7 +168,8 @@ class _Alignments(TranscriptsPlan):
         delimiter = vocabulary.delimiter if vocabulary else None
         best = ctc_align_script(column.sequences(), script, delimiter=delimiter, **settings)
         lost, is_unscripted = best.lost.values, best.is_unscripted.values
-        # A word that the text lacks then shows as much at a sentence's edge as within it.
+        # Unscripted frames are scored as blanks, so that a spoken word that the text lacks adds
+        # as much to the gap at a sentence's edge as within it.
         if len(heard := np.flatnonzero(is_unscripted)):
             lost[heard] = blank_losses(
                 column.sequences(), heard, settings["blank"], settings["scores"]
@@ -170,7 +184,7 @@ class _Alignments(TranscriptsPlan):
         if self.text is None or vocabulary is None:
             labels = self.read_labels(batch, column)
             with column.naming_rows(self.operands):
-                aligned = self._strictly(frames, labels)
+                aligned = self._align_strictly(frames, labels)
             if vocabulary is None:
                 return aligned, []
             rows = Ragged.unchecked(aligned.path.labels, labels.offsets).to_list()
@@ -184,8 +198,8 @@ class _Alignments(TranscriptsPlan):
             transcripts = self._transcripts(texts, vocabulary)
             labels = ragged_integers([each.labels for each in transcripts])
             if not self._options.strict:
-                return self._to_script(frames, labels, transcripts), transcripts
-            aligned = self._strictly(frames, labels)
+                return self._align_to_script(frames, labels, transcripts), transcripts
+            aligned = self._align_strictly(frames, labels)
         for index in np.flatnonzero(np.isinf(aligned.path_score)):
             transcripts[index] = Transcript(skipped=transcripts[index].skipped)
         return aligned, transcripts
@@ -208,10 +222,10 @@ class _Alignments(TranscriptsPlan):
             arrays |= {"spans": columns.spans(path, vocabulary)} | columns.text(
                 placing, transcripts
             )
-            sums.update(_mismatches(placing, path))
-            remarks = remarks + _doubts(column, placing, transcripts)
+            sums.update(_mismatch_counts(placing, path))
+            remarks = remarks + _doubt_remarks(column, placing, transcripts)
         if self._adds_duration and frame_ms is not None:
             arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)
         score = self._options.as_ or "path_score", from_numpy(path_score, found)
         results = [column.per_sequence(name, values) for name, values in (score, *arrays.items())]
-        return BatchResults(results, remarks + skipping(column, skipped), sums)
+        return BatchResults(results, remarks + skipped_text_remarks(column, skipped), sums)

@@ -1,4 +1,4 @@
-"""An alignment as columns: each sequence's labels, words, sentences and unscripted speech."""
+"""Builds an alignment's columns: each sequence's labels, words, sentences and unscripted speech."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def _texts(values: list[str] | None, valid: Array | None = None) -> pa.Array:
 
 
 class AlignmentColumns:
-    """`found` is false for the sequences that have no path."""
+    """Builds columns of timed records. `found` is false for the sequences that have no path."""
 
     def __init__(self, found: Array, frame_ms: float | None) -> None:
         self._found, self._frame_ms = found, frame_ms
@@ -28,6 +28,7 @@ class AlignmentColumns:
     def timed(
         self, parts: Stretches, first: dict[str, pa.Array], scores: Array | None, **last: pa.Array
     ) -> pa.Array:
+        """A list of records per sequence, with the members `first`, the times, and then `last`."""
         numbers = {"start": parts.starts, "end": parts.ends}
         if scores is not None:
             numbers["score"] = scores
@@ -38,7 +39,7 @@ class AlignmentColumns:
         return Level(parts.offsets, self._found).wrap(records)
 
     def spans(self, path: AlignmentPath, vocabulary: Vocabulary | None) -> pa.Array:
-        """Without an optional last label that the path leaves out, or an unspelt word."""
+        """The `spans` column. It omits unknown words, and a skipped optional last label."""
         is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNKNOWN_WORD
         kept, labels = path.spans.keep(is_listed), from_numpy(path.labels[is_listed])
         tokens = {}

@@ -1,4 +1,4 @@
-"""From ctc-decode's options and side inputs to a beam search, and on to its columns."""
+"""Sets up a beam search from the options of `CtcDecode`, runs it, and builds its columns."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -49,7 +49,7 @@ class Decoded(NamedTuple):
     nbest: pa.Array | None
 
 
-def _fitted(
+def _fit_language_model(
     file: SideInput,
     model: NgramModel,
     alphabet: Alphabet,
@@ -67,7 +67,7 @@ def _hot_words(
         return hot_words_for(alphabet, hot_lines_in(file), replacements, skip_unknown)
 
 
-def _listed(found: Hypotheses, vocabulary: Vocabulary | None) -> pa.Array:
+def _nbest_column(found: Hypotheses, vocabulary: Vocabulary | None) -> pa.Array:
     if vocabulary is None:
         members = {"labels": found.labels.to_arrow()}
     else:
@@ -91,7 +91,7 @@ class Searcher:
         self.facts: Sequence[str] = ()  # For the summary, once frames have settled the vocabulary.
 
     def _weights(self) -> Weights:
-        """An option goes before what the model's folder says."""
+        """The language model's weights. `alpha` and `beta` override those in its folder."""
         file, options = self._files.get("lm weights"), self._options
         weights = weights_in(file) if file else Weights()
         return weights._replace(
@@ -113,7 +113,7 @@ class Searcher:
             search = search._replace(hot_words=hot.phrases, hot_pieces=hot.pieces)
         if file := self._files.get("lm"):
             listed, is_spaced = self._files.get("lm words"), self._options.spaced
-            model = file.load(_fitted, file.load(model_in), alphabet, listed, is_spaced)
+            model = file.load(_fit_language_model, file.load(model_in), alphabet, listed, is_spaced)
             search = search._replace(lexicon=model.lexicon, model_pieces=model.pieces)
         return search
 
@@ -127,5 +127,5 @@ class Searcher:
             error.source = self._files["lm"].name
             raise
         firsts = found.offsets[:-1]
-        nbest = _listed(found, frames.vocabulary) if self._options.nbest else None
+        nbest = _nbest_column(found, frames.vocabulary) if self._options.nbest else None
         return Decoded(found.labels.take(firsts), found.starts.take(firsts), nbest)

@@ -1,4 +1,4 @@
-"""What the classes of a column of logits mean: by the options, a vocabulary file or a note."""
+"""Finds what the classes of logits mean, from the options, a vocabulary file or metadata."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -15,8 +15,8 @@ from seqtool.text.vocabulary.subwords import Tokenizer
 from seqtool.text.vocabulary.token_list import OpenBlankError, TokenList
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
-# Too few frames say nothing of which class is the blank.
-_TELLING_FRAMES = 12
+# A sequence with fewer frames than this is no evidence of which class is the blank.
+_MIN_EVIDENCE_FRAMES = 12
 
 
 class ClassOptions(Protocol):
@@ -32,19 +32,21 @@ class ClassOptions(Protocol):
     def language(self) -> str | None: ...
 
 
-def _noted(model: ModelMetadata) -> TokenList:
+def _recorded_tokens(model: ModelMetadata) -> TokenList:
     delimiter = "none" if model.delimiter is None else model.tokens[model.delimiter]
     tokenizer = Tokenizer(model.tokenizer) if model.tokenizer else None
     return TokenList(model.tokens, model.blank, delimiter, tokenizer)
 
 
-def _commonest(frames: Array) -> tuple[int, float]:
+def _top_class(frames: Array) -> tuple[int, float]:
+    """The class that wins the most frames, and its share of the frames."""
     wins = np.bincount(frames.argmax(1))
     return int(wins.argmax()), float(wins.max() / len(frames))
 
 
 class ClassMeanings:
-    """A file may leave out the blank, so the vocabulary is settled by the first frames."""
+    """Provides the vocabulary of a column of logits. A vocabulary file may leave out the blank, so
+    the vocabulary is only settled once the first frames show the number of classes."""
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class ClassMeanings:
         model: ModelMetadata | None,
     ) -> None:
         self._options, self._name = options, ""
-        self._token_list = _noted(model) if model else None
+        self._token_list = _recorded_tokens(model) if model else None
         self._fitted: dict[int | None, Vocabulary] = {}
         if files := [file for key, file in side_inputs.items() if key.startswith("vocab")]:
             self._token_list = files[0].load(token_list_in, tuple(files[1:]), options.language)
@@ -63,7 +65,9 @@ class ClassMeanings:
     def are_known(self) -> bool:
         return self._token_list is not None or self._options.vocab is not None
 
-    def _listed(self, listing: TokenList, count: int | None, blank: int | None) -> Vocabulary:
+    def _make_vocabulary(
+        self, listing: TokenList, count: int | None, blank: int | None
+    ) -> Vocabulary:
         options = self._options
         with naming(self._name):
             return Vocabulary.listed(
@@ -73,22 +77,22 @@ class ClassMeanings:
     def _fit(self, listing: TokenList, logits: Ragged) -> Vocabulary:
         frames, blank = logits.values, self._options.blank
         try:
-            return self._listed(listing, frames.shape[1] if len(frames) else None, blank)
+            return self._make_vocabulary(listing, frames.shape[1] if len(frames) else None, blank)
         except OpenBlankError as error:
             if not len(frames):  # Without frames, it does not matter.
-                return self._listed(listing, None, -1)
-            winner, share = _commonest(frames)
+                return self._make_vocabulary(listing, None, -1)
+            winner, share = _top_class(frames)
             which = "the last" if winner == frames.shape[1] - 1 else f"class {winner}"
             error.remedy += (
                 f". The blank usually wins most frames, and {which} wins {share:.0%} here"
             )
             raise
         except DataError as error:
-            self._say_if_transposed(error, len(listing.tokens), logits)
+            self._hint_if_transposed(error, len(listing.tokens), logits)
             raise
 
     @staticmethod
-    def _say_if_transposed(error: SeqtoolError, tokens: int, logits: Ragged) -> None:
+    def _hint_if_transposed(error: SeqtoolError, tokens: int, logits: Ragged) -> None:
         if (
             len(logits.values)
             and 0 <= logits.lengths.min() - tokens <= 2
@@ -112,11 +116,11 @@ class ClassMeanings:
         return self._fitted[count]
 
     def check_blank(self, logits: Ragged) -> None:
-        """Refuses a blank that the first sequence clearly speaks against."""
+        """Raises if the first non-empty sequence clearly shows that the blank is another class."""
         vocabulary, first = self.vocabulary(logits), logits[int((logits.lengths > 0).argmax())]
-        if vocabulary is None or self._token_list is None or len(first) < _TELLING_FRAMES:
+        if vocabulary is None or self._token_list is None or len(first) < _MIN_EVIDENCE_FRAMES:
             return
-        (winner, share), tokens = _commonest(first), vocabulary.tokens
+        (winner, share), tokens = _top_class(first), vocabulary.tokens
         blank, last = vocabulary.blank, len(tokens) - 1
         if share <= 0.5 or (first.argmax(1) == blank).any():
             return

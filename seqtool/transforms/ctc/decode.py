@@ -1,3 +1,5 @@
+"""`CtcDecode`: turns logits into labels and text, greedily or by beam search."""
+
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -35,14 +37,31 @@ from seqtool.transforms.ctc.transcripts import check_text_column, read_texts
 USUAL_BEAM, WIDEST_BEAM = 100, 100_000
 # The keys of `NORMALISERS`, whose import would slow down decoding without a reference.
 NORMALIZE_MODES = ("basic", "english", "none")
-# An alignment's are of another text, so timed text must not mix them with what is decoded.
+# In the input, these come from aligning another text. Timed text must not mix them with decoding's.
 _TIMED_RESULTS = ("spans", "words", "sentences", "unscripted")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CtcDecode(TimedOptions):
-    """Adds `decoded`; with a vocabulary also `hypothesis`, and with `ref` its `wer` and `cer`. It
-    is greedy unless `beam`, `lm`, `hotwords` or `nbest` is given."""
+    """Adds `decoded`, the likeliest labels, and with a vocabulary `hypothesis`, their text.
+    Decoding is greedy unless `beam`, `lm`, `hotwords` or `nbest` is given.
+
+    ref: The column of true texts. Adds each row's error rates, `wer` and `cer`.
+    normalize: With `ref`, how both texts are normalised: "basic", "english" or "none", as in `Wer`.
+        Without it, "basic" applies, or "none" for phones.
+    beam: The width of the beam search, up to 100,000. Without it, a search has a width of 100, or
+        of `nbest` if that is larger.
+    lm: The path of an n-gram language model: ARPA, KenLM's binary file, or a Hugging Face folder.
+    alpha: The weight of `lm`. Without it, the weight in the model's folder is used, or else 0.5.
+    beta: With `lm`, the score added for each word. Without it, the value in the model's folder is
+        used, or else 1.5.
+    spaced: With `lm`, whether the recogniser writes spaces between the words of Chinese, Thai and
+        similar languages.
+    hotwords: The path of a file of phrases to favour, one per line. A tab and a weight may follow a
+        phrase, and otherwise its weight is 10.
+    nbest: Adds `nbest`: up to this many hypotheses, best first, with their scores.
+    words: Whether to add `words`: each word with its times and its confidence.
+    """
 
     ref: str | None = None
     normalize: str | None = None
@@ -116,12 +135,12 @@ class CtcDecode(TimedOptions):
     def summary_figures(self, tally: Tally) -> list[str]:
         if self.ref is None:
             return []
-        from seqtool.transforms.wer.scoring import stated_rates  # Its imports are slow.
+        from seqtool.transforms.wer.scoring import rate_lines  # Its imports are slow.
 
         units, normalize = {"WER": "word", "CER": "character"}, self.normalize or "basic"
         if tally.sums["by token"]:
             units, normalize = {"WER": "token"}, self.normalize or "none"
-        return stated_rates(tally, units, normalize)
+        return rate_lines(tally, units, normalize)
 
     @property
     def scored_texts(self) -> tuple[str, ...]:
@@ -205,7 +224,7 @@ class _Decoding(FramesPlan):
 
         texts = read_texts(batch, options.ref, column)
         # A row without a reference is still decoded, and counts in no rate.
-        references = [self.spoken(text or "") for text in texts]
+        references = [self.spoken_text(text or "") for text in texts]
         hypotheses = ["" if text is None else h for text, h in zip(texts, hypotheses, strict=True)]
         with column.naming_rows(operands):
             measures = decoding_errors(references, hypotheses, vocabulary, options.normalize)

@@ -27,7 +27,25 @@ from seqtool.transforms.ctc.classes import ClassMeanings
 
 @dataclass(frozen=True, kw_only=True)
 class FrameOptions(KernelTransform, LayoutOptions):
-    """Where the model's output is, and what its classes mean."""
+    """The options that say where the model's output is, and what its classes mean.
+
+    logits: The column of frames. Without it, the column is found by its name or its type.
+    from_: What the frames hold: "logits", which includes log-probabilities, or "probs". It is
+        needed only if they look like probabilities.
+    blank: The class of the blank, where -1 is the last class. Without it, the vocabulary's blank is
+        used, or class 0 if there is no vocabulary.
+    vocab: The model's tokens: a `Vocabulary`, or the path of the model's folder, tokenizer or list
+        of tokens. Without it, the tokens that `Infer` recorded are used, if there are any.
+    delimiter: The token between words, or "none". Without it, it is found in the vocabulary.
+    units: How text is encoded: "characters", or "tokens" for tokens between spaces, such as the
+        phones "K AH T". Without it, this is inferred from the vocabulary.
+    language: The code of the language. It picks one of several vocabularies in a file, as MMS has,
+        and the rules for where sentences end.
+    replace: The path of a file in which each line has a written word or phrase, a tab, and the
+        words that are spoken for it.
+    unknown: What to do with text that the vocabulary cannot encode: "error" makes it a bad row, and
+        "skip" leaves it out. Without it, "error" applies. `CtcAlign` uses this only with `strict`.
+    """
 
     logits: str | None = None
     from_: str | None = None
@@ -48,8 +66,8 @@ class FrameOptions(KernelTransform, LayoutOptions):
             raise UsageError("vocab must be a path", "tokens go in seqtool.Vocabulary(tokens)")
         if not isinstance(self.replace, str | os.PathLike | None):
             raise UsageError("replace must be a path")
-        own = {self.blank, self.delimiter, self.units}
-        if isinstance(self.vocab, Vocabulary) and own != {None}:
+        overrides = {self.blank, self.delimiter, self.units}
+        if isinstance(self.vocab, Vocabulary) and overrides != {None}:
             raise UsageError(
                 "a Vocabulary has its own blank, delimiter and units", "give them to it"
             )
@@ -73,6 +91,8 @@ class Frames(NamedTuple):
 
 
 class FramesPlan(ColumnPlan):
+    """The base of the CTC plans. It finds the logits and their vocabulary, and reads batches."""
+
     needs_width = True
 
     def __init__(self, options: FrameOptions, context: Context, labels: str | None = None) -> None:
@@ -93,14 +113,14 @@ class FramesPlan(ColumnPlan):
             if getattr(options, option) is not None:
                 self.require_vocabulary(f"`{option}=`")
 
-    def require_vocabulary(self, needer: str) -> None:
+    def require_vocabulary(self, needed_by: str) -> None:
         if not self.classes.are_known:
-            raise UsageError("there is no vocabulary", f"{needer} needs the model's `vocab=`")
+            raise UsageError("there is no vocabulary", f"{needed_by} needs the model's `vocab=`")
 
     def _read(self, batch: pa.RecordBatch) -> Column:
         column = self.logits.read_without_nulls(batch, least_depth=2)
         column = without_filler(column)
-        # No frame of probabilities is all zeros.
+        # A real frame of probabilities is never all zeros, so closing frames of zeros are padding.
         return without_filler(column, 0) if self._frame_options.from_ == "probs" else column
 
     def first_width(self, batch: pa.RecordBatch) -> int | None:
@@ -117,6 +137,7 @@ class FramesPlan(ColumnPlan):
             column, vocabulary, {"blank": blank, "scores": options.from_, **self.placement(batch)}
         )
 
-    def spoken(self, text: str | list[str]) -> str:
+    def spoken_text(self, text: str | list[str]) -> str:
+        """Joins a list of sentences into one text, and applies the `replace` file to it."""
         whole = text if isinstance(text, str) else " ".join(text)
         return self.replacements.applied(whole)[0] if self.replacements else whole

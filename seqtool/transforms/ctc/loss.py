@@ -1,3 +1,5 @@
+"""`CtcLoss`: the CTC loss of each transcript, with optional scores and gradient."""
+
 from collections import Counter
 from dataclasses import dataclass
 
@@ -17,14 +19,21 @@ from seqtool.transforms.ctc.transcripts import (
     TranscriptOptions,
     TranscriptsPlan,
     skipped_figure,
-    skipping,
-    unalignable,
+    skipped_text_remarks,
+    unalignable_remarks,
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CtcLoss(TranscriptOptions):
-    """Adds `loss`; with `scores` also `loss_per_frame`, `loss_per_label` and `gap`."""
+    """Adds `loss`: the CTC negative log-likelihood of each transcript. Softmax is applied inside,
+    so logits and log-probabilities both work. A transcript that cannot be aligned gets inf.
+
+    scores: Whether to add `loss_per_frame`, `loss_per_label` and `gap`, which is the loss minus
+        that of the greedy transcript.
+    grad: Whether to add `grad`, the gradient of the loss with respect to the logits.
+    norm_by_times: With `grad`, whether to divide the gradient by the number of frames.
+    """
 
     scores: bool = False
     grad: bool = False
@@ -49,7 +58,7 @@ class _Losses(TranscriptsPlan):
     ) -> tuple[Ragged, dict[int, list[str]]]:
         if self.text is None or frames.vocabulary is None:
             return self.read_labels(batch, frames.column), {}
-        texts = list(map(self.spoken, self.read_transcripts(batch, frames.column)))
+        texts = list(map(self.spoken_text, self.read_transcripts(batch, frames.column)))
         with frames.column.naming_rows(self.operands):
             return frames.vocabulary.encode_counting(texts, self._options.unknown == "skip", True)
 
@@ -76,13 +85,17 @@ class _Losses(TranscriptsPlan):
             numbers = [(options.as_ or "loss", loss)]
             if options.scores:
                 is_as_greedy = is_closed or closing is None
-                own = loss if is_as_greedy else either_way_loss(logits, labels, closing, **settings)
+                comparable_loss = (
+                    loss if is_as_greedy else either_way_loss(logits, labels, closing, **settings)
+                )
                 numbers += [
                     ("loss_per_frame", loss / np.maximum(logits.lengths, 1)),
                     ("loss_per_label", loss / np.maximum(counts, 1)),
-                    ("gap", own - greedy_loss(logits, closing, **settings)),
+                    ("gap", comparable_loss - greedy_loss(logits, closing, **settings)),
                 ]
         results = [column.per_sequence(name, from_numpy(values)) for name, values in numbers]
-        remarks = unalignable(column, labels, counts, np.isinf(loss)) + skipping(column, skipped)
+        remarks = unalignable_remarks(
+            column, labels, counts, np.isinf(loss)
+        ) + skipped_text_remarks(column, skipped)
         sums = Counter(skipped=sum(map(len, skipped.values())))
         return BatchResults([*results, *gradients], remarks, sums)

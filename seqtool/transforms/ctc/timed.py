@@ -1,4 +1,4 @@
-"""What the transforms share that give times, and so can write timed text."""
+"""The options shared by the CTC transforms that give times, and so can write timed text."""
 
 import math
 from collections.abc import Collection
@@ -14,6 +14,14 @@ from seqtool.transforms.ctc.frames import FrameOptions
 
 @dataclass(frozen=True, kw_only=True)
 class TimedOptions(FrameOptions):
+    """The options of the transforms that give times.
+
+    frame_ms: The length of a frame in milliseconds, which adds times in seconds to those in frames.
+        Without it, the length that `Infer` recorded is used, if there is one.
+    id: The column that names each recording when the output is timed text, such as CTM or
+        subtitles. Without it, the column `id` is used.
+    """
+
     frame_ms: float | None = None
     id: str | None = None
 
@@ -21,7 +29,9 @@ class TimedOptions(FrameOptions):
         return super().write_options()._replace(id_column=self.id)
 
     def for_output(self, context: Context, results: Collection[str]) -> Self:
-        """For timed text, with only the input's columns that it reads, and none of `results`."""
+        """Checks the options against the output, and returns them. For timed text, they keep only
+        the id and the input columns that the format reads, except any that are named in
+        `results`."""
         if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
             raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
         format_ = context.output.format

@@ -29,6 +29,18 @@ TranscriptText: TypeAlias = str | list[str]  # A list holds its sentences.
 
 @dataclass(frozen=True, kw_only=True)
 class TranscriptOptions(FrameOptions):
+    """The options that say where the transcripts are, as text or as class ids.
+
+    text: The column of transcripts as text, or as lists of sentences. It needs a vocabulary.
+        Without `text` or `labels`, a column `labels` or `targets` is used, or else `text`,
+        `sentence` or `transcript`.
+    labels: The column of transcripts as class ids.
+    label_offsets: The column of offsets that cuts each row's labels into sequences, or "none".
+    label_lengths: The column that holds the length or mask of padded labels, or the lengths of each
+        row's label sequences, or "none".
+    label_pad: The value that pads the labels, such as -100.
+    """
+
     text: str | None = None
     labels: str | None = None
     label_offsets: str | None = None
@@ -70,8 +82,8 @@ def _refuse_unpaired(logits: NestedLists, labels: NestedLists, name: str) -> Non
 
 
 def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[TranscriptText | None]:
-    """A text for each sequence of the logits. Where a row has several, so must the column, as a
-    list. One more level of lists holds each text's sentences. A null row gives nulls."""
+    """Returns a text for each sequence of the logits, or None for a null. If a row has several
+    sequences, the column must hold a list of as many texts. One more level holds the sentences."""
     levels: list[Level] = []
     column = unwrapped(batch.column(name))
     while is_list(column.type) and len(levels) < len(logits.nest.levels) - 1:
@@ -88,10 +100,10 @@ def read_texts(batch: pa.RecordBatch, name: str, logits: Column) -> list[Transcr
     return list(texts)
 
 
-def unalignable(
+def unalignable_remarks(
     column: Column, labels: Ragged, counts: Array, impossible: Array
 ) -> list[RowRemark]:
-    """`counts` leaves out the labels that are optional."""
+    """A remark on the `impossible` sequences. `counts` has their numbers of non-optional labels."""
     sequences = np.flatnonzero(impossible)
     if not len(sequences):
         return []
@@ -104,12 +116,12 @@ def unalignable(
 
 
 def remark_on(column: Column, text: str, sequences: Array, cause: str) -> list[RowRemark]:
-    """`cause` is that of the first sequence."""
+    """A remark on the rows that hold `sequences`. `cause` describes the first of the sequences."""
     rows, which = np.unique(column.rows_of(sequences)), column.which_sequence(int(sequences[0]))
     return [RowRemark(text, len(rows), int(rows[0]), which + cause)]
 
 
-def skipping(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[RowRemark]:
+def skipped_text_remarks(column: Column, skipped: Mapping[int, Sequence[str]]) -> list[RowRemark]:
     if not skipped:
         return []
     cause = quoted_list(list(dict.fromkeys(skipped[min(skipped)])), 6)
@@ -121,15 +133,15 @@ def skipped_figure(tally: Tally) -> list[str]:
     return [f"{plural(count, 'unknown character')} skipped"] if count else []
 
 
-def _transcripts(
-    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str], can_spell: bool
+def _find_transcripts(
+    options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str], can_encode: bool
 ) -> str | Layout:
-    """The name of the text, or else the layout of the labels."""
+    """Finds the transcripts. Returns the name of a text column, or the layout of a label column."""
     if options.text is not None:
         return options.text
     usual = usual_texts(schema)
     companions = LayoutOptions(offsets=options.label_offsets, lengths=options.label_lengths)
-    taken = [*taken, *["decoded"] * bool(usual)]  # What ctc-decode has heard is no transcript.
+    taken = [*taken, *["decoded"] * bool(usual)]  # ctc-decode's output is no transcript.
     try:
         name = pick_column(schema, options.labels, LABELS, [*taken, *companions.named_companions])
     except DataError as error:
@@ -141,23 +153,25 @@ def _transcripts(
         raise DataError(
             f"no column holds the transcripts (the columns are {quoted_list(schema.names)})", remedy
         ) from error
-    if usual and can_spell and name not in LABELS.usual_names and not options.is_about_labels:
+    if usual and can_encode and name not in LABELS.usual_names and not options.is_about_labels:
         raise UsageError(
             "several columns may hold the transcripts",
             f"give `text={usual[0]!r}` or `labels={name!r}`",
         )
     labels = pick_layout(schema, options.labels, LABELS, companions, taken)
-    if options.label_pad is not None:  # That says where the padding starts.
+    if options.label_pad is not None:  # The pad value shows where the padding starts.
         still_open = tuple(each for each in labels.open_options if each != "label_lengths")
         return replace(labels, open_options=still_open)
     return labels
 
 
 class TranscriptsPlan(FramesPlan):
+    """The base of the CTC plans that read a transcript for each sequence of logits."""
+
     def __init__(self, options: TranscriptOptions, context: Context) -> None:
         super().__init__(options, context, options.labels)
         self._given, schema = options, context.schema
-        found = _transcripts(options, schema, self.logits.columns, self.classes.are_known)
+        found = _find_transcripts(options, schema, self.logits.columns, self.classes.are_known)
         layouts, self.text = [self.logits], found if isinstance(found, str) else None
         if isinstance(found, str):
             check_text_column(schema, name := found, "text")

@@ -1,3 +1,5 @@
+"""`Eval`: computes columns from an expression."""
+
 from dataclasses import KW_ONLY, dataclass
 
 import pyarrow as pa
@@ -18,7 +20,13 @@ from seqtool.transforms.expressions.formula import Formula, Sequences
 
 @dataclass(frozen=True)
 class Eval(KernelTransform, LayoutOptions):
-    """Assigns columns from an expression such as `y = relu(a + b); ppl = exp(-mean(logprobs))`."""
+    """Adds or replaces columns, which it computes from sequences and plain columns.
+
+    expression: Assignments separated by ";", such as "y = relu(a + b); ppl = exp(-mean(logprobs))".
+        The last one needs no name if `as_` is given. Write col("a name") for a column whose name is
+        not an identifier.
+    explain: Whether to give a notice that names the kernels chosen for each assignment.
+    """
 
     expression: str
     _: KW_ONLY

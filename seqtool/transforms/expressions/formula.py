@@ -1,4 +1,4 @@
-"""An expression fitted to a table's columns: what `Eval` and a condition share."""
+"""Evaluates an expression on a table's columns, for `Eval`, `--where` and `cat --top`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,7 +35,7 @@ from seqtool.transforms.base.bad_rows import present_rows
 
 
 class Sequences(NamedTuple):
-    """A column of lists, and what its levels are."""
+    """The layout of a list column, and the axis that each level is: sequence, step or channel."""
 
     layout: Layout
     axes: tuple[str, ...]
@@ -49,7 +49,8 @@ class Sequences(NamedTuple):
     def found(
         cls, schema: pa.Schema, name: str, options: LayoutOptions, is_alone: bool
     ) -> "Sequences":
-        """Lists of text take the options only if they are alone in their expression."""
+        """Detects the layout of column `name`. For lists of text, the options apply in full only if
+        the column `is_alone`: the only list column in its expression."""
         field, options = schema.field(name), _without_others_companions(schema, name, options)
         if get_metadata(field, "per") == "sequence":
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
@@ -64,18 +65,19 @@ class Sequences(NamedTuple):
 def _without_others_companions(
     schema: pa.Schema, name: str, options: LayoutOptions
 ) -> LayoutOptions:
-    """`lengths='x_len'` is not meant for a column y that has its own y_len."""
-    own: dict[str, Any] = {}
+    """Drops options meant for another column: `lengths='x_len'` is not for a y that has y_len."""
+    applicable: dict[str, Any] = {}
     for kind in ("offsets", "lengths"):
         given = getattr(options, kind)
         owners = [n for n in schema.names if given and given in own_companions(schema, n, kind)]
         is_others = owners and name not in owners and own_companions(schema, name, kind)
-        own[kind] = None if is_others else given
-    return LayoutOptions(**own, shape=options.shape, width=options.width)
+        applicable[kind] = None if is_others else given
+    return LayoutOptions(**applicable, shape=options.shape, width=options.width)
 
 
 def _is_transcript(schema: pa.Schema, name: str) -> bool:
-    """Labels with a layout of their own, or beside logits, whose `input_lengths` are not theirs."""
+    """Whether `name` is a column of labels that has its own companions or stands beside logits. A
+    companion such as `input_lengths` then does not describe it."""
     if name not in LABELS.usual_names:
         return False
     logits = set(LOGITS.usual_names).intersection(schema.names)
@@ -86,37 +88,45 @@ def _is_transcript(schema: pa.Schema, name: str) -> bool:
     return bool(logits or companions_of(schema, name, is_main=False))
 
 
-def _testing_steps(part: Expression, schema: pa.Schema, is_reduced: bool = False) -> Expression:
-    """Within a reduction, `x is None` asks of each value of a list."""
+def _with_step_null_tests(
+    part: Expression, schema: pa.Schema, is_reduced: bool = False
+) -> Expression:
+    """Rewrites `x is None` within a reduction so that it tests each value of the list `x`."""
     if part.op == "is_null" and is_reduced and list_depth(schema.field(part.value).type):
         return Expression("null_steps", (Expression("column", (), part.value),))
     is_reduced = is_reduced or part.op in REDUCTIONS
     return part._replace(
-        operands=tuple(_testing_steps(x, schema, is_reduced) for x in part.operands)
+        operands=tuple(_with_step_null_tests(x, schema, is_reduced) for x in part.operands)
     )
 
 
-def _meeting(part: Expression) -> list[str]:
-    """The columns whose values meet in it, before any reduction."""
+def _combined_columns(part: Expression) -> list[str]:
+    """The columns that `part` combines value by value, which is those outside any reduction."""
     if part.op == "column":
         return [part.value]
-    return [] if part.op in REDUCTIONS else [n for each in part.operands for n in _meeting(each)]
+    return (
+        []
+        if part.op in REDUCTIONS
+        else [n for each in part.operands for n in _combined_columns(each)]
+    )
 
 
-def _without_masks(part: Expression, masks: Mapping[str, str], met: list[str]) -> Expression:
-    """A mask that meets a column which it describes loses its padding too, and so is all ones."""
+def _without_masks(part: Expression, masks: Mapping[str, str], combined: list[str]) -> Expression:
+    """Replaces a mask by ones where it is combined with a column that it describes, since both lose
+    their padding. `combined` lists the columns that are combined at this level."""
     if part.op == "column":
-        owners = [Expression("column", (), n) for n in met if masks.get(n) == part.value != n]
+        owners = [Expression("column", (), n) for n in combined if masks.get(n) == part.value != n]
         return Expression("ones", (owners[0],)) if owners else part
-    met = _meeting(part.operands[0]) if part.op in REDUCTIONS else met
-    return part._replace(operands=tuple(_without_masks(x, masks, met) for x in part.operands))
+    combined = _combined_columns(part.operands[0]) if part.op in REDUCTIONS else combined
+    return part._replace(operands=tuple(_without_masks(x, masks, combined) for x in part.operands))
 
 
 def _is_numeric(type_: pa.DataType) -> bool:
     return buffers.is_number(type_) or type_ in (pa.bool_(), pa.null())
 
 
-def _one_a_row(name: str, array: pa.Array) -> Term:
+def _scalar_term(name: str, array: pa.Array) -> Term:
+    """Makes a term of a column that has one value per row."""
     order = None
     if pa.types.is_dictionary(array.type) and array.type.ordered:
         order = array.dictionary.cast(buffers.without_views(array.type.value_type))
@@ -134,14 +144,14 @@ def _read(sequences: Sequences, batch: pa.RecordBatch) -> tuple[Term, Column]:
         term = Term(name, column.nest.values, column.nest.valid, is_blank=layout.is_blank)
     else:  # The layout is applied to the entries' positions.
         column, entries = layout.read_positions(batch)
-        term = _one_a_row(name, entries).picked(column.nest.values)
+        term = _scalar_term(name, entries).picked(column.nest.values)
     offsets = tuple(level.offsets for level in column.nest.levels)
     width = column.nest.levels[-1].size if sequences.axes[-1] == CHANNEL else None
     return term._replace(levels=offsets, axes=sequences.axes, width=width), column
 
 
 class _Reading:
-    """Some rows of a batch, and the columns of lists that have been read from them."""
+    """Evaluates expressions on some rows, and remembers the list columns that it has read."""
 
     def __init__(self, formula: "Formula", batch: pa.RecordBatch, takes_nulls: bool) -> None:
         self._formula, self._batch, self._takes_nulls = formula, batch, takes_nulls
@@ -158,7 +168,7 @@ class _Reading:
             term, self.columns[name] = _read(self._formula.sequences[name], batch)
             return term
         if part.op == "column":
-            return _one_a_row(name, batch[name])
+            return _scalar_term(name, batch[name])
         if part.op in ("ones", "null_steps"):
             term = self.interpreter.term(*part.operands)
             trues = np.ones(len(term.values), bool)
@@ -176,7 +186,7 @@ class _Reading:
 
 
 class Formula:
-    """`known` are the columns whose layouts are not to be looked for."""
+    """An expression bound to a schema. `known` has the columns whose layouts need no detecting."""
 
     def __init__(
         self,
@@ -189,7 +199,7 @@ class Formula:
         self.target = target
         for name in expression.names():
             find_column(schema, name)
-        expression = _testing_steps(expression, schema)
+        expression = _with_step_null_tests(expression, schema)
         lists = [n for n in expression.names(("column",)) if list_depth(schema.field(n).type)]
         self.sequences = {
             name: known.get(name) or Sequences.found(schema, name, options, len(lists) == 1)
@@ -200,7 +210,9 @@ class Formula:
             for name, (layout, axes) in self.sequences.items()
             if axes == (STEP,) and (mask := layout.companion("lengths")) in self.sequences
         }
-        self._expression = expression = _without_masks(expression, masks, _meeting(expression))
+        self._expression = expression = _without_masks(
+            expression, masks, _combined_columns(expression)
+        )
         layouts = [each.layout for each in self.sequences.values()]
         described = [n for x in layouts for n in x.reads if n in x.columns or n in schema.names]
         self.reads = list(dict.fromkeys([*expression.names(), *described]))
@@ -210,13 +222,13 @@ class Formula:
 
     @property
     def fixed_layouts(self) -> list[Layout]:
-        """Its columns' layouts, for a command that has no options to change them."""
+        """The layouts of the columns, for a command that has no options to change them."""
         return [replace(each.layout, open_options=()) for each in self.sequences.values()]
 
     def without_null_rows(
         self, part: Expression, batch: pa.RecordBatch
     ) -> tuple[Term, Array, _Reading]:
-        """Its value in the rows where none of its columns is null, and those rows."""
+        """Evaluates `part` in the rows where none of its columns is null. Also returns the rows."""
         rows = present_rows(batch, part.names(("column",)))
         reading = _Reading(self, buffers.take_rows(batch.select(self.reads), rows), False)
         try:
@@ -225,7 +237,7 @@ class Formula:
             raise bad.renumbered(rows[bad.rows], bad.operand) from None
 
     def for_each_row(self, batch: pa.RecordBatch) -> Term:
-        """If it has one value per row. There, `or` can be true although a column is null."""
+        """Evaluates a formula with one value per row. Null rows stay, as `null or true` is true."""
         reading = _Reading(self, batch, True)
         return reading.interpreter.term(self._expression)
 
@@ -248,7 +260,7 @@ class Formula:
             result = _as_plain_lists(name, term, column.layout)
         else:
             reduces = any(part.op in REDUCTIONS for part in self._expression.parts())
-            result = _stored_alike(name, term, column, reduces or len(reading.columns) > 1)
+            result = _in_same_layout(name, term, column, reduces or len(reading.columns) > 1)
         return result._replace(values=buffers.spread(result.values, rows, len(batch)))
 
 
@@ -258,7 +270,7 @@ def flat_array(term: Term) -> pa.Array:
 
 def _as_plain_lists(name: str, term: Term, model: Layout) -> Result:
     *outer, innermost = term.levels
-    if term.valid_lists is not None:  # A null list hides nothing.
+    if term.valid_lists is not None:  # Drops any values that lie under a null list.
         lengths = np.diff(innermost)
         term = term.picked(np.flatnonzero(np.repeat(term.valid_lists, lengths)))
         innermost = offsets_of(lengths * term.valid_lists)
@@ -267,7 +279,8 @@ def _as_plain_lists(name: str, term: Term, model: Layout) -> Result:
     return Result(name, wrap(levels, flat_array(term)), own_metadata)
 
 
-def _stored_alike(name: str, term: Term, column: Column, may_gain_nulls: bool) -> Result:
+def _in_same_layout(name: str, term: Term, column: Column, may_gain_nulls: bool) -> Result:
+    """Makes a result of `term` that is stored in the same layout as `column`."""
     # Padding that the result's type cannot hold becomes zeros.
     keeps_padding = holds_sequences(column.layout.field.type) and (
         term.kind == "f" or (term.kind != "b" and column.stored.values.dtype.kind != "f")

@@ -1,4 +1,4 @@
-"""The rows with the largest values, in memory that grows only with their number."""
+"""`cat --top`: finds the N rows with the largest values, in memory that grows only with N."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,28 +25,29 @@ from seqtool.transforms.expressions.formula import Formula, flat_array
 
 
 class _Candidates(NamedTuple):
-    """Rows in the input's order, and the value of each."""
+    """Rows in the input's order, with the key by which each is ranked."""
 
     rows: pa.RecordBatch
     keys: pa.Array
 
     def only(self, rows: Array) -> "_Candidates":
-        return _Candidates(_taken(self.rows, rows), buffers.take(self.keys, rows))
+        return _Candidates(_copy_rows(self.rows, rows), buffers.take(self.keys, rows))
 
 
-def _taken(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
-    """A copy, which keeps no larger batch alive."""
+def _copy_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    """Copies `rows` out of the batch, so that the result keeps no larger batch alive."""
     return pa.record_batch([buffers.take(each, rows) for each in batch.columns], batch.schema)
 
 
 def _largest(keys: pa.Array | pa.ChunkedArray, most: int) -> Array:
-    """Their places, largest first. Of equal ones the earlier wins."""
+    """The positions of the `most` largest keys, largest first. In a tie, the earlier key wins."""
     order = pc.sort_indices(keys, [("", "descending")])
     return buffers.to_numpy(order)[:most].astype(np.int64)
 
 
-def _by_part(parts: list[_Candidates], places: Array) -> Iterator[tuple[_Candidates, Array]]:
-    """The places rise, and count through all the parts."""
+def _split_by_part(parts: list[_Candidates], places: Array) -> Iterator[tuple[_Candidates, Array]]:
+    """Splits `places`, which are sorted positions in all the parts joined, into positions within
+    each part. Yields each part that has any, with its positions."""
     starts = offsets_of([len(part.keys) for part in parts])
     cuts = np.searchsorted(places, starts)
     for index in np.flatnonzero(np.diff(cuts)):
@@ -71,8 +72,8 @@ def _ranking(by: str, schema: pa.Schema) -> Formula:
 
 
 def _kinds_of_text(keys: pa.Array, source_batch: SourceBatch) -> dict[str, str]:
-    """The first cell of each kind, with its place. Digits of one length are a kind of their own,
-    since letters put them in order."""
+    """Maps each kind of text in `keys` (word, number, date...) to its first cell and its location.
+    Digit strings of each length are a separate kind, since those sort correctly as text."""
     if not buffers.is_string(keys.type):
         return {}
     cells, keys = keys, pc.unique(keys)
@@ -115,7 +116,7 @@ class TopRows(Plan):
     ) -> None:
         self._ranking, self._most, self._stops = _ranking(by, source), most, stops
         self._kept, self.schema, self._by, self.results = kept, schema, by, ()
-        self._orders: dict[int, pa.Array] = {}  # The first that any thread meets.
+        self._orders: dict[int, pa.Array] = {}  # Key 0: the first category order any thread sees.
         self.layouts = self._ranking.fixed_layouts
         self.notices = [notice for layout in self.layouts for notice in layout.notices()]
 
@@ -145,7 +146,7 @@ class TopRows(Plan):
             tally.remark(remark, keys.null_count, source_batch.place(int(valid.argmin())))
         kinds = _kinds_of_text(keys, source_batch)
         if kinds.keys() in ({"ISO date"}, {"with zone"}) and not ordering.are_days(keys):
-            # Written alike, they rank by letters.
+            # Once the times are all in one format, they sort correctly as text.
             keys = (
                 ordering.as_times([keys])[0]
                 .cast(pa.timestamp("us"))
@@ -159,7 +160,7 @@ class TopRows(Plan):
     def _winners(self, parts: list[_Candidates]) -> Array:
         return _largest(pa.chunked_array([part.keys for part in parts]), self._most)
 
-    def _in_order(self, parts: list[_Candidates]) -> Iterator[pa.RecordBatch]:
+    def _ranked_batches(self, parts: list[_Candidates]) -> Iterator[pa.RecordBatch]:
         order, batches = self._winners(parts), [part.rows for part in parts]
         size = sum(map(sizing.batch_bytes, batches)) / sum(map(len, batches))
         step = max(1, int(8 * sizing.BATCH_BYTES / max(1, size)))
@@ -169,9 +170,12 @@ class TopRows(Plan):
             sources = owners(offsets_of(list(map(len, batches))), order)
             cuts = np.flatnonzero(np.diff(sources)) + 1
         for places in np.split(order, cuts):
-            rising = np.sort(places)
-            rows = [_taken(part.rows, own) for part, own in _by_part(parts, rising)]
-            yield _taken(pa.concat_batches(rows), np.searchsorted(rising, places))
+            sorted_places = np.sort(places)
+            rows = [
+                _copy_rows(part.rows, part_rows)
+                for part, part_rows in _split_by_part(parts, sorted_places)
+            ]
+            yield _copy_rows(pa.concat_batches(rows), np.searchsorted(sorted_places, places))
 
     def run(self, table: Input) -> Batches:
         parts: list[_Candidates] = []
@@ -181,9 +185,9 @@ class TopRows(Plan):
             kinds = own_kinds | kinds
             parts, held = [*parts, part], held + len(part.keys)
             if held > 2 * self._most:  # Any sooner, and the time would be quadratic.
-                winners = _by_part(parts, np.sort(self._winners(parts)))
+                winners = _split_by_part(parts, np.sort(self._winners(parts)))
                 parts, held = [each.only(rows) for each, rows in winners], self._most
             yield buffers.no_rows(self.schema), tally
         _refuse_ranking_by_letters(self._by, kinds)
-        for batch in self._in_order(parts) if held else ():
+        for batch in self._ranked_batches(parts) if held else ():
             yield batch, Tally()

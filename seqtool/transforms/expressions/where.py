@@ -1,7 +1,7 @@
 """Keeps the rows for which a transform's `where` holds, whatever its plan.
 
-Each part between `and`s that names no result is applied to the input, so a row that it leaves out
-is never computed, and cannot fail. The other parts are applied to what the plan gives.
+The condition is split at each `and`. A part that names no result filters the input, so a row that
+it leaves out is never computed, and cannot fail. The other parts filter the plan's output.
 """
 
 from collections.abc import Iterator, Sequence
@@ -52,12 +52,15 @@ class _Condition:
                 "the condition is not true or false", f"compare it, as in '{trial.name} > 0'"
             )
 
-    def checked(self, table: Input) -> Input:
-        """A row that is already bad stops the run only if the condition has kept it."""
+    def stopping_at_bad_rows(self, table: Input) -> Input:
+        """Wraps the input so that a row that is already bad stops the run, if bad rows should.
+        Callers filter first, so that a row that the condition leaves out stops nothing."""
         return StoppingInput(table) if self.stops else table
 
-    def applied(self, source_batch: SourceBatch, columns: list[str]) -> tuple[SourceBatch, Tally]:
-        """Those columns of the rows that it keeps, and the counts of the others."""
+    def filter_batch(
+        self, source_batch: SourceBatch, columns: list[str]
+    ) -> tuple[SourceBatch, Tally]:
+        """Returns `columns` of the rows that pass, and a tally of the rows that are left out."""
         verdicts, rows, row_errors = on_good_rows(
             self._formula.for_each_row,
             source_batch._replace(bad_rows={}),
@@ -81,25 +84,25 @@ class _Condition:
         return source_batch._replace(batch=source_batch.batch.select(columns)).only(kept), tally
 
 
-class _Chosen(InputView):
-    """The rows for which a condition holds."""
+class _FilteredInput(InputView):
+    """An input with only the rows for which a condition holds."""
 
     def __init__(self, table: Input, condition: _Condition) -> None:
         super().__init__(table)
         self._condition = condition
-        self.tally = Tally()  # Of the latest pass.
+        self.tally = Tally()  # The rows left out in the latest pass.
 
     def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         self.tally = Tally()
         reads = list(dict.fromkeys([*columns, *self._condition.reads]))
-        apply = partial(self._condition.applied, columns=columns)
+        apply = partial(self._condition.filter_batch, columns=columns)
         for kept, tally in self.map(apply, self.table.read_batches(reads, growth)):
             self.tally.merge(tally)
             if kept.batch.num_rows:
                 yield kept
 
 
-class _Before(Plan):
+class _FilterInputPlan(Plan):
     def __init__(self, plan: Plan, condition: _Condition) -> None:
         self._plan, self._condition, self.needs_first_pass = plan, condition, plan.needs_first_pass
         self.notices = list(dict.fromkeys([*plan.notices, *condition.notices]))
@@ -108,11 +111,13 @@ class _Before(Plan):
         self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
     def first_pass(self, table: Input) -> Aggregate:
-        return self._plan.first_pass(self._condition.checked(_Chosen(table, self._condition)))
+        return self._plan.first_pass(
+            self._condition.stopping_at_bad_rows(_FilteredInput(table, self._condition))
+        )
 
     def run(self, table: Input) -> Batches:
-        chosen, counted = _Chosen(table, self._condition), 0
-        for batch, tally in self._plan.run(self._condition.checked(chosen)):
+        chosen, counted = _FilteredInput(table, self._condition), 0
+        for batch, tally in self._plan.run(self._condition.stopping_at_bad_rows(chosen)):
             left_out = chosen.tally.sums[LEFT_OUT]
             tally.rows_read += left_out - counted
             counted = left_out
@@ -121,8 +126,8 @@ class _Before(Plan):
         yield buffers.no_rows(self.schema), chosen.tally
 
 
-class _After(Plan):
-    """Of the plan's columns, only those of `written` are kept."""
+class _FilterOutputPlan(Plan):
+    """Filters the output of a plan, and keeps only the columns in `written`."""
 
     def __init__(self, plan: Plan, condition: _Condition, written: pa.Schema) -> None:
         self._plan, self._condition, self.needs_first_pass = plan, condition, plan.needs_first_pass
@@ -132,22 +137,22 @@ class _After(Plan):
         self.results, self.layouts = plan.results, [*plan.layouts, *condition.layouts]
 
     def first_pass(self, table: Input) -> Aggregate:
-        return self._plan.first_pass(self._condition.checked(table))
+        return self._plan.first_pass(self._condition.stopping_at_bad_rows(table))
 
-    def _applied(self, work: tuple[SourceBatch, Tally]) -> tuple[pa.RecordBatch, Tally]:
+    def _filter_batch(self, work: tuple[SourceBatch, Tally]) -> tuple[pa.RecordBatch, Tally]:
         source_batch, tally = work
-        kept, counts = self._condition.applied(source_batch, self.schema.names)
+        kept, counts = self._condition.filter_batch(source_batch, self.schema.names)
         tally.merge(counts)
         return pa.RecordBatch.from_arrays(kept.batch.columns, schema=self.schema), tally
 
     def run(self, table: Input) -> Batches:
         def numbered() -> Iterator[tuple[SourceBatch, Tally]]:
             rows = 0
-            for batch, tally in self._plan.run(self._condition.checked(table)):
+            for batch, tally in self._plan.run(self._condition.stopping_at_bad_rows(table)):
                 yield SourceBatch(batch, "the unfiltered result", rows), tally
                 rows += batch.num_rows
 
-        return table.map(self._applied, numbered())
+        return table.map(self._filter_batch, numbered())
 
 
 def _parts(condition: Expression) -> list[Expression]:
@@ -170,7 +175,7 @@ def _list_levels(part: Expression, schema: pa.Schema) -> int:
     return max(levels) - (part.op in REDUCTIONS)
 
 
-class _Fitter:
+class _FilterPlanner:
     def __init__(self, transform: Transform, context: Context) -> None:
         self._transform, self._context, self._plan = (
             transform,
@@ -181,11 +186,11 @@ class _Fitter:
         results = self._plan.results
         self._results = set(self._plan.schema.names if results is None else results)
 
-    def _before(self, parts: list[Expression]) -> _Condition:
+    def _input_condition(self, parts: list[Expression]) -> _Condition:
         return _Condition(parts, self._context.schema, self._plan.layouts, self._stops)
 
-    def _carrying(self, names: Sequence[str]) -> Plan:
-        """The plan, made again if it would leave out any of those input columns."""
+    def _plan_carrying(self, names: Sequence[str]) -> Plan:
+        """Returns the plan, made again if it would leave out any of the input columns `names`."""
         needed = tuple(name for name in names if name not in self._plan.schema.names)
         return (
             self._transform.checked_plan(self._context._replace(also_keep=needed))
@@ -193,20 +198,22 @@ class _Fitter:
             else self._plan
         )
 
-    def _after(self, parts: list[Expression]) -> _After:
-        """The plan carries the input columns that they need, too."""
+    def _output_filter(self, parts: list[Expression]) -> _FilterOutputPlan:
+        """Filters the output by `parts`. The inner plan carries the input columns they need."""
         schema, plan = self._context.schema, self._plan
         names = [name for name in joined("and", parts).names() if name not in self._results]
         layouts = [x for x in plan.layouts if x.name in names and plan.results is not None]
         names += [c for name in names for c in companions_of(schema, name)]
         names += [name for layout in layouts for name in layout.columns]
-        plan = self._carrying(names)
+        plan = self._plan_carrying(names)
         if not set(self._plan.schema.names) <= set(plan.schema.names):
             needed = next(name for name in names if name not in self._plan.schema.names)
             raise UsageError(f"the condition needs {needed!r}", "give it to `keep=`")
-        return _After(plan, _Condition(parts, plan.schema, layouts, self._stops), self._plan.schema)
+        return _FilterOutputPlan(
+            plan, _Condition(parts, plan.schema, layouts, self._stops), self._plan.schema
+        )
 
-    def _is_of_results(self, part: Expression) -> bool:
+    def _applies_to_output(self, part: Expression) -> bool:
         inputs, names = self._context.schema.names, part.names()
         for name in names:
             self._check_name(name)
@@ -214,12 +221,13 @@ class _Fitter:
             return False
         if self._plan.results is not None or not set(names) <= set(inputs):
             return True
-        # The rows change. What is only repeated can be judged first, unless that would join runs.
+        # The output has other rows than the input. A column that is only repeated can be tested
+        # on the input, unless leaving out rows there could join two runs of an id.
         if all(map(self._is_repeated, names)):
             return bool(self._transform.scope.ids)
         # One name is both a step and its sequence, as with `pack`: 'x > 0' is about the input's
         # steps, and 'len(x) > 2' about the output's sequences.
-        written = self._carrying(names).schema
+        written = self._plan_carrying(names).schema
         return {*names, *self._plan.schema.names} <= set(written.names) and _list_levels(
             part, written
         ) == 0
@@ -241,16 +249,16 @@ class _Fitter:
         find_column(pa.schema(names), name, "where")
 
     def plan(self, condition: Expression) -> Plan:
-        later = [part for part in _parts(condition) if self._is_of_results(part)]
+        later = [part for part in _parts(condition) if self._applies_to_output(part)]
         earlier = [part for part in _parts(condition) if part not in later]
-        plan = self._after(later) if later else self._plan
+        plan = self._output_filter(later) if later else self._plan
         if not earlier:
             return plan
-        before = self._before(earlier)
+        before = self._input_condition(earlier)
         self._plan.check_input_filter()
-        return _Before(plan, before)
+        return _FilterInputPlan(plan, before)
 
 
 def filtered_plan(transform: Transform, context: Context) -> Plan:
     condition = parse_condition(str(transform.where))
-    return _Fitter(transform, context).plan(condition)
+    return _FilterPlanner(transform, context).plan(condition)

@@ -1,4 +1,4 @@
-"""Which recording each row of a table stands for."""
+"""Finds the recording that each row of a table refers to."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ _USUAL_NAMES = ("audio", "audio_filepath", "path", "file_name")
 
 
 class AudioColumn:
-    """Paths, or Hugging Face's records of `bytes` and `path`. If the table has an `offset`, as a
-    NeMo manifest may, a row that has one is only `duration` seconds of its file from there."""
+    """A column of audio paths, or of Hugging Face's records of `bytes` and `path`. A row that has
+    an `offset`, as in a NeMo manifest, means only the `duration` seconds that start there."""
 
     def __init__(self, schema: pa.Schema, given: str | None) -> None:
         name = given or next((name for name in _USUAL_NAMES if name in schema.names), None)
@@ -36,7 +36,7 @@ class AudioColumn:
                 raise UsageError(f"column {field.name!r} is {field.type}, not seconds")
 
     def recordings(self, batch: pa.RecordBatch, table: str) -> list[Recording | None]:
-        """`table` names the batch's file."""
+        """Each row's recording, or None for a null. `table` is the name of the batch's file."""
         rows = batch.select([self.name, *self.times]).to_pylist()
         return [None if row[self.name] is None else self._recording(row, table) for row in rows]
 

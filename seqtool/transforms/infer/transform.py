@@ -1,3 +1,5 @@
+"""The options and the plan of `Infer`."""
+
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,13 +44,21 @@ _EXTRA = ("transformers", "torch", "soundfile", "soxr")
 
 @dataclass(frozen=True, kw_only=True)
 class Infer(KernelTransform):
-    """Adds `logits`: what a Hugging Face CTC model gives for each row's recording."""
+    """Adds `logits`: the output of a Hugging Face CTC model for each row's recording. The column's
+    metadata records the model's tokens, blank and frame length, for the CTC transforms to use.
+
+    model: The model's folder, or its name on the Hugging Face hub.
+    audio: The column of recordings: paths, or Hugging Face's records of `bytes` and `path`. Without
+        it, the first of `audio`, `audio_filepath`, `path` and `file_name` is used.
+    language: The code of the language, for a model with an adapter for each, such as MMS.
+    channel: The audio channel to use, counted from 0. Without it, the channels are averaged.
+    """
 
     model: str | os.PathLike[str]
     audio: str | None = None
     language: str | None = None
     channel: int | None = None
-    kernel: ClassVar[None] = None  # type: ignore[misc]  # No option: PyTorch has its own.
+    kernel: ClassVar[None] = None  # type: ignore[misc]  # No option: PyTorch picks its kernels.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,33 +95,34 @@ class Infer(KernelTransform):
         return _Inference(self, context)
 
 
-class _Step(NamedTuple):
-    """A piece of a recording, or what has become of it."""
+class _WorkItem(NamedTuple):
+    """A unit of work: a piece of a recording, which is later replaced by its logits or an error."""
 
     recording: Recording
     value: Piece | Array | DataError
 
 
 def _bundles(
-    steps: Iterator[_Step | SourceBatch], rate: int
-) -> Iterator[list[_Step | SourceBatch]]:
-    """Of about equal work, since threads that finish early wait for the oldest task."""
-    bundle: list[_Step | SourceBatch] = []
+    items: Iterator[_WorkItem | SourceBatch], rate: int
+) -> Iterator[list[_WorkItem | SourceBatch]]:
+    """Groups the items into tasks of similar size, as threads that finish early await the
+    oldest."""
+    bundle: list[_WorkItem | SourceBatch] = []
     total = 0.0
-    for step in steps:
+    for item in items:
         seconds = 0.1  # So that rows without audio fill a bundle too.
-        if isinstance(step, _Step) and isinstance(step.value, Piece):
-            seconds = len(step.value.samples) / rate
+        if isinstance(item, _WorkItem) and isinstance(item.value, Piece):
+            seconds = len(item.value.samples) / rate
         if bundle and total + seconds > PIECE_SECONDS + 1:
             yield bundle
             bundle, total = [], 0
-        bundle.append(step)
+        bundle.append(item)
         total += seconds
     yield bundle
 
 
 class _Inference(ResultsPlan):
-    """The threads share out pieces and not batches, so that one long recording uses them all."""
+    """The threads work on pieces rather than batches, so that one long recording uses them all."""
 
     def __init__(self, options: Infer, context: Context) -> None:
         self._options, self._column = options, AudioColumn(context.schema, options.audio)
@@ -120,7 +131,7 @@ class _Inference(ResultsPlan):
         device = options.device or os.environ.get("SEQTOOL_DEVICE") or "cpu"
         model = context.side_inputs["model"].load(load_model, options.language, device)
         self._network, self._own_metadata = model.network, model.note.own_metadata()
-        self.growth = sizing.BATCH_BYTES  # One row a batch: a short path may be hours of work.
+        self.growth = sizing.BATCH_BYTES  # One row per batch: a short path may be hours of work.
         column = self._column
         self.set_up_output(options, context, [], required=[column.name], also_reads=column.times)
         self.notices = notices = []
@@ -155,8 +166,10 @@ class _Inference(ResultsPlan):
         lengths = [sum(map(len, done[recording])) for recording in recordings]
         return BatchResults([self._logits(parts, lengths)])
 
-    def _steps(self, source_batches: Iterator[SourceBatch]) -> Iterator[_Step | SourceBatch]:
-        """Each excerpt follows the pieces of its recordings."""
+    def _work_items(
+        self, source_batches: Iterator[SourceBatch]
+    ) -> Iterator[_WorkItem | SourceBatch]:
+        """Yields the pieces of each batch's recordings, and then the batch itself."""
         from seqtool.acoustic.recordings import read_samples
 
         rate, stride = self._network.rate, self._network.stride
@@ -169,18 +182,18 @@ class _Inference(ResultsPlan):
                 samples = read_samples(recording, rate, self._options.channel)
                 try:
                     for piece in pieces(samples, rate, stride):
-                        yield _Step(recording, piece)
+                        yield _WorkItem(recording, piece)
                 except DataError as error:
-                    yield _Step(recording, error)
+                    yield _WorkItem(recording, error)
             yield source_batch
 
-    def _run_step(self, step: _Step | SourceBatch) -> _Step | SourceBatch:
-        if isinstance(step, SourceBatch) or not isinstance(step.value, Piece):
-            return step
+    def _run_item(self, item: _WorkItem | SourceBatch) -> _WorkItem | SourceBatch:
+        if isinstance(item, SourceBatch) or not isinstance(item.value, Piece):
+            return item
         try:
-            return step._replace(value=self._network.logits(step.value.samples)[step.value.kept])
+            return item._replace(value=self._network.logits(item.value.samples)[item.value.kept])
         except DataError as error:
-            return step._replace(value=error)
+            return item._replace(value=error)
 
     def outcomes(
         self, table: Input, reads: list[str]
@@ -188,14 +201,16 @@ class _Inference(ResultsPlan):
         from seqtool.acoustic.network import one_thread_each
 
         done: dict[Recording, list[Any]] = {}
-        bundles = _bundles(self._steps(table.read_batches(reads, self.growth)), self._network.rate)
-        finished = table.map(lambda bundle: list(map(self._run_step, bundle)), bundles)
+        bundles = _bundles(
+            self._work_items(table.read_batches(reads, self.growth)), self._network.rate
+        )
+        finished = table.map(lambda bundle: list(map(self._run_item, bundle)), bundles)
         with one_thread_each():
-            for step in chain.from_iterable(finished):
-                if isinstance(step, _Step):
-                    done.setdefault(step.recording, []).append(step.value)
+            for item in chain.from_iterable(finished):
+                if isinstance(item, _WorkItem):
+                    done.setdefault(item.recording, []).append(item.value)
                     continue
-                outcome = partial(self._outcome, done, step)
-                attempt = on_good_rows(outcome, step, self.reads, self._required, self._stop)
+                outcome = partial(self._outcome, done, item)
+                attempt = on_good_rows(outcome, item, self.reads, self._required, self._stop)
                 done.clear()
-                yield step, attempt
+                yield item, attempt

@@ -23,7 +23,7 @@ from seqtool.transforms.base.transform import OpenSide
 
 @dataclass(frozen=True)
 class SideTokens(SideInput):
-    """Its content is all the tokens, and then their offsets."""
+    """A side input whose content is all the tokens, followed by the sequences' int64 offsets."""
 
     dtype: str
     sequences: int
@@ -48,7 +48,8 @@ def _common_type(layouts: Sequence[Layout]) -> np.dtype[np.integer]:
 
 
 def _refuse_by_footers(side: OpenSide, layout: Layout, win: int) -> None:
-    """Without padding or nesting, the files' own counts show what cannot fit before it is read."""
+    """Fails before reading if the counts in the file footers show that the windows cannot fit in
+    memory. Those counts are usable only for a column without padding or nesting."""
     if layout.is_plain and list_depth(layout.field.type) == 1 and not layout.is_blank:
         windows = 0
         for rows, values in side.value_counts(layout.name):
@@ -61,7 +62,7 @@ def _sequences(side: OpenSide, layout: Layout) -> Iterator[Ragged]:
         for source_batch in WatchedInput(side.table, [layout], ()).read_batches(layout.reads):
             column = on_good_rows(layout.read_ids, source_batch, layout.reads, [layout.name]).value
             yield column.sequences()
-    except UnusedCompanionError as error:  # The options are for the input's columns.
+    except UnusedCompanionError as error:  # The usual remedy's options are for the main input.
         error.remedy = (
             f"if it is, put that table through `Pack({error.option}={error.companion!r})` first; "
             f"if not, give `{error.option}='none'`"

@@ -1,3 +1,5 @@
+"""The options and the plan of `Overlap`."""
+
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -27,8 +29,17 @@ _AGAINST = TOKENS._replace(option="against_column")
 
 @dataclass(frozen=True)
 class Overlap(KernelTransform, ColumnOptions):
-    """Finds the windows of `win` steps that occur in `against`, or with `repeats` earlier in their
-    own sequence. Adds their number, `matches`, and `overlap`, the share of the steps in one."""
+    """Finds the windows that occur in another table, or earlier in their own sequence. Adds
+    `matches`, the number of such windows, and `overlap`, the share of the steps that they cover.
+    With `as_="x"`, the two columns are `x_matches` and `x`.
+
+    win: The number of steps in each window.
+    against: The table to look in: a path, a table in memory, or a list of those. Its windows are
+        held in memory. Give either this or `repeats`.
+    against_column: The column of sequences in `against`. Without it, the column is found in the
+        same way as the input's.
+    repeats: Whether to look earlier in the same sequence, instead of in another table.
+    """
 
     win: int
     _: KW_ONLY
@@ -39,7 +50,7 @@ class Overlap(KernelTransform, ColumnOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_either(self._tables or None, self.repeats)
-        place_windows(np.zeros(1, np.int64), self.win)  # Refuses a wrong size before any is read.
+        place_windows(np.zeros(1, np.int64), self.win)  # Checks `win` before a table is read.
         if self.repeats and self.against_column is not None:
             raise UsageError("there is no other table", "`against_column=` needs `against=`")
         for given in self._tables:
@@ -53,7 +64,7 @@ class Overlap(KernelTransform, ColumnOptions):
         return [] if self.against is None else [self.against]
 
     def _layout_against(self, schema: pa.Schema) -> Layout:
-        """The input's options hold for the other table too, where it has such columns."""
+        """The layout in an `against` table. The input's options apply if it has those columns."""
 
         def if_there(name: str | None) -> str | None:
             return name if name == "none" or name in schema.names else None

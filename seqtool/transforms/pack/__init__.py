@@ -1,1 +1,1 @@
-"""`Pack` and `Unpack`: between one sequence per row and the other layouts."""
+"""`Pack` and `Unpack`: convert between one sequence per row and the other layouts."""

@@ -22,7 +22,7 @@ from seqtool.transforms.pack.ids import SeenIds, run_starts, time_columns, with_
 
 
 class GatheringRuns(Plan):
-    """A sequence for each run of rows with equal ids."""
+    """Makes a sequence of each run of rows with equal ids."""
 
     def __init__(self, transform: Transform, context: Context) -> None:
         schema, self._scope = context.schema, transform.scope
@@ -87,7 +87,7 @@ class GatheringRuns(Plan):
 
 
 class GatheringByOffsets(Plan):
-    """The sequences of a long table that has N+1 offsets at the top of one column."""
+    """Makes the sequences of a long table that has N+1 offsets at the top of one column."""
 
     def __init__(self, transform: Transform, context: Context, offsets: str) -> None:
         self._offsets, schema = offsets, context.schema
@@ -129,8 +129,8 @@ class GatheringByOffsets(Plan):
         for source_batch in table.read_batches(self._read.names):
             backlog.add(source_batch.batch)
             ready = int(np.searchsorted(offsets, offsets[done] + backlog.rows, "right")) - 1
-            own, done = offsets[done : ready + 1] - offsets[done], ready
-            columns = gathered(backlog.take(int(own[-1])), own)
+            batch_offsets, done = offsets[done : ready + 1] - offsets[done], ready
+            columns = gathered(backlog.take(int(batch_offsets[-1])), batch_offsets)
             yield (
                 pa.record_batch(columns, self.schema),
                 Tally(rows_read=source_batch.batch.num_rows),

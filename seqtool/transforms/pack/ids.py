@@ -1,4 +1,4 @@
-"""The ids of a long table: where a run of equal ones ends, and whether one comes back."""
+"""Finds where each run of equal ids ends in a long table, and whether an id comes back later."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ class Runs(NamedTuple):
 
 
 def _comparable(column: pa.Array) -> pa.Array:
-    """In a type that pyarrow can both hash and sort."""
+    """Converts the column to a type that pyarrow can both hash and sort."""
     column = unwrapped(column)
     if pa.types.is_nested(column.type):
         return json_texts(column)
@@ -44,7 +44,7 @@ def _comparable(column: pa.Array) -> pa.Array:
 
 
 def run_starts(ids: list[pa.Array]) -> Array:
-    """The rows, after the first, in which one of those columns differs from the row before."""
+    """The rows, after the first, in which any column of `ids` differs from the row before."""
     encoded = [pc.dictionary_encode(_comparable(column), null_encoding="encode") for column in ids]
     changes = [np.diff(buffers.to_numpy(column.indices)) != 0 for column in encoded]
     return np.flatnonzero(np.logical_or.reduce(changes)) + 1
@@ -63,11 +63,11 @@ def with_runs(
         else:
             starts = np.append(0, run_starts(ids))
         last = [column[-1:] for column in ids]
-        own = [buffers.take(column, starts) for column in ids]
-        yield source_batch, Runs(own, source_batch.source, source_batch.rows_in_source(starts))
+        run_ids = [buffers.take(column, starts) for column in ids]
+        yield source_batch, Runs(run_ids, source_batch.source, source_batch.rows_in_source(starts))
 
 
-def _rises(ids: pa.RecordBatch) -> bool:
+def _is_increasing(ids: pa.RecordBatch) -> bool:
     order = pc.sort_indices(ids, [(index, "ascending") for index in range(ids.num_columns)])
     in_order = np.array_equal(buffers.to_numpy(order), np.arange(ids.num_rows))
     return in_order and len(run_starts(ids.columns)) == ids.num_rows - 1
@@ -78,22 +78,22 @@ def _exact_values(column: pa.Array) -> list[int | str | None]:
 
 
 def _fingerprints(ids: list[pa.Array]) -> Array:
-    """Equal for equal ids, and seldom for others."""
+    """A hash of each row of `ids`. Equal ids get equal hashes, and different ids seldom do."""
     mixed = np.zeros(len(ids[0]), np.int64)
     for column in ids:
         if pa.types.is_integer(column.type):
-            own = buffers.to_numpy(column.fill_null(0)).astype(np.int64)
+            hashes = buffers.to_numpy(column.fill_null(0)).astype(np.int64)
         else:
-            own = np.fromiter(map(hash, _exact_values(column)), np.int64, len(column))
-        mixed = mixed * 0x2545F4914F6CDD1D + own
+            hashes = np.fromiter(map(hash, _exact_values(column)), np.int64, len(column))
+        mixed = mixed * 0x2545F4914F6CDD1D + hashes
     return mixed
 
 
 class SeenIds:
     """Takes the id of each run, and refuses one that an earlier run had.
 
-    The ids wait in a temporary file. While they rise, none can have come back, and it is never
-    read. Otherwise it is searched whenever it has grown fourfold, and when the `with` ends.
+    The ids wait in a temporary file. While they keep increasing, none can have come back, so the
+    file is not read. Otherwise it is searched whenever it has grown fourfold, and when `with` ends.
     """
 
     def __init__(
@@ -103,9 +103,9 @@ class SeenIds:
         self._spool = Spool()
         self._spooled: list[Callable[[], pa.RecordBatch]] = []
         self._last: list[pa.RecordBatch] = []
-        self._all_rise = True
+        self._all_increasing = True
         self._runs = self._checked_runs = 0
-        self._sources: list[str] = []  # Of each batch in the file.
+        self._sources: list[str] = []  # The source of each batch in the temporary file.
 
     def __enter__(self) -> Self:
         return self
@@ -118,7 +118,9 @@ class SeenIds:
         if not len(runs.first_rows):
             return
         batch = pa.record_batch(runs.ids, self._names)
-        self._all_rise = self._all_rise and _rises(pa.concat_batches([*self._last, batch]))
+        self._all_increasing = self._all_increasing and _is_increasing(
+            pa.concat_batches([*self._last, batch])
+        )
         self._last = [batch[-1:]]
         batch = batch.append_column("first row", buffers.from_numpy(runs.first_rows))
         self._spooled.append(self._spool.add_batch(batch))
@@ -131,7 +133,7 @@ class SeenIds:
         return (read() for read in self._spooled)
 
     def _check(self) -> None:
-        if self._all_rise or self._runs == self._checked_runs:
+        if self._all_increasing or self._runs == self._checked_runs:
             return
         self._checked_runs = self._runs
         prints = np.concatenate([_fingerprints(batch.columns[:-1]) for batch in self._batches()])
@@ -161,18 +163,19 @@ class SeenIds:
                 "itself"
             )
         keys = ", ".join([*map(repr, self._names), *map(repr, self._times[:1])])
-        note = "Add the column that orders the steps, such as a time, unless they are in order"
+        advice = "Add the column that orders the steps, such as a time, unless they are in order"
         if self._times:
-            note = "Use another column for the time if that one does not order the steps"
+            advice = "Use another column for the time if that one does not order the steps"
         return (
             f"sort the rows first, by the id and then by time: sort([{keys}], "
             f"maintain_order=True) in Polars, or sort_values([{keys}], kind='stable') in "
-            f"pandas. {note}. If each run of an id is a sequence of its own, give `runs=True`"
+            f"pandas. {advice}. If each run of an id is a sequence of its own, give `runs=True`"
         )
 
 
 def time_columns(schema: pa.Schema, ids: Sequence[str]) -> list[str]:
-    """Those that may say when each step happened, the likeliest first, for advice."""
+    """The columns that may hold each step's time, likeliest first, for an error message's
+    advice."""
     others = [field for field in schema if field.name not in ids]
     typed = [f.name for f in others if pa.types.is_timestamp(f.type)]
     named = [f.name for f in others if _TIME_NAME.fullmatch(f.name.lower())]
@@ -180,7 +183,8 @@ def time_columns(schema: pa.Schema, ids: Sequence[str]) -> list[str]:
 
 
 def runs_of_shard(table: Input, scope: OutputScope) -> list[Runs]:
-    """Those that may go on in another shard: all, or only the first and the last."""
+    """The runs that may continue in another shard: all, or the first and last if
+    `only_adjacent`."""
     found: list[Runs] = []
     for _, runs in with_runs(table.read_batches(list(scope.ids)), scope.ids):
         if len(runs.first_rows):

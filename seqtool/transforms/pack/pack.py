@@ -1,3 +1,5 @@
+"""The options of `Pack`, and the choice of the columns that it regroups."""
+
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -33,7 +35,15 @@ from seqtool.transforms.pack.spreading import Spreading
 
 @dataclass(frozen=True, kw_only=True)
 class Pack(Transform, ColumnOptions):
-    """One sequence a row, as plain lists: from one step per row, or from any other layout."""
+    """Gives one sequence per row, as plain lists. A table with one step per row needs `by`, or
+    `offsets` for a column of N+1 offsets. In any other layout, the companion columns, such as
+    offsets or a mask, are applied and dropped.
+
+    by: The id columns of a table with one step per row. The rows of each id must be adjacent. They
+        become one row, in which the other columns are lists.
+    runs: With `by`, whether an id that comes back later starts a new sequence. Otherwise that is an
+        error.
+    """
 
     by: Names = ()
     runs: bool = False
@@ -82,8 +92,8 @@ class Pack(Transform, ColumnOptions):
         )
 
     def _layouts(self, schema: pa.Schema, main: Layout) -> dict[str, Layout]:
-        """Beside a column that is named, only those that cannot stay as they are: they have one of
-        its companions, or have offsets as it has."""
+        """The layouts of the columns to convert. If `column` is given, another column is included
+        only if it cannot stay as it is: it shares a companion with `main`, or both have offsets."""
 
         def is_affected(name: str) -> bool:
             shares = set(companions_of(schema, name, is_main=False)) & set(main.columns)
@@ -115,7 +125,7 @@ class Pack(Transform, ColumnOptions):
             n: [c for c in x.columns[1:] if c not in self.drop] for n, x in layouts.items()
         }
         kept = kept_columns(self, context, companions)
-        sharing = SharedCompanions.among(schema, main, kept, mask_is_named=bool(self.lengths))
+        sharing = SharedCompanions.find(schema, main, kept, mask_is_named=bool(self.lengths))
         shared = (context.first_pass_result or RegroupingFacts()).shared
         if shared.unclear and not self.column:
             raise shared.unclear[0].error(

@@ -1,4 +1,4 @@
-"""What `Pack` or `Unpack` is to do, and the first pass for what only the values can tell."""
+"""Describes what `Pack` or `Unpack` is to do, and has the first pass for what the schema omits."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -19,9 +19,11 @@ from seqtool.transforms.pack.sharing import SharedCompanions
 
 
 class RegroupingFacts(NamedTuple):
+    """The result of the first pass, for one shard."""
+
     shared: Shared = Shared()
-    rows_before: int = 0  # In the shards before this one.
-    has_upper_levels: bool = False  # Of a LoD.
+    rows_before: int = 0  # The number of rows in the shards before this one.
+    has_upper_levels: bool = False  # Whether a Paddle LoD has more than one level.
     one_wide: tuple[str, ...] = ()  # The columns of shape [N, 1].
 
 
@@ -52,15 +54,15 @@ def combine_row_counts(first_passes: list[RowCounts]) -> list[RegroupingFacts]:
 
 class Regrouping(NamedTuple):
     kept: list[str]  # The columns to write, with companions that may turn out to be used up.
-    layouts: dict[str, Layout]  # Of the columns that become plain lists. The rest is not touched.
+    layouts: dict[str, Layout]  # The columns that become plain lists. The rest is not touched.
     spread: list[str]  # The columns that then lose their outer level.
-    unit: str  # What an entry of that level is.
+    unit: str  # What an entry of that level is: "sequence" or "step".
     sharing: SharedCompanions
-    remedy: str = ""  # For spread columns of unequal lengths.
-    number_as: str | None = None
+    remedy: str = ""  # The advice to give if the spread columns have unequal lengths.
+    number_as: str | None = None  # The name of a column to add, with each input row's number.
 
 
-def _has_open_width(type_: pa.DataType) -> bool:
+def _has_variable_width(type_: pa.DataType) -> bool:
     levels = stored_lists(pa.nulls(0, type_)).levels if holds_sequences(type_) else ()
     return len(levels) == 2 and levels[1].size is None
 
@@ -74,8 +76,12 @@ class RegroupingFirstPass:
         nested = [n for n in offsets.values() if n and list_depth(schema.field(n).type) == 2]
         self.lod = nested[0] if nested else None
         maybe_one_wide = [*split, *self._sharing.candidates] if split else []
-        self._of_open_width = [n for n in maybe_one_wide if _has_open_width(schema.field(n).type)]
-        self._reads = list(dict.fromkeys([*self._sharing.reads, *self._of_open_width, *nested[:1]]))
+        self._variable_width = [
+            n for n in maybe_one_wide if _has_variable_width(schema.field(n).type)
+        ]
+        self._reads = list(
+            dict.fromkeys([*self._sharing.reads, *self._variable_width, *nested[:1]])
+        )
         self.is_needed = bool(self._reads) or self._counts_rows
 
     def _count(self, source_batch: SourceBatch) -> RowCounts:
@@ -83,11 +89,11 @@ class RegroupingFirstPass:
         counts = RowCounts(batch.num_rows if self._counts_rows else 0)
         if sharing.candidates:
             counts.fits = on_good_rows(
-                sharing.evidence, source_batch, sharing.reads, [sharing.main.name]
+                sharing.count_fits, source_batch, sharing.reads, [sharing.main.name]
             ).value
         if self.lod:
             counts.has_upper_levels = bool((entries_of(batch[self.lod])[0] > 1).any())
-        for name in self._of_open_width:
+        for name in self._variable_width:
             widths, _ = entries_of(entries_of(batch[name])[1])
             if (widths == 1).any():
                 counts.one_wide.add(name)

@@ -1,5 +1,5 @@
-"""Which carried lists have an entry for each step of the main column, for the commands that cut
-or split rows. A list must fit in every row or in none, so a first pass counts the rows."""
+"""Finds the carried lists that have an entry for each step of the main column, for `Pack` and
+`Unpack`. A list must fit in every row or in none, so a first pass counts the rows that fit."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -31,12 +31,12 @@ class SharedCompanions(NamedTuple):
     """For `Pack` and `Unpack`: the lists to which the main column's companions may apply."""
 
     main: Layout
-    companions: tuple[Companion, ...] = ()  # Those that other columns may share.
+    companions: tuple[Companion, ...] = ()  # The main column's, if other columns may share them.
     candidates: Sequence[str] = ()
     masks: Sequence[MaskCheck] = ()  # For each candidate, unless the user has named the mask.
 
     @classmethod
-    def among(
+    def find(
         cls,
         schema: pa.Schema,
         main: Layout,
@@ -44,16 +44,18 @@ class SharedCompanions(NamedTuple):
         mask_is_named: bool,
         asked_for: Collection[str] = (),
     ) -> "SharedCompanions":
-        # A companion that is named after the main column, such as `audio_length`, is its own.
+        # A companion that is named after the main column, such as `audio_length`, is not shared.
         shareable = [each for each in main.companions if each.kind not in ("shape", "scale")]
-        own = [name for c in shareable for name in own_companions(schema, main.name, c.kind)]
-        companions = tuple(each for each in shareable if each.name not in own)
+        exclusive = [name for c in shareable for name in own_companions(schema, main.name, c.kind)]
+        companions = tuple(each for each in shareable if each.name not in exclusive)
         if not companions and not main.boundaries:
             return cls(main)
         taken = {*main.columns, *describing_columns(schema)}
         candidates = [n for n in names if n not in taken and _may_share(schema, n)]
         mask = (
-            None if mask_is_named or main.companion("lengths") in own else main.companion("lengths")
+            None
+            if mask_is_named or main.companion("lengths") in exclusive
+            else main.companion("lengths")
         )
         masks = [MaskCheck.of(schema, n, mask, n in asked_for) for n in candidates if mask]
         return cls(main, companions, candidates, masks)
@@ -66,26 +68,26 @@ class SharedCompanions(NamedTuple):
     def layouts_of(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, Layout]:
         return {n: Layout(schema.field(n), self.companions) for n in names if n in self.candidates}
 
-    def evidence(self, batch: pa.RecordBatch) -> Fits:
-        """The main column of `batch` must have no null rows."""
+    def count_fits(self, batch: pa.RecordBatch) -> Fits:
+        """Counts the rows in which each candidate fits. The main column must have no null rows."""
         unscaled = tuple(each for each in self.main.companions if each.kind != "scale")
         column = replace(self.main, companions=unscaled).read(batch)
         entries, stored = column.nest.levels[0].lengths, column.stored_steps
         masks, counts = {mask.column: mask for mask in self.masks}, Fits()
         mask = self.main.companion("lengths")
         may_shift = any(c.name == mask and list_depth(batch[mask].type) for c in self.companions)
-        # A row without padding says nothing of a mask: an unpadded column fits it too.
-        telling = ((entries != stored) | bool(self.main.boundaries)) & (stored > 0)
+        # A row without padding is no evidence about a mask: an unpadded column fits it too.
+        informative = ((entries != stored) | bool(self.main.boundaries)) & (stored > 0)
         for name in self.candidates:
-            lengths, is_there = entries_of(batch[name])[0], to_numpy(batch[name].is_valid())
+            lengths, is_present = entries_of(batch[name])[0], to_numpy(batch[name].is_valid())
             fits = (lengths == stored) & bool(self.companions)
             # Scores of each token but the first are one shorter than the mask.
             is_shifted = lengths == stored - 1
             if may_shift and pa.types.is_floating(Layout(batch.schema.field(name)).leaf):
-                counts[name].one_shorter = int((is_there & telling & is_shifted).sum())
+                counts[name].one_shorter = int((is_present & informative & is_shifted).sum())
                 if name in masks and counts[name].one_shorter:
                     counts[name].doubts.add("it is one shorter than the mask")
-            rows = is_there & telling
+            rows = is_present & informative
             counts[name].rows = int(rows.sum())
             counts[name].steps = int((rows & fits).sum())
             if self.main.boundaries:

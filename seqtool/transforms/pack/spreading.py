@@ -34,7 +34,9 @@ from seqtool.transforms.pack.regrouping import (
 )
 
 
-class Opened(NamedTuple):
+class FlattenedBatch(NamedTuple):
+    """A batch whose spread columns have been split into their lengths and their entries."""
+
     lists: pa.RecordBatch  # The batch, with plain lists in the place of other layouts.
     lengths: Offsets  # Each row's number of entries.
     entries: dict[str, pa.Array]
@@ -42,7 +44,7 @@ class Opened(NamedTuple):
 
 class Spreading(Plan):
     def __init__(self, context: Context, regrouping: Regrouping) -> None:
-        schema, self._how = context.schema, regrouping
+        schema, self._regrouping = context.schema, regrouping
         self._facts: RegroupingFacts = context.first_pass_result or RegroupingFacts()
         layouts, self.spread = regrouping.layouts, regrouping.spread
         self.notices = [notice for layout in layouts.values() for notice in layout.notices()]
@@ -64,7 +66,7 @@ class Spreading(Plan):
         if self._lod:
             self.spread = [*self.spread, f"{self._lod}_groups"]
 
-        lists, _, entries = self._open(SourceBatch(buffers.no_rows(schema)))
+        lists, _, entries = self._flatten(SourceBatch(buffers.no_rows(schema)))
         fields = [pa.field(regrouping.number_as, pa.int64())] if regrouping.number_as else []
         for name in lists.schema.names:
             field = pa.field(name, entries.get(name, lists[name]).type)
@@ -73,9 +75,9 @@ class Spreading(Plan):
 
     def _with_metadata(self, field: pa.Field, schema: pa.Schema, staying: set[str]) -> pa.Field:
         if field.name not in self._kept:
-            return set_metadata(field, "per", "row")  # A LoD's groups are no steps.
+            return set_metadata(field, "per", "row")  # A new column: a row number or LoD groups.
         stored = schema.field(field.name)
-        if layout := self._how.layouts.get(field.name):
+        if layout := self._regrouping.layouts.get(field.name):
             # A companion that stays for another column's sake no longer describes this one.
             disowned = [each.kind for each in layout.companions if each.name in staying]
             disowned += [kind for kind, text in all_metadata(stored).items() if not text]
@@ -84,12 +86,12 @@ class Spreading(Plan):
             )
         if field.name in self.spread:
             return set_metadata(stored.with_type(field.type).with_nullable(True), "per", None)
-        return set_metadata(stored, "per", "row") if self._how.unit == "step" else stored
+        return set_metadata(stored, "per", "row") if self._regrouping.unit == "step" else stored
 
     def _companions_of_untouched(self, schema: pa.Schema) -> set[str]:
-        sharing, shared = self._how.sharing, self._facts.shared
+        sharing, shared = self._regrouping.sharing, self._facts.shared
         needed = set()
-        for name in set(self._how.kept) - {*self._how.layouts, *self.spread}:
+        for name in set(self._regrouping.kept) - {*self._regrouping.layouts, *self.spread}:
             if name in (sharing.main.name, *shared.steps, *(each.name for each in shared.unclear)):
                 needed |= {companion.name for companion in sharing.companions}
             if list_depth(schema.field(name).type):
@@ -100,49 +102,49 @@ class Spreading(Plan):
         return self._first_pass.of(table)
 
     def _as_lists(self, name: str, source_batch: SourceBatch) -> pa.Array:
-        if name not in self._how.layouts:
+        if name not in self._regrouping.layouts:
             return source_batch.batch.column(name)
-        layout = self._how.layouts[name]
+        layout = self._regrouping.layouts[name]
         convert = partial(as_lists, layout, name in self._facts.one_wide)
         lists, rows, _ = on_good_rows(convert, source_batch, layout.reads, [name])
         return buffers.spread(lists, rows, source_batch.batch.num_rows)
 
-    def _open(self, source_batch: SourceBatch) -> Opened:
+    def _flatten(self, source_batch: SourceBatch) -> FlattenedBatch:
         columns = {name: self._as_lists(name, source_batch) for name in self._kept}
         if self._lod:
             columns[self.spread[-1]] = upper_groups(source_batch.batch[self._lod])
         lengths, entries = np.ones(source_batch.batch.num_rows, np.int64), {}
         for name in self.spread:
-            own, entries[name] = entries_of(columns[name])
+            own_lengths, entries[name] = entries_of(columns[name])
             if name == self.spread[0]:
-                lengths = own
+                lengths = own_lengths
             try:
-                self._refuse_unequal(name, own, lengths)
+                self._refuse_unequal(name, own_lengths, lengths)
             except BadRowsError as bad:
                 raise source_batch.located(bad) from None
-        return Opened(pa.record_batch(columns), lengths, entries)
+        return FlattenedBatch(pa.record_batch(columns), lengths, entries)
 
-    def _refuse_unequal(self, name: str, own: Offsets, lengths: Offsets) -> None:
+    def _refuse_unequal(self, name: str, own_lengths: Offsets, lengths: Offsets) -> None:
         def fault(row: int) -> Fault:
-            has = plural(own[row], self._how.unit)
+            has = plural(own_lengths[row], self._regrouping.unit)
             return Fault(
-                f"it has {has}, but {self.spread[0]!r} has {lengths[row]}", self._how.remedy
+                f"it has {has}, but {self.spread[0]!r} has {lengths[row]}", self._regrouping.remedy
             )
 
-        refuse_rows(np.flatnonzero(own != lengths), fault, name)
+        refuse_rows(np.flatnonzero(own_lengths != lengths), fault, name)
 
-    def opened(self, table: Input) -> Iterator[tuple[SourceBatch, Opened]]:
+    def flattened(self, table: Input) -> Iterator[tuple[SourceBatch, FlattenedBatch]]:
         return table.map(
-            lambda source_batch: (source_batch, self._open(source_batch)),
+            lambda source_batch: (source_batch, self._flatten(source_batch)),
             table.read_batches(self._reads),
         )
 
     def run(self, table: Input) -> Batches:
-        rows, number_as = self._facts.rows_before, self._how.number_as
-        for source_batch, (lists, lengths, entries) in self.opened(table):
+        rows, number_as = self._facts.rows_before, self._regrouping.number_as
+        for source_batch, (lists, lengths, entries) in self.flattened(table):
             tally = Tally(rows_read=lists.num_rows)
             if len(empty := np.flatnonzero(lengths == 0)):
-                remark = f"had no {self._how.unit} and got a null"
+                remark = f"had no {self._regrouping.unit} and got a null"
                 tally.remark(remark, len(empty), source_batch.place(empty[0]))
             if number_as:
                 numbers = buffers.from_numpy(np.arange(rows, rows + lists.num_rows))

@@ -1,3 +1,5 @@
+"""The options of `Unpack`, and the choice of the columns that it spreads over rows."""
+
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -53,7 +55,20 @@ def _check_spreadable(layout: Layout, spread: list[str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Unpack(Transform):
-    """Undoes `Pack`: one step per row, or `per_row` sequences a row beside their offsets."""
+    """Undoes `Pack`: gives one step per row, or several sequences per row. With one step per row,
+    the other columns are repeated, and an empty sequence becomes one null.
+
+    column: The list columns to spread over rows. Without it, all of them are spread. With
+        `per_row`, it is then only the main column, or the columns that `Pack` gathered.
+    by: The id column. If the input has no such column, it is added, and holds the number of the row
+        that each step came from.
+    offsets: The name of a column of offsets to write, instead of an id.
+    per_row: Write this many sequences in each row, beside their offsets.
+    lengths: The input column that holds each padded row's length or mask, or "none" to use none.
+        Without it, such a column is looked for.
+    shape: The input column that holds the [frames, classes] of each flat row, or "none" to use
+        none. Without it, such a column is looked for.
+    """
 
     column: Names = ()
     by: str | None = None
@@ -105,7 +120,7 @@ class Unpack(Transform):
         return list(self.column)
 
     def _all_lists(self, schema: pa.Schema) -> list[str]:
-        """Those that are wanted, but for companions and what an earlier `Unpack` has repeated."""
+        """The wanted list columns, except companions and what an earlier `Unpack` repeated."""
         left_out = {self.lengths, self.shape, *self.drop, *describing_columns(schema)}
         lists = [
             field.name for field in schema if list_depth(field.type) and field.name not in left_out
@@ -126,8 +141,8 @@ class Unpack(Transform):
         elif not spread:
             spread = self._all_lists(schema)
             remedy = (
-                f"say with `column=` which of {quoted_list(spread)} to spread, and leave the others "
-                "out with `drop=` unless each step is to have a copy of them"
+                f"say with `column=` which of {quoted_list(spread)} to spread, and leave the "
+                "others out with `drop=` unless each step is to have a copy of them"
             )
         options = LayoutOptions(lengths=self.lengths, shape=self.shape)
         main = _main_among(schema, spread)
@@ -148,7 +163,7 @@ class Unpack(Transform):
         companions = {n: [c for c in layouts[n].columns[1:] if c not in self.drop] for n in spread}
         ids = [self.by] if self.by and self.by in schema.names else []
         kept = kept_columns(self, context, companions, also_keep=[*ids, *spread])
-        sharing = SharedCompanions.among(
+        sharing = SharedCompanions.find(
             schema, main_layout, kept, bool(self.lengths), asked_for=spread
         )
         shared = (context.first_pass_result or RegroupingFacts()).shared

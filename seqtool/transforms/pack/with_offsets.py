@@ -41,26 +41,28 @@ class StepsWithOffsets(Plan):
 
     def _rows(self, columns: list[pa.Array], offsets: Offsets) -> pa.RecordBatch:
         count = len(columns[0])
-        own = offsets[:count]
-        marks = buffers.spread(buffers.from_numpy(own), np.arange(len(own)), count)
+        batch_offsets = offsets[:count]
+        marks = buffers.spread(
+            buffers.from_numpy(batch_offsets), np.arange(len(batch_offsets)), count
+        )
         return pa.RecordBatch.from_arrays([*columns, marks], schema=self.schema)
 
     def run(self, table: Input) -> Batches:
         table.allow_second_pass()
         lengths = [np.zeros(0, np.int64)]
-        for source_batch, opened in self._steps.opened(table):
+        for source_batch, flattened in self._steps.flattened(table):
             _refuse_null_sequences(source_batch, self._steps.spread[0])
-            lengths.append(opened.lengths)
+            lengths.append(flattened.lengths)
         left = offsets_of(np.concatenate(lengths))
-        for source_batch, opened in self._steps.opened(table):
-            rows = self._rows(list(opened.entries.values()), left)
+        for source_batch, flattened in self._steps.flattened(table):
+            rows = self._rows(list(flattened.entries.values()), left)
             left = left[rows.num_rows :]
             yield rows, Tally(rows_read=source_batch.batch.num_rows)
         yield self._rows([pa.nulls(len(left), f.type) for f in self._steps.schema], left), Tally()
 
 
 class SequencesWithOffsets(Plan):
-    """Several sequences a row, beside their offsets."""
+    """Writes several sequences per row, beside their offsets."""
 
     def __init__(self, steps: Spreading, per_row: int, offsets: str, source: pa.Schema) -> None:
         self._steps, self._per_row, self.notices = steps, per_row, steps.notices
@@ -85,12 +87,12 @@ class SequencesWithOffsets(Plan):
 
     def run(self, table: Input) -> Batches:
         backlog = None
-        for source_batch, opened in self._steps.opened(table):
+        for source_batch, flattened in self._steps.flattened(table):
             _refuse_null_sequences(source_batch, self._steps.spread[0])
-            backlog = backlog or RowBuffer(opened.lists.schema)
-            backlog.add(opened.lists)
+            backlog = backlog or RowBuffer(flattened.lists.schema)
+            backlog.add(flattened.lists)
             whole = backlog.rows - backlog.rows % self._per_row
             rows = self._grouped(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
-            yield rows, Tally(rows_read=opened.lists.num_rows)
+            yield rows, Tally(rows_read=flattened.lists.num_rows)
         if backlog and backlog.rows:
             yield self._grouped(backlog.take(backlog.rows)), Tally()

@@ -22,17 +22,17 @@ from seqtool.transforms.base.tally import Tally
 
 # Scoring takes many times the memory of the texts, and is quicker while they fit in a cache.
 _GROWTH = 4
-# A batch is sized by its codes, each of which may stand for a sentence.
+# A dictionary column is sized by its codes, each of which may stand for a whole sentence.
 _GROWTH_OF_CODES = 100
 
 
 def rates(edits: Array, lengths: Array) -> pa.Array:
-    """Null where there is nothing to divide by."""
+    """Divides `edits` by `lengths`, giving null where the length is 0."""
     return from_numpy(edits / np.maximum(lengths, 1), lengths > 0)
 
 
 def sums_of(measures: Mapping[str, Errors | None]) -> Counter[Any]:
-    """For a tally, from which `stated_rates` reads them."""
+    """Totals each measure's edits and lengths, for a tally from which `rate_lines` reads them."""
     return Counter(
         {
             (name, part): int(values.sum())
@@ -42,8 +42,8 @@ def sums_of(measures: Mapping[str, Errors | None]) -> Counter[Any]:
     )
 
 
-def stated_rates(tally: Tally, units: Mapping[str, str], normalize: str) -> list[str]:
-    """For a summary, as in "WER 12.50 % (1 of 8 words)". `units` has each measure's unit."""
+def rate_lines(tally: Tally, units: Mapping[str, str], normalize: str) -> list[str]:
+    """Summary lines such as "WER 12.50 % (1 of 8 words)". `units` has each measure's unit."""
     lines = []
     for name, unit in units.items():
         edits, length = tally.sums[name, "edits"], tally.sums[name, "lengths"]
@@ -58,7 +58,7 @@ def stated_rates(tally: Tally, units: Mapping[str, str], normalize: str) -> list
 
 
 def as_deleted(normalize: str, references: pa.Array, place: str) -> Tally:
-    """Counts references that have neither a hypothesis nor a row. `place` is that of the first."""
+    """Counts `references`, which got no hypothesis, as deleted. `place` locates the first one."""
     batch = pa.record_batch({"ref": references, "hyp": pa.nulls(len(references))})
     scorer = Scorer(batch.schema, {"ref": "ref", "hyp": "hyp"}, normalize, stops=False)
     tally = scorer.score(SourceBatch(batch, row_sources=[place] * len(batch))).tally
@@ -66,7 +66,7 @@ def as_deleted(normalize: str, references: pa.Array, place: str) -> Tally:
     return tally
 
 
-def _compared(reference: Texts, hypothesis: Texts) -> tuple[WordEdits, Errors]:
+def _edits_between(reference: Texts, hypothesis: Texts) -> tuple[WordEdits, Errors]:
     characters = character_edits(reference.characters, hypothesis.characters)
     return WordEdits(reference.words, hypothesis.words), characters
 
@@ -74,7 +74,7 @@ def _compared(reference: Texts, hypothesis: Texts) -> tuple[WordEdits, Errors]:
 def decoding_errors(
     references: list[str], hypotheses: list[str], vocabulary: Vocabulary, normalize: str | None
 ) -> dict[str, Errors]:
-    """The WER's and the CER's. For phones, both are in tokens."""
+    """The errors behind the WER and the CER. With a vocabulary of phones, both count tokens."""
     is_by_token = vocabulary.kind == "tokens"
     normalize = normalize or ("none" if is_by_token else "basic")
     sides = [vocabulary.references(references), hypotheses]
@@ -84,27 +84,27 @@ def decoding_errors(
         texts = [NORMALISERS[normalize](pa.array(side, pa.large_string())) for side in sides]
     except BadRowsError as bad:
         raise bad.renumbered(bad.rows, "text") from None
-    words, characters = _compared(*texts)
+    words, characters = _edits_between(*texts)
     return {"WER": words.errors, "CER": words.errors if is_by_token else characters}
 
 
 class Scores(NamedTuple):
-    rows: Array  # Those of the batch that have a reference. The rest is of these alone.
+    rows: Array  # The good rows that have a reference. The arrays below cover only these.
     is_missing: Array  # Whether the hypothesis is null.
     words: WordEdits
     characters: Errors
-    baseline: Errors | None  # In words.
+    baseline: Errors | None  # The baseline's word errors.
     tally: Tally
-    row_errors: dict[int, str]  # Of the bad rows, which the tally does not have yet.
+    row_errors: dict[int, str]  # The message for each bad row. `tally` does not count them yet.
 
 
 class Scorer:
-    """`columns` are named by their options: `ref`, `hyp`, and perhaps `baseline`."""
+    """Scores batches. `columns` maps `ref`, `hyp` and optionally `baseline` to column names."""
 
     def __init__(
         self, schema: pa.Schema, columns: dict[str, str], normalize: str, stops: bool
     ) -> None:
-        self.stops = stops  # At a bad row.
+        self.stops = stops  # Whether a bad row stops the run.
         self.columns, self.normalize = list(columns.values()), normalize
         for option, name in columns.items():
             type_ = unwrapped(pa.nulls(0, find_column(schema, name, option).type)).type
@@ -117,7 +117,7 @@ class Scorer:
                 raise DataError(f"column {name!r} holds {type_}, not text")
         are_coded = any(pa.types.is_dictionary(schema.field(name).type) for name in self.columns)
         self.growth = _GROWTH_OF_CODES if are_coded else _GROWTH
-        self.score(SourceBatch(no_rows(schema)))  # Fails now if the normaliser cannot be had.
+        self.score(SourceBatch(no_rows(schema)))  # Fails now if the normaliser is missing.
 
     def _normalised(self, batch: pa.RecordBatch) -> list[Texts]:
         texts = []
@@ -137,7 +137,7 @@ class Scorer:
         (reference, hypothesis, *others), rows, row_errors = on_good_rows(
             self._normalised, source_batch, self.columns, self.columns[:1], self.stops
         )
-        words, characters = _compared(reference, hypothesis)
+        words, characters = _edits_between(reference, hypothesis)
         baseline = WordEdits(reference.words, others[0].words).errors if others else None
 
         sums = sums_of({"WER": words.errors, "CER": characters, "baseline WER": baseline})

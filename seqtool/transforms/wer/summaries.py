@@ -1,4 +1,4 @@
-"""What `wer` writes of a whole input: its totals, or its commonest errors."""
+"""The plans of `Wer` that summarise a whole input: its totals, or its commonest errors."""
 
 from collections.abc import Sequence
 
@@ -36,8 +36,8 @@ class _Report(Plan):
 
     def __init__(self, scorer: Scorer, schema: pa.Schema, reads: list[str]) -> None:
         self._scorer, self._reads = scorer, list(dict.fromkeys(reads))
-        self._nothing = self._counted(SourceBatch(no_rows(schema)))[0]
-        self.schema = self.report(self._nothing).schema
+        self._empty_sums = self._count_batch(SourceBatch(no_rows(schema)))[0]
+        self.schema = self.report(self._empty_sums).schema
 
     def count(self, scores: Scores, batch: pa.RecordBatch) -> pa.Table:
         raise NotImplementedError
@@ -45,16 +45,16 @@ class _Report(Plan):
     def report(self, sums: pa.Table) -> pa.RecordBatch:
         raise NotImplementedError
 
-    def _counted(self, source_batch: SourceBatch) -> tuple[pa.Table, Tally]:
+    def _count_batch(self, source_batch: SourceBatch) -> tuple[pa.Table, Tally]:
         scores = self._scorer.score(source_batch)
         if scores.row_errors:
             record_row_errors(scores.row_errors, source_batch, {}, scores.tally)
         return _summed(self.count(scores, source_batch.batch), self.keys), scores.tally
 
     def run(self, table: Input) -> Batches:
-        parts, waiting = [self._nothing], 0
+        parts, waiting = [self._empty_sums], 0
         for part, tally in table.map(
-            self._counted, table.read_batches(self._reads, self._scorer.growth)
+            self._count_batch, table.read_batches(self._reads, self._scorer.growth)
         ):
             parts.append(part)
             waiting += part.num_rows
@@ -87,7 +87,7 @@ class Confusions(_Report):
 
 
 class Summary(_Report):
-    # Rows that agree in these are alike to the bootstrap.
+    # The bootstrap cannot distinguish rows that agree in these, so they can be summed.
     keys = ("group", "words", "errors", "baseline_errors")
 
     def __init__(self, scorer: Scorer, schema: pa.Schema, by: str | None, paired: bool) -> None:
@@ -129,7 +129,7 @@ class Summary(_Report):
         return pa.table({"group": self._groups(batch), **arrays})
 
     def report(self, sums: pa.Table) -> pa.RecordBatch:
-        # In an order of their own, so that the draws do not depend on the input's.
+        # Sorted, so that the bootstrap's draws do not depend on the order of the input.
         sums = sums.sort_by([(name, "ascending") for name in self.keys])
         labels = sums["group"].combine_chunks()
         numbers = to_numpy(pc.rank(labels, tiebreaker="dense")).astype(np.int64)

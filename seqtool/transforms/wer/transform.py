@@ -1,3 +1,5 @@
+"""The options of `Wer`, and its plan for scoring each row."""
+
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +19,7 @@ from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.base.transform import OutputScope, ScoredColumns, TolerantTransform
-from seqtool.transforms.wer.scoring import Scorer, Scores, as_deleted, rates, stated_rates
+from seqtool.transforms.wer.scoring import Scorer, Scores, as_deleted, rate_lines, rates
 from seqtool.transforms.wer.summaries import Confusions, Summary
 
 _RESULTS = pa.schema(
@@ -28,10 +30,18 @@ _DIFF = set_metadata(pa.field("diff", pa.string()), "diff", "words")
 
 @dataclass(frozen=True, kw_only=True)
 class Wer(TolerantTransform):
-    """Adds each row's `hits`, `substitutions`, `deletions`, `insertions`, `wer` and `cer`.
+    """Compares two columns of text, and adds each row's `hits`, `substitutions`, `deletions`,
+    `insertions`, `wer` and `cer`. The rates are fractions, not percentages.
 
-    With `summary`, `by` or `baseline` it gives instead a row for the corpus or for each group, and
-    with `confusions` that many of the commonest errors. `diff` adds the two texts, aligned.
+    ref: The column of true texts. Without it, `text`, `sentence` or `transcript` is used.
+    hyp: The column of recognised texts. Default "hypothesis".
+    normalize: How both texts are normalised: "basic" ignores case and punctuation, "english" is
+        Whisper's normaliser, and "none" does neither. Default "basic".
+    summary: Whether to give one row of totals, with a 95 % interval, instead of the input's rows.
+    by: A column to group by. Gives a summary row for each of its values.
+    baseline: The column of another system's texts. Gives a summary that compares `hyp` with it.
+    confusions: Give this many of the commonest errors, instead of the input's rows.
+    diff: Whether to add `diff`: both texts, aligned, with the errors marked.
     """
 
     ref: str | None = None
@@ -110,13 +120,13 @@ class Wer(TolerantTransform):
         units = {"WER": "word", "CER": "character"}
         if self.baseline is not None:
             units["baseline WER"] = "word"
-        return stated_rates(tally, units, self.normalize)
+        return rate_lines(tally, units, self.normalize)
 
 
 class _EachRow(Plan):
     def __init__(self, scorer: Scorer, schema: pa.Schema, kept: list[str], diff: bool) -> None:
         self._results = _RESULTS.append(_DIFF) if diff else _RESULTS
-        # Earlier scores are replaced. But `hits` without the other counts is somebody's own column.
+        # Earlier scores are replaced. But `hits` without the other counts is the user's column.
         has_counts = set(WordCounts._fields) <= set(schema.names)
         old_diffs = [field.name for field in schema if get_metadata(field, "diff")]
         replaced = [*self._results.names, *old_diffs]
@@ -139,7 +149,7 @@ class _EachRow(Plan):
 
         return pa.array(map(as_diff, scores.words.aligned()), pa.string())
 
-    def _scored(self, source_batch: SourceBatch) -> tuple[pa.RecordBatch, Tally]:
+    def _score_batch(self, source_batch: SourceBatch) -> tuple[pa.RecordBatch, Tally]:
         scores, batch = self._scorer.score(source_batch), source_batch.batch
         results = [*map(from_numpy, scores.words.counts())]
         results += [rates(*scores.words.errors), rates(*scores.characters)]
@@ -154,4 +164,4 @@ class _EachRow(Plan):
 
     def run(self, table: Input) -> Batches:
         reads = list(dict.fromkeys([*self._kept, *self._scorer.columns]))
-        return table.map(self._scored, table.read_batches(reads, self._scorer.growth))
+        return table.map(self._score_batch, table.read_batches(reads, self._scorer.growth))
