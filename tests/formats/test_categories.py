@@ -66,7 +66,7 @@ def test_categories_that_outgrow_their_codes_go_to_a_stream():
     assert pa.ipc.open_stream("out.arrows").read_all()["kind"].to_pylist() == names
 
 
-def test_long_categories_are_not_all_spelt_at_once():
+def test_long_categories_are_not_all_encoded_at_once():
     codes = np.zeros(15_000, np.int32)
     save({"prompt": pa.DictionaryArray.from_arrays(codes, ["x" * 10_000])}, "in.arrow")
     command = [*SEQTOOL, "cat", "in.arrow", "-o", "out.jsonl", "--threads", "2"]

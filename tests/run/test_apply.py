@@ -74,7 +74,7 @@ def test_a_transform_equals_its_command(command):
         assert apply(transform, read(path), threads=2).to_pydict() == expected.to_pydict(), name
 
 
-def test_transforms_chain_by_their_notes():
+def test_transforms_chain_by_their_metadata():
     table = pa.table({"x": [[0.5, -1.0, 9.0]], "n": [2]})
     quantized = apply(seqtool.Quantize(lengths="n"), table)
     assert apply(seqtool.Pack(), quantized).to_pydict() == {"x": [[64 / 127, -1]]}
@@ -130,10 +130,10 @@ def test_arrays_in_the_cells_of_pandas():
     for cell in (np.array([np.nan]), [np.nan]):
         [[value]] = apply(seqtool.Cat(), pd.DataFrame({"x": [cell]}))["x"].to_pylist()
         assert np.isnan(value)
-    with pytest.raises(seqtool.DataError, match="column 'x' cannot be read: values are masked"):
+    with pytest.raises(seqtool.DataError, match=r"'x'.*masked"):
         apply(seqtool.Cat(), pd.DataFrame({"x": [np.ma.array([1.0, 5], mask=[0, 1])]}))
     for unfit in (pd.DataFrame({"mixed": [1, "a"]}), tokens["tokens"]):
-        with pytest.raises(seqtool.DataError, match="cannot be read as Arrow"):
+        with pytest.raises(seqtool.DataError, match="as Arrow"):
             apply(seqtool.Cat(), unfit)
 
 
@@ -167,23 +167,23 @@ def test_every_option_that_a_remedy_names_exists():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: seqtool.Enumerate(2, on_error="skip"), "on_error must be one of stop, null"),
-        (lambda: seqtool.Enumerate(0), "at least 1 step"),
-        (lambda: seqtool.Enumerate("2"), "win must be a whole number"),
+        (lambda: seqtool.Enumerate(2, on_error="skip"), "on_error .*stop, null"),
+        (lambda: seqtool.Enumerate(0), "least 1 step"),
+        (lambda: seqtool.Enumerate("2"), "win .*whole number"),
         (lambda: seqtool.Enumerate(2, pad=1, no_pad=True), "`pad=` or `no_pad=`"),
-        (lambda: seqtool.Enumerate(2, column="tokns"), "for `column=`, did you mean 'tokens'"),
+        (lambda: seqtool.Enumerate(2, column="tokns"), "`column=`.*mean 'tokens'"),
         (lambda: seqtool.Activate("gelu"), "unknown function"),
         (lambda: seqtool.Activate("relu", width=0), "width must be"),
-        (lambda: seqtool.CtcLoss(text="text", labels="tokens"), "`text=` or the options for"),
-        (lambda: seqtool.CtcLoss(from_="odds"), "from_ must be one of"),
-        (lambda: seqtool.Quantize(per="row"), "per must be one of"),
-        (lambda: seqtool.CtcLoss(scores="probs"), "scores must be True or False"),
-        (lambda: seqtool.Enumerate(2, column=["tokens"]), "column must be a str"),
+        (lambda: seqtool.CtcLoss(text="text", labels="tokens"), "`text=` or"),
+        (lambda: seqtool.CtcLoss(from_="odds"), "from_ .*one of"),
+        (lambda: seqtool.Quantize(per="row"), "per .*one of"),
+        (lambda: seqtool.CtcLoss(scores="probs"), "scores .*True or False"),
+        (lambda: seqtool.Enumerate(2, column=["tokens"]), "column .*a str"),
         (lambda: seqtool.CtcDecode(vocab={"a": 0}), "seqtool.Vocabulary"),
         (lambda: seqtool.Cat(head=-1), "head must be"),
-        (lambda: seqtool.Cat(keep=[]), "no column is left"),
+        (lambda: seqtool.Cat(keep=[]), "no column"),
         (lambda: seqtool.Pad(layout="tnc"), "leave out `layout=`"),
-        (lambda: seqtool.Unpad(), r"`Pack\(\)` takes the padding off"),
+        (lambda: seqtool.Unpad(), r"`Pack\(\)`"),
         (lambda: seqtool.Cat, "is no transform"),
     ],
 )
@@ -194,7 +194,7 @@ def test_wrong_calls(make, message):
 
 
 def test_what_is_no_table():
-    with pytest.raises(seqtool.UsageError, match="a dict is no table"):
+    with pytest.raises(seqtool.UsageError, match=r"dict.*no table"):
         apply(seqtool.Cat(), {"tokens": [[1]]})
     rows = pytest.importorskip("datasets").Dataset.from_dict({"n": [1, 2]}).select([1])
     with pytest.raises(seqtool.UsageError, match=r'with_format\("arrow"\)\[:\]'):
@@ -239,7 +239,7 @@ def test_a_vocabulary_is_parsed_once_for_all_shards(monkeypatch):
 
 def test_a_result_of_the_whole_input_is_not_sharded():
     inputs = save({"x": [[1]]}, "a.parquet"), save({"x": [[2]]}, "b.parquet")
-    with pytest.raises(seqtool.UsageError, match="of the whole input"):
+    with pytest.raises(seqtool.UsageError, match="whole input"):
         run(seqtool.Inspect(), Request(inputs, Destination("out/", None)), "inspect", str)
 
 

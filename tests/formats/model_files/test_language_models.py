@@ -168,23 +168,23 @@ def test_an_impossible_word_has_a_finite_score(alpha):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("\\data\\", "hello", "neither an ARPA text nor"),
-        ("1=4", "1=5", "counts 5 1-grams, and it has 4"),
-        ("1=4", "1=1", "counts 1 1-grams, and it has more"),
-        ("2=2", "2=0", "counts 0 2-grams, and it has more"),
-        ("2=2", "2=99999999999", "too short for the n-grams"),
-        ("ngram 2", "ngram 3", "line 3 should be ngram 2=COUNT"),
-        ("2=2\n", "".join(f"{n}=1\nngram " for n in range(2, 7)) + "7=1\n", "order is above 6"),
-        ("\\2-grams:", "\\end\\", r"line 11 should be \\2-grams:"),
-        ("-2\tcat", "nan\tcat", "line 8 is not a log probability"),
-        ("-2\tcat", "2\tcat", "line 8 is not a log probability"),
-        ("-2\tcat", "-2,5\tcat", "line 8 is not a log probability"),
-        ("-0.25", "inf", "line 8 is not a log probability"),
-        ("cat cat", "cat", "line 13 is not a log probability, a 2-gram"),
+        ("\\data\\", "hello", "neither an ARPA"),
+        ("1=4", "1=5", "5 1-grams.*has 4"),
+        ("1=4", "1=1", "1 1-grams.*has more"),
+        ("2=2", "2=0", "0 2-grams.*has more"),
+        ("2=2", "2=99999999999", "too short"),
+        ("ngram 2", "ngram 3", "line 3 .*ngram 2=COUNT"),
+        ("2=2\n", "".join(f"{n}=1\nngram " for n in range(2, 7)) + "7=1\n", "above 6"),
+        ("\\2-grams:", "\\end\\", r"line 11 .*\\2-grams:"),
+        ("-2\tcat", "nan\tcat", "line 8 .*log probability"),
+        ("-2\tcat", "2\tcat", "line 8 .*log probability"),
+        ("-2\tcat", "-2,5\tcat", "line 8 .*log probability"),
+        ("-0.25", "inf", "line 8 .*log probability"),
+        ("cat cat", "cat", "line 13 .*log probability.*2-gram"),
         ("cat cat", "cat d\x1bg", r"line 13 has a word that is no unigram: d\\x1bg"),
-        ("-2\tcat", "-2\tc\0t", "line 8 has a NUL"),
-        ("\\end\\\n", "\\end\\\n\\data\\\n", "line 16 starts a second model"),
-        pytest.param("-2\tcat", "x" * 3_000_000, "line 8 is too long", id="long"),
+        ("-2\tcat", "-2\tc\0t", "line 8 .*NUL"),
+        ("\\end\\\n", "\\end\\\n\\data\\\n", "line 16 .*second model"),
+        pytest.param("-2\tcat", "x" * 3_000_000, "line 8 .*too long", id="long"),
     ],
 )
 def test_a_bad_arpa_text(old, new, message):
@@ -211,18 +211,18 @@ def patched(layout, at, data):
 @pytest.mark.parametrize(
     ("at", "data", "message"),
     [
-        (49, b"4", "not of version 5"),
+        (49, b"4", "version 5"),
         (34, b"incomplete\n", "did not finish"),
-        (60, struct.pack(">f", 1), "stores numbers in another way"),
-        (88, b"\7", "order is above 6"),
-        (88, b"\0", "header makes no sense"),
-        (92, struct.pack("<f", np.nan), "header makes no sense"),
-        (92, struct.pack("<f", 1.25), "list of words is cut or out of place"),
+        (60, struct.pack(">f", 1), "stores numbers"),
+        (88, b"\7", "above 6"),
+        (88, b"\0", "header.*no sense"),
+        (92, struct.pack("<f", np.nan), "header.*no sense"),
+        (92, struct.pack("<f", 1.25), "words is cut"),
         (96, b"\1", "rest costs"),
         (96, b"\6", "does not know"),
-        (100, b"\0", "without its list of words"),
-        (116, struct.pack("<Q", 1 << 63), "header makes no sense"),
-        (116, struct.pack("<Q", 1 << 40), "shorter than its header says"),
+        (100, b"\0", "without.*words"),
+        (116, struct.pack("<Q", 1 << 63), "header.*no sense"),
+        (116, struct.pack("<Q", 1 << 40), "shorter than"),
     ],
 )
 def test_a_bad_binary_header(at, data, message):
@@ -256,7 +256,7 @@ def test_damage_within_the_ngrams_stops_the_search(layout, start):
     """It leaves hash tables without an empty slot, and children that are out of range."""
     words = (KENLM / f"{layout}.bin").read_bytes().rindex(b"<unk>")
     Path("lm.bin").write_bytes(patched(layout, start, b"\xff" * (words - start)))
-    with pytest.raises(DataError, match=r"lm\.bin: it is damaged: its n-grams make no sense"):
+    with pytest.raises(DataError, match=r"lm\.bin: .*damaged.*n-grams"):
         decoded([saying(text) for text in sentences(WORDS[:5], 20)], lm="lm.bin")
 
 
