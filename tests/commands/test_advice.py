@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save, text
+from seqtool.errors import DataError, UsageError
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save, text
 from tests.support import SEQTOOL
 
 CLICKS = {"ts": [1, 2, 3], "user": ["a", "a", "b"], "item_id": [7, 8, 9]}
@@ -50,7 +51,8 @@ def test_shards_are_not_told_to_use_a_pipe(output):
 
 def test_a_plain_number_beside_sequences_is_no_long_table():
     save({"id": [1], "tokens": [[5]]})
-    assert "the columns of sequences are 'tokens'" in refused("enumerate --win 1 -c id in.parquet")
+    error = error_of("enumerate --win 1 -c id in.parquet")
+    assert "sequences are 'tokens'" in error.remedy
 
 
 @pytest.mark.parametrize("library", ["polars", "pandas"])
@@ -81,14 +83,18 @@ def test_a_companion_that_does_not_fit_is_not_to_be_ignored(companion):
 
 def test_a_companion_of_the_wrong_type():
     save({"x": [[1, 2]], "offsets": ["left"]})
-    said = refused("enumerate --win 2 in.parquet")
-    assert "lists of integers; only if 'x' has no offsets at all, give --offsets none" in said
+    error = error_of("enumerate --win 2 in.parquet")
+    assert "lists of integers" in error.remedy
+    assert "only if 'x'" in error.remedy
+    assert advice_of(error) == ["--offsets none"]
     assert column("enumerate --win 2 in.parquet --offsets none", "windows") == [[[1, 2], [2, 0]]]
 
 
 def test_spans_of_characters_that_are_named_offsets():
     save({"input_ids": [[5, 6]], "offsets": [[[0, 3], [4, 6]]]})
-    assert "spans in a text, give --offsets none" in refused("enumerate --win 2 in.parquet")
+    error = error_of("enumerate --win 2 in.parquet")
+    assert "spans" in error.remedy
+    assert advice_of(error) == ["--offsets none"]
     assert column("enumerate --win 2 in.parquet --offsets none", "windows") == [[[5, 6], [6, 0]]]
 
 
@@ -96,7 +102,7 @@ def test_partitions_that_tell_sequences_apart():
     for day in (1, 2):
         os.makedirs(f"in/day={day}")
         save({"user": ["a", "b"], "item": [day, day]}, f"in/day={day}/0.parquet")
-    assert "tells them apart to --by" in invoke("pack --by user in -o out/", 1)
+    assert advice_of(error_of("pack --by user in -o out/")) == ["--by"]
     invoke("pack --by user,day in -o out/")
     assert column("cat out", "item") == [[1], [1], [2], [2]]
 
@@ -104,15 +110,16 @@ def test_partitions_that_tell_sequences_apart():
 def test_a_companion_that_is_gone():
     invoke(f"activate relu {save({'x': [[0.0, 0.0, 5.0]], 'lod': [[0, 2, 3]]})} -o a.parquet")
     save(pq.read_table("a.parquet").rename_columns({"lod": "cuts"}))
-    said = refused("activate softmax in.parquet -c x")
-    assert "say which with --offsets: 'cuts'" in said
-    assert "none" not in said
+    error = error_of("activate softmax in.parquet -c x")
+    assert advice_of(error) == ["--offsets"]
+    assert "'cuts'" in error.remedy
+    assert "none" not in str(error)
     assert column("activate softmax in.parquet -c x --offsets cuts", "x") == [[0.5, 0.5, 1]]
 
 
 def test_several_sequences_a_row_are_packed_and_then_numbered():
     save({"id": ["a"], "values": [[1, 2, 3]], "offsets": [[0, 2, 3]]})
-    assert "seqtool pack first, and number them with --by NAME" in refused("unpack in.parquet", 2)
+    assert advice_of(error_of("unpack in.parquet", UsageError)) == ["seqtool pack", "--by NAME"]
     invoke("pack in.parquet -o packed.parquet")
     assert column("unpack packed.parquet --by n", "n") == [0, 0, 1]
 
@@ -120,7 +127,7 @@ def test_several_sequences_a_row_are_packed_and_then_numbered():
 def test_padded_columns_that_were_grouped_are_packed_first():
     save({"logits": [[ZEROS] * 2], "labels": [[1, 2]], "labels_len": [1]})
     invoke("unpack in.parquet -c logits --per-row 2 -o several.parquet")
-    assert "through seqtool pack first" in refused("ctc-loss several.parquet --labels labels")
+    assert advice_of(error_of("ctc-loss several.parquet --labels labels")) == ["seqtool pack"]
     invoke("pack several.parquet -o packed.parquet")
     assert column("ctc-loss packed.parquet", "loss") == [LOSS]
 
@@ -138,7 +145,7 @@ def test_a_frame_a_row():
         ({"logits": [ZEROS * 2]}, "", "--width", "--width 3"),
         ({"labels": [[1, -100]]}, "", "--label-pad -100", "--label-pad -100"),
         ({"labels": [[1, 0]]}, "", "--label-pad 0", "--label-pad 0"),
-        ({"labels": [[0]]}, "", "give --blank", "--blank 2"),
+        ({"labels": [[0]]}, "", "--blank", "--blank 2"),
         ({"logits": [[ZEROS, ZEROS, [-np.inf] * 3]], "n": [2]}, "", "--lengths", "--lengths n"),
         ({"logits": [[[1 / 3] * 3] * 2]}, "", "--from probs", "--from probs"),
         (
@@ -151,7 +158,7 @@ def test_a_frame_a_row():
         (
             {"logits": [[[1 / 3] * 3] * 2 + [[1.0] * 3]], "n": [2]},
             "--from probs",
-            "if it is padding, give --lengths",
+            "--lengths",
             "--from probs --lengths n",
         ),
         ({"loss": [0]}, "", "--drop", "--drop loss"),
@@ -159,23 +166,23 @@ def test_a_frame_a_row():
 )
 def test_options_for_the_loss(columns, options, advice, followed):
     save({"logits": [[ZEROS] * 2], "labels": [[1]]} | columns)
-    status = 2 if "loss" in columns else 1
-    assert advice in refused(f"ctc-loss in.parquet {options}", status)
+    kind = UsageError if "loss" in columns else DataError
+    assert advice in advice_of(error_of(f"ctc-loss in.parquet {options}", kind))
     assert column(f"ctc-loss in.parquet {followed}", "loss") == [LOSS]
 
 
 def test_weights_are_not_taken_for_logits():
     save({"logits": [[[0.9, 0.9, 0.1]]], "labels": [[1]]})
-    assert "divide each frame by its sum" in refused("ctc-loss in.parquet --from probs")
+    assert "divide" in error_of("ctc-loss in.parquet --from probs").remedy
 
 
 def test_a_blank_that_the_vocabulary_does_not_list():
     Path("letters.txt").write_text("a\nb")
     save({"logits": [(9 * np.eye(3)[[1, 0, 2]]).tolist()]})
     command = "ctc-decode in.parquet --vocab letters.txt"
-    said = refused(command, 2)
-    assert "--blank 0 if it comes before the tokens" in said
-    assert "--blank -1 if it comes after them" in said
+    error = error_of(command, UsageError)
+    assert advice_of(error) == ["--blank 0", "--blank -1"]
+    assert re.search("blank=0.*before.*blank=-1.*after", error.remedy)
     assert column(f"{command} --blank 0", "hypothesis") == ["ab"]
     assert column(f"{command} --blank -1", "hypothesis") == ["ba"]
     Path("letters.txt").write_text("<blank>\na\nb")
@@ -209,7 +216,7 @@ def test_negative_values_for_u8():
 def test_bad_rows_in_place():
     save({"x": [[0.0], [None]]})
     command = "activate softmax in.parquet --in-place --on-error null"
-    assert "add the result with --as" in invoke(command, 2)
+    assert advice_of(error_of(command, UsageError)) == ["--as"]
     invoke(f"{command} --as y")
     assert result("cat in.parquet --drop error").to_pydict() == {
         "x": [[0], [None]],

@@ -1,6 +1,7 @@
 """The commands on the samples and on real speech, and the options that they share."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool.cli import COMMANDS
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 from tests.support import SAMPLES, assert_losses, process, read_jsonl
 
 ZEROS = [0.0, 0.0, 0.0]
@@ -79,41 +81,45 @@ def test_activate_replaces_or_adds():
 
 def test_keep_drop_and_as():
     save({"a": [1], "tokens": [[1]], "b": [2], "windows": [3]})
-    assert "already has a column 'windows'" in refused("enumerate --win 1 in.parquet", 2)
+    assert re.search(
+        "already has.*'windows'", error_of("enumerate --win 1 in.parquet", UsageError).reason
+    )
     names = lambda options: result(f"enumerate --win 1 in.parquet {options}").column_names  # noqa: E731
     assert names("--as w") == ["a", "tokens", "b", "windows", "w"]
     assert names("--keep b,a") == ["b", "a", "windows"]
     assert names("--drop windows,tokens") == ["a", "b", "windows"]
     assert names("--keep ''") == ["windows"]
-    assert "no column is left" in refused("cat in.parquet --keep ''", 2)
+    assert "no column" in error_of("cat in.parquet --keep ''", UsageError).reason
 
 
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("-c tokns", 2, "did you mean 'tokens'?"),
-        ("--keep ID", 2, "did you mean 'id'?"),
-        ("--drop zzz", 2, "the columns are 'id', 'tokens'"),
-        ("-c id", 1, "holds string, not sequences of integers"),
-        ("--pad 300", 2, "pad 300 does not fit int8"),
+        ("-c tokns", 2, "mean 'tokens'"),
+        ("--keep ID", 2, "mean 'id'"),
+        ("--drop zzz", 2, "are 'id', 'tokens'"),
+        ("-c id", 1, "string, not sequences.*integers"),
+        ("--pad 300", 2, "300.*not fit int8"),
         ("--pad 1 --no-pad", 2, "not both"),
-        ("--win 2000000000", 2, "would need 2 GB"),
-        ("--pad 1 --pad=2", 2, "--pad takes one value, so give it only once"),
-        ("-c tokens --column id", 2, "-c or --column takes one value"),
+        ("--win 2000000000", 2, "need 2 GB"),
+        ("--pad 1 --pad=2", 2, "--pad .*only once"),
+        ("-c tokens --column id", 2, "-c or --column .*one value"),
         ("--kernel fast", 2, "choose from avx512"),
-        ("--device gpu", 2, "use cpu, cuda or cuda:N"),
-        ("missing.parquet", 2, "missing.parquet: there is no such file"),
+        ("--device gpu", 2, "cpu, cuda.*cuda:N"),
+        ("missing.parquet", 2, "missing.parquet: .*no such file"),
     ],
 )
 def test_wrong_calls(options, status, message):
     save({"id": ["a"], "tokens": pa.array([[1]], pa.list_(pa.int8()))})
     win = "" if "--win" in options else "--win 2"
-    assert message in refused(f"enumerate in.parquet {options} {win}", status)
+    assert re.search(message, refused(f"enumerate in.parquet {options} {win}", status))
 
 
 def test_choosing_the_column():
     save({"a": [[1]], "b": [[2]], "x": [[0.5]]})
-    assert "--column: 'a', 'b'" in refused("enumerate --win 1 in.parquet", 2)
+    error = error_of("enumerate --win 1 in.parquet", UsageError)
+    assert advice_of(error) == ["--column"]
+    assert "'a', 'b'" in error.remedy
     assert column("activate relu in.parquet --as y", "y") == [[0.5]]
     save({"a": [[1]], "input_ids": [[2]]})
     assert column("enumerate --win 1 in.parquet", "windows") == [[[2]]]
@@ -125,7 +131,10 @@ def test_the_first_bad_row_is_the_one_reported(request, batches):
         request.getfixturevalue("tiny_batches")
     logits = [[ZEROS], None, [[0, np.nan, 0]], [ZEROS], [ZEROS, [0.0]], [[0.0] * 4], [ZEROS]]
     save({"logits": logits, "labels": [[1], [1], [1], [7], [1], [1], [None]]})
-    assert "in.parquet, column 'logits', row 2: frame 0 holds NaN" in refused("ctc-loss in.parquet")
+    assert (
+        refused("ctc-loss in.parquet")
+        == "seqtool: in.parquet, column 'logits', row 2: frame 0 holds NaN, which is not a logit\n"
+    )
     table = result("ctc-loss in.parquet --on-error null --grad")
     assert table["loss"].to_pylist() == [pytest.approx(np.log(3)), *[None] * 6]
     assert table["grad"].null_count == 6

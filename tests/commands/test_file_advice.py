@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 import seqtool
 from seqtool.cli import cli
-from seqtool.errors import DataError
-from tests.helpers.running import column, invoke, refused, save
+from seqtool.errors import DataError, UsageError
+from tests.helpers.running import column, error_of, invoke, refused, save
 from tests.support import process
 
 RUN = "enumerate --win 2"
@@ -63,7 +63,9 @@ def test_in_place_is_not_advised_where_it_does_something_else():
 
 def test_shards_of_a_format_that_only_one_command_writes():
     invoke("pad in -o a.npz")
-    assert "-o FOLDER/ and --format parquet" in invoke(f"{RUN} a.npz -o out/", 2)
+    assert re.search(
+        "-o FOLDER/.*--format parquet", error_of(f"{RUN} a.npz -o out/", UsageError).remedy
+    )
     invoke(f"{RUN} a.npz -o out/ --format parquet")
     assert column("cat out", "windows") == WINDOWS
 
@@ -109,7 +111,7 @@ def test_vocabularies():
     tokens = {"<pad>": 0, "é": 1}
     path = Path("vocab.json")
     path.write_text(json.dumps({"fr": tokens, "en": {"<pad>": 0, "e": 1}}))
-    with pytest.raises(seqtool.UsageError, match="give `language=` one of 'fr', 'en'"):
+    with pytest.raises(seqtool.UsageError, match=r"`language=`.*'fr', 'en'"):
         seqtool.read_vocabulary(path)
     assert seqtool.read_vocabulary(path, language="fr").tokens == list(tokens)
     path.write_bytes(json.dumps(tokens, ensure_ascii=False).encode("latin-1"))
@@ -123,7 +125,7 @@ def test_ray_without_what_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.setattr(os, "environ", os.environ.copy())
     command = f"{RUN} in -o out/ --ray local --device"
-    assert "give --device cpu or cuda" in invoke(f"{command} cuda:1", 2)
+    assert "--device cpu or cuda" in invoke(f"{command} cuda:1", 2)
     assert "its extra `ray`" in invoke(f"{command} cpu", 1)
 
 

@@ -13,10 +13,11 @@ import pytest
 from click.testing import CliRunner
 
 from seqtool.cli import cli
+from seqtool.errors import DamagedError
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import FileField, GroupField, MetaField, PageField
 from tests.helpers.damage import chunk, first_group
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, refused, result, save
 from tests.support import process
 
 ENUMERATE = "enumerate --win 2"
@@ -32,9 +33,9 @@ def test_a_flipped_bit_is_caught_in_what_we_wrote():
     data = bytearray(Path("ours.parquet").read_bytes())
     data[len(data) // 2] ^= 1
     Path("ours.parquet").write_bytes(data)
-    said = refused("cat ours.parquet")
-    assert re.search("ours.parquet(: it)? is damaged", said)
-    assert "checksum" in said
+    error = error_of("cat ours.parquet")
+    assert error.source == "ours.parquet"
+    assert re.search("damaged.*checksum", error.reason)
 
 
 def test_a_column_that_is_not_wanted_is_not_read():
@@ -50,7 +51,9 @@ def test_a_column_that_is_not_wanted_is_not_read():
 def test_truncated_files(name, share):
     save(random_tokens(1000), name)
     os.truncate(name, int(os.path.getsize(name) * share))
-    assert f"{name} is damaged or cut short" in refused(f"cat {name}")
+    error = error_of(f"cat {name}", DamagedError)
+    assert error.source == name
+    assert "cut short" in error.reason
 
 
 def test_arrow_offsets_beyond_their_values():
@@ -93,7 +96,9 @@ def test_a_footer_that_disagrees_with_the_pages(monkeypatch, fault, version, bat
     commands = ["cat in.parquet --threads 1", "cat in.parquet --threads 2"]
     commands += [f"{ENUMERATE} in.parquet --keep ''"] * (fault != "name")
     for command in commands:
-        assert re.search(r"in.parquet(: it)? is damaged", refused(command))
+        error = error_of(command)
+        assert error.source == "in.parquet"
+        assert "damaged" in error.reason
     invoke("cat in.parquet --in-place", 1)
     assert (os.listdir(), Path("in.parquet").read_bytes()) == (["in.parquet"], before)
 
@@ -103,7 +108,7 @@ def test_a_page_header_that_cuts_the_last_row_short():
     five, four = (b"\x2c\x15" + bytes([2 * count]) for count in (5, 4))
     Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(five, four, 1))
     assert pq.read_table("in.parquet")["tokens"].to_pylist() == [[1, 2], [3, 4]]
-    assert "should hold 5 values hold 4" in refused("cat in.parquet")
+    assert "5 values hold 4" in error_of("cat in.parquet").reason
 
 
 def test_a_page_that_claims_a_gigabyte(monkeypatch):
@@ -116,13 +121,13 @@ def test_a_page_that_claims_a_gigabyte(monkeypatch):
     encoded = thrift.encode(header)
     data[4 : 4 + len(encoded)] = encoded
     Path("in.parquet").write_bytes(data)
-    assert "a page of column 'tokens' claims to be larger" in refused("cat in.parquet")
+    assert re.search("'tokens'.*larger", error_of("cat in.parquet").reason)
 
 
 def test_compressed_pages_that_the_footer_calls_plain():
     save({"x": np.random.default_rng(0).random(100)})
     rewrite_footer("in.parquet", lambda f: chunk(f, 0).update({MetaField.CODEC: thrift.i32(0)}))
-    assert "column 'x' is compressed, and its footer says" in refused("cat in.parquet")
+    assert re.search("'x' is compressed.*footer", error_of("cat in.parquet").reason)
 
 
 def test_a_fixed_size_that_the_values_cannot_fill():
@@ -131,7 +136,9 @@ def test_a_fixed_size_that_the_values_cannot_fill():
 
     save({"x": pa.array([None, [1, 2]], pa.list_(pa.float32(), 2))})
     Path("bad").write_bytes(Path("in.parquet").read_bytes().replace(stored(2), stored(1 << 27)))
-    assert "bad: it is damaged: its footer gives column 'x' too few values" in refused("cat bad")
+    error = error_of("cat bad")
+    assert error.source == "bad"
+    assert re.search("damaged.*footer.*'x'.*too few values", error.reason)
 
 
 def save_encrypted(name, plaintext_footer):
@@ -168,14 +175,15 @@ def test_text_that_is_not_utf8(format_):
     bad = pa.array([b"ok", b"\xff"]).view(pa.string())
     kinds = pa.DictionaryArray.from_arrays([0, 1], bad)
     for texts in (bad, kinds, pa.ListArray.from_arrays([0, 1, 2], bad)):
-        said = refused(f"cat {save({'id': texts})} --format {format_}")
-        assert "in.parquet: column 'id' holds text that is not UTF-8" in said
+        error = error_of(f"cat {save({'id': texts})} --format {format_}")
+        assert error.source == "in.parquet"
+        assert re.search("'id'.*not UTF-8", error.reason)
 
 
 def test_our_footer_has_a_checksum_that_a_rewrite_drops():
     invoke(f"cat {save({'speaker': [1, 2]})} -o ours.parquet")
     Path("renamed").write_bytes(Path("ours.parquet").read_bytes().replace(b"speaker", b"sneaker"))
-    assert "its footer does not match its checksum" in refused("cat renamed")
+    assert re.search("footer.*checksum", error_of("cat renamed").reason)
     save(pq.read_table("ours.parquet")[:1])
     assert column("cat in.parquet", "speaker") == [1]
     rewrite_footer("ours.parquet", lambda footer: footer.update({6: (8, b"another program")}))
@@ -196,7 +204,7 @@ def test_nothing_follows_our_footer_but_an_earlier_versions_trailer_is_still_che
     Path("old").write_bytes(old)
     assert column("cat old", "speaker") == [1, 2]
     Path("old").write_bytes(old.replace(b"speaker", b"sneaker"))
-    assert "its footer does not match its checksum" in refused("cat old")
+    assert re.search("footer.*checksum", error_of("cat old").reason)
 
 
 @pytest.mark.parametrize("writer", ["seqtool", "pyarrow"])

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from seqtool.cli import cli
 from tests.helpers.damage import flipped
-from tests.helpers.running import column, invoke, refused, save
+from tests.helpers.running import advice_of, column, error_of, invoke, save
 
 TABLE = pa.table(
     {
@@ -108,17 +108,19 @@ def test_joined_streams_can_be_given_apart():
     data = arrow_bytes(pa.ipc.new_stream)
     for name, content in {"both": data * 2, "a": data, "b": data}.items():
         Path(name).write_bytes(content)
-    assert "give each as its own input" in refused("cat both")
+    assert "own input" in error_of("cat both").remedy
     assert column("cat a b", "id") == TABLE["id"].to_pylist() * 2
 
 
 def test_advice_on_an_npz_layout():
     np.savez("square.npz", values=[[1, 2], [3, 4]], lengths=[2, 1])
-    assert "could be ntc or tnc; say which with seqtool unpad --layout" in refused(
-        "unpad square.npz"
-    )
+    error = error_of("unpad square.npz")
+    assert "ntc or tnc" in error.reason
+    assert advice_of(error) == ["seqtool unpad --layout"]
     assert column("unpad square.npz --layout ntc", "values") == [[1, 2], [3]]
     assert column("unpad square.npz --layout tnc", "values") == [[1, 3], [2]]
     invoke(f"pad {save({'x': [[1, 2], [3]]})} --layout tnc -o noted.npz")
-    assert "leave out --layout" in refused("unpad noted.npz --layout ntc")
+    error = error_of("unpad noted.npz --layout ntc")
+    assert "tnc, not ntc" in error.reason
+    assert advice_of(error) == ["--layout"]
     assert column("unpad noted.npz", "x") == [[1, 2], [3]]

@@ -1,6 +1,7 @@
 """Megatron's .idx and .bin. tests/pytorch/test_megatron.py holds them to Megatron's own code."""
 
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 
 TABLE = {"tokens": [[1, 2, 3], [], [4], [5, 6]], "document": [0, 0, 1, 2]}
 
@@ -48,7 +50,7 @@ def test_the_documents_of_two_files_stay_apart():
 
 def test_an_unused_companion_stops_a_conversion():
     save({"tokens": [[1, 2, 3]], "cuts": [[0, 2, 3]]})
-    assert "seqtool pack --offsets cuts" in invoke("cat in.parquet -o y.idx", 1)
+    assert "seqtool pack --offsets cuts" in advice_of(error_of("cat in.parquet -o y.idx"))
     invoke("pack --offsets cuts in.parquet -o y.idx")
     assert column("cat y.idx", "tokens") == [[1, 2], [3]]
     invoke("cat in.parquet --drop cuts -o y.idx")
@@ -68,9 +70,9 @@ def test_folders_and_shards():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"lengths": (3, 0, 1, 3)}, "indexes 14 bytes, but x.bin has 12"),
-        ({"lengths": (2, 0, 1, 2)}, "sequence 1 do not fit"),
-        ({"pointers": (0, 6, 900, 8)}, "sequence 2 do not fit"),
+        ({"lengths": (3, 0, 1, 3)}, "14 bytes.*x.bin has 12"),
+        ({"lengths": (2, 0, 1, 2)}, "sequence 1 .*not fit"),
+        ({"pointers": (0, 6, 900, 8)}, "sequence 2 .*not fit"),
         ({"marks": (0, 3, 2, 4)}, "do not rise"),
         ({"marks": (0, 2, 3)}, "do not cover"),
         ({"code": 9}, "type 9"),
@@ -78,7 +80,7 @@ def test_folders_and_shards():
 )
 def test_a_pair_that_disagrees(changes, message):
     write_pair(**changes)
-    assert message in refused("cat x.idx")
+    assert re.search(message, error_of("cat x.idx").reason)
 
 
 def test_half_a_pair():
@@ -92,8 +94,10 @@ def test_half_a_pair():
 
 def test_nothing_is_lost():
     write_pair()
-    assert "'windows' would be lost" in invoke("enumerate --win 2 x.idx -o y.idx", 2)
-    assert "no place for other columns" in invoke("enumerate --win 2 x.idx --in-place", 2)
+    assert re.search(
+        "'windows'.*lost", error_of("enumerate --win 2 x.idx -o y.idx", UsageError).reason
+    )
+    assert "no place" in error_of("enumerate --win 2 x.idx --in-place", UsageError).reason
     assert "also an input" in invoke(f"cat {save(TABLE, 'z.bin')} -o z.idx", 2)
     for rows, message in (([[1], None], "row 1"), ([[None, 1]], "row 0"), ([[2**63]], "beyond")):
         save({"tokens": pa.array(rows, pa.list_(pa.uint64()))})

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import re
 import uuid
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import ChunkField, FileField, GroupField, MetaField, read_footer
-from tests.helpers.running import column, invoke, refused, result, save, text
+from tests.helpers.running import column, error_of, invoke, refused, result, save, text
 from tests.support import SHARED, read_jsonl
 
 TOKENS = [[1, 2], [], [3]]
@@ -268,7 +269,7 @@ def test_other_names_and_links_in_a_folder():
         save({"n": [number]}, f"in/{name}")
     assert column("cat in", "n") == [0, 1, 2]
     Path("in/self").symlink_to(".")
-    assert "in/self leads to a folder that is already read" in refused("cat in")
+    assert re.search("in/self .*already read", error_of("cat in").reason)
 
 
 def test_inputs_must_agree():
@@ -279,13 +280,13 @@ def test_inputs_must_agree():
         "id": [None, 1],
     }
     save({"id": ["x"], "tokens": [[1]]}, "b.parquet")
-    assert "a.parquet and b.parquet disagree: column 'id' is int64" in refused(
-        "cat a.parquet b.parquet"
-    )
+    error = error_of("cat a.parquet b.parquet")
+    assert error.source == "a.parquet and b.parquet disagree"
+    assert re.search("'id'.*int64.*string", error.reason)
     save({"tokens": [[1]]}, "c.parquet")
-    assert "c.parquet and a.parquet disagree: only a.parquet has 'id'" in refused(
-        "cat c.parquet a.parquet"
-    )
+    error = error_of("cat c.parquet a.parquet")
+    assert error.source == "c.parquet and a.parquet disagree"
+    assert re.search("only a.parquet.*'id'", error.reason)
 
 
 @pytest.mark.parametrize("rows", [10, 200_000])

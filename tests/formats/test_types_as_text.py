@@ -6,6 +6,7 @@ import datetime
 import decimal
 import json
 import random
+import re
 import uuid
 
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 from seqtool.cli import cli
-from tests.helpers.running import refused, save, text
+from tests.helpers.running import advice_of, error_of, save, text
 from tests.support import process
 
 DAY = 86_400
@@ -178,9 +179,9 @@ def test_without_pandas():
 )
 def test_a_time_that_has_no_text_is_refused_and_can_be_dropped(type_, format_):
     save({"n": [41], "when": pa.array([[2**62]], pa.list_(type_))}, "in.arrow")
-    said = refused(f"cat in.arrow --format {format_}")
-    assert "column 'when' cannot be written as text" in said
-    assert "--drop" in said
+    error = error_of(f"cat in.arrow --format {format_}")
+    assert re.search("'when'.*as text", error.reason)
+    assert advice_of(error) == ["--drop"]
     assert "41" in text("cat in.arrow --drop when", format_)
 
 

@@ -7,11 +7,13 @@ import tempfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
+from click.exceptions import Exit
 from click.testing import CliRunner
 
 from seqtool.cli import cli
 from seqtool.commands.flags import with_flags
-from seqtool.errors import DataError, SeqtoolError
+from seqtool.errors import DataError
 
 
 def save(columns, name="in.parquet", **options):
@@ -59,11 +61,17 @@ def error_of(command, kind=DataError):
     with tempfile.TemporaryDirectory() as folder:
         has_output = {"-o", "--in-place"}.intersection(shlex.split(command))
         whole = command if has_output else f"{command} -o {folder}/out.parquet"
-        error = _run(whole, kind.exit_status).exception
+        # Not through cli.main, which exits without the exception's context.
+        with (
+            CliRunner().isolation(),
+            pytest.raises(Exit) as caught,
+            cli.make_context("seqtool", shlex.split(whole)) as context,
+        ):
+            cli.invoke(context)
         assert not os.listdir(folder)
-    while error is not None and not isinstance(error, SeqtoolError):
-        error = error.__context__
-    assert isinstance(error, kind), error
+    error = caught.value.__context__
+    assert isinstance(error, kind), repr(error)
+    assert caught.value.exit_code == kind.exit_status
     return error
 
 

@@ -14,7 +14,8 @@ from hypothesis import given, settings, strategies as st
 from safetensors.numpy import save_file
 
 import seqtool
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 
 WINDOWS = [[[1, 2], [2, 0], [3, 0]]]
 FRAMES = [[0.0, 5.0, 0.0], [5.0, 0.0, 0.0]]
@@ -55,14 +56,16 @@ def test_results_beside_lengths_are_stored_as_beside_offsets():
 @pytest.mark.parametrize(
     ("companions", "message"),
     [
-        ({"lengths": [[2, 2]]}, "add up to 4, but the number of steps is 3"),
+        ({"lengths": [[2, 2]]}, "up to 4.*steps is 3"),
         ({"lengths": [[4, -1]]}, "-1 is negative"),
         ({"lengths": [[2**62] * 4 + [3]]}, "add up to"),
-        ({"lengths": [[1, 2]], "offsets": [[0, 2, 3]]}, "disagree with the offsets"),
+        ({"lengths": [[1, 2]], "offsets": [[0, 2, 3]]}, "disagree.*offsets"),
     ],
 )
 def test_lengths_that_do_not_fit(companions, message):
-    assert message in refused(f"enumerate --win 2 {save({'values': [[1, 2, 3]], **companions})}")
+    assert re.search(
+        message, error_of(f"enumerate --win 2 {save({'values': [[1, 2, 3]], **companions})}").reason
+    )
 
 
 def test_packed_rows_may_also_be_padded():
@@ -97,16 +100,16 @@ def test_one_number_named_offset_is_no_companion():
 )
 @pytest.mark.parametrize("command", ["enumerate --win 2", "enumerate --win 2 --keep ''"])
 def test_an_unused_companion_stops_the_run(columns, option, command):
-    said = refused(f"{command} {save(columns)}")
-    assert f"give {option} cuts; if not, {option} none" in said
+    error = error_of(f"{command} {save(columns)}")
+    assert advice_of(error) == [f"{option} cuts", f"{option} none"]
     assert column(f"{command} in.parquet {option} cuts", "windows") == WINDOWS
     assert column(f"{command} in.parquet {option} none", "windows") == [[[1, 2], [2, 3], [3, 0]]]
     for other in ("activate softmax", "chunk --size 2", "eval 's = sum(tokens)'", "quantize"):
-        assert f"{option} cuts" in refused(f"{other} in.parquet")
-    said = refused(
+        assert f"{option} cuts" in advice_of(error_of(f"{other} in.parquet"))
+    error = error_of(
         f"overlap --win 2 {save({'tokens': [[2, 3]]}, 'x.parquet')} --against in.parquet"
     )
-    assert f"seqtool pack {option} cuts first" in said
+    assert f"seqtool pack {option} cuts" in advice_of(error)
 
 
 @pytest.mark.parametrize("batches", ["whole", "tiny"])
@@ -152,7 +155,10 @@ def test_the_next_command_knows_a_companion_that_an_option_named():
     save({"tokens": [[1, 2, 3]], "cuts": [[0, 2, 3]], "score": [[1.0, 2.0, 4.0]]})
     invoke("enumerate --win 2 in.parquet --offsets cuts -o w.parquet")
     assert column("eval 's = sum(tokens)' w.parquet", "s") == [[3, 3]]
-    assert "--offsets cuts" in refused("eval 's = sum(score)' w.parquet")
+    assert refused("eval 's = sum(score)' w.parquet") == (
+        "seqtool: w.parquet: column 'cuts' looks like the offsets of 'score'; "
+        "if it is, give --offsets cuts; if not, --offsets none\n"
+    )
 
 
 @pytest.mark.parametrize(("name", "numbers"), [("cuts", [0, 2, 3]), ("sizes", [2, 1])])
@@ -182,7 +188,7 @@ def test_which_operands_an_option_describes():
     assert column("eval 's = sum(x) + sum(y)' in.parquet --lengths x_len", "s") == [8]
     assert column("eval 'n = len(w)' in.parquet --lengths x_len", "n") == [2]
     save({"input_ids": [[1, 2, 0]], "lengths": [2], "logits": [[0.0] * 5]})
-    assert "it is not as long as 'input_ids'" in refused("activate softmax in.parquet")
+    assert re.search("not as long.*'input_ids'", error_of("activate softmax in.parquet").reason)
 
 
 def test_batches_as_frameworks_save_them():
@@ -202,7 +208,7 @@ def test_the_rows_tell_a_mask_from_lengths():
     save({"tokens": [[1, 2], [1, 2]], "x": [[1, 1], [1, 0, 1]]})
     assert column("eval 's = sum(tokens)' in.parquet --lengths x", "s") == [[1, 2], [1, 0, 2]]
     save({"tokens": [[1, 2]], "x": [[1, 1]]})
-    assert "with mask or len in its name" in refused("enumerate --win 2 in.parquet --lengths x")
+    assert "mask or len" in error_of("enumerate --win 2 in.parquet --lengths x").remedy
 
 
 def test_a_log_of_text_items():
@@ -231,9 +237,10 @@ def test_windows_of_text(type_):
 def test_labels_without_a_usual_name_do_not_go_before_the_text():
     Path("vocab.txt").write_text("<blank>\na\nb")
     save({"logits": [FRAMES], "text": ["a"], "durations": [[2]]})
-    assert "--text text or --labels durations" in refused(
-        "ctc-loss in.parquet --vocab vocab.txt", 2
-    )
+    assert advice_of(error_of("ctc-loss in.parquet --vocab vocab.txt", UsageError)) == [
+        "--text text",
+        "--labels durations",
+    ]
 
 
 def test_probabilities_with_padding():
@@ -261,9 +268,9 @@ def test_the_arguments_of_pytorchs_loss():
     np.savez("a.npz", log_probs=batch, targets=[1, 1], input_lengths=[2, 2], target_lengths=[1, 1])
     assert column("ctc-loss a.npz", "loss") == [pytest.approx(LOSS)] * 2
     np.savez("a.npz", log_probs=batch[:2], input_lengths=[2, 2])
-    assert "time as its first axis" in refused("cat a.npz")
+    assert "first axis" in error_of("cat a.npz").reason
     np.savez("a.npz", values=[1, 2, 3], lengths=[2, 2])
-    assert "add up to 4" in refused("cat a.npz")
+    assert "up to 4" in error_of("cat a.npz").reason
 
 
 def test_arrays_under_other_names():

@@ -1,6 +1,7 @@
 """Every layout of the same sequences gives the same result."""
 
 import itertools
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 
 import seqtool
 from seqtool import Ragged
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, place_of, refused, result, save
 
 CLASSES, LONGEST = 3, 6
 FRAME = pa.list_(pa.float64(), CLASSES)
@@ -183,16 +184,18 @@ def test_paddles_lod_of_any_number_of_levels(lod):
 @pytest.mark.parametrize(
     ("lod", "message"),
     [
-        ([[0, 3], [0, 3, 5]], "level 0 of the LoD does not rise from 0 to 2"),
-        ([[0, 2, 1, 2], [0, 3, 5]], "level 0 of the LoD"),
-        ([[0, 2], [0, 3, 4]], "offsets end at 4"),
-        ([[3, 2]], "offsets start at 3"),
+        ([[0, 3], [0, 3, 5]], "level 0 .*not rise.*0 to 2"),
+        ([[0, 2, 1, 2], [0, 3, 5]], "level 0 .*LoD"),
+        ([[0, 2], [0, 3, 4]], "end at 4"),
+        ([[3, 2]], "start at 3"),
         ([], "offsets are empty"),
     ],
 )
 def test_a_lod_that_does_not_fit(lod, message):
     save({"values": [[1, 2, 3, 4, 5]] * 3, "lod": [[[0, 5]], lod, [[0, 1], [0, 5]]]})
-    assert f"row 1: {message}" in refused("enumerate --win 2 in.parquet")
+    error = error_of("enumerate --win 2 in.parquet")
+    assert place_of(error) == ("in.parquet", "values", 1)
+    assert re.search(message, error.reason)
 
 
 ONE_WIDE = [[0.0], [np.log(3)], [5.0]]
@@ -219,7 +222,9 @@ def test_softmax_of_steps_that_are_one_wide(request, batches, columns, options, 
 
 def test_softmax_does_not_change_its_axis_midway():
     save({"x": [ONE_WIDE, [[1.0, 2.0]]], "offsets": [[0, 3], [0, 1]]})
-    assert "row 1: its frames are of width 2, where 1" in refused("activate softmax in.parquet")
+    error = error_of("activate softmax in.parquet")
+    assert place_of(error) == ("in.parquet", "x", 1)
+    assert "width 2, where 1" in error.reason
     x = Ragged(np.array(ONE_WIDE), [0, 2, 3])
     np.testing.assert_allclose(seqtool.activate(x, "softmax").values, [[0.25], [0.75], [1]])
 
@@ -232,7 +237,7 @@ def test_a_result_remembers_its_layout():
         "y": [[0.5] * 6],
     }
     save(pq.read_table("a.parquet").select(["y"]))
-    assert "beside its offsets 'cuts', which is gone" in refused("activate softmax in.parquet")
+    assert re.search("'cuts'.*gone", error_of("activate softmax in.parquet").reason)
 
 
 def test_companions_travel_and_cannot_be_dropped():
@@ -251,36 +256,38 @@ def test_companions_travel_and_cannot_be_dropped():
 @pytest.mark.parametrize(
     ("name", "bad", "message"),
     [
-        ("offsets", [1, 3], "offsets start at 1, not at 0"),
-        ("offsets", [0, 2, 1, 3], "offsets fall from 2 to 1"),
-        ("offsets", [0, 2], "offsets end at 2, but the number of steps is 3"),
+        ("offsets", [1, 3], "start at 1"),
+        ("offsets", [0, 2, 1, 3], "fall.*2 to 1"),
+        ("offsets", [0, 2], "end at 2.*steps is 3"),
         ("offsets", [0, 1 << 50], "offsets end at"),
         ("offsets", [], "offsets are empty"),
         ("offsets", None, "holds a null"),
-        ("lengths", 4, "the length 4 does not fit its 3 steps"),
+        ("lengths", 4, "length 4 .*3 steps"),
         ("lengths", -1, "the length -1"),
-        ("lengths", 1.5, "1.5 is not a whole number"),
-        ("attention_mask", [1, 0, 1], "not one run of ones"),
-        ("attention_mask", [1, 2, 0], "not one run of ones"),
-        ("attention_mask", [1, 1], "2 entries for 3 steps"),
-        ("x_shape", [2, 2], "the shape [2, 2] is not [frames, classes] of its 3 values"),
-        ("x_shape", [-1, -3], "the shape [-1, -3]"),
-        ("x_shape", [3], "the shape [3]"),
+        ("lengths", 1.5, r"1\.5 .*whole number"),
+        ("attention_mask", [1, 0, 1], "not one run"),
+        ("attention_mask", [1, 2, 0], "not one run"),
+        ("attention_mask", [1, 1], "2 entries.*3 steps"),
+        ("x_shape", [2, 2], r"shape \[2, 2\].*3 values"),
+        ("x_shape", [-1, -3], r"shape \[-1, -3\]"),
+        ("x_shape", [3], r"shape \[3\]"),
     ],
 )
 def test_companions_that_do_not_fit(name, bad, message):
     good = {"offsets": [0, 3], "lengths": 3, "attention_mask": [1, 1, 0], "x_shape": [3, 1]}[name]
     save({"x": [[1.0, 2.0, 3.0]] * 3, name: [good, bad, good]})
-    said = refused("activate relu in.parquet")
-    assert "row 1: " in said
-    assert message in said
+    error = error_of("activate relu in.parquet")
+    assert error.row == 1
+    assert re.search(message, error.reason)
     assert column("activate relu in.parquet --on-error null", "x") == [[1, 2, 3], None, [1, 2, 3]]
 
 
 def test_several_sequences_a_row():
     frames = [[0.0, 0.0, 0.0]] * 5
     save({"logits": [frames] * 2, "offsets": [[0, 3, 5]] * 2, "labels": [[[1], [2, 2]], [[1]]]})
-    assert "row 1: it has 1 label sequence for 2 of logits" in refused("ctc-loss in.parquet")
+    error = error_of("ctc-loss in.parquet")
+    assert place_of(error) == ("in.parquet", "labels", 1)
+    assert re.search("1 label sequence.* 2", error.reason)
     said = invoke("ctc-loss in.parquet --on-error null -o out.parquet")
     assert "row 0: sequence 1: needs 3 frames, has 2" in said
     assert column("cat out.parquet", "loss") == [[pytest.approx(1.504077), np.inf], None]
@@ -289,8 +296,10 @@ def test_several_sequences_a_row():
 def test_nulls():
     save({"x": [[[1, None], None, []], None, [[-2]]]})
     assert column("activate relu in.parquet", "x") == [[[1, None], None, []], None, [[0]]]
-    assert "row 0: it holds a null" in refused("activate softmax in.parquet")
-    assert "row 0: it holds a null" in refused("enumerate --win 2 in.parquet")
+    for command in ("activate softmax", "enumerate --win 2"):
+        error = error_of(f"{command} in.parquet")
+        assert place_of(error) == ("in.parquet", "x", 0)
+        assert "a null" in error.reason
     save({"x": [[[1], None, []], None]})
     assert column("enumerate --win 2 in.parquet", "windows") == [[[[1, 0]], None, []], None]
 

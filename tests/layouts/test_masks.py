@@ -1,8 +1,10 @@
 """Which columns the tokens' mask describes, in every command."""
 
+import re
+
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 
 ENCODER = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]]}
 CAUSAL = {
@@ -21,13 +23,13 @@ def test_a_decoders_columns_are_never_cut_by_the_encoders_mask(scores, marks):
     decoder = {"labels": [[11, 12, 13, 14]], scores: [[-1.0, -1.0, -5.0, -5.0]]}
     save({"input_ids": [[5, 6, 7, 0]], **marks, **decoder})
     for command in ("chunk --size 4", "pack"):
-        assert "real values in the padding" in refused(f"{command} in.parquet")
-        assert "real values in the padding" in refused(f"{command} in.parquet --drop labels")
+        assert "real values" in error_of(f"{command} in.parquet").reason
+        assert "real values" in error_of(f"{command} in.parquet --drop labels").reason
         whole = result(f"{command} in.parquet -c input_ids")
         assert whole.select(list(decoder)).to_pydict() == decoder
     for name in decoder:
         for command in (f"eval 'y = sum({name})' --keep ''", f"chunk --size 4 -c input_ids,{name}"):
-            assert "--lengths none" in refused(f"{command} in.parquet")
+            assert "--lengths none" in advice_of(error_of(f"{command} in.parquet"))
         assert "real values" in invoke(f"pad -c {name} in.parquet -o out.npz", 1)
         assert "real values" in refused(f"cat in.parquet --where 'sum({name}) > 0'")
     assert column(f"eval 'y = sum({scores})' in.parquet --lengths none", "y") == [-12]
@@ -37,7 +39,7 @@ def test_a_decoders_columns_are_never_cut_by_the_encoders_mask(scores, marks):
 def test_a_list_that_may_be_as_wide_by_chance_is_asked_about(name):
     save(ENCODER | {name: [[2, 2, 2, 2]]})
     for command in (f"eval 'y = sum({name})'", "chunk --size 2", "pack"):
-        assert "give --lengths attention_mask" in refused(f"{command} in.parquet")
+        assert "--lengths attention_mask" in advice_of(error_of(f"{command} in.parquet"))
     assert column(f"eval 'y = sum({name})' in.parquet --lengths none", "y") == [8]
     assert column(f"eval 'y = sum({name})' in.parquet --lengths attention_mask", "y") == [4]
     assert column("pack in.parquet -c input_ids", name) == [[2, 2, 2, 2]]
@@ -55,7 +57,7 @@ def test_a_list_of_another_length_is_taken_whole(tiny_batches):
     assert column("eval 'm = mean(x)' in.parquet", "m") == [2, 2]
     save(two_rows | {"x": [[1.0, 3.0], [1.0, 1.0, 1.0, 5.0]]})
     for command in ("eval 'm = mean(x)'", "cat --where 'mean(x) > 0'", "cat --top 1 --by 'max(x)'"):
-        assert "in in.parquet, row 1, but not in" in refused(f"{command} in.parquet")
+        assert re.search("row 1, but not.*row 0", error_of(f"{command} in.parquet").reason)
     assert column("eval 'm = mean(x)' in.parquet --lengths none", "m") == [2, 2]
 
 
@@ -63,7 +65,7 @@ def test_a_list_of_another_length_is_taken_whole(tiny_batches):
 def test_a_length_does_not_cut_a_list_of_another_width(main):
     save(main | {"input_length": [2], "speaker": [[1.0, 1.0, 4.0, 6.0]], "x": [[1.0, 1.0, 9.0]]})
     assert column("eval 'm = mean(x)' in.parquet", "m") == [1]
-    assert "it is not as long as" in refused("eval 'm = mean(speaker)' in.parquet")
+    assert "not as long" in error_of("eval 'm = mean(speaker)' in.parquet").reason
     assert column("eval 'm = mean(speaker)' in.parquet --lengths none", "m") == [3]
 
 
@@ -87,17 +89,17 @@ def test_causal_scores_need_no_option(labels):
 def test_scores_of_each_token_but_the_first():
     save(CAUSAL | {"logprobs": [row[1:] for row in CAUSAL["logprobs"]]})
     command = "eval 'y = mean(logprobs); z = sum(logprobs * attention_mask)' in.parquet"
-    assert "give --lengths attention_mask" in refused(command)
+    assert "--lengths attention_mask" in advice_of(error_of(command))
     table = result(f"{command} --lengths attention_mask --keep ''")
     assert table.to_pydict() == {"y": [-2.5, -2], "z": [-5, -2]}
-    assert "it is one shorter than the mask" in refused("pack in.parquet")
+    assert "one shorter" in error_of("pack in.parquet").reason
     assert column("pack in.parquet --lengths attention_mask", "logprobs") == [[-2, -3], [-2]]
     assert "repeats the whole of 'logprobs'" in invoke("chunk --size 2 in.parquet -o out.parquet")
 
 
 def test_scores_that_are_shifted_or_unpadded():
     save({"input_ids": [[0, 5, 6]], "attention_mask": [[0, 1, 1]], "logprobs": [[-9.0, -1.0]]})
-    assert "may have no padding" in refused("chunk --size 1 in.parquet")
+    assert "no padding" in error_of("chunk --size 1 in.parquet").reason
     assert column("chunk --size 1 in.parquet -c input_ids,logprobs", "logprobs") == [[-9], [-1]]
 
 

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqtool.errors import SeqtoolError
 from seqtool.run import task
 from seqtool.storage.outputs import AtomicFile
-from tests.helpers.running import invoke, refused, save
+from tests.helpers.running import error_of, invoke, save
 from tests.support import SEQTOOL, process
 
 
@@ -53,7 +54,7 @@ def test_in_place_keeps_newer_data_and_replaces_nothing(monkeypatch, change, mom
     save({"x": [[2]]}, "b.parquet")
     before(monkeypatch, *moment, lambda: change("a.parquet", {"x": [[3]]}))
     command = "enumerate --win 1 a.parquet b.parquet --in-place --threads 1"
-    assert "a.parquet changed during the run" in invoke(command, 1)
+    assert "a.parquet changed" in error_of(command, SeqtoolError).reason
     assert contents() == {"a.parquet": {"x": [[3]]}, "b.parquet": {"x": [[2]]}}
     invoke(command)
     assert contents()["a.parquet"] == {"x": [[3]], "windows": [[[3]]]}
@@ -91,7 +92,7 @@ def test_an_input_replaced_after_its_schema_was_read(monkeypatch, name, newer):
     save({"x": [1]}, "a.parquet")
     save({"x": [2]}, name)
     before(monkeypatch, task, "write_all", lambda: replace(name, newer))
-    assert f"{name} changed during the run" in refused(f"cat a.parquet {name}")
+    assert f"{name} changed" in error_of(f"cat a.parquet {name}", SeqtoolError).reason
 
 
 def stopped(command, is_busy):

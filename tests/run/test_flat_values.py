@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,19 @@ import pytest
 from hypothesis import given, strategies as st
 
 import seqtool
+from seqtool.errors import UsageError
 from seqtool.run.flat_values import read_flat_values
 from seqtool.storage import locate
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 
 VALUES = np.arange(10, 30, dtype=np.uint16)
 RANGES = st.lists(st.none() | st.tuples(st.integers(0, 20), st.integers(0, 20)), min_size=1)
@@ -48,7 +59,9 @@ def test_an_index_that_points_outside(bad):
     np.save("v.npy", VALUES)
     save({"id": ["a", "b"], "start": [0, bad[0]], "end": [2, bad[1]]})
     command = "enumerate --win 2 in.parquet --values v.npy"
-    assert f"row 1: start {bad[0]} and end {bad[1]} are no range in v.npy" in refused(command)
+    error = error_of(command)
+    assert place_of(error) == ("in.parquet", "end", 1)
+    assert re.search(f"start {bad[0]} .*end {bad[1]} .*no range.*v.npy", error.reason)
     windows = [[10, 11], [11, 0]]
     assert column(f"{command} --on-error null", "windows") == [windows, None]
     assert column(f"{command} --where 'id == \"a\"'", "windows") == [windows]
@@ -57,14 +70,21 @@ def test_an_index_that_points_outside(bad):
 def test_wrong_calls():
     np.save("v.npy", VALUES)
     save({"start": [0], "end": [1], "offset": [1], "length": [2]})
-    assert "leave the other two out" in refused("cat in.parquet --values v.npy", 2)
+    error = error_of("cat in.parquet --values v.npy", UsageError)
+    assert re.search("'start'.*'offset'", error.reason)
+    assert advice_of(error) == ["--drop"]
     assert column("cat in.parquet --values v.npy --drop start,end", "values") == [[11, 12]]
-    assert "one column of numbers" in refused("cat in.parquet --values in.parquet")
+    assert "one column" in error_of("cat in.parquet --values in.parquet").reason
     assert "also an input" in invoke("cat in.parquet --values v.npy -o v.npy --format csv", 2)
     assert "as integers" in refused(f"cat {save({'start': [0.0], 'end': [1.0]})} --values v.npy")
-    assert "needs 'start' and 'end'" in refused(f"cat {save({'from': [0]})} --values v.npy", 2)
+    assert (
+        "'start' and 'end'"
+        in error_of(f"cat {save({'from': [0]})} --values v.npy", UsageError).remedy
+    )
     save({"x": [1, None]}, "v.parquet")
-    assert "row 1: it holds a null" in refused("cat in.parquet --values v.parquet")
+    error = error_of("cat in.parquet --values v.parquet")
+    assert place_of(error) == ("v.parquet", "x", 1)
+    assert "a null" in error.reason
 
 
 def test_resuming_notices_other_values():

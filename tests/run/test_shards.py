@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import column, error_of, invoke, refused, result, save
 from tests.support import SAMPLES, SEQTOOL
 
 RUN = "enumerate --win 2 in -o out/"
@@ -89,8 +90,8 @@ def test_a_wrong_call_is_said_once():
     assert said.count("\n") == 1
     assert "did you mean 'tokens'? (and so for all 3 shards)" in said
     assert not os.path.exists("out")
-    assert "give -o FOLDER/" in refused("cat in --resume", 2)
-    assert "needs Parquet or Arrow" in invoke(f"{RUN} --resume --format tsv", 2)
+    assert "-o FOLDER/" in error_of("cat in --resume", UsageError).remedy
+    assert "Parquet or Arrow" in error_of(f"{RUN} --resume --format tsv", UsageError).reason
 
 
 @pytest.mark.parametrize("run", [RUN, f"{RUN} --format arrow"])
@@ -163,7 +164,9 @@ def test_a_dot_need_not_start_an_extension():
         save({"tokens": [[-1]]}, f"in/{name}")
     assert column("cat in", "tokens") == [[0], [1], [2], [3], [4], [5]]
     Path("in/y.1").write_bytes(b"PA")
-    assert "in/y.1 is cut short" in refused("cat in")
+    error = error_of("cat in")
+    assert error.source == "in/y.1"
+    assert "cut short" in error.reason
 
 
 @pytest.mark.parametrize(("old", "new"), [("a.parquet", "z.parquet"), ("deep", "low")])

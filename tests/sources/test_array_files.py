@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import zipfile
 from pathlib import Path
@@ -13,11 +14,12 @@ import pytest
 from safetensors.numpy import save_file
 
 import seqtool
+from seqtool.errors import UsageError
 from seqtool.formats.options import ReadOptions
 from seqtool.run.jobs import Destination
 from seqtool.run.runner import Request, run
 from tests.helpers.arrays import as_lists, frames, rows
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, place_of, refused, result, save
 from tests.support import SEQTOOL
 
 WRITERS = {
@@ -110,27 +112,29 @@ def test_the_column_follows_from_the_arrays(arrays, name, expected):
 @pytest.mark.parametrize(
     ("other", "said"),
     [
-        (frames(7, 3), "shape (7, 3), and in/a.npy is float32 of shape (5, 4)"),
-        (frames(7).T, "shape (4, 7), and in/a.npy is float32 of shape (5, 4)"),
-        (np.zeros((2, 5, 4)), "its shape is (2, 5, 4)"),
-        (np.zeros((1, 1, 5, 4)), "its shape is (1, 1, 5, 4)"),
-        (np.zeros((10**8, 0)), "its shape is (100000000, 0)"),
-        (np.zeros(4), "float64 of shape (4,)"),
-        (np.zeros((5, 4), int), "int64 of shape (5, 4)"),
+        (frames(7, 3), r"\(7, 3\).*in/a.npy.*float32.*\(5, 4\)"),
+        (frames(7).T, r"\(4, 7\).*in/a.npy.*float32.*\(5, 4\)"),
+        (np.zeros((2, 5, 4)), r"shape is \(2, 5, 4\)"),
+        (np.zeros((1, 1, 5, 4)), r"shape is \(1, 1, 5, 4\)"),
+        (np.zeros((10**8, 0)), r"shape is \(100000000, 0\)"),
+        (np.zeros(4), r"float64.*\(4,\)"),
+        (np.zeros((5, 4), int), r"int64.*\(5, 4\)"),
         (np.zeros((5, 4), complex), "complex128"),
         (np.array(["a"]), "<U1"),
     ],
 )
 def test_what_could_be_misread_is_refused(other, said):
     folder({"a": frames(5), "b": other})
-    message = refused("cat in")
-    assert "in/b.npy: " in message
-    assert said in message
+    error = error_of("cat in")
+    assert error.source == "in/b.npy"
+    assert re.search(said, error.reason)
 
 
 def test_integers_are_not_made_floats():
     folder({"a": np.uint64([2**63 + 1]), "b": np.int8([-1])})
-    assert "in/b.npy: it is int8" in refused("cat in")
+    error = error_of("cat in")
+    assert error.source == "in/b.npy"
+    assert "is int8" in error.reason
 
 
 def test_the_advice_on_shapes_works():
@@ -189,14 +193,16 @@ def test_other_damage_is_refused():
     with open("x.npy", "wb") as file:
         np.save(file, frames(2))
         np.save(file, frames(3))
-    assert "more bytes than its array" in refused("cat x.npy")
+    assert "more bytes" in error_of("cat x.npy").reason
     Path("x.safetensors").write_bytes((2**60).to_bytes(8, "little") + b"{}")
     assert "damaged" in refused("cat x.safetensors")
     np.savez("x.npz", a=frames(3), b=frames(900))
     flipped = bytearray(Path("x.npz").read_bytes())
     flipped[9000] ^= 1
     Path("x.npz").write_bytes(flipped)
-    assert "x.npz, key 'b': it is damaged" in refused("cat x.npz")
+    error = error_of("cat x.npz")
+    assert error.source == "x.npz, key 'b'"
+    assert "damaged" in error.reason
 
 
 def test_a_workbook_is_not_taken_for_an_npz():
@@ -212,8 +218,10 @@ def test_two_files_with_one_id_are_refused():
     assert column("cat in other", "id") == ["a", "b", "a"]
     folder({"a": frames(2)}, ".npz")
     for inputs in ("in", "in/a.npy in/a.npz"):
-        assert "in/a.npz: in/a.npy also has the id 'a'" in refused(f"cat {inputs}")
-    assert "would both be written" in invoke("cat in -o out/", 2)
+        error = error_of(f"cat {inputs}")
+        assert error.source == "in/a.npz"
+        assert re.search("in/a.npy also has.*'a'", error.reason)
+    assert "both be written" in error_of("cat in -o out/", UsageError).reason
 
 
 def test_parquet_in_a_folder_comes_first():
@@ -232,9 +240,9 @@ def test_a_bad_row_is_named_by_its_file_or_key():
     arrays = {"a": frames(2), "b": frames(3) * np.nan}
     folder(arrays)
     np.savez("all.npz", **arrays)
-    assert "in/b.npy, column 'logits': " in refused("ctc-decode in")
+    assert place_of(error_of("ctc-decode in")) == ("in/b.npy", "logits", None)
     assert "in/b.npy" in invoke("ctc-decode in --on-error null -o out.parquet")
-    assert "all.npz, key 'b', column 'logits': " in refused("ctc-decode all.npz")
+    assert place_of(error_of("ctc-decode all.npz")) == ("all.npz, key 'b'", "logits", None)
 
 
 def test_small_files_share_batches_and_ids_need_no_values(monkeypatch):
@@ -302,7 +310,9 @@ def test_an_array_is_cut_to_the_length_beside_it(name):
     assert rows("cat in") == {"a": frames(5)[:3].tolist(), "b": frames(6)[:1].tolist()}
     for length in (6, -1, 1.0):
         np.savez("in/a.npz", logits=frames(5), **{name: length})
-        assert f"a.npz: it has {name} = {length}, which does not fit" in refused("cat in")
+        error = error_of("cat in")
+        assert error.source == "in/a.npz"
+        assert re.search(f"{name} = {length},.*not fit", error.reason)
 
 
 def test_files_of_logits_and_labels():
@@ -315,7 +325,9 @@ def test_files_of_logits_and_labels():
         "labels": [[1], [2, 3]],
     }
     np.save("in/c.npy", frames(2))
-    assert "c.npy: it has no labels" in refused("cat in")
+    error = error_of("cat in")
+    assert error.source == "in/c.npy"
+    assert "no labels" in error.reason
 
 
 @pytest.mark.parametrize("output", ["out.parquet", "out/"])

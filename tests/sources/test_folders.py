@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, refused, result, save
 
 
 @pytest.mark.parametrize("suffix", ["arrow", "jsonl", "jsonl.gz", "csv", "tsv"])
@@ -19,7 +19,10 @@ def test_kinds_are_never_mixed():
     Path("in").mkdir()
     save({"x": [1]}, "in/a.arrow")
     Path("in/b.csv").write_text("x\n2\n")
-    assert "several kinds: arrow, csv" in refused("cat in")
+    assert (
+        refused("cat in")
+        == "seqtool: in holds tables of several kinds: arrow, csv; name the files one by one\n"
+    )
     save({"x": [3]}, "in/c.parquet")
     assert column("cat in", "x") == [3]
 
@@ -74,7 +77,9 @@ def test_data_that_is_passed_over_is_named_and_stops_a_total(other):
     assert "1 file passed over" in (said := invoke("cat in -o out.parquet"))
     assert f"(first: in/{other})" in said
     assert "1 file passed over" in invoke("inspect in")
-    assert "name the files one by one" in refused("wer in --summary")
+    error = error_of("wer in --summary")
+    assert f"in/{other}" in error.reason
+    assert "one by one" in error.remedy
     assert column("wer in/a.parquet --summary", "wer") == [0]
 
 

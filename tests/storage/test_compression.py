@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import invoke, refused, result, save, text
+from seqtool.errors import UsageError
+from tests.helpers.running import error_of, invoke, result, save, text
 from tests.support import SAMPLES
 
 
@@ -61,15 +62,15 @@ def test_a_failed_run_does_not_look_whole(monkeypatch):
 @pytest.mark.parametrize(
     ("output", "advice", "mended"),
     [
-        ("x.jsonl.bz2", "use .gz or .zst", "x.jsonl.zst"),
-        ("x.xz --format jsonl", "use .gz or .zst", "x.zst --format jsonl"),
+        ("x.jsonl.bz2", ".gz or .zst", "x.jsonl.zst"),
+        ("x.xz --format jsonl", ".gz or .zst", "x.zst --format jsonl"),
         ("x.parquet.gz", "take that off", "x.parquet"),
         ("x.parquet.xz --format parquet", "take that off", "x.parquet"),
         ("x.arrow.zst --format arrow", "take that off", "x.arrow"),
     ],
 )
 def test_what_cannot_be_honoured(output, advice, mended):
-    assert advice in invoke(f"cat {save({'n': [1]})} -o {output}", 2)
+    assert advice in error_of(f"cat {save({'n': [1]})} -o {output}", UsageError).remedy
     assert os.listdir() == ["in.parquet"]
     invoke(f"cat in.parquet -o {mended}")
     assert len(os.listdir()) == 2
@@ -120,7 +121,7 @@ def test_compressed_json_lines_are_read_and_stay_compressed(suffix, codec, name)
 )
 def test_compressed_input_that_cannot_be_read(content, cause):
     Path("x").write_bytes(content)
-    assert cause in refused("cat x")
+    assert cause in error_of("cat x").reason
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Nothing is lost: outputs are whole or absent."""
 
 import os
+import re
 import resource
 import signal
 import stat
@@ -14,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.helpers.running import invoke, save
+from seqtool.errors import UsageError
+from tests.helpers.running import error_of, invoke, place_of, save
 from tests.support import SEQTOOL, process
 
 ENUMERATE = "enumerate --win 2"
@@ -36,14 +38,14 @@ def random_tokens(rows):
         ("in/a.parquet -o soft.parquet", "also an input"),
         ("in/a.parquet -o hard.parquet", "also an input"),
         ("in/a.parquet -o in/", "also an input"),
-        ("in -o in/new.parquet", "inside the input folder"),
-        ("in -o in/new/", "inside the input folder"),
-        ("in other -o out/", "would both be written to out/a.parquet"),
-        ("in/a.parquet soft.parquet --in-place", "would both be written"),
-        ("in --in-place --keep tokens", "would erase the other columns"),
+        ("in -o in/new.parquet", "inside the input"),
+        ("in -o in/new/", "inside the input"),
+        ("in other -o out/", "both be written.*out/a.parquet"),
+        ("in/a.parquet soft.parquet --in-place", "both be written"),
+        ("in --in-place --keep tokens", "erase.*other columns"),
         ("in --in-place -o x.parquet", "drop -o"),
-        ("in --in-place --as tokens --on-error null", "would erase the bad rows"),
-        ("in -o out.xlsx", "cannot tell a format"),
+        ("in --in-place --as tokens --on-error null", "erase.*bad rows"),
+        ("in -o out.xlsx", "tell a format"),
     ],
 )
 def test_calls_that_could_lose_data(arguments, message):
@@ -53,7 +55,7 @@ def test_calls_that_could_lose_data(arguments, message):
     os.symlink("in/a.parquet", "soft.parquet")
     os.link("in/a.parquet", "hard.parquet")
     before = files()
-    assert message in invoke(f"{ENUMERATE} {arguments}", 2)
+    assert re.search(message, str(error_of(f"{ENUMERATE} {arguments}", UsageError)))
     assert files() == before
 
 
@@ -63,7 +65,9 @@ def test_redirections_count_as_inputs_and_outputs():
     with open("in.parquet", "rb") as source, open("in.parquet", "ab") as appended:
         assert process("cat", "-o", "in.parquet", stdin=source).returncode == 2
         assert process("cat", "in.parquet", stdout=appended).returncode == 2
-    assert "would erase the other rows" in invoke("cat in.parquet --in-place --head 0", 2)
+    assert re.search(
+        "erase.*other rows", error_of("cat in.parquet --in-place --head 0", UsageError).reason
+    )
     assert files() == before
 
 
@@ -88,8 +92,10 @@ def test_a_bad_last_row_changes_nothing(output):
     save({"tokens": [[1]] * 30 + [[None]]}, "b.parquet")
     save({"old": [1]}, "old.parquet")
     before = files()
-    assert "b.parquet, column 'tokens', row 30" in invoke(
-        f"{ENUMERATE} a.parquet b.parquet {output}", 1
+    assert place_of(error_of(f"{ENUMERATE} a.parquet b.parquet {output}")) == (
+        "b.parquet",
+        "tokens",
+        30,
     )
     assert files() == before
 
@@ -154,8 +160,9 @@ def test_devices_and_fifos_are_written_to():
     reader.join()
     assert received == ["n\n1\n"]
     assert stat.S_ISFIFO(os.stat("pipe.tsv").st_mode)
-    assert "cannot write no/out.parquet: No such file" in invoke(
-        "cat in.parquet -o no/out.parquet", 1
+    assert (
+        invoke("cat in.parquet -o no/out.parquet", 1)
+        == "seqtool: cannot write no/out.parquet: No such file or directory\n"
     )
 
 

@@ -1,14 +1,16 @@
 """A file for each recording."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pyarrow.fs
 import pytest
 
+from seqtool.errors import UsageError
 from tests.helpers.alignments import recording, said, save_rows
-from tests.helpers.running import invoke, text
+from tests.helpers.running import advice_of, error_of, invoke, text
 from tests.support import SEQTOOL
 
 TO_FOLDER = "cat in.parquet --format srt -o out/"
@@ -41,7 +43,10 @@ def test_files_are_named_by_id_across_inputs(tiny_batches):
 )
 def test_several_recordings_need_a_folder(format_, end, tiny_batches):
     save_ids("a", "b")
-    assert f"give -o FOLDER/ --format {format_}" in invoke(f"cat in.parquet -o x.{end}", 2)
+    assert (
+        f"-o FOLDER/ --format {format_}"
+        in error_of(f"cat in.parquet -o x.{end}", UsageError).remedy
+    )
     assert os.listdir() == ["in.parquet"]
     invoke(f"cat in.parquet -o out/ --format {format_}")
     assert sorted(os.listdir("out")) == [f"a.{end}", f"b.{end}"]
@@ -60,7 +65,7 @@ def test_nothing_is_printed_of_several_recordings():
 )
 def test_a_bad_id_leaves_nothing(bad, tiny_batches):
     save_ids("a", bad)
-    assert "give --id a column" in invoke(TO_FOLDER, 1)
+    assert "--id" in advice_of(error_of(TO_FOLDER))
     assert os.listdir() == ["in.parquet"]
     invoke(f"{TO_FOLDER} --id other")
     assert files() == {"out/0.srt": "Row 0.", "out/1.srt": "Row 1."}
@@ -82,7 +87,9 @@ def test_no_input_is_overwritten():
     os.mkdir("texts")
     Path("texts/all.txt").write_text("a one\nb two\n")
     os.link("texts/all.txt", "out/b.srt")
-    assert "also an input (texts/all.txt)" in invoke(f"{TO_FOLDER} --join texts", 2)
+    assert re.search(
+        "also an input.*texts/all.txt", error_of(f"{TO_FOLDER} --join texts", UsageError).reason
+    )
     assert files() == {"out/b.srt": "", "texts/all.txt": ""}
     os.replace("in.parquet", "out/b.srt")
     assert "also an input" in invoke("cat out/b.srt --format srt -o out", 2)
@@ -91,10 +98,14 @@ def test_no_input_is_overwritten():
 
 def test_wrong_calls():
     save_rows(recording(said("One.", 0), name="a"))
-    assert "give --id" in invoke(TO_FOLDER, 2)
-    assert "write a table to the folder" in invoke(f"{TO_FOLDER} --resume", 2)
-    assert "drop --id" in invoke("cat in.parquet --id name -o x.parquet", 2)
-    assert "did you mean 'name'" in invoke(f"{TO_FOLDER} --id nam", 2)
+    error = error_of(TO_FOLDER, UsageError)
+    assert "no column 'id'" in error.reason
+    assert advice_of(error) == ["--id"]
+    assert advice_of(error_of(f"{TO_FOLDER} --resume", UsageError)) == ["seqtool cat"]
+    error = error_of("cat in.parquet --id name -o x.parquet", UsageError)
+    assert "drop" in error.remedy
+    assert advice_of(error) == ["--id"]
+    assert "mean 'name'" in error_of(f"{TO_FOLDER} --id nam", UsageError).remedy
     assert os.listdir() == ["in.parquet"]
 
 

@@ -1,14 +1,25 @@
 """`enumerate`'s strides and hashes, and `overlap`, as commands."""
 
 import os
+import re
 import subprocess
 
 import pyarrow as pa
 import pytest
 
 import seqtool
+from seqtool.errors import UsageError
 from tests.helpers.layouts import LAYOUTS, SEQUENCES, in_layout
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.helpers.windows import defined_hash, searched, sliced
 from tests.support import SEQTOOL
 
@@ -52,8 +63,8 @@ def test_nulls_and_what_cannot_match():
     assert "benchmark.parquet: nothing can match 1 sequence of fewer than 2 steps" in said
     assert "1 sequence with a match" in said
     assert column("cat out.parquet", "overlap") == [1, None, None, 0]
-    said = refused("overlap benchmark.parquet --win 2 --against in.parquet --on-error null")
-    assert "in.parquet, column 'tokens', row 2" in said
+    error = error_of("overlap benchmark.parquet --win 2 --against in.parquet --on-error null")
+    assert place_of(error) == ("in.parquet", "tokens", 2)
 
 
 def test_several_tables_of_any_format():
@@ -75,7 +86,10 @@ def test_the_other_tables_column():
     save({"tokens": [[1]]}, "tokens.parquet")
     assert column("overlap in.parquet --win 1 --against b.parquet -c answer", "matches") == [0]
     command = "overlap tokens.parquet --win 1 --against b.parquet"
-    assert "b.parquet: several columns fit; say which with --against-column" in refused(command, 2)
+    error = error_of(command, UsageError)
+    assert error.source == "b.parquet"
+    assert "several columns" in error.reason
+    assert advice_of(error) == ["--against-column"]
     assert column(f"{command} --against-column answer", "matches") == [1]
 
 
@@ -100,7 +114,7 @@ def test_the_other_table_is_not_overwritten():
     save({"tokens": [[1]]}, "b/0.parquet")
     command = "overlap in.parquet --win 1 --against"
     assert "also an input" in invoke(f"{command} b/0.parquet -o b/0.parquet", 2)
-    assert "inside the input folder" in invoke(f"{command} b -o b/0.parquet", 2)
+    assert "inside the input" in error_of(f"{command} b -o b/0.parquet", UsageError).reason
 
 
 def test_the_other_table_from_a_pipe():
@@ -120,9 +134,10 @@ def test_a_table_beyond_the_memory(name, monkeypatch):
     with monkeypatch.context() as patch:
         if name.endswith(".parquet"):  # Its footer is enough.
             patch.delattr("seqtool.run.inputs.Inputs.read_batches")
-        said = refused(f"overlap in.parquet --win 2 --against {name}")
-    assert f"{name}: holding its windows needs 22 kB or more" in said
-    assert "make the smaller table the one to compare against" in said
+        error = error_of(f"overlap in.parquet --win 2 --against {name}")
+    assert error.source == name
+    assert re.search("windows.*22 kB", error.reason)
+    assert "smaller table" in error.remedy
     assert column(f"overlap {name} --win 2 --against in.parquet", "matches") == [1]
 
 

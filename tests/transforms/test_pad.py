@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 from tests.support import SAMPLES
 
 
@@ -37,7 +40,7 @@ def test_each_sequence_gets_a_row():
 
 def test_unpad_does_not_pass_a_table_through():
     save({"values": [[1, 2, 0]], "lengths": [2]})
-    assert "seqtool pack takes the padding off" in refused("unpad in.parquet", 2)
+    assert advice_of(error_of("unpad in.parquet", UsageError)) == ["seqtool pack"]
     assert result("pack in.parquet").to_pydict() == {"values": [[1, 2]]}
 
 
@@ -45,10 +48,12 @@ def test_files_that_numpy_wrote():
     np.savez_compressed("wide.npz", values=[[1, 2, 3], [4, 5, 6]], lengths=[2, 1, 0])
     assert column("unpad wide.npz", "values") == [[1, 4], [2], []]
     np.savez("square.npz", values=[[1, 2], [3, 4]], lengths=[2, 1])
-    assert "could be ntc or tnc" in refused("unpad square.npz")
+    assert "ntc or tnc" in error_of("unpad square.npz").reason
     assert column("unpad square.npz --layout ntc", "values") == [[1, 2], [3]]
     np.savez("long.npz", values=[[1, 2]], lengths=[3])
-    assert "long.npz: lengths, row 0: the length 3 does not fit" in refused("unpad long.npz")
+    error = error_of("unpad long.npz")
+    assert error.source == "long.npz"
+    assert re.search("lengths, row 0.*length 3 .*not fit", error.reason)
     np.savez("pickled.npz", values=np.array([None]), lengths=[1])
     assert "cannot be read" in refused("unpad pickled.npz")
     np.savez("other.npz", x=[1])
@@ -56,18 +61,20 @@ def test_files_that_numpy_wrote():
 
 
 @pytest.mark.parametrize(
-    ("rows", "message"),
+    ("rows", "row", "message"),
     [
-        ([[1.0], None], "row 1: an array cannot hold a null"),
-        ([[[1.0]], [[1.0, 2.0]]], "row 1: its frames are of width 2"),
-        ([[0.0] * 1_000_000] + [[]] * 1_000_000, "too much for this machine"),
+        ([[1.0], None], 1, "a null"),
+        ([[[1.0]], [[1.0, 2.0]]], 1, "width 2"),
+        ([[0.0] * 1_000_000] + [[]] * 1_000_000, None, "too much"),
     ],
     ids=["null", "widths", "memory"],
 )
-def test_refusals(rows, message):
+def test_refusals(rows, row, message):
     save({"x": rows})
-    assert message in refused("pad in.parquet --format npz")
-    assert "give -o NAME.npz" in refused("pad in.parquet", 2)
+    error = error_of("pad in.parquet --format npz")
+    assert error.row == row
+    assert message in error.reason
+    assert "-o NAME.npz" in error_of("pad in.parquet", UsageError).remedy
 
 
 @pytest.mark.parametrize(
@@ -101,6 +108,8 @@ def test_the_side_of_another_programs_file():
 
 def test_pad_says_how_to_leave_out_null_rows():
     save({"x": [[1], None]})
-    assert "--where 'x is not None'" in invoke("pad in.parquet -o out.npz", 1)
+    error = error_of("pad in.parquet -o out.npz")
+    assert advice_of(error) == ["--where"]
+    assert "x is not None" in error.remedy
     invoke("pad in.parquet -o out.npz --where 'x is not None'")
     assert np.load("out.npz")["values"].tolist() == [[1]]

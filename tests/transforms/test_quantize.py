@@ -1,11 +1,22 @@
 import os
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.support import ROOT, SAMPLES, process
 
 ROWS = [[], [[1.0, -2.0], [0.25, 0.5]], None, [[4.0, 0.0]]]
@@ -83,7 +94,9 @@ def test_one_scale_holds_for_all_files_and_for_a_pipe():
 
 def test_u8_refuses_negative_values_unless_the_scale_is_given():
     save({"x": [[1.0], [-9.0]]})
-    assert "row 1: it holds -9" in refused("quantize in.parquet --type u8")
+    error = error_of("quantize in.parquet --type u8")
+    assert place_of(error) == ("in.parquet", "x", 1)
+    assert "holds -9" in error.reason
     assert column("quantize in.parquet --type u8 --per tensor --on-error null", "x") == [
         [255],
         None,
@@ -108,16 +121,21 @@ def test_integers_never_lose_their_scale():
     invoke(f"quantize {SAMPLES}/speech.parquet -o q.parquet")
     assert result("cat q.parquet --keep logits").column_names == ["logits", "logits_scale"]
     for command in ("cat", "ctc-loss"):
-        assert "'logits_scale' describes 'logits'" in refused(
-            f"{command} q.parquet --drop logits_scale", 2
+        assert (
+            "'logits_scale' describes 'logits'"
+            in error_of(f"{command} q.parquet --drop logits_scale", UsageError).reason
         )
-    assert "seqtool dequantize first" in refused("pack q.parquet --by id")
+    assert advice_of(error_of("pack q.parquet --by id")) == ["seqtool dequantize"]
     table = pq.read_table("q.parquet")
-    assert "its scale 'logits_scale' is gone" in refused(
-        f"ctc-loss {save(table.drop_columns('logits_scale'))}"
+    assert re.search(
+        "'logits_scale'.*gone",
+        error_of(f"ctc-loss {save(table.drop_columns('logits_scale'))}").reason,
     )
-    assert "has lost the metadata" in refused(
-        f"ctc-loss {save(dict(zip(table.column_names, table.columns, strict=True)))}"
+    assert (
+        "lost the metadata"
+        in error_of(
+            f"ctc-loss {save(dict(zip(table.column_names, table.columns, strict=True)))}"
+        ).reason
     )
     assert "stored differently" in refused("cat q.parquet in.parquet")
 
@@ -131,4 +149,4 @@ def test_a_file_of_format_1_opens():
     field = old.schema.field("x")
     own_metadata = field.metadata | {b"seqtool.quantized": b'{"version": 2}'}
     save(old.cast(old.schema.set(1, field.with_metadata(own_metadata))))
-    assert "format 2; install a newer seqtool" in refused("dequantize in.parquet")
+    assert re.search("format 2.*newer seqtool", error_of("dequantize in.parquet").reason)

@@ -1,6 +1,7 @@
 """The report's choice of rows, and its page in a real browser."""
 
 import os
+import re
 import shutil
 import subprocess
 import wave
@@ -14,8 +15,9 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 import seqtool
+from seqtool.errors import UsageError
 from tests.helpers.alignments import recording, said, save_rows, unscripted
-from tests.helpers.running import invoke, save
+from tests.helpers.running import advice_of, error_of, invoke, save
 from tests.support import SEQTOOL
 
 REPORT = "report in.parquet -o page.html"
@@ -109,12 +111,14 @@ def test_a_pipe_in_and_out():
 
 def test_wrong_calls():
     save({"id": ["a"]})
-    assert "'path_gap'; seqtool ctc-align adds it" in invoke(REPORT, 2)
+    error = error_of(REPORT, UsageError)
+    assert "'path_gap'" in error.reason
+    assert advice_of(error) == ["seqtool ctc-align"]
     assert "seqtool report" in invoke("cat in.parquet -o page.html", 2)
     save_rows(recording(said("Hello.", 0), wav=["a"]))
     assert "-o FILE.html" in invoke("report in.parquet -o x.parquet", 2)
     assert "no column 'sound'" in invoke(f"{REPORT} --audio sound", 2)
-    assert "'wav' holds no names" in invoke(f"{REPORT} --audio wav", 2)
+    assert re.search("'wav'.*no names", error_of(f"{REPORT} --audio wav", UsageError).reason)
     assert os.listdir() == ["in.parquet"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.arrays import as_lists, frames, rows
-from tests.helpers.running import column, invoke, refused, result
+from tests.helpers.running import column, error_of, invoke, refused, result
 from tests.support import SEQTOOL
 
 MATRICES = {"b": frames(12), "007": frames(1), "é": frames(0, 0), "a": frames(300)}
@@ -83,22 +84,19 @@ def test_ranges(ranges):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("a touch ran |", "line 1 is a command"),
-        ("a | touch ran", "line 1 is a command"),
-        ("a", "line 1 is not a key and a place"),
-        ("a gone.ark:2", "gone.ark, and there is no such file"),
-        ("a x.ark:99999", "line 1, x.ark: it is damaged or cut short"),
-        ("a x.ark:5", "line 1, x.ark: 'a' is no matrix"),
-        *(
-            (f"a x.ark:2[{r}]", "does not fit the shape (12, 4)")
-            for r in ("0:20", "3:2", "0:1,0:4", "x")
-        ),
+        ("a touch ran |", "line 1 .*a command"),
+        ("a | touch ran", "line 1 .*a command"),
+        ("a", "line 1 .*not a key"),
+        ("a gone.ark:2", "gone.ark.*no such file"),
+        ("a x.ark:99999", "line 1, x.ark.*cut short"),
+        ("a x.ark:5", "line 1, x.ark.*'a' is no matrix"),
+        *((f"a x.ark:2[{r}]", r"not fit.*\(12, 4\)") for r in ("0:20", "3:2", "0:1,0:4", "x")),
     ],
 )
 def test_bad_scripts(line, said):
     write(MATRICES)
     Path("bad.scp").write_text(line)
-    assert said in refused("cat bad.scp")
+    assert re.search(said, error_of("cat bad.scp").reason)
     assert not os.path.exists("ran")
 
 
@@ -106,20 +104,20 @@ def test_bad_scripts(line, said):
     ("content", "said"),
     [
         (b"a PKLcos\nmkdir\n(Vran\ntR.", "is a pickle"),
-        (b"a RIFF\0\0", "no matrix or vector"),
+        (b"a RIFF\0\0", "no matrix"),
         (b"a \0BFM " + struct.pack("<bibi", 4, 2**31 - 1, 4, 2**31 - 1), "beyond the limit"),
         (b"a \0BFM " + struct.pack("<bibi", 4, -1, 4, 2), "damaged"),
         (b"a \0BCM " + struct.pack("<ffii", 0, 1, 10**6, 40), "cut short"),
-        (b"a  [\n 1 2\n 3 ]\n", "from 1 to 2 numbers"),
+        (b"a  [\n 1 2\n 3 ]\n", "1 to 2 numbers"),
         (b"a  [\n 1 2\n 3 4\n", "cut short"),
-        (b"a 1 2 9999999999\n", "key 'a': it is not numbers of 32 bits"),
-        (b"a HELLO WORLD\n", "no matrix or vector"),
+        (b"a 1 2 9999999999\n", "key 'a'.*32 bits"),
+        (b"a HELLO WORLD\n", "no matrix"),
         (b"\n", "no arrays"),
     ],
 )
 def test_bad_archives(content, said):
     Path("x.ark").write_bytes(content)
-    assert said in refused("cat x.ark")
+    assert re.search(said, str(error_of("cat x.ark")))
     assert not os.path.exists("ran")
 
 
@@ -162,7 +160,7 @@ def test_an_archive_is_read_once_beside_its_script():
     os.makedirs("data")
     write(MATRICES, "ark,scp:in/x.ark,in/x.scp")
     assert column("cat in", "id") == list(MATRICES)
-    assert "also has the id 'b'" in refused("cat in/x.ark in/x.scp")
+    assert re.search("also has.*'b'", error_of("cat in/x.ark in/x.scp").reason)
     os.rename("in/x.scp", "data/feats.scp")
     Path("data/wav.scp").write_text("b sox b.sph -t wav - |\n")
     assert column("cat data", "id") == list(MATRICES)

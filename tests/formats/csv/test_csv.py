@@ -17,7 +17,7 @@ from seqtool.formats.options import ReadOptions
 from seqtool.sources.finding import find_sources
 from seqtool.sources.opening import open_table
 from seqtool.storage import locate
-from tests.helpers.running import column, invoke, refused, result, save, text
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save, text
 from tests.helpers.text_files import piped, read, written
 
 CLEAN = "id,text,seconds\n007,hello there,1.5\n008,ça va,20.25\n"
@@ -216,19 +216,21 @@ def test_others_read_our_csv_and_find_no_formula():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b\n1,2\n\n3,4,5\n", "line 4 has 3 cells, but the header in line 1 has 2"),
-        ('a,b\n1,"x\ny"\n3\n', "line 4 has 1 cell"),
-        ('a,b\n1,x\n2,"open\n3,y\n', "line 3 has a quote that opens"),
-        ('a,b\n1,"open\n2,"Yes," she said\n', "line 2 has a quote that opens"),
-        (b"a,b\n1,x\n2,caf\xe9\n", "line 3 is not UTF-8"),
-        ("a,,b\n1,2,3\n", "column 2 has no name"),
-        ("a,a\n1,2\n", "two columns are named 'a'"),
-        ("utt1,hello\nutt2,there\n", "it has no header"),
+        ("a,b\n1,2\n\n3,4,5\n", "line 4 .*3 cells.*line 1 has 2"),
+        ('a,b\n1,"x\ny"\n3\n', "line 4 .*1 cell"),
+        ('a,b\n1,x\n2,"open\n3,y\n', "line 3 .*quote that opens"),
+        ('a,b\n1,"open\n2,"Yes," she said\n', "line 2 .*quote that opens"),
+        (b"a,b\n1,x\n2,caf\xe9\n", "line 3 .*not UTF-8"),
+        ("a,,b\n1,2,3\n", "column 2 .*no name"),
+        ("a,a\n1,2\n", "two columns.*'a'"),
+        ("utt1,hello\nutt2,there\n", "no header"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_bad_csv(content, message, any_blocks):
-    assert f"in.csv: {message}" in refused(f"cat {written(content)}")
+    error = error_of(f"cat {written(content)}")
+    assert error.source == "in.csv"
+    assert re.search(message, error.reason)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +243,7 @@ def test_bad_csv(content, message, any_blocks):
     ],
 )
 def test_plain_text_is_no_table(content):
-    assert "--join" in refused(f"cat {written(content, 'text')}")
+    assert "--join" in advice_of(error_of(f"cat {written(content, 'text')}"))
 
 
 @pytest.mark.parametrize("format_", ["csv", "tsv", "json"])
@@ -298,7 +300,7 @@ def test_a_backslash_is_scored_as_text():
 
 def test_a_header_and_rows_are_not_skipped_as_a_title():
     content = "name,city\nann,Oslo\nbob,Rome\ncy,Paris,France\ndi,Bern,Switzerland\n"
-    assert "line 4 has 3 cells" in refused(f"cat {written(content)}")
+    assert re.search("line 4 .*3 cells", error_of(f"cat {written(content)}").reason)
 
 
 def test_options_settle_what_is_ambiguous():
@@ -307,18 +309,18 @@ def test_options_settle_what_is_ambiguous():
         "column_1": ["ann", "bob"],
         "column_2": ["a", "b"],
     }
-    assert "--csv-separator ';'" in refused("cat " + written("a;b,c\n1;2,5\n"))
+    assert "--csv-separator ';'" in advice_of(error_of("cat " + written("a;b,c\n1;2,5\n")))
     assert result("cat in.csv --csv-separator ';'").to_pydict() == {"a": [1], "b,c": [2.5]}
     save({"id": ["LJ1"]})
     written("LJ1|Dr. No|Doctor No\n", "metadata.csv")
     join = "cat in.parquet --join metadata.csv"
-    assert "--csv-header none and --on column_1" in refused(join)
+    assert advice_of(error_of(join)) == ["--csv-header none", "--on column_1"]
     assert column(f"{join} --csv-header none --on column_1", "column_3") == ["Doctor No"]
 
 
 @pytest.mark.parametrize("content", ["ann,31\nbob,45\n", "name,\nann,check this\nbob,\n"])
 def test_no_row_is_taken_for_the_header(content):
-    assert "--csv-header" in refused(f"cat {written(content)}")
+    assert "csv_header=" in error_of(f"cat {written(content)}").remedy
 
 
 def test_what_duckdb_quoted():

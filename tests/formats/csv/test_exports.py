@@ -1,12 +1,13 @@
 """Text tables as other programs export them: in parts, with titles, with printed arrays."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result
+from tests.helpers.running import column, error_of, invoke, refused, result
 from tests.helpers.text_files import piped, read, written
 
 
@@ -39,12 +40,14 @@ def test_parts_in_another_order_of_columns_or_of_no_one_type():
     assert result("cat a.csv b.csv").to_pydict() == {"id": ["099", "100"], "x": [1, 0.5]}
     written('{"x":1}', "a.jsonl")
     written('{"x":"one"}', "b.jsonl")
-    assert "b.jsonl: with the files before it, the values of" in refused("cat a.jsonl b.jsonl")
+    error = error_of("cat a.jsonl b.jsonl")
+    assert error.source == "b.jsonl"
+    assert re.search("files before.*'x'.*one type", error.reason)
 
 
 @pytest.mark.parametrize("part", ["id,n\na,1\n", "\ufeffid\tn\r\na\t1\r\n", "tokens\n[1]\n"])
 def test_a_repeated_header(part):
-    assert "line 3 repeats the header" in refused(f"cat {written(part * 2)}")
+    assert "line 3 repeats" in error_of(f"cat {written(part * 2)}").reason
 
 
 def test_what_only_looks_like_a_repeated_header():
@@ -89,12 +92,10 @@ def test_arrays_as_numpy_prints_them(arrays):
 
 def test_printed_arrays_that_cannot_be_read():
     pd.DataFrame({"x": [np.arange(2), np.arange(2000)], "label": 0}).to_csv("in.csv", index=False)
-    assert "column 'x' has arrays that NumPy printed with ..." in refused(
-        "enumerate --win 1 in.csv"
-    )
+    assert re.search("'x'.*NumPy printed", error_of("enumerate --win 1 in.csv").reason)
     assert column("cat in.csv --drop x", "label") == [0, 0]
     written("tokens,label\n[np.int64(1)],0\n")
-    assert "column 'tokens' holds text" in refused("enumerate --win 1 in.csv")
+    assert "'tokens' holds text" in error_of("enumerate --win 1 in.csv").reason
     assert read("x\n[...]\n[ ... ]\n") == {"x": ["[...]", "[ ... ]"]}
 
 
@@ -114,7 +115,7 @@ def test_a_frame_in_one_json_object(orient):
 
 def test_empty_objects_for_parquet():
     Path("in.jsonl").write_text('{"id":"a","m":{}}\n')
-    assert "the empty objects of column 'm'" in invoke("cat in.jsonl -o out.parquet", 1)
+    assert re.search("empty objects.*'m'", error_of("cat in.jsonl -o out.parquet").reason)
     invoke("cat in.jsonl --drop m -o out.parquet")
     assert column("cat out.parquet", "id") == ["a"]
 

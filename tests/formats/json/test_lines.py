@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
-from tests.helpers.running import column, invoke, refused, result, save, text
+from tests.helpers.running import column, error_of, invoke, refused, result, save, text
 
 
 def strict(line):
@@ -77,27 +78,27 @@ def test_other_types_as_json():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"x": [1]}\n\n{"x": [1', "line 3 is not JSON"),
-        (b"[1, 2]", "item 1 is not an object"),
-        (b"id,tokens\n1,2", "input must be one JSON object per line"),
-        (b'{"x": [1]}\n{"x": "a"}', "column 'x' do not fit one type"),
-        (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "column 'x' do not fit one type"),
-        (b'{"x": [1.5, true]}', "column 'x' do not fit one type"),
-        (b'{"x": [100000000000000000000]}', "column 'x' do not fit one type"),
-        (b'{"x": [0.5, "inf", "N/A"]}', "the text 'N/A' among numbers"),
+        (b'{"x": [1]}\n\n{"x": [1', "line 3 .*not JSON"),
+        (b"[1, 2]", "item 1 .*not an object"),
+        (b"id,tokens\n1,2", "line 1 .*not JSON.*object per line"),
+        (b'{"x": [1]}\n{"x": "a"}', "'x'.*one type"),
+        (b'{"x": {"y": true}}\n{"x": {"y": 1.5}}', "'x'.*one type"),
+        (b'{"x": [1.5, true]}', "'x'.*one type"),
+        (b'{"x": [100000000000000000000]}', "'x'.*one type"),
+        (b'{"x": [0.5, "inf", "N/A"]}', "'N/A' among numbers"),
         (b'{"x": [9007199254740993, 0.5]}', "9007199254740993 is outside"),
-        (b'{"x": [{"a": 1, "a": 2}]}', "line 1: the key 'a' comes twice"),
+        (b'{"x": [{"a": 1, "a": 2}]}', "line 1.*'a' comes twice"),
         (b'{"x": "caf\xe9"}', "not UTF-8"),
         (b'{"x":' + b"[" * 100_000, "nested too deeply"),
-        (b"", "it is empty"),
+        (b"", "is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_json_lines(content, message):
     Path("in.jsonl").write_bytes(content)
-    said = refused("cat in.jsonl")
-    assert said.startswith("seqtool: in.jsonl: ")
-    assert message in said
+    error = error_of("cat in.jsonl")
+    assert error.source == "in.jsonl"
+    assert re.search(message, str(error))
 
 
 @given(texts=st.lists(st.text(), min_size=1, max_size=4))
@@ -176,7 +177,7 @@ def test_json_depth_has_a_limit_within_which_every_format_works(opening, closing
     assert opening[0] in text("cat in.jsonl", "table").splitlines()[2][3:]
     for depth in (33, 400, 5000):
         Path("in.jsonl").write_text(nested_json(depth, opening, closing))
-        assert "nested too deeply; the limit is 32" in refused("cat in.jsonl")
+        assert re.search("too deeply.* 32", error_of("cat in.jsonl").reason)
 
 
 def save_lines(rows, name="in.jsonl"):
@@ -186,11 +187,14 @@ def save_lines(rows, name="in.jsonl"):
 
 def test_keys_that_are_data_are_refused_and_can_be_a_list():
     counts = [{f"w{i}": 1} for i in range(5000)]
-    said = refused(f"cat {save_lines({'counts': each} for each in counts)}")
-    assert "column 'counts' have at least" in said
-    assert '[{"key": "a", "value": 1}]' in said
-    assert "rows have at least" in refused(f"cat {save_lines(counts)}")
-    assert "10,001 different keys" in refused(f"cat {save_lines([dict.fromkeys(range(10_001))])}")
+    error = error_of(f"cat {save_lines({'counts': each} for each in counts)}")
+    assert re.search("'counts'.*different keys", error.reason)
+    assert '[{"key": "a", "value": 1}]' in error.remedy
+    assert re.search("rows.*different keys", error_of(f"cat {save_lines(counts)}").reason)
+    assert (
+        "10,001 different keys"
+        in error_of(f"cat {save_lines([dict.fromkeys(range(10_001))])}").reason
+    )
     pairs = [[{"key": key, "value": 1} for key in each] for each in counts]
     assert column(f"cat {save_lines({'counts': each} for each in pairs)}", "counts") == pairs
 
@@ -198,7 +202,9 @@ def test_keys_that_are_data_are_refused_and_can_be_a_list():
 @pytest.mark.parametrize("number", ["1e400", "-1E+400", "1e-400", "12345678901234567.89"])
 def test_a_number_that_float64_would_change_is_refused(number):
     Path("in.jsonl").write_text(f'{{"x":{number}}}\n')
-    assert f"line 1: float64 would make {number}" in invoke("cat in.jsonl --in-place", 1)
+    assert re.search(
+        f"line 1:.*float64.* {re.escape(number)}", error_of("cat in.jsonl --in-place").reason
+    )
     Path("in.jsonl").write_text(f'{{"x":"{number}"}}\n')
     assert column("cat in.jsonl", "x") == [number]
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import pickle
+import re
 import sqlite3
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from seqtool.formats.text.foreign import UNKNOWN_KIND
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 from tests.helpers.text_files import piped, written
 
 
@@ -58,17 +59,17 @@ def test_the_last_line_has_a_say(usual, last, type_, value, threads):
     [
         ("0.5", "9007199254740993", "9007199254740993 is outside"),
         ("9007199254740993", "0.5", "9007199254740993 is outside"),
-        ("-1", "18446744073709551615", "do not fit one type"),
-        ("1", '"a"', "the text 'a' among numbers"),
+        ("-1", "18446744073709551615", "one type"),
+        ("1", '"a"', "'a' among numbers"),
         ("1", "true", "true or false among"),
-        ("0.5", "1e400", "line 21: float64 would make 1e400"),
-        ("1", '1,"x":2', "line 21: the key 'x' comes twice"),
-        ("1", '1}{"x":2', "line 21 is not JSON"),
-        ("1", "[1", "line 21 is not JSON"),
+        ("0.5", "1e400", "line 21.*float64.*1e400"),
+        ("1", '1,"x":2', "line 21.*'x' comes twice"),
+        ("1", '1}{"x":2', "line 21 .*not JSON"),
+        ("1", "[1", "line 21 .*not JSON"),
     ],
 )
 def test_a_fault_in_the_last_line(usual, last, message):
-    assert message in refused(f"cat {written(lines(usual, last), 'in.jsonl')}")
+    assert re.search(message, error_of(f"cat {written(lines(usual, last), 'in.jsonl')}").reason)
 
 
 @pytest.mark.parametrize("number", ["1e-400", "12345678901234567.89"])
@@ -97,7 +98,7 @@ def test_a_list_of_nulls_beside_a_member_that_widens():
 def test_a_row_has_a_limit(monkeypatch):
     monkeypatch.setattr("seqtool.formats.text.stream.MAX_ROW_BYTES", 1000)
     content = lines([1], [1] * 1000)
-    assert "line 21 starts a row of over 1 kB" in refused(f"cat {written(content, 'in.jsonl')}")
+    assert re.search("line 21 .*over 1 kB", error_of(f"cat {written(content, 'in.jsonl')}").reason)
 
 
 _TEXTS = st.text(st.sampled_from('[]{},"\\\n é'))
@@ -122,21 +123,21 @@ def test_an_array_of_no_rows_is_written():
     ("content", "message"),
     [
         ('[{"a":1},\n{"a":2}', "cut short"),
-        ('[{"a":1},{"a":2}{"a":3}]', "item 2 is not JSON"),
+        ('[{"a":1},{"a":2}{"a":3}]', "item 2 .*not JSON"),
         ('[{"a":1}]\n[{"a":2}]', "more follows"),
         ("[]", "no rows"),
-        ('{\n  "data": [{"a": 1}]\n}', "a JSON object that spans lines"),
+        ('{\n  "data": [{"a": 1}]\n}', "spans lines"),
     ],
 )
 def test_bad_json(content, message):
-    assert message in refused(f"cat {written(content, 'in.json')}")
+    assert re.search(message, error_of(f"cat {written(content, 'in.json')}").reason)
 
 
 def test_what_is_not_read_is_named():
     with wave.open("sound", "wb") as file:
         file.setparams((1, 2, 16000, 0, "NONE", ""))
         file.writeframes(bytes(20))
-    assert "audio to seqtool infer" in refused("cat sound")
+    assert "seqtool infer" in advice_of(error_of("cat sound"))
     database = sqlite3.connect("rows")
     database.execute("create table rows (n)")
     database.close()
@@ -174,5 +175,5 @@ def test_a_row_over_the_limit_is_refused_in_no_more_memory_than_the_limit(monkey
     tracemalloc.start()
     said, peak = refused("cat in.json"), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert "starts a row of over" in said
+    assert "row of over" in said
     assert peak < 1.5 * limit

@@ -13,9 +13,10 @@ import sentencepiece
 import tokenizers
 
 import seqtool
+from seqtool.errors import UsageError
 from seqtool.layouts.metadata import replace_metadata
 from seqtool.layouts.model_metadata import ModelMetadata
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save
 from tests.helpers.speaking import LETTERS, frames, saying, speaking
 
 ABC = list(string.ascii_lowercase)
@@ -146,13 +147,12 @@ def test_an_open_blank_is_offered_in_both_places(blank, winner):
     write({"d.txt": lines(ABC)})
     labels = [ABC.index(letter) + (blank == 0) for letter in "hellos"]
     save({"logits": [speaking(labels, 27, blank)]})
-    message = refused("ctc-decode in.parquet --vocab d.txt", 2)
-    assert re.search(
-        f"--blank 0 if it comes before.*--blank -1 if it comes after.*{winner}", message
-    )
+    error = error_of("ctc-decode in.parquet --vocab d.txt", UsageError)
+    assert advice_of(error) == ["--blank 0", "--blank -1"]
+    assert re.search(f"blank=0.*before.*blank=-1.*after.*{winner}", error.remedy)
     command = "ctc-decode in.parquet --vocab d.txt --blank"
     assert column(f"{command} {blank}", "hypothesis") == ["hellos"]
-    assert f"give --blank {blank}," in refused(f"{command} {-1 - blank}", 2)
+    assert advice_of(error_of(f"{command} {-1 - blank}", UsageError)) == [f"--blank {blank}"]
     [entry] = seqtool.apply(seqtool.Inspect(), "in.parquet").to_pylist()
     assert (entry["top_class"], entry["top_class_share"]) == (blank % 27, 7 / 13)
 
@@ -168,15 +168,18 @@ def test_a_list_with_a_blank_is_never_shifted():
     write({"v.json": ids(LETTERS)})
     save({"logits": [speaking([5, 6], len(LETTERS) + 1)]})
     for blank in ("", "--blank 0"):
-        assert "29 tokens, but the logits have 30" in refused(
-            f"ctc-decode in.parquet --vocab v.json {blank}"
+        assert re.search(
+            "29 tokens.*30 classes",
+            error_of(f"ctc-decode in.parquet --vocab v.json {blank}").reason,
         )
 
 
 def test_transposed_logits_are_named():
     write({"v.json": ids(LETTERS)})
     save({"logits": [np.transpose(saying("all is well here now")).tolist()]})
-    assert re.search(r"\[29, 41\].*transposed", refused("ctc-decode in.parquet --vocab v.json"))
+    error = error_of("ctc-decode in.parquet --vocab v.json")
+    assert "[29, 41]" in error.reason
+    assert "transposed" in error.remedy
 
 
 @pytest.mark.parametrize(
@@ -298,7 +301,7 @@ def test_nemos_list_lacks_the_unknown_token():
     ]
 
 
-def test_the_models_note_serves_for_the_options_and_lasts():
+def test_the_models_metadata_serves_for_the_options_and_lasts():
     note = ModelMetadata((*ABC, "/", "~"), 27, 26, 40.0).own_metadata()
     logits = pa.array([speaking([0, 26, 1], 28, 27)])
     schema = pa.schema(
@@ -312,15 +315,15 @@ def test_the_models_note_serves_for_the_options_and_lasts():
 
 
 @pytest.mark.parametrize(
-    ("note", "message"),
+    ("metadata", "message"),
     [
         ('{"version": 2}', "newer seqtool"),
         ('{"version": 1, "tokens": ["a"], "blank": 1}', "damaged"),
     ],
 )
-def test_a_note_that_cannot_be_read(note, message):
+def test_metadata_that_cannot_be_read(metadata, message):
     logits = pa.array([frames([0], 2)])
-    field = replace_metadata(pa.field("logits", logits.type), {"model": note})
+    field = replace_metadata(pa.field("logits", logits.type), {"model": metadata})
     save(pa.table([logits], schema=pa.schema([field])))
     assert message in refused("ctc-decode in.parquet")
 

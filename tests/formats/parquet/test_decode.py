@@ -15,7 +15,7 @@ from seqtool.formats.parquet.footer import MAGIC, MetaField, PageField, framed, 
 from seqtool.formats.parquet.sizes import chunk_pages
 from tests.fuzz.parquet_files import CODECS, random_file, read, same
 from tests.helpers.damage import chunk, flipped
-from tests.helpers.running import invoke, refused, result, save
+from tests.helpers.running import error_of, invoke, refused, result, save
 
 
 @pytest.fixture
@@ -119,8 +119,9 @@ def test_checksums_are_verified(decoded, version):
     with open("in.parquet", "r+b") as file:
         file.seek(file.seek(0, 2) // 2)
         file.write(b"damage")
-    assert "in.parquet: it is damaged: a page does not match its checksum" in refused(
-        "cat in.parquet"
+    assert (
+        refused("cat in.parquet")
+        == "seqtool: in.parquet: it is damaged: a page does not match its checksum\n"
     )
 
 
@@ -206,14 +207,14 @@ def test_a_row_may_span_pages(decoded, monkeypatch, batch):
         (LISTS, ([0, 1, 1, 0, 1, 1], [3, 4, 3, 3, 3, 3], SIX), "wrong levels"),
         (LISTS, ([0, 1, 1, 0, 1, 1], [3] * 5, SIX), "wrong levels"),
         (LISTS, ([0, 1, 1, 0, 1, 1], [3] * 6, SIX[:5]), "wrong counts"),
-        (LISTS, ([0, 1, 1, 1, 1, 1], [3] * 6, SIX), "should hold 2 rows hold 1"),
-        (LISTS, ([0, 1, 0, 1, 0, 1], [3] * 6, SIX), "should hold 2 rows hold more"),
+        (LISTS, ([0, 1, 1, 1, 1, 1], [3] * 6, SIX), "2 rows hold 1"),
+        (LISTS, ([0, 1, 0, 1, 0, 1], [3] * 6, SIX), "2 rows hold more"),
         (TRIPLES, ([0, 1, 0, 1, 1, 1], [3] * 6, SIX), "wrong levels"),
     ],
 )
 def test_levels_that_make_no_sense(decoded, type_, page, said):
     by_hand(type_, page)
-    assert said in refused("cat in.parquet")
+    assert said in error_of("cat in.parquet").reason
 
 
 @pytest.mark.parametrize("codec", CODECS)

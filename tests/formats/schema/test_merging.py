@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import duckdb
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save, text
+from tests.helpers.running import column, error_of, invoke, refused, result, save, text
 
 pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
 
@@ -64,9 +65,9 @@ def test_different_meanings_are_not_joined(write, first, second):
     write("a.parquet", first)
     write("b.parquet", second)
     write("same.parquet", first)
-    said = refused("cat a.parquet same.parquet b.parquet")
-    assert "a.parquet and b.parquet disagree" in said
-    assert "column 'x'" in said
+    error = error_of("cat a.parquet same.parquet b.parquet")
+    assert error.source == "a.parquet and b.parquet disagree"
+    assert "column 'x'" in error.reason
     assert column("cat a.parquet same.parquet", "n") == [1, 1]
     if write is not period:  # With pandas loaded, these are two types, which never join.
         assert column("cat a.parquet b.parquet --drop x", "n") == [1, 1]
@@ -93,7 +94,7 @@ def test_metadata_without_meaning_is_no_obstacle():
 def test_storage_is_not_passed_off_as_text(write, how, kind):
     write("in.parquet", how)
     for format_ in ("jsonl", "tsv"):
-        assert f"'x' is of type {kind}" in refused(f"cat in.parquet --format {format_}")
+        assert re.search(f"'x'.*{kind}", error_of(f"cat in.parquet --format {format_}").reason)
     assert text("cat in.parquet --drop x", "jsonl") == '{"n":1}\n'
     assert f"<{kind}>" in text("cat in.parquet", "table")
 
@@ -123,7 +124,9 @@ def test_int96_shards_and_their_outputs_join():
     for folder in ("in", "out"):
         assert np.array_equal(result(f"cat {folder}")["t"], np.concatenate([USUAL, FINE]))
     save_int96({"t": FAR}, "in/3.parquet")
-    assert "in/3.parquet: column 't' does not fit" in refused("cat in")
+    error = error_of("cat in")
+    assert error.source == "in/3.parquet"
+    assert re.search("'t'.*not fit", error.reason)
 
 
 def test_int96_that_no_unit_holds():
@@ -133,7 +136,7 @@ def test_int96_that_no_unit_holds():
     with open("in.parquet", "r+b") as file:
         file.seek(file.read().index(nanoseconds.to_bytes(8, "little")))
         file.write((nanoseconds + 1).to_bytes(8, "little"))
-    assert "column 't' has both nanoseconds and dates" in refused("cat in.parquet")
+    assert re.search("'t'.*nanoseconds and dates", error_of("cat in.parquet").reason)
     assert column("cat in.parquet --drop t", "n") == [1, 2]
 
 
@@ -156,6 +159,6 @@ def test_parquet_has_a_limit_of_depth():
     for name in ("in.arrow", "in.parquet"):
         invoke(f"cat {save(lists(49), name)} -o out.parquet")
         assert pq.read_table("out.parquet")["deep"].to_pylist() == [[[]]]
-        said = refused(f"cat {save(lists(50), name)}")
-        assert f"{name}: column 'deep' is nested too deeply" in said
-        assert "49 lists" in said
+        error = error_of(f"cat {save(lists(50), name)}")
+        assert error.source == name
+        assert re.search("'deep'.*too deeply.*49 lists", error.reason)

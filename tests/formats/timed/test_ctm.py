@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.helpers.running import refused, save, text
+from tests.helpers.running import advice_of, error_of, save, text
 
 ALIGN = "ctc-align in.parquet --text text --vocab vocab.txt --blank 0 --frame-ms 2000"
 
@@ -29,9 +29,9 @@ def test_lines_are_sorted_by_recording_and_time(tiny_batches):
 
 
 def test_a_name_for_two_rows_or_of_two_words_is_refused():
-    for ids, cause in ((["a", "b", "a"], "two rows are 'a'"), (["a", "b c", "d"], "cannot name")):
+    for ids, cause in ((["a", "b", "a"], "rows are 'a'"), (["a", "b c", "d"], "cannot name")):
         save_recordings(id=ids, utterance=["u3", "u2", "u1"])
-        said = refused(f"{ALIGN} --format ctm")
-        assert cause in said
-        assert "give --id a column" in said
+        error = error_of(f"{ALIGN} --format ctm")
+        assert cause in error.reason
+        assert advice_of(error) == ["--id"]
         assert starts(f"{ALIGN} --id utterance")[::4] == [("u1", 0), ("u2", 0), ("u3", 0)]

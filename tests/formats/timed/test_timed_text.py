@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import unicodedata
 from pathlib import Path
 
@@ -14,8 +15,9 @@ import srt
 import webvtt
 from parselmouth.praat import call
 
+from seqtool.errors import UsageError
 from tests.helpers.alignments import recording, said, save_rows, times, unscripted
-from tests.helpers.running import invoke, refused, save, text
+from tests.helpers.running import advice_of, error_of, invoke, save, text
 
 CAT = "cat in.parquet"
 TRICKY = [
@@ -199,7 +201,7 @@ def test_where_a_manifest_gets_its_audio():
     save_rows(recording(said("One.", 1), id=7, audio={"bytes": b"", "path": None}))
     assert manifest()[0]["audio_filepath"] == "7"
     save_rows(recording(said("One.", 1), audio="a.wav"), recording(said("Two.", 1)))
-    assert "names no audio for the row that says 'Two.'" in refused(f"{CAT} --format manifest")
+    assert re.search(r"no audio.*'Two\.'", error_of(f"{CAT} --format manifest").reason)
 
 
 def test_ctm_leaves_out_what_was_not_spoken():
@@ -221,14 +223,14 @@ def test_tables_as_other_programs_save_them():
 def test_what_a_table_lacks_is_named(format_):
     command = f"{CAT} --format {format_}"
     save({"id": ["a"], "words": [["not", "aligned"]]})
-    assert "seqtool ctc-align adds them" in refused(command, 2)
+    assert "seqtool ctc-align" in advice_of(error_of(command, UsageError))
     save({"id": ["a"], "words": [[{"word": "A", "start": 0, "end": 1, "score": 1.0}]]})
-    assert "align with --frame-ms" in refused(command, 2)
+    assert advice_of(error_of(command, UsageError)) == ["--frame-ms"]
     save({"id": ["a"], "words": [[{"word": "A", "start_s": 2, "end_s": float("nan")}]]})
-    assert "from 2.0 s to nan s" in refused(command)
+    assert re.search(r"2\.0 s.*nan s", error_of(command).reason)
     if format_ != "textgrid":
         save({"id": ["a"], "spans": [[{"label": 1, **times(0, 1)}]]})
-        assert "given --text" in refused(command, 2)
+        assert "--text" in advice_of(error_of(command, UsageError))
 
 
 def test_from_ctc_align_itself():

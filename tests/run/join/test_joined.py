@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import re
 import unicodedata
 from pathlib import Path
 
@@ -12,8 +13,18 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqtool
+from seqtool.errors import UsageError
 from seqtool.run.join import matching
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.support import SAMPLES, process
 
 JOIN = "cat in.parquet --join side.parquet"
@@ -111,28 +122,36 @@ def test_kaldis_other_files_are_no_transcripts():
 def test_the_key_columns():
     save({"id": ["a", "b"], "speaker": [2, 2]})
     save({"speaker": [1, 2], "age": [30, 40]}, "side.parquet")
-    assert "('speaker', 'age') is named id, " in refused(JOIN, 2)
+    assert re.search(r"\('speaker', 'age'\).*named id,", error_of(JOIN, UsageError).reason)
     assert column(f"{JOIN} --on speaker", "age") == [40, 40]
     save({"name": ["b", "a"], "age": [30, 40]}, "side.parquet")
     assert result(f"{JOIN} --on name").to_pylist()[0] == {"id": "a", "speaker": 2, "age": 40}
-    assert "for --on, did you mean 'name'" in refused(f"{JOIN} --on nme", 2)
+    error = error_of(f"{JOIN} --on nme", UsageError)
+    assert advice_of(error) == ["--on"]
+    assert "mean 'name'" in error.remedy
     save({"audio_filepath": ["x/a.wav"]})
     save({"ID": ["a"], "age": [1]}, "side.parquet")
     assert column(JOIN, "age") == [1]
     save({"name": ["a"]})
-    assert "in.parquet: there is no column 'id' to join by" in refused(JOIN, 2)
+    error = error_of(JOIN, UsageError)
+    assert error.source == "in.parquet"
+    assert re.search("no column 'id'.*join", error.reason)
     save({"id": [[1]]})
-    assert "cannot be a key" in refused(JOIN)
+    assert re.search("cannot be.*key", error_of(JOIN).reason)
 
 
 def test_wrong_calls():
     tables(["a"], ["a"])
-    assert "--join takes one value" in refused(f"{JOIN} --join side.parquet", 2)
-    assert "--on needs --join" in refused("cat in.parquet --on id", 2)
-    assert "nothing: there is no such file" in refused("cat in.parquet --join nothing", 2)
+    assert "--join takes one" in refused(f"{JOIN} --join side.parquet", 2)
+    assert advice_of(error_of("cat in.parquet --on id", UsageError)) == ["--on", "--join"]
+    error = error_of("cat in.parquet --join nothing", UsageError)
+    assert error.source == "nothing"
+    assert "no such file" in error.reason
     assert "only once" in refused("cat - --join -", 2)
-    assert "is also an input (side.parquet)" in invoke(f"{JOIN} -o side.parquet", 2)
-    with pytest.raises(seqtool.UsageError, match="a path or a table, not a dict"):
+    assert re.search(
+        "also an input.*side.parquet", error_of(f"{JOIN} -o side.parquet", UsageError).reason
+    )
+    with pytest.raises(seqtool.UsageError, match="not a dict"):
         seqtool.Cat(join={"id": ["a"]})
 
 
@@ -148,7 +167,7 @@ def test_a_row_without_a_match_is_a_bad_row_in_its_turn(monkeypatch, batch_bytes
     assert "unused" not in invoke(f"{JOIN} --head 1 -o out.parquet")
     assert column(f"{JOIN} --head 2 --on-error null", "error") == [None, None]
     windows = "enumerate --win 1 in.parquet --join side.parquet --keep id"
-    assert "column 'tokens', row 1" in refused(windows)
+    assert place_of(error_of(windows)) == ("in.parquet", "tokens", 1)
     out = result(f"{windows} --on-error null").to_pydict()
     assert out["windows"] == [[[1]], None, None]
     assert out["error"][2].startswith("id: 'c' has no match")
@@ -169,8 +188,9 @@ def test_a_key_with_two_rows(tiny_batches):
     save({"id": ["a", "b"]}, "side/0.parquet")
     save({"id": ["c", "d", "b"]}, "side/1.parquet")
     Path("side/notes.txt").write_text("Made on Monday")
-    assert "the key 'b' has two rows: side/0.parquet, row 1 and side/1.parquet, row 2" in refused(
-        "cat in.parquet --join side --on-error null"
+    assert re.search(
+        "'b'.*two rows.*side/0.parquet, row 1 .*side/1.parquet, row 2",
+        error_of("cat in.parquet --join side --on-error null").reason,
     )
 
 
@@ -178,9 +198,9 @@ def test_a_key_with_two_rows(tiny_batches):
 def test_two_ids_cannot_share_a_row(ids):
     shards(*([id_] for id_ in ids))
     save({"id": ["1"], "n": [0]}, "side.parquet")
-    expected = f"the ids {ids[0]!r} and {ids[1]!r} both match the key '1'"
-    assert expected in refused("cat in --join side.parquet --on-error null")
-    assert expected in invoke("cat in --join side.parquet -o out/", 1)
+    expected = f"{ids[0]!r}.*{ids[1]!r} both match.*'1'"
+    assert re.search(expected, error_of("cat in --join side.parquet --on-error null").reason)
+    assert re.search(expected, error_of("cat in --join side.parquet -o out/").reason)
     assert not os.path.exists("out")
     save({"id": ids, "n": [0, 1]}, "side.parquet")
     assert column("cat in --join side.parquet", "n") == [0, 1]
@@ -189,14 +209,16 @@ def test_two_ids_cannot_share_a_row(ids):
 def test_a_column_that_both_have():
     save({"id": ["a"], "n": ["old"], "tokens": [[1]]})
     save({"id": ["a"], "n": [1]}, "side.parquet")
-    assert "have 'n'; --drop leaves out the input's" in refused(JOIN, 2)
+    error = error_of(JOIN, UsageError)
+    assert "have 'n'" in error.reason
+    assert advice_of(error) == ["--drop"]
     assert result(f"{JOIN} --drop n,id").to_pylist() == [{"tokens": [1], "n": 1}]
     assert b"int64" in process("inspect", *JOIN.split()[1:], "--drop", "n").stdout
     invoke(f"{JOIN} --drop n --in-place")
     assert pq.read_table("in.parquet").to_pylist() == [{"id": "a", "tokens": [1], "n": 1}]
 
 
-def test_side_columns_keep_their_types_and_notes(tiny_batches):
+def test_side_columns_keep_their_types_and_metadata(tiny_batches):
     save({"id": ["b", "a", "b"]})
     kinds = pa.array(["x", "y"]).dictionary_encode()
     save({"id": ["a", "b"], "x": [[0.5, -1.0], [2.0]], "kind": kinds}, "floats.parquet")
@@ -205,7 +227,7 @@ def test_side_columns_keep_their_types_and_notes(tiny_batches):
     assert joined.equals(result("dequantize side.parquet").take([1, 0, 1]))
 
 
-def test_commands_that_survey_regroup_or_pad():
+def test_commands_that_make_a_first_pass_regroup_or_pad():
     save({"id": ["a", "b", "c"], "x": [[1.0], [2.0], [9.0]]})
     save({"id": ["b", "a"], "text": ["B", "A"]}, "side.parquet")
     out = result("quantize in.parquet --per tensor --join side.parquet --on-error null")
@@ -259,9 +281,9 @@ def test_two_files_with_one_id_cannot_share_a_row(output):
         os.makedirs(f"all/{name}")
         np.savez(f"all/{name}/{name}.npz", **{"001": [1], name: [2]})
     save({"id": ["/d/001.wav", "train", "test"], "n": [0, 1, 2]}, "side.parquet")
-    message = invoke(f"cat all/train all/test --join side.parquet -o {output}", 1)
-    assert "test.npz, key '001'" in message
-    assert "an earlier file also has the id '001'" in message
+    error = error_of(f"cat all/train all/test --join side.parquet -o {output}")
+    assert error.source == "all/test/test.npz, key '001'"
+    assert re.search("earlier file.*'001'", error.reason)
 
 
 def test_a_folder_above_tells_files_of_one_name_apart():
@@ -269,18 +291,18 @@ def test_a_folder_above_tells_files_of_one_name_apart():
         os.makedirs(f"all/{name}")
         np.save(f"all/{name}/001.npy", [1])
     save({"path": ["/d/train/001.wav"], "n": [5]}, "side.parquet")
-    assert "give a folder that holds both" in refused("cat all/train all/test --join side.parquet")
+    assert "holds both" in error_of("cat all/train all/test --join side.parquet").remedy
     assert column("cat all --join side.parquet --on-error null", "n") == [None, 5]
 
 
 def test_a_side_table_that_numbers_its_rows():
     save({"id": ["b", "a"]})
     save({"id": [0, 1], "path": ["a.wav", "b.wav"]}, "side.parquet")
-    assert "with --on path" in refused(JOIN)
+    assert "--on path" in advice_of(error_of(JOIN))
     assert "'id' of side.parquet is added as 'side_id'" in invoke(f"{JOIN} --on path -o o.parquet")
     assert pq.read_table("o.parquet").to_pydict() == {"id": ["b", "a"], "side_id": [1, 0]}
 
 
 def test_keys_that_lost_their_zeros():
     tables(["007"], [7])
-    assert "which has '7': a spreadsheet may have dropped the zeros" in refused(JOIN)
+    assert re.search("'7'.*zeros", error_of(JOIN).reason)

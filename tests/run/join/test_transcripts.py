@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqtool
-from tests.helpers.running import column, invoke, refused, save
+from tests.helpers.running import column, error_of, invoke, place_of, refused, save
 from tests.support import SAMPLES, process
 
 
@@ -37,8 +38,8 @@ def test_a_line_an_id(name):
 def test_a_repeated_id_is_named_by_its_lines(tiny_batches):
     write({"text": "a x\n\nb y\na z\n"})
     save({"id": ["b"]})
-    assert "'a' has two rows: text, line 1 and text, line 4" in refused(
-        "cat in.parquet --join text"
+    assert re.search(
+        "'a'.*two rows.*text, line 1 .*text, line 4", error_of("cat in.parquet --join text").reason
     )
 
 
@@ -51,9 +52,7 @@ def test_a_file_named_as_the_id_is_taken_whole(start):
 def test_prose_under_another_name():
     write({"chapter.txt": "The one.\nThe other."})
     save({"id": ["audio/book.wav"]})
-    assert "name a file that is all its text book.txt" in refused(
-        "cat in.parquet --join chapter.txt"
-    )
+    assert "book.txt" in error_of("cat in.parquet --join chapter.txt").remedy
     os.rename("chapter.txt", "book.txt")
     assert texts(["audio/book.wav"], "book.txt") == ["The one.\nThe other."]
 
@@ -79,7 +78,9 @@ def test_a_folder_with_both_kinds_and_other_files():
     assert "5 rows of t unused" in invoke("cat in.parquet --join t -o t/out.parquet")
     assert "also an input" in invoke("cat in.parquet --join t --format tsv -o t/rest.txt", 2)
     write({"t/s1/001.lab": "Again"})
-    assert "two rows: t/s1/001.lab and t/s1/001.txt" in refused("cat in.parquet --join t")
+    assert re.search(
+        "two rows.*t/s1/001.lab.*t/s1/001.txt", error_of("cat in.parquet --join t").reason
+    )
 
 
 def test_another_recordings_transcript_is_not_taken():
@@ -97,7 +98,9 @@ def test_another_recordings_transcript_is_not_taken():
 def test_text_that_is_not_utf8(name, path, encoding):
     write({name: "a café".encode(encoding)})
     save({"id": ["a"]})
-    assert f"{name}: it is not UTF-8" in refused(f"cat in.parquet --join {path}")
+    error = error_of(f"cat in.parquet --join {path}")
+    assert error.source == name
+    assert "not UTF-8" in error.reason
 
 
 def test_a_manifest_by_any_name():
@@ -136,7 +139,7 @@ def test_a_table_without_a_header(content, header):
     save({"id": ["u2"]})
     message = refused("cat in.parquet --join metadata.csv", 2 if "one" in content else 1)
     assert "has no header" in message
-    assert "add a first line" in message
+    assert "first line" in message
     write({"metadata.csv": f"{header}\n{content}"})
     assert texts(["u2"], "metadata.csv") == ["C"]
 
@@ -169,16 +172,18 @@ def test_arrays_with_their_transcripts_beside_them():
     expected = column(f"{loss} {SAMPLES}/speech.parquet", "loss")
     assert column(f"{loss} corpus --join corpus", "loss") == expected
     os.remove("corpus/utt03.lab")
-    assert "corpus/utt03.npy, column 'id': 'utt03' has no" in refused(
-        f"{loss} corpus --join corpus"
-    )
+    error = error_of(f"{loss} corpus --join corpus")
+    assert place_of(error) == ("corpus/utt03.npy", "id", None)
+    assert re.search("'utt03'.*no match", error.reason)
 
 
 @pytest.mark.parametrize(("name", "path"), [("x.txt",) * 2, ("t/text", "t"), ("t/u1.txt", "t")])
 def test_further_fields_are_not_words(name, path):
     write({name: "u1\tann\tHi there\n"})
     save({"id": ["u1"]})
-    assert f"{name}: line 1 has more fields" in refused(f"cat in.parquet --join {path}")
+    error = error_of(f"cat in.parquet --join {path}")
+    assert error.source == name
+    assert re.search("line 1 .*more fields", error.reason)
     write({"a.txt": "id\tspeaker\ttext\nu1\tann\tHi\n", "b.txt": "File\tWho\ttext\nu1\tann\tHi\n"})
     assert texts(["u1"], "a.txt") == texts(["u1"], "b.txt", "--on File") == ["Hi"]
 

@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,17 @@ from hypothesis import given, strategies as st
 import seqtool
 from seqtool import Chunk, apply
 from seqtool.arrow import sizing
+from seqtool.errors import UsageError
 from tests.helpers.layouts import LAYOUTS, SEQUENCES, in_layout
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    result,
+    save,
+)
 
 DOCUMENTS = st.lists(st.none() | st.lists(st.integers(0, 99), max_size=12), min_size=1, max_size=6)
 
@@ -136,17 +146,22 @@ def test_all_shards_cut_the_same_columns():
     os.mkdir("in")
     save({"tokens": [[1, 2]], "tags": [["a", "b"]], "scores": [[0.5, 1]]}, "in/0.parquet")
     save({"tokens": [[3], [4]], "tags": [["c", "d"], []], "scores": [None, [2.0]]}, "in/1.parquet")
-    assert "'tags' has an entry for each step" in invoke("chunk in --size 1 -o out/", 1)
+    assert re.search("'tags'.*each step", error_of("chunk in --size 1 -o out/").reason)
     assert "cutting 'scores' with 'tokens'" in invoke("chunk in --size 1 --drop tags -o out/")
     assert column("cat out", "scores") == [[0.5], [1], None, [2]]
 
 
 def test_a_column_that_fits_all_but_a_row():
     save({"tokens": [[1, 2], [3], [4]], "labels": [[5, 6], [7], [8, 9]]})
-    said = refused("chunk in.parquet --size 1")
-    assert "2 of 3 rows" in said and "the columns to cut with --column" in said
+    error = error_of("chunk in.parquet --size 1")
+    assert "2 of 3 rows" in error.reason
+    assert advice_of(error) == ["--column"]
     assert column("chunk in.parquet --size 1 -c tokens", "labels") == [[5, 6], [5, 6], [7], [8, 9]]
-    assert "'labels', row 2" in refused("chunk in.parquet --size 1 -c tokens,labels")
+    assert place_of(error_of("chunk in.parquet --size 1 -c tokens,labels")) == (
+        "in.parquet",
+        "labels",
+        2,
+    )
 
 
 def test_each_shard_ends_in_its_own_short_block():
@@ -178,17 +193,17 @@ def test_one_long_row_comes_out_in_small_batches(concat, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--eos 0", "needs --concat"),
-        ("--concat --eos 256", "does not fit uint8"),
+        ("--eos 0", "needs `concat="),
+        ("--concat --eos 256", "not fit uint8"),
         ("--concat --stride 3", "would be lost"),
-        ("--concat --keep id", "'id' has no entry for each step"),
+        ("--concat --keep id", "'id' has no entry"),
         ("--drop tokens", "cannot be dropped"),
         ("-c id", "not lists"),
     ],
 )
 def test_wrong_calls(options, message):
     save({"tokens": pa.array([[1]], pa.list_(pa.uint8())), "id": ["a"]})
-    assert message in refused(f"chunk in.parquet --size 2 {options}", 2)
+    assert message in str(error_of(f"chunk in.parquet --size 2 {options}", UsageError))
 
 
 def test_in_place_nothing_is_erased():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import seqtool
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, result, save
 from tests.helpers.speaking import LETTERS, saying, speaking
 
 ALIGN = "ctc-align in.parquet --vocab v.json"
@@ -145,7 +145,7 @@ def test_a_speakers_name_and_a_remark_cost_no_sentence():
     assert [s["text"] for s in sentences if s["start"]] == ["Go on.", "So it", "ends."]
 
 
-def test_a_text_that_cannot_be_spelt_is_not_taken_for_a_clean_one():
+def test_a_text_that_cannot_be_encoded_is_not_taken_for_a_clean_one():
     speech = saying("the gulls wheeled above")
     save({"logits": [speech] * 3, "text": ["the gulls 12 above", "12345", "Это текст"]})
     said = invoke(f"{ALIGN} -o out.parquet")
@@ -153,7 +153,7 @@ def test_a_text_that_cannot_be_spelt_is_not_taken_for_a_clean_one():
     vouched, *unchecked = column("cat out.parquet", "worst_gap")
     assert vouched == 0 < 20 < min(unchecked)
     save({"logits": [speech], "text": ["Это совсем другой текст"]})
-    assert "most of its words cannot be encoded: the character 'э'" in refused(ALIGN)
+    assert re.search("most of.*encoded.*'э'", error_of(ALIGN).reason)
 
 
 def test_spaces_separate_words_without_a_delimiter():

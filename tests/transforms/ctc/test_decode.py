@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from seqtool.errors import UsageError
 from tests.helpers.decoding import decoded
-from tests.helpers.running import invoke, refused, result, save, text
+from tests.helpers.running import advice_of, error_of, invoke, result, save, text
 from tests.helpers.speaking import LETTERS, saying
 from tests.support import SAMPLES
 
@@ -72,5 +73,8 @@ def test_an_earlier_alignment_does_not_get_into_subtitles(talk):
 
 
 def test_what_is_missing_is_named(talk):
-    assert "--frame-ms" in refused(f"{talk} --format ctm", 2)
-    assert "--words needs the model's --vocab" in refused("ctc-decode in.parquet --words", 2)
+    assert advice_of(error_of(f"{talk} --format ctm", UsageError)) == ["--frame-ms"]
+    assert advice_of(error_of("ctc-decode in.parquet --words", UsageError)) == [
+        "--words",
+        "--vocab",
+    ]

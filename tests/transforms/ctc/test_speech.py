@@ -1,12 +1,23 @@
 """Transcripts as text, alignment, decoding and error rates."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save, text
+from seqtool.errors import UsageError
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    result,
+    save,
+    text,
+)
 from tests.support import SAMPLES, assert_losses, read_jsonl
 
 TOKENS = "_|AB"
@@ -119,11 +130,14 @@ def test_spans_words_and_ctm():
     assert silent["spans"] == silent["words"] == []
     ctm = text(f"ctc-align in.parquet {TEXT} --strict --frame-ms 20", "ctm")
     assert ctm == "one 1 0.020 0.060 AB 0.9996\none 1 0.120 0.020 B 0.9996\n"
-    assert "--frame-ms" in refused(f"ctc-align in.parquet {TEXT} --format ctm", 2)
-    assert "seqtool ctc-align adds them" in invoke("cat in.parquet -o out.ctm", 2)
+    assert advice_of(error_of(f"ctc-align in.parquet {TEXT} --format ctm", UsageError)) == [
+        "--frame-ms"
+    ]
+    assert "seqtool ctc-align" in advice_of(error_of("cat in.parquet -o out.ctm", UsageError))
     assert text("cat out.parquet", "ctm") == ctm
-    assert "cannot name a recording" in refused(
-        f"ctc-align in.parquet {TEXT} --format ctm --frame-ms 20 --id text"
+    assert (
+        "cannot name"
+        in error_of(f"ctc-align in.parquet {TEXT} --format ctm --frame-ms 20 --id text").reason
     )
 
 
@@ -156,12 +170,13 @@ def test_error_rates_are_totals_not_means():
 @pytest.mark.parametrize("command", [f"ctc-loss {TEXT}", f"ctc-align --strict {TEXT}"])
 def test_refusals(command):
     save({"logits": [frames("AB")] * 2, "text": ["ab", "a&b"]})
-    assert "column 'text', row 1: the character '&'" in refused(f"{command} in.parquet")
+    error = error_of(f"{command} in.parquet")
+    assert place_of(error) == ("in.parquet", "text", 1)
+    assert "character '&'" in error.reason
     said = invoke(f"{command} in.parquet --unknown skip -o out.parquet")
     assert "1 unknown character skipped" in said
     assert "(first: in.parquet, row 1: '&')" in said
-    assert "needs the model's --vocab" in refused(
-        f"{command.replace('--vocab vocab.txt', '')} in.parquet", 2
-    )
+    error = error_of(f"{command.replace('--vocab vocab.txt', '')} in.parquet", UsageError)
+    assert advice_of(error) == ["--vocab"]
     Path("vocab.txt").write_text("_\n|\nA\nB\nC")
-    assert "5 tokens, but the logits have 4 classes" in refused(f"{command} in.parquet")
+    assert re.search("5 tokens.*4 classes", error_of(f"{command} in.parquet").reason)

@@ -8,10 +8,20 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from seqtool import BadRowsError, Vocabulary
+from seqtool.errors import UsageError
 from seqtool.text.alignment.sentences import sentence_starts
 from seqtool.text.alignment.transcripts import EncodingError, Transcriber
 from seqtool.text.vocabulary.replacements import Replacements
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.helpers.speaking import LETTERS, saying, speaking
 
 IN = "in.parquet --vocab v.json"
@@ -26,7 +36,7 @@ def vocabulary(in_an_empty_folder):
 def test_the_text_is_found_by_its_name(name):
     save({"logits": [saying("wait no")], name: ["Wait\u2014no!"]})
     assert column(f"ctc-loss {IN}", "loss")[0] < 0.01
-    assert "needs the model's --vocab" in refused("ctc-loss in.parquet", 2)
+    assert advice_of(error_of("ctc-loss in.parquet", UsageError)) == ["--vocab"]
 
 
 def test_a_decoders_output_is_not_taken_for_the_transcript():
@@ -37,7 +47,7 @@ def test_a_decoders_output_is_not_taken_for_the_transcript():
 
 def test_replacing_follows_the_advice():
     save({"logits": [saying("doctor who paid five dollars")], "text": ["Dr. Who paid $5."]})
-    assert "--replace" in refused(f"ctc-loss {IN}")
+    assert "--replace" in advice_of(error_of(f"ctc-loss {IN}"))
     Path("r.tsv").write_text("\ufeffdr.\tdoctor\r\n\r\n$5\tfive dollars\r\n")
     assert column(f"ctc-loss {IN} --replace r.tsv", "loss")[0] < 0.01
     assert column(f"ctc-decode {IN} --replace r.tsv --ref text", "wer") == [0]
@@ -82,7 +92,7 @@ VOCABULARIES = [
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PARTS), max_size=24).map("".join), st.sampled_from(VOCABULARIES))
-def test_words_keep_all_that_is_written_and_spell_the_same_labels(text, vocabulary):
+def test_words_keep_all_that_is_written_and_encode_the_same_labels(text, vocabulary):
     starts = sentence_starts(text, "auto", None)
     for replacements in (None, Replacements({"5": "a b", "%": "", "a.": "b"})):
         try:
@@ -156,7 +166,9 @@ def test_closing_frames_of_minus_100_are_padding():
 @pytest.mark.parametrize("share", [1.0, 0.6])
 def test_a_length_that_may_be_a_fraction(share):
     save({"logits": [saying("ok")] * 2, "lengths": [5.0, share]})
-    assert "row 1: the length" in refused(f"ctc-decode {IN}")
-    assert "round(length * steps)" in refused(f"ctc-decode {IN}")
+    error = error_of(f"ctc-decode {IN}")
+    assert place_of(error) == ("in.parquet", "logits", 1)
+    assert "the length" in error.reason
+    assert "round(length * steps)" in error.remedy
     save({"logits": [saying("ok")] * 2, "lengths": [1, round(share * 5)]})
     assert column(f"ctc-decode {IN}", "hypothesis") == ["", "ok" if share == 1 else "o"]

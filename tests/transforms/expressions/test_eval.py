@@ -1,11 +1,12 @@
 import datetime
 import math
+import re
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import column, error_of, invoke, place_of, refused, result, save
 
 
 def test_statements_numbers_and_types():
@@ -52,8 +53,9 @@ def test_layouts_may_differ():
 
 def test_unequal_lengths_are_a_bad_row():
     save({"a": [None, [[1], [2]], [[1], [2]]], "b": [[], [[1], [2]], [[1, 2], []]]})
-    assert "column 'b', row 2: it has a length of 2 where 'a' has 1" in refused(
-        "eval 'y = a + b' in.parquet"
+    assert (
+        refused("eval 'y = a + b' in.parquet")
+        == "seqtool: in.parquet, column 'b', row 2: it has a length of 2 where 'a' has 1\n"
     )
     assert column("eval 'y = a + b' in.parquet --on-error null", "y") == [None, [[2], [4]], None]
 
@@ -61,21 +63,21 @@ def test_unequal_lengths_are_a_bad_row():
 @pytest.mark.parametrize(
     ("expression", "status", "message"),
     [
-        ("y = logit + 1", 2, "did you mean 'logits'?"),
+        ("y = logit + 1", 2, "mean 'logits'"),
         ("y = id + 1", 1, "holds string"),
         ("y = logits + x", 1, "not nested alike"),
-        ("y = id < 1", 1, "'id' (string) cannot be compared with the number 1"),
-        ("y = x and x", 2, "takes true or false"),
+        ("y = id < 1", 1, "'id'.*string.*compared.*number 1"),
+        ("y = x and x", 2, "true or false"),
         ("y = sum(id)", 1, "sum takes sequences"),
         ("y = id == None", 2, "is None"),
-        ("y = len(x) + 18446744073709551616", 2, "does not fit 64 bits"),
+        ("y = len(x) + 18446744073709551616", 2, "fit 64 bits"),
         ("x + 1", 2, "NAME = EXPRESSION"),
         ("y = x % 2", 2, "at character 5"),
     ],
 )
 def test_wrong_calls(expression, status, message):
     save({"id": ["a"], "logits": [[[1.0]]], "x": [[1.0]]})
-    assert message in refused(f"eval '{expression}' in.parquet", status)
+    assert re.search(message, refused(f"eval '{expression}' in.parquet", status))
 
 
 def test_negative_zero_is_not_zero():
@@ -139,7 +141,9 @@ def test_frames_are_pooled_by_channel(width):
 
 def test_frames_must_be_of_one_width_only_within_a_sequence():
     save({"x": [[[1, 2], [3, 4]], [[1], [2, 3]], [[5, 6, 7]]]})
-    assert "row 1: its steps are of unequal width" in refused("eval 'y = sum(x)' in.parquet")
+    error = error_of("eval 'y = sum(x)' in.parquet")
+    assert place_of(error) == ("in.parquet", "x", 1)
+    assert "unequal width" in error.reason
     assert column("eval 'y = sum(x)' in.parquet --on-error null", "y") == [[4, 6], None, [5, 6, 7]]
 
 
@@ -167,8 +171,9 @@ def test_a_null_reduction_makes_each_step_null():
 
 def test_integers_stay_exact():
     save({"item": [[9007199254740993], [2**63 - 1, 1]]})
-    message = refused("eval 'item = item + 1' in.parquet")
-    assert "column 'item', row 1: the result 9223372036854775808 does not fit int64" in message
+    error = error_of("eval 'item = item + 1' in.parquet")
+    assert place_of(error) == ("in.parquet", "item", 1)
+    assert re.search("9223372036854775808 .*not fit int64", error.reason)
     assert column("eval 'y = item + 1' in.parquet --on-error null", "y") == [[2**53 + 2], None]
     assert column("eval 'y = item * 1.0 + 1' in.parquet", "y")[1] == [2.0**63, 2]
     assert column("eval 'y = sum(item)' in.parquet --on-error null", "y") == [2**53 + 1, None]

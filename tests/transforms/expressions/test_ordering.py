@@ -1,11 +1,12 @@
 """Text is never compared with a number or a date by its letters, and categories have an order."""
 
+import re
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
-from tests.helpers.running import column, refused, save
+from tests.helpers.running import column, error_of, refused, save
 
 
 def kept(values, condition):
@@ -50,7 +51,7 @@ def test_text_that_letters_do_put_in_order(texts):
 @pytest.mark.parametrize("day", ["3/4/2024", "4 Mar 2024", "2024-3-4"])
 def test_dates_must_be_iso_dates(sign, day):
     save({"day": [day]})
-    assert "not both ISO dates" in refused(f"cat in.parquet --where 'day {sign} \"2024-06-01\"'")
+    assert "ISO dates" in error_of(f"cat in.parquet --where 'day {sign} \"2024-06-01\"'").reason
 
 
 def test_iso_dates_are_compared_as_times():
@@ -79,4 +80,6 @@ def test_ordered_categories(levels):
     assert kept(values, f'"{medium}" <= x') == [high, medium]
     assert column("cat in.parquet --top 2 --by x", "x") == [high, medium]
     assert column(f"eval 'z = x' in.parquet --where 'z > \"{medium}\"'", "z") == [high]
-    assert "not among the ordered categories" in refused("cat in.parquet --where 'x < \"m\"'")
+    assert re.search(
+        "'m'.*ordered categories", error_of("cat in.parquet --where 'x < \"m\"'").reason
+    )

@@ -11,7 +11,8 @@ import pytest
 
 import seqtool
 from seqtool.arrow import sizing
-from tests.helpers.running import column, invoke, refused, result, save, text
+from seqtool.errors import UsageError
+from tests.helpers.running import column, error_of, invoke, place_of, refused, result, save, text
 from tests.support import SAMPLES, process
 
 DOCUMENTS = {
@@ -73,12 +74,14 @@ def test_a_row_that_is_left_out_cannot_fail(small_batches):
     save({"n": range(200), "x": [[None if n in (50, 151) else n] for n in range(200)]})
     command = "enumerate --win 1 in.parquet --where"
     assert len(result(f"{command} 'n not in [50, 151] and len(windows) == 1'")) == 198
-    assert "in.parquet, column 'x', row 151" in refused(f"{command} 'n != 50 and n != 150'")
+    assert place_of(error_of(f"{command} 'n != 50 and n != 150'")) == ("in.parquet", "x", 151)
 
 
 def test_a_condition_that_fails_on_a_row():
     save({"n": [1, 2**62]})
-    assert "column 'n', row 1: the result" in refused("cat in.parquet --where 'n * 4 > 0'")
+    error = error_of("cat in.parquet --where 'n * 4 > 0'")
+    assert place_of(error) == ("in.parquet", "n", 1)
+    assert "not fit int64" in error.reason
     said = invoke("cat in.parquet --where 'n * 4 > 0' --on-error null -o out.parquet")
     assert "1 row left out for a condition that failed" in said
 
@@ -86,14 +89,14 @@ def test_a_condition_that_fails_on_a_row():
 @pytest.mark.parametrize(
     ("condition", "message"),
     [
-        ("len(x)", "not true or false"),
-        ("lang", "not true or false"),
+        ("len(x)", "not true"),
+        ("lang", "not true"),
         ("x > 1", "max(CONDITION)"),
         ("lang = 1", 'speaker == "ann"'),
-        ("lnag == 1", "did you mean 'lang'"),
-        ('"lang" == "en"', "a name takes no quotes"),
+        ("lnag == 1", "mean 'lang'"),
+        ('"lang" == "en"', "no quotes"),
         ("1", "uses no column"),
-        ("", "a condition is like"),
+        ("", "condition is like"),
     ],
 )
 def test_wrong_conditions(condition, message):
@@ -153,7 +156,10 @@ def test_totals_count_the_rows_that_are_kept():
     save({"text": ["a b", "c d"], "hypothesis": ["a b", "c x"], "n": [1, 2]})
     assert column("wer in.parquet --summary --where 'n == 2'", "wer") == [0.5]
     assert column("wer in.parquet --where 'wer > 0'", "n") == [2]
-    assert "sees only the input" in refused("wer in.parquet --summary --where 'wer > 0'", 2)
+    assert (
+        "only the input"
+        in error_of("wer in.parquet --summary --where 'wer > 0'", UsageError).reason
+    )
     shown = process("inspect", "in.parquet", "--json", "--where", "n == 2")
     assert json.loads(shown.stdout)["rows"] == 1
 
@@ -223,7 +229,7 @@ def test_top_by_text_large_integers_and_expressions():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--top 1", "give both --top and --by"),
+        ("--top 1", "--top and --by"),
         ("--top 1 --by x", "--by 'len(x)'"),
         ("--top 1 --by id --head 1", "not both"),
     ],

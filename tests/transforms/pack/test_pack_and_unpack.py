@@ -11,7 +11,17 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import seqtool
-from tests.helpers.running import column, invoke, refused, result, save
+from seqtool.errors import UsageError
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.support import process
 
 
@@ -59,7 +69,9 @@ def test_an_id_that_comes_back_is_refused(monkeypatch, ids, in_order, batch_byte
 def test_ids_of_any_type(type_):
     ids = pa.array(list("2112") if "string" in str(type_) else [2, 1, 1, 2]).cast(type_)
     save({"id": ids, "x": [5, 6, 7, 8]}, "in.arrow")
-    assert "row 0, and comes back in in.arrow, row 3" in refused("pack in.arrow --by id")
+    assert re.search(
+        "row 0,.*comes back.*in.arrow, row 3", error_of("pack in.arrow --by id").reason
+    )
     assert column("pack in.arrow --by id --runs", "x") == [[5], [6, 7], [8]]
 
 
@@ -73,9 +85,9 @@ def shards(*ids):
 @pytest.mark.parametrize("output", ["-o out/", "--in-place"])
 def test_a_sequence_cannot_span_shards(runs, output):
     shards([1, 1, 2], pa.array([], pa.int64()), pa.array([2, 3], pa.int32()))
-    said = invoke(f"pack --by id {runs} in {output}", 1)
-    assert "in/0.parquet, row 2, and comes back in in/2.parquet, row 0" in said
-    assert "write one file with -o FILE" in said
+    error = error_of(f"pack --by id {runs} in {output}")
+    assert re.search("in/0.parquet, row 2,.*comes back.*in/2.parquet, row 0", error.reason)
+    assert "-o FILE" in error.remedy
     assert os.listdir() == ["in"]
     save({"id": [2, 3], "x": [2, 2]}, "in/2.parquet")
     save({"id": [2], "x": [1]}, "in/1.parquet")
@@ -84,7 +96,7 @@ def test_a_sequence_cannot_span_shards(runs, output):
 
 def test_shards_with_ids_of_their_own_are_packed():
     shards([2, 2, 1], [3], [1, 4])
-    assert "comes back in in/2.parquet, row 0" in invoke("pack --by id in -o out/", 1)
+    assert re.search("comes back.*in/2.parquet, row 0", error_of("pack --by id in -o out/").reason)
     invoke("pack --by id --runs in -o out/")
     assert column("cat out", "x") == [[0, 0], [0], [1], [2], [2]]
     os.remove("in/2.parquet")
@@ -112,16 +124,16 @@ def test_pack_by_offsets():
 @pytest.mark.parametrize(
     ("offsets", "message"),
     [
-        ([0, 2, None], "offsets end at 2, but the number of steps is 3"),
-        ([0, 1, 2], "offsets end at 2, but more steps follow"),
-        ([0, None, 3], "an offset follows a null"),
-        ([1, 3, None], "offsets start at 1"),
+        ([0, 2, None], "end at 2.*steps is 3"),
+        ([0, 1, 2], "end at 2.*more steps"),
+        ([0, None, 3], "follows a null"),
+        ([1, 3, None], "start at 1"),
         ([0, 4, 3], "offsets fall"),
     ],
 )
 def test_pack_refuses_bad_offsets(offsets, message):
     save({"values": [1, 2, 3], "lod": offsets})
-    assert message in refused("pack in.parquet --offsets lod")
+    assert re.search(message, error_of("pack in.parquet --offsets lod").reason)
 
 
 def test_pack_gives_each_sequence_its_row():
@@ -151,11 +163,11 @@ def test_unpack():
     assert "1 row had no step and got a null (first: in.parquet, row 1)" in said
     assert result("cat long.parquet").to_pydict() == {"id": list("aabc"), "tokens": [1, 2, None, 3]}
     assert column("unpack in.parquet --keep tokens -c tokens", "row") == [0, 0, 1, 2]
-    assert "row 0: it has 1 step, but 'tokens' has 2" in refused(
-        "unpack in.parquet -c tokens,labels"
-    )
-    assert "'id' has one value per sequence" in refused(
-        "unpack in.parquet -c tokens --offsets o", 2
+    error = error_of("unpack in.parquet -c tokens,labels")
+    assert place_of(error) == ("in.parquet", "labels", 0)
+    assert re.search("1 step.*'tokens' has 2", error.reason)
+    assert re.search(
+        "'id'.*per sequence", error_of("unpack in.parquet -c tokens --offsets o", UsageError).reason
     )
 
 
@@ -183,7 +195,7 @@ def test_there_and_back(monkeypatch, there, back, rows, batch_bytes):
 def test_what_unpack_repeated_is_not_lost():
     save({"id": [1, 1], "labels": [[1], [2]], "tokens": [[1, 2], [3]]})
     invoke("unpack in.parquet -c tokens -o long.parquet")
-    assert "'labels' had one value per sequence" in refused("pack long.parquet --by id")
+    assert re.search("'labels'.*per sequence", error_of("pack long.parquet --by id").reason)
     assert column("pack long.parquet --by id,labels", "tokens") == [[1, 2], [3]]
     assert column("pack long.parquet --by id --drop labels", "tokens") == [[1, 2, 3]]
 
@@ -192,7 +204,7 @@ def test_unpack_padded_rows():
     save({"input_ids": [[1, 2, 0]], "attention_mask": [[1, 1, 0]]})
     assert column("unpack in.parquet", "input_ids") == [1, 2]
     both = "unpack in.parquet -c input_ids,attention_mask"
-    assert "leave it out of --column" in refused(both, 2)
+    assert advice_of(error_of(both, UsageError)) == ["--column", "--lengths none"]
     assert column(f"{both} --lengths none", "attention_mask") == [1, 1, 0]
 
 
@@ -207,9 +219,9 @@ def test_all_lists_are_spread_together():
     }
     assert result("unpack windows.parquet --keep id,windows").column_names == ["id", "windows"]
     invoke("enumerate --win 2 --no-pad in.parquet -o full.parquet")
-    assert "say with --column which of 'tokens', 'words', 'windows'" in refused(
-        "unpack full.parquet"
-    )
+    error = error_of("unpack full.parquet")
+    assert advice_of(error) == ["--column", "--drop"]
+    assert "'tokens', 'words', 'windows'" in error.remedy
     assert result("unpack full.parquet -c windows --drop tokens,words").to_pydict() == {
         "id": ["a", "a"],
         "windows": [[1, 2], [2, 3]],
@@ -296,13 +308,15 @@ def test_a_mask_leaves_other_lists_alone():
     save(PADDED | others)
     assert result("pack in.parquet").to_pydict() == TRIMMED | others
     save(PADDED | {"scores": [[0.5] * 4, [0.5] * 3, [0.5] * 4]})
-    assert "it fits in 1 of 2 rows; if it has not, --column input_ids" in refused("pack in.parquet")
+    error = error_of("pack in.parquet")
+    assert "1 of 2 rows" in error.reason
+    assert advice_of(error) == ["--column input_ids"]
     assert column("pack in.parquet -c input_ids", "scores") == [[0.5] * 4, [0.5] * 3, [0.5] * 4]
 
 
 def test_an_encoders_mask_does_not_cut_a_decoders_labels():
     table = {"input_ids": [[5, 0, 0]], "labels": [[7, 8, 1]], "attention_mask": [[1, 0, 0]]}
-    assert "--column input_ids leaves it as it is" in refused(f"pack {save(table)}")
+    assert "--column input_ids" in advice_of(error_of(f"pack {save(table)}"))
     assert "'labels' is left as it is" in invoke("pack in.parquet -c input_ids -o out.parquet")
     assert pq.read_table("out.parquet").to_pydict() == table | {"input_ids": [[5]]}
     assert column("enumerate --win 1 out.parquet", "windows") == [[[5]]]
@@ -314,7 +328,10 @@ def test_an_encoders_mask_does_not_cut_a_decoders_labels():
 )
 def test_values_that_are_no_padding_are_cut_only_on_request(other):
     table = {"input_ids": [[5, 6, 0, 0]], "attention_mask": [[1, 1, 0, 0]], **other}
-    assert "if it has, give --lengths attention_mask" in refused(f"pack {save(table)}")
+    assert advice_of(error_of(f"pack {save(table)}")) == [
+        "--column input_ids",
+        "--lengths attention_mask",
+    ]
     assert result("pack in.parquet -c input_ids").to_pydict() == table | {"input_ids": [[5, 6]]}
     [(name, [values])] = other.items()
     assert column("pack in.parquet --lengths attention_mask", name) == [values[:2]]
@@ -323,8 +340,8 @@ def test_values_that_are_no_padding_are_cut_only_on_request(other):
 @pytest.mark.parametrize("command", ["enumerate --win 1", "pack", "unpack"])
 def test_a_decoders_labels_are_not_cut_when_they_are_named(command):
     save({"input_ids": [[5, 0, 0]], "labels": [[7, 8, 1]], "attention_mask": [[1, 0, 0]]})
-    said = refused(f"{command} in.parquet -c labels")
-    assert "--lengths none takes them whole" in said
+    error = error_of(f"{command} in.parquet -c labels")
+    assert advice_of(error) == ["--lengths none", "--lengths attention_mask"]
     windows = "enumerate --win 1 in.parquet -c labels --lengths"
     assert column(f"{windows} none", "windows") == [[[7], [8], [1]]]
     assert column(f"{windows} attention_mask", "windows") == [[[7]]]

@@ -18,8 +18,18 @@ import pyarrow as pa
 import pytest
 
 from seqtool import Wer, apply
+from seqtool.errors import DataError, UsageError
 from seqtool.text.scoring import normalisers
-from tests.helpers.running import column, invoke, refused, result, save
+from tests.helpers.running import (
+    advice_of,
+    column,
+    error_of,
+    invoke,
+    place_of,
+    refused,
+    result,
+    save,
+)
 from tests.helpers.texts import COUNTS, random_texts
 from tests.support import PEAK_MEMORY, SAMPLES, SEQTOOL, process
 
@@ -168,9 +178,9 @@ def test_earlier_scores_are_replaced_and_other_columns_are_not():
     invoke("wer in.parquet --in-place")
     assert set(column("wer in.parquet --hyp text --ref text", "wer")) == {0}
     save({**PAIRS, "hits": range(5)})
-    assert "already has a column 'hits'; leave the old one out with --drop" in refused(
-        "wer in.parquet", 2
-    )
+    error = error_of("wer in.parquet", UsageError)
+    assert re.search("already has.*'hits'", error.reason)
+    assert advice_of(error) == ["--drop"]
     assert column("wer in.parquet --drop hits", "hits")[0] == 2
 
 
@@ -179,7 +189,7 @@ def test_the_reference_is_found_by_its_name():
     assert column("wer in.parquet", "wer") == [0]
     assert column("wer in.parquet --hyp text", "wer") == [1]  # Never against itself.
     save({"truth": ["a"], "hypothesis": ["a"]})
-    assert "name it with --ref" in refused("wer in.parquet", 2)
+    assert advice_of(error_of("wer in.parquet", UsageError)) == ["--ref"]
     assert column("wer in.parquet --ref truth", "wer") == [0]
 
 
@@ -191,27 +201,29 @@ def test_lists_of_texts_are_refused_with_advice_that_works():
 
 
 @pytest.mark.parametrize(
-    ("options", "status", "cause"),
+    ("options", "kind", "row", "cause"),
     [
-        ("--hyp n", 1, "column 'n' holds int64, not text"),
-        ("--hyp hypotesis", 2, "did you mean 'hypothesis'"),
-        ("--by list", 1, "a group needs a plain value"),
-        ("--hyp digits --normalize english", 1, "column 'digits', row 1: the English normaliser"),
-        ("--summary --confusions 3", 2, "two tables"),
-        ("--summary --keep n", 2, "carries no input columns"),
+        ("--hyp n", DataError, None, "'n'.*int64, not text"),
+        ("--hyp hypotesis", UsageError, None, "mean 'hypothesis'"),
+        ("--by list", DataError, None, "plain value"),
+        ("--hyp digits --normalize english", DataError, 1, "'digits'.*English normaliser"),
+        ("--summary --confusions 3", UsageError, None, "two tables"),
+        ("--summary --keep n", UsageError, None, "no input columns"),
     ],
 )
-def test_what_is_refused(options, status, cause):
+def test_what_is_refused(options, kind, row, cause):
     texts = {"text": [None, "a"], "hypothesis": ["a", "b"], "digits": ["1", "9" * 5000]}
     save({**texts, "n": [1, 2], "list": [[1], [2]]})
-    assert cause in refused(f"wer in.parquet {options}", status)
+    error = error_of(f"wer in.parquet {options}", kind)
+    assert error.row == row
+    assert re.search(cause, str(error))
 
 
 def test_references_from_another_file():
     save({"id": ["a", "b", "c"], "hypothesis": ["x y", "x", "z"], "text": ["stale"] * 3})
     Path("text").write_text("c w\na X, Y!\n")
     command = "wer in.parquet --join text --drop text"
-    assert "row 1" in refused(command)
+    assert place_of(error_of(command)) == ("in.parquet", "id", 1)
     rows = result(f"{command} --on-error null")
     assert rows["wer"].to_pylist() == [0, None, 1]
     assert rows["error"].is_valid().to_pylist() == [False, True, False]
@@ -231,7 +243,7 @@ def test_a_missing_normaliser_names_its_extra(monkeypatch):
 @pytest.mark.parametrize("options", ["--summary", "--confusions 3"])
 def test_totals_are_neither_in_place_nor_sharded(options):
     before = Path(save(PAIRS)).read_bytes()
-    assert "would erase the rows" in invoke(f"wer in.parquet {options} --in-place", 2)
+    assert "erase the rows" in error_of(f"wer in.parquet {options} --in-place", UsageError).reason
     assert Path("in.parquet").read_bytes() == before
     assert "whole input" in invoke(
         f"wer in.parquet {save(PAIRS, 'b.parquet')} {options} -o out/", 2
