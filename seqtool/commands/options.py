@@ -93,7 +93,7 @@ reading = together(
     ),
     path(
         "--values",
-        help="Add `values`, from each row's `start` to its `end` in this flat .npy or Parquet file.",
+        help="Add `values`: each row's `start` to `end` in this flat .npy or Parquet file.",
     ),
     option(
         "--csv-separator",
