@@ -81,8 +81,8 @@ def count_timed(model, place):
     return right
 
 
-def unspelt(models):
-    heading("An unspelt word within 5 frames", "model", "first word", "second word", "last word")
+def unknown(models):
+    heading("An unknown word within 5 frames", "model", "first word", "second word", "last word")
     for name, model in models.items():
         row(name, *(share(count_timed(model, at), len(model.utterances)) for at in (0, 1, -1)))
 
@@ -161,7 +161,7 @@ def main():
         "characters, noise of 4 nats": recordings.weakened(real, noise=4),
     }
     accuracy(models | weak)
-    unspelt(models)
+    unknown(models)
     book = recordings.book(data)
     error = abs(own_spans(real, book) - book.truth).max() * 0.02
     print(f"\nThe book's sentences are within {error:.2f} s.")

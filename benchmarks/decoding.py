@@ -51,13 +51,13 @@ print(time.process_time() - start, memory("VmHWM") - before)
 """
 OUR_IMPORTS = """
 import seqtool
-from seqtool.formats.model_files.language_models import model_files, model_in
+from seqtool.formats.model_files.language_models import model_files, read_language_model
 from seqtool.storage import locate
 from seqtool.text.language_model.model_words import fitted_model
 from seqtool.text.language_model.search_pieces import Alphabet
 alphabet = Alphabet.of(seqtool.read_vocabulary(sys.argv[2]))
 """
-OUR_MODEL = "model_in(model_files(locate(sys.argv[1]))['lm'])"
+OUR_MODEL = "read_language_model(model_files(locate(sys.argv[1]))['lm'])"
 LOADERS = {
     "KenLM": ("import kenlm", "model = kenlm.Model(sys.argv[1])"),
     "seqtool": (OUR_IMPORTS, f"model = {OUR_MODEL}"),

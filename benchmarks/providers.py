@@ -64,7 +64,7 @@ def main():
     print(f"{processor()}; NumPy {np.__version__}")
     names = []
     for provider in pool.providers("cpu"):
-        if reason := provider.use_me():
+        if reason := provider.why_unusable():
             print(f"Without {provider.name}: {reason}")
         else:
             names.append(provider.name)

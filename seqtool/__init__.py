@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.report import Report as Report
     from seqtool.transforms.wer.transform import Wer as Wer
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _NAMES = {
     "errors": ["BadRowsError", "DataError", "SeqtoolError", "UsageError"],

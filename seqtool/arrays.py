@@ -70,7 +70,7 @@ def _in_cuda_memory(values: Any) -> bool:
     return False
 
 
-def empty_beside(neighbour: Array, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+def empty_on_device_of(neighbour: Array, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array on the device that holds `neighbour`."""
     shape = shape if isinstance(shape, tuple) else (shape,)  # CuPy takes 0 for no shape given.
     return np.empty_like(neighbour, dtype, order="C", shape=shape)

@@ -140,7 +140,7 @@ def refuse_rows(
 
 
 @contextmanager
-def naming(source: str) -> Iterator[None]:
+def errors_from(source: str) -> Iterator[None]:
     """Sets `source` on any DataError or UsageError from the block that has no source yet."""
     try:
         yield

@@ -76,7 +76,7 @@ class Workers:
             slots.release()
 
 
-def map_waiting(
+def map_io_bound(
     function: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> list[Result]:
     """A parallel map for calls that mostly wait for a disk or a server, and so need no core."""

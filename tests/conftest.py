@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from seqtool.kernels import pool
 from seqtool.kernels.cuda import probe
 from tests.cuda.emulator import emulated
-from tests.support import ROOT, SHARED
+from tests.support import SHARED
 
 settings.register_profile(
     "seeded",
@@ -25,11 +25,6 @@ PROVIDERS = [
     for provider in pool.providers(device)
     if not provider.only_when_asked
 ]
-
-
-# The tests in these folders run commands, and write files under relative names.
-WRITE_FILES = {"commands", "formats", "layouts", "run", "sources", "storage", "transforms"}
-WRITE_FILES |= {"infer", "models", "services"}
 
 
 def pytest_configure(config):
@@ -50,10 +45,9 @@ def default_device(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def in_an_empty_folder(request, monkeypatch):
-    if WRITE_FILES.intersection(request.path.relative_to(ROOT / "tests").parts):
-        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
-        monkeypatch.setenv("SEQTOOL_DEBUG", "1")
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SEQTOOL_DEBUG", "1")
 
 
 @pytest.fixture
@@ -65,7 +59,7 @@ def tiny_batches(monkeypatch):
 @pytest.fixture(scope="module", params=PROVIDERS, ids=lambda provider: provider.name)
 def provider(request):
     """Each provider that this machine can run. CUDA's runs on `cupy`, below."""
-    if request.param.device != "cuda" and (reason := request.param.use_me()):
+    if request.param.device != "cuda" and (reason := request.param.why_unusable()):
         pytest.skip(reason)
     return request.param
 

@@ -15,7 +15,7 @@ import seqtool
 from seqtool.cli import COMMANDS, cli
 from tests.support import ROOT, SAMPLES, SEQTOOL
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 WITH_DOCTESTS = [p for p in sorted((ROOT / "seqtool").rglob("*.py")) if ">>> " in p.read_text()]
 # These install or build, which other checks do.
@@ -41,7 +41,7 @@ def test_examples(page, tmp_path):
             assert run.stdout.decode().splitlines() == promised
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / name if name else page

@@ -12,7 +12,7 @@ import transformers
 
 from seqtool.acoustic import model_files
 from seqtool.acoustic.network import Network, one_thread_each
-from seqtool.errors import DataError, SeqtoolError, UsageError, first_line, naming, quoted_list
+from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from, first_line, quoted_list
 from seqtool.kernels.pool import parse_device
 from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.storage.side_inputs import SideInput
@@ -23,7 +23,7 @@ _ONLY_FOR_TRAINING = "masked_spec_embed"  # Many published models lack this weig
 
 class Model(NamedTuple):
     network: Network
-    note: ModelMetadata
+    metadata: ModelMetadata
     language: str | None  # The chosen language, if the model has several.
 
 
@@ -44,7 +44,7 @@ def _check_device(device: str) -> None:
     kind, number = parse_device(device)
     if kind == "cuda" and number >= (count := torch.cuda.device_count()):
         found = f"finds {count or 'no'} GPU" if torch.version.cuda else "was built without CUDA"
-        raise SeqtoolError(f"{device} cannot be had: PyTorch {found}", "give `device='cpu'`")
+        raise SeqtoolError(f"{device} is not available: PyTorch {found}", "give `device='cpu'`")
 
 
 def _config(folder: Path) -> Any:
@@ -137,7 +137,7 @@ def _without_progress_bars() -> Iterator[None]:
 def load_model(files: SideInput, language: str | None, device: str) -> Model:
     _check_device(device)
     name = model_files.name_of(files)
-    with model_files.quietly(), _without_progress_bars(), one_thread_each(), naming(name):
+    with model_files.quietly(), _without_progress_bars(), one_thread_each(), errors_from(name):
         # The small files are checked before the weights are downloaded.
         folder = model_files.fetch_settings(files)
         with _reading("settings"):

@@ -60,7 +60,7 @@ def _blocks(file: BinaryIO, size: int, sound: Any, recording: Recording) -> Iter
     """Yields the wanted part of the recording, in blocks of shape [frames, channels]."""
     rate, offset, duration = sound.samplerate, recording.offset, recording.duration
     if not (0 <= offset < 1e9 and (duration is None or 0 < duration < 1e9)):
-        raise DataError(f"an offset of {offset} s with a duration of {duration} s is no part of it")
+        raise DataError(f"an offset of {offset} s with a duration of {duration} s is not within it")
     start = round(offset * rate)
     end = math.inf if duration is None else start + round(duration * rate)
     place = 0

@@ -87,7 +87,7 @@ def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:
     return take(array, from_numpy(sources, valid))
 
 
-def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 

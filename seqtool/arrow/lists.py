@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.arrays import Array, Offsets, offsets_of, to_host
 from seqtool.arrow import buffers
-from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
+from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.errors import DataError
 
 
@@ -145,7 +145,7 @@ def values_and_offsets(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Offse
     depth, leaf = _depth_and_leaf(column.type)
     if depth == 0 or not (buffers.is_number(leaf) or pa.types.is_null(leaf)):
         raise DataError(f"expected lists or tensors of numbers, not {column.type}")
-    nest = without_hidden(stored_lists(column))
+    nest = drop_values_under_nulls(stored_lists(column))
     nest.refuse_nulls(0, "")
     while len(nest.levels) > 1:
         nest = nest.folded(None, "")

@@ -109,7 +109,7 @@ class NestedLists(NamedTuple):
         above = (*self.levels[:depth], self.levels[depth].resized(outer))
         return self._replace(levels=(*above, inner, *self.levels[depth + 1 :]))
 
-    def outline(self, depth: int | None = None) -> tuple[Level, ...]:
+    def outer_levels(self, depth: int | None = None) -> tuple[Level, ...]:
         """Return the levels above `depth` as variable-length lists, to hold a result."""
         return tuple(level.resized(level.offsets) for level in self.levels[:depth])
 
@@ -171,7 +171,7 @@ class NestedLists(NamedTuple):
         return self._replace(levels=tuple(outer), values=self.values.reshape(shape))
 
 
-def without_hidden(nest: NestedLists) -> NestedLists:
+def drop_values_under_nulls(nest: NestedLists) -> NestedLists:
     """Drop the values that are stored under null lists."""
     for depth in range(len(nest.levels)):
         level = nest.levels[depth]

@@ -18,7 +18,7 @@ LARGE_BATCHES = 4
 COLUMNS_AT_ONCE = 128
 
 
-def widening(columns: int) -> float:
+def batch_size_factor(columns: int) -> float:
     """Return how many times larger a wide table's batches are. Each column costs time per batch."""
     return min(16, max(1, columns / 256))
 

@@ -11,7 +11,7 @@ from seqtool.formats.terminal.inspection import show_inspection
 from seqtool.run.apply import collect
 from seqtool.run.progress import Progress
 from seqtool.run.signals import interruptibly
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.storage import locate
 from seqtool.storage.location import STANDARD_STREAM
 from seqtool.transforms.base.tally import LEFT_OUT
@@ -37,8 +37,8 @@ def command(
     """
     require_input(inputs)
     sources = find_sources(list(map(locate, inputs or [STANDARD_STREAM])))
-    look = partial(collect, only_looks=True)
+    look = partial(collect, allows_unread_files=True)
     report, tally = interruptibly(look, built(Inspect, given), sources, threads)
     show_inspection(report, tally.rows_read - tally.sums[LEFT_OUT], len(sources), as_json)
     with closing(Progress("inspect", with_flags, quiet)) as progress:
-        progress.say(*tally.sentences())
+        progress.say(*tally.summary_lines())

@@ -42,7 +42,7 @@ def _scoring() -> None:
 def _with_totals_as_text(**given: Any) -> None:
     """Totals are for reading, also through `tee` or `less`, or in a redirected file."""
     is_piped = given["output"] in (None, STANDARD_STREAM) and not os.isatty(1)
-    if is_piped and not given["in_place"] and built(Wer, given).scope.is_whole:
+    if is_piped and not given["in_place"] and built(Wer, given).scope.needs_all_rows:
         given["format"] = given["format"] or "tsv"
     assert _scoring.callback is not None
     _scoring.callback(**given)

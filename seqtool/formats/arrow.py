@@ -10,7 +10,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from seqtool.arrow import sizing
-from seqtool.arrow.buffers import no_rows
+from seqtool.arrow.buffers import empty_batch
 from seqtool.arrow.categories import categories_in
 from seqtool.errors import DataError, damaged
 from seqtool.formats.base import BatchLoader, InputFile, OpenTable, Sink, Writer, ready
@@ -203,7 +203,7 @@ class ArrowFileWriter(Writer):
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         self._writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), schema)
-        self._known = no_rows(schema)  # An empty batch that carries the dictionaries so far.
+        self._known = empty_batch(schema)  # An empty batch that carries the dictionaries so far.
         self._held: list[pa.RecordBatch] = []
         self._spool = temporary_file() if _categories(self._known) else None
 

@@ -38,7 +38,7 @@ class OpenTable(NamedTuple):
     names_rows: bool = False  # Whether it offers the `ROW_SOURCE` column.
     # For text files, whose types are inferred. It merges this file's evidence into that of earlier
     # files. It returns a key for the files of this kind, and the table in types that fit them all.
-    among: "Callable[[SharedEvidence], tuple[Hashable, OpenTable]] | None" = None
+    merge_evidence: "Callable[[SharedEvidence], tuple[Hashable, OpenTable]] | None" = None
     # Yields a column's number of rows and of values per row group, if the file stores those counts.
     value_counts: Callable[[str], Iterator[tuple[int, int]]] = lambda column: iter(())
     # A column that numbers things from 0, and their count. The next file continues the numbering.
@@ -78,7 +78,7 @@ class Sink(Protocol):
 
 
 @contextmanager
-def as_text_of(column: str) -> Iterator[None]:
+def naming_text_errors(column: str) -> Iterator[None]:
     """Turns a failure to convert values to text into an error that names the column."""
     try:
         yield

@@ -81,7 +81,7 @@ class _Index(NamedTuple):
                 document, min(_ENTRIES_AT_ONCE + 1, self.marks - document)
             )
             if (np.diff(marks) < 0).any() or marks[-1] > self.sequences:
-                raise damaged("its documents' offsets do not rise")
+                raise damaged("its documents' offsets are out of order or out of range")
             for first in range(marks[0], marks[-1], _ENTRIES_AT_ONCE):
                 numbers = np.arange(first, min(first + _ENTRIES_AT_ONCE, marks[-1]))
                 yield first, document + np.searchsorted(marks, numbers, "right") - 1
@@ -167,7 +167,9 @@ class MegatronWriter(Writer):
             raise DataError(
                 f"Megatron's files hold flat lists, and {self._layout.name!r} is nested"
             )
-        self._dtype = _stored_type(self._layout.read_ids(buffers.no_rows(schema)).nest.values.dtype)
+        self._dtype = _stored_type(
+            self._layout.read_ids(buffers.empty_batch(schema)).nest.values.dtype
+        )
         self._index_columns = [
             n for n in ("document", "mode") if n in schema.names and self._fits_index(n)
         ]

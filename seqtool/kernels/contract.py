@@ -119,8 +119,8 @@ class ScriptBatch(NamedTuple):
         )
 
 
-def always(**settings: object) -> None:
-    """The `use_me` of a provider that has no conditions."""
+def always_usable(**settings: object) -> None:
+    """The `why_unusable` of a provider that has no conditions."""
 
 
 class Provider(NamedTuple):
@@ -132,7 +132,7 @@ class Provider(NamedTuple):
     # (kernel, dtype, device index, **settings) -> the kernel.
     load: Callable[..., Kernel]
     # Returns None if the provider can serve, else why not. It sees the settings, never the batch.
-    use_me: Callable[..., str | None] = always
+    why_unusable: Callable[..., str | None] = always_usable
     only_when_asked: bool = False
     # The steps that its `graph` kernel takes for a graph, for --explain.
     explain: Callable[[Node], list[str]] = lambda graph: ["the whole graph at once"]

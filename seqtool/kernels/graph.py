@@ -57,7 +57,7 @@ class Backend(Generic[Value]):
         self.converters = converters
 
     def obstacle(self, graph: Node | None = None, **settings: object) -> str | None:
-        """Why this back end cannot convert the graph, or None. Usable as a provider's `use_me`."""
+        """Why this back end cannot convert the graph, or None. A provider's `why_unusable`."""
         ops = {node.op for node in graph.in_order()} if graph else set()
         missing = sorted(ops - self.converters.keys())
         return f"it has no converter for {', '.join(missing)}" if missing else None

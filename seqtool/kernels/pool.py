@@ -42,7 +42,7 @@ def obstacle(provider: Provider, kernel: str, dtype: str, **settings: object) ->
         return f"it has no {kernel} kernel"
     if dtype not in provider.kernels[kernel]:
         return f"it takes only {', '.join(provider.kernels[kernel])}, not {dtype}"
-    return provider.use_me(**settings)
+    return provider.why_unusable(**settings)
 
 
 def choose(kernel: str, dtype: str, target: Target, **settings: object) -> Provider:
@@ -72,6 +72,6 @@ def load(kernel: str, dtype: str, target: Target, **settings: object) -> Kernel:
 
 
 def require_device(name: str) -> None:
-    reasons = [provider.use_me() for provider in providers(parse_device(name)[0])]
+    reasons = [provider.why_unusable() for provider in providers(parse_device(name)[0])]
     if all(reasons):
-        raise SeqtoolError(f"{name} cannot be had: {reasons[0]}")
+        raise SeqtoolError(f"{name} is not available: {reasons[0]}")

@@ -22,7 +22,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, offsets_fault, offsets_of, owners
 from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.arrow.lists import stored_lists
-from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
+from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.errors import refuse_rows
 
 
@@ -47,7 +47,7 @@ def whole_numbers(nest: NestedLists, column: str) -> NestedLists:
 
 
 def read_companion(array: pa.Array, name: str) -> NestedLists:
-    nest = without_hidden(stored_lists(array))
+    nest = drop_values_under_nulls(stored_lists(array))
     nest.refuse_nulls(0, name)
     nest = whole_numbers(nest, name)
     return nest._replace(values=nest.values.astype(np.int64, copy=False))
@@ -300,7 +300,7 @@ def with_upper_levels(column: pa.Array, new: pa.Array) -> pa.Array:
     stored = stored_lists(new)
     new_marks = stored.values[np.repeat(had_marks, stored.levels[0].lengths)]
     marks[np.repeat(counts > 0, lod.levels[1].lengths)] = new_marks
-    return wrap(lod.outline(), from_numpy(marks))
+    return wrap(lod.outer_levels(), from_numpy(marks))
 
 
 def upper_groups(column: pa.Array) -> pa.Array:

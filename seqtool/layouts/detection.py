@@ -170,7 +170,7 @@ def find_layout(schema: pa.Schema, column: str, role: ColumnRole, options: Layou
     check_count("width", width)
     names_shape = shape not in (None, "none")
     if width and names_shape:
-        raise UsageError("the frames are given twice", "give `shape=` or `width=`, not both")
+        raise UsageError("two options describe the frames", "give `shape=` or `width=`, not both")
     is_flat = list_depth(field.type) <= 1
     if not is_flat and (width or names_shape):
         raise UsageError(f"{column!r} is {field.type}", "`shape=` and `width=` are for flat lists")

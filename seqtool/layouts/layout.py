@@ -32,7 +32,7 @@ from seqtool.arrow.lists import (
     refill,
     stored_lists,
 )
-from seqtool.arrow.nest import Level, NestedLists, without_hidden, wrap
+from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
@@ -73,7 +73,7 @@ class Result(NamedTuple):
 
     def field(self, nullable: bool = True) -> pa.Field:
         """The result's field, which inherits the metadata of `model` if their types are equal.
-        `nullable=False` applies only if the result replaces `model`."""
+        It can be non-nullable only if the result replaces `model`."""
         model, type_ = self.model, self.values.type
         replaces = model is not None and model.name == self.name
         metadata = model.metadata if model is not None and model.type == type_ else None
@@ -149,7 +149,7 @@ class Layout:
         return not self.companions and self.width is None
 
     @property
-    def is_blank(self) -> bool:
+    def has_unknown_type(self) -> bool:
         """Whether the file's writer saw no value, so that the type and the depth are unknown."""
         return bool(pa.types.is_null(self.leaf))
 
@@ -196,7 +196,9 @@ class Layout:
     def read(self, batch: pa.RecordBatch, least_depth: int = 1) -> Column:
         """Reads the column and applies its companions. A blank one gets `least_depth` levels."""
         stored = stored_lists(batch.column(self.name))
-        while self.is_blank and len(stored.levels) < max(1, least_depth - self._shaping_levels):
+        while self.has_unknown_type and len(stored.levels) < max(
+            1, least_depth - self._shaping_levels
+        ):
             empty = Level(np.zeros(len(stored.values) + 1, np.int64), stored.valid)
             stored = NestedLists((*stored.levels, empty), stored.values[:0])
         return self._apply_companions(stored, batch)
@@ -208,7 +210,7 @@ class Layout:
         return self._apply_companions(stored, batch), entries
 
     def _apply_companions(self, stored: NestedLists, batch: pa.RecordBatch) -> Column:
-        nest = without_hidden(stored)
+        nest = drop_values_under_nulls(stored)
         if self.width is not None:
             nest = companions.by_width(nest, self.width, self._refuser())
         stored_steps = nest.levels[0].lengths
@@ -224,7 +226,7 @@ class Layout:
         kind, name, inferred_for = companion
         refuse = self._refuser(name)
         if kind == "scale" and self.scheme is not None:
-            scales = without_hidden(stored_lists(describing))
+            scales = drop_values_under_nulls(stored_lists(describing))
             scales.refuse_nulls(0, name)
             on = self.dequantize_on or {"device": "cpu", "threads": 1}
             return by_scale(nest, scales, self.scheme, self.sequence_depth, on, refuse)
@@ -328,7 +330,7 @@ class Column(NamedTuple):
         own_metadata = self.layout.own_metadata() if several or is_list(values.type) else {}
         if several:
             own_metadata["per"] = "sequence"
-        return Result(name, wrap(self.nest.outline(-1), values), own_metadata)
+        return Result(name, wrap(self.nest.outer_levels(-1), values), own_metadata)
 
     def same_shape(self, name: str, values: Array, keep_padding: bool = True) -> Result:
         """A result that is stored as this column is, with `values` in place of its real values."""
@@ -349,7 +351,7 @@ class Column(NamedTuple):
     ) -> list[Result]:
         """A result that holds `steps`, cut into sequences by the offsets `ends`. It has no padding,
         and comes with a new offsets column if it needs one."""
-        levels = (*self.nest.outline(-1), self.nest.levels[-1].resized(ends))
+        levels = (*self.nest.outer_levels(-1), self.nest.levels[-1].resized(ends))
         if self.layout.boundaries is None:
             return [Result(name, wrap(levels, steps), self.layout.own_metadata())]
         # The sequences stay in their row, one after another.
@@ -366,7 +368,7 @@ class Column(NamedTuple):
     def quantized(self, name: str, integers: Array, scales: Array, scheme: Scheme) -> list[Result]:
         """Two results: the integers in this column's shape, and their scales."""
         axes, depth = SCALE_AXES[scheme.per], self.layout.sequence_depth
-        levels = self.nest.outline(depth) if axes.per_sequence else ()
+        levels = self.nest.outer_levels(depth) if axes.per_sequence else ()
         if not axes.per_sequence:
             scales = np.broadcast_to(scales, (len(self.stored_steps), *scales.shape))
         if axes.per_channel:

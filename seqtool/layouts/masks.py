@@ -167,7 +167,7 @@ class UnclearColumn(NamedTuple):
         return DataError(f"{reason}: {self.reason}", remedy)
 
 
-class Shared(NamedTuple):
+class ColumnRelations(NamedTuple):
     """How the other columns relate to the main one."""
 
     steps: tuple[str, ...] = ()  # Lists with an entry for each of its steps.
@@ -194,7 +194,7 @@ class Fit:
             self.doubts.update(mask.doubts(buffers.take_rows(batch, padded_rows)))
 
 
-class Fits(defaultdict[str, Fit]):
+class FitsByColumn(defaultdict[str, Fit]):
     """A `Fit` for each column name, counted by the first pass of the commands that cut or split
     rows. A column must fit in every row or in none."""
 
@@ -207,7 +207,7 @@ class Fits(defaultdict[str, Fit]):
                 ours = getattr(self[name], key)
                 setattr(self[name], key, ours | theirs if key == "doubts" else ours + theirs)
 
-    def verdict(self) -> Shared:
+    def verdict(self) -> ColumnRelations:
         steps, sequences, unclear, lengths = [], [], [], []
         for name, fit in sorted(self.items()):
             if not (rows := fit.rows):
@@ -227,4 +227,4 @@ class Fits(defaultdict[str, Fit]):
                 sequences.append(name)
             elif most := max(fitting, fit.sequences):
                 unclear.append(UnclearColumn(name, f"it fits in {most:,} of {rows:,} rows", False))
-        return Shared(tuple(steps), tuple(sequences), tuple(unclear), tuple(lengths))
+        return ColumnRelations(tuple(steps), tuple(sequences), tuple(unclear), tuple(lengths))

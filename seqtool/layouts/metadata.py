@@ -1,4 +1,4 @@
-"""What seqtool records in Arrow metadata (docs/formats.md). Only this module builds its keys."""
+"""What seqtool records in Arrow metadata (docs/stored-formats.md). Its keys are built only here."""
 
 from collections.abc import Mapping
 from typing import TypeAlias

@@ -1,4 +1,4 @@
-"""The metadata in which a column of logits describes the model that made it (docs/formats.md)."""
+"""The metadata that says which model made a column of logits (docs/stored-formats.md)."""
 
 import json
 import math

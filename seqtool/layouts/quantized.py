@@ -1,4 +1,4 @@
-"""How a quantized column is stored (docs/formats.md), and reading it as floats."""
+"""How a quantized column is stored (docs/stored-formats.md), and reading it as floats."""
 
 import json
 from collections.abc import Mapping
@@ -76,7 +76,7 @@ def by_scale(
     own = np.arange(len(flat)) if per_sequence else rows
     if per_sequence and depth:
         odd = np.flatnonzero(scales.levels[0].lengths != nest.levels[0].lengths)
-        refuse(odd, lambda _: "it has not one scale for each sequence")
+        refuse(odd, lambda _: "it does not have one scale for each sequence")
     unfit = np.flatnonzero(~((scales.values > 0) & np.isfinite(scales.values)))
     refuse(
         np.unique(scales.rows_of(len(scales.levels), unfit)), lambda _: "a scale is not positive"

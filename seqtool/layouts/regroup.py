@@ -36,12 +36,12 @@ def as_lists(layout: Layout, is_one_wide: bool, batch: pa.RecordBatch) -> pa.Arr
     """Converts a column in any layout, without null rows, to plain lists. Offsets add a level."""
     if not holds_sequences(layout.field.type):
         column, entries = layout.read_positions(batch)
-        return wrap(column.nest.outline(), buffers.take(entries, column.nest.values))
+        return wrap(column.nest.outer_levels(), buffers.take(entries, column.nest.values))
     nest = layout.read(batch).nest
     frames = nest.levels[-1:] if layout.step_depth > 1 else ()
     if is_one_wide:  # Without its offsets, only the type still shows that [N, 1] is N steps.
         frames = tuple(level._replace(size=1) for level in frames)
-    levels = (*nest.outline(len(nest.levels) - len(frames)), *frames)
+    levels = (*nest.outer_levels(len(nest.levels) - len(frames)), *frames)
     return wrap(levels, buffers.from_numpy(nest.values, nest.valid))
 
 
@@ -84,7 +84,7 @@ class RowBuffer:
     """Rows that wait for the end of their group."""
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._batches = [buffers.no_rows(schema)]
+        self._batches = [buffers.empty_batch(schema)]
         self._bytes = self.rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:

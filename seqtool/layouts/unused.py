@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqtool.arrays import Array, Offsets, owners
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import leaf_type, list_depth, stored_lists
-from seqtool.arrow.nest import NestedLists, without_hidden
+from seqtool.arrow.nest import NestedLists, drop_values_under_nulls
 from seqtool.arrow.unwrapping import entries_of, unwrapped
 from seqtool.errors import DataError
 from seqtool.layouts.columns import LABELS, USUAL_NAMES, describing_columns, holds_sequences
@@ -39,7 +39,7 @@ def stored_steps(layout: Layout, batch: pa.RecordBatch) -> Offsets:
     """The number of steps in each row, including the padding. It refuses no row."""
     counts = entries_of(batch[layout.name])[0]
     if shape := layout.companion("shape"):
-        shapes = without_hidden(stored_lists(batch[shape]))
+        shapes = drop_values_under_nulls(stored_lists(batch[shape]))
         if shapes.levels:
             has_both = shapes.levels[0].lengths == 2
             counts[has_both] = shapes.values[shapes.levels[0].offsets[:-1][has_both]]
@@ -57,7 +57,7 @@ def _real_steps(layout: Layout, batch: pa.RecordBatch, stored: Offsets) -> Offse
 
 
 def _integer_lists(column: pa.Array) -> NestedLists:
-    nest = without_hidden(stored_lists(column))
+    nest = drop_values_under_nulls(stored_lists(column))
     with np.errstate(invalid="ignore"):
         return nest._replace(values=nest.values.astype(np.int64, copy=False))
 
@@ -239,7 +239,9 @@ def suspects(
     schema: pa.Schema, layouts: Sequence[Layout], dropped: Collection[str]
 ) -> Iterator[UnusedColumn]:
     """Yields a watcher for each way in which an unused column might describe one of `layouts`."""
-    open_layouts = [layout for layout in layouts if layout.open_options and not layout.is_blank]
+    open_layouts = [
+        layout for layout in layouts if layout.open_options and not layout.has_unknown_type
+    ]
     used = {*dropped, *(name for layout in layouts for name in layout.columns)}
     unused = [
         f for f in (schema if open_layouts else ()) if f.name not in used and _possible_kinds(f)

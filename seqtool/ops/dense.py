@@ -10,7 +10,7 @@ from seqtool.arrays import (
     as_array,
     check_fill,
     device_of,
-    empty_beside,
+    empty_on_device_of,
     offsets_of,
     on_device,
     to_host,
@@ -106,7 +106,7 @@ def pad(
     shape = outer_axes + x.values.shape[1:]
     if not on_device(x.values):
         refuse_beyond_memory(shape, x.values.dtype)
-    dense = empty_beside(x.values, shape, x.values.dtype)
+    dense = empty_on_device_of(x.values, shape, x.values.dtype)
     dense[...] = fill
     view = _batch_major(dense, layout)
     view[_unpadded_mask(view, lengths, side)] = x.values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, empty_beside, offsets_of
+from seqtool.arrays import Array, Offsets, empty_on_device_of, offsets_of
 from seqtool.errors import DataError, UsageError, byte_size, check_choice, refuse_rows
 from seqtool.kernels import pool
 from seqtool.kernels.contract import Windows
@@ -100,7 +100,7 @@ def enumerate_windows(
 
     bits = values.view(f"u{values.itemsize}")
     pad_bits = int(pad or 0) % 2 ** (8 * values.itemsize)
-    out = empty_beside(bits, (count, win), bits.dtype)
+    out = empty_on_device_of(bits, (count, win), bits.dtype)
     run = pool.load("enumerate", dtype_name(bits.dtype), target)
     split_sequences(
         target,
@@ -113,7 +113,7 @@ def enumerate_windows(
 
 def hashes_of(values: Array, windows: Windows, target: pool.Target, buckets: int = 0) -> Array:
     bits, is_signed = values.view(f"u{values.itemsize}"), values.dtype.kind == "i"
-    out = empty_beside(bits, (int(windows.out_offsets[-1]),), np.uint64)
+    out = empty_on_device_of(bits, (int(windows.out_offsets[-1]),), np.uint64)
     run = pool.load("hash_windows", dtype_name(bits.dtype), target)
     split_sequences(
         target,

@@ -94,4 +94,6 @@ def overlap(
 
 def check_either(against: object, repeats: bool) -> None:
     if (against is not None) == bool(repeats):
-        raise UsageError("say where to look", "give either `against=` or `repeats=True`")
+        raise UsageError(
+            "exactly one place to look is needed", "give either `against=` or `repeats=True`"
+        )

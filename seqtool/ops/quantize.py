@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from seqtool.arrays import Array, Offsets, as_array, empty_beside, to_host
+from seqtool.arrays import Array, Offsets, as_array, empty_on_device_of, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, dtype_name, on_operands_gpu, split_sequences, target_for
@@ -138,7 +138,7 @@ def quantize(
     if scale is None:
         scale = scales_for(_max_per_scale(magnitudes, per), type)
     scales = _scale_matrix(scale, per, *magnitudes.shape)
-    q = empty_beside(matrix, matrix.shape, TYPES[type])
+    q = empty_on_device_of(matrix, matrix.shape, TYPES[type])
     _split(
         target, matrix, offsets, lambda a, b: run(q, matrix, offsets[a : b + 1], scales[a:b], down)
     )
@@ -167,7 +167,7 @@ def dequantize(
     check_choice("dtype", dtype.name, ("float16", "float32", "float64"))
     matrix, offsets = _matrix(q, q.values, per)
     scales = _scale_matrix(scale, per, len(q), matrix.shape[1])
-    x = empty_beside(matrix, matrix.shape, np.promote_types(dtype, np.float32))
+    x = empty_on_device_of(matrix, matrix.shape, np.promote_types(dtype, np.float32))
     run = pool.load("dequantize", dtype_name(x.dtype), target, integers=integers)
     _split(target, matrix, offsets, lambda a, b: run(x, matrix, offsets[a : b + 1], scales[a:b]))
     return Ragged.unchecked(restore_float16(x, dtype).reshape(q.values.shape), q.offsets)

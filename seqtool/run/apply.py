@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqtool.errors import UsageError, check_count, naming
+from seqtool.errors import UsageError, check_count, errors_from
 from seqtool.parallel import Workers, usable_cores
 from seqtool.run.inputs import Inputs, count_unread_files
 from seqtool.run.planning import Planner
 from seqtool.run.preparing import prepare
 from seqtool.run.side_tables import files_used
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.sources.source import Source, name_of_all, refuse_changed
 from seqtool.storage import locate
 from seqtool.transforms.base.tally import Tally, merged
@@ -37,16 +37,21 @@ def _sources_of(table: Any, transform: Transform) -> list[Source]:
 
 
 def collect(
-    transform: Transform, sources: Sequence[Source], threads: int | None, only_looks: bool = False
+    transform: Transform,
+    sources: Sequence[Source],
+    threads: int | None,
+    allows_unread_files: bool = False,
 ) -> tuple[pa.Table, Tally]:
-    """Runs the transform, and returns its table and its tally. With `only_looks`, as for `inspect`,
-    files that are skipped in an input folder are never an error."""
+    """Runs the transform, and returns its table and its tally.
+
+    With `allows_unread_files`, as for `inspect`, a file that is skipped in a folder is no error.
+    """
     threads = threads or usable_cores()
     unread = count_unread_files(
-        sources, files_used(transform), transform.scope.is_whole and not only_looks
+        sources, files_used(transform), transform.scope.needs_all_rows and not allows_unread_files
     )
     sources, side_inputs, _ = prepare(transform, sources, transform.side_inputs(), threads)
-    with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
+    with closing(Workers(threads)) as workers, errors_from(name_of_all(sources)):
         table = Inputs(sources, workers, transform.read_options())
         planner = Planner(transform, table, side_inputs)
         planner.run_only_first_pass()
@@ -55,7 +60,7 @@ def collect(
     refuse_changed(sources)
     tally = merged(unread, (tally for _, tally in parts))
     tally.merge(planner.closing_tally())
-    for line in (*planner.notices, *transform.summary_figures(tally), *tally.sentences()):
+    for line in (*planner.notices, *transform.summary_figures(tally), *tally.summary_lines()):
         _log.info("%s", line)
     return pa.Table.from_batches([batch for batch, _ in parts if len(batch)], plan.schema), tally
 

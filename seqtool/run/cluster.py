@@ -32,7 +32,8 @@ def _run_on_worker(
 ) -> TaskResult | SeqtoolError:
     if version != __version__:
         return SeqtoolError(
-            f"a worker has seqtool {__version__}, not {version}", "install the same"
+            f"a worker has seqtool {__version__}, not {version}",
+            "install the same version on every node",
         )
     output = task.job.open_output(run_id)
     remote.watch_reads = True

@@ -15,14 +15,22 @@ from seqtool.arrays import Array, Offsets, offsets_of
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.lists import leaf_type, list_depth, steps_to_arrow, stored_lists
 from seqtool.arrow.nest import Level
-from seqtool.errors import BadRowsError, DataError, Fault, UsageError, naming, plural, quoted_list
+from seqtool.errors import (
+    BadRowsError,
+    DataError,
+    Fault,
+    UsageError,
+    errors_from,
+    plural,
+    quoted_list,
+)
 from seqtool.formats.arrays.npy import npy_header
 from seqtool.formats.arrays.stored import read_exactly
 from seqtool.formats.options import ReadOptions
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.ops.limits import MAX_ROW_VALUES, too_many_values
 from seqtool.run.side_tables import open_side
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.sources.source import Source
 from seqtool.storage.location import Location
 from seqtool.storage.side_inputs import MappedInput, SideInput
@@ -89,7 +97,7 @@ def _steps_in(source_batch: SourceBatch, widths: tuple[int, ...] | None) -> Arra
         while len(nest.levels) > 1:
             nest = nest.folded((widths and widths[len(nest.levels) - 2]) or None, name)
     except BadRowsError as bad:
-        raise source_batch.located(bad) from None
+        raise source_batch.located_error(bad) from None
     return nest.values
 
 
@@ -118,7 +126,7 @@ def read_flat_values(location: Location) -> FlatValues:
     sources = find_sources([location])
     if len(sources) > 1 or not sources[0].is_file or sources[0].format not in ("", "npy"):
         raise UsageError("the values must be one file", "give a .npy or a Parquet file")
-    with naming(sources[0].name):
+    with errors_from(sources[0].name):
         given = MappedInput.map(sources[0].location)
         flat = _read_npy(given) if sources[0].format else _read_table(given, sources)
     return flat
@@ -211,7 +219,7 @@ class WithValues(InputView):
 
         def filled(part: tuple[SourceBatch, Offsets, Offsets, Array]) -> SourceBatch:
             source_batch, starts, lengths, valid = part
-            with naming(self._flat.name):
+            with errors_from(self._flat.name):
                 steps = steps_to_arrow(self._flat.ranges(starts, lengths))
             lists = Level(offsets_of(lengths), None if valid.all() else valid).wrap(steps)
             batch = source_batch.batch.append_column(self.schema.field(_NAME), lists)

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy, to_numpy
-from seqtool.arrow.sizing import slices, widening
-from seqtool.errors import DataError, naming, quoted_list
+from seqtool.arrow.sizing import batch_size_factor, slices
+from seqtool.errors import DataError, errors_from, quoted_list
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
 from seqtool.formats.base import ROW_SOURCE, BatchLoader, OpenTable, SharedEvidence
@@ -32,7 +32,7 @@ def count_unread_files(
     """Counts the data files in the input folders that nothing reads. `used` are the paths that
     options name. With `stops`, such files are an error, since a total would lack their rows."""
     tally, paths = Tally(), list[str]()
-    if unread := [file for source in sources for file in source.passed_over]:
+    if unread := [file for source in sources for file in source.unread_files]:
         read = {x.absolute() for x in (*(file.location for file in all_files(sources)), *used)}
         paths = [file.name for file in unread if file.absolute() not in read]
     if paths and stops:
@@ -99,8 +99,12 @@ class Inputs:
         self.rows = None if None in counts else sum(filter(None, counts))
 
     def _with_shared_types(self, source: Source, table: OpenTable) -> tuple[Hashable, OpenTable]:
-        with naming(source.name):
-            return table.among(self._shared_evidence) if table.among else (None, table)
+        with errors_from(source.name):
+            return (
+                table.merge_evidence(self._shared_evidence)
+                if table.merge_evidence
+                else (None, table)
+            )
 
     def allow_second_pass(self) -> None:
         for index, table in self._open_tables.items():
@@ -152,7 +156,7 @@ class Inputs:
         """Reads the columns in batches small enough for a result `growth` times larger."""
         self._metadata_check.check(columns)
         schema = pa.schema([self.schema.field(name) for name in columns])
-        limit = sizing.BATCH_BYTES * widening(len(columns)) / growth
+        limit = sizing.BATCH_BYTES * batch_size_factor(len(columns)) / growth
 
         def decode(numbered: tuple[int, BatchLoader]) -> tuple[int, list[pa.RecordBatch]]:
             index, loader = numbered
@@ -168,7 +172,7 @@ class Inputs:
             source = self._first_sources[index].name
             for batch in filter(len, batches):
                 whole = self._with_implied_columns(batch, index, rows_before[index], columns)
-                with naming(source):
+                with errors_from(source):
                     whole = conform(whole, schema)
                 self._metadata_check.check_order(whole, source)
                 names = batch[ROW_SOURCE].to_pylist() if ROW_SOURCE in batch.schema.names else ()

@@ -10,7 +10,7 @@ from seqtool.run.inputs import Inputs
 from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.bad_rows import StoppingInput
 from seqtool.transforms.base.input import Input
-from seqtool.transforms.base.layout_checks import WatchedInput, with_lengths_settled
+from seqtool.transforms.base.layout_checks import LayoutCheckingInput, with_lengths_settled
 from seqtool.transforms.base.plan import Context, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
@@ -63,7 +63,7 @@ class Planner:
         if self._transform is not transform:
             self.plan = self._make_plan()
         if self.plan.depends_on_layouts:
-            self.table = WatchedInput(self.table, self.plan.layouts, transform.drop)
+            self.table = LayoutCheckingInput(self.table, self.plan.layouts, transform.drop)
         # With `where`, the filtered plan stops at bad rows itself, and only at those it keeps.
         if transform.stops_at_bad_rows and transform.where is None:
             self.table = StoppingInput(self.table)

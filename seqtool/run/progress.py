@@ -124,4 +124,4 @@ class Progress:
             read, written = tally.rows_read, tally.rows_written
             rows = plural(written, "row") + (f" from {read:,}" if read != written else "")
             head = f"{rows} to {destination} in {time.perf_counter() - self._started:.2f} s"
-            self.say("; ".join([head, *figures, *tally.sentences()]))
+            self.say("; ".join([head, *figures, *tally.summary_lines()]))

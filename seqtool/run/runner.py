@@ -15,7 +15,7 @@ from seqtool.run.shards import run_locally
 from seqtool.run.side_tables import files_used, side_locations
 from seqtool.run.signals import interruptibly, uninterrupted
 from seqtool.run.task import Task, TaskResult, run_task
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.storage import locate
 from seqtool.storage.location import STANDARD_STREAM, Location
 from seqtool.storage.outputs import Output
@@ -96,7 +96,7 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, run_tal
     failures = [result for result in results if isinstance(result, SeqtoolError)]
     # The same failure on every shard means a wrong call or a missing device, so it is shown once.
     if not task_results and all(failure.is_like(failures[0]) for failure in failures):
-        failures[0].remark = f"and so for all {len(tasks):,} shards" if len(tasks) > 1 else ""
+        failures[0].remark = f"the same for all {len(tasks):,} shards" if len(tasks) > 1 else ""
         raise failures[0]
     progress.say(*failures)
     if task_results:
@@ -108,7 +108,7 @@ def _run_shards(tasks: list[Task], execute: Execute, progress: Progress, run_tal
         figures = tasks[0].transform.summary_figures(merged(total, filter(None, earlier)))
         # A rate over only some shards would be mistaken for that of the whole corpus.
         if figures and (failures or not all(earlier)):
-            cause = "some shards failed" if failures else "only Parquet stores those of a shard"
+            cause = "some shards failed" if failures else "only Parquet records a shard's totals"
             figures = [f"no totals, since {cause}"]
         skipped = [f"{plural(len(earlier), 'shard')} skipped as done"] if earlier else []
         progress.summarise(total, plural(len(written), "file"), [*skipped, *figures])
@@ -156,8 +156,10 @@ def run(
         *filter(None, (x.location for x in files.values())),
     ]
     jobs = plan_jobs(sources, destination, given)
-    if transform.scope.is_whole and len(jobs) > 1:
-        raise UsageError("its result is of the whole input", "write one file with -o FILE")
+    if transform.scope.needs_all_rows and len(jobs) > 1:
+        raise UsageError(
+            "this result is for the whole input, not for each file", "write one file with -o FILE"
+        )
     cores = request.threads or usable_cores()
     threads = request.threads or (1 if request.ray else cores)
 
@@ -165,7 +167,7 @@ def run(
         Progress(command, format_options, request.quiet, sum(job.size for job in jobs))
     ) as progress:
         used = files_used(transform)
-        run_tally = count_unread_files(sources, used, stops=transform.scope.is_whole)
+        run_tally = count_unread_files(sources, used, stops=transform.scope.needs_all_rows)
         if destination.is_sharded and destination.output:
             from seqtool.run.stale import check_folder
 

@@ -6,16 +6,16 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from seqtool.errors import UsageError, naming
+from seqtool.errors import UsageError, errors_from
 from seqtool.formats.options import ReadOptions
 from seqtool.parallel import Workers
 from seqtool.run.inputs import Inputs, count_unread_files
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.sources.source import Source, refuse_changed
 from seqtool.storage import locate
 from seqtool.storage.location import STANDARD_STREAM, Location
 from seqtool.storage.side_inputs import SideInput
-from seqtool.transforms.base.transform import OpenSide, Transform
+from seqtool.transforms.base.transform import OpenSideTable, Transform
 
 
 def refuse_second_reader(given: Any, sources: Sequence[Source]) -> None:
@@ -27,7 +27,7 @@ def refuse_second_reader(given: Any, sources: Sequence[Source]) -> None:
 @contextmanager
 def open_side(name: str, sources: Sequence[Source], options: ReadOptions) -> Iterator[Inputs]:
     # On one thread, so that its batches, and with them its digest, are always the same.
-    with closing(Workers(1)) as workers, naming(name):
+    with closing(Workers(1)) as workers, errors_from(name):
         table = Inputs(sources, workers, options)
         table.tally.merge(count_unread_files(sources))
         yield table
@@ -64,8 +64,8 @@ def read_side_tables(transform: Transform, inputs: Sequence[Source]) -> dict[str
                 refuse_second_reader(given, inputs)
                 name, sources = _sources_of(given, f"the table given as {option}")
                 table = stack.enter_context(open_side(name, sources, options))
-                sides.append(OpenSide(name, table.schema, table, table.value_counts))
-                notices += table.tally.sentences()
+                sides.append(OpenSideTable(name, table.schema, table, table.value_counts))
+                notices += table.tally.summary_lines()
             side = gather(sides)
             side_inputs[option] = replace(side, notices=(*notices, *side.notices))
     return side_inputs

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from seqtool.errors import StoreError, UsageError, naming
+from seqtool.errors import StoreError, UsageError, errors_from
 from seqtool.formats import FORMATS
 from seqtool.layouts.metadata import TOTALS_KEY
 from seqtool.parallel import Workers
@@ -51,7 +51,7 @@ def _watch_results(results: Batches, table: Inputs, output: Output) -> Batches:
     for batch, tally in results:
         rows += tally.rows_read
         if table.rows:
-            output.foresee(rows / table.rows)
+            output.check_projected_size(rows / table.rows)
         yield batch, tally
     refuse_changed(table.sources)
 
@@ -60,7 +60,7 @@ def run_task(task: Task, output: Output, progress: Progress) -> TaskResult:
     """Runs the task and completes its output, which the caller then publishes."""
     options = task.transform.read_options()._replace(in_place=task.destination.in_place)
     try:
-        with closing(Workers(task.threads)) as workers, naming(name_of_all(task.job.sources)):
+        with closing(Workers(task.threads)) as workers, errors_from(name_of_all(task.job.sources)):
             return _run(task, Inputs(task.job.sources, workers, options), output, progress)
     except (BrokenPipeError, StoreError):
         raise

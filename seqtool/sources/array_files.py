@@ -25,9 +25,9 @@ from seqtool.formats.arrays.table import holds_columns, open_columns, refuse_lik
 from seqtool.formats.base import ROW_SOURCE, BatchLoader, OpenTable
 from seqtool.formats.options import NamedCompanions
 from seqtool.layouts.columns import LABELS, USUAL_NAMES
-from seqtool.sources.finding import is_padded_npz
+from seqtool.sources.discovery import is_padded_npz
 from seqtool.sources.read_errors import reading
-from seqtool.sources.source import Source, ask_each, name_of_all
+from seqtool.sources.source import Source, map_sources, name_of_all
 
 Item = TypeVar("Item")
 _ROW_BYTES = 1024  # A row's memory, apart from its values, until it is in a batch.
@@ -118,7 +118,8 @@ def _refuse_unclear_ids(sources: Sequence[Source], keys: Sequence[Sequence[str |
     if lone and (all_differ or any(len(file_keys) > 1 for file_keys in keys)):
         source, key = lone[0]
         raise DataError(
-            f"its one array's id may be the key {key!r} or the file's name, {_id_of(source)!r}",
+            f"it has one array, whose id may be the key {key!r} "
+            f"or the file's name, {_id_of(source)!r}",
             "if the key is the id, rename the file after it; if the file's name is, save the array "
             "under the key 'values'",
             source.name,
@@ -134,7 +135,7 @@ def check_ids_of_shards(sources: Sequence[Source]) -> None:
                 return [each.key for each in _list_arrays(source)][:2]
         return []
 
-    _refuse_unclear_ids(sources, ask_each(first_keys, sources))
+    _refuse_unclear_ids(sources, map_sources(first_keys, sources))
 
 
 def _values(rows: list[_Row]) -> list[Array]:
@@ -153,7 +154,7 @@ def _values(rows: list[_Row]) -> list[Array]:
 class _ArrayFiles:
     def __init__(self, sources: Sequence[Source], named: NamedCompanions | None) -> None:
         self._sources, self._named = sources, named
-        self._listings: list[list[StoredArray] | None] = ask_each(self._listing_to_keep, sources)
+        self._listings: list[list[StoredArray] | None] = map_sources(self._listing_to_keep, sources)
         keys = [
             []
             if FORMATS[source.format].is_kaldi

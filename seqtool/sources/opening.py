@@ -12,7 +12,7 @@ from seqtool.errors import DamagedError, DataError, plural
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.formats.base import InputFile, OpenTable
 from seqtool.formats.options import ReadOptions
-from seqtool.sources.finding import with_array_format
+from seqtool.sources.discovery import with_array_format
 from seqtool.sources.read_errors import reading
 from seqtool.sources.source import Source
 from seqtool.storage.local import TemporaryCopy

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from seqtool.errors import SeqtoolError, naming
+from seqtool.errors import SeqtoolError, errors_from
 from seqtool.formats.base import OpenTable
-from seqtool.parallel import map_waiting
+from seqtool.parallel import map_io_bound
 from seqtool.sources.in_memory import open_in_memory
 from seqtool.sources.partitions import Partition
 from seqtool.storage.local import LocalPath
@@ -28,11 +28,11 @@ class Source(NamedTuple):
     # Set only for arrays and audio, where neighbouring files together make one table.
     format: str = ""
     parts: tuple["Source", ...] = ()  # The files that it points into, as an .scp file does.
-    passed_over: tuple[Location, ...] = ()  # On a folder's first file: its unread data files.
+    unread_files: tuple[Location, ...] = ()  # On a folder's first file: its unread data files.
 
     @classmethod
     def in_memory(cls, name: str, table: Any) -> "Source":
-        with naming(name):
+        with errors_from(name):
             return cls(LocalPath(name), opened=open_in_memory(table))
 
     @property
@@ -66,10 +66,10 @@ def name_of_all(sources: Sequence[Source]) -> str:
     return sources[0].name + more
 
 
-def ask_each(question: Callable[[Source], Any], sources: Sequence[Source]) -> list[Any]:
+def map_sources(question: Callable[[Source], Any], sources: Sequence[Source]) -> list[Any]:
     """Calls `question` on each source, many at once if any is remote and so needs a request."""
     is_remote = any(source.location.is_remote for source in sources)
-    return map_waiting(question, sources, _REQUESTS_AT_ONCE if is_remote else 1)
+    return map_io_bound(question, sources, _REQUESTS_AT_ONCE if is_remote else 1)
 
 
 def refuse_changed(sources: Sequence[Source]) -> None:
@@ -80,5 +80,5 @@ def refuse_changed(sources: Sequence[Source]) -> None:
         return not is_missing_audio and file.location.has_changed(FileInfo(file.size, file.stamp))
 
     files = [file for file in all_files(sources) if file.is_file]
-    for file in compress(files, ask_each(has_changed, files)):
+    for file in compress(files, map_sources(has_changed, files)):
         raise SeqtoolError(f"{file.name} changed during the run, and is left as it is", "run again")

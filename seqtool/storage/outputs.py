@@ -80,7 +80,7 @@ class Output:
             finally:
                 self._lock.release()
 
-    def foresee(self, share: float) -> None:
+    def check_projected_size(self, share: float) -> None:
         """Fails early if the output clearly will not fit, given the `share` of the input done."""
 
     def _open(self) -> None:
@@ -251,7 +251,7 @@ class RemoteFile(Output):
             "write a local file and upload that, or smaller shards with -o FOLDER/",
         )
 
-    def foresee(self, share: float) -> None:
+    def check_projected_size(self, share: float) -> None:
         # The first rows may be the longest, hence the wide margins.
         if self._size > self._limit / 20 and self._size > 2 * self._limit * share > 0:
             raise self._too_large(f"about {byte_size(self._size / share)}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from seqtool.errors import DataError, SeqtoolError
-from seqtool.parallel import map_waiting
+from seqtool.parallel import map_io_bound
 from seqtool.storage.location import Location
 from seqtool.storage.outputs import Output, output_for
 from seqtool.storage.temporary import Spool
@@ -64,7 +64,7 @@ class RecordingFolder(Output):
             if not self._discarded:
                 step(file)
 
-        map_waiting(unless_discarded, self._files.values(), _FILES_AT_ONCE)
+        map_io_bound(unless_discarded, self._files.values(), _FILES_AT_ONCE)
 
     def _stage(self, file: _File) -> None:
         file.output.open()

@@ -44,11 +44,11 @@ class Cat(TolerantTransform):
         if (self.top is None) != (self.by is None):
             raise UsageError("ranking takes a count and a column", "give both `top=` and `by=`")
         if self.top is not None and self.head is not None:
-            raise UsageError("the rows are counted twice", "give `head=` or `top=`, not both")
+            raise UsageError("two options limit the rows", "give `head=` or `top=`, not both")
 
     @property
     def scope(self) -> OutputScope:
-        return OutputScope(is_whole=self.top is not None)
+        return OutputScope(needs_all_rows=self.top is not None)
 
     def write_options(self) -> WriteOptions:
         return super().write_options()._replace(id_column=self.id)
@@ -57,7 +57,7 @@ class Cat(TolerantTransform):
         reads = context.output.timed_columns
         if not reads:
             if self.id is not None:
-                raise UsageError("the output is a table, where nothing needs a name", "drop `id=`")
+                raise UsageError("only timed text names its recordings", "drop `id=`")
             return kept_columns(self, context)
         named = [] if self.id is None else [find_column(context.schema, self.id, "id").name]
         kept = kept_columns(self, context, also_keep=named)

@@ -51,7 +51,7 @@ class Enumerate(KernelTransform, ColumnOptions):
         if self.hash and self.pad is not None:
             raise UsageError("only full windows are hashed", "give `pad=` or `hash=`, not both")
         if self.buckets is not None and not self.hash:
-            raise UsageError("buckets are of hashes", "add `hash=True`")
+            raise UsageError("only hashes have buckets", "add `hash=True`")
         layout = self.main_layout(context.schema, TOKENS_OR_TEXT)
         if not holds_text(layout.field.type):
             return (_Hashes if self.hash else _Windows)(self, context, layout)

@@ -60,7 +60,7 @@ class Inspect(Transform, ColumnOptions):
 
     @property
     def scope(self) -> OutputScope:
-        return OutputScope(is_whole=True)
+        return OutputScope(needs_all_rows=True)
 
     def plan(self, context: Context) -> Plan:
         return _Inspection(self, context)

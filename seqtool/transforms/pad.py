@@ -90,7 +90,7 @@ class _Padding(Plan):
             if not fits or name in ("values", "lengths"):
                 raise UsageError(f"dense arrays cannot keep {name!r} ({type_}) beside them")
         self._widths: list[int | None] = [None] * (layout.step_depth - 1)
-        nothing = buffers.no_rows(context.schema)
+        nothing = buffers.empty_batch(context.schema)
         check_fill(options.pad, layout.read(nothing).nest.values.dtype)
         self._no_sequences = self._sequences(nothing)[0]
         self.schema = self._padded([]).schema
@@ -161,7 +161,7 @@ class _Padding(Plan):
             shape = (total.rows_written, self._options.max_len or longest, *part.values.shape[1:])
             remedy = "cut long sequences with `max_len=`, or take fewer rows at a time"
             refuse_beyond_memory(shape, part.values.dtype, size, remedy)
-            yield buffers.no_rows(self.schema), tally
+            yield buffers.empty_batch(self.schema), tally
         yield self._padded(batches), Tally()
 
 

@@ -11,12 +11,12 @@ from seqtool.arrays import Array
 from seqtool.arrow.buffers import take
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_count
-from seqtool.formats.base import as_text_of
+from seqtool.formats.base import naming_text_errors
 from seqtool.formats.report.schema import LISTS, REPORT_SCHEMA, ROW
 from seqtool.formats.timed.recordings import (
+    alignment_lists,
     has_seconds,
     is_plain,
-    lists_in,
     source_columns,
     uniform,
 )
@@ -50,7 +50,7 @@ class Report(Transform):
 
     @property
     def scope(self) -> OutputScope:
-        return OutputScope(is_whole=True)
+        return OutputScope(needs_all_rows=True)
 
     def plan(self, context: Context) -> Plan:
         check_count("top", self.top)
@@ -98,7 +98,7 @@ class _Reporting(Plan):
         gap = next(filter(schema.names.__contains__, _RANKED_BY), None)
         if gap is None:
             raise UsageError("there is no column 'worst_gap' or 'path_gap'", "`CtcAlign()` adds it")
-        lists = lists_in(schema, LISTS)
+        lists = alignment_lists(schema, LISTS)
         if pa.types.is_nested(schema.field(gap).type):
             raise UsageError("a row has several recordings", "put the table through `Pack()` first")
         # The column for each member of a ROW that the table has.
@@ -114,7 +114,7 @@ class _Reporting(Plan):
             "place": pa.array([source_batch.place(row) for row in rows.tolist()], pa.string())
         }
         for role, name in self._columns.items():
-            with as_text_of(name):
+            with naming_text_errors(name):
                 members[role] = uniform(role, take(unwrapped(source_batch.batch[name]), rows))
         if "audio" in members:
             paths = [
@@ -125,7 +125,7 @@ class _Reporting(Plan):
         return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
 
     def _suspects(self, source_batch: SourceBatch) -> _Suspects:
-        with as_text_of(self._columns["gap"]):
+        with naming_text_errors(self._columns["gap"]):
             gaps = uniform("gap", source_batch.batch[self._columns["gap"]]).to_numpy(
                 zero_copy_only=False
             )

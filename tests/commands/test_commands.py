@@ -140,14 +140,14 @@ def test_the_first_bad_row_is_the_one_reported(request, batches):
     assert table["grad"].null_count == 6
     errors = table["error"].to_pylist()
     assert errors[:2] == [None, None]
-    row_errors = [
+    causes = [
         "NaN",
         "label 7",
         "unequal width, from 1 to 3",
         "width 4, where 3",
         "holds a null",
     ]
-    assert all(cause in error for cause, error in zip(row_errors, errors[2:], strict=True))
+    assert all(cause in error for cause, error in zip(causes, errors[2:], strict=True))
 
 
 def test_a_pipeline_keeps_the_first_cause():

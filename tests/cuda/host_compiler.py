@@ -35,7 +35,7 @@ class CompileException(Exception):
 
 
 def _has_fma():
-    return any(p.name == "avx2" and not p.use_me() for p in pool.providers("cpu"))
+    return any(p.name == "avx2" and not p.why_unusable() for p in pool.providers("cpu"))
 
 
 @cache

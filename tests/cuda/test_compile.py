@@ -38,7 +38,7 @@ def is_for_small_rows(text):
 def kernels(emulator):
     """(source, name) of what loading asks CuPy for, and of what is asked for only at a launch."""
     [provider] = cuda.PROVIDERS
-    assert provider.use_me() is None
+    assert provider.why_unusable() is None
     found = [(source("probe.cu"), "probe")]
     emulator.RawKernel = lambda text, name, options: found.append((text, name))
     for kernel, dtypes in provider.kernels.items():
@@ -100,7 +100,7 @@ def ptx_of(emulator, kernel, dtype, **settings):
     if nvrtc.library() is None:
         pytest.skip("nvidia-cuda-nvrtc is not installed")
     [provider], texts = cuda.PROVIDERS, []
-    assert provider.use_me() is None
+    assert provider.why_unusable() is None
     emulator.RawKernel = lambda text, name, options: texts.append(text)
     provider.load(kernel, dtype, 0, **settings)
     return nvrtc.compile_source(*texts, (*OPTIONS, *CUPY_OPTIONS, "-arch=sm_90"))[1]

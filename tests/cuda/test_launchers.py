@@ -408,12 +408,12 @@ def test_graphs_that_differ_in_constants_share_a_kernel(emulator):
 
 def test_the_back_end_says_what_it_takes(cupy):
     [provider] = cuda.PROVIDERS
-    assert provider.use_me(graph=EVERY_OP, round_down=True) is None
-    assert provider.use_me(graph=Node("erf", (given(0),))) == "it has no converter for erf"
+    assert provider.why_unusable(graph=EVERY_OP, round_down=True) is None
+    assert provider.why_unusable(graph=Node("erf", (given(0),))) == "it has no converter for erf"
     terms = [given(number) for number in range(512)]
     while len(terms) > 1:
         terms = [Node("add", pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
-    assert "at most 500 columns and numbers" in provider.use_me(graph=terms[0])
+    assert "at most 500 columns and numbers" in provider.why_unusable(graph=terms[0])
     assert provider.explain(long_chain(1, 1)) == ["one fused kernel of 2 ops: mul, add"]
 
 

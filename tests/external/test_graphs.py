@@ -26,7 +26,7 @@ AS_WRITTEN = {
 @pytest.fixture(params=["onednn", "openvino"])
 def outside(request):
     [provider] = [provider for provider in external.PROVIDERS if provider.name == request.param]
-    assert provider.use_me() is None
+    assert provider.why_unusable() is None
     return provider
 
 
@@ -71,4 +71,4 @@ def test_results_do_not_depend_on_position_or_threads(outside):
 
 @pytest.mark.parametrize("name", ["gelu", "log", "abs", "sqrt"])
 def test_an_unknown_op_is_refused(outside, name):
-    assert outside.use_me(graph=op(name, A)) == f"it has no converter for {name}"
+    assert outside.why_unusable(graph=op(name, A)) == f"it has no converter for {name}"

@@ -72,8 +72,8 @@ def test_threads_do_not_change_the_result():
 
 
 def test_an_optional_last_label_is_refused():
-    assert PROVIDER.use_me(optional_last=False) is None
-    assert "last label" in PROVIDER.use_me(optional_last=True)
+    assert PROVIDER.why_unusable(optional_last=False) is None
+    assert "last label" in PROVIDER.why_unusable(optional_last=True)
 
 
 def test_a_status_is_raised_with_its_text():

@@ -73,7 +73,7 @@ def test_folders_and_shards():
         ({"lengths": (3, 0, 1, 3)}, "14 bytes.*x.bin has 12"),
         ({"lengths": (2, 0, 1, 2)}, "sequence 1 .*not fit"),
         ({"pointers": (0, 6, 900, 8)}, "sequence 2 .*not fit"),
-        ({"marks": (0, 3, 2, 4)}, "do not rise"),
+        ({"marks": (0, 3, 2, 4)}, "out of order"),
         ({"marks": (0, 2, 3)}, "do not cover"),
         ({"code": 9}, "type 9"),
     ],

@@ -55,7 +55,7 @@ def run(provider, kernel, dtype, outputs, *inputs, **settings):
     """The kernel's outputs, given as the arguments of `Fenced`."""
     if dtype not in provider.kernels.get(kernel, ()):
         pytest.skip(f"{provider.name} has no {kernel} for {dtype}")
-    if provider.only_when_asked and (reason := provider.use_me(**settings)):
+    if provider.only_when_asked and (reason := provider.why_unusable(**settings)):
         pytest.skip(reason)
     fenced = [Fenced(*output) for output in outputs]
     provider.load(kernel, dtype, 0, **settings)(*(output.array for output in fenced), *inputs)

@@ -26,7 +26,7 @@ SIZES = [0, 1, 3, 15, 16, 17, 31, 33, 64, 100, 1027]
 @pytest.fixture(scope="module", params=[*PROVIDERS, *OUTSIDE], ids=lambda provider: provider.name)
 def provider(request):
     """Each provider that this machine can run, and the outside ones, which it must."""
-    if request.param.device != "cuda" and (reason := request.param.use_me()):
+    if request.param.device != "cuda" and (reason := request.param.why_unusable()):
         (pytest.fail if request.param.only_when_asked else pytest.skip)(reason)
     return request.param
 

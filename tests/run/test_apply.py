@@ -221,7 +221,9 @@ def test_help_shows_the_transforms_fields_and_the_runs_options_alone(name):
     shown = {option.name: option for option in options if not option.hidden}
     assert shown.keys() - of_the_run - {"as_json"} <= fields
     positional = {"function", "expression"} | ({"keep", "drop"} if name == "inspect" else set())
-    assert all(flag(field) in shown[field].opts for field in fields - positional)
+    accepted = {option.name: option for option in options}
+    assert all(flag(field) in accepted[field].opts for field in fields - positional)
+    assert fields - positional - shown.keys() <= {"shape", "width", "values"}
 
 
 def test_a_vocabulary_is_parsed_once_for_all_shards(monkeypatch):

@@ -88,7 +88,7 @@ def test_litter_does_no_harm():
 def test_a_wrong_call_is_said_once():
     said = invoke(f"{RUN} -c tokns", 2)
     assert said.count("\n") == 1
-    assert "did you mean 'tokens'? (and so for all 3 shards)" in said
+    assert "did you mean 'tokens'? (the same for all 3 shards)" in said
     assert not os.path.exists("out")
     assert "-o FOLDER/" in error_of("cat in --resume", UsageError).remedy
     assert "Parquet or Arrow" in error_of(f"{RUN} --resume --format tsv", UsageError).reason

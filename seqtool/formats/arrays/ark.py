@@ -115,7 +115,9 @@ def _read_until(marks: bytes, key: str, file: pa.NativeFile, offset: int) -> byt
             part = part.partition(bytes([mark]))[0]
         if strays := part.translate(None, _NUMBER_CHARACTERS):
             place = offset + part.index(strays[0])
-            raise DataError(f"{key!r} is no matrix or vector: byte {place:,} is not of a number")
+            raise DataError(
+                f"{key!r} is no matrix or vector: byte {place:,} is not part of a number"
+            )
         parts.append(part)
         if len(part) < len(chunk):
             break

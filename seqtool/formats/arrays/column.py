@@ -55,7 +55,7 @@ def _check_form(form: Form, source: str) -> None:
     dtype, shape = form.dtype, form.shape
     if dtype.kind not in _FAMILIES or dtype.itemsize > 8:
         # NumPy saves bfloat16 as two bytes of no type.
-        raise DataError(f"it holds {dtype}, not numbers that are read", "save float32", source)
+        raise DataError(f"it holds {dtype}, which seqtool does not read", "save float32", source)
     reason, remedy = f"its shape is {shape}, and an array must be [steps] or [frames, classes]", ""
     if len(shape) > 3:
         remedy = "save each sequence as an array of its own, without other axes"

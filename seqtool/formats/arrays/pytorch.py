@@ -30,7 +30,9 @@ def _torch() -> Any:
         ) from None
     # Before this version, a file can get past `weights_only`.
     if torch.__version__ < "2.10":
-        raise SeqtoolError(f"PyTorch {torch.__version__} is unsafe for it", "install 2.10 or later")
+        raise SeqtoolError(
+            f"PyTorch {torch.__version__} cannot read it safely", "install 2.10 or later"
+        )
     # PyTorch warns about pickles that it then refuses anyway.
     warnings.filterwarnings(
         "ignore", module=r"torch\.(serialization|_weights_only_unpickler|_utils)"

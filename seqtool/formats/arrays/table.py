@@ -210,8 +210,8 @@ def _columns(
                 f"it is a batch of {rows:,} rows, but its {key!r} has the shape {array.shape}",
                 "save each array with an entry for each row",
             )
-        no_rows = _first_axis_as_rows(np.zeros((0, *row_shape), array.dtype))
-        columns[key] = _Column(make, no_rows.type)
+        empty_batch = _first_axis_as_rows(np.zeros((0, *row_shape), array.dtype))
+        columns[key] = _Column(make, empty_batch.type)
     return rows, columns
 
 

@@ -86,6 +86,6 @@ def is_quoted(text: TextInput, header: Header, may_be_csv: bool) -> bool:
         raise DataError(f"{spanning} {reason}", remedy)
     if is_needed and needless:
         raise DataError(
-            f"{needless} has quotes without need, and another cell doubles its own", remedy
+            f"{needless} has quotes that look like text, but another cell is quoted", remedy
         )
     return not needless

@@ -15,7 +15,7 @@ from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, plural
 from seqtool.formats.base import InputFile, OpenTable, Remark, SharedEvidence
-from seqtool.formats.csv import cell_types as cells, escapes
+from seqtool.formats.csv import cell_types, escapes
 from seqtool.formats.csv.cell_types import ColumnEvidence
 from seqtool.formats.csv.header import SEPARATORS, find_header
 from seqtool.formats.csv.quotes import Quotes, is_quoted
@@ -81,7 +81,7 @@ class _Parser:
         )
         texts, has_commas = file.options.text_columns, header.separator == ";"
         self._columns = [
-            ColumnEvidence(() if name in texts else cells.possible_forms(name, has_commas))
+            ColumnEvidence(() if name in texts else cell_types.possible_forms(name, has_commas))
             for name in header.names
         ]
         # Real names may be empty or repeat.
@@ -199,7 +199,7 @@ class _Parser:
         if self._has_escapes or b"\\" not in block.data:
             return []
         text = "read without the backslash that guards a formula"
-        counts = (len(cells.matching(column, self._guard_pattern)) for column in columns)
+        counts = (len(cell_types.matching(column, self._guard_pattern)) for column in columns)
         named = zip(self._header.names, counts, strict=True)
         return [Remark(text, count, f"column {name!r}", "cell") for name, count in named if count]
 
@@ -236,7 +236,7 @@ class _Parser:
         columns = self._cells(table)
         counted += self._count_guards(columns, block)
         found = [
-            cells.examine(_without_empty_text(column), known)._replace(
+            cell_types.examine(_without_empty_text(column), known)._replace(
                 has_empty_text=column.null_count < len(column)
             )
             for column, known in zip(columns, self._columns, strict=True)
@@ -288,7 +288,7 @@ class _Parser:
     def schema(self) -> pa.Schema:
         self._final_columns = self._columns
         if self._header.separator == ";":
-            self._final_columns = list(map(cells.without_thousands, self._columns))
+            self._final_columns = list(map(cell_types.without_thousands, self._columns))
         names, fields = self._decoded(buffers.from_texts(self._header.names)).to_pylist(), []
         for index, (name, found) in enumerate(zip(names, self._final_columns, strict=True)):
             if not name and (found.is_empty or (index == 0 and self._is_row_number())):
@@ -306,7 +306,7 @@ class _Parser:
         index = self._position_of[name]
         column, found = batch.column(index), self._final_columns[index]
         if found.form != "text":
-            return cells.converted(_without_empty_text(column), found, name)
+            return cell_types.converted(_without_empty_text(column), found, name)
         column = self._decoded(column)
         return column.fill_null("") if name in self._never_null else column
 

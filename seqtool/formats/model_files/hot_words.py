@@ -3,7 +3,7 @@
 import math
 import re
 
-from seqtool.errors import DataError, naming
+from seqtool.errors import DataError, errors_from
 from seqtool.formats.model_files.language_models import MOST_WEIGHT
 from seqtool.formats.model_files.vocabulary_files import text_of
 from seqtool.storage.side_inputs import SideInput
@@ -38,8 +38,8 @@ def _hot_line(number: int, line: str) -> tuple[str, float]:
     return phrase.strip(), weight
 
 
-def hot_lines_in(file: SideInput) -> dict[int, tuple[str, float]]:
+def read_hot_words(file: SideInput) -> dict[int, tuple[str, float]]:
     """Maps each line number to the phrase and the weight on that line."""
     lines = enumerate(map(str.strip, text_of(file).split("\n")), 1)
-    with naming(file.name):
+    with errors_from(file.name):
         return {n: _hot_line(n, line) for n, line in lines if line and not line.startswith("#")}

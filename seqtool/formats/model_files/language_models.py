@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import chain
 
-from seqtool.errors import DataError, damaged, first_line, naming, quoted_list
+from seqtool.errors import DataError, damaged, errors_from, first_line, quoted_list
 from seqtool.formats.model_files.vocabulary_files import MAX_BYTES, json_of
 from seqtool.formats.text.foreign import refuse_wrong_text
 from seqtool.kernels.beam.contract import Weights
@@ -39,10 +39,10 @@ def model_files(location: Location) -> Mapping[str, SideInput]:
     return {"lm": MappedInput.map(location.child(models[0])), **files}
 
 
-def model_in(file: MappedInput) -> NgramModel:
+def read_language_model(file: MappedInput) -> NgramModel:
     with file.open() as raw:
         start = raw.read(len(KENLM_MAGIC))
-    with naming(file.name):
+    with errors_from(file.name):
         if start.startswith(KENLM_MAGIC):
             return NgramModel.from_kenlm(file.content)
         codec = codec_of(start)
@@ -58,10 +58,10 @@ def model_in(file: MappedInput) -> NgramModel:
             raise damaged(first_line(str(error))) from None
 
 
-def weights_in(file: SideInput) -> Weights:
+def read_weights(file: SideInput) -> Weights:
     """Reads the decoder's weights from the attrs.json that pyctcdecode writes."""
     entries, usual = json_of(file), Weights()
-    with naming(file.name):
+    with errors_from(file.name):
         if not isinstance(entries, dict):
             raise DataError("it is not a JSON object")
 

@@ -2,8 +2,8 @@
 
 import os
 
-from seqtool.errors import DataError, naming
-from seqtool.formats.model_files.vocabulary_files import text_of, token_list_in, vocabulary_files
+from seqtool.errors import DataError, errors_from
+from seqtool.formats.model_files.vocabulary_files import read_token_list, text_of, vocabulary_files
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.replacements import Replacements
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -21,14 +21,14 @@ def read_vocabulary(
     """Reads a vocabulary from its file or from a model's folder. `classes` is the model's number of
     classes, which shows whether the file leaves out tokens such as the blank."""
     file, *others = vocabulary_files(path)
-    listing = token_list_in(file, tuple(others), language)
-    with naming(file.name):
+    listing = read_token_list(file, tuple(others), language)
+    with errors_from(file.name):
         return Vocabulary.listed(listing, classes, blank, delimiter, units, language)
 
 
-def replacements_in(file: SideInput) -> Replacements:
+def read_replacements(file: SideInput) -> Replacements:
     spoken: dict[str, str] = {}
-    with naming(file.name):
+    with errors_from(file.name):
         for number, line in enumerate(text_of(file).split("\n"), 1):
             if not line.strip():
                 continue

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from seqtool.errors import DataError, SeqtoolError, naming, quoted_list
+from seqtool.errors import DataError, SeqtoolError, errors_from, quoted_list
 from seqtool.formats.model_files.vocabulary_json import token_list_of_json
 from seqtool.formats.model_files.vocabulary_lines import token_list_of_lines
 from seqtool.storage import locate
@@ -105,10 +105,10 @@ def _tokenizer(file: SideInput, entries: Any) -> Tokenizer | None:
     return Tokenizer(text_of(file)) if is_whole else None
 
 
-def token_list_in(
+def read_token_list(
     file: SideInput, others: tuple[SideInput, ...], language: str | None
 ) -> TokenList:
-    with naming(file.name):
+    with errors_from(file.name):
         if _is_sentencepiece(file):
             tokenizer = Tokenizer(file.content)
             return TokenList(

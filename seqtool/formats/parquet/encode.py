@@ -17,7 +17,7 @@ from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.arrow.buffers import is_number, to_numpy
 from seqtool.arrow.lists import stored_lists
-from seqtool.arrow.nest import Level, NestedLists, without_hidden
+from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding, MetaField, PageField, PageKind, StatisticsField
 from seqtool.formats.parquet.methods import (
@@ -226,7 +226,7 @@ class ColumnEncoder:
             allowed, type_ = [*allowed, type_.value_field.nullable], type_.value_type
         if array.nbytes > sizing.LARGE_BATCHES * max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES):
             return self._long_chunk(array, allowed)
-        nest = without_hidden(stored_lists(array))
+        nest = drop_values_under_nulls(stored_lists(array))
         masks = [*(level.valid for level in nest.levels), nest.valid]
         if any(mask is not None and not may for mask, may in zip(masks, allowed, strict=True)):
             return None
@@ -248,7 +248,7 @@ class ColumnEncoder:
         values = to_numpy(depths[-1].drop_null() if depths[-1].null_count else depths[-1])
 
         def content(part: pa.Array, open_lists: int, span: slice) -> _PageContent:
-            levels = _levels(without_hidden(stored_lists(part)), allowed, open_lists)
+            levels = _levels(drop_values_under_nulls(stored_lists(part)), allowed, open_lists)
             return _PageContent(*levels, span)
 
         def parts() -> Iterator[tuple[pa.Array, int, slice]]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seqtool.arrow import sizing
 from seqtool.arrow.categories import sharing_categories
-from seqtool.arrow.sizing import slices, widening
+from seqtool.arrow.sizing import batch_size_factor, slices
 from seqtool.errors import DataError
 from seqtool.formats.base import BatchLoader, InputFile, OpenTable, ready
 from seqtool.formats.parquet.checks import CountCheck, bad_text, check_page_sizes
@@ -233,7 +233,7 @@ class _Reader:
                 "leave it out with `drop=`",
             )
         leaves = [index for index, leaf in enumerate(self._leaves) if leaf.owner in wanted]
-        limit = sizing.BATCH_BYTES * widening(len(columns))
+        limit = sizing.BATCH_BYTES * batch_size_factor(len(columns))
         # pyarrow cannot join two groups' categories inside a list or record.
         can_join = not any(
             self._contents.schema.field(name).type.num_fields for name in self._contents.categorical

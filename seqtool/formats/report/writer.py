@@ -45,7 +45,9 @@ class ReportWriter(Writer):
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
         if not schema.equals(REPORT_SCHEMA):
-            raise UsageError("only a report is HTML", "pipe an alignment to `Report()`")
+            raise UsageError(
+                "only a report can be written as HTML", "pipe an alignment to `Report()`"
+            )
 
     def _articles(self, rows: pa.ListScalar, are_ranked: bool) -> str:
         articles = []

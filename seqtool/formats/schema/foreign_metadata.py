@@ -51,7 +51,7 @@ def meanings(schema: pa.Schema) -> dict[str, list[Any]]:
     return {f.name: _meaning(f) + _class_labels(features.get(f.name)) for f in typed}
 
 
-def coded_kind(field: pa.Field) -> str | None:
+def opaque_type_name(field: pa.Field) -> str | None:
     """Name the kind of value that the column holds, if its stored values would mislead as text."""
     meaning = _meaning(field)
     if (_EXTENSION_NAME, b"pandas.period") in meaning:

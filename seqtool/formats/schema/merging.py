@@ -122,7 +122,7 @@ class MetadataCheck:
 
 def _clash(column: str, what: str, first: str, other: str) -> DataError:
     return DataError(
-        f"each gives column {column!r} {what} of its own",
+        f"column {column!r} has {what} of its own in each",
         "run them separately, or join the other columns with `Cat(drop=)`",
         f"{first} and {other} disagree",
     )

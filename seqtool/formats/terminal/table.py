@@ -13,9 +13,9 @@ from rich.text import Text
 
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.errors import plural, printable
-from seqtool.formats.base import Sink, Writer, as_text_of
+from seqtool.formats.base import Sink, Writer, naming_text_errors
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.schema.foreign_metadata import coded_kind
+from seqtool.formats.schema.foreign_metadata import opaque_type_name
 from seqtool.formats.terminal.abbreviate import abbreviated
 from seqtool.layouts.metadata import get_metadata
 from seqtool.text.scoring.diffs import LINE_LABELS, padded, pairs_of
@@ -117,9 +117,9 @@ class TableWriter(Writer):
         self._rows += encoded.num_rows
 
     def _cells(self, name: str, width: int) -> list[str]:
-        if kind := coded_kind(self.schema.field(name)):
+        if kind := opaque_type_name(self.schema.field(name)):
             return [printable(name), *(f"<{kind}>" for _ in self._values[name])]
-        with as_text_of(name):
+        with naming_text_errors(name):
             return [printable(name), *(abbreviated(value, width) for value in self._values[name])]
 
     def _table(self, widths: dict[str, int], wanted: dict[str, int]) -> Table:

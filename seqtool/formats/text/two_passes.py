@@ -98,10 +98,15 @@ def open_parsed(format_: str, parser: Parser, options: ReadOptions) -> OpenTable
 def _table(
     format_: str, parser: Parser, rows: int, loaders: Callable[..., Iterator[BatchLoader]]
 ) -> OpenTable:
-    def among(shared_evidence: SharedEvidence) -> tuple[Hashable, OpenTable]:
+    def merge_evidence(shared_evidence: SharedEvidence) -> tuple[Hashable, OpenTable]:
         return parser.share(shared_evidence), _table(format_, parser, rows, loaders)
 
     schema = parser.schema()
     return OpenTable(
-        format_, schema, rows, partial(loaders, schema), among=among, counted=parser.counted()
+        format_,
+        schema,
+        rows,
+        partial(loaders, schema),
+        merge_evidence=merge_evidence,
+        counted=parser.counted(),
     )

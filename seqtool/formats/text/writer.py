@@ -12,8 +12,8 @@ from seqtool.arrow.categories import categories_in
 from seqtool.arrow.nest import Level
 from seqtool.arrow.sizing import slices
 from seqtool.errors import DataError
-from seqtool.formats.base import Remark, Writer, as_text_of
-from seqtool.formats.schema.foreign_metadata import coded_kind
+from seqtool.formats.base import Remark, Writer, naming_text_errors
+from seqtool.formats.schema.foreign_metadata import opaque_type_name
 
 
 class Lines(NamedTuple):
@@ -31,12 +31,12 @@ def column_texts(
     batch: pa.RecordBatch, to_text: Callable[[pa.Array, str], pa.Array]
 ) -> Iterator[pa.Array]:
     for field, column in zip(batch.schema, batch.columns, strict=True):
-        if kind := coded_kind(field):
+        if kind := opaque_type_name(field):
             raise DataError(
                 f"column {field.name!r} is of type {kind}, for which seqtool has no text",
                 "cast it to text in the program that wrote it, or leave it out with `drop=`",
             )
-        with as_text_of(field.name):
+        with naming_text_errors(field.name):
             yield to_text(column, field.name)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from seqtool.errors import DataError, UsageError, printable
 from seqtool.formats.base import Sink, Writer
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.timed.recordings import Entry, RecordingReader, is_spoken, lists_in
+from seqtool.formats.timed.recordings import Entry, RecordingReader, alignment_lists, is_spoken
 from seqtool.storage.recording_folder import GIVE_NAMES
 from seqtool.storage.temporary import Spool
 
@@ -30,7 +30,7 @@ class CtmWriter(Writer):
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
-        needed = lists_in(schema, ["words", "spans"])[:1] or ["words", "spans"]
+        needed = alignment_lists(schema, ["words", "spans"])[:1] or ["words", "spans"]
         self._reader = RecordingReader("CTM", schema, options, needed)
         self._id = self._reader.columns.setdefault("id", schema.names[0])
         if self._id == "path_score" or pa.types.is_nested(schema.field(self._id).type):
@@ -54,7 +54,7 @@ class CtmWriter(Writer):
     def write(self, encoded: list[tuple[str, bytes]]) -> None:
         for name, lines in encoded:
             if name in self._lines:
-                raise self._bad_name(f"two rows are {name!r}, and the times of both start at 0")
+                raise self._bad_name(f"two rows are {name!r}, so their times would overlap")
             self._lines[name] = self._spool.add(lines)
 
     def finish(self) -> None:

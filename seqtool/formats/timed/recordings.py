@@ -10,7 +10,7 @@ from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.base import as_text_of
+from seqtool.formats.base import naming_text_errors
 from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import find_column
 
@@ -49,7 +49,7 @@ class AlignedRecording(NamedTuple):
         return float(max(ends, default=0))
 
 
-def lists_in(schema: pa.Schema, names: Iterable[str]) -> list[str]:
+def alignment_lists(schema: pa.Schema, names: Iterable[str]) -> list[str]:
     """Those of the named columns that exist and hold an alignment's entries."""
     found = []
     for name in filter(schema.names.__contains__, names):
@@ -134,15 +134,15 @@ class RecordingReader:
         needed: Collection[str],
         wanted: Collection[str] = (),
     ) -> None:
-        if not lists_in(schema, needed):
+        if not alignment_lists(schema, needed):
             raise UsageError(
-                f"{product} is of {' or '.join(needed)}",
+                f"{product} needs a column of {' or '.join(needed)}",
                 "`CtcAlign()` adds them, given `text=`; for a table, give -o FILE.parquet",
             )
-        self.lists = lists_in(schema, [*needed, *wanted])
+        self.lists = alignment_lists(schema, [*needed, *wanted])
         if not all(has_seconds(schema.field(name)) for name in self.lists):
             raise UsageError(
-                f"{product} is in seconds", "align with `frame_ms=` (20 for wav2vec 2.0)"
+                f"{product} needs times in seconds", "align with `frame_ms=` (20 for wav2vec 2.0)"
             )
         self.columns = source_columns(schema, options.id_column) | {
             name: name for name in self.lists
@@ -152,7 +152,7 @@ class RecordingReader:
         for batch in table.to_batches():
             columns = {}
             for role, name in self.columns.items():
-                with as_text_of(name):
+                with naming_text_errors(name):
                     values = uniform(role, batch[name]).to_pylist()
                 columns[role] = map(without_nulls, values) if role in self.lists else values
             for values in zip(*columns.values(), strict=True):

@@ -29,7 +29,7 @@ def _pointer(c_type: str) -> Callable[[Array], Any]:
 _int8s, _uint8s, _int64s, _doubles = map(_pointer, ("int8_t", "uint8_t", "int64_t", "double"))
 
 
-def _use_me(build: str, graph: Node | None = None, **settings: object) -> str | None:
+def _why_unusable(build: str, graph: Node | None = None, **settings: object) -> str | None:
     if list(BUILDS).index(build) > _library("baseline").widest_build():
         return f"this processor lacks {BUILDS[build]}"
     if _library(build) is None:
@@ -171,7 +171,7 @@ PROVIDERS = [
         "cpu",
         contract.KERNELS,
         partial(_load, build),
-        partial(_use_me, build),
+        partial(_why_unusable, build),
         explain=chain.explain,
         widens_float16=True,
     )

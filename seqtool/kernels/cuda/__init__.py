@@ -49,10 +49,10 @@ def _load(kernel: str, dtype: str, index: int, **settings: Any) -> Kernel:
     return _LAUNCHERS[kernel](gpu, dtype)
 
 
-def _use_me(**settings: Any) -> str | None:
+def _why_unusable(**settings: Any) -> str | None:
     return probe.obstacle() or fusion.obstacle(**settings)
 
 
 _KERNELS = {name: KERNELS[name] for name in ("graph", *_LAUNCHERS)}
 
-PROVIDERS = [Provider("cuda", "cuda", _KERNELS, _load, _use_me, explain=fusion.explain)]
+PROVIDERS = [Provider("cuda", "cuda", _KERNELS, _load, _why_unusable, explain=fusion.explain)]

@@ -18,14 +18,14 @@ def _provider(name: str, kernels: Mapping[str, tuple[str, ...]], **rest: Any) ->
         loaded: Kernel = import_module(f"{__name__}.{name}").load(kernel, **settings)
         return loaded
 
-    def use_me(**settings: object) -> str | None:
+    def why_unusable(**settings: object) -> str | None:
         try:
-            reason: str | None = import_module(f"{__name__}.{name}").use_me(**settings)
+            reason: str | None = import_module(f"{__name__}.{name}").why_unusable(**settings)
         except SeqtoolError as error:
             return str(error)
         return reason
 
-    return Provider(name, "cpu", kernels, load, use_me, only_when_asked=True, **rest)
+    return Provider(name, "cpu", kernels, load, why_unusable, only_when_asked=True, **rest)
 
 
 _UNARY = [f"v{name}" for name in ACTIVATIONS]

@@ -77,7 +77,9 @@ _LACKING = [name for name in FUNCTIONS if f"v{name}" not in _KERNELS]
 _BACKEND = Backend({op: c for op, c in chain.BACKEND.converters.items() if op not in _LACKING})
 
 
-def use_me(graph: Node | None = None, round_down: bool = False, **settings: object) -> str | None:
+def why_unusable(
+    graph: Node | None = None, round_down: bool = False, **settings: object
+) -> str | None:
     engine()
     return "it cannot round down" if round_down else _BACKEND.obstacle(graph)
 

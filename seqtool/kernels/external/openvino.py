@@ -102,7 +102,7 @@ BACKEND: Backend[Any] = Backend(
 )
 
 
-def use_me(graph: Node | None = None, **settings: object) -> str | None:
+def why_unusable(graph: Node | None = None, **settings: object) -> str | None:
     if find_spec("openvino") is None:
         return "OpenVINO is not installed; install seqtool with its extra `openvino`"
     return BACKEND.obstacle(graph)

@@ -124,7 +124,7 @@ def ctc_loss(loss: Array, status: Array, batch: CtcBatch) -> None:
     ctc_grad(loss, status, None, batch)
 
 
-def use_me(optional_last: bool = False, **settings: object) -> str | None:
+def why_unusable(optional_last: bool = False, **settings: object) -> str | None:
     _library()
     return "it cannot leave out a last label" if optional_last else None
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside, offsets_of, to_host
+from seqtool.arrays import Array, empty_on_device_of, offsets_of, to_host
 from seqtool.kernels import pool
 from seqtool.ops.ctc.best_class import below_peak, best_classes
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
@@ -40,10 +40,10 @@ def ctc_align(
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last)
-    path_score = empty_beside(batch.logits, len(logits), np.float64)
+    path_score = empty_on_device_of(batch.logits, len(logits), np.float64)
     status = np.empty(len(logits), np.int8)
-    spans = empty_beside(batch.logits, (len(batch.labels), 2), np.int64)
-    means = empty_beside(batch.logits, len(batch.labels), np.float64)
+    spans = empty_on_device_of(batch.logits, (len(batch.labels), 2), np.int64)
+    means = empty_on_device_of(batch.logits, len(batch.labels), np.float64)
     run = pool.load("ctc_align", dtype_name(batch.logits.dtype), target)
     split_sequences(
         target,

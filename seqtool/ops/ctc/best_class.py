@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside, to_host
+from seqtool.arrays import Array, empty_on_device_of, to_host
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc.input import refuse_bad_status
@@ -15,7 +15,7 @@ def best_classes(batch: CtcBatch, target: pool.Target) -> Array:
     labels are ignored."""
     no_labels = Ragged.unchecked(np.zeros(0, np.int64), np.zeros_like(batch.frame_offsets))
     batch = batch._replace(labels=no_labels.values, label_offsets=no_labels.offsets)
-    best = empty_beside(batch.logits, len(batch.logits), np.int64)
+    best = empty_on_device_of(batch.logits, len(batch.logits), np.int64)
     status = np.empty(len(no_labels), np.int8)
     run = pool.load("ctc_argmax", dtype_name(batch.logits.dtype), target)
     split_sequences(

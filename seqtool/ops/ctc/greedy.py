@@ -76,7 +76,9 @@ def _with_final_delimiter(labels: Ragged, delimiter: int) -> Ragged:
     return Ragged.unchecked(values, offsets_of(labels.lengths + lacking))
 
 
-def either_way_loss(logits: Ragged, labels: Ragged, closing: int | None, **settings: Any) -> Array:
+def loss_with_optional_delimiter(
+    logits: Ragged, labels: Ragged, closing: int | None, **settings: Any
+) -> Array:
     """Returns the CTC loss, counting paths with and without the final delimiter `closing`."""
     if closing is not None:
         labels = _with_final_delimiter(
@@ -89,4 +91,6 @@ def greedy_loss(logits: Ragged, closing: int | None, **settings: Any) -> Array:
     """The loss of the greedy transcript, from which a transcript's `gap` is measured."""
     # A provider chosen with `kernel=` is for the loss, and may not have the decoding kernel.
     any_kernel: dict[str, Any] = settings | {"kernel": None}
-    return either_way_loss(logits, ctc_decode(logits, **any_kernel), closing, **settings)
+    return loss_with_optional_delimiter(
+        logits, ctc_decode(logits, **any_kernel), closing, **settings
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, empty_beside
+from seqtool.arrays import Array, empty_on_device_of
 from seqtool.kernels import pool
 from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc.input import ctc_batch, lattice_work, refuse_bad_status
@@ -19,7 +19,7 @@ def run_ctc(
 ) -> tuple[Array, Array]:
     """Returns each sequence's loss and `CtcStatus`, and fills `gradient` if it is given."""
     count = len(batch.frame_offsets) - 1
-    loss, status = empty_beside(batch.logits, (count,), np.float64), np.empty(count, np.int8)
+    loss, status = empty_on_device_of(batch.logits, (count,), np.float64), np.empty(count, np.int8)
     name, outputs = ("ctc_loss", []) if gradient is None else ("ctc_grad", [gradient])
     dtype, optional_last = dtype_name(_compute_dtype(batch)), batch.optional_last
     if batch.logits.dtype == np.float16:
@@ -84,7 +84,7 @@ def ctc_loss_and_grad(
     """
     target = target_for(device, kernel, threads, logits, labels)
     batch = ctc_batch(logits, labels, blank, scores, optional_last, keep_float16=True)
-    gradient = empty_beside(batch.logits, batch.logits.shape, _compute_dtype(batch))
+    gradient = empty_on_device_of(batch.logits, batch.logits.shape, _compute_dtype(batch))
     loss, status = run_ctc(batch, target, gradient)
     refuse_bad_status(status, batch, labels)
     if norm_by_times:

@@ -48,7 +48,7 @@ def _sums(values: Array, ranges: Array) -> Array:
     return np.asarray(np.add.reduceat(np.append(values, 0), ranges.ravel())[::2])
 
 
-def without_closing(path: AlignmentPath, delimiter: int) -> AlignmentPath:
+def ignore_final_delimiter(path: AlignmentPath, delimiter: int) -> AlignmentPath:
     """Removes the cost of a delimiter heard after the last label, as some models end with one."""
     spans, frames = path.spans, path.best
     ends = Ragged.unchecked(spans.values[:, 1], spans.offsets).reduce("max", 0)

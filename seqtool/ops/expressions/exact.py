@@ -132,7 +132,7 @@ def _order(op: str, template: Term, operands: Sequence[Operand], values: list[An
 
 def comparison(op: str, left: Operand, right: Operand) -> Term:
     template, (a, b) = _broadcast_values([left, right])
-    if any(isinstance(each, Term) and each.is_blank for each in (left, right)):
+    if any(isinstance(each, Term) and each.has_unknown_type for each in (left, right)):
         return template.with_values(np.zeros(len(template.values), bool), template.valid)
     if (order := _order(op, template, (left, right), [a, b])) is not None:
         return template.with_values(getattr(np, op)(order, 0), template.valid)
@@ -157,7 +157,7 @@ def comparison(op: str, left: Operand, right: Operand) -> Term:
 def logic(op: str, operands: Sequence[Term]) -> Term:
     """As in SQL: `null and false` is false, `null or true` is true, and otherwise a null stays."""
     for term in operands:
-        if term.kind != "b" and not term.is_blank:
+        if term.kind != "b" and not term.has_unknown_type:
             remedy = "compare it with something, as in `x != 0`"
             raise UsageError(f"`{op}` takes true or false, not {_described(term)}", remedy)
     template, terms = broadcast(operands)

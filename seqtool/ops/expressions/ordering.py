@@ -79,7 +79,7 @@ def compare_by_meaning(template: Term, left: pa.Array, right: pa.Array, is_equal
         pair = f"{left[at].as_py()!r} and {right[at].as_py()!r}"
         if is_number[at]:
             remedy = "store numbers as numbers, and write them without quotes"
-            return Fault(f"{pair} are text, whose letters do not tell the larger number", remedy)
+            return Fault(f"{pair} are text, which would be compared by letters", remedy)
         return Fault(f"{pair} are not both ISO dates", "write dates as 2024-06-01")
 
     template.refuse(len(template.levels), np.flatnonzero(is_number | (is_date & ~is_iso)), fault)

@@ -103,7 +103,7 @@ def _reduce_frames(op: str, term: Term, target: pool.Target) -> Term:
 
 
 def _reduce_row_value(op: str, term: Term) -> Term:
-    if term.is_blank:
+    if term.has_unknown_type:
         return term
     if op == "len" and term.kind == "O" and buffers.is_string(term.values.type):
         import pyarrow.compute as pc  # Its import is slow.
@@ -132,5 +132,5 @@ def reduce_term(op: str, term: Term, target: pool.Target) -> Term:
         result = _reduce_scalar_steps(op, term, target)
     valid = all_valid([result.valid, term.valid_lists])
     return Term(term.name, result.values, valid, term.levels[:depth], term.axes[:depth])._replace(
-        is_blank=result.is_blank
+        has_unknown_type=result.has_unknown_type
     )

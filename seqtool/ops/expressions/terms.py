@@ -23,7 +23,7 @@ class Term(NamedTuple):
     axes: tuple[str, ...] = ()  # SEQUENCE, STEP or CHANNEL, for each level.
     width: int | None = None  # The channels of every step, if a type fixes them.
     valid_lists: Array | None = None  # Which of the innermost lists are not null.
-    is_blank: bool = False  # All values are null, so the term fits any type.
+    has_unknown_type: bool = False  # All values are null, so the term fits any type.
     order: pa.Array | None = None  # The categories from lowest to highest, if they are ordered.
 
     @property
@@ -40,7 +40,7 @@ class Term(NamedTuple):
         return values
 
     def with_values(self, values: Any, valid: Array | None) -> "Term":
-        return self._replace(values=values, valid=valid, is_blank=False, order=None)
+        return self._replace(values=values, valid=valid, has_unknown_type=False, order=None)
 
     def picked(self, places: Array, found: Array | None = None) -> "Term":
         """Takes the values at the indices `places`, with a null where `found` is false."""

@@ -103,7 +103,7 @@ class Joined(InputView):
         if self._other_keys:
             remedy = f"match by another of its columns with `on={self._other_keys[0]!r}`, {remedy}"
         if isinstance(self._side, SideTable) and self._side.is_by_file_name:
-            remedy = f"start a line with it, or name a file that is all its text {stem(id_)}.txt"
+            remedy = f"start a line with that id, or put its text in a file {stem(id_)}.txt"
         return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
 
     def _bad_row(self, matches: KeyMatches, row: int) -> BadRow:

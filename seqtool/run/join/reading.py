@@ -12,7 +12,7 @@ from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.formats.csv.header import NoHeaderError
 from seqtool.formats.options import ReadOptions
 from seqtool.layouts.columns import TEXT_NAMES, find_column
-from seqtool.run.join import finding
+from seqtool.run.join import detection
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, store_parts
@@ -25,7 +25,7 @@ from seqtool.run.join.transcripts import (
     read_keyed_lines,
 )
 from seqtool.run.side_tables import open_side
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.sources.folders import is_hidden
 from seqtool.sources.source import Source
 from seqtool.storage import locate
@@ -118,7 +118,7 @@ class SideReader:
 
     def __init__(self, transform: Transform, ids: Callable[[], Iterable[pa.Array]]) -> None:
         self._on, self._ids, self._csv = transform.on, ids, transform.csv_options()
-        scored = transform.scored_texts
+        scored = transform.scored_column_names
         self._reads_unused = bool(scored)
         keys, texts = (
             {each for name in names for each in (name, name.upper(), name.title())}
@@ -146,11 +146,11 @@ class SideReader:
         return {stem(id_) for ids in self._ids() for id_ in ids.to_pylist() if id_}
 
     def _folder(self, location: Location, names: list[str]) -> SideTable:
-        if files := finding.transcripts_among(location, names):
+        if files := detection.transcripts_among(location, names):
             texts = Transcripts(
                 files, self._stems(), is_folder=True, reads_unused=self._reads_unused
             )
-            if texts.named or texts.listings or not finding.has_parquet(names):
+            if texts.named or texts.listings or not detection.has_parquet(names):
                 self.locations = [file.location for file in files]
                 return _side_table(location.name, [TEXT_FIELD], texts.parts(), True)
         self.locations = [location]
@@ -160,7 +160,7 @@ class SideReader:
         if self._csv.describes_a_table and not is_transcript_name(file.relative):
             return self._table(name, [file])
         stems = self._stems() if may_be_named_as_id(file.relative) else set()
-        if stem(file.relative) not in stems and finding.is_table(file, self._on):
+        if stem(file.relative) not in stems and detection.is_table(file, self._on):
             return self._table(name, [file])
         if not may_be_named_as_id(file.relative):
             return _side_table(name, [TEXT_FIELD], read_keyed_lines(file))
@@ -185,4 +185,4 @@ class SideReader:
                 )
                 for source_batch in table.read_batches(table.schema.names)
             )
-            return _side_table(name, fields, parts, notices=table.tally.sentences())
+            return _side_table(name, fields, parts, notices=table.tally.summary_lines())

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqtool.errors import DataError, UsageError, naming
+from seqtool.errors import DataError, UsageError, errors_from
 from seqtool.formats import FORMATS
 from seqtool.formats.arrow import spooled
 from seqtool.parallel import Workers
@@ -52,7 +52,7 @@ class Join:
             )
 
     def _ids_of(self, sources: Sequence[Source], threads: int) -> Iterator[_Ids]:
-        with closing(Workers(threads)) as workers, naming(name_of_all(sources)):
+        with closing(Workers(threads)) as workers, errors_from(name_of_all(sources)):
             table = Inputs(sources, workers, self._transform.read_options())
             key = input_key(table.schema, self._transform.on)
             for source_batch in table.read_batches([key]):

@@ -17,7 +17,7 @@ from seqtool.formats.kaldi_text import parse_kaldi_text, split_line
 from seqtool.run.join.keys import stem
 from seqtool.run.join.side_table import Part
 from seqtool.sources.read_errors import reading
-from seqtool.sources.source import Source, ask_each
+from seqtool.sources.source import Source, map_sources
 from seqtool.storage.compression import MAGIC_BYTES, codec_of, decompressed
 
 TEXT_FIELD = pa.field("text", pa.string())
@@ -102,7 +102,7 @@ def _whole_text(file: Source) -> str:
 
 
 def _read_named_files(files: Sequence[Source]) -> Part:
-    texts = ask_each(_whole_text, files)
+    texts = map_sources(_whole_text, files)
     keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
     return Part(keys, [pa.array(texts, TEXT_FIELD.type)], lambda row: files[row].name)
 

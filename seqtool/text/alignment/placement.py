@@ -11,7 +11,7 @@ from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc import word_times
 from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
 from seqtool.ragged import Ragged
-from seqtool.text.alignment.transcripts import Transcript, of_all
+from seqtool.text.alignment.transcripts import Transcript, concatenate_field
 from seqtool.text.vocabulary.punctuation import spaced_out
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
@@ -39,7 +39,7 @@ def _totals(values: Array, owner: Array, count: int) -> Array:
     return np.bincount(owner[owner >= 0], values[owner >= 0], count).astype(np.float64)
 
 
-class Placing:
+class TranscriptPlacement:
     """Places the `words`, `sentences` and `unscripted` speech of all the transcripts on a path."""
 
     def __init__(
@@ -50,7 +50,9 @@ class Placing:
         blank: int,
     ) -> None:
         self._path, self._vocabulary, self._blank = path, vocabulary, blank
-        lists = [of_all(transcripts, name) for name in ("word_sentences", "firsts", "ends")]
+        lists = [
+            concatenate_field(transcripts, name) for name in ("word_sentences", "firsts", "ends")
+        ]
         table = np.array(lists, np.int64).T
         ranges = Ragged.unchecked(table[:, 1:], offsets_of([len(t.words) for t in transcripts]))
         words, scores = word_times.label_groups(path.spans, path.scores, ranges)

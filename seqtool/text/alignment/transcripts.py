@@ -207,6 +207,6 @@ def transcript_of_labels(labels: list[int], vocabulary: Vocabulary) -> Transcrip
     return whole
 
 
-def of_all(transcripts: Iterable[Transcript], name: str) -> list[Any]:
+def concatenate_field(transcripts: Iterable[Transcript], name: str) -> list[Any]:
     """Concatenates the list attribute `name` of all the transcripts."""
     return list(chain.from_iterable(map(attrgetter(name), transcripts)))

@@ -15,7 +15,7 @@ from seqtool.errors import DataError, quoted_list
 from seqtool.kernels.beam.contract import BORDER, MARK
 from seqtool.kernels.beam.models import Lexicon, NgramModel
 from seqtool.text.language_model.search_pieces import Alphabet, as_bytes, separate_characters
-from seqtool.text.vocabulary.encoding import CharacterNormaliser, nfc
+from seqtool.text.vocabulary.normalising import CharacterNormaliser, nfc
 from seqtool.text.vocabulary.punctuation import APOSTROPHES, UNSPACED
 
 _UNKNOWN_CHARACTER = "\1"
@@ -203,7 +203,7 @@ def _normalised_words_and_pieces(
         else ""
     )
     marks = {ord(mark): _mark_for_model(mark, normalised, others) for mark in alphabet.marks}
-    pieces = alphabet.spelt(
+    pieces = alphabet.piece_bytes(
         lambda piece: separate_characters(piece, BORDER.decode(), unspaced, others).translate(marks)
     )
     return as_bytes(normalised), as_bytes(known), space, pieces

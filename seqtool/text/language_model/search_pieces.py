@@ -83,7 +83,7 @@ class Alphabet:
             return self._tokens.issuperset(text.split())
         return self.has_letters(text)
 
-    def spelt(self, convert: Callable[[str], str] = str) -> list[bytes]:
+    def piece_bytes(self, convert: Callable[[str], str] = str) -> list[bytes]:
         """Returns each piece as bytes, after applying `convert` to it."""
         return [as_bytes(convert(piece)) for piece in self.pieces]
 
@@ -128,5 +128,5 @@ def hot_words_for(
                 f"line {number}: the vocabulary cannot encode {written!r}",
                 "write it as it is spoken; `unknown='skip'` leaves such lines out",
             )
-    pieces = alphabet.spelt(lambda piece: alphabet.for_hot_words(piece, marks))
+    pieces = alphabet.piece_bytes(lambda piece: alphabet.for_hot_words(piece, marks))
     return FittedHotWords(HotWords(weights), pieces, skipped)

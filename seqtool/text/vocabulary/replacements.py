@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from seqtool.text.vocabulary.encoding import nfc
+from seqtool.text.vocabulary.normalising import nfc
 from seqtool.text.vocabulary.punctuation import UNSPACED
 
 # These patterns are slow to compile, so they stay strings until they are used.

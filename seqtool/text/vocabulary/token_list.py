@@ -14,7 +14,7 @@ FAIRSEQ_START = ("<s>", "<pad>", "</s>", "<unk>")
 _BLANK = "<blank>"
 
 
-class OpenBlankError(UsageError):
+class UnknownBlankError(UsageError):
     """The blank's class cannot be determined from the tokens or the number of classes."""
 
 
@@ -104,7 +104,7 @@ def _arrangements(tokens: tuple[str, ...], blank: int | None) -> Iterator[Classe
 
 def _refuse_open_blank(tokens: tuple[str, ...], count: int | None) -> None:
     if tokens[:4] == FAIRSEQ_START and count in (None, len(tokens)):
-        raise OpenBlankError(
+        raise UnknownBlankError(
             "the vocabulary is in fairseq's order, in which some models take <s> for the blank "
             "and others <pad>",
             "give `blank=0` or `blank=1`",
@@ -124,6 +124,6 @@ def _refuse_open_blank(tokens: tuple[str, ...], count: int | None) -> None:
     # If the list already names a blank, an extra class is more likely a token that it lacks.
     if fitting and (named_blank(tokens) is None or any(t.startswith("▁") for t in tokens)):
         sizes = f", and has {len(tokens)} tokens for {count} classes" if count else ""
-        raise OpenBlankError(
+        raise UnknownBlankError(
             f"the vocabulary names no blank{sizes}", "give " + ", or ".join(dict.fromkeys(fitting))
         )

@@ -12,7 +12,7 @@ from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.errors import DataError, Fault, UsageError, check_choice, refuse_rows
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary import tokens as names, units as unit_kinds
-from seqtool.text.vocabulary.encoding import CharacterNormaliser, nfc
+from seqtool.text.vocabulary.normalising import CharacterNormaliser, nfc
 from seqtool.text.vocabulary.punctuation import SILENT, Punctuation
 from seqtool.text.vocabulary.subwords import Tokenizer
 from seqtool.text.vocabulary.token_list import TokenList, in_id_order
@@ -21,7 +21,7 @@ from seqtool.text.vocabulary.units import MISSING, Units
 UNITS = ("characters", "tokens")
 # In normalised text, a token such as [noise] is replaced by one private-use character.
 _FIRST_STAND_IN = 0xF0000
-_UNKNOWN_WORD_REMEDY = "if it is spoken, say as what with `replace=`; `{}` leaves it out"
+_UNKNOWN_WORD_REMEDY = "if it is spoken, give its words with `replace=`; `{}` leaves it out"
 
 
 def ragged_integers(rows: Sequence[Sequence[int]]) -> Ragged:
@@ -230,7 +230,10 @@ class Vocabulary:
         for letter in self._normaliser.ambiguous:
             if letter in normalised:
                 reason = f"the character {letter!r} may be the dotted or the dotless letter"
-                return Fault(reason, "give `language='tr'` if the text is Turkish, or else its own")
+                return Fault(
+                    reason,
+                    "give `language='tr'` if the text is Turkish, or else the text's language",
+                )
         return None
 
     def fault(self, normalised: str) -> Fault:
@@ -266,7 +269,7 @@ class Vocabulary:
         noise = re.compile(f" ?(?:{'|'.join(noises)})" if noises else "(?!)", re.IGNORECASE)
         return [noise.sub("", text) for text in texts]
 
-    def ready_to_fold(self, texts: Sequence[str]) -> list[str]:
+    def lower_turkish_i(self, texts: Sequence[str]) -> list[str]:
         """Lowers a Turkish capital I to the dotless i, which case folding would get wrong."""
         self._refuse_ambiguous(texts)
         return list(map(self._normaliser.with_dotless_i, texts))

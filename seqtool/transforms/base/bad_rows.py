@@ -52,7 +52,7 @@ def on_good_rows(
             value = function(buffers.take_rows(batch, rows))
         except BadRowsError as bad:
             if stop:
-                failure = source_batch.located(bad, int(rows[bad.rows[0]]))
+                failure = source_batch.located_error(bad, int(rows[bad.rows[0]]))
                 rows = rows[: bad.rows[0]]
             else:
                 for row in bad.rows:

@@ -227,7 +227,7 @@ class ColumnPlan(ResultsPlan):
 
     def empty_results(self, schema: pa.Schema) -> Sequence[Result]:
         # This also fails early if the device or the kernel is not available.
-        return self.compute(buffers.no_rows(schema), None).results
+        return self.compute(buffers.empty_batch(schema), None).results
 
     def outcomes(
         self, table: Input, reads: list[str]

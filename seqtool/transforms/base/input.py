@@ -69,9 +69,9 @@ class SourceBatch(NamedTuple):
 
     def first_failure(self) -> DataError:
         column, fault = self.bad_rows[row := min(self.bad_rows)]()
-        return self.located(BadRowsError([row], lambda _: fault, column))
+        return self.located_error(BadRowsError([row], lambda _: fault, column))
 
-    def located(self, bad: BadRowsError, row: int | None = None) -> DataError:
+    def located_error(self, bad: BadRowsError, row: int | None = None) -> DataError:
         """Returns an error that names the file, column and row of the first row in `bad`. `row` is
         that row's position in this batch, if `bad` numbers it differently."""
         fault = bad.fault(bad.rows[0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth, stored_lists
-from seqtool.arrow.nest import without_hidden
+from seqtool.arrow.nest import drop_values_under_nulls
 from seqtool.arrow.unwrapping import entries_of
 from seqtool.errors import DataError
 from seqtool.layouts.companions import row_sums
@@ -62,7 +62,7 @@ class _OptionalMask:
 
     def see(self, source_batch: SourceBatch) -> None:
         column = source_batch.batch[self.layout.name]
-        mask = without_hidden(stored_lists(source_batch.batch[self.name]))
+        mask = drop_values_under_nulls(stored_lists(source_batch.batch[self.name]))
         steps, sizes = entries_of(column)[0], mask.levels[0].lengths
         counts = (steps > 0) & (row_sums(mask._replace(values=mask.values != 0)) < sizes)
         counts &= True if (valid := buffers.validity(column)) is None else valid
@@ -79,7 +79,7 @@ class _OptionalMask:
             )
 
 
-class WatchedInput(InputView):
+class LayoutCheckingInput(InputView):
     """An input that raises an error if its rows suggest another layout than the plan's."""
 
     def __init__(self, table: Input, layouts: Sequence[Layout], dropped: Sequence[str]) -> None:

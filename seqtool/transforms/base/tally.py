@@ -47,7 +47,7 @@ class Tally:
         for remark in later.remarks.values():
             self.remark(*remark)
 
-    def sentences(self) -> list[str]:
+    def summary_lines(self) -> list[str]:
         remarks = self.remarks.values()
         return [
             *sorted(self.facts),

@@ -1,5 +1,6 @@
 """The base classes of transforms. A transform holds a command's options, and makes its plan."""
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,9 +20,10 @@ from seqtool.transforms.base.tally import Tally
 Names: TypeAlias = str | Sequence[str]  # In a str, commas separate them.
 ERROR_MODES = ("stop", "null")
 MATCH_MODES = ("path", "name")
+FIELD_ENTRY = re.compile(r"^(?P<name>[a-z_]+): .*(\n +.*)*", re.MULTILINE)  # In a docstring.
 
 
-class OpenSide(NamedTuple):
+class OpenSideTable(NamedTuple):
     """A table that a transform needs besides its input, opened for reading."""
 
     name: str
@@ -32,7 +34,9 @@ class OpenSide(NamedTuple):
 
 class SideTables(NamedTuple):
     given: Sequence[Any]  # Paths, or tables in memory.
-    gather: Callable[[Sequence[OpenSide]], SideInput]  # Extracts what is needed from the tables.
+    gather: Callable[
+        [Sequence[OpenSideTable]], SideInput
+    ]  # Extracts what is needed from the tables.
 
 
 class OutputScope(NamedTuple):
@@ -40,7 +44,7 @@ class OutputScope(NamedTuple):
 
     ids: tuple[str, ...] = ()  # Rows that agree in these columns must stay together.
     only_adjacent: bool = False  # If set, that holds only for consecutive rows.
-    is_whole: bool = False  # If set, all rows must stay together.
+    needs_all_rows: bool = False  # If set, all rows must stay together.
 
 
 class ScoredColumns(NamedTuple):
@@ -59,6 +63,17 @@ def _short_repr(value: object) -> str:
     if hasattr(value, "__arrow_c_stream__"):
         return f"<{type(value).__name__}>"
     return without_secrets(repr(value))
+
+
+def _with_inherited_fields(transform: type) -> str:
+    """A class's docstring, followed by what its bases say of their fields, so `help` has all."""
+    docstring = inspect.cleandoc(transform.__doc__ or "")
+    for base in transform.__mro__[1:]:
+        for entry in FIELD_ENTRY.finditer(inspect.cleandoc(base.__doc__ or "")):
+            name = entry["name"]
+            if name not in vars(transform) and f"\n{name}: " not in docstring:
+                docstring += f"\n{entry[0]}"
+    return docstring
 
 
 # A transform is small and can be pickled, so that threads and Ray workers run the same one.
@@ -101,6 +116,7 @@ class Transform:
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Transform.__repr__  # type: ignore[method-assign]  # Or dataclass writes one.
+        cls.__doc__ = _with_inherited_fields(cls)
 
     def __repr__(self) -> str:
         """Only the fields that differ from their defaults, with the transform's own first.
@@ -152,7 +168,7 @@ class Transform:
         if isinstance(self, LayoutOptions):
             companions = NamedCompanions(self.offsets, self.lengths)
         return ReadOptions(
-            csv=self.csv_options(), text_columns=self.scored_texts, companions=companions
+            csv=self.csv_options(), text_columns=self.scored_column_names, companions=companions
         )
 
     def write_options(self) -> WriteOptions:
@@ -178,7 +194,7 @@ class Transform:
         )
 
     @property
-    def scored_texts(self) -> tuple[str, ...]:
+    def scored_column_names(self) -> tuple[str, ...]:
         """The names that the columns of references and hypotheses may have, if it compares any."""
         return ()
 

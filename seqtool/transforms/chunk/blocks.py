@@ -10,7 +10,7 @@ from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level
 from seqtool.errors import quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
-from seqtool.layouts.masks import Fits
+from seqtool.layouts.masks import FitsByColumn
 from seqtool.layouts.regroup import RowBuffer
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.plan import Batches, Context, Plan
@@ -28,9 +28,9 @@ class Blocks(Plan):
         self.layouts = list(columns.cut.values())
         self.notices, self.needs_first_pass = list(columns.notices), columns.needs_first_pass
         self.left_out = [*columns.repeated, *columns.per_sequence]
-        no_rows = columns.line_up(buffers.no_rows(context.schema))
-        self._steps = self._joined(no_rows).schema
-        trial = self._block_columns(self._joined(no_rows), np.zeros(0, np.int64), 0)
+        empty_batch = columns.line_up(buffers.empty_batch(context.schema))
+        self._steps = self._joined(empty_batch).schema
+        trial = self._block_columns(self._joined(empty_batch), np.zeros(0, np.int64), 0)
         names = [name for name in columns.written if name in trial]
         fields = [columns.field(name, trial[name].type) for name in names]
         self.schema = carry_metadata(context.schema, fields, same_rows=False)
@@ -40,11 +40,11 @@ class Blocks(Plan):
             self.notices.append(
                 f"blocks leave out {quoted_list(self.left_out)}: no entry for each step"
             )
-        ends = self._ends(no_rows.steps, np.zeros(2, np.int64))
+        ends = self._ends(empty_batch.steps, np.zeros(2, np.int64))
         if nulls := [name for name, end in ends.items() if end.null_count]:
             self.notices.append(f"beside `eos=` there is a null in {quoted_list(nulls)}")
 
-    def first_pass(self, table: Input) -> Fits:
+    def first_pass(self, table: Input) -> FitsByColumn:
         return self._columns.first_pass(table)
 
     def _ends(self, steps: dict[str, pa.Array], offsets: Offsets) -> dict[str, pa.Array]:
@@ -87,7 +87,7 @@ class Blocks(Plan):
                 tally.remark(
                     "had a null and gave nothing", len(nulls), source_batch.place(nulls[0])
                 )
-            yield buffers.no_rows(self.schema), tally
+            yield buffers.empty_batch(self.schema), tally
             backlog.add(self._joined(lined_up))
             # A block that reaches the backlog's end may be the last, and waits.
             if backlog.rows > self._size:

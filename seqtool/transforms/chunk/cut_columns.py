@@ -16,7 +16,7 @@ from seqtool.errors import Fault, quoted_list, refuse_rows
 from seqtool.layouts.columns import sequence_columns
 from seqtool.layouts.detection import LayoutOptions, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.masks import Fits, MaskCheck, Shared
+from seqtool.layouts.masks import ColumnRelations, FitsByColumn, MaskCheck
 from seqtool.layouts.metadata import (
     COMPANION_KINDS,
     MODEL_KEY,
@@ -86,7 +86,10 @@ class CutColumns:
     ) -> None:
         self._schema, self.main = context.schema, main
         self._others = _other_lists(context.schema, main, kept, options)
-        has_offsets, shared = main.boundaries is not None, context.first_pass_result or Shared()
+        has_offsets, shared = (
+            main.boundaries is not None,
+            context.first_pass_result or ColumnRelations(),
+        )
         steps, sequences, self._undecided = [], [], []
         for name, layout in self._others.items():
             if has_offsets and get_metadata(layout.field, "per") == "sequence":
@@ -140,8 +143,8 @@ class CutColumns:
         for_masks = [column for n in lists if n in self._masks for column in self._masks[n].reads]
         return list(dict.fromkeys([*self.main.reads, *others, *for_masks]))
 
-    def _count_fits(self, batch: pa.RecordBatch) -> Fits:
-        main, counts = MainColumn(self.main, batch), Fits()
+    def _count_fits(self, batch: pa.RecordBatch) -> FitsByColumn:
+        main, counts = MainColumn(self.main, batch), FitsByColumn()
         true, stored = main.steps.row_steps, main.stored_steps
         for name in self._counts:
             numbers = buffers.to_numpy(batch[name])
@@ -165,13 +168,13 @@ class CutColumns:
                 )
         return counts
 
-    def first_pass(self, table: Input) -> Fits:
+    def first_pass(self, table: Input) -> FitsByColumn:
         reads = [*self._columns_of(self._undecided), *self._counts]
 
-        def count(source_batch: SourceBatch) -> Fits:
+        def count(source_batch: SourceBatch) -> FitsByColumn:
             return on_good_rows(self._count_fits, source_batch, reads, [self.main.name]).value
 
-        return merged(Fits(), table.map(count, table.read_batches(reads)))
+        return merged(FitsByColumn(), table.map(count, table.read_batches(reads)))
 
     def line_up(self, batch: pa.RecordBatch) -> LinedUp:
         main = MainColumn(self.main, batch)

@@ -13,7 +13,7 @@ from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level
 from seqtool.errors import UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
-from seqtool.layouts.masks import Fits
+from seqtool.layouts.masks import FitsByColumn
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
@@ -78,14 +78,14 @@ class Pieces(Plan):
             raise UsageError(
                 f"the input already has a column {START!r}", "leave the old one out with `drop=`"
             )
-        no_rows = buffers.no_rows(context.schema)
-        lined_up = columns.line_up(no_rows)
-        trial = self._cut(no_rows, lined_up, self._places(lined_up, np.zeros(0, np.int64), 0))
+        empty_batch = buffers.empty_batch(context.schema)
+        lined_up = columns.line_up(empty_batch)
+        trial = self._cut(empty_batch, lined_up, self._places(lined_up, np.zeros(0, np.int64), 0))
         fields = [columns.field(name, trial[name].type) for name in columns.written]
         fields.append(pa.field(START, pa.int64()))
         self.schema = carry_metadata(context.schema, fields, same_rows=False)
 
-    def first_pass(self, table: Input) -> Fits:
+    def first_pass(self, table: Input) -> FitsByColumn:
         return self._columns.first_pass(table)
 
     def _places(self, lined_up: LinedUp, present: Array, row_count: int) -> _Places:

@@ -16,7 +16,7 @@ from seqtool.layouts.columns import (
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, pick_layout, side_layout
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.masks import Fits, Shared
+from seqtool.layouts.masks import ColumnRelations, FitsByColumn
 from seqtool.ops.dispatch import whole_number
 from seqtool.ops.limits import MAX_ROW_VALUES
 from seqtool.transforms.base.kept_columns import kept_columns
@@ -58,7 +58,9 @@ class Chunk(Transform, LayoutOptions):
         if self.eos is not None:
             whole_number(self.eos, "eos")
             if not self.concat:
-                raise UsageError("it goes between joined sequences", "`eos=` needs `concat=True`")
+                raise UsageError(
+                    "an end id is only for joined sequences", "`eos=` needs `concat=True`"
+                )
         if self.concat and self._stride > self.size:
             raise UsageError("steps between the blocks would be lost", "give a smaller `stride=`")
 
@@ -106,8 +108,8 @@ class Chunk(Transform, LayoutOptions):
             )
         return blocks
 
-    def combine_first_passes(self, first_passes: list[Fits]) -> list[Shared]:
-        return [merged(Fits(), first_passes).verdict()] * len(first_passes)
+    def combine_first_passes(self, first_passes: list[FitsByColumn]) -> list[ColumnRelations]:
+        return [merged(FitsByColumn(), first_passes).verdict()] * len(first_passes)
 
     def summary_figures(self, tally: Tally) -> list[str]:
         figures = []

@@ -18,9 +18,9 @@ from seqtool.ops.ctc.align import ctc_align, frame_losses
 from seqtool.ops.ctc.greedy import blank_losses
 from seqtool.ops.ctc.input import blank_class
 from seqtool.ops.ctc.script import Script, ctc_align_script
-from seqtool.ops.ctc.word_times import AlignmentPath, without_closing
+from seqtool.ops.ctc.word_times import AlignmentPath, ignore_final_delimiter
 from seqtool.ragged import Ragged
-from seqtool.text.alignment.placement import Placing
+from seqtool.text.alignment.placement import TranscriptPlacement
 from seqtool.text.alignment.sentences import SENTENCE_RULES, sentence_starts
 from seqtool.text.alignment.transcripts import (
     EncodingError,
@@ -88,7 +88,7 @@ class _Aligned(NamedTuple):
     remarks: list[RowRemark]
 
 
-def _mismatch_counts(placing: Placing, path: AlignmentPath) -> dict[str, int]:
+def _mismatch_counts(placing: TranscriptPlacement, path: AlignmentPath) -> dict[str, int]:
     is_spoken = placing.sentences.times.is_spoken
     return {
         "sentences": len(is_spoken),
@@ -99,7 +99,7 @@ def _mismatch_counts(placing: Placing, path: AlignmentPath) -> dict[str, int]:
 
 
 def _doubt_remarks(
-    column: Column, placing: Placing, transcripts: list[Transcript]
+    column: Column, placing: TranscriptPlacement, transcripts: list[Transcript]
 ) -> list[RowRemark]:
     words, remarks = placing.words.times, []
     for remark, applies in (
@@ -151,7 +151,7 @@ class _Alignments(TranscriptsPlan):
         found, none = np.isfinite(best.path_score), np.zeros(len(lost.values), bool)
         ids = labels.values.ravel().astype(np.int64)
         path = AlignmentPath(ids, best.spans, best.scores.values, classes, lost.values, none, True)
-        path = path if closing is None else without_closing(path, closing)
+        path = path if closing is None else ignore_final_delimiter(path, closing)
         gaps = Ragged.unchecked(path.lost, lost.offsets).reduce("sum")
         remarks = unalignable_remarks(column, labels, labels.lengths - is_closed, ~found)
         return _Aligned(best.path_score, gaps, path, remarks)
@@ -217,7 +217,7 @@ class _Alignments(TranscriptsPlan):
             arrays["spans"] = columns.spans(path, vocabulary)
         else:
             blank = blank_class(settings["blank"], column.nest.values.shape[1])
-            placing = Placing(path, transcripts, vocabulary, blank)
+            placing = TranscriptPlacement(path, transcripts, vocabulary, blank)
             arrays["worst_gap"] = from_numpy(placing.worst_gaps(path_gap), found)
             arrays |= {"spans": columns.spans(path, vocabulary)} | columns.text(
                 placing, transcripts

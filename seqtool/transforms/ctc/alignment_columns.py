@@ -10,8 +10,8 @@ from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.nest import Level
 from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
-from seqtool.text.alignment.placement import Placing
-from seqtool.text.alignment.transcripts import Transcript, of_all
+from seqtool.text.alignment.placement import TranscriptPlacement
+from seqtool.text.alignment.transcripts import Transcript, concatenate_field
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
 
@@ -51,21 +51,25 @@ class AlignmentColumns:
         parts = Stretches(kept.offsets, *kept.values.T)
         return self.timed(parts, {"label": labels}, path.scores[is_listed], **tokens)
 
-    def text(self, placing: Placing, transcripts: Sequence[Transcript]) -> dict[str, pa.Array]:
+    def text(
+        self, placing: TranscriptPlacement, transcripts: Sequence[Transcript]
+    ) -> dict[str, pa.Array]:
         words, sentences, unscripted = placing.words, placing.sentences, placing.unscripted
         return {
             "words": self.timed(
                 words.times,
-                {"word": _texts(of_all(transcripts, "words"))},
+                {"word": _texts(concatenate_field(transcripts, "words"))},
                 words.scores,
-                text=_texts(of_all(transcripts, "written")),
+                text=_texts(concatenate_field(transcripts, "written")),
                 gap=from_numpy(words.gaps, words.times.is_spoken),
                 heard=_texts(words.heard, words.times.is_spoken),
-                sentence=from_numpy(np.array(of_all(transcripts, "word_sentences"), np.int64)),
+                sentence=from_numpy(
+                    np.array(concatenate_field(transcripts, "word_sentences"), np.int64)
+                ),
             ),
             "sentences": self.timed(
                 sentences.times,
-                {"text": _texts(of_all(transcripts, "sentences"))},
+                {"text": _texts(concatenate_field(transcripts, "sentences"))},
                 sentences.scores,
                 gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
             ),

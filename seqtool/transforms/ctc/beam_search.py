@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.nest import Level
-from seqtool.errors import naming, plural
-from seqtool.formats.model_files.hot_words import hot_lines_in
-from seqtool.formats.model_files.language_models import model_in, weights_in
+from seqtool.errors import errors_from, plural
+from seqtool.formats.model_files.hot_words import read_hot_words
+from seqtool.formats.model_files.language_models import read_language_model, read_weights
 from seqtool.formats.model_files.vocabulary_files import text_of
 from seqtool.kernels.beam.contract import Search, Weights
 from seqtool.kernels.beam.models import DamagedTablesError, NgramModel
@@ -56,15 +56,15 @@ def _fit_language_model(
     listed: SideInput | None,
     is_spaced: bool,
 ) -> FittedModel:
-    with naming(file.name):
+    with errors_from(file.name):
         return fitted_model(model, alphabet, text_of(listed) if listed else "", is_spaced)
 
 
 def _hot_words(
     file: SideInput, alphabet: Alphabet, replacements: Replacements | None, skip_unknown: bool
 ) -> FittedHotWords:
-    with naming(file.name):
-        return hot_words_for(alphabet, hot_lines_in(file), replacements, skip_unknown)
+    with errors_from(file.name):
+        return hot_words_for(alphabet, read_hot_words(file), replacements, skip_unknown)
 
 
 def _nbest_column(found: Hypotheses, vocabulary: Vocabulary | None) -> pa.Array:
@@ -93,7 +93,7 @@ class Searcher:
     def _weights(self) -> Weights:
         """The language model's weights. `alpha` and `beta` override those in its folder."""
         file, options = self._files.get("lm weights"), self._options
-        weights = weights_in(file) if file else Weights()
+        weights = read_weights(file) if file else Weights()
         return weights._replace(
             alpha=weights.alpha if options.alpha is None else float(options.alpha),
             beta=weights.beta if options.beta is None else float(options.beta),
@@ -104,7 +104,7 @@ class Searcher:
         if vocabulary is None:
             return Search(*sizes, [b"%d," % label for label in range(classes)])
         alphabet = Alphabet.of(vocabulary)
-        search = Search(*sizes, alphabet.spelt(), weights=self._weights())
+        search = Search(*sizes, alphabet.piece_bytes(), weights=self._weights())
         if file := self._files.get("hotwords"):
             skips = self._options.unknown == "skip"
             hot = file.load(_hot_words, alphabet, self._replacements, skips)
@@ -113,7 +113,9 @@ class Searcher:
             search = search._replace(hot_words=hot.phrases, hot_pieces=hot.pieces)
         if file := self._files.get("lm"):
             listed, is_spaced = self._files.get("lm words"), self._options.spaced
-            model = file.load(_fit_language_model, file.load(model_in), alphabet, listed, is_spaced)
+            model = file.load(
+                _fit_language_model, file.load(read_language_model), alphabet, listed, is_spaced
+            )
             search = search._replace(lexicon=model.lexicon, model_pieces=model.pieces)
         return search
 

@@ -6,13 +6,13 @@ from typing import Protocol
 import numpy as np
 
 from seqtool.arrays import Array
-from seqtool.errors import DataError, SeqtoolError, naming
-from seqtool.formats.model_files.vocabulary_files import token_list_in
+from seqtool.errors import DataError, SeqtoolError, errors_from
+from seqtool.formats.model_files.vocabulary_files import read_token_list
 from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.ragged import Ragged
 from seqtool.storage.side_inputs import SideInput
 from seqtool.text.vocabulary.subwords import Tokenizer
-from seqtool.text.vocabulary.token_list import OpenBlankError, TokenList
+from seqtool.text.vocabulary.token_list import TokenList, UnknownBlankError
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 
 # A sequence with fewer frames than this is no evidence of which class is the blank.
@@ -58,7 +58,7 @@ class ClassMeanings:
         self._token_list = _recorded_tokens(model) if model else None
         self._fitted: dict[int | None, Vocabulary] = {}
         if files := [file for key, file in side_inputs.items() if key.startswith("vocab")]:
-            self._token_list = files[0].load(token_list_in, tuple(files[1:]), options.language)
+            self._token_list = files[0].load(read_token_list, tuple(files[1:]), options.language)
             self._name = files[0].name
 
     @property
@@ -69,7 +69,7 @@ class ClassMeanings:
         self, listing: TokenList, count: int | None, blank: int | None
     ) -> Vocabulary:
         options = self._options
-        with naming(self._name):
+        with errors_from(self._name):
             return Vocabulary.listed(
                 listing, count, blank, options.delimiter, options.units, options.language
             )
@@ -78,7 +78,7 @@ class ClassMeanings:
         frames, blank = logits.values, self._options.blank
         try:
             return self._make_vocabulary(listing, frames.shape[1] if len(frames) else None, blank)
-        except OpenBlankError as error:
+        except UnknownBlankError as error:
             if not len(frames):  # Without frames, it does not matter.
                 return self._make_vocabulary(listing, None, -1)
             winner, share = _top_class(frames)
@@ -127,12 +127,12 @@ class ClassMeanings:
         reason = f"class {blank} is not the blank: it wins no frame of the first sequence, and "
         # A model that was converted from fairseq may name <pad>, and use <s>.
         if self._options.blank is None and not vocabulary.pieces[winner]:
-            raise OpenBlankError(
+            raise UnknownBlankError(
                 f"{reason}{tokens[winner]!r} wins {share:.0%}",
                 f"give `blank={winner}`, or `blank={blank}` if that is right after all",
             )
         if tokens[blank] not in self._token_list.tokens and {winner, blank} == {0, last}:
-            raise OpenBlankError(
+            raise UnknownBlankError(
                 f"{reason}class {winner} wins {share:.0%}",
                 f"give `blank={-1 if winner else 0}`, or list <blank> among the tokens",
             )

@@ -21,7 +21,7 @@ from seqtool.ops.ctc.word_times import label_groups
 from seqtool.ragged import Ragged
 from seqtool.storage import locate
 from seqtool.storage.side_inputs import SideInput
-from seqtool.text.alignment.transcripts import of_all, transcript_of_labels
+from seqtool.text.alignment.transcripts import concatenate_field, transcript_of_labels
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 from seqtool.transforms.base.column_plan import BatchResults
 from seqtool.transforms.base.input import SourceBatch
@@ -143,7 +143,7 @@ class CtcDecode(TimedOptions):
         return rate_lines(tally, units, normalize)
 
     @property
-    def scored_texts(self) -> tuple[str, ...]:
+    def scored_column_names(self) -> tuple[str, ...]:
         return () if self.ref is None else (self.ref,)
 
     def scoring(self, schema: pa.Schema) -> ScoredColumns | None:
@@ -187,10 +187,12 @@ class _Decoding(FramesPlan):
         starts = greedy_starts(logits, **frames.settings) if starts is None else starts
         spans, means = align_decoded(logits, labels, starts, **frames.settings)
         rows = [transcript_of_labels(row, vocabulary) for row in labels.to_list()]
-        ranges = np.array([of_all(rows, "firsts"), of_all(rows, "ends")], np.int64).T
+        ranges = np.array(
+            [concatenate_field(rows, "firsts"), concatenate_field(rows, "ends")], np.int64
+        ).T
         offsets = offsets_of([len(row.words) for row in rows])
         times, scores = label_groups(spans, means, Ragged.unchecked(ranges, offsets))
-        texts = {"word": pa.array(of_all(rows, "words"), pa.string())}
+        texts = {"word": pa.array(concatenate_field(rows, "words"), pa.string())}
         return AlignmentColumns(np.ones(len(rows), bool), self._frame_ms).timed(
             times, texts, scores
         )

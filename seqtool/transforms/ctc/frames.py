@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError, check_choice
-from seqtool.formats.model_files.vocabulary import replacements_in
+from seqtool.formats.model_files.vocabulary import read_replacements
 from seqtool.formats.model_files.vocabulary_files import MAX_BYTES, vocabulary_files
 from seqtool.layouts.columns import LABELS, LOGITS
 from seqtool.layouts.detection import LayoutOptions, pick_layout
@@ -99,7 +99,7 @@ class FramesPlan(ColumnPlan):
         self._frame_options = options
         taken = [labels] if labels else LABELS.usual_names
         self.logits = pick_layout(context.schema, options.logits, LOGITS, options, taken)
-        if self.logits.step_depth < 2 and not self.logits.is_blank:
+        if self.logits.step_depth < 2 and not self.logits.has_unknown_type:
             raise DataError(
                 f"column {self.logits.name!r} holds flat lists",
                 "give the classes with `width=` or `shape=`, or, if a row is one frame, gather the "
@@ -108,7 +108,7 @@ class FramesPlan(ColumnPlan):
         self.model = stored_model(self.logits.field)
         self.classes = ClassMeanings(options, context.side_inputs, self.model)
         replace = context.side_inputs.get("replace")
-        self.replacements = replace.load(replacements_in) if replace else None
+        self.replacements = replace.load(read_replacements) if replace else None
         for option in ("delimiter", "units", "replace", "unknown"):
             if getattr(options, option) is not None:
                 self.require_vocabulary(f"`{option}=`")

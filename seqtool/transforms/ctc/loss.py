@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import from_numpy
 from seqtool.errors import UsageError
-from seqtool.ops.ctc.greedy import either_way_loss, greedy_loss
+from seqtool.ops.ctc.greedy import greedy_loss, loss_with_optional_delimiter
 from seqtool.ops.ctc.loss import ctc_loss, ctc_loss_and_grad
 from seqtool.ragged import Ragged
 from seqtool.transforms.base.column_plan import BatchResults
@@ -86,7 +86,9 @@ class _Losses(TranscriptsPlan):
             if options.scores:
                 is_as_greedy = is_closed or closing is None
                 comparable_loss = (
-                    loss if is_as_greedy else either_way_loss(logits, labels, closing, **settings)
+                    loss
+                    if is_as_greedy
+                    else loss_with_optional_delimiter(logits, labels, closing, **settings)
                 )
                 numbers += [
                     ("loss_per_frame", loss / np.maximum(logits.lengths, 1)),

@@ -56,7 +56,7 @@ def _with_result(batch: pa.RecordBatch, result: Result) -> pa.RecordBatch:
 
 class _Evaluation(ColumnPlan):
     def __init__(self, options: Eval, context: Context) -> None:
-        target, trial = target_for(**options.placement), buffers.no_rows(context.schema)
+        target, trial = target_for(**options.placement), buffers.empty_batch(context.schema)
         self._assignments: list[tuple[str, Formula]] = []
         layouts: dict[str, Layout] = {}
         reduced: dict[str, Sequences] = {}  # The lists among the results that have no steps.

@@ -131,17 +131,21 @@ def _scalar_term(name: str, array: pa.Array) -> Term:
     if pa.types.is_dictionary(array.type) and array.type.ordered:
         order = array.dictionary.cast(buffers.without_views(array.type.value_type))
     array = unwrapped(array)
-    valid, is_blank = buffers.validity(array), pa.types.is_null(array.type)
+    valid, has_unknown_type = buffers.validity(array), pa.types.is_null(array.type)
     if not _is_numeric(array.type):
         return Term(name, array.cast(buffers.without_views(array.type)), valid, order=order)
-    return Term(name, buffers.to_numpy(array), valid, is_blank=is_blank, order=order)
+    return Term(
+        name, buffers.to_numpy(array), valid, has_unknown_type=has_unknown_type, order=order
+    )
 
 
 def _read(sequences: Sequences, batch: pa.RecordBatch) -> tuple[Term, Column]:
     layout, name = sequences.layout, sequences.layout.name
     if _is_numeric(layout.leaf):
         column = layout.read(batch)
-        term = Term(name, column.nest.values, column.nest.valid, is_blank=layout.is_blank)
+        term = Term(
+            name, column.nest.values, column.nest.valid, has_unknown_type=layout.has_unknown_type
+        )
     else:  # The layout is applied to the entries' positions.
         column, entries = layout.read_positions(batch)
         term = _scalar_term(name, entries).picked(column.nest.values)
@@ -217,7 +221,7 @@ class Formula:
         described = [n for x in layouts for n in x.reads if n in x.columns or n in schema.names]
         self.reads = list(dict.fromkeys([*expression.names(), *described]))
         # A trial on no rows gives the result's shape and type, and refuses what has none.
-        self.trial, _, reading = self.without_null_rows(expression, buffers.no_rows(schema))
+        self.trial, _, reading = self.without_null_rows(expression, buffers.empty_batch(schema))
         self.explanation = reading.interpreter.explanation()
 
     @property

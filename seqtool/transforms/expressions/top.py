@@ -187,7 +187,7 @@ class TopRows(Plan):
             if held > 2 * self._most:  # Any sooner, and the time would be quadratic.
                 winners = _split_by_part(parts, np.sort(self._winners(parts)))
                 parts, held = [each.only(rows) for each, rows in winners], self._most
-            yield buffers.no_rows(self.schema), tally
+            yield buffers.empty_batch(self.schema), tally
         _refuse_ranking_by_letters(self._by, kinds)
         for batch in self._ranked_batches(parts) if held else ():
             yield batch, Tally()

@@ -47,7 +47,7 @@ class _Condition:
                 "one for each row",
                 remedy,
             )
-        if trial.kind != "b" and not trial.is_blank:
+        if trial.kind != "b" and not trial.has_unknown_type:
             raise UsageError(
                 "the condition is not true or false", f"compare it, as in '{trial.name} > 0'"
             )
@@ -123,7 +123,7 @@ class _FilterInputPlan(Plan):
             counted = left_out
             yield batch, tally
         chosen.tally.rows_read = chosen.tally.sums[LEFT_OUT] - counted
-        yield buffers.no_rows(self.schema), chosen.tally
+        yield buffers.empty_batch(self.schema), chosen.tally
 
 
 class _FilterOutputPlan(Plan):
@@ -239,7 +239,7 @@ class _FilterPlanner:
     def _check_name(self, name: str) -> None:
         if name in self._results or name in self._context.schema.names:
             return
-        if self._transform.scope.is_whole and not self._results:
+        if self._transform.scope.needs_all_rows and not self._results:
             remedy = "the condition chooses the rows that count, so it sees only the input"
             try:
                 find_column(self._context.schema, name)

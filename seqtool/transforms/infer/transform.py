@@ -130,7 +130,7 @@ class _Inference(ResultsPlan):
 
         device = options.device or os.environ.get("SEQTOOL_DEVICE") or "cpu"
         model = context.side_inputs["model"].load(load_model, options.language, device)
-        self._network, self._own_metadata = model.network, model.note.own_metadata()
+        self._network, self._own_metadata = model.network, model.metadata.own_metadata()
         self.growth = sizing.BATCH_BYTES  # One row per batch: a short path may be hours of work.
         column = self._column
         self.set_up_output(options, context, [], required=[column.name], also_reads=column.times)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from seqtool.arrays import offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
-from seqtool.errors import DataError, naming, plural
+from seqtool.errors import DataError, errors_from, plural
 from seqtool.layouts.layout import Layout
 from seqtool.layouts.unused import UnusedCompanionError
 from seqtool.ops.overlap import KnownWindows, refuse_set_beyond_memory
@@ -17,8 +17,8 @@ from seqtool.ragged import Ragged
 from seqtool.storage.side_inputs import SideInput, mapped
 from seqtool.storage.temporary import temporary_file
 from seqtool.transforms.base.bad_rows import on_good_rows
-from seqtool.transforms.base.layout_checks import WatchedInput
-from seqtool.transforms.base.transform import OpenSide
+from seqtool.transforms.base.layout_checks import LayoutCheckingInput
+from seqtool.transforms.base.transform import OpenSideTable
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def known_windows(side: SideTokens, win: int) -> KnownWindows:
 
 
 def _common_type(layouts: Sequence[Layout]) -> np.dtype[np.integer]:
-    types = [buffers.numpy_type(layout.leaf) for layout in layouts if not layout.is_blank]
+    types = [buffers.numpy_type(layout.leaf) for layout in layouts if not layout.has_unknown_type]
     dtype = np.result_type(*types or ["i8"])
     if dtype.kind == "f":
         raise DataError(
@@ -47,19 +47,21 @@ def _common_type(layouts: Sequence[Layout]) -> np.dtype[np.integer]:
     return dtype
 
 
-def _refuse_by_footers(side: OpenSide, layout: Layout, win: int) -> None:
+def _refuse_by_footers(side: OpenSideTable, layout: Layout, win: int) -> None:
     """Fails before reading if the counts in the file footers show that the windows cannot fit in
     memory. Those counts are usable only for a column without padding or nesting."""
-    if layout.is_plain and list_depth(layout.field.type) == 1 and not layout.is_blank:
+    if layout.is_plain and list_depth(layout.field.type) == 1 and not layout.has_unknown_type:
         windows = 0
         for rows, values in side.value_counts(layout.name):
             windows += max(0, values - rows * win)
             refuse_set_beyond_memory(windows, windows * layout.leaf.byte_width)
 
 
-def _sequences(side: OpenSide, layout: Layout) -> Iterator[Ragged]:
+def _sequences(side: OpenSideTable, layout: Layout) -> Iterator[Ragged]:
     try:
-        for source_batch in WatchedInput(side.table, [layout], ()).read_batches(layout.reads):
+        for source_batch in LayoutCheckingInput(side.table, [layout], ()).read_batches(
+            layout.reads
+        ):
             column = on_good_rows(layout.read_ids, source_batch, layout.reads, [layout.name]).value
             yield column.sequences()
     except UnusedCompanionError as error:  # The usual remedy's options are for the main input.
@@ -71,11 +73,11 @@ def _sequences(side: OpenSide, layout: Layout) -> Iterator[Ragged]:
 
 
 def gather_tokens(
-    sides: Sequence[OpenSide], layout_in: Callable[[pa.Schema], Layout], win: int
+    sides: Sequence[OpenSideTable], layout_in: Callable[[pa.Schema], Layout], win: int
 ) -> SideTokens:
     layouts, notices = [], []
     for side in sides:
-        with naming(side.name):
+        with errors_from(side.name):
             layouts.append(layout := layout_in(side.schema))
             _refuse_by_footers(side, layout, win)
         notices += [f"{side.name}: {notice}" for notice in layout.notices()]
@@ -85,7 +87,7 @@ def gather_tokens(
     with temporary_file() as file:
         for side, layout in zip(sides, layouts, strict=True):
             too_short = 0
-            with naming(side.name):
+            with errors_from(side.name):
                 for tokens in _sequences(side, layout):
                     file.write(tokens.values.astype(dtype, copy=False).data)
                     lengths.append(tokens.lengths)

@@ -79,7 +79,9 @@ class GatheringRuns(Plan):
                 whole = backlog.rows + int(last_starts[0]) if len(last_starts) else 0
                 backlog.add(source_batch.batch)
                 rows = (
-                    self._gathered(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
+                    self._gathered(backlog.take(whole))
+                    if whole
+                    else buffers.empty_batch(self.schema)
                 )
                 yield rows, Tally(rows_read=source_batch.batch.num_rows)
         if backlog.rows:
@@ -114,7 +116,7 @@ class GatheringByOffsets(Plan):
             try:
                 parts.append(read_companion(column[:filled], self._offsets).values)
             except BadRowsError as bad:
-                raise source_batch.located(bad) from None
+                raise source_batch.located_error(bad) from None
             count, rows = count + filled, rows + len(column)
         return np.concatenate(parts), rows
 

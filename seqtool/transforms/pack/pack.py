@@ -51,7 +51,7 @@ class Pack(Transform, ColumnOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.by and (self.column or self.gives_layout):
-            raise UsageError("an id packs every other column, in no layout", "choose with `keep=`")
+            raise UsageError("packing by an id takes no column or layout", "choose with `keep=`")
         if self.runs and not self.by:
             raise UsageError("there is no id", "`runs=True` needs `by=`")
 

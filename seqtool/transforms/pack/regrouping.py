@@ -10,7 +10,7 @@ from seqtool.arrow.lists import list_depth, stored_lists
 from seqtool.arrow.unwrapping import entries_of
 from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Layout
-from seqtool.layouts.masks import Fits, Shared
+from seqtool.layouts.masks import ColumnRelations, FitsByColumn
 from seqtool.transforms.base.bad_rows import on_good_rows
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Context
@@ -21,7 +21,7 @@ from seqtool.transforms.pack.sharing import SharedCompanions
 class RegroupingFacts(NamedTuple):
     """The result of the first pass, for one shard."""
 
-    shared: Shared = Shared()
+    shared: ColumnRelations = ColumnRelations()
     rows_before: int = 0  # The number of rows in the shards before this one.
     has_upper_levels: bool = False  # Whether a Paddle LoD has more than one level.
     one_wide: tuple[str, ...] = ()  # The columns of shape [N, 1].
@@ -32,7 +32,7 @@ class RowCounts:
     """What the first pass sees of some rows."""
 
     rows: int = 0
-    fits: Fits = field(default_factory=Fits)
+    fits: FitsByColumn = field(default_factory=FitsByColumn)
     has_upper_levels: bool = False
     one_wide: set[str] = field(default_factory=set)  # The columns with a step of one value.
     wider: set[str] = field(default_factory=set)  # The columns with any other step.

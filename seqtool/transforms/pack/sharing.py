@@ -13,7 +13,7 @@ from seqtool.arrow.lists import list_depth
 from seqtool.arrow.unwrapping import entries_of
 from seqtool.layouts.columns import companions_of, describing_columns, own_companions
 from seqtool.layouts.layout import Companion, Layout
-from seqtool.layouts.masks import Fits, MaskCheck
+from seqtool.layouts.masks import FitsByColumn, MaskCheck
 from seqtool.layouts.metadata import COMPANION_KINDS, all_metadata
 
 
@@ -68,12 +68,12 @@ class SharedCompanions(NamedTuple):
     def layouts_of(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, Layout]:
         return {n: Layout(schema.field(n), self.companions) for n in names if n in self.candidates}
 
-    def count_fits(self, batch: pa.RecordBatch) -> Fits:
+    def count_fits(self, batch: pa.RecordBatch) -> FitsByColumn:
         """Counts the rows in which each candidate fits. The main column must have no null rows."""
         unscaled = tuple(each for each in self.main.companions if each.kind != "scale")
         column = replace(self.main, companions=unscaled).read(batch)
         entries, stored = column.nest.levels[0].lengths, column.stored_steps
-        masks, counts = {mask.column: mask for mask in self.masks}, Fits()
+        masks, counts = {mask.column: mask for mask in self.masks}, FitsByColumn()
         mask = self.main.companion("lengths")
         may_shift = any(c.name == mask and list_depth(batch[mask].type) for c in self.companions)
         # A row without padding is no evidence about a mask: an unpadded column fits it too.

@@ -66,7 +66,7 @@ class Spreading(Plan):
         if self._lod:
             self.spread = [*self.spread, f"{self._lod}_groups"]
 
-        lists, _, entries = self._flatten(SourceBatch(buffers.no_rows(schema)))
+        lists, _, entries = self._flatten(SourceBatch(buffers.empty_batch(schema)))
         fields = [pa.field(regrouping.number_as, pa.int64())] if regrouping.number_as else []
         for name in lists.schema.names:
             field = pa.field(name, entries.get(name, lists[name]).type)
@@ -121,7 +121,7 @@ class Spreading(Plan):
             try:
                 self._refuse_unequal(name, own_lengths, lengths)
             except BadRowsError as bad:
-                raise source_batch.located(bad) from None
+                raise source_batch.located_error(bad) from None
         return FlattenedBatch(pa.record_batch(columns), lengths, entries)
 
     def _refuse_unequal(self, name: str, own_lengths: Offsets, lengths: Offsets) -> None:

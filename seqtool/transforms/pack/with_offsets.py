@@ -21,7 +21,7 @@ from seqtool.transforms.pack.spreading import Spreading
 def _refuse_null_sequences(source_batch: SourceBatch, name: str) -> None:
     if (valid := buffers.validity(source_batch.batch.column(name))) is not None:
         cause = "it is null, which offsets cannot express"
-        raise source_batch.located(BadRowsError([int(valid.argmin())], lambda _: cause, name))
+        raise source_batch.located_error(BadRowsError([int(valid.argmin())], lambda _: cause, name))
 
 
 class StepsWithOffsets(Plan):
@@ -92,7 +92,7 @@ class SequencesWithOffsets(Plan):
             backlog = backlog or RowBuffer(flattened.lists.schema)
             backlog.add(flattened.lists)
             whole = backlog.rows - backlog.rows % self._per_row
-            rows = self._grouped(backlog.take(whole)) if whole else buffers.no_rows(self.schema)
+            rows = self._grouped(backlog.take(whole)) if whole else buffers.empty_batch(self.schema)
             yield rows, Tally(rows_read=flattened.lists.num_rows)
         if backlog and backlog.rows:
             yield self._grouped(backlog.take(backlog.rows)), Tally()

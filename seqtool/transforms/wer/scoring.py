@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrays import Array
-from seqtool.arrow.buffers import from_numpy, is_string, no_rows, to_numpy
+from seqtool.arrow.buffers import empty_batch, from_numpy, is_string, to_numpy
 from seqtool.arrow.lists import is_list
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError, DataError, plural
@@ -79,7 +79,7 @@ def decoding_errors(
     normalize = normalize or ("none" if is_by_token else "basic")
     sides = [vocabulary.references(references), hypotheses]
     if normalize == "basic":
-        sides = list(map(vocabulary.ready_to_fold, sides))
+        sides = list(map(vocabulary.lower_turkish_i, sides))
     try:
         texts = [NORMALISERS[normalize](pa.array(side, pa.large_string())) for side in sides]
     except BadRowsError as bad:
@@ -117,7 +117,7 @@ class Scorer:
                 raise DataError(f"column {name!r} holds {type_}, not text")
         are_coded = any(pa.types.is_dictionary(schema.field(name).type) for name in self.columns)
         self.growth = _GROWTH_OF_CODES if are_coded else _GROWTH
-        self.score(SourceBatch(no_rows(schema)))  # Fails now if the normaliser is missing.
+        self.score(SourceBatch(empty_batch(schema)))  # Fails now if the normaliser is missing.
 
     def _normalised(self, batch: pa.RecordBatch) -> list[Texts]:
         texts = []

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.arrays import Array, offsets_of
-from seqtool.arrow.buffers import from_numpy, no_rows, take, to_numpy, validity, without_views
+from seqtool.arrow.buffers import empty_batch, from_numpy, take, to_numpy, validity, without_views
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError
 from seqtool.layouts.columns import find_column
@@ -36,7 +36,7 @@ class _Report(Plan):
 
     def __init__(self, scorer: Scorer, schema: pa.Schema, reads: list[str]) -> None:
         self._scorer, self._reads = scorer, list(dict.fromkeys(reads))
-        self._empty_sums = self._count_batch(SourceBatch(no_rows(schema)))[0]
+        self._empty_sums = self._count_batch(SourceBatch(empty_batch(schema)))[0]
         self.schema = self.report(self._empty_sums).schema
 
     def count(self, scores: Scores, batch: pa.RecordBatch) -> pa.Table:
@@ -60,7 +60,7 @@ class _Report(Plan):
             waiting += part.num_rows
             if waiting > parts[0].num_rows:  # Any sooner, and the time would be quadratic.
                 parts, waiting = [_summed(pa.concat_tables(parts), self.keys)], 0
-            yield no_rows(self.schema), tally
+            yield empty_batch(self.schema), tally
         yield self.report(_summed(pa.concat_tables(parts), self.keys)), Tally()
 
 

@@ -62,9 +62,9 @@ class Wer(TolerantTransform):
                 "the confusions and the summary are two tables",
                 "give `confusions=` without `summary=`, `by=` and `baseline=`",
             )
-        if self.scope.is_whole and self.diff:
-            raise UsageError("a diff is of one row, and totals have none", "leave out `diff=True`")
-        if self.scope.is_whole and self.keep is not None:
+        if self.scope.needs_all_rows and self.diff:
+            raise UsageError("totals have no diff", "leave out `diff=True`")
+        if self.scope.needs_all_rows and self.keep is not None:
             raise UsageError(
                 "a table of totals carries no input columns",
                 "leave out `keep=`; `Cat(keep=)` picks among its own",
@@ -76,10 +76,10 @@ class Wer(TolerantTransform):
 
     @property
     def scope(self) -> OutputScope:
-        return OutputScope(is_whole=self._is_summary or self.confusions is not None)
+        return OutputScope(needs_all_rows=self._is_summary or self.confusions is not None)
 
     @property
-    def scored_texts(self) -> tuple[str, ...]:
+    def scored_column_names(self) -> tuple[str, ...]:
         references = TEXT_NAMES if self.ref is None else [self.ref]
         return (*references, self.hyp, *filter(None, [self.baseline]))
 
@@ -87,7 +87,7 @@ class Wer(TolerantTransform):
         return super().read_options()._replace(kaldi_text_column=self.hyp)
 
     def write_options(self) -> WriteOptions:
-        return super().write_options()._replace(shows_everything=self.scope.is_whole)
+        return super().write_options()._replace(shows_everything=self.scope.needs_all_rows)
 
     def scoring(self, schema: pa.Schema) -> ScoredColumns:
         reference = self._columns(schema)["ref"]
@@ -106,7 +106,7 @@ class Wer(TolerantTransform):
         return columns if self.baseline is None else {**columns, "baseline": self.baseline}
 
     def plan(self, context: Context) -> Plan:
-        if context.output.in_place and self.scope.is_whole:
+        if context.output.in_place and self.scope.needs_all_rows:
             raise UsageError("in place, the totals would erase the rows", "write another file")
         schema, kept = context.schema, kept_columns(self, context)
         scorer = Scorer(schema, self._columns(schema), self.normalize, self.on_error == "stop")

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from seqtool.formats.options import ReadOptions
-from seqtool.sources.finding import find_sources
+from seqtool.sources.discovery import find_sources
 from seqtool.sources.opening import open_table
 from seqtool.storage import locate
 from tests.helpers.running import advice_of, column, error_of, invoke, refused, result, save, text

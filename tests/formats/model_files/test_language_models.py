@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from seqtool import DataError
-from seqtool.formats.model_files.language_models import model_files, model_in
+from seqtool.formats.model_files.language_models import model_files, read_language_model
 from seqtool.kernels.beam.models import NgramModel
 from seqtool.storage import locate
 from tests.helpers.decoding import decoded, heard, unsure
@@ -55,7 +55,7 @@ ngram 2=2
 
 
 def load(path):
-    return model_in(model_files(locate(path))["lm"])
+    return read_language_model(model_files(locate(path))["lm"])
 
 
 def loaded(content):
@@ -451,7 +451,7 @@ class TestAsASideInput:
         shutil.copy(KENLM / "trie.bin", "lm.bin")
         sent = pickle.dumps(model_files(locate("lm.bin"))["lm"])
         os.remove("lm.bin")
-        assert_scores(model_in(pickle.loads(sent)), read_arpa(KENLM / "model.arpa"))
+        assert_scores(read_language_model(pickle.loads(sent)), read_arpa(KENLM / "model.arpa"))
 
     @pytest.mark.parametrize("most_hashed", [1 << 20, 100])
     def test_another_model_is_another_result(self, most_hashed, monkeypatch):

@@ -92,7 +92,7 @@ PAUSE = "_" * 12
 
 
 def align(rows, contrast=16, delimiter=1, **on):
-    """A row is its frames, a character each, and its sentences, where # is an unspelt word."""
+    """A row is its frames, a character each, and its sentences, where # is an unknown word."""
     frames = [contrast * np.eye(len(ALPHABET))[list(map(ALPHABET.index, row[0]))] for row in rows]
     labels = [[ALPHABET.find(c) for c in "".join(row[1])] for row in rows]
     lengths = Ragged.from_sequences([list(map(len, row[1])) for row in rows])
@@ -139,7 +139,7 @@ def test_equal_labels_need_a_frame_between_sentences(on):
         ("we won", ["a # of them", "we won"], [""]),
     ],
 )
-def test_an_unspelt_word_gets_its_own_speech(frames, sentences, heard):
+def test_an_unknown_word_gets_its_own_speech(frames, sentences, heard):
     best = align([(frames, sentences)])
     is_unknown_word = np.array(list("".join(sentences))) == "#"
     spans = best.spans.values[is_unknown_word]
@@ -152,7 +152,7 @@ def test_an_unspelt_word_gets_its_own_speech(frames, sentences, heard):
     assert (np.diff(placed.ravel()) >= 0).all()
 
 
-def test_unspelt_words_need_no_delimiter_or_blank_between_them():
+def test_unknown_words_need_no_delimiter_or_blank_between_them():
     assert align([("abxycd", ["ab##cd"])], delimiter=None).spans[0][:, 0].tolist() == [*range(6)]
 
 

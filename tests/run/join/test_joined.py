@@ -178,8 +178,8 @@ def test_cat_keeps_an_earlier_cause():
     save({"id": ["a", "b", "c"], "tokens": [[None], [1], [1]]}, "first.parquet")
     invoke("enumerate --win 1 first.parquet --on-error null -o in.parquet")
     save({"id": ["c"]}, "side.parquet")
-    row_errors = column(f"{JOIN} --on-error null", "error")
-    assert [cause and cause.split(":")[0] for cause in row_errors] == ["tokens", "id", None]
+    causes = column(f"{JOIN} --on-error null", "error")
+    assert [cause and cause.split(":")[0] for cause in causes] == ["tokens", "id", None]
 
 
 def test_a_key_with_two_rows(tiny_batches):

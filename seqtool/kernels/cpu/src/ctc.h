@@ -1,4 +1,4 @@
-// CTC loss and its gradient, on probabilities that carry their own exponents (docs/numerics.md).
+// CTC loss and its gradient, on probabilities that carry their own exponents (docs/kernels.md).
 #pragma once
 
 #include "checkpoints.h"

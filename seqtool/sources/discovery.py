@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 
-from seqtool.errors import DataError, SeqtoolError, UsageError, naming
+from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from
 from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
 from seqtool.sources.folders import (
     is_bookkeeping,
@@ -22,7 +22,7 @@ from seqtool.sources.folders import (
 )
 from seqtool.sources.partitions import partitions_of
 from seqtool.sources.saved_dataset import files_of_saved_dataset
-from seqtool.sources.source import Source, ask_each
+from seqtool.sources.source import Source, map_sources
 from seqtool.storage.compression import split_name
 from seqtool.storage.local import LocalPath
 from seqtool.storage.location import FileInfo, Folder, Location
@@ -63,7 +63,7 @@ def _is_an_index(script: Source, names: set[str]) -> bool:
 
     if os.path.basename(script.relative) == "wav.scp":
         return True
-    with naming(script.name), script.open() as file:
+    with errors_from(script.name), script.open() as file:
         return all(os.path.basename(line.path) in names for line in lines_of(file))
 
 
@@ -74,7 +74,7 @@ def _with_parts(source: Source) -> Source:
     from seqtool.formats.arrays.scp import find_archive, lines_of
 
     parts: dict[str, Source] = {}
-    with naming(source.name), source.open() as file:
+    with errors_from(source.name), source.open() as file:
         if source.location.is_remote:
             raise DataError("an .scp is read only from a local file", "give its .ark instead")
         for line in lines_of(file):
@@ -143,7 +143,7 @@ class _InputFolder:
         others = list(
             self._sources(n for n in self._names(is_bookkeeping) if suffix_of(n) not in known)
         )
-        verdicts = ask_each(_is_parquet, others)
+        verdicts = map_sources(_is_parquet, others)
         if not any(verdicts) and (arrays := self._files_in_formats(_ARRAY_FORMATS)):
             here = {os.path.basename(source.relative) for source in arrays}
             data_files = [s for s in arrays if s.format != "scp" or not _is_an_index(s, here)]
@@ -164,8 +164,8 @@ class _InputFolder:
             return list(self._sources(saved))
         first, *others = chosen = self._choose_files(wants_audio)
         unread = unread_data_files(self._names(is_ignored), (source.relative for source in chosen))
-        passed_over = tuple(file.location for file in self._sources(unread) if file.size)
-        return [first._replace(passed_over=passed_over), *others]
+        unread_files = tuple(file.location for file in self._sources(unread) if file.size)
+        return [first._replace(unread_files=unread_files), *others]
 
 
 def is_padded_npz(source: Source) -> bool:
