@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import against, heading, processor, row
 
-SEQTOOL = [sys.executable, "-m", "seqtool", "wer", "-q", "--format", "jsonl"]
+SEQTOOL = [sys.executable, "-m", "seqtool", "wer", "-q"]
 COUNTS = ("hits", "substitutions", "deletions", "insertions")
 # In slices, since jiwer keeps every alignment. It is spared its own transforms for case and
 # punctuation, which are many times slower than these string methods.
@@ -77,7 +77,7 @@ def timed(*command):
 
 
 def compare(name, path, options, work, target):
-    wall, cpu, printed = timed(*SEQTOOL, path, "--summary", *options)
+    wall, cpu, printed = timed(*SEQTOOL, path, "--summary", "--format", "jsonl", *options)
     their_wall, their_cpu, theirs = timed(sys.executable, "-c", JIWER, path, work)
     assert {count: json.loads(printed)[count] for count in COUNTS} == json.loads(theirs)
     seconds = (f"{each:.1f}" for each in (wall, cpu, their_wall, their_cpu))
@@ -96,7 +96,7 @@ def main(rows, folder):
     compare("the same, and jiwer without CER", latin, ["--normalize", "none"], "words", None)
 
     heading("Other results, of the ASCII rows", "", "seconds", "CPU s")
-    each_row = f"--format parquet -o {folder}/out.parquet"
+    each_row = f"-o {folder}/out.parquet"
     for options in (each_row, "--by speaker", "--baseline other", "--confusions 20"):
         wall, cpu, _ = timed(*SEQTOOL, latin, *options.split())
         row(

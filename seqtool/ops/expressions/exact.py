@@ -10,7 +10,6 @@ import pyarrow as pa
 from seqtool.arrays import Array, to_host
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, Fault, UsageError
-from seqtool.ops.expressions import ordering
 from seqtool.ops.expressions.parser import EXACT
 from seqtool.ops.expressions.terms import Term, all_valid, broadcast
 
@@ -116,6 +115,7 @@ def _order(op: str, template: Term, operands: Sequence[Operand], values: list[An
     constants = [index for index, value in enumerate(values) if isinstance(value, str)]
     if not ordered and not (are_texts and (constants or not is_equality)):
         return None
+    from seqtool.ops.expressions import ordering  # Its imports are slow.
 
     if ordered:
         left, right = (ordering.ranks(ordered[0], side) for side in _arrays(template, values))
