@@ -54,7 +54,7 @@ test: lint
 test-torch: $(BUILT) .venv/with-dev .venv/with-torch-tests .venv/with-infer
 	$(PYTEST) tests/pytorch
 
-# Downloads facebook/wav2vec2-base-960h (380 MB) and a Piper voice (60 MB), once.
+# Downloads facebook/wav2vec2-base-960h (380 MB), distilgpt2 (350 MB) and a Piper voice (60 MB), once.
 test-models: $(BUILT) .venv/with-dev .venv/with-model-tests .venv/with-infer
 	$(BIN)/pytest -q tests/models
 

@@ -72,18 +72,51 @@ def ctc(options):
 
 
 def activations(options):
-    columns = "NumPy µs", "PyTorch µs", "seqtool µs", "speed-up"
-    heading("Activations on float32, in cache", "function", "values", *columns)
-    in_numpy = {"exp": np.exp, "sigmoid": lambda v: 1 / (1 + np.exp(-v)), "tanh": np.tanh}
-    for (name, function), count in product(in_numpy.items(), (1 << 16, 1 << 18)):
+    heading(
+        "Activations on float32, in cache",
+        "function",
+        "values",
+        "PyTorch µs",
+        "seqtool µs",
+        "speed-up",
+    )
+    functions = torch.nn.functional
+    peers = {name: getattr(torch, name) for name in ("exp", "sigmoid", "tanh")}
+    peers |= {name: getattr(functions, name) for name in ("gelu", "silu", "softplus", "elu")}
+    peers |= {
+        "gelu-tanh": partial(functions.gelu, approximate="tanh"),
+        "log-sigmoid": functions.logsigmoid,
+        "leaky-relu": functions.leaky_relu,
+        "clip": partial(torch.clamp, min=-1, max=1),
+    }
+    for (name, peer), count in product(peers.items(), (1 << 16, 1 << 18)):
         values = np.random.default_rng(0).standard_normal(count, np.float32) * 3
-        times = best_times(
-            partial(function, values),
-            partial(getattr(torch, name), torch.from_numpy(values)),
-            partial(seqtool.activate, Ragged(values, [0, count]), name, **options),
+        bounds = {"min": -1, "max": 1} if name == "clip" else {}
+        ours = partial(seqtool.activate, Ragged(values, [0, count]), name, **bounds, **options)
+        theirs = partial(peer, torch.from_numpy(values))
+        np.testing.assert_allclose(ours().values, theirs(), rtol=1e-5, atol=2e-6)
+        times = best_times(theirs, ours)
+        row(
+            name,
+            f"{count:,}",
+            *(f"{x * 1e6:.1f}" for x in times),
+            against(times[0] / times[1], 1.5),
         )
-        microseconds = (f"{time * 1e6:.1f}" for time in times)
-        row(name, f"{count:,}", *microseconds, against(min(times[:2]) / times[2], 1.5))
+
+
+def next_tokens(options):
+    heading("The loss of next tokens", "work", "cross_entropy ms", "seqtool ms", "speed-up")
+    rng, text = np.random.default_rng(0), "-mean(gather(log_softmax(logits)[:-1], ids[1:]))"
+    for steps, classes in [(16, 50_257), (1024, 50_257), (8192, 1000)]:
+        logits = rng.standard_normal((steps, classes), np.float32) * 3
+        ids = rng.integers(0, classes, steps)
+        operands = {"logits": Ragged(logits, [0, steps]), "ids": Ragged(ids, [0, steps])}
+        tensors = torch.from_numpy(logits)[:-1], torch.from_numpy(ids)[1:]
+        peer = partial(torch.nn.functional.cross_entropy, *tensors)
+        ours = partial(seqtool.evaluate, text, operands, **options)
+        np.testing.assert_allclose(ours(), peer(), rtol=1e-5)
+        theirs, mine = best_times(peer, ours)
+        row(f"{steps:,} x {classes:,}", ms(theirs), ms(mine), against(theirs / mine, 2))
 
 
 def expression(options):
@@ -189,7 +222,16 @@ def threads(options):
 def main():
     sections = {
         f.__name__: f
-        for f in (ctc, alignment, activations, expression, reductions, windows, threads)
+        for f in (
+            ctc,
+            alignment,
+            activations,
+            next_tokens,
+            expression,
+            reductions,
+            windows,
+            threads,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))

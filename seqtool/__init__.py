@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from seqtool.transforms.pad import Pad as Pad, Unpad as Unpad
     from seqtool.transforms.quantize import Quantize as Quantize
     from seqtool.transforms.report import Report as Report
+    from seqtool.transforms.tokenize import Tokenize as Tokenize
     from seqtool.transforms.wer.transform import Wer as Wer
 
 __version__ = "0.3.0"
@@ -82,6 +83,7 @@ _NAMES = {
     "transforms.quantize": ["Quantize"],
     "transforms.report": ["Report"],
     "transforms.pack.unpack": ["Unpack"],
+    "transforms.tokenize": ["Tokenize"],
     "transforms.wer.transform": ["Wer"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

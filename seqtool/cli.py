@@ -20,8 +20,9 @@ from seqtool.run.signals import exit_if_stopped, stop_on_signals
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
 COMMAND_GROUPS = {
     "Token sequences": {
+        "tokenize": "Turn text into token ids.",
         "enumerate": "Add the window of N steps that starts at each step.",
-        "chunk": "Cut sequences into pieces, or join them into blocks.",
+        "chunk": "Cut sequences into pieces, or pack them into blocks.",
         "overlap": "Find the windows that occur in another table, or repeat.",
     },
     "Arithmetic": {

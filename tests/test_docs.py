@@ -1,11 +1,7 @@
 """The manual's examples run, and print what their comments say."""
 
 import doctest
-import os
 import re
-import shlex
-import subprocess
-import sys
 from importlib import import_module
 
 import click
@@ -13,32 +9,19 @@ import pytest
 
 import seqtool
 from seqtool.cli import COMMANDS, cli
-from tests.support import ROOT, SAMPLES, SEQTOOL
+from tests.helpers.manual import run_examples
+from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 WITH_DOCTESTS = [p for p in sorted((ROOT / "seqtool").rglob("*.py")) if ">>> " in p.read_text()]
-# These install or build, which other checks do.
-SET_UP = re.compile(
-    r"^(make|pip|python3 -m venv|\. ).*$|^.*(unzip|export|with_libraries|--device cuda).*$",
-    re.MULTILINE,
-)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    if page.name == "pytorch.md":
-        pytest.skip("`make test-torch` runs these")
-    os.symlink(SAMPLES, tmp_path / "sample_data")
-    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
-        prelude = f'set -eo pipefail; seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}\n'
-        prelude += f'python() {{ {shlex.quote(sys.executable)} "$@"; }}\n'
-        shell = ["bash", "-c", prelude + SET_UP.sub("", code)]
-        command = shell if language == "sh" else [sys.executable, "-c", code]
-        run = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
-        assert run.returncode == 0, (code, run.stderr)
-        if promised := re.findall(r"^# (.*)", code, re.MULTILINE):
-            assert run.stdout.decode().splitlines() == promised
+    if page.name in ("pytorch.md", "training-blocks.md"):
+        pytest.skip("`make test-torch` and `make test-models` run these")
+    run_examples(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
@@ -81,7 +64,8 @@ def test_every_python_name_is_in_the_manual():
 
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.stem)
 def test_doctests(path):
-    module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    module = import_module(name.removesuffix(".__init__"))
     failed, attempted = doctest.testmod(module)
     assert attempted
     assert not failed

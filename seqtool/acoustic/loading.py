@@ -15,6 +15,7 @@ from seqtool.acoustic.network import Network, one_thread_each
 from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from, first_line, quoted_list
 from seqtool.kernels.pool import parse_device
 from seqtool.layouts.model_metadata import ModelMetadata
+from seqtool.storage.hub import quietly
 from seqtool.storage.side_inputs import SideInput
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
@@ -137,7 +138,7 @@ def _without_progress_bars() -> Iterator[None]:
 def load_model(files: SideInput, language: str | None, device: str) -> Model:
     _check_device(device)
     name = model_files.name_of(files)
-    with model_files.quietly(), _without_progress_bars(), one_thread_each(), errors_from(name):
+    with quietly(), _without_progress_bars(), one_thread_each(), errors_from(name):
         # The small files are checked before the weights are downloaded.
         folder = model_files.fetch_settings(files)
         with _reading("settings"):

@@ -1,16 +1,16 @@
-"""Finds a model's files, in a folder or on the hub. Nothing else here uses the network."""
+"""Finds a model's files, in a folder or on the hub.
+
+transformers only ever gets a folder. Given a name, it would ask the hub to convert a model that has
+no safetensors.
+"""
 
 import hashlib
-import logging
 import os
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from unittest.mock import patch
 
-from seqtool.errors import SeqtoolError, UsageError, first_line
+from seqtool.errors import UsageError
+from seqtool.storage.hub import download, hub_name
 from seqtool.storage.local import LocalPath
 from seqtool.storage.side_inputs import SideInput
 
@@ -25,8 +25,6 @@ _SETTINGS = (
     "added_tokens.json",
     *VOCABULARIES,
 )
-_HUB = "hf://"
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def _weights(language: str | None) -> list[tuple[list[str], list[str]]]:
@@ -39,41 +37,6 @@ def _weights(language: str | None) -> list[tuple[list[str], list[str]]]:
 
 def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silences the Hugging Face libraries' logs and warnings."""
-    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-
-
-def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    """Downloads the matching files and returns their folder. transformers only ever gets the
-    folder: given a name, it would ask the hub to convert a model that has no safetensors."""
-    from huggingface_hub import constants, errors, snapshot_download, utils
-
-    no_telemetry = patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    try:
-        with quietly(), no_telemetry, utils.disable_progress_bars():
-            return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
-    except errors.RepositoryNotFoundError:
-        raise UsageError(
-            "it is neither a folder nor a model that the hub will give you",
-            "check the name; a private or gated model needs `hf auth login`",
-            name,
-        ) from None
-    except Exception as error:  # The hub's errors share no base class with its HTTP library's.
-        reason = f"it is no folder, and cannot be downloaded ({first_line(str(error))})"
-        raise SeqtoolError(reason, source=name) from None
 
 
 def _digest(folder: Path, language: str | None) -> str:
@@ -103,14 +66,8 @@ def find_model(given: str, language: str | None) -> SideInput:
         )
     if os.path.exists(given):
         raise UsageError("it is a file", "give `model=` the folder that holds it", given)
-    name = given.removeprefix(_HUB)
-    if not _HUB_NAME.fullmatch(name):
-        remedy = "a model on the hub has a name such as facebook/wav2vec2-base-960h"
-        raise UsageError("there is no such folder", remedy, given)
-    if name == given and os.path.isdir(os.path.dirname(name)):
-        remedy = f"for the hub's model of that name, give `model={_HUB}{name}`"
-        raise UsageError("there is no such folder", remedy, given)
-    return SideInput(name, _download(name, None, _SETTINGS).name, b"")
+    name = hub_name(given, "model", "facebook/wav2vec2-base-960h")
+    return SideInput(name, download(name, None, _SETTINGS).name, b"")
 
 
 def name_of(model: SideInput) -> str:
@@ -121,12 +78,12 @@ def fetch_settings(model: SideInput) -> Path:
     """Returns the folder with the model's settings, downloading them if necessary."""
     if os.path.isabs(model.name):
         return Path(model.name).parent
-    return _download(model.name, model.digest, _SETTINGS)
+    return download(model.name, model.digest, _SETTINGS)
 
 
 def fetch_weights(model: SideInput, language: str | None) -> None:
     """Downloads a hub model's weights to the folder of its settings, in one format only."""
     if not os.path.isabs(model.name):
         for safe, older in _weights(language):
-            if not matching(_download(model.name, model.digest, safe), safe):
-                _download(model.name, model.digest, older)
+            if not matching(download(model.name, model.digest, safe), safe):
+                download(model.name, model.digest, older)

@@ -99,9 +99,14 @@ class NestedLists(NamedTuple):
         if self.origin is not None:
             origin = self.origin.copy()
             origin[self.origin] = keep
-        return NestedLists(
-            tuple(levels), self.values[keep], _kept_validity(self.valid, keep), origin
+        # One list keeps one run, which needs no copy. A row of logits may take a gigabyte.
+        is_one_run = len(lengths) == 1 and len(keep)
+        values = (
+            self.values[keep.argmax() :][: levels[-1].offsets[-1]]
+            if is_one_run
+            else self.values[keep]
         )
+        return NestedLists(tuple(levels), values, _kept_validity(self.valid, keep), origin)
 
     def split(self, depth: int, outer: Offsets, inner: Level) -> NestedLists:
         """Group the entries of each list at `depth` into the new level `inner`. `outer` has the

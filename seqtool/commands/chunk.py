@@ -9,8 +9,16 @@ from seqtool.transforms.chunk.transform import Chunk
     "--stride", "The number of steps from the start of one piece to the next. Default: --size."
 )
 @options.switch("--concat", help="Join all the sequences first, and cut that into blocks.")
+@options.switch(
+    "--whole",
+    help="Pack whole sequences into blocks of at most N steps. Adds `seq_lengths` and "
+    "`position_ids`.",
+)
 @options.option(
-    "--eos", type=int, metavar="ID", help="With --concat, put this id after each sequence."
+    "--eos",
+    type=int,
+    metavar="ID",
+    help="With --concat or --whole, put this id after each sequence that does not end in it.",
 )
 @options.columns(
     "-c", "--column", help="The columns to cut. Default: all that have an entry for each step."
@@ -26,4 +34,5 @@ def command() -> None:
     Examples:
       seqtool chunk --size 512 --stride 384 documents.parquet -o pieces.parquet
       seqtool chunk --size 1024 --concat --eos 50256 train/ -o blocks/
+      seqtool chunk --size 2048 --whole examples.parquet -o packed.parquet
     """

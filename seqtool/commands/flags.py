@@ -6,7 +6,7 @@ The advice is written for Python, with options in backticks: `label_pad=-100`, `
 
 import re
 
-_OPTION = r"([a-z_]+)=([^`)]*)"
+_OPTION = r"([a-z_]+)=('[^`']*'|[^`)]*)"
 
 
 def flag(field: str) -> str:

@@ -11,15 +11,17 @@ from seqtool.transforms.overlap.transform import Overlap
     help="The table to look in, which is held in memory. This may be repeated.",
 )
 @options.column(
-    "--against-column", help="That table's column of sequences. Default: as for the input."
+    "--against-column", help="That table's column to compare. Default: as for the input."
 )
+@options.column("--against-id", help="Add `matched`: this column of that table's matching rows.")
 @options.switch("--repeats", help="Look earlier in the same sequence, instead of in another table.")
-@options.sequences("The column of integer sequences.")
+@options.sequences("The column of integer sequences, or of text.")
 def command() -> None:
     """Find the windows of N steps that occur in another table, or earlier in their sequence.
 
     Adds `matches`, the number of such windows, and `overlap`, the fraction of the sequence's steps
-    that they cover.
+    that they cover. In text, the steps are words, compared without case and punctuation. A row of
+    the other table that is shorter than N is looked for whole.
 
     \b
     Examples:

@@ -162,13 +162,37 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _HELD_BATCHES = 256
 
 
+class _MarkerAhead:
+    """A sink that can write the four bytes that start every message before that message exists."""
+
+    closed = False  # pyarrow expects a file object to have this.
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink, self._ahead = sink, 0
+
+    def write(self, data: bytes) -> None:
+        skipped = min(self._ahead, len(data))
+        self._ahead -= skipped
+        self._sink.write(data[skipped:] if skipped else data)
+
+    def start_next_message(self) -> None:
+        if not self._ahead:
+            self._sink.write(b"\xff" * 4)
+            self._ahead = 4
+
+
 class ArrowStreamWriter(Writer):
+    """Other programs accept a stream that stops between two messages. So until it is finished, this
+    one always stops inside a message, and a failed run cannot pass for a shorter result."""
+
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         super().__init__(sink, schema, options)
-        self._writer = pa.ipc.new_stream(pa.PythonFile(sink, "w"), schema)
+        self._ahead = _MarkerAhead(sink)
+        self._writer = pa.ipc.new_stream(pa.PythonFile(self._ahead, "w"), schema)
 
     def write(self, encoded: pa.Table) -> None:
         self._writer.write_table(encoded)
+        self._ahead.start_next_message()
 
     def finish(self) -> None:
         self._writer.close()

@@ -1,5 +1,6 @@
 """The pool's back end for op graphs: a chain of one provider's kernels, run tile by tile."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -8,10 +9,11 @@ import numpy as np
 
 from seqtool.arrays import Array
 from seqtool.kernels.contract import Kernel
-from seqtool.kernels.graph import FUNCTIONS, Backend, Constant, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, Backend, Constant, Node
 
 # An input, a result and an intermediate of this size stay in a core's second-level cache.
 _TILE_BYTES = 1 << 17
+_NO_LOW, _NO_HIGH = Constant("-inf"), Constant("inf")
 
 
 class Call(NamedTuple):
@@ -49,6 +51,22 @@ def _function(_: None, node: Node, x: Operand) -> Call:
     return Call(f"v{node.op}", (x,))
 
 
+def _with_alpha(_: None, node: Node, x: Operand, alpha: Node) -> Call:
+    return Call(f"v{node.op}", (x, Constant(alpha.number)))
+
+
+def _bound(_: None, node: Node, x: Operand, bound: Operand) -> Call:
+    """A maximum or a minimum. With numbers as bounds, one of each makes a single call."""
+    number = _number(bound)
+    if number is None or math.isnan(number):
+        return Call(f"v{node.op}", (x, bound))
+    if node.op == "maximum":
+        return Call("vclip", (x, Constant(number), _NO_HIGH))
+    if isinstance(x, Call) and x.kernel == "vclip" and x.arguments[2] == _NO_HIGH:
+        return Call("vclip", (*x.arguments[:2], Constant(number)))
+    return Call("vclip", (x, _NO_LOW, Constant(number)))
+
+
 BACKEND: Backend[Operand] = Backend(
     {
         "input": lambda _, node: node,
@@ -58,7 +76,9 @@ BACKEND: Backend[Operand] = Backend(
         "sub": _subtract,
         # Multiplying by a reciprocal would round differently.
         "div": lambda _, node, a, b: Call("vdiv", (a, b)),
+        **dict.fromkeys(("maximum", "minimum"), _bound),
         **dict.fromkeys(FUNCTIONS, _function),
+        **dict.fromkeys(DEFAULT_ALPHAS, _with_alpha),
     }
 )
 
@@ -122,8 +142,9 @@ def load(kernel_named: Callable[[str], Kernel], graph: Node, dtype: str) -> Kern
     inputs = 1 + max(int(node.number) for node in graph.in_order() if node.op == "input")
     program, rest = _assign_slots(calls, inputs)
     kernels = [kernel_named(call.kernel) for call in calls]
-    if program == [list(range(1 + inputs))]:
-        return kernels[0]
+    if program == [list(range(1 + inputs + len(rest)))] and all(isinstance(x, float) for x in rest):
+        # One call needs no tiles.
+        return (lambda *arrays: kernels[0](*arrays, *rest)) if rest else kernels[0]
     tile = _TILE_BYTES // np.dtype(dtype).itemsize
 
     def scratch(content: Operand | float, size: int) -> Array | float:

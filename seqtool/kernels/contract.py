@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from seqtool.arrays import Array, Offsets
-from seqtool.kernels.graph import Node
+from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Node
 
 Kernel: TypeAlias = Callable[..., None]
 
@@ -24,15 +24,17 @@ WIDTHS = ("uint8", "uint16", "uint32", "uint64")
 # What `quantize` writes and `dequantize` reads. The pool lists both kernels by their float dtype.
 SCALED_INTEGERS = ("int8", "uint8", "int32")
 
-UNARY = ("vrelu", "videntity", "vexp", "vsigmoid", "vtanh", "vlog", "vabs", "vsqrt")
-BINARY = ("vmul", "vadd", "vaddrelu", "vsub", "vdiv")
-WITH_NUMBER = ("vscal", "vaddbias")
+UNARY = tuple(f"v{name}" for name in FUNCTIONS)
+BINARY = (*(f"v{name}" for name in OPERATORS), "vaddrelu")
+WITH_NUMBER = ("vscal", "vaddbias", "vleaky_relu", "velu")
 SEGMENTED = ("softmax", "log_softmax")
+SOFTMAX_SUMS = ("log_sum_exp", "entropy")
 REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min")
 
 # Every kernel, with the dtypes it is defined for.
 KERNELS: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, *SEGMENTED, *REDUCTIONS), FLOATS),
+    **dict.fromkeys((*BINARY, *WITH_NUMBER, *UNARY, "vclip"), FLOATS),
+    **dict.fromkeys((*SEGMENTED, *SOFTMAX_SUMS, *REDUCTIONS), FLOATS),
     "graph": FLOATS,  # Loaded with the setting `graph`, a `graph.Node`.
     **dict.fromkeys(("enumerate", "hash_windows"), WIDTHS),
     **dict.fromkeys(("extremes", "quantize", "dequantize"), FLOATS),

@@ -3,9 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "exp", "identity")
+ACTIVATIONS = (
+    *("relu", "sigmoid", "tanh", "exp", "identity"),
+    *("gelu", "gelu_tanh", "silu", "softplus", "log_sigmoid"),
+)
 FUNCTIONS = (*ACTIVATIONS, "log", "abs", "sqrt")
-OPERATORS = ("add", "sub", "mul", "div")
+OPERATORS = ("add", "sub", "mul", "div", "maximum", "minimum")
+# The activations whose second operand is a constant, with PyTorch's default for it.
+DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
 
 
 class Constant(float):
@@ -22,7 +27,8 @@ class Node(NamedTuple):
     """One op with its operands. A graph is given by its last node, and equal nodes count as one.
 
     The op "input" is the `number`th array. The op "constant" is `number`, a `Constant`, and is only
-    ever one of an operator's two operands. Every node, constants too, rounds to the graph's dtype.
+    ever an alpha or one of an operator's two operands. Every node, constants too, rounds to the
+    graph's dtype.
     """
 
     op: str

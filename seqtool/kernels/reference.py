@@ -1,5 +1,6 @@
 """Every kernel in plain NumPy: the definition that the other providers are held to."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -20,7 +21,7 @@ from seqtool.kernels.contract import (
     Windows,
     are_distributions,
 )
-from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Backend, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, OPERATORS, Backend, Node
 
 
 def vmul(out: Array, x: Array, y: Array) -> None:
@@ -43,6 +44,20 @@ def vdiv(out: Array, x: Array, y: Array) -> None:
     out[:] = x / y
 
 
+def vmaximum(out: Array, x: Array, y: Array) -> None:
+    out[:] = np.where((y > x) | np.isnan(y), y, x)
+
+
+def vminimum(out: Array, x: Array, y: Array) -> None:
+    out[:] = np.where((y < x) | np.isnan(y), y, x)
+
+
+def vclip(out: Array, x: Array, low: float, high: float) -> None:
+    """The bounds are not NaN."""
+    vmaximum(out, x, np.full_like(x, low))
+    vminimum(out, out, np.full_like(x, high))
+
+
 def vscal(out: Array, x: Array, factor: float) -> None:
     out[:] = x * x.dtype.type(factor)
 
@@ -63,9 +78,48 @@ def vexp(out: Array, x: Array) -> None:
     out[:] = np.exp(x, dtype=np.float64)
 
 
-def vsigmoid(out: Array, x: Array) -> None:
+def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x), dtype=np.float64)
-    out[:] = np.where(x < 0, small, 1) / (1 + small)
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+
+
+def vsigmoid(out: Array, x: Array) -> None:
+    out[:] = _sigmoid(x)
+
+
+def _gated(x: Array, gate: Array) -> Array:
+    """x * gate, with the limit 0 at -inf."""
+    return np.where(gate == 0, 0, x * gate)
+
+
+def vgelu(out: Array, x: Array) -> None:
+    out[:] = _gated(x, np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()]))
+
+
+def vgelu_tanh(out: Array, x: Array) -> None:
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision on the negative tail.
+    cubic = x + 0.044715 * x.astype(np.float64) ** 3
+    out[:] = _gated(x, _sigmoid(2 * math.sqrt(2 / math.pi) * cubic))
+
+
+def vsilu(out: Array, x: Array) -> None:
+    out[:] = _gated(x, _sigmoid(x))
+
+
+def vsoftplus(out: Array, x: Array) -> None:
+    out[:] = np.logaddexp(0, x, dtype=np.float64)
+
+
+def vlog_sigmoid(out: Array, x: Array) -> None:
+    out[:] = -np.logaddexp(0, -x, dtype=np.float64)
+
+
+def vleaky_relu(out: Array, x: Array, alpha: float | Array) -> None:
+    out[:] = np.where(x < 0, _gated(x, np.asarray(alpha, x.dtype)), x)
+
+
+def velu(out: Array, x: Array, alpha: float | Array) -> None:
+    out[:] = np.where(x < 0, np.asarray(alpha, x.dtype) * np.expm1(x, dtype=np.float64), x)
 
 
 def vtanh(out: Array, x: Array) -> None:
@@ -94,7 +148,7 @@ _GRAPH_BACKEND: Backend[Array] = Backend(
     {
         "input": lambda inputs, node: inputs[int(node.number)],
         "constant": lambda inputs, node: np.full_like(inputs[0], node.number),
-        **dict.fromkeys((*FUNCTIONS, *OPERATORS), _apply),
+        **dict.fromkeys((*FUNCTIONS, *OPERATORS, *DEFAULT_ALPHAS), _apply),
     }
 )
 
@@ -102,6 +156,22 @@ _GRAPH_BACKEND: Backend[Array] = Backend(
 def run_graph(graph: Node, out: Array, *inputs: Array) -> None:
     """All arrays are flat, and of one length and dtype. The graph uses every input."""
     out[:] = _GRAPH_BACKEND.convert(graph, inputs)
+
+
+def log_sum_exp(out: Array, x: Array, offsets: Offsets) -> None:
+    """`out` is float64 [segments, 2], on the host: each segment's peak, and the log of its sum of
+    exp(x - peak). Where that is NaN, as softmax is, or the segment is empty, any peak will do."""
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        peak = x[start:end].max(initial=-np.inf)
+        out[i] = peak, np.log(np.exp(x[start:end].astype(np.float64) - peak).sum())
+
+
+def entropy(out: Array, x: Array, offsets: Offsets) -> None:
+    """Like `log_sum_exp`, but the second number is the entropy of the segment's softmax."""
+    log_sum_exp(out, x, offsets)
+    for i, (start, end) in enumerate(pairwise(offsets)):
+        surprise = out[i, 1] - (x[start:end] - out[i, 0])
+        out[i, 1] = _gated(surprise, np.exp(-surprise)).sum() if start < end else np.nan
 
 
 def reduce_sum(out: Array, x: Array, offsets: Offsets) -> None:

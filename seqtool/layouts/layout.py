@@ -82,7 +82,7 @@ class Result(NamedTuple):
         )
 
 
-def _positions(array: pa.Array) -> tuple[NestedLists, pa.Array]:
+def entry_positions(array: pa.Array) -> tuple[NestedLists, pa.Array]:
     """Returns the lists with each innermost entry replaced by its index, and those entries."""
     levels, entries = list[Level](), unwrapped(array)
     while is_list(entries.type):
@@ -159,7 +159,7 @@ class Layout:
         1]. Otherwise, each inner list is a sequence."""
         if self.step_depth < 2:
             return False
-        sizes = [level.size for level in _positions(pa.nulls(0, self.field.type))[0].levels]
+        sizes = [level.size for level in entry_positions(pa.nulls(0, self.field.type))[0].levels]
         return sizes[-1:] == [1] or self.width == 1 or self.boundaries is not None
 
     def notices(self) -> list[str]:
@@ -206,7 +206,7 @@ class Layout:
     def read_positions(self, batch: pa.RecordBatch) -> tuple[Column, pa.Array]:
         """Reads lists of any type, such as text. Returns a column of indices into the innermost
         entries, and those entries."""
-        stored, entries = _positions(batch.column(self.name))
+        stored, entries = entry_positions(batch.column(self.name))
         return self._apply_companions(stored, batch), entries
 
     def _apply_companions(self, stored: NestedLists, batch: pa.RecordBatch) -> Column:

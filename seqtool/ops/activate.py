@@ -1,17 +1,50 @@
 """Activation functions."""
 
+import math
+from functools import lru_cache
+from numbers import Real
+
 import numpy as np
 
-from seqtool.arrays import Offsets
+from seqtool.arrays import Array, Offsets
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
-from seqtool.kernels.graph import ACTIVATIONS, Node
+from seqtool.kernels.graph import ACTIVATIONS, DEFAULT_ALPHAS, Constant, Node
 from seqtool.ops.dispatch import as_float, dtype_name, on_operands_gpu, split_sequences, target_for
 from seqtool.ops.elementwise import restore_float16, run_graph
 from seqtool.ragged import Ragged
 
-ELEMENTWISE = {name: Node(name, (Node("input"),)) for name in ACTIVATIONS}
+ELEMENTWISE = [name.replace("_", "-") for name in (*ACTIVATIONS, *DEFAULT_ALPHAS, "clip")]
 NORMALISING = {"softmax": "softmax", "log-softmax": "log_softmax"}
+
+
+def _constant(name: str, number: object) -> Node:
+    if not isinstance(number, Real) or math.isnan(number):
+        raise UsageError(f"{name} must be a number, not {number!r}")
+    return Node("constant", (), Constant(number))
+
+
+@lru_cache(64)
+def activation_graph(
+    function: str, alpha: float | None, low: float | None, high: float | None
+) -> Node | None:
+    """Checks a function's options, and returns its graph. Softmax has none."""
+    if function not in (names := [*ELEMENTWISE, *NORMALISING]):
+        raise UsageError(f"unknown function {function!r}", f"choose from {', '.join(names)}")
+    op, graph = function.replace("-", "_"), Node("input")
+    if alpha is not None and op not in DEFAULT_ALPHAS:
+        raise UsageError(f"{function} has no alpha", "`alpha=` is for leaky-relu and elu")
+    if (op == "clip") == (low is None and high is None):
+        raise UsageError("bounds are for clip, which needs one", "see `min=` and `max=`")
+    if op in DEFAULT_ALPHAS:
+        return Node(op, (graph, _constant("alpha", DEFAULT_ALPHAS[op] if alpha is None else alpha)))
+    if op != "clip":
+        return None if function in NORMALISING else Node(op, (graph,))
+    graph = graph if low is None else Node("maximum", (graph, _constant("min", low)))
+    graph = graph if high is None else Node("minimum", (graph, _constant("max", high)))
+    if low is not None and high is not None and low > high:
+        raise UsageError(f"the lower bound {low} is above the upper bound {high}")
+    return graph
 
 
 def _softmax_offsets(x: Ragged, target: pool.Target) -> Offsets | range:
@@ -22,36 +55,42 @@ def _softmax_offsets(x: Ragged, target: pool.Target) -> Offsets | range:
     return range(*steps) if target.device == "cuda" else np.arange(*steps, dtype=np.int64)
 
 
+def normalised(op: str, values: Array, ends: Offsets | range, target: pool.Target) -> Array:
+    """The "softmax" or "log_softmax" of each segment of flat float32 or float64 values."""
+    run, out = pool.load(op, dtype_name(values.dtype), target), np.empty_like(values)
+    split_sequences(
+        target,
+        len(ends) - 1,
+        lambda: np.asarray(ends),
+        lambda a, b: run(out, values, ends[a : b + 1]),
+    )
+    return out
+
+
 @on_operands_gpu
 def activate(
     x: Ragged,
     function: str,
     *,
+    alpha: float | None = None,
+    min: float | None = None,
+    max: float | None = None,
     device: str | None = None,
     kernel: str | None = None,
     threads: int | None = None,
 ) -> Ragged:
-    """Applies `function` to `x`: relu, sigmoid, tanh, exp, identity, softmax or log-softmax.
+    """Applies `function` to `x`: one of the functions that `Activate` lists.
 
-    The last two normalise the innermost axis: each step's values or, where a step is one number
-    (values of shape [N] or [N, 1]), each sequence. Float types are kept; integers give float64.
+    `alpha` is for leaky-relu and elu, and `min` and `max` are for clip.
+    Softmax and log-softmax normalise the innermost axis: each step's values or, where a step is one
+    number (values of shape [N] or [N, 1]), each sequence. Float types are kept; integers give
+    float64.
     `device` ("cpu" or "cuda:N"), `kernel` (a provider's name) and `threads` choose how it runs.
     """
     target = target_for(device, kernel, threads, x)
     values = as_float(x.values).ravel()
-    if function in ELEMENTWISE:
-        out = run_graph(ELEMENTWISE[function], target, values)
-    elif function in NORMALISING:
-        run = pool.load(NORMALISING[function], dtype_name(values.dtype), target)
-        out = np.empty_like(values)
-        ends = _softmax_offsets(x, target)
-        split_sequences(
-            target,
-            len(ends) - 1,
-            lambda: np.asarray(ends),
-            lambda a, b: run(out, values, ends[a : b + 1]),
-        )
+    if graph := activation_graph(function, alpha, min, max):
+        out = run_graph(graph, target, values)
     else:
-        names = ", ".join([*ELEMENTWISE, *NORMALISING])
-        raise UsageError(f"unknown function {function!r}", f"choose from {names}")
+        out = normalised(NORMALISING[function], values, _softmax_offsets(x, target), target)
     return Ragged.unchecked(restore_float16(out, x.values.dtype).reshape(x.values.shape), x.offsets)

@@ -1,13 +1,13 @@
 """`Activate`: applies an activation function, such as softmax, to a column."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import pyarrow as pa
 
 from seqtool.layouts.columns import NUMBERS
 from seqtool.layouts.detection import ColumnOptions
 from seqtool.layouts.padding_frames import without_filler
-from seqtool.ops.activate import NORMALISING, activate
+from seqtool.ops.activate import NORMALISING, activate, activation_graph
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.transform import KernelTransform
@@ -18,11 +18,24 @@ class Activate(KernelTransform, ColumnOptions):
     """Replaces a column by a function of it, or with `as_` adds the result as a new column. Float
     types are kept, and integers give float64.
 
-    function: "relu", "sigmoid", "tanh", "exp" or "identity", which work on each value, or "softmax"
-        or "log-softmax", which work over the innermost axis.
+    function: "softmax" or "log-softmax", which work over the innermost axis, or one that works on
+        each value: "relu", "leaky-relu", "elu", "gelu", "gelu-tanh", "silu", "softplus", "sigmoid",
+        "log-sigmoid", "tanh", "exp", "clip" or "identity".
+    alpha: The slope of "leaky-relu" below 0, which is 0.01 without it, or the scale of "elu" there,
+        which is 1.
+    min: The lower bound of "clip".
+    max: The upper bound of "clip".
     """
 
     function: str
+    _: KW_ONLY
+    alpha: float | None = None
+    min: float | None = None
+    max: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        activation_graph(self.function, self.alpha, self.min, self.max)
 
     def plan(self, context: Context) -> Plan:
         return _Activation(self, context)
@@ -55,5 +68,12 @@ class _Activation(ColumnPlan):
             column = without_filler(column) if self._layout.step_depth > 1 else column
         if width == 1:
             column = column.folded(1)
-        result = activate(column.sequences(), options.function, **self.placement(batch))
+        result = activate(
+            column.sequences(),
+            options.function,
+            alpha=options.alpha,
+            min=options.min,
+            max=options.max,
+            **self.placement(batch),
+        )
         return BatchResults([column.same_shape(options.as_ or column.name, result.values)])

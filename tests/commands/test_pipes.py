@@ -179,3 +179,13 @@ def test_the_stream_of_a_killed_writer_is_refused(format_, columns):
         cut = start + writer.stdout.read()
     assert b"may be cut short" in process("cat", "-o", "out.parquet", input=cut).stderr
     assert not Path("out.parquet").exists()
+
+
+def test_other_programs_refuse_the_stream_of_a_failed_run():
+    save({"values": [[1, 2]], "offsets": [[0, 2]]}, "good.parquet")
+    save({"values": [[1, 2]], "offsets": [[0, 5]]}, "bad.parquet")
+    assert shell("seqtool pack good.parquet bad.parquet | cat > stream").returncode == 1
+    reader = pa.ipc.open_stream("stream")
+    assert reader.read_next_batch()["values"].to_pylist() == [[1, 2]]
+    with pytest.raises(pa.ArrowInvalid):
+        reader.read_next_batch()

@@ -1,6 +1,6 @@
 """Op graphs for the tests of the fused kernel."""
 
-from seqtool.kernels.graph import FUNCTIONS, OPERATORS, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, OPERATORS, Node
 
 
 def given(number):
@@ -15,7 +15,8 @@ def _every_op():
     graph = given(0)
     for function in FUNCTIONS:
         graph = Node(function, (graph,))
-    for op, operand in zip(OPERATORS, (given(1), constant(0.1), given(2), given(0)), strict=True):
+    operands = given(1), constant(0.1), given(2), given(0), given(1), *map(constant, (9, 0.2, 2))
+    for op, operand in zip((*OPERATORS, *DEFAULT_ALPHAS), operands, strict=True):
         graph = Node(op, (graph, operand))
     return graph
 

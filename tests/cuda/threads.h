@@ -184,6 +184,8 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 #define __double_as_longlong emulator::bits_as<long long, double>
 
 // The C library's are calls, which would take most of the time.
+static inline double erfcx(double x) { return expl((long double)x * x) * erfcl(x); }
+#define erfcxf erfcx
 #define fmaxf fmax
 #define fmax(a, b) ((a) > (b) || (b) != (b) ? (a) : (b))
 

@@ -7,7 +7,18 @@ import pytest
 
 from seqtool.kernels import external
 from seqtool.kernels.graph import ACTIVATIONS
-from tests.helpers.conformance import GRAPHS, SPECIALS, A, B, assert_ulps, both, op, tolerance_of
+from tests.helpers.conformance import (
+    GRAPHS,
+    SMOOTH,
+    SPECIALS,
+    A,
+    B,
+    assert_smooth,
+    assert_ulps,
+    both,
+    op,
+    tolerance_of,
+)
 
 pytestmark = pytest.mark.external
 
@@ -50,7 +61,10 @@ def compared(provider, graph):
 def test_functions_over_the_whole_range(outside, function):
     tolerance = tolerance_of(outside)
     ulps = 0 if function in ("relu", "identity") else tolerance.function_ulps
-    assert_ulps(*compared(outside, op(function, A)), ulps, tolerance.flushed_below)
+    if function in SMOOTH:
+        assert_smooth(*compared(outside, op(function, A)), tolerance.smooth_floor)
+    else:
+        assert_ulps(*compared(outside, op(function, A)), ulps, tolerance.flushed_below)
 
 
 @pytest.mark.parametrize("name", AS_WRITTEN)
@@ -69,6 +83,6 @@ def test_results_do_not_depend_on_position_or_threads(outside):
     np.testing.assert_array_equal(in_parts, whole)
 
 
-@pytest.mark.parametrize("name", ["gelu", "log", "abs", "sqrt"])
+@pytest.mark.parametrize("name", ["mish", "log", "abs", "sqrt"])
 def test_an_unknown_op_is_refused(outside, name):
     assert outside.why_unusable(graph=op(name, A)) == f"it has no converter for {name}"

@@ -15,10 +15,15 @@ FENCE = 192
 SPECIALS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 88.7, -87.3, 709.7, -708.3, 3e38]
 
 
+SMOOTH = ("gelu", "gelu_tanh", "silu", "softplus", "log_sigmoid", "elu")
+SMOOTH_ERROR = {"float32": 1e-5, "float64": 1e-12}
+
+
 class Tolerance(NamedTuple):
     """The defaults are what our own providers promise. docs/providers.md states the others."""
 
     function_ulps: int = 3  # Of exp, log, sigmoid and tanh.
+    smooth_floor: float = 0  # An absolute error that the SMOOTH functions may have too.
     flushed_below: float = 0  # As well as below the smallest normal number.
     scales_in_float32: bool = False
     float64_gradient: float = 1e-8
@@ -26,8 +31,10 @@ class Tolerance(NamedTuple):
 
 TOLERANCES = {
     "warpctc": Tolerance(float64_gradient=1e-5),
-    "onednn": Tolerance(function_ulps=8, flushed_below=2e-38, scales_in_float32=True),
-    "openvino": Tolerance(function_ulps=8, flushed_below=2e-38),
+    "onednn": Tolerance(
+        function_ulps=8, smooth_floor=1e-5, flushed_below=2e-38, scales_in_float32=True
+    ),
+    "openvino": Tolerance(function_ulps=8, smooth_floor=1e-5, flushed_below=2e-38),
 }
 OUTSIDE = [pytest.param(provider, marks=pytest.mark.external) for provider in external.PROVIDERS]
 
@@ -76,6 +83,12 @@ def assert_ulps(actual, expected, ulps, flushed_below=0):
     assert (abs(actual - expected) <= allowed).all()
 
 
+def assert_smooth(actual, expected, floor):
+    tiny, relative = np.finfo(actual.dtype).tiny, SMOOTH_ERROR[actual.dtype.name]
+    allowed = np.where(abs(expected) < tiny, 2 * tiny, 0) + floor
+    assert np.isclose(actual, expected, relative, allowed, equal_nan=True).all()
+
+
 def op(name, *operands):
     return Node(
         name, tuple(Node("constant", (), o) if isinstance(o, float) else o for o in operands)
@@ -86,6 +99,13 @@ A, B = Node("input", (), 0), Node("input", (), 1)
 GRAPHS = {
     "input": A,
     **{name: op(name, A) for name in FUNCTIONS},
+    "elu": op("elu", A, 1.7),
+    "leaky": op("leaky_relu", op("add", A, B), 0.2),
+    "not leaky": op("leaky_relu", A, 0.0),
+    "clip": op("minimum", op("maximum", A, -1.0), 2.0),
+    "bounds in the other order": op("maximum", op("minimum", op("minimum", A, 3.0), 1.0), 2.0),
+    "clip by arrays": op("minimum", op("maximum", 0.5, A), B),
+    "clip at NaN": op("maximum", A, float("nan")),
     "swapped": op("sub", B, A),
     "fused": op("mul", op("relu", op("add", A, B)), 0.3),
     "numbers first": op("div", 2.0, op("sub", 0.1, op("add", 1.0, op("mul", -3.0, A)))),

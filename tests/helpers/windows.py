@@ -27,15 +27,27 @@ def windows_of(sequence, win):
     return [tuple(sequence[i : i + win]) for i in range(len(sequence) - win + 1)]
 
 
+def _found(sequence, win, other):
+    """The start and size of each window that `other` has, or of each copy of a shorter `other`."""
+    size = min(win, len(other))
+    known = set(windows_of(other, size)) if other else ()
+    return {(i, size) for i, window in enumerate(windows_of(sequence, size)) if window in known}
+
+
 def searched(sequences, win, against=None):
     """The matches and the overlaps, by brute force."""
-    known = {window for sequence in against or () for window in windows_of(sequence, win)}
     matches, shares = [], []
     for sequence in sequences:
         windows = windows_of(sequence, win)
-        found = [
-            i for i, w in enumerate(windows) if w in (windows[:i] if against is None else known)
-        ]
+        if against is None:
+            found = {(i, win) for i, window in enumerate(windows) if window in windows[:i]}
+        else:
+            found = {hit for other in against for hit in _found(sequence, win, other)}
         matches.append(len(found))
-        shares.append(len({i + k for i in found for k in range(win)}) / max(1, len(sequence)))
+        covered = {start + k for start, size in found for k in range(size)}
+        shares.append(len(covered) / max(1, len(sequence)))
     return matches, shares
+
+
+def matched(sequences, win, against):
+    return [[i for i, other in enumerate(against) if _found(s, win, other)] for s in sequences]

@@ -11,7 +11,9 @@ from tests.conftest import PROVIDERS
 from tests.helpers.conformance import (
     GRAPHS,
     OUTSIDE,
+    SMOOTH,
     SPECIALS,
+    assert_smooth,
     assert_ulps,
     both,
     check_alignment,
@@ -36,7 +38,9 @@ def test_our_own_providers_have_every_kernel(provider):
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
-@pytest.mark.parametrize("kernel", [*contract.UNARY, *contract.BINARY, *contract.WITH_NUMBER])
+@pytest.mark.parametrize(
+    "kernel", [*contract.UNARY, *contract.BINARY, *contract.WITH_NUMBER, "vclip"]
+)
 def test_elementwise(provider, kernel, dtype):
     rng, tolerance = np.random.default_rng(1), tolerance_of(provider)
 
@@ -50,7 +54,12 @@ def test_elementwise(provider, kernel, dtype):
             inputs.append(operand(size))
         if kernel in contract.WITH_NUMBER:
             inputs.append(0.3)
+        if kernel == "vclip":
+            inputs += [-0.3, 7.0]
         [actual], [expected] = both(provider, kernel, dtype, [(size, dtype, size % 5)], *inputs)
+        if kernel[1:] in SMOOTH:
+            assert_smooth(actual, expected, tolerance.smooth_floor)
+            continue
         ulps = tolerance.function_ulps if kernel in ("vexp", "vsigmoid", "vtanh", "vlog") else 0
         assert_ulps(actual, expected, ulps, tolerance.flushed_below)
 
@@ -68,7 +77,10 @@ def test_graph(provider, name, dtype):
         inputs[0][:5] = SPECIALS[:5][:size]
         outputs = [(size, dtype, size % 5)]
         [actual], [expected] = both(provider, "graph", dtype, outputs, *inputs, graph=graph)
-        assert_ulps(actual, expected, ulps, tolerance.flushed_below)
+        if name in SMOOTH:
+            assert_smooth(actual, expected, tolerance.smooth_floor)
+        else:
+            assert_ulps(actual, expected, ulps, tolerance.flushed_below)
 
 
 def scaled_steps(dtype, channels):
@@ -139,15 +151,30 @@ def test_quantize_and_dequantize(provider, dtype, integers, channels, round_down
             np.testing.assert_array_equal(restored, expected)
 
 
-@pytest.mark.parametrize("dtype", contract.FLOATS)
-@pytest.mark.parametrize("kernel", contract.SEGMENTED)
-def test_softmax(provider, kernel, dtype):
+def softmax_segments(dtype):
     rng = np.random.default_rng(2)
     segments = [rng.normal(0, 3, size) for size in [*SIZES, 5000]]
     segments += [[0, -np.inf, 1], [-3e38, 2, 0], [1000, 1001], [-1000, -1001], [0, -200]]
     segments += [[1, np.nan], [np.inf, 1], [-np.inf, -np.inf], [5, 5]]
-    x, offsets = np.concatenate(segments).astype(dtype), offsets_of(list(map(len, segments)))
-    eps = np.finfo(dtype).eps
+    return np.concatenate(segments).astype(dtype), offsets_of(list(map(len, segments)))
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("kernel", contract.SOFTMAX_SUMS)
+def test_softmax_sums(provider, kernel, dtype):
+    (x, offsets), eps = softmax_segments(dtype), np.finfo(dtype).eps
+    for part in (offsets, offsets[3:9], offsets[:1]):
+        outputs = [((len(part) - 1, 2), np.float64)]
+        [actual], [expected] = both(provider, kernel, dtype, outputs, x, part)
+        np.testing.assert_allclose(actual[:, 1], expected[:, 1], 24 * eps, 2 * eps)
+        is_known = np.isfinite(expected[:, 1])
+        np.testing.assert_array_equal(actual[is_known, 0], expected[is_known, 0])
+
+
+@pytest.mark.parametrize("dtype", contract.FLOATS)
+@pytest.mark.parametrize("kernel", contract.SEGMENTED)
+def test_softmax(provider, kernel, dtype):
+    (x, offsets), eps = softmax_segments(dtype), np.finfo(dtype).eps
     tolerance = {"rtol": 24 * eps, "atol": 1e-37 if kernel == "softmax" else 2 * eps}
     # A part of the offsets leaves the values outside it alone.
     for part in (offsets, offsets[3:9], offsets[:1]):

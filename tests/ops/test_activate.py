@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -38,12 +40,86 @@ def test_within_three_ulp_over_the_whole_range(on, function, dtype):
         ("sigmoid", [0, 1, np.nan, 0.5]),
         ("tanh", [-1, 1, np.nan, 0]),
         ("relu", [0, np.inf, np.nan, 0]),
+        ("gelu", [0, np.inf, np.nan, 0]),
+        ("gelu-tanh", [0, np.inf, np.nan, 0]),
+        ("silu", [0, np.inf, np.nan, 0]),
+        ("leaky-relu", [-np.inf, np.inf, np.nan, 0]),
+        ("elu", [-1, np.inf, np.nan, 0]),
         ("identity", [-np.inf, np.inf, np.nan, 0]),
     ],
 )
 def test_infinities_and_nan(on, function, expected, dtype):
     actual = activated(np.array([-np.inf, np.inf, np.nan, 0], dtype), function, **on)
     np.testing.assert_array_equal(actual, np.array(expected, dtype), strict=True)
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+SMOOTH_FUNCTIONS = {
+    "gelu": lambda x: x * np.vectorize(math.erfc)(-x.astype(float) / math.sqrt(2)) / 2,
+    "gelu-tanh": lambda x: x * logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "silu": lambda x: x * logistic(x),
+    "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+    "log-sigmoid": lambda x: np.minimum(x, 0) - np.log1p(np.exp(-abs(x))),
+    "elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "leaky-relu": lambda x: np.where(x < 0, x / 100, x),
+}
+
+
+@pytest.mark.parametrize(("dtype", "allowed"), [("float32", 1e-5), ("float64", 1e-12)])
+@pytest.mark.parametrize("function", SMOOTH_FUNCTIONS)
+def test_the_relative_error_is_small_on_the_tails_too(on, function, dtype, allowed):
+    rng, held = np.random.default_rng(0), np.finfo(dtype)
+    any_bits = np.frombuffer(rng.bytes(10_000 * held.bits // 8), dtype)
+    edges = (0.7, 4, 14, 37, 1.03 * float(np.log(held.max)) if dtype == "float32" else 700)
+    spans = [rng.uniform(-edge, edge, 10_000).astype(dtype) for edge in edges]
+    extremes = np.array([held.max, held.min, 2 * held.tiny, -3 * held.tiny], dtype)
+    x = np.concatenate([any_bits[np.isfinite(any_bits)], *spans, extremes])
+    actual = activated(x, function, **on)
+    with np.errstate(all="ignore"):
+        true = SMOOTH_FUNCTIONS[function](x.astype(np.longdouble))
+    normal = abs(true) >= held.tiny
+    assert abs(actual[normal] / true[normal] - 1).max() <= allowed
+    assert (abs(actual[~normal]) <= 2 * held.tiny).all()
+
+
+def test_softplus_and_log_sigmoid_at_the_infinities(on):
+    x = np.array([-np.inf, np.inf, np.nan], np.float32)
+    np.testing.assert_array_equal(activated(x, "softplus", **on), [0, np.inf, np.nan])
+    np.testing.assert_array_equal(activated(x, "log-sigmoid", **on), [-np.inf, 0, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "expected"),
+    [
+        ("leaky-relu", {"alpha": 0.5}, [-np.inf, -1, 3, np.nan]),
+        ("leaky-relu", {"alpha": 0}, [0, 0, 3, np.nan]),
+        ("elu", {"alpha": 2}, [-2, 2 * math.expm1(-2), 3, np.nan]),
+        ("clip", {"min": -1, "max": 1}, [-1, -1, 1, np.nan]),
+        ("clip", {"max": 0}, [-np.inf, -2, 0, np.nan]),
+    ],
+)
+def test_alphas_and_bounds(on, function, options, expected):
+    actual = activated(np.array([-np.inf, -2, 3, np.nan]), function, **options, **on)
+    np.testing.assert_allclose(actual, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("gelu", {"alpha": 1}),
+        ("elu", {"alpha": math.nan}),
+        ("elu", {"alpha": "1"}),
+        ("relu", {"max": 6}),
+        ("clip", {}),
+        ("clip", {"min": 2, "max": 1}),
+    ],
+)
+def test_options_that_do_not_fit_the_function(function, options):
+    with pytest.raises(seqtool.UsageError):
+        seqtool.Activate(function, **options)
 
 
 def test_integers_give_float64(on):
@@ -75,4 +151,4 @@ def test_the_kernels_leave_subnormals_working():
 
 def test_unknown_function():
     with pytest.raises(seqtool.UsageError, match="choose from relu"):
-        activated([1.0], "gelu")
+        activated([1.0], "mish")

@@ -172,7 +172,7 @@ def test_every_option_that_a_remedy_names_exists():
         (lambda: seqtool.Enumerate("2"), "win .*whole number"),
         (lambda: seqtool.Enumerate(2, pad=1, no_pad=True), "`pad=` or `no_pad=`"),
         (lambda: seqtool.Enumerate(2, column="tokns"), "`column=`.*mean 'tokens'"),
-        (lambda: seqtool.Activate("gelu"), "unknown function"),
+        (lambda: seqtool.Activate("mish"), "unknown function"),
         (lambda: seqtool.Activate("relu", width=0), "width must be"),
         (lambda: seqtool.CtcLoss(text="text", labels="tokens"), "`text=` or"),
         (lambda: seqtool.CtcLoss(from_="odds"), "from_ .*one of"),

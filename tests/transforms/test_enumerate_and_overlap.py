@@ -55,14 +55,14 @@ def test_overlap_in_every_layout(layout):
         assert found == searched(SEQUENCES, 2, against)
 
 
-def test_nulls_and_what_cannot_match():
+def test_nulls_and_a_sequence_shorter_than_the_window():
     save({"tokens": [[1, 2], None, [1, None], [2, 1]]})
     save({"tokens": [None, [1], [1, 2]]}, "benchmark.parquet")
     command = "overlap in.parquet --win 2 --against benchmark.parquet --on-error null"
     said = invoke(f"{command} -o out.parquet")
-    assert "benchmark.parquet: nothing can match 1 sequence of fewer than 2 steps" in said
-    assert "1 sequence with a match" in said
-    assert column("cat out.parquet", "overlap") == [1, None, None, 0]
+    assert "benchmark.parquet: looking for the whole of 1 sequence" in said
+    assert "2 sequences with a match" in said
+    assert column("cat out.parquet", "overlap") == [1, None, None, 0.5]
     error = error_of("overlap benchmark.parquet --win 2 --against in.parquet --on-error null")
     assert place_of(error) == ("in.parquet", "tokens", 2)
 

@@ -92,14 +92,14 @@ def json_of(file: SideInput) -> Any:
         raise DataError(f"it cannot be read as JSON: {error}", "", file.name) from None
 
 
-def _is_sentencepiece(file: SideInput) -> bool:
+def is_sentencepiece(file: SideInput) -> bool:
     """Goes by the extension or by the protobuf's first bytes, since NeMo names the file by a hash.
     The first field of such a model is a piece, whose first field is its text."""
     return _name(file).endswith(".model") or bool(re.match(rb"(?s)\n.\n.*?\x15", file.content[:99]))
 
 
 def _tokenizer(file: SideInput, entries: Any) -> Tokenizer | None:
-    if _is_sentencepiece(file):
+    if is_sentencepiece(file):
         return Tokenizer(file.content)
     is_whole = isinstance(entries, dict) and isinstance(entries.get("added_tokens"), list)
     return Tokenizer(text_of(file)) if is_whole else None
@@ -109,7 +109,7 @@ def read_token_list(
     file: SideInput, others: tuple[SideInput, ...], language: str | None
 ) -> TokenList:
     with errors_from(file.name):
-        if _is_sentencepiece(file):
+        if is_sentencepiece(file):
             tokenizer = Tokenizer(file.content)
             return TokenList(
                 tokenizer.sentencepiece_tokens(), tokenizer=tokenizer, is_sentencepiece=True

@@ -50,7 +50,9 @@ class _Binding:
     def kernel(self, name: str) -> Kernel:
         if name in contract.REDUCTIONS:
             return partial(self._reduce, self._native(name))
-        if name not in _ONE_PASS:
+        if name in contract.SOFTMAX_SUMS:
+            return partial(self._softmax_sums, self._native(name))
+        if name not in (*_ONE_PASS, "vclip"):
             method: Kernel = getattr(self, name)
             return method
         # These kernels can take less than a microsecond, so do every look-up in advance.
@@ -59,9 +61,14 @@ class _Binding:
             return lambda out, x: native(at(out), at(x), len(out))
         if name in contract.BINARY:
             return lambda out, x, y: native(at(out), at(x), at(y), len(out))
+        if name == "vclip":
+            return lambda out, x, low, high: native(at(out), at(x), low, high, len(out))
         if name in contract.WITH_NUMBER:
             return lambda out, x, number: native(at(out), at(x), number, len(out))
         return lambda out, x, offsets: native(at(out), at(x), _int64s(offsets), len(offsets) - 1)
+
+    def _softmax_sums(self, native: Any, out: Array, x: Array, offsets: Offsets) -> None:
+        native(_doubles(out), self._at(x), _int64s(offsets), len(out))
 
     def enumerate(self, out: Array, values: Array, windows: Windows, pad: int) -> None:
         self._native("enumerate")(self._at(out), self._at(values), _windows(windows), pad)

@@ -29,6 +29,8 @@ _LAUNCHERS: dict[str, Callable[[Gpu, str], Kernel]] = {
     **{name: partial(reduce.load, name) for name in reduce.KINDS},
     "softmax": partial(softmax.load, take_log=False),
     "log_softmax": partial(softmax.load, take_log=True),
+    "log_sum_exp": partial(softmax.load_sums, take_entropy=False),
+    "entropy": partial(softmax.load_sums, take_entropy=True),
     "enumerate": windows.load,
     "hash_windows": windows.load_hashes,
     "extremes": scaled.load_extremes,

@@ -8,7 +8,7 @@ from seqtool.kernels.cuda.fusion import Fused, fuse
 from seqtool.kernels.cuda.runtime import Gpu, ceil_div
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
-from seqtool.kernels.graph import OPERATORS, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, OPERATORS, Node
 
 _X, _Y, _NUMBER = Node("input", (), 0), Node("input", (), 1), Node("constant")
 GRAPHS = {
@@ -17,6 +17,8 @@ GRAPHS = {
     "vaddrelu": Node("relu", (Node("add", (_X, _Y)),)),
     "vscal": Node("mul", (_X, _NUMBER)),
     "vaddbias": Node("add", (_X, _NUMBER)),
+    **{f"v{op}": Node(op, (_X, _NUMBER)) for op in DEFAULT_ALPHAS},
+    "vclip": Node("minimum", (Node("maximum", (_X, _NUMBER)), Node("constant", (), 1))),
 }
 
 _THREADS = 256
@@ -66,7 +68,7 @@ def load_graph(graph: Node, gpu: Gpu, dtype: str) -> Kernel:
 
 
 def load(name: str, gpu: Gpu, dtype: str) -> Kernel:
-    if name not in WITH_NUMBER:
+    if name not in (*WITH_NUMBER, "vclip"):
         return load_graph(GRAPHS[name], gpu, dtype)
     run = _launcher(gpu, dtype, fuse(GRAPHS[name]))
-    return lambda out, x, number: run(out, [x], [float(number)])
+    return lambda out, x, *numbers: run(out, [x], list(map(float, numbers)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from seqtool.errors import plural
-from seqtool.kernels.graph import Backend, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, Backend, Node
 
 # A kernel's parameters must fit in 4 KiB.
 _MAX_LEAVES = 500
@@ -53,14 +53,9 @@ _EXPRESSIONS = {
     "sub": "{} - {}",
     "mul": "{} * {}",
     "div": "{} / {}",
+    **{op: f"v{op}({{}}, {{}})" for op in ("maximum", "minimum", *DEFAULT_ALPHAS)},
+    **{op: f"v{op}({{}})" for op in FUNCTIONS},
     "identity": "{}",
-    "relu": "vrelu({})",
-    "exp": "vexp({})",
-    "sigmoid": "vsigmoid({})",
-    "tanh": "vtanh({})",
-    "log": "vlog({})",
-    "abs": "vabs({})",
-    "sqrt": "vsqrt({})",
 }
 
 BACKEND: Backend[str] = Backend(

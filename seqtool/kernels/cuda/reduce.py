@@ -1,11 +1,9 @@
 """Launches `reduce.cu`."""
 
-import numpy as np
-
 from seqtool.arrays import Array, Offsets
 from seqtool.kernels.contract import Kernel
 from seqtool.kernels.cuda.runtime import Gpu, ceil_div
-from seqtool.kernels.cuda.softmax import TEAM_BLOCK, teams_for
+from seqtool.kernels.cuda.softmax import TEAM_BLOCK, launches_for
 from seqtool.kernels.cuda.source import source
 from seqtool.kernels.cuda.staging import Stage, run_in_pieces, staged_bytes
 
@@ -26,9 +24,8 @@ def load(name: str, gpu: Gpu, dtype: str) -> Kernel:
             part, totals = offsets[start : end + 1], stage.write(out[start:end], 0, end - start)
             arrays = totals, stage.read(x, part[0], part[-1]), stage.upload(part)
             # With a thread for each channel, neighbouring threads read neighbouring values.
-            for team, chosen in teams_for(np.diff(part)) if channels == 1 else [(1, None)]:
-                listed = 0 if chosen is None else stage.upload(chosen)
-                count = end - start if chosen is None else len(chosen)
+            launches = launches_for(stage, part) if channels == 1 else [(1, 0, end - start)]
+            for team, listed, count in launches:
                 blocks = ceil_div(count * channels * team, TEAM_BLOCK)
                 stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, channels, team)
 

@@ -20,12 +20,17 @@ def team_size(length: int) -> int:
     return _TEAM_SIZES[bisect_left(_TEAM_REACH, length)]
 
 
-def teams_for(lengths: Offsets) -> list[tuple[int, Offsets | None]]:
-    """Each team size with its segments, or with None if it has them all."""
+def launches_for(stage: Stage, offsets: Offsets) -> list[tuple[int, int, int]]:
+    """Each team size, with the address of its list of segments (0 for all) and their count.
+
+    It allocates all its memory before anything is written, so that a retry finds `x` unchanged.
+    """
+    lengths = np.diff(offsets)
     if (size := team_size(lengths.min())) == team_size(lengths.max()):
-        return [(size, None)]
+        return [(size, 0, len(lengths))]
     ranks = np.searchsorted(_TEAM_REACH, lengths)
-    return [(size, np.flatnonzero(ranks == rank)) for rank, size in enumerate(_TEAM_SIZES)]
+    teams = [(size, np.flatnonzero(ranks == rank)) for rank, size in enumerate(_TEAM_SIZES)]
+    return [(size, stage.upload(chosen), len(chosen)) for size, chosen in teams]
 
 
 def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
@@ -55,17 +60,29 @@ def load(gpu: Gpu, dtype: str, *, take_log: bool) -> Kernel:
         def work(stage: Stage, start: int, end: int) -> None:
             part, span = offsets[start : end + 1], (offsets[start], offsets[end])
             arrays = stage.write(out, *span), stage.read(x, *span), stage.upload(part)
-            # Allocate all memory before writing anything, so that a retry finds `x` unchanged.
-            launches = []
-            for team, chosen in teams_for(np.diff(part)):
-                if chosen is None:
-                    launches.append((team, 0, end - start))
-                else:
-                    launches.append((team, stage.upload(chosen), len(chosen)))
-            for team, listed, count in launches:
+            for team, listed, count in launches_for(stage, part):
                 blocks = ceil_div(count * team, TEAM_BLOCK)
                 stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, 0, count, team, take_log)
 
         run_in_pieces(gpu, (out, x), len(offsets) - 1, size, work)
 
     return softmax
+
+
+def load_sums(gpu: Gpu, dtype: str, *, take_entropy: bool) -> Kernel:
+    kernel = gpu.kernel(source("softmax.cu", T=dtype), "softmax_sums")
+
+    def sums(out: Array, x: Array, offsets: Offsets) -> None:
+        def size(start: int, end: int) -> int:
+            return staged_bytes(offsets[end] - offsets[start], x) + 32 * (end - start)
+
+        def work(stage: Stage, start: int, end: int) -> None:
+            part, results = offsets[start : end + 1], stage.write(out[start:end], 0, end - start)
+            arrays = results, stage.read(x, part[0], part[-1]), stage.upload(part)
+            for team, listed, count in launches_for(stage, part):
+                blocks = ceil_div(count * team, TEAM_BLOCK)
+                stage.launch(kernel, blocks, TEAM_BLOCK, *arrays, listed, count, team, take_entropy)
+
+        run_in_pieces(gpu, (x,), len(out), size, work)
+
+    return sums

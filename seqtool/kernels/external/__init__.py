@@ -10,7 +10,9 @@ from typing import Any
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain
 from seqtool.kernels.contract import BINARY, FLOATS, WITH_NUMBER, Kernel, Provider
-from seqtool.kernels.graph import ACTIVATIONS
+
+# Beyond this magnitude, GELU, SiLU and softplus are within 1e-30 of relu.
+SAME_AS_RELU = 80
 
 
 def _provider(name: str, kernels: Mapping[str, tuple[str, ...]], **rest: Any) -> Provider:
@@ -28,8 +30,9 @@ def _provider(name: str, kernels: Mapping[str, tuple[str, ...]], **rest: Any) ->
     return Provider(name, "cpu", kernels, load, why_unusable, only_when_asked=True, **rest)
 
 
-_UNARY = [f"v{name}" for name in ACTIVATIONS]
-_ONEDNN_KERNELS = (*BINARY, *WITH_NUMBER, *_UNARY, "graph", "quantize", "dequantize")
+_UNARY = ["vrelu", "vsigmoid", "vtanh", "vexp", "videntity"]
+_UNARY += ["vgelu", "vgelu_tanh", "vsilu", "vsoftplus", "vlog_sigmoid"]
+_ONEDNN_KERNELS = (*BINARY, *WITH_NUMBER, *_UNARY, "vclip", "graph", "quantize", "dequantize")
 
 PROVIDERS = [
     _provider("warpctc", dict.fromkeys(("ctc_loss", "ctc_grad"), FLOATS)),

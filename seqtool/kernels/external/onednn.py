@@ -8,6 +8,7 @@ from seqtool.arrays import Array, Offsets
 from seqtool.errors import SeqtoolError
 from seqtool.kernels import chain
 from seqtool.kernels.contract import Kernel
+from seqtool.kernels.external import SAME_AS_RELU
 from seqtool.kernels.external.onednn_api import engine
 from seqtool.kernels.graph import FUNCTIONS, Backend, Node
 
@@ -42,6 +43,32 @@ def _relu(out: Array, x: Array) -> None:
     _function("clip", out, x, 0, np.inf)
 
 
+def _smooth(name: str, out: Array, x: Array, alpha: float = 0) -> None:
+    """For a function that equals relu far from 0. There, oneDNN gives NaN or overflows."""
+    is_far, far = abs(x) > SAME_AS_RELU, np.maximum(x, 0)
+    _function(name, out, x, alpha)
+    np.copyto(out, far, where=is_far)
+
+
+def _log_sigmoid(out: Array, x: Array) -> None:
+    _smooth("soft_relu", out, -x)
+    np.negative(out, out)
+
+
+def _leaky_relu(out: Array, x: Array, alpha: float) -> None:
+    return _function("relu", out, x, alpha) if np.float32(alpha) else _relu(out, x)
+
+
+def _bound(name: str, out: Array, x: Array, y: Array) -> None:
+    unknown = np.isnan(x) | np.isnan(y)
+    _binary(name, out, x, y)
+    np.copyto(out, np.nan, where=unknown)
+
+
+def _clip(out: Array, x: Array, low: float, high: float) -> None:
+    _function("clip", out, x, min(low, high), high)
+
+
 def _add_relu(out: Array, x: Array, y: Array) -> None:
     _binary("add", out, x, y)
     _relu(out, out)
@@ -70,6 +97,16 @@ _KERNELS: dict[str, Kernel] = {
     "vexp": partial(_function, "exp"),
     "vsigmoid": partial(_function, "logistic"),
     "vtanh": partial(_function, "tanh"),
+    "vgelu": partial(_smooth, "gelu_erf"),
+    "vgelu_tanh": partial(_smooth, "gelu_tanh"),
+    "vsilu": partial(_smooth, "swish", alpha=1),
+    "vsoftplus": partial(_smooth, "soft_relu"),
+    "vlog_sigmoid": _log_sigmoid,
+    "vleaky_relu": _leaky_relu,
+    "velu": partial(_function, "elu"),
+    "vmaximum": partial(_bound, "max"),
+    "vminimum": partial(_bound, "min"),
+    "vclip": _clip,
     "quantize": lambda q, x, offsets, scales, round_down: _rescale(q, x, offsets, scales, False),
     "dequantize": partial(_rescale, divide=True),
 }

@@ -49,7 +49,10 @@ _CPU, _IN_ORDER, _INFERENCE = 1, 1, 96
 _SOURCE, _SECOND_SOURCE, _DESTINATION, _SCALES = 1, 2, 17, 513
 _TYPES = {"float32": 3, "int32": 4, "int8": 5, "uint8": 6}
 _ELTWISE = {"tanh": 0x2F, "linear": 0x7F, "logistic": 0xAF, "exp": 0xBF, "clip": 0xFF}
+_ELTWISE |= {"relu": 0x1F, "elu": 0x3F, "soft_relu": 0x9F}
+_ELTWISE |= {"gelu_erf": 0x30, "gelu_tanh": 0xCF, "swish": 0xDF}
 _BINARY = {"add": 0x1FFF0, "mul": 0x1FFF1, "div": 0x1FFF4, "sub": 0x1FFF5}
+_BINARY |= {"max": 0x1FFF2, "min": 0x1FFF3}
 # The bits of the NaN that stands for scales given at execution.
 _GIVEN_LATER = 0x7FC000D0
 

@@ -13,6 +13,7 @@ import numpy as np
 from seqtool.arrays import Array
 from seqtool.errors import SeqtoolError
 from seqtool.kernels.contract import Kernel
+from seqtool.kernels.external import SAME_AS_RELU
 from seqtool.kernels.external.loader import once
 from seqtool.kernels.graph import MINUS_ONE, Backend, Node
 
@@ -84,6 +85,30 @@ def _exp(builder: _Builder, node: Node, x: Any) -> Any:
     return ops.select(ops.is_nan(x), x, power)
 
 
+def _smooth(name: str, settings: tuple[str, ...], builder: _Builder, node: Node, x: Any) -> Any:
+    """For a function that equals relu far from 0. There, OpenVINO gives NaN or overflows."""
+    ops = builder.ops
+    is_near = ops.less(ops.abs(x), np.float32(SAME_AS_RELU))
+    return ops.select(is_near, getattr(ops, name)(x, *settings), _relu(builder, node, x))
+
+
+def _log_sigmoid(builder: _Builder, node: Node, x: Any) -> Any:
+    return builder.ops.negative(_smooth("softplus", (), builder, node, builder.ops.negative(x)))
+
+
+def _with_alpha(builder: _Builder, node: Node, x: Any, alpha: Any) -> Any:
+    ops = builder.ops
+    if not np.float32(node.operands[1].number):
+        return _relu(builder, node, x)
+    below = ops.multiply(ops.elu(x, 1.0) if node.op == "elu" else x, alpha)
+    return ops.select(ops.less(x, np.float32(0)), below, x)
+
+
+def _bound(builder: _Builder, node: Node, a: Any, b: Any) -> Any:
+    ops = builder.ops
+    return ops.select(ops.is_nan(a), a, ops.select(ops.is_nan(b), b, getattr(ops, node.op)(a, b)))
+
+
 BACKEND: Backend[Any] = Backend(
     {
         "input": _parameter,
@@ -97,6 +122,13 @@ BACKEND: Backend[Any] = Backend(
         "sigmoid": partial(_same_op, "sigmoid"),
         "tanh": partial(_same_op, "tanh"),
         "exp": _exp,
+        "gelu": partial(_smooth, "gelu", ("erf",)),
+        "gelu_tanh": partial(_smooth, "gelu", ("tanh",)),
+        "silu": partial(_smooth, "swish", ()),
+        "softplus": partial(_smooth, "softplus", ()),
+        "log_sigmoid": _log_sigmoid,
+        **dict.fromkeys(("leaky_relu", "elu"), _with_alpha),
+        **dict.fromkeys(("maximum", "minimum"), _bound),
         "identity": lambda builder, node, x: x,
     }
 )

@@ -45,17 +45,19 @@ class WindowSet:
     def add(self, hashes: Array, windows: Windows) -> None:
         _library.add_windows(self._set, _hashed(self._values, hashes, windows))
 
-    def find(
-        self, matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
-    ) -> None:
-        """Per sequence, `matches` counts the windows in this set, and `covered` their steps."""
-        rows = _hashed(values, hashes, windows)
-        _library.find_windows(_int64s(matches), _int64s(covered), rows, self._set)
+    def find(self, values: Array, hashes: Array, windows: Windows) -> Array:
+        """Returns a row for each window that is in this set: its position in `values`, and that of
+        the first equal window in the set's own values."""
+        return _hits(_library.find_windows, values, hashes, windows, self._set)
 
 
-def find_repeats(
-    matches: Array, covered: Array, values: Array, hashes: Array, windows: Windows
-) -> None:
+def find_repeats(values: Array, hashes: Array, windows: Windows) -> Array:
+    """Like `WindowSet.find`, for the windows that also occur earlier in their sequence."""
     slots = np.empty(2 * np.diff(windows.out_offsets).max(initial=1), np.uint64)
-    rows = _hashed(values, hashes, windows)
-    _library.find_repeats(_int64s(matches), _int64s(covered), rows, _uint64s(slots))
+    return _hits(_library.find_repeats, values, hashes, windows, _uint64s(slots))
+
+
+def _hits(find: Any, values: Array, hashes: Array, windows: Windows, where: Any) -> Array:
+    # The room that is not written to takes no memory.
+    hits = np.empty((windows.out_offsets[-1] - windows.out_offsets[0], 2), np.int64)
+    return hits[: find(ffi.from_buffer("Hit[]", hits), _hashed(values, hashes, windows), where)]

@@ -11,9 +11,11 @@ from seqtool.arrays import Array, as_array, on_device, to_host
 from seqtool.errors import DataError, UsageError
 from seqtool.ops.dispatch import on_operands_gpu, target_for
 from seqtool.ops.expressions.interpreter import Interpreter
-from seqtool.ops.expressions.parser import Expression, Statement, parse
+from seqtool.ops.expressions.parser import SOFTMAXES, Expression, Statement, parse
 from seqtool.ops.expressions.terms import CHANNEL, STEP, Term
 from seqtool.ragged import Ragged
+
+_FOR_FRAMES = (*SOFTMAXES, "entropy", "gather")
 
 
 @lru_cache(256)
@@ -54,6 +56,8 @@ def _result(term: Term, template: Ragged) -> Ragged | Array:
     if on_device(template.values):
         values = np.asarray(values, like=template.values)
     step_shape = template.values.shape[1:] if CHANNEL in term.axes else ()
+    if step_shape and term.width is None:  # Its channels were sliced.
+        step_shape = (len(values) // max(1, len(term.levels[-1]) - 1),)
     if STEP not in term.axes:
         result: Array = values.reshape((len(template), *step_shape))
         return result
@@ -96,6 +100,11 @@ def evaluate(
     def read(part: Expression) -> Term | None:
         if part.op == "is_null":
             raise UsageError("only a table's columns can be None")
+        is_per_frame = part.value == -1 and part.op != "slice"
+        if part.path:
+            raise UsageError("only a table's columns can have fields")
+        if template.values.ndim > 2 and (part.op in _FOR_FRAMES or is_per_frame):
+            raise UsageError(f"{part.op} takes steps of one axis, not {template}")
         if part.op != "column":
             return None
         return terms.get(part.value) or _term(part.value, operands[part.value], template)

@@ -44,7 +44,12 @@ def integer_operation(op: str, operands: Sequence[Operand]) -> Term:
     template, values = _broadcast_values(operands)
     dtype = _integer_type(values)
     wrapped = [np.array(x % 2**64, np.uint64) if isinstance(x, int) else x for x in values]
-    result = EXACT[op](*(x.astype(dtype, copy=False) for x in wrapped))
+    wrapped = [x.astype(dtype, copy=False) for x in wrapped]
+    if op in ("maximum", "minimum"):  # A negative number is no longer the smaller once it wraps.
+        is_first = np.greater if op == "maximum" else np.less
+        result = np.where(is_first(*values), *wrapped)
+    else:
+        result = EXACT[op](*wrapped)
     if len(result) and _may_overflow(op, values, dtype):
         # A result that wrapped is a multiple of 2**64 from the truth, far beyond any rounding.
         rounded = EXACT[op](*(np.asarray(x, np.float64) for x in values))

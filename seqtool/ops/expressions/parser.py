@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.errors import UsageError
-from seqtool.kernels.graph import FUNCTIONS, Constant, Node
+from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, Constant, Node
 from seqtool.kernels.reference import run_graph
 
 MAX_CHARACTERS = 10_000
 MAX_OPERATIONS = 200
-REDUCTIONS = ("sum", "mean", "max", "min", "len", "first", "last")
+REDUCTIONS = ("sum", "mean", "max", "min", "len", "first", "last", "argmax")
+SOFTMAXES = ("softmax", "log_softmax")
+# These give one value for a list of values.
+COLLAPSING = (*REDUCTIONS, "index", "entropy", "gather")
 # The operations under which integers stay integers, as Python does them.
 EXACT: dict[str, Any] = {
     "add": operator.add,
@@ -25,6 +28,8 @@ EXACT: dict[str, Any] = {
     "abs": abs,
     "relu": lambda x: x * (x > 0),
     "identity": lambda x: x,
+    "maximum": lambda a, b: a * (a >= b) + b * (a < b),
+    "minimum": lambda a, b: a * (a <= b) + b * (a > b),
 }
 # NumPy and Arrow both have functions with these names.
 COMPARISONS = {
@@ -36,21 +41,30 @@ COMPARISONS = {
     ast.GtE: "greater_equal",
 }
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
-_CALLS = (*FUNCTIONS, *REDUCTIONS)
+# Each function's parameters. Those after the first may be given by name.
+_CALLS = {
+    **dict.fromkeys(FUNCTIONS, ("x",)),
+    **dict.fromkeys(DEFAULT_ALPHAS, ("x", "alpha")),
+    "clip": ("x", "min", "max"),
+    **dict.fromkeys((*REDUCTIONS, "cumsum", *SOFTMAXES, "entropy"), ("x", "axis")),
+    "gather": ("x", "ids"),
+}
 _TRUTHS = {"True": 1, "true": 1, "False": 0, "false": 0}
 _GRAMMAR = (
-    'use + - * /, comparisons, and, or, not, numbers, column names, col("any name") and '
+    'use + - * /, comparisons, and, or, not, numbers, column names, col("any name"), x[i], x[a:b], '
+    + "x.field and "
     + ", ".join(_CALLS)
 )
 
 
 class Expression(NamedTuple):
-    """A node of the tree. Only leaves have a `value`: the column's name for "column" and "is_null",
-    and the literal for "integer", "float" and "text"."""
+    """A node of the tree. Its `value` is the column's name for "column" and "is_null", the literal
+    for "integer", "float" and "text", the stride for "slice", and -1 for a call with that axis."""
 
     op: str
     operands: tuple["Expression", ...] = ()
     value: Any = None
+    path: tuple[str, ...] = ()  # The record fields that follow a column's name: `words.start`.
 
     @property
     def is_number(self) -> bool:
@@ -58,7 +72,11 @@ class Expression(NamedTuple):
 
     @property
     def is_literal(self) -> bool:
-        return self.is_number or self.op == "text"
+        return self.is_number or self.op in ("text", "omitted")
+
+    @property
+    def removes_steps(self) -> bool:
+        return self.op == "index" or (self.op in REDUCTIONS and self.value is None)
 
     def parts(self) -> Iterator["Expression"]:
         yield self
@@ -72,6 +90,9 @@ class Expression(NamedTuple):
     def constant(self) -> Node:
         """Returns this number as a graph node."""
         return Node("constant", (), Constant(self.value))
+
+
+_OMITTED = Expression("omitted")
 
 
 class Statement(NamedTuple):
@@ -146,20 +167,83 @@ class _Parser:
             case ast.Is() | ast.IsNot(), ast.Constant(None) | ast.Name("null"):
                 if first.op != "column":
                     raise self._error(left, "only a column can be tested for None")
-                return _negated(Expression("is_null", (), first.value), test)
+                return _negated(first._replace(op="is_null"), test)
             case ast.In() | ast.NotIn(), ast.Tuple(choices) | ast.List(choices) if choices:
                 return _negated(joined("or", [against("equal", each) for each in choices]), test)
             case _ if type(test) in COMPARISONS:
                 return against(COMPARISONS[type(test)], right)
         raise self._error(right, '`is` takes None, and `in` a list such as ["a", "b"]')
 
+    def _optional(self, node: ast.expr | None) -> Expression:
+        is_none = node is None or (isinstance(node, ast.Constant) and node.value is None)
+        return _OMITTED if node is None or is_none else self._tree(node)
+
+    def _arguments(self, node: ast.Call, name: str) -> list[Expression]:
+        parameters = _CALLS[name]
+        given = dict(zip(parameters, node.args, strict=False))
+        given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+        is_valid = len(given) == len(node.args) + len(node.keywords) and given.keys() <= {
+            *parameters
+        }
+        if not is_valid or not node.args or (len(node.args) > 1 and "axis" in parameters):
+            usage = ", ".join(parameters).replace(", axis", f") or {name}(x, axis=-1")
+            raise self._error(node, f"write {name}({usage})")
+        return [self._tree(node.args[0]), *(self._optional(given.get(x)) for x in parameters[1:])]
+
+    def _clip(self, node: ast.Call, x: Expression, low: Expression, high: Expression) -> Expression:
+        if low == high == _OMITTED:
+            raise self._error(node, "write clip(x, min, max), where one bound may be None")
+        if low.is_number and high.is_number and low.value > high.value:
+            raise self._error(node, "the lower bound is above the upper bound")
+        x = x if low == _OMITTED else _operation("maximum", x, low)
+        return x if high == _OMITTED else _operation("minimum", x, high)
+
     def _call(self, node: ast.Call, name: str) -> Expression:
-        if len(node.args) != 1 or node.keywords:
-            raise self._error(node, f"{name} takes one argument")
-        operand = self._tree(node.args[0])
-        if name in REDUCTIONS and operand.is_number:
+        x, *others = self._arguments(node, name)
+        if name in FUNCTIONS:
+            return _operation(name, x)
+        if name == "clip":
+            return self._clip(node, x, *others)
+        [second] = others
+        if name in DEFAULT_ALPHAS:
+            if not (second.is_number or second == _OMITTED):
+                raise self._error(node, "alpha must be a number")
+            alpha = second.value if second.is_number else DEFAULT_ALPHAS[name]
+            return _operation(name, x, Expression("float", (), Constant(alpha)))
+        if x.is_number:
             raise self._error(node, f"{name} takes a sequence")
-        return _operation(name, operand)
+        if name == "gather":
+            if second == _OMITTED:
+                raise self._error(node, "write gather(x, ids)")
+            return Expression(name, (x, second))
+        if second != _OMITTED and (second.op, second.value) != ("integer", -1):
+            raise self._error(node, "the only axis to give is -1, for each frame")
+        if name == "entropy" and x.op == "softmax":
+            x = x._replace(op="log_softmax")  # Its softmax is those very probabilities.
+        return Expression(name, (x,), second.value)
+
+    def _subscript(self, node: ast.Subscript) -> Expression:
+        x, key = self._tree(node.value), node.slice
+        if x.is_number:
+            raise self._error(node, "only a sequence has steps")
+        if isinstance(key, ast.Tuple):
+            raise self._error(key, "brackets choose steps; gather(x, 0) is class 0 of each frame")
+        if not isinstance(key, ast.Slice):
+            return Expression("index", (x, self._tree(key)))
+        start, stop, stride = map(self._optional, (key.lower, key.upper, key.step))
+        if stride != _OMITTED and (stride.op != "integer" or not stride.value):
+            raise self._error(key, "a slice's stride must be a whole number other than 0")
+        return Expression("slice", (x, start, stop), stride.value or 1)
+
+    def _field(self, node: ast.Attribute, records: Expression) -> Expression:
+        """`words[0].start` is read as `words.start[0]`, so only columns have fields."""
+        if records.op == "column":
+            name = (ast.get_source_segment(self._text, node) or "").rpartition(".")[2].strip()
+            return records._replace(path=(*records.path, name))
+        if records.op not in ("index", "slice", "first", "last"):
+            raise self._error(node, "only a column of records has fields")
+        inner, *others = records.operands
+        return records._replace(operands=(self._field(node, inner), *others))
 
     def _condition(self, node: ast.expr) -> Expression:
         if (operand := self._tree(node)).is_number:
@@ -196,6 +280,10 @@ class _Parser:
             case ast.Compare():
                 links = zip(pairwise([node.left, *node.comparators]), node.ops, strict=True)
                 return joined("and", [self._comparison(a, test, b) for (a, b), test in links])
+            case ast.Subscript():
+                return self._subscript(node)
+            case ast.Attribute():
+                return self._field(node, self._tree(node.value))
             case ast.Call(func=ast.Name("col"), args=[ast.Constant(str() as name)], keywords=[]):
                 return Expression("column", (), name)
             case ast.Call(func=ast.Name(name)) if name in _CALLS:

@@ -1,4 +1,4 @@
-"""Reductions over the steps of each sequence, channel by channel. They skip null values."""
+"""Reductions over a sequence's steps, channel by channel, or over each frame. They skip nulls."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError, DataError, Fault
 from seqtool.kernels import pool
 from seqtool.ops.dispatch import as_float, dtype_name, split_sequences
+from seqtool.ops.expressions.lanes import Lanes, argmax, cumsum
 from seqtool.ops.expressions.terms import CHANNEL, STEP, Term, all_valid
 from seqtool.ragged import Ragged
 
@@ -59,8 +60,13 @@ def _reduce_scalar_steps(op: str, term: Term, target: pool.Target) -> Term:
     values = term.numbers()
     if term.valid is not None:
         values, offsets = values[term.valid], offsets_of(term.valid)[offsets]
-    out = _reduce_matrix(op, term, values.reshape(len(values), 1), offsets, target).ravel()
-    return term.with_values(out, None if op == "sum" else np.diff(offsets) > 0)
+    if op != "argmax":
+        out = _reduce_matrix(op, term, values.reshape(len(values), 1), offsets, target).ravel()
+        return term.with_values(out, None if op == "sum" else np.diff(offsets) > 0)
+    out = argmax(values, Lanes.of_lists(offsets))
+    if term.valid is not None:  # The nulls count as steps.
+        out = np.append(np.flatnonzero(term.valid), 0)[offsets[:-1] + out] - term.levels[-1][:-1]
+    return term.with_values(out, np.diff(offsets) > 0)
 
 
 def _widths(term: Term) -> Offsets:
@@ -77,6 +83,13 @@ def _widths(term: Term) -> Offsets:
     return widths
 
 
+def _channel_lanes(term: Term) -> Lanes:
+    *_, steps, frames = term.levels
+    widths = _widths(term)
+    lengths, strides = np.repeat(np.diff(steps), widths), np.repeat(widths, widths)
+    return Lanes(ranges(frames[steps[:-1]], widths), lengths, strides)
+
+
 def _reduce_frames(op: str, term: Term, target: pool.Target) -> Term:
     *outer, steps, frames = term.levels
     widths, lengths = _widths(term), np.diff(steps)
@@ -86,9 +99,10 @@ def _reduce_frames(op: str, term: Term, target: pool.Target) -> Term:
     if op in ("first", "last"):
         starts = frames[steps[:-1]] if op == "first" else frames[steps[1:]] - widths
         return shape.picked(ranges(starts, widths), valid)._replace(valid_lists=filled)
-    if term.valid is not None:
-        hole = Fault("a frame holds a null", "remove or fill the nulls")
-        term.refuse(len(term.levels), np.flatnonzero(~term.valid), lambda _: hole)
+    term.refuse_nulls()
+    if op == "argmax":
+        places = argmax(term.numbers(), _channel_lanes(term))
+        return shape.with_values(places, valid)._replace(valid_lists=filled)
     values, by_sequence = term.numbers(), term._replace(levels=term.levels[:-1])
     dtype = _reduce_matrix(op, by_sequence, values[:0].reshape(0, 1), steps[:1], target).dtype
     out, sizes = np.zeros(widths.sum(), dtype), lengths * widths
@@ -103,34 +117,44 @@ def _reduce_frames(op: str, term: Term, target: pool.Target) -> Term:
 
 
 def _reduce_row_value(op: str, term: Term) -> Term:
-    if term.has_unknown_type:
-        return term
     if op == "len" and term.kind == "O" and buffers.is_string(term.values.type):
         import pyarrow.compute as pc  # Its import is slow.
 
         lengths = buffers.to_numpy(pc.utf8_length(term.values))
         return term.with_values(lengths.astype(np.int64), term.valid)
-    raise DataError(f"{op} takes sequences, and {term.name!r} gives one value per row")
+    if not term.has_unknown_type:
+        term.require_lists(op)
+    return term
 
 
-def reduce_term(op: str, term: Term, target: pool.Target) -> Term:
-    """Reduces over the steps or, if an earlier reduction removed them, the innermost lists."""
-    if not term.axes:
-        return _reduce_row_value(op, term)
-    depth = term.axes.index(STEP) if STEP in term.axes else len(term.axes) - 1
-    below = len(term.axes) - 1 - depth
-    if op == "len":
-        result = term.with_values(np.diff(term.levels[depth]), None)
-    elif below > 1:
+def _depth(op: str, term: Term, axis: int | None) -> int:
+    """The level of the steps or, with an axis of -1 or where there are none, the innermost."""
+    depth = term.axes.index(STEP) if STEP in term.axes and axis is None else len(term.axes) - 1
+    if len(term.axes) - depth > 2 and op != "len":
         reason = f"the steps of {term.name!r} are lists of lists, which {op} cannot take"
         raise DataError(reason, "give each step a row with `Unpack()`")
-    elif below and term.width != 1:
+    return depth
+
+
+def reduce_term(op: str, term: Term, axis: int | None, target: pool.Target) -> Term:
+    if not term.axes:
+        return _reduce_row_value(op, term)
+    depth = _depth(op, term, axis)
+    has_frames = depth + 1 < len(term.axes)
+    if op == "len":
+        result = term.with_values(np.diff(term.levels[depth]), None)
+    elif has_frames and term.width != 1:
         return _reduce_frames(op, term, target)
-    elif below:  # Paddle's steps of shape [N, 1] are numbers.
+    elif has_frames:  # Paddle's steps of shape [N, 1] are numbers.
         result = _reduce_scalar_steps(op, term._replace(levels=term.levels[:-1]), target)
     else:
         result = _reduce_scalar_steps(op, term, target)
-    valid = all_valid([result.valid, term.valid_lists])
-    return Term(term.name, result.values, valid, term.levels[:depth], term.axes[:depth])._replace(
-        has_unknown_type=result.has_unknown_type
-    )
+    valid = all_valid([result.valid, None if has_frames else term.valid_lists])
+    reduced = term.per_list(depth, result.values, valid)
+    return reduced._replace(has_unknown_type=result.has_unknown_type)
+
+
+def running_sums(term: Term, axis: int | None) -> Term:
+    term.require_lists("cumsum")
+    has_frames = _depth("cumsum", term, axis) + 1 < len(term.axes)
+    return cumsum(term, _channel_lanes(term) if has_frames else Lanes.of_lists(term.levels[-1]))

@@ -25,6 +25,8 @@ class Term(NamedTuple):
     valid_lists: Array | None = None  # Which of the innermost lists are not null.
     has_unknown_type: bool = False  # All values are null, so the term fits any type.
     order: pa.Array | None = None  # The categories from lowest to highest, if they are ordered.
+    is_sliced: bool = False  # Whether its sequences may have other lengths than the column's.
+    is_per_frame: bool = False  # Whether each value stands for a frame, and so for its channels.
 
     @property
     def kind(self) -> str:
@@ -47,11 +49,29 @@ class Term(NamedTuple):
         if self.kind == "O":
             values = buffers.take(self.values, buffers.from_numpy(places, found))
             return self._replace(values=values, valid=buffers.validity(values))
-        which = slice(None) if found is None else found
-        values, valid = np.zeros(len(places), self.values.dtype), np.zeros(len(places), bool)
-        values[which] = to_host(self.values)[places[which]]
-        valid[which] = True if self.valid is None else self.valid[places[which]]
-        return self._replace(values=values, valid=None if valid.all() else valid)
+        if found is None or found.all():
+            values = to_host(self.values.take(places, 0))
+            valid = None if self.valid is None else self.valid[places]
+        else:
+            present = self.picked(places[found])
+            values, valid = np.zeros(len(places), self.values.dtype), found.copy()
+            values[found], valid[found] = present.values, present.valid is None or present.valid
+        return self._replace(values=values, valid=None if valid is None or valid.all() else valid)
+
+    def per_list(self, depth: int, values: Any, valid: Array | None = None) -> "Term":
+        """A term with one of these values for each of the lists at `depth`."""
+        term = Term(self.name, values, valid, self.levels[:depth], self.axes[:depth])
+        has_steps = STEP in term.axes
+        return term._replace(is_sliced=has_steps and self.is_sliced, is_per_frame=has_steps)
+
+    def require_lists(self, op: str) -> None:
+        if not self.axes:
+            raise DataError(f"{op} takes sequences, and {self.name!r} gives one value per row")
+
+    def refuse_nulls(self) -> None:
+        if self.valid is not None:
+            hole = Fault("a frame holds a null", "remove or fill the nulls")
+            self.refuse(len(self.levels), np.flatnonzero(~self.valid), lambda _: hole)
 
     def refuse(self, depth: int, entries: Array, fault: Callable[[int], Fault | str]) -> None:
         """Raises for the rows that contain `entries`, which are indices of the lists at `depth` or,
@@ -94,7 +114,9 @@ def _shaped_like(term: Term, template: Term) -> Term:
     depth = len(term.axes)
     if term.axes[-1:] == (CHANNEL,) and (*term.axes[:-1], STEP, CHANNEL) == template.axes:
         term, depth = _repeat_per_step(term, template), depth + 1
-    is_above = term.axes == template.axes[:depth] and term.axes in ((), (SEQUENCE,))
+    is_above = term.axes == template.axes[:depth] and (
+        term.is_per_frame or term.axes in ((), (SEQUENCE,))
+    )
     if depth < len(template.axes) and not is_above:
         raise DataError(
             f"{template.name!r} and {term.name!r} are not nested alike",

@@ -24,7 +24,7 @@ class Texts(NamedTuple):
     characters: pa.Array
 
 
-def _split(texts: pa.Array) -> pa.Array:
+def split_words(texts: pa.Array) -> pa.Array:
     # Arrow makes an empty word of white space at either end, and of an empty text.
     trimmed = pc.utf8_trim_whitespace(texts)
     is_empty = to_numpy(pc.binary_length(trimmed)) == 0
@@ -33,7 +33,7 @@ def _split(texts: pa.Array) -> pa.Array:
 
 
 def _by_words(texts: pa.Array) -> Texts:
-    words = _split(texts)
+    words = split_words(texts)
     return Texts(words, pc.binary_join(words, pa.scalar(" ", pa.large_string())))
 
 
@@ -41,7 +41,9 @@ def _basic(texts: pa.Array) -> Texts:
     words, characters = _by_words(folded_column(texts))
     if pc.match_substring_regex(characters, f"[{UNSPACED}]").true_count:
         # The same as `spaced_out` and `closed_up`, but several times faster.
-        words = _split(pc.replace_substring_regex(characters, UNSPACED_CHARACTER.pattern, r" \0 "))
+        words = split_words(
+            pc.replace_substring_regex(characters, UNSPACED_CHARACTER.pattern, r" \0 ")
+        )
         characters = pc.replace_substring_regex(characters, f" ?([{UNSPACED}]+) ?", r"\1")
     return Texts(words, characters)
 
@@ -74,7 +76,7 @@ def _english(texts: pa.Array) -> Texts:
 
 
 def _none(texts: pa.Array) -> Texts:
-    return Texts(_split(texts), pc.utf8_trim_whitespace(texts))
+    return Texts(split_words(texts), pc.utf8_trim_whitespace(texts))
 
 
 # Each normaliser takes an Arrow array of large strings without nulls.

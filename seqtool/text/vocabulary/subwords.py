@@ -11,7 +11,7 @@ from seqtool.errors import DataError, SeqtoolError, first_line
 _INSTALL = "install seqtool with its extra `subwords`"
 
 
-def _library(name: str) -> Any:
+def require_library(name: str) -> Any:
     try:
         library = import_module(name)
     except ImportError:
@@ -30,7 +30,7 @@ class Tokenizer:
     @cached_property
     def _loaded(self) -> Any:
         is_json = isinstance(self.content, str)
-        library = _library("tokenizers" if is_json else "sentencepiece")
+        library = require_library("tokenizers" if is_json else "sentencepiece")
         try:
             if not is_json:
                 return library.SentencePieceProcessor(model_proto=self.content)
@@ -46,6 +46,15 @@ class Tokenizer:
 
     def sentencepiece_tokens(self) -> tuple[str, ...]:
         return tuple(map(self._loaded.id_to_piece, range(self._loaded.get_piece_size())))
+
+    def batch_ids(self, texts: list[str], with_special_tokens: bool) -> list[list[int]]:
+        loaded = self._loaded
+        if isinstance(self.content, str):
+            encodings = loaded.encode_batch_fast(texts, add_special_tokens=with_special_tokens)
+            return [encoding.ids for encoding in encodings]
+        bos, eos = (with_special_tokens and id_ >= 0 for id_ in (loaded.bos_id(), loaded.eos_id()))
+        ids: list[list[int]] = loaded.encode(texts, add_bos=bos, add_eos=eos, num_threads=1)
+        return ids
 
     def splitter(self) -> Callable[[str], list[str]]:
         """Returns a function that splits a text into tokens."""

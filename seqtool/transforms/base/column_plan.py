@@ -117,9 +117,12 @@ class ResultsPlan(Plan):
         written = [result.name for result in results]
         # When a quantized column is replaced, its scale column is dropped.
         stale = [layout.companion("scale") for layout in layouts if layout.name in written]
-        companions = {}
+        companions, replacing = {}, {result.name: result.companions for result in results}
         for layout in layouts:
-            companions[layout.name] = [name for name in layout.columns[1:] if name not in stale]
+            needed = replacing.get(layout.name, layout.columns)
+            companions[layout.name] = [
+                n for n in layout.columns[1:] if n in needed and n not in stale
+            ]
         kept = [n for n in kept_columns(transform, context, companions) if n not in stale]
         for result in results:
             needed = [name for name in result.companions if name not in (*written, *kept)]

@@ -1,7 +1,7 @@
 """Decides which columns `Chunk` cuts, and reads them without their padding."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from seqtool.layouts.metadata import (
     replace_metadata,
 )
 from seqtool.transforms.base.bad_rows import GoodRows, on_good_rows
-from seqtool.transforms.base.input import Input, SourceBatch
+from seqtool.transforms.base.input import Input, SourceBatch, Value
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import merged
 from seqtool.transforms.chunk.steps import MainColumn, OtherColumn
@@ -197,11 +197,13 @@ class CutColumns:
         return lined_up
 
     def read(
-        self, table: Input, also: list[str]
-    ) -> Iterator[tuple[SourceBatch, GoodRows[LinedUp]]]:
-        def attempt(source_batch: SourceBatch) -> tuple[SourceBatch, GoodRows[LinedUp]]:
+        self, table: Input, also: list[str], then: Callable[[LinedUp], Value]
+    ) -> Iterator[tuple[SourceBatch, GoodRows[Value]]]:
+        """Lines up each batch and calls `then` on that, in threads."""
+
+        def attempt(source_batch: SourceBatch) -> tuple[SourceBatch, GoodRows[Value]]:
             return source_batch, on_good_rows(
-                self.line_up, source_batch, self._reads, [self.main.name]
+                lambda batch: then(self.line_up(batch)), source_batch, self._reads, [self.main.name]
             )
 
         return table.map(attempt, table.read_batches(list(dict.fromkeys([*self._reads, *also]))))

@@ -13,6 +13,7 @@ from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level
 from seqtool.errors import UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.kernels.blocks import joined_ranges
 from seqtool.layouts.masks import FitsByColumn
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.plan import Batches, Context, Plan
@@ -37,6 +38,9 @@ def cut(entries: dict[str, pa.Array], starts: Offsets, sizes: Offsets) -> dict[s
     """Takes the ranges given by `starts` and `sizes` from each column, and joins them."""
     if len(starts) and np.array_equal(starts[:-1] + sizes[:-1], starts[1:]):
         return {name: column.slice(starts[0], sizes.sum()) for name, column in entries.items()}
+    if all(buffers.is_number(x.type) and not x.null_count for x in entries.values()):
+        joined = {n: joined_ranges(buffers.to_numpy(x), starts, sizes) for n, x in entries.items()}
+        return {name: buffers.from_numpy(values) for name, values in joined.items()}
     positions = ranges(starts, sizes)
     return {name: buffers.take(column, positions) for name, column in entries.items()}
 
@@ -46,7 +50,7 @@ def in_batches(piece_bytes: Array) -> Iterator[slice]:
     return starmap(slice, pairwise(sizing.batch_bounds(piece_bytes, sizing.BATCH_BYTES)))
 
 
-def step_bytes(steps: dict[str, pa.Array]) -> float:
+def step_bytes(steps: pa.RecordBatch | dict[str, pa.Array]) -> float:
     """The mean bytes per step in all columns, plus 8 for the index by which the step is taken."""
     batch = pa.record_batch(steps)
     return 8 + sizing.batch_bytes(batch) / max(1, int(batch.num_rows))
@@ -127,7 +131,7 @@ class Pieces(Plan):
 
     def _work(self, table: Input) -> Iterator[tuple[pa.RecordBatch, LinedUp, _Places, Tally]]:
         for source_batch, (lined_up, present, _) in self._columns.read(
-            table, self._columns.repeated
+            table, self._columns.repeated, lambda x: x
         ):
             batch = source_batch.batch.select(self._columns.repeated)
             row_count, steps = source_batch.batch.num_rows, int(lined_up.lengths.sum())

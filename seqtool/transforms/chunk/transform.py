@@ -25,7 +25,9 @@ from seqtool.transforms.base.tally import Tally, merged
 from seqtool.transforms.base.transform import Names, Transform
 from seqtool.transforms.chunk.blocks import Blocks
 from seqtool.transforms.chunk.cut_columns import CutColumns
+from seqtool.transforms.chunk.joining import JoiningPlan
 from seqtool.transforms.chunk.pieces import Pieces
+from seqtool.transforms.chunk.whole import WholeBlocks
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Chunk(Transform, LayoutOptions):
     stride: The number of steps from one piece to the next. Without it, it equals `size`.
     concat: Whether to join all the sequences first, and cut the result into blocks. Blocks have no
         `chunk_start`, and leave out the columns that have no entry for each step.
-    eos: With `concat`, the id that is put after each sequence.
+    whole: Whether to pack whole sequences into blocks of at most `size` steps instead, as tightly
+        as possible. Adds `seq_lengths`, and `position_ids` that restart with each sequence.
+    eos: With `concat` or `whole`, the id to put after each sequence that does not end in it.
     column: The columns to cut. Without it, the main column is cut, along with every column that has
         an entry for each of its steps, such as labels and masks.
     """
@@ -46,6 +50,7 @@ class Chunk(Transform, LayoutOptions):
     _: KW_ONLY
     stride: int | None = None
     concat: bool = False
+    whole: bool = False
     eos: int | None = None
     column: Names = ()
 
@@ -57,10 +62,12 @@ class Chunk(Transform, LayoutOptions):
             raise UsageError(f"the limit for a size or a stride is {MAX_ROW_VALUES:,} steps")
         if self.eos is not None:
             whole_number(self.eos, "eos")
-            if not self.concat:
-                raise UsageError(
-                    "an end id is only for joined sequences", "`eos=` needs `concat=True`"
-                )
+            if not (self.concat or self.whole):
+                remedy = "`eos=` needs `concat=True` or `whole=True`"
+                raise UsageError("an end id is only for joined sequences", remedy)
+        if self.whole and (self.concat or self.stride is not None):
+            remedy = "give `whole=True` without `concat=True` and `stride=`"
+            raise UsageError("whole sequences are never cut", remedy)
         if self.concat and self._stride > self.size:
             raise UsageError("steps between the blocks would be lost", "give a smaller `stride=`")
 
@@ -89,17 +96,22 @@ class Chunk(Transform, LayoutOptions):
         asked = [main.name, *self.column]
         if dropped := [name for name in asked if name in self.drop]:
             raise UsageError(f"{dropped[0]!r} is to be cut, so it cannot be dropped")
-        if context.output.in_place and (self.concat or self._stride > self.size):
-            erased = "the rows that are joined" if self.concat else "the steps between the pieces"
+        joins = self.concat or self.whole
+        if context.output.in_place and (joins or self._stride > self.size):
+            erased = "the rows that are joined" if joins else "the steps between the pieces"
             raise UsageError(f"in place, it would erase {erased}", "write another file")
         # Pieces have no padding, so they can do without these companions.
         needing = replace(self, drop=[name for name in self.drop if name not in main.columns])
         kept = kept_columns(needing, context, {main.name: main.columns[1:]}, also_keep=asked)
         kept = [name for name in kept if name not in self.drop]
         columns = CutColumns(context, main, kept, self.column, self)
-        if not self.concat:
+        if not joins:
             return Pieces(columns, context, int(self.size), self._stride)
-        blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
+        blocks: JoiningPlan
+        if self.whole:
+            blocks = WholeBlocks(columns, context, int(self.size), self.eos, list(self.keep or ()))
+        else:
+            blocks = Blocks(columns, context, int(self.size), self._stride, self.eos)
         if not blocks.needs_first_pass and (lost := set(blocks.left_out) & set(self.keep or ())):
             raise UsageError(
                 f"a block holds many rows, and {quoted_list(sorted(lost))} has no entry for each "
@@ -117,4 +129,8 @@ class Chunk(Transform, LayoutOptions):
             figures.append(f"{plural(between, 'step')} left out between the pieces")
         if short := tally.sums["short blocks"]:
             figures.append(f"{plural(short, 'block')} of fewer than {self.size:,} steps")
+        if room := tally.sums["room"]:
+            figures.append(f"blocks {100 * tally.sums['packed steps'] / room:.2f} % full")
+        if empty := tally.sums["empty sequences"]:
+            figures.append(f"{plural(empty, 'empty sequence')} left out")
         return figures

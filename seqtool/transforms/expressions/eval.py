@@ -11,11 +11,11 @@ from seqtool.layouts.detection import LayoutOptions
 from seqtool.layouts.layout import Layout, Result
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.expressions.parser import Statement, parse
-from seqtool.ops.expressions.terms import STEP
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan, RequestedNotice
 from seqtool.transforms.base.transform import KernelTransform
-from seqtool.transforms.expressions.formula import Formula, Sequences
+from seqtool.transforms.expressions.formula import Formula
+from seqtool.transforms.expressions.operands import Sequences
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,12 @@ class Eval(KernelTransform, LayoutOptions):
         return _Evaluation(self, context)
 
 
-def _with_result(batch: pa.RecordBatch, result: Result) -> pa.RecordBatch:
-    if result.name in batch.schema.names:
-        batch = batch.drop_columns(result.name)
-    return batch.append_column(result.field(), result.values)
+def _with_results(batch: pa.RecordBatch, results: list[Result]) -> pa.RecordBatch:
+    for result in results:
+        if result.name in batch.schema.names:
+            batch = batch.drop_columns(result.name)
+        batch = batch.append_column(result.field(), result.values)
+    return batch
 
 
 class _Evaluation(ColumnPlan):
@@ -59,33 +61,38 @@ class _Evaluation(ColumnPlan):
         target, trial = target_for(**options.placement), buffers.empty_batch(context.schema)
         self._assignments: list[tuple[str, Formula]] = []
         layouts: dict[str, Layout] = {}
-        reduced: dict[str, Sequences] = {}  # The lists among the results that have no steps.
+        known: dict[str, Sequences] = {}  # The results that the layout options do not describe.
         assigned: list[str] = []
-        reads, explanations = [], []
+        reads, notices, explanations = [], [], []
         for statement in options.statements():
             name = str(statement.target)
-            formula = Formula(statement.expression, trial.schema, options, target, reduced)
+            formula = Formula(statement.expression, trial.schema, options, target, known)
             self._assignments.append((name, formula))
-            layouts |= {n: x.layout for n, x in formula.sequences.items() if n not in assigned}
+            layouts |= {x.name: x for x in formula.layouts if x.name not in assigned}
             reads += [each for each in formula.reads if each not in assigned]
-            assigned.append(name)
-            trial = _with_result(trial, formula.result(name, trial))
-            reduced.pop(name, None)
-            if STEP not in formula.trial.axes:
-                reduced[name] = Sequences(Layout(trial.schema.field(name)), formula.trial.axes)
+            notices += formula.notices
+            results = formula.results(name, trial)
+            assigned += [result.name for result in results]
+            trial, sequences = (
+                _with_results(trial, results),
+                formula.sequences_of(results[0], known),
+            )
+            known.pop(name, None)
+            known |= {name: sequences} if sequences else {}
             explanations.append(
                 f"{name} = {'; '.join(formula.explanation) or 'exact, by no kernel'}"
             )
         pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
+        targets = [name for name, _ in self._assignments]
         self.set_up_output(
-            options, context, list(layouts.values()), assigned, required=[], also_reads=reads
+            options, context, list(layouts.values()), targets, required=[], also_reads=reads
         )
-        if options.explain:
-            self.notices = [*self.notices, *map(RequestedNotice, explanations)]
+        self.notices = [*notices, *map(RequestedNotice, explanations if options.explain else ())]
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
-        results = {}
+        latest: dict[str, Result] = {}
         for name, formula in self._assignments:
-            results[name] = formula.result(name, batch)
-            batch = _with_result(batch, results[name])
-        return BatchResults(list(results.values()))
+            results = formula.results(name, batch)
+            latest |= {result.name: result for result in results}
+            batch = _with_results(batch, results)
+        return BatchResults(list(latest.values()))

@@ -21,7 +21,8 @@ from seqtool.transforms.base.bad_rows import on_good_rows, record_row_errors
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.plan import Batches, Plan
 from seqtool.transforms.base.tally import Tally
-from seqtool.transforms.expressions.formula import Formula, flat_array
+from seqtool.transforms.expressions.formula import Formula
+from seqtool.transforms.expressions.results import flat_array
 
 
 class _Candidates(NamedTuple):

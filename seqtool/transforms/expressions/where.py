@@ -18,14 +18,15 @@ from seqtool.kernels.pool import Target
 from seqtool.layouts.columns import companions_of, find_column
 from seqtool.layouts.detection import LayoutOptions
 from seqtool.layouts.layout import Layout
-from seqtool.ops.expressions.parser import REDUCTIONS, Expression, joined, parse_condition
+from seqtool.ops.expressions.parser import COLLAPSING, Expression, joined, parse_condition
 from seqtool.ops.expressions.terms import SEQUENCE
 from seqtool.transforms.base.bad_rows import StoppingInput, on_good_rows
 from seqtool.transforms.base.input import Input, InputView, SourceBatch
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import LEFT_OUT, Aggregate, Tally
 from seqtool.transforms.base.transform import Transform
-from seqtool.transforms.expressions.formula import Formula, Sequences
+from seqtool.transforms.expressions.formula import Formula
+from seqtool.transforms.expressions.operands import Sequences
 
 
 class _Condition:
@@ -37,7 +38,7 @@ class _Condition:
         self.reads, self.stops, trial = self._formula.reads, stops, self._formula.trial
         # The options for companions do not reach a column that only the condition reads.
         self.layouts = [x for x in self._formula.fixed_layouts if x.name not in known]
-        self.notices = [n for x in self._formula.sequences.values() for n in x.layout.notices()]
+        self.notices = self._formula.notices
         if trial.axes:
             remedy = "reduce it: max(CONDITION) is true if any is, and min(CONDITION) if all are"
             if trial.axes[0] == SEQUENCE:
@@ -164,7 +165,7 @@ def _parts(condition: Expression) -> list[Expression]:
 def _list_levels(part: Expression, schema: pa.Schema) -> int:
     """How deeply the expression's value is nested in each row. It is 0 for one value per row, and
     negative if the expression reduces something that is not a list."""
-    if part.op == "column":
+    if part.op in ("column", "is_null"):
         return list_depth(schema.field(part.value).type)
     levels = [_list_levels(operand, schema) for operand in part.operands] or [0]
     if min(levels) < 0:
@@ -172,7 +173,7 @@ def _list_levels(part: Expression, schema: pa.Schema) -> int:
     if part.op == "len":
         types = [schema.field(name).type for name in part.names()]
         return 0 if max(levels) or any(buffers.is_string(leaf_type(x)) for x in types) else -1
-    return max(levels) - (part.op in REDUCTIONS)
+    return max(levels) - (part.op in COLLAPSING)
 
 
 class _FilterPlanner:

@@ -51,7 +51,7 @@ def test_a_statement_that_is_too_long_can_be_split():
 
 def test_a_guessed_function_comes_with_the_others():
     with pytest.raises(
-        seqtool.UsageError, match=r"are relu, sigmoid, tanh, exp, identity, log, .*; did"
+        seqtool.UsageError, match=r"are relu, sigmoid, tanh, exp, identity, .*; did"
     ):
         evaluated("tan(a)")
 
@@ -105,9 +105,9 @@ def test_unequal_lengths_are_a_bad_row():
         ("y = a ** 2", "character 5, `a \\*\\* 2`: this is not supported"),
         ("  y = a + __import__('os').getpid()", "character 11, `__import__"),
         ("y = 'é' + a.b", "character 5, `'é'`"),
-        ("é = a + a.b", "character 9, `a.b`"),
+        ("é = a + a%b", "character 9, `a%b`"),
         ("y = a\nz = sigmod(a)", "line 2, character 5, `sigmod`.*did you mean sigmoid"),
-        ("y = relu(a, b)", "relu takes one argument"),
+        ("y = relu(a, b)", r"write relu\(x\)"),
         ("y = a + True", "`True`"),
         ("y += a", "NAME = EXPRESSION"),
         ("import os", "NAME = EXPRESSION"),

@@ -243,3 +243,9 @@ def test_quiet_says_no_notice():
     save({"x": [[1, 0]], "x_len": [1]})
     assert "found by its name" in invoke("enumerate --win 2 in.parquet -o out.parquet")
     assert invoke("enumerate --win 2 in.parquet -o out.parquet -q") == ""
+
+
+def test_none_tests_the_steps_that_pack_gathers():
+    save({"user": [1, 1, 1, None], "item": [10, None, 12, 30]})
+    condition = "user is not None and item is not None and len(item) > 1"
+    assert column(f"pack --by user in.parquet --where '{condition}'", "item") == [[10, 12]]

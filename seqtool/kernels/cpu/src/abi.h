@@ -60,6 +60,9 @@ int widest_build(void);
 #define SEGMENTED(KERNEL, name, T, suffix)                                             \
   KERNEL(void, name, T, suffix, (T* out, const T* x, const int64_t* offsets, int64_t segments), \
          (out, x, offsets, segments))
+#define SOFTMAX_SUMS(KERNEL, name, T, suffix)                                                        \
+  KERNEL(void, name, T, suffix, (double* out, const T* x, const int64_t* offsets, int64_t segments), \
+         (out, x, offsets, segments))
 #define REDUCTION(KERNEL, name, T, suffix)                                                      \
   KERNEL(void, name, T, suffix,                                                                 \
          (double* out, const T* x, const int64_t* offsets, int64_t sequences, int64_t channels), \
@@ -71,6 +74,12 @@ int widest_build(void);
   BINARY(KERNEL, vaddrelu, T, suffix)                                                             \
   BINARY(KERNEL, vsub, T, suffix)                                                                 \
   BINARY(KERNEL, vdiv, T, suffix)                                                                 \
+  BINARY(KERNEL, vmaximum, T, suffix)                                                             \
+  BINARY(KERNEL, vminimum, T, suffix)                                                             \
+  KERNEL(void, vclip, T, suffix, (T* out, const T* x, T low, T high, int64_t count),              \
+         (out, x, low, high, count))                                                              \
+  WITH_NUMBER(KERNEL, vleaky_relu, T, suffix)                                                     \
+  WITH_NUMBER(KERNEL, velu, T, suffix)                                                            \
   WITH_NUMBER(KERNEL, vscal, T, suffix)                                                           \
   WITH_NUMBER(KERNEL, vaddbias, T, suffix)                                                        \
   UNARY(KERNEL, vrelu, T, suffix)                                                                 \
@@ -78,6 +87,11 @@ int widest_build(void);
   UNARY(KERNEL, vexp, T, suffix)                                                                  \
   UNARY(KERNEL, vsigmoid, T, suffix)                                                              \
   UNARY(KERNEL, vtanh, T, suffix)                                                                 \
+  UNARY(KERNEL, vgelu, T, suffix)                                                                 \
+  UNARY(KERNEL, vgelu_tanh, T, suffix)                                                            \
+  UNARY(KERNEL, vsilu, T, suffix)                                                                 \
+  UNARY(KERNEL, vsoftplus, T, suffix)                                                             \
+  UNARY(KERNEL, vlog_sigmoid, T, suffix)                                                          \
   UNARY(KERNEL, vlog, T, suffix)                                                                  \
   UNARY(KERNEL, vabs, T, suffix)                                                                  \
   UNARY(KERNEL, vsqrt, T, suffix)                                                                 \
@@ -86,6 +100,8 @@ int widest_build(void);
   REDUCTION(KERNEL, reduce_min, T, suffix)                                                        \
   SEGMENTED(KERNEL, softmax, T, suffix)                                                           \
   SEGMENTED(KERNEL, log_softmax, T, suffix)                                                       \
+  SOFTMAX_SUMS(KERNEL, log_sum_exp, T, suffix)                                                    \
+  SOFTMAX_SUMS(KERNEL, entropy, T, suffix)                                                        \
   KERNEL(void, extremes, T, suffix,                                                               \
          (double* low, double* high, const T* x, const int64_t* offsets, int64_t sequences,       \
           int64_t channels),                                                                      \

@@ -1,7 +1,7 @@
 // Functions of one or two arrays, value by value. `out` may be one of the inputs.
 #pragma once
 
-#include "functions.h"
+#include "activations.h"
 
 template <class T, class Function, class... Inputs>
 INLINE void map(T* out, int64_t count, Function function, const Inputs*... inputs) {
@@ -26,9 +26,6 @@ INLINE void map(T* out, int64_t count, Function function, const Inputs*... input
   });
 }
 
-template <class V>
-INLINE V relu(V x) { return max(V{}, x); }
-
 template <class T>
 static void vmul(T* out, const T* x, const T* y, int64_t count) {
   map(out, count, [](Vec<T> a, Vec<T> b) { return a * b; }, x, y);
@@ -48,6 +45,18 @@ static void vsub(T* out, const T* x, const T* y, int64_t count) {
 template <class T>
 static void vdiv(T* out, const T* x, const T* y, int64_t count) {
   map(out, count, [](Vec<T> a, Vec<T> b) { return a / b; }, x, y);
+}
+template <class T>
+static void vmaximum(T* out, const T* x, const T* y, int64_t count) {
+  map(out, count, [](Vec<T> a, Vec<T> b) { return b == b ? max(b, a) : b; }, x, y);
+}
+template <class T>
+static void vminimum(T* out, const T* x, const T* y, int64_t count) {
+  map(out, count, [](Vec<T> a, Vec<T> b) { return b == b ? min(b, a) : b; }, x, y);
+}
+template <class T>
+static void vclip(T* out, const T* x, T low, T high, int64_t count) {
+  map(out, count, [=](Vec<T> a) { return min(splat(high), max(splat(low), a)); }, x);
 }
 template <class T>
 static void vscal(T* out, const T* x, T factor, int64_t count) {
@@ -79,6 +88,41 @@ template <class T>
 static void vtanh(T* out, const T* x, int64_t count) {
   FlushSubnormals flush;
   map(out, count, [](Vec<T> a) ALWAYS { return tanh(a); }, x);
+}
+template <class T>
+static void vgelu(T* out, const T* x, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [](Vec<T> a) ALWAYS { return gelu(a); }, x);
+}
+template <class T>
+static void vgelu_tanh(T* out, const T* x, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [](Vec<T> a) ALWAYS { return gelu_tanh(a); }, x);
+}
+template <class T>
+static void vsilu(T* out, const T* x, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [](Vec<T> a) ALWAYS { return silu(a); }, x);
+}
+template <class T>
+static void vsoftplus(T* out, const T* x, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [](Vec<T> a) ALWAYS { return softplus(a); }, x);
+}
+template <class T>
+static void vlog_sigmoid(T* out, const T* x, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [](Vec<T> a) ALWAYS { return log_sigmoid(a); }, x);
+}
+template <class T>
+static void vleaky_relu(T* out, const T* x, T alpha, int64_t count) {
+  if (alpha == 0) return vrelu(out, x, count);  // 0 * -inf would be NaN.
+  map(out, count, [=](Vec<T> a) { return a < 0 ? a * alpha : a; }, x);
+}
+template <class T>
+static void velu(T* out, const T* x, T alpha, int64_t count) {
+  FlushSubnormals flush;
+  map(out, count, [=](Vec<T> a) ALWAYS { return elu(a, alpha); }, x);
 }
 template <class T>
 static void vlog(T* out, const T* x, int64_t count) {

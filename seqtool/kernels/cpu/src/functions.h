@@ -64,6 +64,14 @@ INLINE V exp(V x) {
   return scale_far(parts.mantissa(), parts.exponent);
 }
 
+// value * 2^x, in half the instructions of `exp`. The fit misses by 8e-8, but an x that was rounded
+// near 100 costs 3e-6 of the result.
+INLINE F32 times_exp2(F32 value, F32 x) {
+  constexpr float terms[] = {0.00186713f, 0.009017031f, 0.055799913f, 0.24016444f, 0.6931513f, 1.f};
+  auto [whole, fraction] = split_exponent(x);
+  return scale_far(value * polynomial(fraction, terms), whole);
+}
+
 // exp(x - peak) for x <= peak. In float32 the subtraction's rounding is put back: it is the same in
 // equal frames, and would add up to more than the loss may be off.
 template <class V, class T = Lane<V>>

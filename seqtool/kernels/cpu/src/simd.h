@@ -1,5 +1,5 @@
 // Vectors as wide as the instruction set this copy is compiled for. All that differs between
-// instruction sets is in this file.
+// instruction sets is in this file, but for one form of GELU.
 #pragma once
 
 #include <stdint.h>
@@ -156,6 +156,21 @@ INLINE V scale_far(V value, V exponent) {
   using F = Format<T>;
   Bits<T> both = Bits<T>(exponent + (F::ROUNDER + 2 * F::BIAS)), half = both >> 1;
   return value * V(half << F::MANTISSA_BITS) * V((both - half) << F::MANTISSA_BITS);
+#endif
+}
+
+// x = whole + fraction, with the fraction from 0 to 1. `whole` is only for `scale_far`, which in
+// AVX-512 rounds down by itself. Elsewhere x is first brought within the range that `scale_far` takes.
+struct WholeAndFraction {
+  F32 whole, fraction;
+};
+INLINE WholeAndFraction split_exponent(F32 x) {
+#if defined(__AVX512F__)
+  return {x, _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+#else
+  x = min(splat(250.f), max(splat(-250.f), x));
+  F32 whole = (x - 0.5f + Format<float>::ROUNDER) - Format<float>::ROUNDER;
+  return {whole, x - whole};
 #endif
 }
 

@@ -60,3 +60,55 @@ static void log_softmax(T* out, const T* x, const int64_t* offsets, int64_t segm
     });
   }
 }
+
+// Like `softmax_denominator`, but three times as fast, since its log need only be right to 2e-7.
+INLINE double quick_denominator(const float* x, int64_t count, F32 peak) {
+  auto term = [&](F32 value) ALWAYS { return times_exp2(splat(1.f), (value - peak) * float(LOG2E)); };
+  constexpr int N = LANES<float>;
+  F64 sums{};
+  int64_t at = 0;
+  for (; at + 4 * N <= count; at += 4 * N) {
+    auto part = [&](int i) ALWAYS {
+      __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(x + at + i * N) + count * sizeof *x));
+      return term(load<float>(x + at + i * N));
+    };
+    sums = add_in_float64(sums, (part(0) + part(1)) + (part(2) + part(3)));
+  }
+  for_vectors<float>(count - at, [&](auto place) ALWAYS {
+    sums = add_in_float64(sums, term(place.get(x + at, -Format<float>::INF)));
+  });
+  return fold_sum(sums)[0];
+}
+INLINE double quick_denominator(const double* x, int64_t count, F64 peak) {
+  return softmax_denominator<false, double, double>(nullptr, x, count, peak);
+}
+
+template <class T>
+static void log_sum_exp(double* out, const T* x, const int64_t* offsets, int64_t segments) {
+  FlushSubnormals flush;
+  for (int64_t i = 0; i < segments; i++) {
+    int64_t start = offsets[i], count = offsets[i + 1] - start;
+    Vec<T> peak = peak_of<T>(x + start, count);
+    out[2 * i] = peak[0];
+    out[2 * i + 1] = __builtin_log(quick_denominator(x + start, count, peak));
+  }
+}
+
+// With e = exp(x - peak), the entropy is log(sum(e)) + sum(e * (peak - x)) / sum(e).
+template <class T>
+static void entropy(double* out, const T* x, const int64_t* offsets, int64_t segments) {
+  FlushSubnormals flush;
+  for (int64_t i = 0; i < segments; i++) {
+    int64_t start = offsets[i], count = offsets[i + 1] - start;
+    Vec<T> peak = peak_of<T>(x + start, count);
+    F64 sums{}, weighted{};
+    for_vectors<T>(count, [&](auto place) ALWAYS {
+      Vec<T> value = place.get(x + start, -Format<T>::INF), term = exp_below(value, peak);
+      sums = add_in_float64(sums, term);
+      weighted = add_in_float64(weighted, term * min(splat(EXP_LIMIT<T>), peak - value));
+    });
+    double sum = fold_sum(sums)[0];
+    out[2 * i] = peak[0];
+    out[2 * i + 1] = __builtin_log(sum) + fold_sum(weighted)[0] / sum;
+  }
+}

@@ -3,7 +3,7 @@
 //   PARAMETERS  the kernel's: a pointer for each input, and a double for each constant
 //   INPUTS      the names of those pointers, and OPERANDS their number
 //   STATEMENTS  which return the result from the constants and from x[i], the value of input i
-#include "functions.cuh"
+#include "activations.cuh"
 
 KERNEL(THREADS) elementwise(T* out, i64 count, PARAMETERS) {
   using P = Pack<T>;

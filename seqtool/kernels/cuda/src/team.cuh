@@ -61,6 +61,13 @@ struct Softmax {
     for_values([&](i64 i, In value) { out[i] = value - peak - shift; });
   }
 
+  // Every thread of the block must call this.
+  INLINE double entropy() const {
+    double weighted = 0;
+    for_values([&](i64, In value) { weighted += term(value) * least(Real(peak) - Real(value), exp_limit<Real>()); });
+    return log(sum) + team.fold(weighted, [](double a, double b) { return a + b; }) / sum;
+  }
+
  private:
   INLINE Real term(In value) const { return exp_nonpositive(Real(value) - Real(peak)); }
 

@@ -35,10 +35,15 @@ typedef struct {
 // The sequences are part of the set's own tokens.
 void add_windows(const WindowSet* set, const Hashed* rows);
 
-// For each sequence: how many of its windows are found, and how many steps lie in one of those.
-void find_windows(int64_t* matches, int64_t* covered, const Hashed* rows, const WindowSet* set);
+// A window's position in the rows, and that of the first equal window in the set's tokens.
+typedef struct {
+  int64_t position, found_at;
+} Hit;
+
+// Both list the windows that are found, in order, and return their number.
+int64_t find_windows(Hit* hits, const Hashed* rows, const WindowSet* set);
 // `slots` is scratch, with two for each window of the longest sequence.
-void find_repeats(int64_t* matches, int64_t* covered, const Hashed* rows, uint64_t* slots);
+int64_t find_repeats(Hit* hits, const Hashed* rows, uint64_t* slots);
 
 #ifdef __cplusplus
 #pragma GCC visibility pop

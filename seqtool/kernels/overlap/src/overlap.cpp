@@ -62,6 +62,9 @@ class Search {
     return false;
   }
 
+  // Where in the set's tokens the window that was found last starts.
+  int64_t found_at() const { return last_candidate; }
+
  private:
   bool confirms(int64_t position, int64_t candidate) {
     // Within a copied passage, the window before has vouched for all but the last token.
@@ -80,18 +83,13 @@ class Search {
 
 int64_t window_count(const Hashed& rows, int64_t s) { return rows.hash_offsets[s + 1] - rows.hash_offsets[s]; }
 
-// Counts the windows of sequence `s` for which `is_found(position, &hash)`, and the steps in them.
+// Appends the windows of sequence `s` for which `is_found(position, &hash)` to the `count` hits.
 template <class IsFound>
-void count_found(int64_t& matches, int64_t& covered, const Hashed& rows, int64_t s, IsFound is_found) {
+void list_found(Hit* hits, int64_t& count, const Search& search, const Hashed& rows, int64_t s, IsFound is_found) {
   const uint64_t* hashes = rows.hashes + rows.hash_offsets[s];
-  const int64_t count = window_count(rows, s), start = rows.offsets[s];
-  int64_t covered_until = matches = covered = 0;
-  for (int64_t i = 0; i < count; i++) {
-    if (!is_found(start + i, hashes + i)) continue;
-    matches++;
-    covered += i + rows.win - (covered_until > i ? covered_until : i);
-    covered_until = i + rows.win;
-  }
+  const int64_t windows = window_count(rows, s), start = rows.offsets[s];
+  for (int64_t i = 0; i < windows; i++)
+    if (is_found(start + i, hashes + i)) hits[count++] = {start + i, search.found_at()};
 }
 
 }  // namespace
@@ -112,24 +110,28 @@ void add_windows(const WindowSet* set, const Hashed* rows) {
   }
 }
 
-void find_windows(int64_t* matches, int64_t* covered, const Hashed* rows, const WindowSet* set) {
+int64_t find_windows(Hit* hits, const Hashed* rows, const WindowSet* set) {
   Search search(*set, *rows);
   const WindowSet own = *set;  // A copy stays in registers.
   const uint64_t* end = rows->hashes + rows->hash_offsets[rows->sequences];
+  int64_t count = 0;
   for (int64_t s = 0; s < rows->sequences; s++) {
-    count_found(matches[s], covered[s], *rows, s, [&](int64_t position, const uint64_t* hash) {
+    list_found(hits, count, search, *rows, s, [&](int64_t position, const uint64_t* hash) {
       if (end - hash > LOOK_AHEAD) __builtin_prefetch(&filter_word(own, hash[LOOK_AHEAD]));
       return (filter_bits(*hash) & ~filter_word(own, *hash)) == 0 && search.finds<false>(position, *hash);
     });
   }
+  return count;
 }
 
-void find_repeats(int64_t* matches, int64_t* covered, const Hashed* rows, uint64_t* slots) {
+int64_t find_repeats(Hit* hits, const Hashed* rows, uint64_t* slots) {
+  int64_t count = 0;
   for (int64_t s = 0; s < rows->sequences; s++) {
     const WindowSet earlier = {rows->tokens, slots, nullptr, 2 * window_count(*rows, s), 0};
     memset(slots, 0, earlier.slot_count * sizeof *slots);
     Search search(earlier, *rows);
-    count_found(matches[s], covered[s], *rows, s,
-                [&](int64_t position, const uint64_t* hash) { return search.finds<true>(position, *hash); });
+    list_found(hits, count, search, *rows, s,
+               [&](int64_t position, const uint64_t* hash) { return search.finds<true>(position, *hash); });
   }
+  return count;
 }

@@ -1,0 +1,40 @@
+"""Finds and reads a column that holds one text in each row."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from seqtool.arrow.buffers import is_string
+from seqtool.arrow.unwrapping import unwrapped
+from seqtool.errors import DataError, UsageError, quoted_list
+from seqtool.layouts.columns import find_column, usual_texts
+
+
+def is_text(field: pa.Field) -> bool:
+    return is_string(unwrapped(pa.nulls(0, field.type)).type)
+
+
+def pick_text(
+    schema: pa.Schema, name: str | None, option: str, taken: Collection[str | None] = ()
+) -> tuple[str, list[str]]:
+    """Returns `name`, or the column with a usual name, or the only one of text; and any notice."""
+    notices = []
+    if name is None and (usual := [each for each in usual_texts(schema) if each not in taken]):
+        name = usual[0]
+    elif name is None:
+        texts = [field.name for field in schema if is_text(field) and field.name not in taken]
+        if not texts:
+            raise DataError("no column holds text", f"the columns are {quoted_list(schema.names)}")
+        if len(texts) > 1:
+            remedy = f"say which with `{option}=`: {quoted_list(texts)}"
+            raise UsageError("several columns hold text", remedy)
+        [name] = texts
+        notices.append(f"taking column {name!r} (the only one that fits; see `{option}=`)")
+    field = find_column(schema, name, option)
+    if not is_text(field) and not pa.types.is_null(field.type):
+        raise DataError(f"column {name!r} holds {field.type}, not text")
+    return name, notices
+
+
+def read_texts(batch: pa.RecordBatch, name: str) -> pa.Array:
+    return unwrapped(batch[name]).cast(pa.large_string())
