@@ -209,12 +209,14 @@ def pick_layout(
     return layout if column is not None or is_usual else replace(layout, picked_for=role.option)
 
 
-def side_layout(schema: pa.Schema, column: str, options: LayoutOptions) -> Layout:
+def side_layout(
+    schema: pa.Schema, column: str, options: LayoutOptions, role: ColumnRole | None = None
+) -> Layout:
     """The layout of a column other than the main one. Only options set to "none" apply to it."""
     given = options.offsets, options.lengths, options.shape
     offsets, lengths, shape = ("none" if name == "none" else None for name in given)
     own = LayoutOptions(offsets=offsets, lengths=lengths, shape=shape)
-    return replace(find_layout(schema, column, side_role(column), own), open_options=())
+    return replace(find_layout(schema, column, role or side_role(column), own), open_options=())
 
 
 def all_layouts(

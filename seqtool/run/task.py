@@ -112,7 +112,8 @@ def _write(
         raise UsageError(f"--compact is for Parquet, and the output is {format_.name}")
     if job.is_shard and not destination.in_place:
         if task.resume and not format_.keeps_metadata:
-            raise UsageError("--resume needs Parquet or Arrow output, to record its origin in")
+            reason = "--resume needs Parquet or Arrow output, to record its origin in"
+            raise UsageError(reason, "give --format parquet")
         stamps = task.transform.stamps_of_files_named_in(planner.table)
         settings = format_.name, destination.compact, planner.context.first_pass_result, *stamps
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)

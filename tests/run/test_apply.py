@@ -223,7 +223,7 @@ def test_help_shows_the_transforms_fields_and_the_runs_options_alone(name):
     positional = {"function", "expression"} | ({"keep", "drop"} if name == "inspect" else set())
     accepted = {option.name: option for option in options}
     assert all(flag(field) in accepted[field].opts for field in fields - positional)
-    assert fields - positional - shown.keys() <= {"shape", "width", "values"}
+    assert fields - positional - shown.keys() <= {"shape", "width", "values", "device"}
 
 
 def test_a_vocabulary_is_parsed_once_for_all_shards(monkeypatch):

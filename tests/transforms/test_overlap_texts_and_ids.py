@@ -75,7 +75,7 @@ def test_a_row_is_listed_once_however_many_of_its_sequences_match():
 
 def test_text_is_never_compared_with_tokens():
     save({"text": ["a b"]}, "text.parquet")
-    save({"input_ids": [[0, 1]]}, "ids.parquet")
+    save({"id": ["a b"], "input_ids": [[0, 1]]}, "ids.parquet")
     save({"text": ["a b"], "input_ids": [[5, 6]]}, "both.parquet")
     for ours, theirs in (("text", "ids"), ("ids", "text")):
         error = error_of(f"overlap {ours}.parquet --win 2 --against {theirs}.parquet", UsageError)
@@ -83,6 +83,14 @@ def test_text_is_never_compared_with_tokens():
     assert column("overlap both.parquet --win 2 --against text.parquet", "matches") == [1]
     assert column("overlap text.parquet --win 2 --against both.parquet -c text", "matches") == [1]
     assert column("overlap both.parquet --win 2 --against ids.parquet", "matches") == [0]
+
+
+def test_text_beside_integers_without_a_usual_name():
+    save({"text": ["a b a b"], "times": [[1, 2, 3, 4]]})
+    assert advice_of(error_of("overlap in.parquet --win 2 --repeats", UsageError)) == ["--column"]
+    command = "overlap in.parquet --win 2 --against in.parquet"
+    assert advice_of(error_of(command, UsageError)) == ["--against-column"]
+    assert column(f"{command} --against-column text --as t", "t_matches") == [3]
 
 
 def test_several_texts_must_be_told_apart():
@@ -99,3 +107,39 @@ def test_resume_sees_other_words_and_ids():
         Path("b.jsonl").write_text(json.dumps({"id": id_, "text": text}))
         invoke("overlap in --win 2 --against b.jsonl --against-id id -o out/ --resume")
         assert result("cat out")["matched"].to_pylist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("quoted", "matches"),
+    [
+        *(
+            (around.format("Was it 5 - 3 in 1998-99?"), 1)
+            for around in ("<p>{}</p>", "1.{}", 'q="{}"')
+        ),
+        *(
+            (around.format("Was it 5 - 3 in 1998-99?"), 1)
+            for around in ("end.{}", "<a href=x>{}", "**{}**")
+        ),
+        ("> Was it 5\u22123\n> in 1998-\n99", 1),
+        ("# was <i>it</i> 5 -\n3\n# in 1998-99", 1),
+        ("Was it 5 * 3 in 1998-99?", 0),
+        ("Was it 5 + 3 in 1998-99?", 0),
+    ],
+)
+def test_markup_does_not_count_but_operators_do(quoted, matches):
+    transform = seqtool.Overlap(13, against=pa.table({"text": ["Was it 5 - 3 in 1998-99?"]}))
+    assert seqtool.apply(transform, pa.table({"text": [quoted]}))["matches"].to_pylist() == [
+        matches
+    ]
+
+
+def test_an_id_is_not_taken_for_a_text_that_is_nested():
+    save({"id": ["q1"], "question": [{"stem": "Who wrote Emma?"}]}, "b.parquet")
+    command = f"overlap {save({'text': ['Who wrote Emma']})} --win 13 --against"
+    assert advice_of(error_of(f"{command} b.parquet", UsageError)) == ["--against-column"]
+    assert (
+        "text = question.stem" in error_of(f"{command} b.parquet --against-column question").remedy
+    )
+    invoke("eval 'text = question.stem' b.parquet -o flat.parquet")
+    assert column(f"{command} flat.parquet", "matches") == [1]
+    error_of(f"{command} {save({'id': ['a']}, 'ids.parquet')}", UsageError)

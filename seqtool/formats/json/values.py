@@ -117,6 +117,14 @@ def _scalars(values: list[Any], type_: pa.DataType, valid: Array | None) -> pa.A
     return buffers.from_numpy(np.array(values, dtype), valid)
 
 
+def _broken_text_error(column: str, error: UnicodeEncodeError) -> DataError:
+    passage = error.object[max(0, error.start - 20) : error.end]
+    return DataError(
+        f"a text in column {column!r} has half of a character, at the end of {passage!a}",
+        "remove that escape from the file",
+    )
+
+
 class _ArrayBuilder:
     """Builds Arrow arrays from JSON values, and enforces the limits on keys, cells and depth."""
 
@@ -150,8 +158,8 @@ class _ArrayBuilder:
                 raise shapes.mixed_types_error(
                     column, f"{kinds['long']} has more than 64 bits"
                 ) from None
-            except UnicodeError as error:
-                raise shapes.mixed_types_error(column, error) from None
+            except UnicodeEncodeError as error:
+                raise _broken_text_error(column, error) from None
         if depth == MAX_DEPTH:
             raise DataError(f"column {column!r} is {_TOO_DEEP}")
         if "object" in kinds:

@@ -16,8 +16,8 @@ def whole_numbers(index: Index, lists: Term) -> tuple[Term, Term]:
         numbers = np.full(len(lists.values), max(-_FAR, min(index, _FAR)))
         return lists, lists.with_values(numbers, None)
     if isinstance(index, float) or index.kind not in "iu":
-        shown = index if isinstance(index, float) else repr(index.name)
-        raise DataError(f"an index must be an integer, and {shown} is not", "save it as integers")
+        kind = "a float" if isinstance(index, float) or index.kind == "f" else "no number"
+        raise DataError(f"an index must be an integer, and one for {lists.name!r} is {kind}")
     numbers = to_host(index.values)
     numbers = np.minimum(numbers, _FAR) if numbers.itemsize == 8 else numbers
     numbers = np.maximum(numbers.astype(np.int64), -_FAR)
@@ -37,7 +37,7 @@ def _per_sequence(index: Index, term: Term, depth: int) -> Term:
     if isinstance(index, Term) and len(index.axes) > depth:
         raise DataError(
             f"an index is one number for each sequence, and {index.name!r} has more",
-            "to take a class from each frame, use gather(frames, ids)",
+            "to take a class from each frame, use gather(frames, ids)" * (CHANNEL in term.axes),
         )
     return whole_numbers(index, term.per_list(depth, term.levels[depth][:-1]))[1]
 

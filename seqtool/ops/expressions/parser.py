@@ -226,6 +226,8 @@ class _Parser:
         x, key = self._tree(node.value), node.slice
         if x.is_number:
             raise self._error(node, "only a sequence has steps")
+        if isinstance(key, ast.Constant) and isinstance(key.value, str):
+            return self._field(node, x, key.value)
         if isinstance(key, ast.Tuple):
             raise self._error(key, "brackets choose steps; gather(x, 0) is class 0 of each frame")
         if not isinstance(key, ast.Slice):
@@ -235,15 +237,14 @@ class _Parser:
             raise self._error(key, "a slice's stride must be a whole number other than 0")
         return Expression("slice", (x, start, stop), stride.value or 1)
 
-    def _field(self, node: ast.Attribute, records: Expression) -> Expression:
+    def _field(self, node: ast.expr, records: Expression, name: str) -> Expression:
         """`words[0].start` is read as `words.start[0]`, so only columns have fields."""
         if records.op == "column":
-            name = (ast.get_source_segment(self._text, node) or "").rpartition(".")[2].strip()
             return records._replace(path=(*records.path, name))
         if records.op not in ("index", "slice", "first", "last"):
             raise self._error(node, "only a column of records has fields")
         inner, *others = records.operands
-        return records._replace(operands=(self._field(node, inner), *others))
+        return records._replace(operands=(self._field(node, inner, name), *others))
 
     def _condition(self, node: ast.expr) -> Expression:
         if (operand := self._tree(node)).is_number:
@@ -283,7 +284,8 @@ class _Parser:
             case ast.Subscript():
                 return self._subscript(node)
             case ast.Attribute():
-                return self._field(node, self._tree(node.value))
+                name = (ast.get_source_segment(self._text, node) or "").rpartition(".")[2].strip()
+                return self._field(node, self._tree(node.value), name)
             case ast.Call(func=ast.Name("col"), args=[ast.Constant(str() as name)], keywords=[]):
                 return Expression("column", (), name)
             case ast.Call(func=ast.Name(name)) if name in _CALLS:

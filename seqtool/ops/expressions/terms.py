@@ -89,15 +89,26 @@ def all_valid(masks: Iterable[Array | None]) -> Array | None:
     return reduce(np.logical_and, given) if given else None
 
 
+def _refuse_lengths(term: Term, template: Term, depth: int) -> None:
+    has, needs = np.diff(term.levels[depth]), np.diff(template.levels[depth])
+
+    def fault(at: int) -> Fault:
+        reason = f"it has a length of {has[at]} where {template.name!r} has {needs[at]}"
+        if not template.is_per_frame or has[at] < needs[at] or term.name == template.name:
+            return Fault(reason)
+        return Fault(
+            reason,
+            "if the rest is padding, name its mask or length with `lengths=`, or start with the "
+            f"statement {term.name} = {term.name}[:len({template.name})]",
+        )
+
+    term.refuse(depth, np.flatnonzero(has != needs), fault)
+
+
 def _refuse_other_lengths(term: Term, template: Term) -> None:
     for depth, (offsets, expected) in enumerate(zip(term.levels, template.levels, strict=False)):
         if offsets is not expected and not np.array_equal(offsets, expected):
-            has, needs = np.diff(offsets), np.diff(expected)
-            term.refuse(
-                depth,
-                np.flatnonzero(has != needs),
-                lambda at: f"it has a length of {has[at]} where {template.name!r} has {needs[at]}",  # noqa: B023
-            )
+            _refuse_lengths(term, template, depth)
 
 
 def _repeat_per_step(term: Term, template: Term) -> Term:

@@ -75,9 +75,11 @@ class ResultsPlan(Plan):
         may_replace: Collection[str] = (),
         required: Sequence[str] | None = None,
         also_reads: Sequence[str] = (),
+        outdated: Sequence[str] = (),
     ) -> None:
         """Works out the output's schema and the columns to read. A row gets null results if it has
-        a null in a `required` column. By default those are the columns that `layouts` describe."""
+        a null in a `required` column. By default those are the columns that `layouts` describe.
+        The `outdated` columns described one that is replaced, and are dropped."""
         schema, self._stop = context.schema, transform.on_error == "stop"
         self._placement, self._threads = transform.placement, context.threads
         self.notices = [notice for layout in layouts for notice in layout.notices()]
@@ -89,7 +91,7 @@ class ResultsPlan(Plan):
 
         results = self.empty_results(schema)
         written = [result.name for result in results]
-        kept = self._kept_columns(transform, context, layouts, results)
+        kept = self._kept_columns(transform, context, layouts, results, outdated)
         for name in written:
             if name in kept:
                 self._check_replacing(name, transform, context, may_replace, name == written[0])
@@ -113,10 +115,12 @@ class ResultsPlan(Plan):
         context: Context,
         layouts: Sequence[Layout],
         results: Sequence[Result],
+        outdated: Sequence[str],
     ) -> list[str]:
         written = [result.name for result in results]
         # When a quantized column is replaced, its scale column is dropped.
         stale = [layout.companion("scale") for layout in layouts if layout.name in written]
+        stale += outdated
         companions, replacing = {}, {result.name: result.companions for result in results}
         for layout in layouts:
             needed = replacing.get(layout.name, layout.columns)

@@ -101,6 +101,7 @@ class WholeBlocks(JoiningPlan):
         def fault(row: int) -> Fault:
             length = lengths[too_long[np.searchsorted(rows, row)]]
             remedy = f"give a larger `size=`, or first cut such sequences with `Chunk(size={most})`"
+            remedy += "" if self._eos is None else " (each piece then gets the end id)"
             if not self._columns.main.boundaries and name.isidentifier():
                 remedy += f", or leave them out with `Cat(where='len({name}) <= {most}')`"
             counted = "" if self._eos is None else ", with the end id,"

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import pyarrow as pa
 
 from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_depth
 from seqtool.errors import UsageError
 from seqtool.kernels import pool
 from seqtool.layouts.detection import LayoutOptions
@@ -14,7 +15,7 @@ from seqtool.ops.expressions.parser import Statement, parse
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.plan import Context, Plan, RequestedNotice
 from seqtool.transforms.base.transform import KernelTransform
-from seqtool.transforms.expressions.formula import Formula
+from seqtool.transforms.expressions.formula import Formula, gathered_ids
 from seqtool.transforms.expressions.operands import Sequences
 
 
@@ -56,6 +57,11 @@ def _with_results(batch: pa.RecordBatch, results: list[Result]) -> pa.RecordBatc
     return batch
 
 
+def _companions_of_it_alone(layout: Layout, schema: pa.Schema) -> list[str]:
+    is_alone = all(field.name in layout.columns for field in schema if list_depth(field.type))
+    return [name for name in layout.columns[1:] if is_alone or name.startswith(layout.name)]
+
+
 class _Evaluation(ColumnPlan):
     def __init__(self, options: Eval, context: Context) -> None:
         target, trial = target_for(**options.placement), buffers.empty_batch(context.schema)
@@ -64,14 +70,18 @@ class _Evaluation(ColumnPlan):
         known: dict[str, Sequences] = {}  # The results that the layout options do not describe.
         assigned: list[str] = []
         reads, notices, explanations = [], [], []
-        for statement in options.statements():
+        statements, outdated = options.statements(), list[str]()
+        ids = [name for statement in statements for name in gathered_ids(statement.expression)]
+        for statement in statements:
             name = str(statement.target)
-            formula = Formula(statement.expression, trial.schema, options, target, known)
+            formula = Formula(statement.expression, trial.schema, options, target, known, ids)
             self._assignments.append((name, formula))
             layouts |= {x.name: x for x in formula.layouts if x.name not in assigned}
             reads += [each for each in formula.reads if each not in assigned]
             notices += formula.notices
             results = formula.results(name, trial)
+            if formula.trial.is_sliced and name in layouts:
+                outdated += _companions_of_it_alone(layouts[name], context.schema)
             assigned += [result.name for result in results]
             trial, sequences = (
                 _with_results(trial, results),
@@ -85,7 +95,13 @@ class _Evaluation(ColumnPlan):
         pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
         targets = [name for name, _ in self._assignments]
         self.set_up_output(
-            options, context, list(layouts.values()), targets, required=[], also_reads=reads
+            options,
+            context,
+            list(layouts.values()),
+            targets,
+            required=[],
+            also_reads=reads,
+            outdated=outdated,
         )
         self.notices = [*notices, *map(RequestedNotice, explanations if options.explain else ())]
 

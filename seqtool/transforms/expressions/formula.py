@@ -1,6 +1,6 @@
 """Evaluates an expression on a table's columns, for `Eval`, `--where` and `cat --top`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from weakref import proxy
@@ -44,6 +44,12 @@ def _with_fields_as_columns(
         return Expression(part.op, (), name)
     operands = (_with_fields_as_columns(each, schema, fields) for each in part.operands)
     return part._replace(operands=tuple(operands))
+
+
+def gathered_ids(expression: Expression) -> list[str]:
+    return [
+        n for part in expression.parts() if part.op == "gather" for n in part.operands[1].names()
+    ]
 
 
 def _with_step_null_tests(
@@ -116,7 +122,8 @@ class _Reading:
 
 
 class Formula:
-    """An expression bound to a schema. `known` has the columns whose layouts need no detecting."""
+    """An expression bound to a schema. `known` has the columns whose layouts need no detecting.
+    `other_ids` are those that other statements give to `gather`."""
 
     def __init__(
         self,
@@ -125,6 +132,7 @@ class Formula:
         options: LayoutOptions,
         target: Target,
         known: Mapping[str, Sequences],
+        other_ids: Collection[str] = (),
     ) -> None:
         self.target = target
         for name in expression.names():
@@ -133,11 +141,14 @@ class Formula:
         expression = _with_fields_as_columns(expression, schema, self._fields)
         no_rows = self._with_fields(buffers.empty_batch(schema))
         expression = _with_step_null_tests(expression, no_rows.schema)
-        self.sequences = self._find_sequences(expression, no_rows.schema, options, known)
+        ids = {*other_ids, *gathered_ids(expression)}
+        self.sequences = self._find_sequences(expression, no_rows.schema, options, known, ids)
         masks = {
             name: mask
             for name, (layout, axes, _) in self.sequences.items()
-            if axes[0] == STEP and (mask := layout.companion("lengths")) in self.sequences
+            if name in expression.names()
+            and axes[0] == STEP
+            and (mask := layout.companion("lengths")) in self.sequences
         }
         self._expression = expression = _without_masks(
             expression, masks, _combined_columns(expression)
@@ -145,8 +156,8 @@ class Formula:
         layouts = [each.layout for each in self.sequences.values()]
         described = [n for x in layouts for n in x.reads if n in x.columns or n in schema.names]
         self.reads = [n for n in dict.fromkeys([*stored, *described]) if n not in self._fields]
-        self.notices = [notice for layout in layouts for notice in layout.notices()]
         self.layouts = [layout for layout in layouts if layout.name not in self._fields]
+        self.notices = [notice for layout in self.layouts for notice in layout.notices()]
         # A trial on no rows gives the result's shape and type, and refuses what has none.
         self.trial, _, reading = self.without_null_rows(expression, no_rows)
         self.explanation = reading.interpreter.explanation()
@@ -165,19 +176,22 @@ class Formula:
         schema: pa.Schema,
         options: LayoutOptions,
         known: Mapping[str, Sequences],
+        ids: Collection[str],
     ) -> dict[str, Sequences]:
+        """A field of a list of records has the layout of that list, which is found too."""
         lists = [n for n in expression.names(("column",)) if list_depth(schema.field(n).type)]
-        ids = [n for x in expression.parts() if x.op == "gather" for n in x.operands[1].names()]
-
-        def find(name: str) -> Sequences:
-            if name in self._fields and list_depth(schema.field(self._fields[name].value).type):
-                records = find(self._fields[name].value).layout
-                if records.companions:
-                    return Sequences.stored_as(Layout(schema.field(name), records.companions))
-            is_alone = len(lists) == 1
-            return known.get(name) or Sequences.found(schema, name, options, is_alone, name in ids)
-
-        return {name: find(name) for name in lists}
+        owners = {name: self._fields[name].value for name in lists if name in self._fields}
+        owners = {n: owner for n, owner in owners.items() if list_depth(schema.field(owner).type)}
+        stored = dict.fromkeys(owners.get(name, name) for name in lists)
+        found = {
+            n: known.get(n) or Sequences.found(schema, n, options, len(stored) == 1, n in ids)
+            for n in stored
+        }
+        for name, owner in owners.items():
+            found[name] = Sequences.stored_as(
+                replace(found[owner].layout, field=schema.field(name))
+            )
+        return found
 
     @property
     def fixed_layouts(self) -> list[Layout]:

@@ -12,16 +12,30 @@ from seqtool.errors import DataError, quoted_list
 from seqtool.layouts.columns import (
     LABELS,
     LOGITS,
+    MASK,
     NUMBERS,
     companions_of,
     holds_sequences,
     own_companions,
+    sequence_columns,
 )
 from seqtool.layouts.detection import LayoutOptions, find_layout, side_layout
 from seqtool.layouts.layout import Column, Layout, entry_positions
 from seqtool.layouts.metadata import get_metadata
 from seqtool.layouts.padding_frames import without_filler
 from seqtool.ops.expressions.terms import CHANNEL, SEQUENCE, STEP, Term
+
+# The companions of a list of texts or records. Beside lists of numbers, offsets and lengths are
+# those lists', but a mask describes any list that is as long as it.
+_BESIDE_NUMBERS = NUMBERS._replace(companions={"lengths": (MASK,)})
+_WITHOUT_NUMBERS = NUMBERS._replace(
+    companions={
+        kind: tuple(
+            name for name in names if not name.startswith(("num_", "logit", "input", "output"))
+        )
+        for kind, names in NUMBERS.companions.items()
+    }
+)
 
 
 class Sequences(NamedTuple):
@@ -42,7 +56,7 @@ class Sequences(NamedTuple):
     ) -> "Sequences":
         """Detects the layout of column `name`. For lists of text, the options apply in full only if
         the column `is_alone`: the only list column in its expression. If it `is_ids` of a
-        `gather`, it has the steps of the frames, but is not itself in frames."""
+        `gather`, the options for flat frames are not for it."""
         field, options = schema.field(name), _without_others_companions(schema, name, options)
         if is_ids and pa.types.is_integer(leaf_type(field.type)):
             options = LayoutOptions(offsets=options.offsets, lengths=options.lengths)
@@ -50,10 +64,13 @@ class Sequences(NamedTuple):
             axes = (SEQUENCE, STEP, *[CHANNEL] * list_depth(field.type))
             return cls(Layout(field), axes[: list_depth(field.type)])
         has_numbers = holds_sequences(field.type)
-        is_main = has_numbers and (is_ids or not _is_transcript(schema, name))
-        if not (is_main or (options.gives_layout and (has_numbers or is_alone))):
+        is_main = has_numbers and not _is_transcript(schema, name)
+        if is_main or (options.gives_layout and (has_numbers or is_alone)):
+            return cls.stored_as(find_layout(schema, name, NUMBERS, options))
+        if has_numbers or list_depth(field.type) > 1:
             return cls.stored_as(side_layout(schema, name, options))
-        return cls.stored_as(find_layout(schema, name, NUMBERS, options))
+        role = _BESIDE_NUMBERS if sequence_columns(schema) else _WITHOUT_NUMBERS
+        return cls.stored_as(side_layout(schema, name, options, role))
 
 
 def _without_others_companions(
@@ -71,7 +88,8 @@ def _without_others_companions(
 
 def _is_transcript(schema: pa.Schema, name: str) -> bool:
     """Whether `name` is a column of labels that has its own companions or stands beside logits. A
-    companion such as `input_lengths` then does not describe it."""
+    companion such as `input_lengths` then does not describe it. A mask may, as in a language
+    model's batch, and the usual checks of masks decide that."""
     if name not in LABELS.usual_names:
         return False
     logits = set(LOGITS.usual_names).intersection(schema.names)
@@ -79,7 +97,7 @@ def _is_transcript(schema: pa.Schema, name: str) -> bool:
         type_ = schema.field("values").type
         has_frames = list_depth(type_) > 1 or companions_of(schema, "values", kinds=["shape"])
         logits = logits if has_frames and not pa.types.is_integer(leaf_type(type_)) else set()
-    return bool(logits or companions_of(schema, name, is_main=False))
+    return bool((logits and MASK not in schema.names) or companions_of(schema, name, is_main=False))
 
 
 def _is_numeric(type_: pa.DataType) -> bool:

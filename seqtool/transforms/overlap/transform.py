@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow.buffers import from_numpy, take
+from seqtool.arrow.lists import leaf_type
 from seqtool.arrow.nest import Level
-from seqtool.errors import UsageError, plural
-from seqtool.layouts.columns import TOKENS, sequence_columns, usual_texts
+from seqtool.errors import DataError, UsageError, plural, quoted_list
+from seqtool.layouts.columns import TOKENS, find_column, sequence_columns, usual_texts
 from seqtool.layouts.detection import ColumnOptions, LayoutOptions, pick_layout
 from seqtool.layouts.layout import Result
-from seqtool.layouts.texts import is_text, pick_text, read_texts
+from seqtool.layouts.texts import has_text, pick_text, read_texts
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.enumerate import place_windows
 from seqtool.ops.overlap import Search, check_either
@@ -30,13 +31,18 @@ from seqtool.transforms.overlap.words import word_numbers
 _AGAINST = TOKENS._replace(option="against_column")
 
 
-def _means_text(schema: pa.Schema, name: str | None) -> bool:
+def _means_text(schema: pa.Schema, name: str | None, option: str) -> bool:
     """Whether the column to compare is text: by its type, or as the table has no tokens."""
     if name is not None:
-        return name in schema.names and is_text(schema.field(name))
+        return has_text(find_column(schema, name, option))
     if set(TOKENS.usual_names).intersection(schema.names):
         return False
-    return bool(usual_texts(schema)) or (any(map(is_text, schema)) and not sequence_columns(schema))
+    lists = sequence_columns(schema)
+    integers = [n for n in lists if pa.types.is_integer(leaf_type(schema.field(n).type))]
+    if integers and (texts := usual_texts(schema)):
+        remedy = f"say which with `{option}=`: {quoted_list([*texts, *integers])}"
+        raise UsageError("several columns fit", remedy)
+    return not integers and (bool(usual_texts(schema)) or any(map(has_text, schema)))
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,9 @@ class Overlap(KernelTransform, ColumnOptions):
 
         options = LayoutOptions(offsets=if_there(self.offsets), lengths=if_there(self.lengths))
         name = self.against_column or if_there(self.column)
-        if _means_text(schema, name):
+        if name is not None and pa.types.is_null(find_column(schema, name, "against_column").type):
+            raise DataError(f"column {name!r} is empty, so nothing could match")
+        if _means_text(schema, name, "against_column"):
             text, notices = pick_text(schema, name, "against_column", [self.against_id])
             return Compared(text, None, notices)
         layout = pick_layout(schema, name, _AGAINST, options)
@@ -113,17 +121,18 @@ class _Overlaps(ColumnPlan):
         assert isinstance(side, SideTokens | None)
         self._options, self._side, self._layout = options, side, None
         self._known = side.load(known_windows, options.win) if side else None
-        is_in_words = _means_text(schema, options.column)
+        # An input with both tokens and text is compared in whichever the other table has.
+        if side and options.column is None and usual_texts(schema):
+            is_in_words = side.words is not None or not sequence_columns(schema)
+        else:
+            is_in_words = _means_text(schema, options.column, "column")
         if side and is_in_words != (side.words is not None):
-            # An input with both tokens and text is compared in whichever the other table has.
-            if is_in_words or options.column is not None or not any(map(is_text, schema)):
-                ours, theirs = ("text", "tokens") if is_in_words else ("tokens", "text")
-                raise UsageError(
-                    f"the input's {ours} cannot be compared with the {theirs} of {side.name}",
-                    "name columns of one kind with `column=` and `against_column=`, or put the "
-                    "text through `Tokenize()` first",
-                )
-            is_in_words = True
+            ours, theirs = ("text", "tokens") if is_in_words else ("tokens", "text")
+            raise UsageError(
+                f"the input's {ours} cannot be compared with the {theirs} of {side.name}",
+                "name columns of one kind with `column=` and `against_column=`, or put the text "
+                "through `Tokenize()` first",
+            )
         if is_in_words:
             self._text, notices = pick_text(schema, options.column, "column")
             self.set_up_output(options, context, [], required=[self._text])

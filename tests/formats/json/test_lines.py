@@ -221,3 +221,8 @@ def test_floats_with_spare_digits_are_read(style):
     Path("in.jsonl").write_text(f'{{"x":[{",".join(texts)}]}}\n')
     invoke("cat in.jsonl --in-place")
     assert column("cat in.jsonl", "x") == [list(map(float, texts))]
+
+
+def test_half_of_a_character_is_quoted():
+    error = error_of(f"cat {save_lines([{'text': 'cut off ' + chr(0xD83D)}])}")
+    assert r"cut off \ud83d" in error.reason

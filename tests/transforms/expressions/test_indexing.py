@@ -280,7 +280,58 @@ def test_conditions():
 def test_a_column_that_is_shortened_in_place_leaves_its_mask_behind():
     save(in_layout("left mask", [[1, 2, 3], [4]]))
     command = "eval 'input_ids = input_ids[:2]' in.parquet"
-    assert result(f"{command} --drop attention_mask").to_pydict() == {"input_ids": [[1, 2], [4]]}
+    assert result(command).to_pydict() == {"input_ids": [[1, 2], [4]]}
     assert column(f"{command} --where 'len(input_ids) == 2'", "input_ids") == [[1, 2]]
     invoke(f"{command} -o out.parquet")
     assert column("eval 'n = len(input_ids)' out.parquet", "n") == [2, 1]
+
+
+def test_a_column_with_its_own_offsets_is_replaced_again_and_again():
+    save({"x": [[1, 2, 3, 4, 5]], "x_offsets": [[0, 3, 5]]})
+    invoke("eval 'x = x[1:]' in.parquet -o once.parquet")
+    assert result("eval 'x = x[1:]' once.parquet").to_pydict() == {
+        "x": [[3]],
+        "x_offsets": [[0, 1, 1]],
+    }
+    assert result(f"eval 'x = x[1:]' {save({'x': [[1, 2, 0]], 'x_len': [2]})}").to_pydict() == {
+        "x": [[2]]
+    }
+
+
+def test_a_mask_describes_labels_in_every_statement():
+    table = {
+        "labels": [[0, 1, -100]],
+        "attention_mask": [[1, 1, 0]],
+        "logits": [np.eye(3).tolist()],
+    }
+    assert computed("len(labels)", table) == [2]
+    assert computed("mean(argmax(logits, axis=-1) == labels)", table) == [1]
+    assert computed("len(labels)", table | {"labels": [[1]]}) == [1]
+    flat = {"logits": [[0.0, 1, 2, 3]], "labels": [[0, 1]]}
+    assert computed("gather(logits, labels); y = len(labels)", flat, width=2) == [2]
+
+
+@pytest.mark.parametrize("steps", [["a", "b", "?"], [{"k": "a"}, {"k": "b"}, {"k": "?"}]])
+@pytest.mark.parametrize(
+    ("companion", "last", "length"),
+    [
+        ({"attention_mask": [[1, 1, 0]]}, "b", 2),
+        ({"attention_mask": [[1, 1, 0]], "input_ids": [[5, 6, 0]]}, "b", 2),
+        ({"attention_mask": [[1, 0]], "input_ids": [[5, 0]]}, "?", 3),
+        ({"lengths": [2]}, "b", 2),
+        ({"offsets": [[0, 1, 3]]}, ["a", "?"], [1, 2]),
+        ({"num_frames": [2]}, "?", 3),
+        ({"lengths": [1], "logits": [[[0.5], [0.0]]]}, "?", 3),
+    ],
+)
+def test_the_companions_of_texts_and_records(steps, companion, last, length):
+    table = {"x": [steps], **companion}
+    assert computed("x[-1]" if steps[0] == "a" else 'x["k"][-1]', table) == [last]
+    assert computed("len(x)", table) == [length]
+
+
+def test_the_advice_for_the_trainers_padding():
+    table = {"logits": [[[0.0, 0.0], [1.0, 1.0], [-100, -100]]], "labels": [[0, 1, -100]]}
+    loss = "y = -mean(gather(log_softmax(logits)[:-1], labels[1:]))"
+    statement = error_of(f"eval '{loss}' {save(table)}").remedy.partition("statement ")[2]
+    assert column(f"eval '{statement}; {loss}' in.parquet", "y") == [pytest.approx(math.log(2))]
