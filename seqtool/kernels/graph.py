@@ -19,8 +19,8 @@ class Constant(float):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, float) and self.hex() == other.hex()
 
-    def __hash__(self) -> int:
-        return hash(self.hex())
+    # One in Python would slow every look-up of a graph's kernel. Two NaNs may miss each other.
+    __hash__ = float.__hash__
 
 
 class Node(NamedTuple):

@@ -88,9 +88,11 @@ def activate(
     `device` ("cpu" or "cuda:N"), `kernel` (a provider's name) and `threads` choose how it runs.
     """
     target = target_for(device, kernel, threads, x)
-    values = as_float(x.values).ravel()
+    given = x.values
+    values = as_float(given if given.ndim == 1 else given.ravel())
     if graph := activation_graph(function, alpha, min, max):
         out = run_graph(graph, target, values)
     else:
         out = normalised(NORMALISING[function], values, _softmax_offsets(x, target), target)
-    return Ragged.unchecked(restore_float16(out, x.values.dtype).reshape(x.values.shape), x.offsets)
+    out = restore_float16(out, given.dtype)
+    return Ragged.unchecked(out if given.ndim == 1 else out.reshape(given.shape), x.offsets)

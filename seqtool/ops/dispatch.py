@@ -125,8 +125,7 @@ def _run_shares(threads: int, bounds: list[int], run_range: RangeRunner) -> None
 def split_values(target: Target, kernel: Kernel, *arrays: Array) -> None:
     """Runs an elementwise kernel over flat arrays of one length."""
     count = len(arrays[0])
-    shares = _share_count(target.threads, count)
-    if shares <= 1:
+    if count < 2 * _LEAST_SHARE or (shares := _share_count(target.threads, count)) <= 1:
         kernel(*arrays)
     else:
         bounds = [count * i // shares for i in range(shares + 1)]

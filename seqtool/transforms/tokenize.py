@@ -5,13 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
-from itertools import chain
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import offsets_of
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.nest import Level
 from seqtool.errors import UsageError, first_line, plural, refuse_rows
@@ -20,6 +17,7 @@ from seqtool.layouts.layout import Result
 from seqtool.layouts.metadata import COMPANION_KINDS
 from seqtool.layouts.texts import pick_text, read_texts
 from seqtool.parallel import usable_cores
+from seqtool.ragged import Ragged
 from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
 from seqtool.transforms.base.input import Input
@@ -79,7 +77,7 @@ def _keeping_to(threads: int) -> Iterator[None]:
 
 
 class _Tokenizing(ColumnPlan):
-    growth = 16  # The library's record of a token takes about a hundred bytes.
+    growth = 8  # The library's record of a token takes about a hundred bytes.
 
     def __init__(self, options: Tokenize, context: Context) -> None:
         self._options = options
@@ -88,7 +86,7 @@ class _Tokenizing(ColumnPlan):
         self.set_up_output(options, context, [], required=[self._column])
         self.notices = notices
 
-    def _ids(self, texts: list[str]) -> list[list[int]]:
+    def _ids(self, texts: list[str]) -> Ragged:
         def failure(text: str) -> str:
             try:
                 self._tokenizer.batch_ids([text], False)
@@ -107,13 +105,11 @@ class _Tokenizing(ColumnPlan):
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         ids = self._ids(read_texts(batch, self._column).to_pylist())
-        offsets = offsets_of(list(map(len, ids)))
-        values = np.fromiter(chain.from_iterable(ids), np.int32, offsets[-1])
         # No column of the input is its mask or its length, whatever that is named.
         no_companions = dict.fromkeys(COMPANION_KINDS, "")
-        lists = Level(offsets).wrap(from_numpy(values))
+        lists = Level(ids.offsets).wrap(from_numpy(ids.values))
         result = Result(self._options.as_ or "input_ids", lists, no_companions)
-        return BatchResults([result], sums=Counter(tokens=len(values)))
+        return BatchResults([result], sums=Counter(tokens=len(ids.values)))
 
     def run(self, table: Input) -> Batches:
         with _keeping_to(self._threads):

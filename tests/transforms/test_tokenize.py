@@ -56,7 +56,7 @@ def test_it_neither_truncates_nor_pads(given, threads, asked_of_the_hub, tiny_ba
 
 
 def test_sentencepiece_gives_its_own_ids():
-    texts, model = ["the cat sat", "a cat ate the hat", "ünknown"], io.BytesIO()
+    texts, model = ["the cat sat", "a cat ate the hat", "ünknown", ""], io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(texts[:2] * 9), model_writer=model, vocab_size=13, minloglevel=2
     )

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from seqtool.arrays import offsets_of
 from seqtool.errors import DataError, SeqtoolError, first_line
+from seqtool.ragged import Ragged
 
 _INSTALL = "install seqtool with its extra `subwords`"
 
@@ -47,14 +52,17 @@ class Tokenizer:
     def sentencepiece_tokens(self) -> tuple[str, ...]:
         return tuple(map(self._loaded.id_to_piece, range(self._loaded.get_piece_size())))
 
-    def batch_ids(self, texts: list[str], with_special_tokens: bool) -> list[list[int]]:
+    def batch_ids(self, texts: list[str], with_special_tokens: bool) -> Ragged:
         loaded = self._loaded
         if isinstance(self.content, str):
             encodings = loaded.encode_batch_fast(texts, add_special_tokens=with_special_tokens)
-            return [encoding.ids for encoding in encodings]
+            offsets = offsets_of(list(map(len, encodings)))
+            ids = chain.from_iterable(encoding.ids for encoding in encodings)
+            return Ragged.unchecked(np.fromiter(ids, np.int32, offsets[-1]), offsets)
         bos, eos = (with_special_tokens and id_ >= 0 for id_ in (loaded.bos_id(), loaded.eos_id()))
-        ids: list[list[int]] = loaded.encode(texts, add_bos=bos, add_eos=eos, num_threads=1)
-        return ids
+        rows = loaded.encode(texts, return_type="numpy", add_bos=bos, add_eos=eos, num_threads=1)
+        values = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
+        return Ragged.unchecked(values, offsets_of(list(map(len, rows))))
 
     def splitter(self) -> Callable[[str], list[str]]:
         """Returns a function that splits a text into tokens."""

@@ -14,7 +14,7 @@ from seqtool.ragged import Ragged
 _SPACED_OPERATOR = r"(\d)(?:\s+([-*/\x{2212}\x{2013}])\s*|([-*/\x{2212}\x{2013}])\s+)(\d)"
 _TAG = r"</?[a-zA-Z][a-zA-Z0-9]*/?>"
 # Markup, and the marks that the normaliser would keep or drop without ending the word.
-_SEPARATOR = r"[<>=|#~`\x22\x{201c}\x{201d}]"
+_SEPARATOR = r"[\[\]<>=|#~`\x22\x{201c}\x{201d}]"
 _AT_AN_END = r"(^|[^\pL\pN])['\x{2018}\x{2019}]+|['\x{2018}\x{2019}]+($|[^\pL\pN])"
 _AFTER_A_NUMBER_OR_SENTENCE = r"(\pN|\pL\pL)\.(\pL\pL|\pL$)"
 _IN_A_WORD = (

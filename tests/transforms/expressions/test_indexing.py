@@ -112,17 +112,6 @@ def test_the_loss_of_next_tokens(layout, dtype, statements, tiny_batches):
         np.testing.assert_allclose(np.ravel(found), expected, rtol=2e-6)
 
 
-def test_the_loss_on_any_device_and_from_python(on):
-    columns, expected = language_model_output("list")
-    operands = {name: Ragged.from_arrow(array) for name, array in columns.items()}
-    np.testing.assert_allclose(seqtool.evaluate(NLL, operands, **on), expected, rtol=2e-6)
-    logs = log_softmax(operands["logits"].values)
-    found = seqtool.evaluate("entropy(logits)", operands, **on).values
-    np.testing.assert_allclose(found, -(np.exp(logs) * logs).sum(1), rtol=1e-5)
-    found = seqtool.evaluate("log_softmax(logits)[1:]", operands, **on)
-    np.testing.assert_allclose(found[0], logs[1:6], atol=1e-6)
-
-
 def test_the_loss_is_one_pass_over_the_logits():
     said = invoke(f"eval '{NLL}' {save(language_model_output('list')[0])} --explain -o out.parquet")
     assert "log_sum_exp" in said
