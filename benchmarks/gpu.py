@@ -184,7 +184,7 @@ def bandwidth():
     for each in streaming_kernels(values):
         report_bytes(*each)
     x = Ragged(values, [0, len(values)])
-    for function in ("identity", "relu", "exp", "sigmoid", "tanh"):
+    for function in ("identity", "relu", "exp", "sigmoid", "tanh", "gelu", "silu", "softplus"):
         report(function, partial(seqtool.activate, x, function), x)
     for width in (32, 4096):
         frames = Ragged(values.reshape(-1, width), [0, len(values) // width])

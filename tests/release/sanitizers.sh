@@ -21,4 +21,5 @@ sanitized_python -m tests.release.check_sanitizers
 # A report ends the process, and would be lost if pytest captured the file descriptor.
 sanitized_python -m pytest -q --capture=sys tests/kernels tests/ops tests/test_ragged.py \
     tests/formats/model_files/test_language_models.py tests/transforms/ctc/test_decode.py \
+    tests/transforms/chunk \
     -k "not (cuda or reference or an_hour or five_thousand_labels or are_kenlms)" "$@"
