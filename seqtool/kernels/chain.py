@@ -142,9 +142,9 @@ def load(kernel_named: Callable[[str], Kernel], graph: Node, dtype: str) -> Kern
     inputs = 1 + max(int(node.number) for node in graph.in_order() if node.op == "input")
     program, rest = _assign_slots(calls, inputs)
     kernels = [kernel_named(call.kernel) for call in calls]
-    if program == [list(range(1 + inputs + len(rest)))] and all(isinstance(x, float) for x in rest):
-        # One call needs no tiles.
-        return (lambda *arrays: kernels[0](*arrays, *rest)) if rest else kernels[0]
+    numbers = [float(content) for content in rest if isinstance(content, float)]
+    if program == [list(range(1 + inputs + len(numbers)))]:  # One call needs no tiles.
+        return (lambda *arrays: kernels[0](*arrays, *numbers)) if numbers else kernels[0]
     tile = _TILE_BYTES // np.dtype(dtype).itemsize
 
     def scratch(content: Operand | float, size: int) -> Array | float:

@@ -43,27 +43,18 @@ def _per_sequence(index: Index, term: Term, depth: int) -> Term:
 
 
 def _entries(term: Term, depth: int, places: Offsets, found: Array | None = None) -> Term:
-    """Keeps the entries `places` of the lists at `depth`. It leaves that level to the caller."""
-    below, valid_lists = list[Offsets](), term.valid_lists
+    """Keeps the entries `places` of the lists at `depth`, with a null where `found` is false. The
+    caller must replace the level at `depth`."""
+    levels, valid_lists = list(term.levels[: depth + 1]), term.valid_lists
     for offsets in term.levels[depth + 1 :]:
-        present = places if found is None else places[found]
-        lengths = np.diff(offsets)[present]
-        spread = np.zeros(len(places), np.int64)
-        spread[slice(None) if found is None else found] = lengths
-        if len(below) + depth + 2 == len(term.levels):
-            valid_lists = (
-                found if valid_lists is None else _picked_flags(valid_lists, places, found)
-            )
-        below.append(offsets_of(spread))
-        places, found = ranges(offsets[present], lengths), None
-    levels = (*term.levels[: depth + 1], *below)
-    return term.picked(places, found)._replace(levels=levels, valid_lists=valid_lists)
-
-
-def _picked_flags(flags: Array, places: Offsets, found: Array | None) -> Array:
-    return np.asarray(
-        np.append(flags, False)[places if found is None else np.where(found, places, -1)]
-    )
+        if found is not None:
+            places = np.where(found, places, -1)  # That is the empty, null list appended below.
+        if len(levels) + 1 == len(term.levels):
+            valid_lists = found if valid_lists is None else np.append(valid_lists, False)[places]
+        lengths = np.append(np.diff(offsets), 0)[places]
+        levels.append(offsets_of(lengths))
+        places, found = ranges(offsets[places], lengths), None
+    return term.picked(places, found)._replace(levels=tuple(levels), valid_lists=valid_lists)
 
 
 def indexed(term: Term, index: Index) -> Term:

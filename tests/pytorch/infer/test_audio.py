@@ -163,4 +163,4 @@ def test_a_row_with_an_offset_is_that_part_of_its_file(model, format_):
         assert_close(actual, whole(model, decoded(name)[slice(*span)]))
     *past_the_end, negative = table["error"].to_pylist()[5:]
     assert all("it ends at 10.00 s" in each for each in past_the_end)
-    assert "no part of it" in negative
+    assert "is not within it" in negative

@@ -98,7 +98,7 @@ def test_resuming_knows_the_model_by_its_content(model):
     assert "skipped" not in invoke(f"{command} m")
     assert_close(rows_of(pq.read_table("out/in.parquet")["logits"])[0], logits(noise(1)))
     # A Ray worker has another current folder.
-    assert os.path.isabs(seqtool.Infer(model="m").side_inputs()["model"].path)
+    assert os.path.isabs(seqtool.Infer(model="m").side_inputs()["model"].name)
 
 
 def test_a_missing_extra_is_named(model, monkeypatch):

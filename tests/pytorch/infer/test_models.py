@@ -209,7 +209,7 @@ def test_only_the_files_that_are_needed_are_fetched_and_all_of_one_commit(model,
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_without_a_gpu(model):
-    assert "cuda cannot be had: PyTorch" in refusal(model, "--device cuda")
+    assert "cuda is not available" in refusal(model, "--device cuda")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -184,6 +184,7 @@ def test_frames_against_numpy(expression, function):
         ("cumsum(x)", [[math.inf, 1e30], [1, 0.5]], [[math.inf, math.inf], [1, 1.5]]),
         ("cumsum(x > 1)", [[2, 0, 2]], [[1, 1, 2]]),
         ("x[argmax(x)]", [[1, 5], []], [5, None]),
+        ("x[argmax(sum(x, axis=-1))]", [[[1, 2], None, [5]], []], [[5], None]),
         ("sum(x, axis=-1)", [[[1, 2], None, []]], [[3, None, 0]]),
         ("entropy(x)", [[[0, -math.inf], []]], [[0, None]]),
         ("clip(x, -1, 1)", [[-(2**63), 2**63 - 1]], [[-1, 1]]),
