@@ -14,7 +14,11 @@ from seqtool.transforms.tokenize import Tokenize
 @options.switch(
     "--special-tokens", help="Add the tokens that the tokenizer puts around a text, such as [CLS]."
 )
-@options.column("-c", "--column", help="The column of text. Default: text.")
+@options.column(
+    "-c",
+    "--column",
+    help="The column of text. Default: text, sentence or transcript, or else the only one.",
+)
 def command() -> None:
     """Add `input_ids`: the token ids of each text. They are never truncated or padded.
 

@@ -39,8 +39,8 @@ class Chunk(Transform, LayoutOptions):
     stride: The number of steps from one piece to the next. Without it, it equals `size`.
     concat: Whether to join all the sequences first, and cut the result into blocks. Blocks have no
         `chunk_start`, and leave out the columns that have no entry for each step.
-    whole: Whether to pack whole sequences into blocks of at most `size` steps instead, as tightly
-        as possible. Adds `seq_lengths`, and `position_ids` that restart with each sequence.
+    whole: Whether to pack whole sequences into blocks of at most `size` steps instead, by best
+        fit. Adds `seq_lengths`, and `position_ids` that restart with each sequence.
     eos: With `concat` or `whole`, the id to put after each sequence that does not end in it.
     column: The columns to cut. Without it, the main column is cut, along with every column that has
         an entry for each of its steps, such as labels and masks.

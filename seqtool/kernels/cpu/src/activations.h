@@ -1,7 +1,7 @@
 // GELU, SiLU, softplus and ELU, accurate relative to their own size on the negative tail too.
 //
-// The first three are relu(x) plus or minus a small term that depends only on |x|. That term is
-// multiplied by its power of two last, since its exponential alone may underflow where it does not.
+// The first three, except float32 SiLU, are relu(x) plus or minus a small term that depends only on |x|.
+// That term is multiplied by its power of two last, since its exponential alone may underflow where it does not.
 #pragma once
 
 #include "functions.h"
@@ -82,7 +82,7 @@ INLINE V gelu(V x) {
 }
 
 #if defined(__AVX512F__)
-// Here a look-up is one instruction, which makes this twice as fast. It takes log2 Phi(-s) from a cubic
+// Here a look-up is one instruction, which beats the long polynomial. It takes log2 Phi(-s) from a cubic
 // around the nearest multiple of 1/2. Those minimax fits miss Phi by 2e-6.
 INLINE F32 gelu(F32 x) {
   alignas(64) static constexpr float TERMS[4][SMALL_TABLE] = {

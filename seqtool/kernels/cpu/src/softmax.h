@@ -61,7 +61,7 @@ static void log_softmax(T* out, const T* x, const int64_t* offsets, int64_t segm
   }
 }
 
-// Like `softmax_denominator`, but three times as fast, since its log need only be right to 2e-7.
+// Like `softmax_denominator`, but faster, since its log need only be right to 2e-7.
 INLINE double quick_denominator(const float* x, int64_t count, F32 peak) {
   auto term = [&](F32 value) ALWAYS { return times_exp2(splat(1.f), (value - peak) * float(LOG2E)); };
   constexpr int N = LANES<float>;
