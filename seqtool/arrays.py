@@ -85,6 +85,12 @@ def check_fill(fill: float, dtype: np.dtype[Any], name: str = "padding value") -
         raise UsageError(f"the {name} {fill} does not fit {dtype}")
 
 
+def has_wrapped(result: Array, in_float64: Array) -> Array:
+    """Where a 64-bit integer result overflowed, given the same computation done in float64. It is
+    then a multiple of 2**64 from the truth, far beyond any rounding."""
+    return np.asarray(abs(in_float64 - result) > 2.0**63)
+
+
 def offsets_of(lengths: ArrayLike) -> Offsets:
     lengths = np.asarray(lengths)
     offsets = np.zeros(len(lengths) + 1, np.int64)

@@ -15,6 +15,7 @@ from seqtool.arrays import (
     as_array,
     check_fill,
     device_of,
+    has_wrapped,
     offsets_fault,
     offsets_of,
     to_host,
@@ -216,9 +217,8 @@ class Ragged:
         with np.errstate(over="ignore", invalid="ignore"):
             reduced = _REDUCTIONS[op].reduceat(values, self._offsets[rows], dtype=dtype)
         if op == "sum" and dtype.kind != "f":
-            # A sum that wrapped is a multiple of 2**64 from the truth, far beyond any rounding.
             rounded = np.add.reduceat(values, self._offsets[rows], dtype=np.float64)
-            wrapped = np.unique(np.nonzero(abs(rounded - reduced) > 2.0**63)[0])
+            wrapped = np.unique(np.nonzero(has_wrapped(reduced, rounded))[0])
             refuse_rows(rows[wrapped], lambda _: f"its sum does not fit {dtype}")
         result[rows] = (reduced.T / lengths[rows]).T if op == "mean" else reduced
         with device_of(self._values):

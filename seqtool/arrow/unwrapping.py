@@ -42,6 +42,10 @@ def unwrapped(array: pa.Array) -> pa.Array:
     return array
 
 
+def unwrapped_type(type_: pa.DataType) -> pa.DataType:
+    return unwrapped(pa.nulls(0, type_)).type
+
+
 def entries_of(column: pa.Array) -> tuple[Offsets, pa.Array]:
     """Return each row's number of entries, which is 0 for a null, and the flattened entries."""
     column = unwrapped(column)

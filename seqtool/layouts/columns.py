@@ -81,6 +81,10 @@ def usual_texts(schema: pa.Schema) -> list[str]:
     return exact or [name for each in TEXT_NAMES for name in schema.names if name.lower() == each]
 
 
+def only_column_notice(name: str, option: str) -> str:
+    return f"taking column {name!r} (the only one that fits; see `{option}=`)"
+
+
 def side_role(column: str) -> ColumnRole:
     """The role of a column other than the main one."""
     return LABELS if column in LABELS.usual_names else _OTHER

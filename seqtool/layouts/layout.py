@@ -36,7 +36,7 @@ from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import BadRowsError, DataError, Fault, refuse_rows
 from seqtool.layouts import companions
-from seqtool.layouts.columns import TOKENS
+from seqtool.layouts.columns import TOKENS, only_column_notice
 from seqtool.layouts.companions import Refuse
 from seqtool.layouts.masks import MaskCheck
 from seqtool.layouts.metadata import (
@@ -163,8 +163,8 @@ class Layout:
         return sizes[-1:] == [1] or self.width == 1 or self.boundaries is not None
 
     def notices(self) -> list[str]:
-        picked = f"taking column {self.name!r} (the only one that fits; see `{self.picked_for}=`)"
-        return [picked] * bool(self.picked_for) + [
+        picked = [only_column_notice(self.name, self.picked_for)] if self.picked_for else []
+        return picked + [
             f"reading {self.name!r} with {each.name!r} as its {each.kind.replace('_', ' ')} "
             f"(found by its name; see `{each.inferred_for}=`)"
             for each in self.companions

@@ -6,15 +6,15 @@ from collections.abc import Collection
 import pyarrow as pa
 
 from seqtool.arrow.buffers import is_string, leaf_types
-from seqtool.arrow.unwrapping import unwrapped
+from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
 from seqtool.errors import DataError, UsageError, quoted_list
-from seqtool.layouts.columns import find_column, usual_texts
+from seqtool.layouts.columns import find_column, only_column_notice, usual_texts
 
 _ID = re.compile(r"(?i)(.*_)?(id|key)")
 
 
 def is_text(field: pa.Field) -> bool:
-    return is_string(unwrapped(pa.nulls(0, field.type)).type)
+    return is_string(unwrapped_type(field.type))
 
 
 def has_text(field: pa.Field) -> bool:
@@ -37,7 +37,7 @@ def pick_text(
             remedy = f"say which with `{option}=`: {quoted_list(texts)}"
             raise UsageError("no column has a usual name for text", remedy)
         [name] = texts
-        notices.append(f"taking column {name!r} (the only one that fits; see `{option}=`)")
+        notices.append(only_column_notice(name, option))
     field = find_column(schema, name, option)
     if not is_text(field) and not pa.types.is_null(field.type):
         remedy = (

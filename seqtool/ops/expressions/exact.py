@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, to_host
+from seqtool.arrays import Array, has_wrapped, to_host
 from seqtool.arrow import buffers
 from seqtool.errors import DataError, Fault, UsageError
 from seqtool.ops.expressions.parser import EXACT
 from seqtool.ops.expressions.terms import Term, all_valid, broadcast
 
 Operand = Term | int | float | str
+OVERFLOW_REMEDY = "to compute in float64, multiply the column by 1.0 first"
 
 
 def _broadcast_values(operands: Sequence[Operand]) -> tuple[Term, list[Any]]:
@@ -51,14 +52,12 @@ def integer_operation(op: str, operands: Sequence[Operand]) -> Term:
     else:
         result = EXACT[op](*wrapped)
     if len(result) and _may_overflow(op, values, dtype):
-        # A result that wrapped is a multiple of 2**64 from the truth, far beyond any rounding.
         rounded = EXACT[op](*(np.asarray(x, np.float64) for x in values))
-        is_wrong = abs(rounded - result) > 2.0**63
+        is_wrong = has_wrapped(result, rounded)
 
         def fault(at: int) -> Fault:
             true = EXACT[op](*(x if isinstance(x, int) else int(x[at]) for x in values))
-            remedy = "to compute in float64, multiply the column by 1.0 first"
-            return Fault(f"the result {true} does not fit {dtype}", remedy)
+            return Fault(f"the result {true} does not fit {dtype}", OVERFLOW_REMEDY)
 
         is_wrong &= True if template.valid is None else template.valid
         template.refuse(len(template.levels), np.flatnonzero(is_wrong), fault)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, to_host
+from seqtool.arrays import Array, offsets_of, to_host
 from seqtool.arrow.sizing import batch_bounds
 from seqtool.errors import DataError, Fault, plural
 from seqtool.kernels import pool
@@ -59,7 +59,7 @@ def _refuse_probabilities(term: Term, peaks: Array) -> None:
     """Refuses a sequence whose frames are all probabilities, which softmax would flatten."""
     depth, offsets = max(0, len(term.levels) - 2), term.levels[-1]
     frames = term.levels[depth] if len(term.levels) > 1 else np.arange(len(offsets))
-    others = np.append(0, np.cumsum(~((peaks > 0) & (peaks <= 1.01))))[frames]
+    others = offsets_of(~((peaks > 0) & (peaks <= 1.01)))[frames]
 
     def holds_probabilities(sequence: int) -> bool:
         ends = offsets[frames[sequence] : frames[sequence + 1] + 1]

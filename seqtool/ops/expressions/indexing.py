@@ -97,11 +97,11 @@ def _bound(index: Index | None, term: Term, depth: int, omitted: Array, first: i
 
 def sliced(term: Term, start: Index | None, stop: Index | None, stride: int) -> Term:
     depth, stride = _depth(term), max(-_FAR, min(stride, _FAR))
-    offsets, first = term.levels[depth], -(stride < 0)
-    ends = [np.full(len(offsets) - 1, first), np.diff(offsets) + first][:: -1 if first else 1]
-    starts, stops = (
-        _bound(x, term, depth, end, first) for x, end in zip((start, stop), ends, strict=True)
-    )
+    offsets, is_backwards = term.levels[depth], stride < 0
+    first = -1 if is_backwards else 0  # Going backwards, a slice stops before place 0.
+    lowest, highest = np.full(len(offsets) - 1, first), np.diff(offsets) + first
+    starts = _bound(start, term, depth, highest if is_backwards else lowest, first)
+    stops = _bound(stop, term, depth, lowest if is_backwards else highest, first)
     counts = np.maximum(-((starts - stops) // stride), 0)
     if stride == 1:
         places = ranges(offsets[:-1] + starts, counts)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, to_host
+from seqtool.arrays import Array, Offsets, has_wrapped, to_host
 from seqtool.errors import Fault
+from seqtool.ops.expressions.exact import OVERFLOW_REMEDY
 from seqtool.ops.expressions.terms import Term
 
 
@@ -65,9 +66,7 @@ def cumsum(term: Term, lanes: Lanes) -> Term:
     sums = _running_sums(values, lanes, np.uint64 if values.dtype == np.uint64 else np.int64)
     largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
     if largest * int(lanes.lengths.max(initial=0)) >= 2**63:
-        # A sum that wrapped is a multiple of 2**64 from the truth, far beyond any rounding.
-        is_wrong = abs(_running_sums(values, lanes, np.float64) - sums) > 2.0**63
-        remedy = "to compute in float64, multiply the column by 1.0 first"
-        fault = Fault(f"a sum does not fit {sums.dtype}", remedy)
+        is_wrong = has_wrapped(sums, _running_sums(values, lanes, np.float64))
+        fault = Fault(f"a sum does not fit {sums.dtype}", OVERFLOW_REMEDY)
         term.refuse(len(term.levels), np.flatnonzero(is_wrong), lambda _: fault)
     return term.with_values(sums, term.valid)

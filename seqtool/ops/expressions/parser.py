@@ -175,8 +175,9 @@ class _Parser:
         raise self._error(right, '`is` takes None, and `in` a list such as ["a", "b"]')
 
     def _optional(self, node: ast.expr | None) -> Expression:
-        is_none = node is None or (isinstance(node, ast.Constant) and node.value is None)
-        return _OMITTED if node is None or is_none else self._tree(node)
+        if node is None or (isinstance(node, ast.Constant) and node.value is None):
+            return _OMITTED
+        return self._tree(node)
 
     def _arguments(self, node: ast.Call, name: str) -> list[Expression]:
         parameters = _CALLS[name]

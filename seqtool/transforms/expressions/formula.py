@@ -13,9 +13,7 @@ from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
 from seqtool.errors import BadRowsError
 from seqtool.kernels.pool import Target
-from seqtool.layouts.columns import (
-    find_column,
-)
+from seqtool.layouts.columns import find_column
 from seqtool.layouts.detection import LayoutOptions
 from seqtool.layouts.layout import Column, Companion, Layout, Result
 from seqtool.layouts.metadata import BOUNDARY_KINDS, MODEL_KEY, get_metadata

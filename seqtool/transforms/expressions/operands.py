@@ -28,12 +28,13 @@ from seqtool.ops.expressions.terms import CHANNEL, SEQUENCE, STEP, Term
 # The companions of a list of texts or records. Beside lists of numbers, offsets and lengths are
 # those lists', but a mask describes any list that is as long as it.
 _BESIDE_NUMBERS = NUMBERS._replace(companions={"lengths": (MASK,)})
+# Without lists of numbers, any offsets are this list's, but not a length like `num_frames`.
+_PLAIN_LENGTHS = ("lengths", "seq_lengths", "row_lengths")
 _WITHOUT_NUMBERS = NUMBERS._replace(
     companions={
-        kind: tuple(
-            name for name in names if not name.startswith(("num_", "logit", "input", "output"))
-        )
-        for kind, names in NUMBERS.companions.items()
+        "offsets": NUMBERS.companions["offsets"],
+        "lengths": (*_PLAIN_LENGTHS, MASK),
+        "sequence_lengths": _PLAIN_LENGTHS,
     }
 )
 

@@ -6,9 +6,7 @@ import pyarrow as pa
 from seqtool.arrays import offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level, wrap
-from seqtool.layouts.columns import (
-    holds_sequences,
-)
+from seqtool.layouts.columns import holds_sequences
 from seqtool.layouts.layout import Column, Layout, Result
 from seqtool.ops.expressions.terms import SEQUENCE, STEP, Term
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.arrow import buffers
 from seqtool.arrow.lists import list_depth
-from seqtool.arrow.unwrapping import unwrapped
+from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
 from seqtool.errors import DataError, errors_from, plural
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.layout import Layout
@@ -32,7 +32,6 @@ class SideTokens(SideInput):
     """A side input whose content is all the tokens, followed by the sequences' int64 offsets."""
 
     dtype: str
-    sequences: int
     words: dict[str, int] | None = field(compare=False, repr=False)  # For text: each word's token.
     ids: pa.Array | None = field(compare=False, repr=False)  # Each row's, if they were asked for.
     rows: Offsets = field(compare=False, repr=False)  # Each sequence's row.
@@ -52,7 +51,8 @@ class Compared(NamedTuple):
 
 def known_windows(side: SideTokens, win: int) -> KnownWindows:
     content = pa.py_buffer(side.content)
-    offsets = buffers.view(content[-8 * (side.sequences + 1) :], "i8", 0, side.sequences + 1)
+    offset_count = len(side.rows) + 1
+    offsets = buffers.view(content[-8 * offset_count :], "i8", 0, offset_count)
     values = buffers.view(content, side.dtype, 0, int(offsets[-1]))
     return KnownWindows(Ragged.unchecked(values, offsets), win, side.rows)
 
@@ -110,7 +110,7 @@ def _id_type(sides: Sequence[OpenSideTable], name: str) -> pa.DataType:
     types = set()
     for side in sides:
         with errors_from(side.name):
-            type_ = unwrapped(pa.nulls(0, find_column(side.schema, name, "against_id").type)).type
+            type_ = unwrapped_type(find_column(side.schema, name, "against_id").type)
             if pa.types.is_nested(type_):
                 raise DataError(f"column {name!r} holds {type_}, which cannot be an id")
         types.add(buffers.without_views(type_))
@@ -166,9 +166,9 @@ def gather_tokens(
         file.write(bytes(-file.tell() % 8))
         file.write(offsets.data)
         digest, content = mapped(file)
-    all_ids, sequences = pa.concat_arrays(ids) if id_column else None, len(offsets) - 1
+    all_ids = pa.concat_arrays(ids) if id_column else None
     all_rows = np.concatenate(rows)
     names = repr([list(words), all_ids and all_ids.to_pylist()]).encode() + all_rows.tobytes()
-    digest = f"{dtype.name} {sequences} {digest} {hashlib.sha256(names).hexdigest()}"
-    known = dtype.name, sequences, None if layouts else words, all_ids, all_rows
+    digest = f"{dtype.name} {len(all_rows)} {digest} {hashlib.sha256(names).hexdigest()}"
+    known = dtype.name, None if layouts else words, all_ids, all_rows
     return SideTokens(sides[0].name, digest, content, *known, notices=tuple(notices))

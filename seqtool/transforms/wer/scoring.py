@@ -10,9 +10,10 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import empty_batch, from_numpy, is_string, to_numpy
 from seqtool.arrow.lists import is_list
-from seqtool.arrow.unwrapping import unwrapped
+from seqtool.arrow.unwrapping import unwrapped_type
 from seqtool.errors import BadRowsError, DataError, plural
 from seqtool.layouts.columns import find_column
+from seqtool.layouts.texts import read_texts
 from seqtool.text.scoring.edits import Errors, WordEdits, character_edits
 from seqtool.text.scoring.normalisers import NORMALISERS, Texts
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -107,8 +108,8 @@ class Scorer:
         self.stops = stops  # Whether a bad row stops the run.
         self.columns, self.normalize = list(columns.values()), normalize
         for option, name in columns.items():
-            type_ = unwrapped(pa.nulls(0, find_column(schema, name, option).type)).type
-            if is_list(type_) and is_string(unwrapped(pa.nulls(0, type_.value_type)).type):
+            type_ = unwrapped_type(find_column(schema, name, option).type)
+            if is_list(type_) and is_string(unwrapped_type(type_.value_type)):
                 raise DataError(
                     f"column {name!r} holds lists of texts",
                     f"give each text a row with `Unpack(column={','.join(self.columns)})`",
@@ -129,10 +130,7 @@ class Scorer:
         return texts
 
     def score(self, source_batch: SourceBatch) -> Scores:
-        texts = {
-            name: unwrapped(source_batch.batch[name]).cast(pa.large_string())
-            for name in self.columns
-        }
+        texts = {name: read_texts(source_batch.batch, name) for name in self.columns}
         source_batch = source_batch._replace(batch=pa.record_batch(texts))
         (reference, hypothesis, *others), rows, row_errors = on_good_rows(
             self._normalised, source_batch, self.columns, self.columns[:1], self.stops

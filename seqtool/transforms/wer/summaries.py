@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import Array, offsets_of
 from seqtool.arrow.buffers import empty_batch, from_numpy, take, to_numpy, validity, without_views
-from seqtool.arrow.unwrapping import unwrapped
+from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
 from seqtool.errors import DataError
 from seqtool.layouts.columns import find_column
 from seqtool.text.scoring.bootstrap import intervals
@@ -93,7 +93,7 @@ class Summary(_Report):
     def __init__(self, scorer: Scorer, schema: pa.Schema, by: str | None, paired: bool) -> None:
         self._by, self._paired = by, paired
         if by is not None:
-            type_ = unwrapped(pa.nulls(0, find_column(schema, by, "by").type)).type
+            type_ = unwrapped_type(find_column(schema, by, "by").type)
             if pa.types.is_nested(type_):
                 raise DataError(f"column {by!r} holds {type_}, and a group needs a plain value")
         super().__init__(scorer, schema, scorer.columns + ([] if by is None else [by]))
