@@ -36,11 +36,52 @@ def pytorch_ctc(source, output):
     )
 
 
+def _windows(pl, name):
+    return pl.col(name).list.eval(
+        pl.concat_arr(pl.element().shift(-k, fill_value=0) for k in range(3))
+    )
+
+
+def _sigmoid(pl):
+    return pl.col("x").list.eval(1 / (1 + (-pl.element()).exp()))
+
+
+def _softmax(pl):
+    terms = (pl.element() - pl.element().max()).exp()
+    return pl.col("x").list.eval(terms / terms.sum())
+
+
+# The peers of survey.py. Each takes the module, and a frame that is lazy or not.
+POLARS = {
+    "cat": lambda pl, frame: frame,
+    "long rows": lambda pl, frame: frame.filter(pl.col("x").list.len() > 100),
+    "top": lambda pl, frame: frame.top_k(10, by="x"),
+    "unpack": lambda pl, frame: frame.with_row_index("row").explode("x", empty_as_null=True),
+    "pack": lambda pl, frame: frame.group_by("row", maintain_order=True).agg("x"),
+    "enumerate": lambda pl, frame: frame.with_columns(windows=_windows(pl, "x")),
+    "sigmoid": lambda pl, frame: frame.with_columns(_sigmoid(pl)),
+    "softmax": lambda pl, frame: frame.with_columns(_softmax(pl)),
+    "count": lambda pl, frame: frame.with_columns(n=pl.col("x").list.count_matches(1)),
+    "affine": lambda pl, frame: frame.with_columns(y=2 * pl.col("x") + 1),
+    "centre": lambda pl, frame: frame.with_columns(y=pl.col("x") - pl.col("x").list.mean()),
+    "cumsum": lambda pl, frame: frame.with_columns(y=pl.col("x").list.eval(pl.element().cum_sum())),
+    "argmax": lambda pl, frame: frame.with_columns(y=pl.col("x").list.arg_max()),
+    "head": lambda pl, frame: frame.with_columns(y=pl.col("x").list.head(50)),
+}
+
+
+def polars(job, source, output):
+    import polars as pl
+
+    names = {"jsonl": "ndjson", "arrow": "ipc"}
+    reads, writes = (names.get(x, x) for x in (path.split(".")[-1] for path in (source, output)))
+    getattr(POLARS[job](pl, getattr(pl, f"scan_{reads}")(source)), f"sink_{writes}")(output)
+
+
 def polars_enumerate(source, output, codec="zstd"):
     import polars as pl
 
-    window = pl.concat_arr(pl.element().shift(-k, fill_value=0) for k in range(3))
-    windows = pl.scan_parquet(source).select(windows=pl.col("tokens").list.eval(window))
+    windows = pl.scan_parquet(source).select(windows=_windows(pl, "tokens"))
     windows.sink_parquet(output, compression=codec)
 
 
@@ -74,10 +115,7 @@ def duckdb_enumerate(source, output):
 def polars_sigmoid(source, output, codec="zstd"):
     import polars as pl
 
-    sigmoid = 1 / (1 + (-pl.element()).exp())
-    pl.scan_parquet(source).select(pl.col("x").list.eval(sigmoid)).sink_parquet(
-        output, compression=codec
-    )
+    pl.scan_parquet(source).select(_sigmoid(pl)).sink_parquet(output, compression=codec)
 
 
 def numpy_sigmoid(source, output):

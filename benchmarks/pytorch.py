@@ -12,12 +12,19 @@ from functools import partial
 from unittest.mock import patch
 
 import torch
-from harness import against, best_times, ctc_workloads, heading, ms, processor, row
+from harness import against, best_times, ctc_workloads, heading, ms, processor, random_ctc, row
 
 import seqtool
 import seqtool.torch
 
 LOSSES = torch.nn.functional.ctc_loss, seqtool.torch.ctc_loss
+# By rows, frames, labels and classes. The third is as in OCR, and the last as in Chinese.
+TARGETS = {
+    (1, 60, 12, 32): 0.7,
+    (8, 120, 25, 32): 4,
+    (192, 40, 10, 97): 3,
+    (24, 160, 20, 4233): 1.3,
+}
 
 
 def step(ctc_loss, x, rest, log_softmax, backward):
@@ -28,7 +35,7 @@ def step(ctc_loss, x, rest, log_softmax, backward):
     return loss, x.grad
 
 
-def compare(name, logits, labels):
+def compare(name, logits, labels, target):
     padded, frames = map(torch.from_numpy, seqtool.pad(logits, "tnc"))
     targets, lengths = map(torch.from_numpy, seqtool.pad(labels))
     rest = targets.long(), frames, lengths
@@ -39,8 +46,8 @@ def compare(name, logits, labels):
             calls = [partial(step, loss, x, rest, log_softmax, backward) for loss in LOSSES]
             torch.testing.assert_close(calls[1](), calls[0](), rtol=1e-3, atol=1e-5)
             theirs, ours = best_times(*calls, seconds=1)
-            target = 10 if name == "speech" and backward else None
-            cells += [ms(theirs), ms(ours), against(theirs / ours, target)]
+            has_target = backward and log_softmax and torch.get_num_threads() == 2
+            cells += [ms(theirs), ms(ours), against(theirs / ours, target if has_target else None)]
         row(name, "timed" if log_softmax else "not timed", *cells)
 
 
@@ -55,8 +62,10 @@ def main():
         torch.set_num_threads(threads)
         heading(f"seqtool.torch, threads: {threads}", "work", "caller's log_softmax", *columns)
         with patch("time.perf_counter", time.process_time if cpu_time else time.perf_counter):
+            for shape, target in TARGETS.items():
+                compare("{} x T{} L{} C{}".format(*shape), *random_ctc(*shape), target)
             for name, batch in ctc_workloads().items():
-                compare(name, *batch)
+                compare(name, *batch, 10 if name == "speech" else None)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, offsets_of
+from seqtool.arrays import Array, Offsets, offsets_of
 
 _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
@@ -76,6 +76,14 @@ def from_texts(texts: Iterable[str]) -> pa.Array:
     return pa.StringArray.from_buffers(
         len(encoded), *map(pa.py_buffer, (offsets, b"".join(encoded)))
     )
+
+
+def text_bytes(texts: pa.Array) -> tuple[Offsets, pa.Buffer]:
+    """The offsets of a string or large string array, and the bytes that they point into."""
+    _, offsets, data = texts.buffers()
+    dtype = "i8" if pa.types.is_large_string(texts.type) else "i4"
+    stored = view(offsets if len(texts) else None, dtype, texts.offset, len(texts) + 1)
+    return stored.astype(np.int64, copy=False), data or pa.py_buffer(b"\0")
 
 
 def spread(array: pa.Array, rows: Array, count: int) -> pa.Array:

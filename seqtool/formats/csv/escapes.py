@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqtool.arrow.json_text import each
+from seqtool.formats.text.values import each
 
 # A spreadsheet would run such text: =A1, +SUM(A1) or -cmd|' /C calc'!A0. But not "- Yes! (laughs)".
 FORMULA = r"(?s:[ \t\r\n]*(?:=|[-+@].*(?:\w\(|\|.*!)))"

@@ -4,20 +4,19 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from seqtool.arrow.json_text import json_texts, objects
 from seqtool.formats.base import Writer
+from seqtool.formats.text.values import as_json, objects
 from seqtool.formats.text.writer import (
     Lines,
     LineWriter,
-    column_texts,
-    concatenated,
     encode_in_parts,
+    printable_columns,
 )
 
 
 def _objects(batch: pa.RecordBatch, end: str) -> pa.Buffer:
-    members = column_texts(batch, lambda column, _: json_texts(column))
-    return concatenated(objects(batch.schema.names, list(members), end))
+    members = printable_columns(batch, lambda column, _: as_json(column))
+    return objects(batch.schema.names, members, len(batch), end=end).printed().text
 
 
 class JsonLinesWriter(LineWriter):

@@ -55,7 +55,7 @@ def abbreviated(value: pa.Array, room: int, digits: int = 7) -> str:
 
         return f"[{_as_many_as_fit(len(entries), entry, room - 2, f'… {len(entries):,} in all')}]"
     if not (pa.types.is_string(type_) or pa.types.is_boolean(type_)):
-        from seqtool.arrow.json_text import scalar_texts  # Its imports are slow.
+        from seqtool.formats.text.values import scalar_texts  # Its imports are slow.
 
         value = scalar_texts(value)
     text = printable(str(value[0].as_py())[: max(room, 0) + 1])

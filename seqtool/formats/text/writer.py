@@ -1,19 +1,18 @@
 """What the writers of JSON Lines, JSON arrays, TSV and CSV share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from select import PIPE_BUF
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqtool.arrow import sizing
 from seqtool.arrow.categories import categories_in
-from seqtool.arrow.nest import Level
 from seqtool.arrow.sizing import slices
 from seqtool.errors import DataError
 from seqtool.formats.base import Remark, Writer, naming_text_errors
 from seqtool.formats.schema.foreign_metadata import opaque_type_name
+from seqtool.formats.text.printing import Printable
 
 
 class Lines(NamedTuple):
@@ -22,14 +21,10 @@ class Lines(NamedTuple):
     guarded: Sequence[Remark] = ()  # Counts of the cells that got a formula guard.
 
 
-def concatenated(lines: pa.Array) -> pa.Buffer:
-    whole = Level.fixed(1, len(lines))._replace(size=None, large=True).wrap(lines)
-    return pc.binary_join(whole, pa.scalar("", lines.type))[0].as_buffer()
-
-
-def column_texts(
-    batch: pa.RecordBatch, to_text: Callable[[pa.Array, str], pa.Array]
-) -> Iterator[pa.Array]:
+def printable_columns(
+    batch: pa.RecordBatch, to_printable: Callable[[pa.Array, str], Printable]
+) -> list[Printable]:
+    columns = []
     for field, column in zip(batch.schema, batch.columns, strict=True):
         if kind := opaque_type_name(field):
             raise DataError(
@@ -37,7 +32,8 @@ def column_texts(
                 "cast it to text in the program that wrote it, or leave it out with `drop=`",
             )
         with naming_text_errors(field.name):
-            yield to_text(column, field.name)
+            columns.append(to_printable(column, field.name))
+    return columns
 
 
 def _decoded_category_bytes(batch: pa.RecordBatch) -> int:
@@ -47,15 +43,16 @@ def _decoded_category_bytes(batch: pa.RecordBatch) -> int:
 
 
 def encode_in_parts(table: pa.Table, lines: Callable[[pa.RecordBatch], Lines]) -> Iterable[Lines]:
-    """Encodes a table in small parts, since building text takes ten times the numbers' memory."""
+    """Encodes a table in small parts, since text takes several times the memory of numbers."""
     parts: list[pa.RecordBatch] = []
     decoded_bytes = 0
+    limit = sizing.BATCH_BYTES * sizing.batch_size_factor(table.num_columns) / 4
     for batch in table.to_batches():
         size = _decoded_category_bytes(batch)
         decoded_bytes += size
         step = max(1, len(batch) // (1 + size // sizing.BATCH_BYTES))
         for start in range(0, len(batch), step):
-            parts += slices(batch.slice(start, step), sizing.BATCH_BYTES / 8)
+            parts += slices(batch.slice(start, step), limit)
     texts = map(lines, filter(len, parts))
     # Long categories can expand a small batch to gigabytes. Such parts are encoded lazily.
     return texts if decoded_bytes > 4 * sizing.BATCH_BYTES else list(texts)
@@ -65,7 +62,7 @@ class LineWriter(Writer):
     """Holds back a line's last bytes until the next line or `finish`. A failed run thus ends inside
     a line, and a reader of the pipe cannot take it for a shorter result."""
 
-    _waiting = b""
+    _waiting: bytes | pa.Buffer = b""
 
     def _lines(self, batch: pa.RecordBatch) -> Lines:
         raise NotImplementedError
@@ -77,11 +74,11 @@ class LineWriter(Writer):
         for text, ending, guarded in encoded:
             end = len(text) - (0 if self.sink.is_terminal else ending)
             if self.sink.is_pipe:
-                self._write_in_pieces(self._waiting + text[:end])
+                self._write_in_pieces(b"".join([self._waiting, text[:end]]))
             else:
                 self.sink.write(self._waiting)
                 self.sink.write(text[:end])
-            self._waiting = text[end:].to_pybytes()
+            self._waiting = text[end:]
             self._count(guarded)
 
     def _write_in_pieces(self, text: bytes) -> None:

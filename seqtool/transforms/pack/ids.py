@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from seqtool.arrays import Array
 from seqtool.arrow import buffers
-from seqtool.arrow.json_text import json_texts, scalar_texts
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, quoted_list
+from seqtool.formats.text.values import json_texts, scalar_texts
 from seqtool.storage.temporary import Spool
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.transform import OutputScope
