@@ -98,7 +98,8 @@ class Copying(Plan):
     ) -> None:
         self._reads, self.schema, self._most_rows = reads, schema, most_rows
         self._adds_errors = adds_errors
-        self.results = [name for name in schema.names if name not in reads]
+        copied = set(reads)
+        self.results = [name for name in schema.names if name not in copied]
 
     def run(self, table: Input) -> Batches:
         left = self._most_rows

@@ -1,23 +1,25 @@
 """Infers the type of a CSV or TSV column. It is text, unless another type keeps every value."""
 
 import re
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqtool.arrays import Array
+from seqtool.arrow import buffers
 from seqtool.errors import DataError
 from seqtool.formats.json import shapes
-from seqtool.formats.json.lines import member_of, parse_lines
-from seqtool.formats.json.shapes import NOTHING, JsonShape
+from seqtool.formats.json.lines import parse_lines
+from seqtool.formats.json.shapes import NOTHING, JsonShape, member_of
 from seqtool.formats.json.values import exact_float
 from seqtool.formats.text.stream import Block
 from seqtool.layouts.columns import TEXT_NAMES
+from seqtool.native import ffi_of, library_of
 
 _TEXT_COLUMNS = (*TEXT_NAMES, "hypothesis")
 _ID_COLUMNS = ("id", "utt_id", "key")
-_NON_FINITE = r"-?(?i:inf|infinity|nan)"
-_FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:POINT\d+)?|\d(?:POINT\d+)?[eE][-+]?\d{1,3})|" + _NON_FINITE
 _MAY_CHANGE = r"^-?\d{16,}$|[1-9]([.,]?\d){17}|[eE].?\d{3}|0{200}"  # Numbers float64 may change.
 # NumPy prints an array without commas, over several lines, and with ... for a long one's middle.
 _NUMPY = r"\[[-+.\deinfa\s\[\]]*\]"
@@ -34,13 +36,12 @@ _NUMPY_TO_JSON = [
         (rb"inf", b"Infinity"),
     )
 ]
-# The types that a column may have besides text, the narrowest first, and how their cells look.
+_JSON = rf"^(?:\[[^\r\n]*\]|\{{[^\r\n]*\}}|{_NUMPY})$"
+_ffi, _library = ffi_of(__package__), library_of(__package__)
+# The types that a column may have besides text, the narrowest first. `src/abi.h` has examples.
 _FORMS = {
-    "integer": r"0|-?[1-9]\d{0,18}",
-    "float": _FLOAT.replace("POINT", r"\."),
-    "comma": _FLOAT.replace("POINT", ","),
-    "boolean": r"true|false|True|False|TRUE|FALSE",
-    "json": r"\[[^\r\n]*\]|\{[^\r\n]*\}|" + _NUMPY,
+    form: getattr(_library, form.upper())
+    for form in ("integer", "float", "comma", "boolean", "json")
 }
 _TYPES = {
     "integer": pa.int64(),
@@ -59,7 +60,7 @@ class ColumnEvidence(NamedTuple):
     # Whether a fraction has a trailing zero. 1.10 is a number among 1.25 and 3.00, but it is a
     # name, such as a version, among 1.1 and 1.9.
     has_trailing_zero: bool = False
-    decimals: frozenset[int] = frozenset()  # The lengths of the fractions, with their points.
+    decimals: frozenset[int] = frozenset()  # The fewest and the most decimals in each block.
     # The comma in 1,234 may mark thousands. A cell such as 1,5 or 0,234 shows that it does not.
     has_sure_fraction: bool = False
     shape: JsonShape = NOTHING  # The shape of JSON cells, each wrapped as {"cell": ...}.
@@ -113,88 +114,91 @@ def possible_forms(name: str, has_decimal_commas: bool) -> tuple[str, ...]:
     return tuple(form for form in _FORMS if form != "comma" or has_decimal_commas)
 
 
+def is_filled(cells: pa.Array) -> Array:
+    offsets = buffers.text_bytes(cells)[0]
+    return offsets[1:] > offsets[:-1]
+
+
+def with_nulls(cells: pa.Array, valid: Array) -> pa.Array:
+    parts = [buffers.bitmap(valid), *cells.buffers()[1:]]
+    return pa.Array.from_buffers(cells.type, len(cells), parts)
+
+
+def without_empty_text(cells: pa.Array) -> pa.Array:
+    return with_nulls(cells, is_filled(cells))
+
+
 def matching(cells: pa.Array, pattern: str) -> pa.Array:
     return cells.filter(pc.match_substring_regex(cells, pattern))
-
-
-def _all_match(cells: pa.Array, pattern: str) -> bool:
-    # Most columns fail at their first cell.
-    parts = (pc.match_substring_regex(part, f"^(?:{pattern})$") for part in (cells[:1], cells))
-    return all(part.false_count == 0 for part in parts)
 
 
 def _scalars(cells: pa.Array, form: str) -> pa.Array:
     return (pc.replace_substring(cells, ",", ".") if form == "comma" else cells).cast(_TYPES[form])
 
 
-def _keeps_values(cells: pa.Array, form: str) -> bool:
+def _keeps_floats(cells: pa.Array) -> bool:
     try:
-        if form == "integer":
-            _scalars(cells, form)
-        elif form in ("float", "comma"):
-            for cell in matching(cells, _MAY_CHANGE).to_pylist():
-                exact_float(cell.replace(",", "."))
-                if cell.lstrip("-").isdigit() and abs(int(cell)) > shapes.EXACT_IN_FLOAT:
-                    return False
+        for cell in matching(cells, _MAY_CHANGE).to_pylist():
+            exact_float(cell.replace(",", "."))
+            if cell.lstrip("-").isdigit() and abs(int(cell)) > shapes.EXACT_IN_FLOAT:
+                return False
     except ValueError:
         return False
     return True
 
 
-def _as_json(text: bytes | None) -> bytes | None:
-    if not text or not _NUMPY_CELL.fullmatch(text):
-        return text
+def _as_json(cell: memoryview) -> bytes | memoryview:
+    if not _NUMPY_CELL.fullmatch(cell):
+        return cell or b"null"
+    text = bytes(cell)
     for pattern, replacement in _NUMPY_TO_JSON:
         text = pattern.sub(replacement, text)
     return text
 
 
 def _parse_json(cells: pa.Array, known: JsonShape) -> tuple[list[pa.Array], JsonShape]:
-    texts = map(_as_json, cells.cast(pa.binary()).to_pylist())
-    data = b"".join(b'{"cell":%s}\n' % (text or b"null") for text in texts)
+    offsets, text = buffers.text_bytes(cells)
+    whole = memoryview(text).cast("B")
+    texts = (_as_json(whole[start:end]) for start, end in pairwise(offsets.tolist()))
+    data = b"".join(chain.from_iterable((b'{"cell":', each, b"}\n") for each in texts))
     arrays, shape = parse_lines(Block(data), known, in_place=False)
     if list(shape.members) != ["cell"] or sum(map(len, arrays)) != len(cells):
         raise DataError("a cell is more than one JSON value")
     return arrays, shape
 
 
-def _with_decimals(found: ColumnEvidence, cells: pa.Array) -> ColumnEvidence:
-    """Adds the evidence about fractions. It skips cells with an exponent, as no name has one."""
-    plain = matching(cells, r"^[-\d.,]+$")
-    decimals = pc.binary_length(pc.utf8_ltrim(plain, "-0123456789")).unique().to_pylist()
-    return found._replace(
-        has_digits=not _all_match(cells, _NON_FINITE),
-        has_trailing_zero=len(matching(plain, r"[.,]\d+0$")) > 0,
-        decimals=frozenset(decimals),
-        has_sure_fraction=not _all_match(matching(cells, "[.,]"), r"-?[1-9]\d{0,2}[.,]\d{3}"),
-    )
+def _json_shape(cells: pa.Array, known: JsonShape) -> JsonShape | None:
+    cells = without_empty_text(cells)
+    if pc.match_substring_regex(cells, _JSON).false_count:
+        return None
+    try:
+        return _parse_json(cells, known)[1]
+    except DataError:
+        return None
 
 
 def examine(cells: pa.Array, known: ColumnEvidence) -> ColumnEvidence:
     """The evidence that these cells give. Only the forms that `known` still allows are tried."""
-    cells = cells.drop_null()
-    if not len(cells):
-        return ColumnEvidence(known.forms)
-    found = ColumnEvidence((), is_empty=False)
-    forms = []
-    for form in known.forms:
-        is_implied = "integer" in forms and form in ("float", "comma")
-        if not is_implied and not _all_match(cells, _FORMS[form]):
-            continue
-        if form == "json":
-            try:
-                shape = _parse_json(cells, known.shape)[1]
-                found = found._replace(shape=shape, json_bytes=cells.nbytes)
-            except DataError:
-                continue
-        elif not _keeps_values(cells, form):
-            continue
-        forms.append(form)
-    if "integer" in forms:
-        found = found._replace(has_digits=True, decimals=frozenset([0]))
-    elif "float" in forms or "comma" in forms:
-        found = _with_decimals(found, cells)
-    return found._replace(forms=tuple(forms))
+    offsets, text = buffers.text_bytes(cells)
+    arrays = _ffi.from_buffer(text), _ffi.from_buffer("int64_t[]", offsets)
+    seen = _library.examine_cells(*arrays, len(cells), sum(map(_FORMS.__getitem__, known.forms)))
+    if seen.is_empty:
+        return ColumnEvidence(known.forms, has_empty_text=cells.null_count < len(cells))
+    forms, shape = [form for form in known.forms if seen.forms & _FORMS[form]], None
+    if forms == ["json"] and not (shape := _json_shape(cells, known.shape)):
+        forms = []
+    if seen.may_change and {"float", "comma"}.intersection(forms) and not _keeps_floats(cells):
+        forms = [form for form in forms if form == "integer"]
+    return ColumnEvidence(
+        tuple(forms),
+        is_empty=False,
+        has_digits=bool(seen.has_digits),
+        has_trailing_zero=bool(seen.has_trailing_zero),
+        decimals=frozenset({seen.fewest_decimals, seen.most_decimals} - {-1}),
+        has_sure_fraction=bool(seen.has_sure_fraction),
+        shape=shape or NOTHING,
+        json_bytes=cells.nbytes if shape else 0,
+    )
 
 
 def without_thousands(found: ColumnEvidence) -> ColumnEvidence:
@@ -206,6 +210,7 @@ def without_thousands(found: ColumnEvidence) -> ColumnEvidence:
 def converted(cells: pa.Array, found: ColumnEvidence, name: str) -> pa.Array:
     if found.form == "null" or not len(cells):
         return pa.nulls(len(cells), found.type())
+    cells = without_empty_text(cells)
     if found.form == "json":
         if len(matching(cells, _NUMPY_WITH_ELLIPSIS)):
             raise DataError(
@@ -215,4 +220,4 @@ def converted(cells: pa.Array, found: ColumnEvidence, name: str) -> pa.Array:
         field = pa.field("cell", found.type())
         parts, _ = _parse_json(cells, found.shape)
         return pa.concat_arrays([member_of(rows, field) for rows in parts])
-    return cells if found.form == "text" else _scalars(cells, found.form)
+    return _scalars(cells, found.form)

@@ -2,17 +2,17 @@
 
 import csv
 import re
-from io import StringIO
 from itertools import islice
 from typing import NamedTuple
 
 from seqtool.errors import DataError, plural
 from seqtool.formats.options import CsvOptions
-from seqtool.formats.text.stream import Block, TextInput, blocks
+from seqtool.formats.text.stream import TextInput, blocks
 from seqtool.layouts.columns import TEXT_NAMES
 
 SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 20
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")
 _USUAL_NAMES = frozenset({"id", "path", *TEXT_NAMES})
 _ONE_WORD = re.compile(r" ?[^\W\d][\w.-]*")
 _FEW_WORDS = re.compile(r"(?![\d.+\[{-]|.* .*[.?!]$)\S+( \S+){0,3}")
@@ -154,12 +154,12 @@ def _refuse_values_as_names(rows: list[_Row]) -> None:
 
 
 def _sample(text: TextInput, least_lines: int) -> list[str]:
-    data = b""
+    lines, size = list[str](), 0
     for block in blocks(text.chunks()):
-        data += block.data
-        if len(data) >= len(text.start) and block.first >= least_lines:
+        lines += islice(_LINE.findall(block.decoded()), max(0, least_lines + 1000 - len(lines)))
+        if (size := size + len(block.data)) >= len(text.start) and block.first >= least_lines:
             break
-    return list(islice(StringIO(Block(data).decoded(), newline=""), least_lines + 1000))
+    return lines
 
 
 def _refuse_plain_text(rows: list[_Row], separator: str | None, is_pipe: bool) -> None:

@@ -22,25 +22,25 @@ class Quotes:
         self.cells = re.compile(quoted).findall
         self._unfinished = re.compile(rb'"%s"?' % _INSIDE)
 
-    def _first_fault(self, data: bytes) -> int:
-        """The offset of the first quote that opens a cell but never closes it, or `len(data)`."""
-        match = self._well_formed.match(data) if b'"' in data else None
-        return match.end() if match else len(data)
+    def _first_fault(self, data: bytes, end: int) -> int:
+        """The offset of the first quote that opens a cell and is not closed by `end`, or `end`."""
+        match = self._well_formed.match(data, 0, end) if b'"' in data else None
+        return match.end() if match else end
 
     def is_closed(self, data: bytes) -> bool:
-        return self._first_fault(data) == len(data)
+        return self._first_fault(data, len(data)) == len(data)
 
     def end_of_rows(self, data: bytes) -> int:
         end = end_of_lines(data)
         # If the data ends inside a quoted cell, that cell's whole row is left for the next block.
-        while (fault := self._first_fault(data[:end])) < end:
+        while (fault := self._first_fault(data, end)) < end:
             if not self._unfinished.fullmatch(data, fault, end):
                 break
             end = end_of_lines(data[: fault + 1])
         return end
 
     def refuse_stray(self, block: Block) -> None:
-        if (fault := self._first_fault(block.data)) < len(block.data):
+        if (fault := self._first_fault(block.data, len(block.data))) < len(block.data):
             raise DataError(
                 f"{block.place(fault)} has a quote that opens a cell, and none that ends it",
                 "put the whole cell in quotes, and double those within it",

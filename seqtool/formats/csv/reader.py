@@ -31,22 +31,8 @@ class _BlockEvidence(NamedTuple):
     first_number: int | None  # The first value of an unnamed first column, if it counts up by one.
 
 
-def _with_nulls(column: pa.Array, valid: Array | None) -> pa.Array:
-    parts = [buffers.bitmap(valid), *column.buffers()[1:]]
-    return pa.Array.from_buffers(column.type, len(column), parts)
-
-
-def _is_filled(column: pa.Array) -> Array:
-    filled: Array = np.diff(buffers.view(column.buffers()[1], "i4", 0, len(column) + 1)) > 0
-    return filled
-
-
 def _is_valid(column: pa.Array) -> Array:
     return buffers.to_numpy(column.is_valid())
-
-
-def _without_empty_text(column: pa.Array) -> pa.Array:
-    return _with_nulls(column, _is_filled(column))
 
 
 def _first_number(column: pa.Array) -> int | None:
@@ -112,15 +98,16 @@ class _Parser:
             uneven.append(row)
             return "error"
 
+        # pyarrow takes a block that starts like a byte order mark to have one.
+        before = b"\n" * block.data.startswith(BOM_UTF8)
         try:
             return csv.read_csv(
-                # pyarrow takes a block that starts like a byte order mark to have one.
-                pa.BufferReader(b"\n" + block.data),
+                pa.BufferReader(before + block.data),
                 csv.ReadOptions(
                     use_threads=False,
                     block_size=len(block.data) + 2,
                     column_names=self._position_names,
-                    skip_rows=1,
+                    skip_rows=len(before),
                 ),
                 csv.ParseOptions(
                     delimiter=separator,
@@ -184,15 +171,15 @@ class _Parser:
         The exception is a `""` that starts an otherwise empty row: it only keeps that row of nulls
         from being skipped.
         """
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = table.combine_chunks().to_batches()[0].columns
         if self._header.is_spaced:
             columns = [pc.ascii_ltrim(column, " ") for column in columns]
         if self._header.is_spaced or self._quotes_all:
-            return list(map(_without_empty_text, columns))
+            return list(map(cell_types.without_empty_text, columns))
         first, *others = columns
         if all(column.null_count for column in others):
-            is_used = reduce(np.logical_or, map(_is_valid, others), _is_filled(first))
-            first = _with_nulls(first, is_used & _is_valid(first))
+            is_used = reduce(np.logical_or, map(_is_valid, others), cell_types.is_filled(first))
+            first = cell_types.with_nulls(first, is_used & _is_valid(first))
         return [first, *others]
 
     def _count_guards(self, columns: list[pa.Array], block: Block) -> list[Remark]:
@@ -235,12 +222,7 @@ class _Parser:
             return [], _BlockEvidence([], counted, 0, None)
         columns = self._cells(table)
         counted += self._count_guards(columns, block)
-        found = [
-            cell_types.examine(_without_empty_text(column), known)._replace(
-                has_empty_text=column.null_count < len(column)
-            )
-            for column, known in zip(columns, self._columns, strict=True)
-        ]
+        found = list(map(cell_types.examine, columns, self._columns))
         first = None if self._header.names[0] else _first_number(columns[0])
         batch = pa.record_batch(columns, names=self._position_names)
         return [batch], _BlockEvidence(found, counted, len(batch), first)
@@ -306,7 +288,7 @@ class _Parser:
         index = self._position_of[name]
         column, found = batch.column(index), self._final_columns[index]
         if found.form != "text":
-            return cell_types.converted(_without_empty_text(column), found, name)
+            return cell_types.converted(column, found, name)
         column = self._decoded(column)
         return column.fill_null("") if name in self._never_null else column
 

@@ -13,7 +13,7 @@ _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
-class _Splitter:
+class Splitter:
     """Follows strings and brackets from chunk to chunk, so that each byte is looked at once."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class _Splitter:
 
 
 def items(text: TextInput) -> Iterator[Block]:
-    chunks, splitter = text.chunks(skip=text.start.index(b"[") + 1), _Splitter()
+    chunks, splitter = text.chunks(skip=text.start.index(b"[") + 1), Splitter()
     waiting, size, first = list[bytes](), 0, 1
     while not splitter.has_ended:
         if not (chunk := next(chunks, b"")):

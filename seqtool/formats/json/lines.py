@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.arrow import buffers
-from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
 from seqtool.formats.base import Remark, SharedEvidence
-from seqtool.formats.json import shapes
-from seqtool.formats.json.shapes import NOTHING, JsonShape
+from seqtool.formats.json import long_values, shapes
+from seqtool.formats.json.shapes import NOTHING, JsonShape, member_of
 from seqtool.formats.json.values import parse_slowly
+from seqtool.formats.text import stream
 from seqtool.formats.text.stream import Block, blocks, count
 
 _PARTS = 16
@@ -80,42 +80,61 @@ def _parts(block: Block) -> Iterator[Block]:
     return (part._replace(unit=block.unit) for part in blocks(chunks, block.first))
 
 
+class _RowParser:
+    """Parses the parts of a block one after another, learning the types as it goes."""
+
+    def __init__(self, known: JsonShape, in_place: bool, block_bytes: int) -> None:
+        self._known, self._in_place, self._block_bytes = known, in_place, block_bytes
+        self.arrays, self.found = list[pa.Array](), NOTHING
+
+    def _parse(self, part: Block) -> pa.Array:
+        if (rows := _parse_quickly(part.data, self._known, self._in_place)) is None:
+            rows = parse_slowly(part, self._in_place)
+            self._known = shapes.merged(self._known, shapes.shape_of(rows))
+        return rows
+
+    def _keep(self, rows: pa.Array) -> None:
+        self.arrays.append(rows)
+        self.found = shapes.merged(self.found, shapes.shape_of(rows), add)
+        shapes.refuse_many_keys(self.found, self._block_bytes)
+
+    def add(self, part: Block) -> None:
+        if (end := _long_line_end(part.data)) is None:
+            self._keep(self._parse(part))
+            return
+        try:
+            line = memoryview(part.data)[:end]
+            row = long_values.parse_in_pieces(line, [], lambda data: self._parse(Block(data)))
+        except ValueError:  # Only the whole line gives an error that says where.
+            row = parse_slowly(part._replace(data=part.data[:end]), self._in_place)
+        self._keep(row)
+        if (rest := part.data[end:]).strip():
+            self.add_in_parts(part._replace(data=rest))
+
+    def add_in_parts(self, block: Block) -> None:
+        for part in _parts(block):
+            self.add(part)
+
+
+def _long_line_end(data: bytes) -> int | None:
+    """Where the first line ends, if it is too long for pyarrow. A long line starts its block."""
+    end = len(data)
+    for line_break in (b"\n", b"\r"):
+        end = found if (found := data.find(line_break, 0, end)) >= 0 else end
+    is_object = data[:_LEAST_PART_BYTES].lstrip(b" \t").startswith(b"{")
+    return end if end > stream.BLOCK_BYTES and is_object else None
+
+
 def parse_lines(block: Block, known: JsonShape, in_place: bool) -> tuple[list[pa.Array], JsonShape]:
     """Parses a block into struct arrays. Returns them and the shape of their values."""
-    if (rows := _parse_quickly(block.data, known, in_place)) is not None:
+    parser = _RowParser(known, in_place, len(block.data))
+    if _long_line_end(block.data):
+        parser.add(block)
+    elif (rows := _parse_quickly(block.data, known, in_place)) is not None:
         return [rows], shapes.shape_of(rows)
-    arrays, found = [], NOTHING
-    for part in _parts(block):
-        if (rows := _parse_quickly(part.data, known, in_place)) is None:
-            rows = parse_slowly(part, in_place)
-        arrays.append(rows)
-        found = shapes.merged(found, shapes.shape_of(rows), add)
-        shapes.refuse_many_keys(found, len(block.data))
-        known = shapes.merged(known, found)
-    return arrays, found
-
-
-def _widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
-    """Casts to a wider type. pyarrow's own cast damages a list of nulls within a struct."""
-    if array.type == type_:
-        return array
-    if array.null_count == len(array):
-        return pa.nulls(len(array), type_)
-    if pa.types.is_list(type_):
-        level, entries = list_level(array)
-        return level.wrap(_widened(entries, type_.value_type))
-    if pa.types.is_struct(type_):
-        members = [member_of(array, field) for field in type_]
-        valid = buffers.bitmap(buffers.validity(array))
-        return pa.Array.from_buffers(type_, len(array), [valid], children=members)
-    return array.cast(type_)
-
-
-def member_of(records: pa.Array, field: pa.Field) -> pa.Array:
-    """One member of the records, in `field`'s type. Missing keys become nulls, at any depth."""
-    if (index := records.type.get_field_index(field.name)) < 0:
-        return pa.nulls(len(records), field.type)
-    return _widened(records.field(index), field.type)
+    else:
+        parser.add_in_parts(block)
+    return parser.arrays, parser.found
 
 
 class JsonParser:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from seqtool.arrow import buffers
+from seqtool.arrow.lists import list_level
 from seqtool.errors import DataError
 
 MAX_KEYS = 10_000
@@ -145,3 +146,26 @@ def shape_of(array: pa.Array) -> JsonShape:
     texts = (array[row].as_py() for row in rows)
     text = next((text for text in texts if text not in NON_FINITE_TEXTS), None)
     return JsonShape({"non_finite": None} if text is None else {"text": text[:40]})
+
+
+def widened(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Casts to a wider type. pyarrow's own cast damages a list of nulls within a struct."""
+    if array.type == type_:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), type_)
+    if pa.types.is_list(type_):
+        level, entries = list_level(array)
+        return level.wrap(widened(entries, type_.value_type))
+    if pa.types.is_struct(type_):
+        members = [member_of(array, field) for field in type_]
+        valid = buffers.bitmap(buffers.validity(array))
+        return pa.Array.from_buffers(type_, len(array), [valid], children=members)
+    return array.cast(type_)
+
+
+def member_of(records: pa.Array, field: pa.Field) -> pa.Array:
+    """One member of the records, in `field`'s type. Missing keys become nulls, at any depth."""
+    if (index := records.type.get_field_index(field.name)) < 0:
+        return pa.nulls(len(records), field.type)
+    return widened(records.field(index), field.type)

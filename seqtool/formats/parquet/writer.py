@@ -66,13 +66,13 @@ def _whole_file(table: pa.Table, options: dict[str, Any]) -> pa.Buffer:
 def _pyarrow_options(leaves: list[pq.ColumnSchema], compact: bool) -> dict[str, Any]:
     """Nobody filters on the range of the values inside lists, so those go without statistics."""
     in_lists = [leaf for leaf in leaves if leaf.max_repetition_level]
-    floats = [leaf.path for leaf in in_lists if leaf.physical_type in ("FLOAT", "DOUBLE")]
+    floats = {leaf.path for leaf in in_lists if leaf.physical_type in ("FLOAT", "DOUBLE")}
     return {
         "compression": {leaf.path: "zstd" for leaf in leaves},
         "data_page_version": "1.0",
         "use_dictionary": {leaf.path for leaf in leaves},
         # This applies only where no dictionary is used.
-        "use_byte_stream_split": floats if compact else [],
+        "use_byte_stream_split": floats if compact else set(),
         "write_statistics": {leaf.path for leaf in leaves if not leaf.max_repetition_level},
         "write_page_checksum": True,
         "write_page_index": False,
@@ -117,6 +117,7 @@ class ParquetWriter(Writer):
         if len(leaves) > _WIDE_COLUMNS:
             self.group_bytes = min(_COLUMN_BYTES * len(leaves), _WIDE_GROUP_BYTES)
         self._encoders: dict[str, ColumnEncoder] = {}
+        self._paths: dict[str, list[str]] = {}
         first = 0
         for field in self.schema:
             if can_encode(field.type):
@@ -131,12 +132,23 @@ class ParquetWriter(Writer):
                 self._encoders[field.name] = ColumnEncoder(
                     field.nullable, type_and_path, self._compact
                 )
-            first += len(leaf_types(field.type))
+            own = leaves[first : (first := first + len(leaf_types(field.type)))]
+            self._paths[field.name] = [leaf.path for leaf in own]
         self._groups: list[bytes] = []
         self._rows, self._position = 0, sink.write(MAGIC)
 
+    def _options_for(self, names: list[str]) -> dict[str, Any]:
+        """The options of only those columns, since pyarrow takes time for each that it is given."""
+        paths = [path for name in names for path in self._paths[name]]
+        options = self._options | {
+            "compression": {p: self._options["compression"][p] for p in paths}
+        }
+        for name in ("use_dictionary", "use_byte_stream_split", "write_statistics"):
+            options[name] = [path for path in paths if path in self._options[name]]
+        return options
+
     def _encode_with_pyarrow(self, table: pa.Table, **changes: Any) -> list[ColumnChunk]:
-        file = _whole_file(table, self._options | changes)
+        file = _whole_file(table, self._options_for(table.column_names) | changes)
         [group] = thrift.items(read_footer(pa.BufferReader(file)), FileField.ROW_GROUPS)
         metas = [chunk[ChunkField.METADATA][1] for chunk in thrift.items(group, GroupField.CHUNKS)]
         return [

@@ -17,6 +17,7 @@ from seqtool.storage.temporary import Spool
 BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 10**9
 _START_BYTES = 1 << 16
+_COUNTED_AT_ONCE = 1 << 20
 
 
 class _Rejoined(io.RawIOBase):
@@ -73,7 +74,11 @@ class TextInput:
 
 def count(data: bytes, byte: bytes) -> int:
     """Counts one byte value. It is ten times as fast as `bytes.count`, and releases the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    codes = np.frombuffer(data, np.uint8)
+    parts = (
+        codes[start : start + _COUNTED_AT_ONCE] for start in range(0, len(data), _COUNTED_AT_ONCE)
+    )
+    return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
 
 
 def count_lines(data: bytes) -> int:
