@@ -149,6 +149,13 @@ def take(array: pa.Array, rows: Array | pa.Array) -> pa.Array:
     return array.cast(takeable).take(rows).cast(array.type)
 
 
+def repeat(array: pa.Array, counts: Array) -> pa.Array:
+    """Each entry as many times as its count says."""
+    if is_number(array.type) and not array.null_count:
+        return from_numpy(np.repeat(to_numpy(array), counts))
+    return take(array, np.repeat(np.arange(len(array)), counts))
+
+
 def take_rows(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
     """Return those rows of the batch. `rows` must be sorted and without repeats."""
     if len(rows) == batch.num_rows:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from seqtool.arrays import Array, Offsets
+from seqtool.arrays import Array, Offsets, offsets_of, owners
 from seqtool.arrow import buffers, sizing
 from seqtool.arrow.nest import Level, wrap
 from seqtool.arrow.sizing import batch_bytes
@@ -51,17 +51,19 @@ def spread_rows(
     """Yields a row for each list entry, with copies of the batch's other columns. A row without
     entries gets one null, so that its other columns are not lost."""
     counts = np.maximum(lengths, 1)
-    sources = np.repeat(np.arange(len(counts)), counts)
-    real = np.repeat(lengths > 0, counts)
-    entries = {n: buffers.spread(a, np.flatnonzero(real), len(real)) for n, a in entries.items()}
+    offsets = offsets_of(counts)
+    if not lengths.all():
+        real = np.flatnonzero(np.repeat(lengths > 0, counts))
+        entries = {n: buffers.spread(a, real, int(offsets[-1])) for n, a in entries.items()}
     copied = batch.select([name for name in schema.names if name not in entries])
     step = max(1, sizing.BATCH_BYTES * batch.num_rows // max(1, batch_bytes(copied)))
-    for start in range(0, len(sources), step):
-        rows = buffers.from_numpy(sources[start : start + step])
+    for start in range(0, offsets[-1], step):
+        first, last = owners(offsets, [start, min(start + step, offsets[-1]) - 1])
+        times = np.diff(offsets[first : last + 2].clip(start, start + step))
         columns = [
             entries[name].slice(start, step)
             if name in entries
-            else buffers.take(copied.column(name), rows)
+            else buffers.repeat(copied.column(name)[first : last + 1], times)
             for name in schema.names
         ]
         yield pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -1,4 +1,4 @@
-"""Encodes a column of number sequences as Parquet pages.
+"""Encodes a column of integers or of number sequences as Parquet pages.
 
 pyarrow spends 10 ns per value on the lists' levels. Here they cost time only per list.
 """
@@ -23,14 +23,17 @@ from seqtool.formats.parquet.footer import Encoding, MetaField, PageField, PageK
 from seqtool.formats.parquet.methods import (
     WORTHWHILE,
     Method,
+    MethodKind,
+    as_stored,
     best_method,
-    compressed,
-    plain_method,
+    method_like,
 )
 from seqtool.formats.parquet.native import address, ffi, library
+from seqtool.formats.parquet.zstd import compressed
 
 _UNCOMPRESSED, _ZSTD = 0, 6
 _LEAST_PAGE_BYTES, _MOST_PAGE_BYTES = 64, 1 << 30
+_FEW_INTEGERS = 1 << 14
 _STRIPS, _STRIP_BYTES = 16, 4096
 
 
@@ -46,7 +49,9 @@ class ColumnChunk(NamedTuple):
 
 
 def can_encode(type_: pa.DataType) -> bool:
-    """Whether the type is plain lists of numbers."""
+    """Whether the type is integers, or plain lists of numbers."""
+    if pa.types.is_integer(type_):
+        return True
     type_, depth = getattr(type_, "storage_type", type_), 0
     while isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         type_, depth = type_.value_type, depth + 1
@@ -56,7 +61,8 @@ def can_encode(type_: pa.DataType) -> bool:
 def _levels(nest: NestedLists, nullable: list[bool], open_lists: int = 0) -> tuple[Array, int]:
     """Return a page's repetition and definition levels, and their count: one per value, and one per
     empty or null list. `nullable` has a flag for each depth of list, and then for the values."""
-    depth, rows = len(nest.levels), len(nest.levels[0].offsets) - 1
+    depth = len(nest.levels)
+    rows = len(nest.levels[0].offsets) - 1 if depth else len(nest.values)
     items, defined, count = ffi.new("Items[]", depth + 1), -1, len(nest.values)
     masks = [*(level.valid for level in nest.levels), nest.valid]
     for item, valid, may_be_null in zip(items, masks, nullable, strict=True):
@@ -74,9 +80,12 @@ def _levels(nest: NestedLists, nullable: list[bool], open_lists: int = 0) -> tup
         return size.to_bytes(4, "little") + room[:size].tobytes()
 
     out, bits = address(room), depth.bit_length()
-    levels = written(library.write_repetition(out, bits, items, depth, rows, open_lists))
-    levels += written(library.write_definition(out, defined.bit_length(), items, rows))
-    return _as_bytes(levels), count
+    levels = b""
+    if depth:
+        levels += written(library.write_repetition(out, bits, items, depth, rows, open_lists))
+    if defined:
+        levels += written(library.write_definition(out, defined.bit_length(), items, rows))
+    return np.frombuffer(levels, np.uint8), count
 
 
 def _flattened(array: pa.Array) -> Iterator[pa.Array]:
@@ -115,10 +124,6 @@ def _flat_page_parts(array: pa.Array) -> Iterable[tuple[pa.Array, int]]:
     ]
 
 
-def _as_bytes(data: Any) -> Array:
-    return np.frombuffer(data, np.uint8)
-
-
 def _shrinks(parts: list[Array]) -> bool:
     """Estimate whether compression pays, from strips all over, since repeats may be anywhere."""
     size = 0.0
@@ -136,9 +141,8 @@ class _Page(NamedTuple):
     entries: int
 
 
-def _page(kind: PageKind, inner_fields: list[int], parts: list[Array], level: int) -> _Page:
-    size, checksum = sum(map(len, parts)), 0
-    stored = [compressed(np.concatenate(parts), level)] if level else parts
+def _page(kind: PageKind, inner_fields: list[int], stored: list[Array], size: int) -> _Page:
+    checksum = 0
     for part in stored:
         checksum = zlib.crc32(part.data, checksum)
     stored_size = sum(map(len, stored))
@@ -164,9 +168,9 @@ class LongColumnChunk(NamedTuple):
 
 
 class _FirstGroupCompression(NamedTuple):
-    """How well plain values compressed in the first row group, if a quick level was best there."""
+    """How well the first row group compressed, if a quick method was best there."""
 
-    level: int
+    kind: MethodKind
     share: float  # Stored size divided by uncompressed size.
 
 
@@ -176,38 +180,46 @@ class _PageContent(NamedTuple):
     values: slice  # This page's part of the chunk's non-null values.
 
     def page(self, method: Method, may_compress: bool = False) -> tuple[_Page, Method]:
-        parts = [self.levels, _as_bytes(method.encode(self.values))]
+        parts = [self.levels, method.encode(self.values)]
         if may_compress and not method.level and _shrinks(parts):
             method = method._replace(level=1)
         inner_fields = [self.entries, method.encoding, Encoding.RLE, Encoding.RLE]
-        return _page(PageKind.DATA, inner_fields, parts, method.level), method
+        size = sum(map(len, parts))
+        return _page(PageKind.DATA, inner_fields, method.stored(*parts), size), method
 
 
 def _dictionary_pages(method: Method) -> list[_Page]:
     if method.dictionary is None:
         return []
     inner_fields = [len(method.dictionary), Encoding.PLAIN]
-    return [_page(PageKind.DICTIONARY, inner_fields, [_as_bytes(method.dictionary)], 1)]
+    stored = [compressed(method.dictionary, 1)]
+    return [_page(PageKind.DICTIONARY, inner_fields, stored, method.dictionary.nbytes)]
 
 
 class ColumnEncoder:
     """Encodes one column's chunks. The first chunk must be encoded alone, and the rest may be
     encoded on many threads. `type_and_path` goes into each chunk's metadata."""
 
-    def __init__(self, nullable: bool, type_and_path: thrift.Struct, compact: bool) -> None:
-        self._nullable, self._type_and_path, self._compact = nullable, type_and_path, compact
+    def __init__(self, field: pa.Field, type_and_path: thrift.Struct, compact: bool) -> None:
+        self._type_and_path, self._compact = type_and_path, compact
+        # For the rows, for each depth within them, and for the values.
+        self._nullable, self._list_size = [field.nullable], 0
+        type_ = getattr(field.type, "storage_type", field.type)
+        while type_.num_fields:
+            self._nullable.append(type_.value_field.nullable)
+            self._list_size, type_ = getattr(type_, "list_size", 0), type_.value_type
         self._first_compression: _FirstGroupCompression | None = None
 
     def _best_page(self, content: _PageContent, values: Array) -> tuple[_Page, Method]:
         """Encode a page by the best method. Sampling costs a third as much as the page, so it is
         skipped while the values compress as they did in the first row group."""
         page = used = None
-        if self._first_compression:
-            page, used = content.page(plain_method(values, self._first_compression.level), True)
-            if 0.95 < page.stored_bytes / page.bytes / self._first_compression.share < 1.05:
+        if (first := self._first_compression) and (alike := method_like(first.kind, values)):
+            page, used = content.page(alike, True)
+            if 0.95 < page.stored_bytes / page.bytes / first.share < 1.05:
                 return page, used
-        method, expected = best_method(values, self._compact)
-        if not page or not used or (used.encoding, used.level) != (method.encoding, method.level):
+        method, expected = best_method(values, self._list_size, self._compact)
+        if not page or not used or used.kind != method.kind:
             page, used = content.page(method, True)
         # zstd's fastest level finds overlapping windows only after it has hit one by chance.
         is_larger_than_sampled = page.stored_bytes > 1.3 * expected * len(values[content.values])
@@ -218,28 +230,33 @@ class ColumnEncoder:
     def encode(
         self, arrays: list[pa.Array], is_first: bool
     ) -> ColumnChunk | LongColumnChunk | None:
-        """Encode a chunk. Returns None if the type forbids a null in it, for pyarrow to report."""
+        """Encode a chunk. Returns None to leave it to pyarrow, which is quicker for a few integers,
+        and reports a null that the type forbids."""
+        is_flat = pa.types.is_integer(arrays[0].type)
+        if is_flat and sum(map(len, arrays)) < _FEW_INTEGERS:
+            return None
         arrays = [getattr(array, "storage", array) for array in arrays]
         array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
-        allowed, type_ = [self._nullable], array.type
-        while type_.num_fields:
-            allowed, type_ = [*allowed, type_.value_field.nullable], type_.value_type
+        allowed = self._nullable
         if array.nbytes > sizing.LARGE_BATCHES * max(sizing.BATCH_BYTES, _LEAST_PAGE_BYTES):
-            return self._long_chunk(array, allowed)
+            return None if is_flat else self._long_chunk(array, allowed)
         nest = drop_values_under_nulls(stored_lists(array))
         masks = [*(level.valid for level in nest.levels), nest.valid]
         if any(mask is not None and not may for mask, may in zip(masks, allowed, strict=True)):
             return None
         values = nest.values if nest.valid is None else nest.values[nest.valid]
         page, method = self._best_page(_PageContent(*_levels(nest, allowed), slice(None)), values)
-        is_quick = method.encoding == Encoding.PLAIN and method.level <= 1
-        if is_first and is_quick and len(values) and not self._compact:
-            self._first_compression = _FirstGroupCompression(
-                method.level, page.stored_bytes / page.bytes
-            )
+        if is_first and method.level <= 1 and len(values) and not self._compact:
+            share = page.stored_bytes / page.bytes
+            self._first_compression = _FirstGroupCompression(method.kind, share)
         pages = [*_dictionary_pages(method), page]
         parts = [part for each in pages for part in each.parts]
-        return ColumnChunk(parts, self._metadata(method, len(values), pages))
+        meta = self._metadata(method, len(values), pages)
+        if is_flat and len(values):  # Readers skip row groups by these.
+            ends = as_stored(np.array([values.min(), values.max()]))
+            for field, end in zip((StatisticsField.MIN, StatisticsField.MAX), ends, strict=True):
+                meta[MetaField.STATISTICS][1][field] = thrift.BINARY, end.tobytes()
+        return ColumnChunk(parts, meta)
 
     def _long_chunk(self, array: pa.Array, allowed: list[bool]) -> LongColumnChunk | None:
         depths = list(_flattened(array))

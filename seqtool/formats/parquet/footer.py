@@ -40,7 +40,7 @@ class MetaField(IntEnum):
 
 
 class StatisticsField(IntEnum):
-    NULLS = 3
+    NULLS, MAX, MIN = 3, 5, 6
 
 
 class PageKind(IntEnum):

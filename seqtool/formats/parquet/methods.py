@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_numpy, to_numpy
 from seqtool.formats.parquet import thrift
 from seqtool.formats.parquet.footer import Encoding
+from seqtool.formats.parquet.native import address, library
+from seqtool.formats.parquet.zstd import can_write_windows, compressed, compressed_windows
 
 # Compression takes longer than most commands, and costs time again at each read. By default it is
 # used only if it shrinks a column to this share, which a model's floats do not reach.
@@ -22,62 +24,63 @@ _MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
 _REPEAT_SAMPLE = 1 << 14
 _FEW_VALUES = 1 << 11
 _TOLERANCE = 1.015
+_USUAL_LEVEL = 3  # What other writers use, if they use zstd.
+# `compressed_windows` is so fast that its pages may be this much larger than other writers'.
+_WINDOW_TOLERANCE = 1.2
 
 
-def _packed_wide(numbers: Array, groups: int, bits: int) -> Array:
-    lanes = np.zeros((groups, 8), "<u1" if bits <= 8 else "<u2" if bits <= 16 else "<u4")
-    lanes.reshape(-1)[: len(numbers)] = numbers
-    if bits == 8 * lanes.itemsize:
-        return lanes
-    words = np.zeros((-(-bits // 8), groups), "<u8")
-    for lane in range(8):
-        word, shift = divmod(lane * bits, 64)
-        wide = lanes[:, lane].astype("<u8")
-        words[word] |= wide << np.uint64(shift)
-        if shift + bits > 64:
-            words[word + 1] |= wide >> np.uint64(64 - shift)
-    return np.ascontiguousarray(words.T).view(np.uint8)[:, :bits]
-
-
-def _packed(numbers: Array, bits: int) -> bytes:
-    """Encode numbers of `bits` bits each as one bit-packed run."""
+def _packed(numbers: Array, low: int, bits: int) -> Array:
+    """Encode each number less `low` as an index of `bits` bits, all in one bit-packed run."""
     groups = -(-len(numbers) // 8)
-    header = thrift.varint(groups << 1 | 1)
-    if bits == 1:
-        return header + np.packbits(numbers, bitorder="little").tobytes()
-    if bits > 4:
-        return header + _packed_wide(numbers, groups, bits).tobytes()
-    words = np.zeros(groups, "<u8")
-    words.view(np.uint8)[: len(numbers)] = numbers
-    # Neighbouring numbers are shifted together in pairs, then in fours, then all eight.
-    for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
-        words |= words >> np.uint64(width * (8 - bits))
-        words &= np.uint64(mask)
-    if bits == 3:
-        return header + words.view(np.uint8).reshape(-1, 8)[:, :bits].tobytes()
-    return header + words.astype(f"<u{bits}").tobytes()
+    header = bytes([bits]) + thrift.varint(groups << 1 | 1)
+    size = len(header) + groups * bits
+    room = np.frombuffer(pa.allocate_buffer(size + 8), np.uint8)
+    room[: len(header)] = list(header)
+    out, count = address(room[len(header) :]), len(numbers)
+    library.pack_indices(out, bits, address(numbers), count, numbers.itemsize, low % 2**64)
+    return room[:size]
 
 
-def compressed(data: Any, level: int) -> Array:
-    """Compress to an array, since a memoryview of pyarrow's buffer would span its capacity."""
-    return np.frombuffer(pa.Codec("zstd", level).compress(data), np.uint8)
-
-
-def _as_stored(values: Array) -> Array:
+def as_stored(values: Array) -> Array:
     """Widen integers to 32 bits, the narrowest that Parquet has."""
     is_narrow = values.itemsize < 4 and values.dtype.kind != "f"
     return values.astype(np.int32) if is_narrow else values
 
 
+class MethodKind(NamedTuple):
+    """What a method has in common with those for other values."""
+
+    encoding: Encoding
+    level: int
+    index_bits: int
+    window: int
+
+
 class Method(NamedTuple):
     encoding: Encoding
     level: int  # The zstd level. Plain values may have 0, for no compression.
-    encode: Callable[[slice], Any]  # Encodes that slice of the values.
+    encode: Callable[[slice], Array]  # Gives the bytes of that slice of the values.
     dictionary: Array | None = None
+    index_bits: int = 0
+    window: int = 0  # If the values are compressed as sliding windows: the steps in each.
+
+    @property
+    def kind(self) -> MethodKind:
+        return MethodKind(self.encoding, self.level, self.index_bits, self.window)
+
+    def stored(self, levels: Array, encoded: Array) -> list[Array]:
+        """Return the parts of a page's body as they are stored."""
+        if not self.level:
+            return [levels, encoded]
+        if not self.window:
+            return [compressed(np.concatenate([levels, encoded]), self.level)]
+        start = 2 + int((encoded[1:16] < 0x80).argmax())  # After the header that `_packed` wrote.
+        before = np.concatenate([levels, encoded[:start]])
+        return compressed_windows(before, encoded[start:], self.index_bits // 8, self.window)
 
 
 def plain_method(values: Array, level: int) -> Method:
-    return Method(Encoding.PLAIN, level, lambda part: _as_stored(values[part]))
+    return Method(Encoding.PLAIN, level, lambda part: as_stored(values[part]).view(np.uint8))
 
 
 def _split_bytes(values: Array) -> Array:
@@ -87,22 +90,24 @@ def _split_bytes(values: Array) -> Array:
         for byte, plane in enumerate(planes):
             part = slice(start, start + (1 << 16))
             np.right_shift(bits[part], 8 * byte, out=plane[part], casting="unsafe")
-    return planes
+    return planes.ravel()
 
 
-def _index_methods(dictionary: Array, indices: Callable[[slice], Array]) -> list[Method]:
+def _index_methods(
+    dictionary: Array, indices: Callable[[slice], Array], low: int = 0
+) -> list[Method]:
     """Return dictionary methods with indices of whole bytes, and of the fewest bits.
 
     Whole bytes are quick to write, and let zstd see which indices are common and what repeats. If
     all indices are equally common, only the fewest bits give pages as small as other writers'.
     """
 
-    def encode(bits: int, part: slice) -> bytes:
-        return bytes([bits]) + _packed(indices(part), bits)
+    def encode(bits: int, part: slice) -> Array:
+        return _packed(indices(part), low, bits)
 
     fewest = max(1, (len(dictionary) - 1).bit_length())
     return [
-        Method(Encoding.RLE_DICTIONARY, 1, partial(encode, bits), _as_stored(dictionary))
+        Method(Encoding.RLE_DICTIONARY, 1, partial(encode, bits), as_stored(dictionary), bits)
         for bits in dict.fromkeys([-(-fewest // 8) * 8, fewest])
     ]
 
@@ -112,17 +117,29 @@ def _bits(values: Array) -> Array:
     return values.view(f"u{values.itemsize}")
 
 
-def _range_methods(values: Array, most: int) -> list[Method]:
-    """Return methods whose dictionary is the values' whole range, so an index is a subtraction."""
+def _most_entries(values: Array) -> int:
+    width = as_stored(values[:1]).itemsize
+    # For float16, wider indices would save little, and damage could pass them off as values.
+    return 1 << 12 if width == 2 else _MAX_DICTIONARY_BYTES // width
+
+
+def _range_methods(values: Array, list_size: int) -> list[Method]:
+    """Return methods whose dictionary is the values' whole range, so an index is a subtraction.
+    Values in lists of one `list_size` may be sliding windows, and then that method comes first."""
+    if values.dtype.kind == "f" or not len(values):
+        return []
     low = values.min(keepdims=True)
     span = int(values.max()) - int(low[0]) + 1
-    if span > min(most, max(256, len(values))):
+    if span > min(_most_entries(values), max(256, len(values))):
         return []
     every = np.arange(span, dtype=_bits(low).dtype) + _bits(low)
-    return _index_methods(every.view(values.dtype), lambda part: _bits(values[part]) - _bits(low))
+    methods = _index_methods(every.view(values.dtype), values.__getitem__, int(low[0]))
+    if can_write_windows(methods[0].index_bits // 8, list_size):
+        methods.insert(0, methods[0]._replace(window=list_size))
+    return methods
 
 
-def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Method]:
+def _hashing_methods(values: Array, size_to_beat: float) -> list[Method]:
     """Return methods with a dictionary of the distinct values, if that may pay. Hashing is slow, so
     the number of distinct values is first estimated, by Chao's formula."""
     if len(values) < _FEW_VALUES:  # Not worth loading pyarrow's functions for.
@@ -130,7 +147,7 @@ def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Meth
     counts = np.unique(_bits(values[:: len(values) // _REPEAT_SAMPLE | 1]), return_counts=True)[1]
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     distinct = int(len(counts) + once * (once - 1) / (2 * twice + 2))
-    if distinct > most or (distinct - 1).bit_length() / 8 > 0.99 * size_to_beat:
+    if distinct > _most_entries(values) or (distinct - 1).bit_length() / 8 > 0.99 * size_to_beat:
         return []
     if values.nbytes > sizing.LARGE_BATCHES * sizing.BATCH_BYTES:
         import pyarrow.compute as pc
@@ -146,7 +163,7 @@ def _hashing_methods(values: Array, most: int, size_to_beat: float) -> list[Meth
     return _index_methods(dictionary, lambda part: indices[part])
 
 
-def best_method(values: Array, compact: bool) -> tuple[Method, float]:
+def best_method(values: Array, list_size: int, compact: bool) -> tuple[Method, float]:
     """Return the fastest method that is nearly the smallest on a sample, and its bytes per value.
 
     Plain values let zstd see that windows overlap, which it often does at its fastest level. Split
@@ -155,30 +172,38 @@ def best_method(values: Array, compact: bool) -> tuple[Method, float]:
     plain = plain_method(values, 1)
     if not len(values):
         return plain, 0
-    width = _as_stored(values[:1]).itemsize
-    count, most = min(len(values), _SAMPLE_BYTES // width), _MAX_DICTIONARY_BYTES // width
-    if width == 2:
-        # Wider indices would save little, and a damaged header could pass them off as values.
-        most = 1 << 12
-    sample = slice((len(values) - count) // 2, (len(values) + count) // 2)
+    width = as_stored(values[:1]).itemsize
+    count = min(len(values), _SAMPLE_BYTES // width)
+    start = (len(values) - count) // 2
+    sample = slice(start := start - start % max(1, list_size), start + count)
 
     def size_of(method: Method) -> float:
-        return len(compressed(method.encode(sample), method.level)) / count
+        return sum(map(len, method.stored(np.zeros(0, np.uint8), method.encode(sample)))) / count
 
-    methods = [plain, plain._replace(level=3)]
-    if values.dtype.kind != "f":
-        methods[:0] = _range_methods(values, most)
-    elif compact and width > 2:  # DuckDB cannot join the bytes of float16.
+    methods = [*_range_methods(values, list_size), plain, plain._replace(level=_USUAL_LEVEL)]
+    if compact and values.dtype.kind == "f" and width > 2:  # DuckDB cannot join float16's bytes.
         methods[:0] = [Method(Encoding.BYTE_STREAM_SPLIT, 1, lambda p: _split_bytes(values[p]))]
     sizes = list(map(size_of, methods))
-    for method in _hashing_methods(values, most, min(sizes)):
+    for method in _hashing_methods(values, min(sizes)):
         methods.append(method)
         sizes.append(size_of(method))
     without = min(s for s, m in zip(sizes, methods, strict=True) if m.dictionary is None)
+    usual = sizes[[method.level for method in methods].index(_USUAL_LEVEL)]
     for index, method in enumerate(methods):
-        if method.dictionary is not None and sizes[index] <= _TOLERANCE * without:
+        may_win = method.window or sizes[index] <= _TOLERANCE * without
+        if method.dictionary is not None and may_win:
             sizes[index] += len(compressed(method.dictionary, 1)) / len(values)
     if not compact and min(sizes) > WORTHWHILE * width:
         return plain_method(values, 0), width
+    if not compact and methods[0].window and sizes[0] <= _WINDOW_TOLERANCE * min(usual, 2 * min(sizes)):
+        return methods[0], sizes[0]
     best = next(i for i, size in enumerate(sizes) if size <= _TOLERANCE * min(sizes))
     return methods[best], sizes[best]
+
+
+def method_like(first: MethodKind, values: Array) -> Method | None:
+    """Return a method of that kind for these values, if one needs no search."""
+    methods = [plain_method(values, first.level)]
+    if first.index_bits:
+        methods = _range_methods(values, first.window)
+    return next((method for method in methods if method.kind == first), None)

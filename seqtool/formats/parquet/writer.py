@@ -121,7 +121,7 @@ class ParquetWriter(Writer):
         first = 0
         for field in self.schema:
             if can_encode(field.type):
-                path = [field.name, *leaves[first].path[len(field.name) + 1 :].split(".")]
+                path = [field.name, *leaves[first].path[len(field.name) :].split(".")[1:]]
                 type_and_path: thrift.Struct = {
                     MetaField.TYPE: thrift.i32(_PHYSICAL_TYPES[leaves[first].physical_type]),
                     MetaField.PATH: (
@@ -129,9 +129,7 @@ class ParquetWriter(Writer):
                         (thrift.BINARY, [part.encode() for part in path]),
                     ),
                 }
-                self._encoders[field.name] = ColumnEncoder(
-                    field.nullable, type_and_path, self._compact
-                )
+                self._encoders[field.name] = ColumnEncoder(field, type_and_path, self._compact)
             own = leaves[first : (first := first + len(leaf_types(field.type)))]
             self._paths[field.name] = [leaf.path for leaf in own]
         self._groups: list[bytes] = []

@@ -58,6 +58,18 @@ int look_up(void* out, int64_t count, int64_t width, Runs indices, const void* d
 // Byte b of value i is at planes[b * stride + i].
 void join_bytes(void* out, int64_t count, int64_t width, const uint8_t* planes, int64_t stride);
 
+// Writes each value less `low` in `bits` bits, at most 32, and pads them to a multiple of eight.
+// Values have `width` bytes: 1, 2, 4 or 8. `out` needs eight bytes to spare.
+void pack_indices(uint8_t* out, int64_t bits, const void* values, int64_t count, int64_t width,
+                  uint64_t low);
+
+enum { LEAST_OVERLAP = 4, MOST_OVERLAP = 34 };
+
+// Writes the last blocks of a zstd frame, and returns their size. They hold `data`, which is likely
+// to be windows that each add `step` bytes (1 to 3) to the last `overlap` bytes of the one before.
+// `out` needs room for twice `size` and 64 bytes more.
+int64_t write_windows(uint8_t* out, const uint8_t* data, int64_t size, int64_t step, int64_t overlap);
+
 // The items at one depth, to be written.
 typedef struct {
   const int64_t* offsets;  // Null for the values.
