@@ -15,6 +15,7 @@ import click
 from seqtool import __version__
 from seqtool.commands.flags import with_flags
 from seqtool.errors import SeqtoolError, printable, without_secrets
+from seqtool.run.allocator import share_one_heap
 from seqtool.run.signals import exit_if_stopped, stop_on_signals
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
@@ -159,6 +160,9 @@ def main() -> NoReturn:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     if sys.argv[1:2] != ["infer"]:  # transformers imports pandas if it finds it.
         sys.meta_path.insert(0, _WithoutPandas())
+    # The libraries of these two allocate all the time, and one heap would halve their speed.
+    if sys.argv[1:2] not in (["infer"], ["tokenize"]):
+        share_one_heap()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread a core, never to be used.
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     status = 0

@@ -2,10 +2,11 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import takewhile
+from itertools import islice, takewhile
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -19,16 +20,36 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def _has_one_at_most(items: Iterator[Item]) -> tuple[Iterator[Item], bool]:
+    """Looks ahead, and returns the same items. A failure among them stays in its place."""
+    first: deque[Item] = deque()
+    failures = []
+    try:
+        first.extend(islice(items, 2))
+    except Exception as error:
+        failures.append(error)
+
+    def again() -> Iterator[Item]:
+        while first:
+            yield first.popleft()
+        for failure in failures:
+            raise failure
+        yield from items
+
+    return again(), len(first) < 2
+
+
 class Workers:
     """One pool that all stages share, so that whichever stage is slow gets the cores.
 
     Each `map` works on at most `ahead` items that its caller has not taken yet. By default that is
-    one for each thread, since every result takes memory.
+    one for each thread, since every result takes memory. If it `may_wait` for the second item
+    before it starts on the first, a single item is spared the time of starting threads.
     """
 
-    def __init__(self, threads: int, ahead: int | None = None) -> None:
-        self.threads, self._ahead = threads, ahead or threads
-        self._pool = ThreadPoolExecutor(threads, "seqtool-worker")
+    def __init__(self, threads: int, ahead: int | None = None, may_wait: bool = False) -> None:
+        self.threads, self._ahead, self._may_wait = threads, ahead or threads, may_wait
+        self._pool: ThreadPoolExecutor | None = None
         self._closed = False
         self._slots: list[threading.Semaphore] = []
 
@@ -42,9 +63,13 @@ class Workers:
 
         A separate thread draws the items, so results keep coming while it waits for input.
         """
-        if self.threads == 1:
+        is_serial = self.threads == 1
+        if self._may_wait and not is_serial:
+            items, is_serial = _has_one_at_most(iter(items))
+        if is_serial:
             yield from map(function, takewhile(lambda _: self._check_open(), items))
             return
+        pool = self._pool = self._pool or ThreadPoolExecutor(self.threads, "seqtool-worker")
         futures: SimpleQueue[Future[Any] | None] = SimpleQueue()
         slots = threading.Semaphore(self._ahead)
         self._slots.append(slots)
@@ -54,7 +79,7 @@ class Workers:
                 for item in items:
                     slots.acquire()
                     self._check_open()
-                    futures.put(self._pool.submit(function, item))
+                    futures.put(pool.submit(function, item))
                     del item
             except BaseException as error:
                 failed: Future[Any] = Future()
@@ -71,7 +96,8 @@ class Workers:
     def close(self) -> None:
         """Abandons whatever has not started."""
         self._closed = True
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
         for slots in self._slots:
             slots.release()
 
@@ -80,5 +106,7 @@ def map_io_bound(
     function: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> list[Result]:
     """A parallel map for calls that mostly wait for a disk or a server, and so need no core."""
+    if at_once == 1:
+        return list(map(function, items))
     with closing(Workers(at_once, ahead=16 * at_once)) as workers:
         return list(workers.map(function, items))

@@ -11,13 +11,16 @@ from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.errors import DataError
 
 
+_LIST_TYPES = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+
+
 def _is_tensor(type_: pa.DataType, kind: str) -> bool:
-    return bool(getattr(type_, "extension_name", None) == f"arrow.{kind}_shape_tensor")
+    is_extension = isinstance(type_, pa.BaseExtensionType)
+    return is_extension and bool(type_.extension_name == f"arrow.{kind}_shape_tensor")
 
 
 def is_list(type_: pa.DataType) -> bool:
-    lists = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType
-    return isinstance(type_, (*lists, pa.LargeListViewType)) and not pa.types.is_map(type_)
+    return type(type_) in _LIST_TYPES  # Not `isinstance`, by which a map is a list.
 
 
 def _depth_and_leaf(type_: pa.DataType) -> tuple[int, pa.DataType]:

@@ -16,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -105,11 +106,11 @@ class Layout:
     # The companion options that the user did not give. Empty if the layout has `boundaries`.
     open_options: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.field.name)
 
-    @property
+    @cached_property
     def leaf(self) -> pa.DataType:
         return leaf_type(self.field.type)
 
@@ -125,7 +126,7 @@ class Layout:
     def companion(self, kind: str) -> str | None:
         return next((each.name for each in self.companions if each.kind == kind), None)
 
-    @property
+    @cached_property
     def boundaries(self) -> str | None:
         """The name of the offsets or sequence lengths column, if a row holds several sequences."""
         return self.companion("offsets") or self.companion("sequence_lengths")
@@ -139,7 +140,7 @@ class Layout:
     def _shaping_levels(self) -> int:
         return 1 if self.width or self.companion("shape") else 0
 
-    @property
+    @cached_property
     def step_depth(self) -> int:
         """The number of list levels once a shape or width is applied. Offsets do not add one."""
         return max(1, list_depth(self.field.type)) + self._shaping_levels
@@ -148,12 +149,12 @@ class Layout:
     def is_plain(self) -> bool:
         return not self.companions and self.width is None
 
-    @property
+    @cached_property
     def has_unknown_type(self) -> bool:
         """Whether the file's writer saw no value, so that the type and the depth are unknown."""
         return bool(pa.types.is_null(self.leaf))
 
-    @property
+    @cached_property
     def may_be_one_wide(self) -> bool:
         """Whether a step that is a list of one number stands for that number, as in Paddle's [N,
         1]. Otherwise, each inner list is a sequence."""

@@ -1,6 +1,6 @@
 """Makes the plan for a transform and its opened input, whether a file or a table in memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,27 @@ from seqtool.transforms.base.layout_checks import LayoutCheckingInput, with_leng
 from seqtool.transforms.base.plan import Context, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
+
+
+_MOST_RECENT_PLANS = 32
+_recent_plans: dict[Hashable, Plan] = {}
+
+
+def _recent_or_new_plan(transform: Transform, context: Context) -> Plan:
+    """Planning takes longer than a small table's work, and `apply` is often called in a loop."""
+    if context.output.format or context.side_inputs or context.first_pass_result is not None:
+        return transform.checked_plan(context)
+    values = list(vars(transform).values())
+    options = repr(values), *map(type, values)
+    schema = context.schema.serialize().to_pybytes()
+    key = type(transform), options, schema, context.stored.format.name, context.threads
+    if (plan := _recent_plans.get(key)) is None:
+        plan = transform.checked_plan(context)
+        if len(_recent_plans) >= _MOST_RECENT_PLANS:
+            _recent_plans.clear()
+        if plan.is_reusable:
+            _recent_plans[key] = plan
+    return plan
 
 
 class Planner:
@@ -70,7 +91,7 @@ class Planner:
 
     def _make_plan(self) -> Plan:
         if self._transform.where is None:
-            return self._transform.checked_plan(self.context)
+            return _recent_or_new_plan(self._transform, self.context)
         from seqtool.transforms.expressions.where import filtered_plan  # Its imports are slow.
 
         return filtered_plan(self._transform, self.context)

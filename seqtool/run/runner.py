@@ -166,7 +166,7 @@ def run(
     with closing(
         Progress(command, format_options, request.quiet, sum(job.size for job in jobs))
     ) as progress:
-        used = files_used(transform)
+        used = list(files_used(transform))
         run_tally = count_unread_files(sources, used, stops=transform.scope.needs_all_rows)
         if destination.is_sharded and destination.output:
             from seqtool.run.stale import check_folder

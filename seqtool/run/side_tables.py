@@ -49,10 +49,10 @@ def side_locations(transform: Transform) -> list[Location]:
     ]
 
 
-def files_used(transform: Transform) -> list[Location]:
+def files_used(transform: Transform) -> Iterator[Location]:
     """Every path that an option may name. In an input folder, these are not reported as unread."""
     options = [each for each in vars(transform).values() if isinstance(each, str | os.PathLike)]
-    return [*side_locations(transform), *map(locate, options)]
+    yield from (*side_locations(transform), *map(locate, options))
 
 
 def read_side_tables(transform: Transform, inputs: Sequence[Source]) -> dict[str, SideInput]:

@@ -50,8 +50,8 @@ def _refuse_objects(table: Any) -> None:
     """Refuses a Polars column of Python objects, which Polars would export as their addresses."""
     polars = sys.modules.get("polars")
     if polars and isinstance(table, polars.DataFrame):
-        for name, dtype in table.schema.items():
-            if dtype == polars.Object:
+        for name, dtype in zip(table.columns, table.dtypes, strict=True):
+            if isinstance(dtype, polars.Object):
                 remedy = "drop it from the frame, or give it a type that Arrow has"
                 raise DataError(f"column {name!r} holds Python objects", remedy)
 

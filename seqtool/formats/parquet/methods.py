@@ -188,14 +188,21 @@ def best_method(values: Array, list_size: int, compact: bool) -> tuple[Method, f
         methods.append(method)
         sizes.append(size_of(method))
     without = min(s for s, m in zip(sizes, methods, strict=True) if m.dictionary is None)
-    usual = sizes[[method.level for method in methods].index(_USUAL_LEVEL)]
+    at_usual_level = [method.level for method in methods].index(_USUAL_LEVEL)
+    usual = sizes[at_usual_level]
+    if not compact:  # It takes several times as long as the fastest level.
+        sizes[at_usual_level] /= WORTHWHILE
     for index, method in enumerate(methods):
         may_win = method.window or sizes[index] <= _TOLERANCE * without
         if method.dictionary is not None and may_win:
             sizes[index] += len(compressed(method.dictionary, 1)) / len(values)
     if not compact and min(sizes) > WORTHWHILE * width:
         return plain_method(values, 0), width
-    if not compact and methods[0].window and sizes[0] <= _WINDOW_TOLERANCE * min(usual, 2 * min(sizes)):
+    if (
+        not compact
+        and methods[0].window
+        and sizes[0] <= _WINDOW_TOLERANCE * min(usual, 2 * min(sizes))
+    ):
         return methods[0], sizes[0]
     best = next(i for i, size in enumerate(sizes) if size <= _TOLERANCE * min(sizes))
     return methods[best], sizes[best]

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from seqtool.arrays import Array, Offsets, offsets_of, ranges, to_host
+from seqtool.arrays import Array, Offsets, has_wrapped, offsets_of, ranges, to_host
 from seqtool.arrow import buffers
 from seqtool.errors import BadRowsError, DataError, Fault
-from seqtool.kernels import pool
+from seqtool.kernels import lanes, pool
+from seqtool.kernels.lanes import Lanes
 from seqtool.ops.dispatch import as_float, dtype_name, split_sequences
-from seqtool.ops.expressions.lanes import Lanes, argmax, cumsum
+from seqtool.ops.expressions.exact import OVERFLOW_REMEDY
 from seqtool.ops.expressions.terms import CHANNEL, STEP, Term, all_valid
 from seqtool.ragged import Ragged
 
@@ -63,7 +64,7 @@ def _reduce_scalar_steps(op: str, term: Term, target: pool.Target) -> Term:
     if op != "argmax":
         out = _reduce_matrix(op, term, values.reshape(len(values), 1), offsets, target).ravel()
         return term.with_values(out, None if op == "sum" else np.diff(offsets) > 0)
-    out = argmax(values, Lanes.of_lists(offsets))
+    out = lanes.argmax(to_host(values), Lanes.of_lists(offsets))
     if term.valid is not None:  # The nulls count as steps.
         out = np.append(np.flatnonzero(term.valid), 0)[offsets[:-1] + out] - term.levels[-1][:-1]
     return term.with_values(out, np.diff(offsets) > 0)
@@ -101,7 +102,7 @@ def _reduce_frames(op: str, term: Term, target: pool.Target) -> Term:
         return shape.picked(ranges(starts, widths), valid)._replace(valid_lists=filled)
     term.refuse_nulls()
     if op == "argmax":
-        places = argmax(term.numbers(), _channel_lanes(term))
+        places = lanes.argmax(to_host(term.numbers()), _channel_lanes(term))
         return shape.with_values(places, valid)._replace(valid_lists=filled)
     values, by_sequence = term.numbers(), term._replace(levels=term.levels[:-1])
     dtype = _reduce_matrix(op, by_sequence, values[:0].reshape(0, 1), steps[:1], target).dtype
@@ -155,6 +156,19 @@ def reduce_term(op: str, term: Term, axis: int | None, target: pool.Target) -> T
 
 
 def running_sums(term: Term, axis: int | None) -> Term:
+    """Floats are summed in float64, and integers exactly. A null adds nothing, and stays null."""
     term.require_lists("cumsum")
     has_frames = _depth("cumsum", term, axis) + 1 < len(term.axes)
-    return cumsum(term, _channel_lanes(term) if has_frames else Lanes.of_lists(term.levels[-1]))
+    along = _channel_lanes(term) if has_frames else Lanes.of_lists(term.levels[-1])
+    values = to_host(term.numbers())
+    if term.valid is not None:
+        values = np.where(term.valid, values, values.dtype.type(0))
+    sums = lanes.running_sums(values, along)
+    largest = (
+        0 if term.kind == "f" else max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    )
+    if largest * int(along.lengths.max(initial=0)) >= 2**63:
+        is_wrong = has_wrapped(sums, lanes.running_sums(values.astype(np.float64), along))
+        fault = Fault(f"a sum does not fit {sums.dtype}", OVERFLOW_REMEDY)
+        term.refuse(len(term.levels), np.flatnonzero(is_wrong), lambda _: fault)
+    return term.with_values(sums, term.valid)

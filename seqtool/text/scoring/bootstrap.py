@@ -1,6 +1,6 @@
 """Bootstraps 95 % confidence intervals of error rates, by drawing rows with replacement."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -54,12 +54,14 @@ def _percentiles(sums: Array) -> Array:
     return np.take_along_axis(rates, np.dstack([known // 40, known - 1 - known // 40]), 2)
 
 
-def intervals(kinds: Array, counts: Array, groups: Offsets) -> Array:
+def intervals(
+    kinds: Array, counts: Array, groups: Offsets, map_: Callable[..., Iterable[Array]] = map
+) -> Array:
     """Returns [group, rate, (low, high)]; NaN for a group with no words or under two rows.
 
     Each row of `kinds` is a distinct kind of table row: its number of words, then its number of
     errors for each rate. `counts` says how often each kind occurs, and `groups` are offsets into
-    `kinds`. No group's result depends on another's.
+    `kinds`. No group's result depends on another's, so `map_` may use threads.
     """
     occurs = counts > 0
     # As floats they are still whole numbers, so sums are exact in any order.
@@ -68,9 +70,13 @@ def intervals(kinds: Array, counts: Array, groups: Offsets) -> Array:
     rows_before = offsets_of(counts)
     sizes = np.diff(rows_before[groups])
     are_alike = sizes > _ROWS_PER_KIND * np.diff(groups)
-    for group in np.flatnonzero(are_alike):
+
+    def by_kind(group: int) -> Array:
         in_group = slice(groups[group], groups[group + 1])
-        found[group] = _percentiles(_sums_by_kind(kinds[in_group], counts[in_group])[None])[0]
+        return _percentiles(_sums_by_kind(kinds[in_group], counts[in_group])[None])
+
+    if are_alike.any():
+        found[are_alike] = np.concatenate(list(map_(by_kind, np.flatnonzero(are_alike))))
     for size in np.unique(sizes[~are_alike & (sizes > 1)]):
         same_size = np.flatnonzero(~are_alike & (sizes == size))
         step = max(1, _NUMBERS_AT_ONCE // max(size, RESAMPLES))

@@ -33,8 +33,10 @@ class WordCounts(NamedTuple):
 
 
 def _distances(references: Sequence[Any], hypotheses: Sequence[Any]) -> Array:
-    # Unlike `distance` itself, this releases the GIL.
-    return np.asarray(cpdist(references, hypotheses, scorer=distance, dtype=np.int64), np.int64)
+    # Unlike `distance` itself, this releases the GIL. With a hint it searches only a band, which
+    # it widens as needed. The time then grows with length times errors, not with length squared.
+    found = cpdist(references, hypotheses, scorer=distance, score_hint=1, dtype=np.int64)
+    return np.asarray(found, np.int64)
 
 
 def character_edits(references: pa.Array, hypotheses: pa.Array) -> Errors:
@@ -70,9 +72,12 @@ class WordEdits:
         self._references, self._hypotheses = each[:rows], each[rows:]
         self.errors = Errors(_distances(self._references, self._hypotheses), self._lengths[0])
 
+    def _editops(self, row: int) -> Any:
+        return editops(self._references[row], self._hypotheses[row], score_hint=1)
+
     def _edits(self, row: int) -> list[Any]:
         """Returns the row's edits as (kind, position in reference, position in hypothesis)."""
-        return editops(self._references[row], self._hypotheses[row]).as_list()
+        return list(self._editops(row).as_list())
 
     def counts(self) -> WordCounts:
         missing = self._lengths[0] - self._lengths[1]
@@ -96,7 +101,7 @@ class WordEdits:
         words = self._words.to_pylist()
         for row, (ref, hyp) in enumerate(zip(*self._starts, strict=True)):
             pairs = []
-            for step in editops(self._references[row], self._hypotheses[row]).as_opcodes():
+            for step in self._editops(row).as_opcodes():
                 true = words[ref + step.src_start : ref + step.src_end]
                 heard = words[hyp + step.dest_start : hyp + step.dest_end]
                 pairs += [

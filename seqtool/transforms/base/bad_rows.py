@@ -22,11 +22,11 @@ class GoodRows(NamedTuple, Generic[Value]):
 
 def present_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Array:
     """The positions of the rows that have no null in any of `columns`."""
-    present = np.ones(batch.num_rows, bool)
+    rows = np.arange(batch.num_rows)
     for name in columns:
         if (valid := buffers.validity(batch.column(name))) is not None:
-            present &= valid
-    return np.flatnonzero(present)
+            rows = rows[valid[rows]]
+    return rows
 
 
 def on_good_rows(

@@ -188,6 +188,7 @@ class ColumnPlan(ResultsPlan):
 
     # If this is set, `first_width` finds the width of a frame, and all later rows must have it.
     needs_width = False
+    is_reusable = True
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         raise NotImplementedError

@@ -66,6 +66,7 @@ class Plan:
     schema: pa.Schema
     notices: Sequence[str] = ()  # What was inferred, for standard error.
     needs_first_pass = False
+    is_reusable = False  # Whether a run leaves it unchanged, so that it can serve other inputs too.
     # The columns that it computes for each input row. Empty for a table of totals, and None if
     # its rows are not those of the input, as for `pack`.
     results: Collection[str] | None = None

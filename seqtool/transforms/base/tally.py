@@ -42,7 +42,8 @@ class Tally:
     def merge(self, later: Self) -> None:
         self.rows_read += later.rows_read
         self.rows_written += later.rows_written
-        self.sums.update(later.sums)
+        if later.sums:
+            self.sums.update(later.sums)
         self.facts |= later.facts
         for remark in later.remarks.values():
             self.remark(*remark)

@@ -135,6 +135,8 @@ class Transform:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if value is field.default:
+                continue
             if field.type in (Names, Names | None) and value is not None:
                 names = filter(None, value.split(",")) if isinstance(value, str) else value
                 object.__setattr__(self, field.name, tuple(dict.fromkeys(names)))

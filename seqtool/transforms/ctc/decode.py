@@ -175,6 +175,7 @@ class _Decoding(FramesPlan):
             from seqtool.transforms.ctc.beam_search import Searcher
 
             self._searcher = Searcher(options, context.side_inputs, self.replacements)
+            self.is_reusable = False  # The searcher gathers facts for the summary.
         self.set_up_output(
             options, context, [self.logits], also_reads=[options.ref] if options.ref else []
         )

@@ -46,6 +46,18 @@ def _largest(keys: pa.Array | pa.ChunkedArray, most: int) -> Array:
     return buffers.to_numpy(order)[:most].astype(np.int64)
 
 
+def _rows_of_largest(keys: pa.Array, most: int) -> Array:
+    """The rows of `_largest`, in their order and without nulls. Only a few keys are sorted."""
+    if not (most := min(most, len(keys) - keys.null_count)):
+        return np.zeros(0, np.int64)
+    rows = np.arange(len(keys))
+    if buffers.is_number(keys.type):
+        values, valid = buffers.to_numpy(keys), buffers.validity(keys)
+        least = np.partition(values if valid is None else values[valid], -most)[-most]
+        rows = np.flatnonzero(values >= least)
+    return np.sort(rows[_largest(buffers.take(keys, rows), most)])
+
+
 def _split_by_part(parts: list[_Candidates], places: Array) -> Iterator[tuple[_Candidates, Array]]:
     """Splits `places`, which are sorted positions in all the parts joined, into positions within
     each part. Yields each part that has any, with its positions."""
@@ -154,7 +166,7 @@ class TopRows(Plan):
                 .cast(pa.string())
                 .cast(keys.type)
             )
-        best = np.sort(_largest(keys, min(self._most, len(keys) - keys.null_count)))
+        best = _rows_of_largest(keys, self._most)
         whole = _Candidates(pa.record_batch(list(columns.values()), self.schema), keys)
         return whole.only(best), tally, kinds
 

@@ -1,6 +1,7 @@
 """The plans of `Wer` that summarise a whole input: its totals, or its commonest errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +43,7 @@ class _Report(Plan):
     def count(self, scores: Scores, batch: pa.RecordBatch) -> pa.Table:
         raise NotImplementedError
 
-    def report(self, sums: pa.Table) -> pa.RecordBatch:
+    def report(self, sums: pa.Table, map_: Callable[..., Any] = map) -> pa.RecordBatch:
         raise NotImplementedError
 
     def _count_batch(self, source_batch: SourceBatch) -> tuple[pa.Table, Tally]:
@@ -61,7 +62,7 @@ class _Report(Plan):
             if waiting > parts[0].num_rows:  # Any sooner, and the time would be quadratic.
                 parts, waiting = [_summed(pa.concat_tables(parts), self.keys)], 0
             yield empty_batch(self.schema), tally
-        yield self.report(_summed(pa.concat_tables(parts), self.keys)), Tally()
+        yield self.report(_summed(pa.concat_tables(parts), self.keys), table.map), Tally()
 
 
 class Confusions(_Report):
@@ -75,7 +76,7 @@ class Confusions(_Report):
         errors = scores.words.confusions()
         return errors.append_column("count", from_numpy(np.ones(errors.num_rows, np.int64)))
 
-    def report(self, sums: pa.Table) -> pa.RecordBatch:
+    def report(self, sums: pa.Table, map_: Callable[..., Any] = map) -> pa.RecordBatch:
         order = [("count", "descending"), ("ref", "ascending"), ("hyp", "ascending")]
         top = sums.take(pc.sort_indices(sums, order)[: min(self._most, sums.num_rows)])
         columns = {name: top[name].combine_chunks() for name in top.column_names}
@@ -128,7 +129,7 @@ class Summary(_Report):
         arrays = {name: from_numpy(values) for name, values in columns.items()}
         return pa.table({"group": self._groups(batch), **arrays})
 
-    def report(self, sums: pa.Table) -> pa.RecordBatch:
+    def report(self, sums: pa.Table, map_: Callable[..., Any] = map) -> pa.RecordBatch:
         # Sorted, so that the bootstrap's draws do not depend on the order of the input.
         sums = sums.sort_by([(name, "ascending") for name in self.keys])
         labels = sums["group"].combine_chunks()
@@ -143,7 +144,7 @@ class Summary(_Report):
             return np.asarray(np.diff(offsets_of(values)[groups]))
 
         drawn = ["words", "errors", "difference"] if self._paired else ["words", "errors"]
-        ends = intervals(np.stack([kinds[name] for name in drawn], 1), kinds["rows"], groups)
+        ends = intervals(np.stack([kinds[name] for name in drawn], 1), kinds["rows"], groups, map_)
         words = total("words")
 
         def with_interval(name: str, errors: str, low: Array, high: Array) -> dict[str, pa.Array]:
