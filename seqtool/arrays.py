@@ -33,6 +33,8 @@ def as_array(values: Any, dtype: DTypeLike | None = None) -> Array:
     """Converts a list or any library's tensor to a NumPy or CuPy array, copying only if needed."""
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor):
+        if dtype is None and values.is_cpu and values.dtype != torch.bfloat16:
+            return values.numpy(force=True)  # type: ignore[no-any-return]
         # DLPack cannot represent PyTorch's autograd graph, or its lazy negation.
         values = values.detach().resolve_neg()
         values = values.float() if values.dtype == torch.bfloat16 else values
@@ -94,7 +96,7 @@ def has_wrapped(result: Array, in_float64: Array) -> Array:
 def offsets_of(lengths: ArrayLike) -> Offsets:
     lengths = np.asarray(lengths)
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

@@ -10,8 +10,13 @@ from seqtool.arrow import buffers
 from seqtool.arrow.nest import Level, NestedLists, drop_values_under_nulls, wrap
 from seqtool.errors import DataError
 
-
-_LIST_TYPES = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+_LIST_TYPES = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 
 
 def _is_tensor(type_: pa.DataType, kind: str) -> bool:

@@ -91,6 +91,10 @@ class CtcBatch(NamedTuple):
     blank: int
     refuse_probabilities: bool = False
     optional_last: bool = False  # Paths may leave out each sequence's last label.
+    # For padded logits: frame t of sequence i is at frame_starts[i] + t * frame_step. Only our own
+    # `ctc_loss` and `ctc_grad` on the CPU take those, and not in float16.
+    frame_starts: Offsets | None = None
+    frame_step: int = 1
 
     def part(self, start: int, end: int) -> "CtcBatch":
         if end - start == len(self.frame_offsets) - 1:
@@ -98,6 +102,7 @@ class CtcBatch(NamedTuple):
         return self._replace(
             frame_offsets=self.frame_offsets[start : end + 1],
             label_offsets=self.label_offsets[start : end + 1],
+            frame_starts=None if self.frame_starts is None else self.frame_starts[start:end],
         )
 
 

@@ -329,7 +329,9 @@ def good_rows(
 ) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
-        frames = slice(batch.frame_offsets[i], batch.frame_offsets[i + 1])
+        first = (batch.frame_offsets if batch.frame_starts is None else batch.frame_starts)[i]
+        length, step = batch.frame_offsets[i + 1] - batch.frame_offsets[i], batch.frame_step
+        frames = slice(first, first + length * step, step)
         labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
         ids = batch.labels[labels]
         checked = ids[ids != UNKNOWN_WORD] if allow_unknown_words else ids

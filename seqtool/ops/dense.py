@@ -66,12 +66,14 @@ def checked_lengths(lengths: Any, rows: int, steps: int, name: str, of: str) -> 
     given = to_host(as_array(lengths))
     if given.shape != (rows,) or (rows and given.dtype.kind not in "iu"):
         raise DataError(f"{of} need {rows} integer {name}, not {given.dtype} {given.shape}")
-    refuse_rows(
-        np.flatnonzero((given < 0) | (given > steps)),
-        lambda row: f"the length {given[row]} does not fit {steps} steps",
-        name,
-    )
-    return given.astype(np.int64)
+    checked = given.astype(np.int64)
+    if np.count_nonzero(is_wrong := checked.view(np.uint64) > steps):  # Negative ones too.
+        refuse_rows(
+            np.flatnonzero(is_wrong),
+            lambda row: f"the length {given[row]} does not fit {steps} steps",
+            name,
+        )
+    return checked
 
 
 @on_operands_gpu

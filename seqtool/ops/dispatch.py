@@ -137,7 +137,7 @@ def split_sequences(
 ) -> None:
     """Calls `run_range(start, end)` on ranges of the `count` sequences, in parallel if that pays.
     `work_before()` returns the cumulative work of the sequences, as offsets."""
-    if target.threads > 1:
+    if target.threads > 1 and count > 1:
         work = work_before()
         shares = _share_count(target.threads, int(work[-1]))
         if shares > 1:

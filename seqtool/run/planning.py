@@ -1,6 +1,6 @@
 """Makes the plan for a transform and its opened input, whether a file or a table in memory."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +15,8 @@ from seqtool.transforms.base.plan import Context, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
 
-
 _MOST_RECENT_PLANS = 32
-_recent_plans: dict[Hashable, Plan] = {}
+_recent_plans: dict[object, Plan] = {}
 
 
 def _recent_or_new_plan(transform: Transform, context: Context) -> Plan:

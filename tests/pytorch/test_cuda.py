@@ -21,7 +21,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch ha
 class SaysCuda(torch.Tensor):
     """In the host's memory, where the emulator's kernels run. Tensors made from it say so too."""
 
-    is_cuda = True
+    is_cuda, is_cpu = True, False
 
     def __dlpack_device__(self):
         return CUDA, 0
@@ -43,7 +43,9 @@ def test_emulated_work_goes_on_pytorchs_stream(emulator, monkeypatch):
 
     monkeypatch.setattr(emulation, "prepare_launch", note_stream)
     with extended(emulator):
-        loss, gradient = _loss_and_gradient(x.as_subclass(SaysCuda), *REST, 0, True)
+        loss, gradient = _loss_and_gradient(
+            x.as_subclass(SaysCuda), *REST, 0, "none", False, True, True
+        )[:2]
     assert launched_on == {stream}
     y = x.requires_grad_()
     torch.nn.functional.ctc_loss(y, *REST, reduction="sum").backward()

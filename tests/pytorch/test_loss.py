@@ -1,4 +1,5 @@
 import inspect
+import itertools
 import math
 import pickle
 import re
@@ -36,7 +37,11 @@ def test_the_manuals_examples(capsys):
 def test_the_arguments_are_pytorchs():
     def parameters(function):
         signature = inspect.signature(function)
-        return [(p.name, p.default, p.kind) for p in signature.parameters.values()]
+        return [
+            (p.name, p.default, p.kind)
+            for p in signature.parameters.values()
+            if p.name != "normalize"
+        ]
 
     assert parameters(ctc_loss) == parameters(functional.ctc_loss)
     assert parameters(CTCLoss) == parameters(torch.nn.CTCLoss)
@@ -231,3 +236,78 @@ def test_probabilities_are_refused():
     logits[0, 1] = 0.2  # One sequence of logits that looks like them by chance.
     expected = torch.nn.functional.ctc_loss(logits.log_softmax(2), *rest)
     torch.testing.assert_close(ctc_loss(logits, *rest), expected)
+
+
+def by_enumeration(scores, labels, blank=0):
+    """Minus the log of the sum over every path of [T, C] scores that reads as `labels`."""
+    steps, classes = scores.shape
+    paths = [
+        path
+        for path in itertools.product(range(classes), repeat=steps)
+        if [c for c, _ in itertools.groupby(path) if c != blank] == labels
+    ]
+    return -scores[torch.arange(steps), torch.tensor(paths)].sum(1).logsumexp(0)
+
+
+@pytest.mark.parametrize("blank", [0, -1])
+@pytest.mark.parametrize("labels", [[], [2], [1, 1], [3, 1, 3]])
+def test_scores_as_they_are_against_every_path(labels, blank):
+    prior = torch.tensor([-0.1, -2, -3, -1, -4], dtype=torch.float64)
+    x = log_probs()[:5, 0] - 0.3 * prior
+    rest = torch.tensor([labels]), [5], [len(labels)], blank, "sum"
+    actual = loss_and_gradient(lambda y: ctc_loss(y, *rest, normalize=False), x)
+    expected = loss_and_gradient(lambda y: by_enumeration(y, labels, blank % 5), x)
+    torch.testing.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_scores_as_they_are_have_pytorchs_loss(dtype, reduction):
+    x, module = 3 * log_probs(dtype) + 5, CTCLoss(reduction=reduction, normalize=False)
+    torch.testing.assert_close(module(x, *REST), functional.ctc_loss(x, *REST, reduction=reduction))
+    through_softmax = [
+        loss_and_gradient(lambda y, f=f: f(y.log_softmax(2), *REST), x)
+        for f in (module, torch.nn.CTCLoss(reduction=reduction))
+    ]
+    torch.testing.assert_close(*through_softmax)
+
+
+def test_scores_as_they_are_with_faults():
+    x, options = log_probs(), {"reduction": "none", "normalize": False}
+    clean, clean_gradient = loss_and_gradient(ctc_loss, x, *REST, **options)
+    x[1, 0], x[2, 1, 0] = -math.inf, math.nan
+    x[:, 2, 4] = x[7, 2] = math.nan  # A class that no target has, and padding.
+    loss, gradient = loss_and_gradient(ctc_loss, x, *REST, **options)
+    assert loss[0] == math.inf and not gradient[:, 0].any()
+    assert loss[1].isnan() and gradient[:4, 1, 0].isnan().all() and not gradient[4:, 1].any()
+    torch.testing.assert_close((loss[2], gradient[:, 2]), (clean[2], clean_gradient[:, 2]))
+    for label in (0, 5, -100):
+        with pytest.raises(seqtool.DataError, match=f"targets, row 2: label {label} at"):
+            ctc_loss(x, torch.tensor([1, 2, 2, 3, 2, label]), FRAMES, LENGTHS, **options)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_any_order_in_memory_on_two_threads(axes, normalize, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("seqtool.torch._FRESH_BYTES", 0)
+    torch.manual_seed(0)
+    x = torch.randn(90, 40, 200).log_softmax(2)
+    rest = torch.randint(1, 200, (40, 9)), torch.randint(20, 91, (40,)), torch.randint(10, (40,))
+    actual = loss_and_gradient(lambda y: ctc_loss(y, *rest, normalize=normalize), x)
+    strided = x.permute(axes).contiguous().permute(*map(axes.index, range(3)))
+    again = loss_and_gradient(lambda y: ctc_loss(y, *rest, normalize=normalize), strided)
+    torch.testing.assert_close(again, actual, rtol=0, atol=0)
+    torch.testing.assert_close(actual[0], functional.ctc_loss(strided, *rest))
+    if normalize:
+        torch.testing.assert_close(again, loss_and_gradient(functional.ctc_loss, strided, *rest))
+
+
+def test_several_gradients_at_once(monkeypatch):
+    monkeypatch.setattr("seqtool.torch._FRESH_BYTES", 0)
+    x, each = log_probs().requires_grad_(), torch.eye(3, dtype=torch.float64)
+    ours, theirs = (
+        torch.autograd.grad(loss(x, *REST, reduction="none"), x, each, is_grads_batched=True)
+        for loss in (ctc_loss, functional.ctc_loss)
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -45,9 +45,11 @@ def test_a_grad_scaler_skips_an_overflow():
 
 
 @pytest.mark.parametrize("with_gradient", [False, True])
-def test_the_operator_is_registered_correctly(with_gradient):
+@pytest.mark.parametrize(("reduction", "normalize"), [("none", True), ("mean", False)])
+def test_the_operator_is_registered_correctly(reduction, normalize, with_gradient):
     x = log_probs().transpose(0, 1).contiguous().transpose(0, 1)
-    verdicts = torch.library.opcheck(torch.ops.seqtool.ctc_loss, (x, *REST, 0, with_gradient))
+    arguments = x, *REST, 0, reduction, False, normalize, with_gradient
+    verdicts = torch.library.opcheck(torch.ops.seqtool.ctc_loss, arguments)
     assert set(verdicts.values()) == {"SUCCESS"}
 
 

@@ -141,7 +141,9 @@ def _ctc_batch(batch: CtcBatch) -> Any:
     arrays = map(_int64s, (batch.frame_offsets, batch.labels, batch.label_offsets))
     sizes = len(batch.frame_offsets) - 1, batch.logits.shape[1], batch.blank
     flags = batch.refuse_probabilities, batch.optional_last
-    return ffi.new("CtcBatch*", (ffi.from_buffer(batch.logits), *arrays, *sizes, *flags))
+    starts = batch.frame_offsets if batch.frame_starts is None else batch.frame_starts
+    frames = ffi.from_buffer(batch.logits), _int64s(starts), batch.frame_step
+    return ffi.new("CtcBatch*", (*frames, *arrays, *sizes, *flags))
 
 
 def _script_batch(batch: ScriptBatch) -> Any:

@@ -49,7 +49,7 @@ def solve(gpu: Gpu, dtype: str, loss: Any, gradient: Any, batch: CtcBatch) -> by
     """
     logits: Any = batch.logits
     labels: Any = batch.labels
-    _, frame_offsets, _, label_offsets, blank, refuse_probabilities, optional_last = batch
+    _, frame_offsets, _, label_offsets, blank, refuse_probabilities, optional_last, *_ = batch
     rows = len(frame_offsets) - 1
     if isinstance(logits, np.ndarray) or not 0 < rows <= _MAX_ROWS:
         return None

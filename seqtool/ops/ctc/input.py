@@ -93,7 +93,7 @@ def ctc_batch(
 
 
 def lattice_work(batch: CtcBatch) -> Offsets:
-    frames, labels = np.diff(batch.frame_offsets), np.diff(batch.label_offsets)
+    frames, labels = (x[1:] - x[:-1] for x in (batch.frame_offsets, batch.label_offsets))
     return offsets_of(frames * (batch.logits.shape[1] + 2 * labels + 32))
 
 

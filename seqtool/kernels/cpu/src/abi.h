@@ -14,6 +14,8 @@ enum { CTC_OK, CTC_BAD_LABEL, CTC_BAD_LOGIT, CTC_PROBABILITIES };
 
 typedef struct {
   const void* logits;
+  const int64_t* frame_starts;
+  int64_t frame_step;
   const int64_t* frame_offsets;
   const int64_t* labels;
   const int64_t* label_offsets;

@@ -153,7 +153,7 @@ class Recursion {
       }
       renormalise_band(beta, start);
       for (int64_t t = start; t < end; t++)
-        subtract_shares(t, records_ + (t - from) * lattice_.vectors, gradient + t * row_.classes);
+        subtract_shares(t, records_ + (t - from) * lattice_.vectors, gradient + t * row_.stride);
     }
   }
 
@@ -193,7 +193,8 @@ static double row_loss(const Row<In>& row, In* gradient, void* scratch) {
     if constexpr (sizeof(Real) == 4)
       if (!(paths > floor)) return row_loss<GRADIENT, double>(row, gradient, scratch);
   }
-  if (GRADIENT && !(paths > floor)) memset(gradient, 0, row.frames * row.classes * sizeof(In));
+  if (GRADIENT && !(paths > floor))
+    for (int64_t t = 0; t < row.frames; t++) memset(gradient + t * row.stride, 0, row.classes * sizeof(In));
   return denominators > paths ? denominators - paths : 0;
 }
 
@@ -201,7 +202,7 @@ template <bool GRADIENT, class In>
 static void ctc_batch(double* loss, int8_t* status, In* gradients, const CtcBatch& batch, void* scratch) {
   FlushSubnormals flush;
   for_good_rows<In>(batch, status, [&](int64_t i, const Row<In>& row) {
-    In* gradient = GRADIENT ? gradients + batch.frame_offsets[i] * batch.classes : nullptr;
+    In* gradient = GRADIENT ? gradients + batch.frame_starts[i] * batch.classes : nullptr;
     if (row.frames == 0) loss[i] = row.required ? Format<double>::INF : 0;
     else if (row.frames <= FLOAT32_FRAMES) loss[i] = row_loss<GRADIENT, In>(row, gradient, scratch);
     else loss[i] = row_loss<GRADIENT, double>(row, gradient, scratch);
@@ -247,7 +248,8 @@ void ctc<Float16>(double* loss, int8_t* status, float* gradients, const CtcBatch
     widen_float16(widened, row.logits, row.frames * row.classes);
     const int64_t frame_offsets[] = {0, row.frames};
     CtcBatch one = batch;
-    one.logits = widened, one.frame_offsets = frame_offsets, one.label_offsets += i, one.sequences = 1;
+    one.logits = widened, one.frame_starts = one.frame_offsets = frame_offsets;
+    one.label_offsets += i, one.sequences = 1;
     float* gradient = gradients ? gradients + batch.frame_offsets[i] * batch.classes : nullptr;
     ctc<float>(loss + i, status + i, gradient, one, arena.take<char>(0));
   }

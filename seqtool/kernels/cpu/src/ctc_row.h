@@ -14,18 +14,20 @@ struct Row {
   const In* logits;
   const int64_t* labels;
   int64_t frames, classes, length, blank;
+  int64_t stride;    // Values from one frame to the next, in the logits and in their gradient.
   int64_t required;  // Labels that a path must emit: all, or all but an optional last one.
 
   Row(const CtcBatch& batch, int64_t i)
-      : logits(static_cast<const In*>(batch.logits) + batch.frame_offsets[i] * batch.classes),
+      : logits(static_cast<const In*>(batch.logits) + batch.frame_starts[i] * batch.classes),
         labels(batch.labels + batch.label_offsets[i]),
         frames(batch.frame_offsets[i + 1] - batch.frame_offsets[i]),
         classes(batch.classes),
         length(batch.label_offsets[i + 1] - batch.label_offsets[i]),
         blank(batch.blank),
+        stride(batch.frame_step * batch.classes),
         required(batch.optional_last && length ? length - 1 : length) {}
 
-  const In* frame(int64_t t) const { return logits + t * classes; }
+  const In* frame(int64_t t) const { return logits + t * stride; }
 
   // With no classes the width is unknown, and there are no frames to index.
   bool labels_fit(bool allow_unknown) const {
@@ -79,7 +81,7 @@ struct Row {
       for (int64_t t = start; t < end; t++) {
         Vec<Real> peak = peak_of<Real>(frame(t), classes);
         peaks[t] = peak[0];
-        In* out = WRITE ? softmax + t * classes : nullptr;
+        In* out = WRITE ? softmax + t * stride : nullptr;
         double denominator = softmax_denominator<WRITE, Real>(out, frame(t), classes, peak);
         if (denominators) denominators[t] = denominator;
         product *= denominator;

@@ -106,7 +106,7 @@ class Float32Emissions {
   template <bool WRITE, bool NARROW>
   double read(float* softmax) {
     const int64_t classes = row_.classes;
-    auto terms = [&](int64_t t) { return WRITE ? softmax + t * classes : nullptr; };
+    auto terms = [&](int64_t t) { return WRITE ? softmax + t * row_.stride : nullptr; };
     double total = 0, product = 1;
     for (int64_t start = 0; start < row_.frames; start += GROUP) {
       const int64_t end = least(row_.frames, start + GROUP);
