@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
 FUZZ_SECONDS ?= 1200
 INSTALL_FROM ?= wheel sdist git
-BENCHMARKS ?= kernels commands pytorch text_tables array_files join wer alignment windows layouts
+BENCHMARKS ?= kernels commands survey pytorch text_tables array_files join wer alignment windows layouts
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)

@@ -158,9 +158,9 @@ def write_as(writer, table, path):
 
 
 WRITERS = ("pyarrow", "Polars", "DuckDB")
-# What is run, on which table by which writers, and the target for pyarrow's file.
+# What is run, on which table by which writers, and the target.
 LARGE_JOBS = {
-    "large-ctc": ("ctc", "the speech 200 times", noisy_speech, WRITERS, 20),
+    "large-ctc": ("ctc", "the speech 200 times", noisy_speech, WRITERS, 17),
     # DuckDB has no float16.
     "large-subwords": ("ctc", "1,024 classes in float16", subwords, WRITERS[:2], None),
     "large-enumerate": ("enumerate", "60M tokens", many_tokens, WRITERS, 3),
@@ -182,7 +182,7 @@ def assert_same_results(ours, theirs, job):
 
 
 def large(name, folder):
-    """The better of two runs on pyarrow's file, and one run on each of the others."""
+    """The best of three runs on each writer's file."""
     job, title, make, writers, target = LARGE_JOBS[name]
     arguments, peer = JOBS[job][0], next(iter(JOBS[job][2]))
     sources = {writer: folder / f"{name}.{writer}.parquet" for writer in writers}
@@ -204,11 +204,11 @@ def large(name, folder):
         if peer == "Polars":
             runs["Polars, uncompressed"] = raw, [*script, source, raw, "uncompressed"]
         commands = [command for _, command in runs.values()]
-        seconds, peaks = measure(commands, rounds=2 if writer == "pyarrow" else 1)
+        seconds, peaks = measure(commands, rounds=3)
         assert_same_results(ours, theirs, job)
         for (who, (output, _)), time, peak in zip(runs.items(), seconds, peaks, strict=True):
-            size, has_target = output.stat().st_size, (writer, who) == ("pyarrow", peer)
-            most = 1.2 if has_target and job == "sigmoid" else None
+            size, has_target = output.stat().st_size, who == peer
+            most = 1.2 if has_target and job != "ctc" else None
             ratios = [
                 against(time / seconds[0], target if has_target else None),
                 against(ours.stat().st_size / size, most, at_most=True),

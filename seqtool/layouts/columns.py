@@ -1,7 +1,6 @@
 """Finds the column that a transform works on, and the companion columns that describe it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from itertools import product
 from typing import NamedTuple
 
@@ -100,6 +99,8 @@ def find_column(schema: pa.Schema, name: str, option: str = "") -> pa.Field:
     if schema.get_field_index(name) >= 0:
         return schema.field(name)
     folded = {other.casefold(): other for other in schema.names}
+    from difflib import get_close_matches  # Slow to import.
+
     near = [folded[match] for match in get_close_matches(name.casefold(), folded)]
     hint = (
         f"did you mean {quoted_list(near)}?"

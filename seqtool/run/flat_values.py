@@ -24,7 +24,6 @@ from seqtool.errors import (
     plural,
     quoted_list,
 )
-from seqtool.formats.arrays.npy import npy_header
 from seqtool.formats.arrays.stored import read_exactly
 from seqtool.formats.options import ReadOptions
 from seqtool.formats.schema.foreign_metadata import carry_metadata
@@ -80,6 +79,8 @@ class FlatValues(SideInput):
 
 def _read_npy(given: MappedInput) -> FlatValues:
     file = given.open()
+    from seqtool.formats.arrays.npy import npy_header  # Its imports are slow.
+
     start, shape, is_fortran, dtype, _ = npy_header(file, most_values=math.inf)
     if dtype.kind not in "iuf" or dtype.itemsize > 8 or not shape or not all(shape[1:]):
         raise DataError(f"it is {dtype} of shape {shape}", "save numbers of shape [steps, ...]")

@@ -5,7 +5,6 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from seqtool.arrow import sizing
 from seqtool.arrow.categories import categories_in, has_categories, sharing_categories
 from seqtool.arrow.sizing import batch_bytes
 from seqtool.errors import DataError
@@ -34,14 +33,15 @@ def _group_batches(batches: Iterator[pa.RecordBatch], writer: Writer) -> Iterato
     for batch in filter(len, batches):
         new = _new_categories(batch, group[-1], categorical) if group else []
         # A group has one dictionary: two together might outgrow their codes or lose their order.
-        # A large row goes alone, since joining it to the others would copy it.
-        is_large = group and batch_bytes(batch) > sizing.LARGE_BATCHES * writer.group_bytes
-        if is_large or any(part.type.bit_width < 32 or part.type.ordered for part in new):
+        # Joining batches copies them, so a group ends at whichever is nearer to the wanted size.
+        own_size = batch_bytes(batch)
+        is_full = group and size + own_size / 2 > writer.group_bytes
+        if is_full or any(part.type.bit_width < 32 or part.type.ordered for part in new):
             yield pa.Table.from_batches(group)
             group, size, new = [], 0, []
         size += sum(part.dictionary.nbytes for part in new)
         group.append(sharing_categories(batch, group[-1] if group else None, categorical))
-        size += batch_bytes(batch)
+        size += own_size
         if size >= writer.group_bytes or len(group) >= _GROUP_BATCHES:
             yield pa.Table.from_batches(group)
             group, size = [], 0

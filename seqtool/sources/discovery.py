@@ -1,7 +1,6 @@
 """Expands the user's input paths and URIs into a list of files."""
 
 import os
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
@@ -169,6 +168,8 @@ class _InputFolder:
 
 
 def is_padded_npz(source: Source) -> bool:
+    import zipfile  # These are slow to import.
+
     from seqtool.formats.arrays.npy import is_padded
 
     # A file that is no archive of arrays counts as padded, so that that reader reports the error.

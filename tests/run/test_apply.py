@@ -255,3 +255,21 @@ def test_a_repr_shows_what_was_given_without_rows_or_passwords():
     overlap = seqtool.Overlap(2, against=["s3://key:hush@bucket/a"])
     assert repr(overlap) == "Overlap(win=2, against=['s3://bucket/a'])"
     assert repr(seqtool.Cat()) == "Cat()"
+
+
+def test_a_plan_is_reused_only_for_the_same_options_and_schema():
+    table = pa.table({"tokens": [[1, 2, 3]], "cuts": [[0, 1, 3]]})
+    noted = table.cast(
+        table.schema.set(0, table.field(0).with_metadata({"seqtool.offsets": "cuts"}))
+    )
+    plain, cut = [[1, 2], [2, 3], [3, 0]], [[1, 0], [2, 3], [3, 0]]
+    for options, given, expected in 2 * [
+        ({"offsets": "none"}, table, plain),
+        ({"offsets": "cuts"}, table, cut),
+        ({"offsets": "none", "pad": 7}, table, [*plain[:2], [3, 7]]),
+        ({}, table.select(["tokens"]), plain),
+        ({}, noted, cut),
+    ]:
+        assert apply(seqtool.Enumerate(2, **options), given)["windows"].to_pylist() == [expected]
+    with pytest.raises(seqtool.UsageError):
+        apply(seqtool.Enumerate(2.0), table.select(["tokens"]))

@@ -136,3 +136,12 @@ def test_values_in_a_flat_file_are_not_all_held():
     starts = np.random.default_rng(0).permutation(12_000) * 10_000
     save({"start": starts, "end": starts + 10_000})
     assert peak_of("eval 'n = max(values)' in.parquet --values values.npy --keep start") < 300e6
+
+
+@pytest.mark.parametrize("format_", ["jsonl", "csv"])
+def test_a_long_row_of_text_takes_a_few_times_its_size(format_):
+    values = np.random.default_rng(0).normal(size=60_000 * 32)
+    save({"logits": lists(lists(values, 32), 60_000)})
+    invoke(f"cat in.parquet -o row.{format_}")
+    assert peak_of(f"cat row.{format_}") < 120e6 + 5 * os.path.getsize(f"row.{format_}")
+    assert np.array_equal(pq.read_table("out.parquet")["logits"][0].values.values, values)

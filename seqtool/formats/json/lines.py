@@ -106,7 +106,7 @@ class _RowParser:
             line = memoryview(part.data)[:end]
             row = long_values.parse_in_pieces(line, [], lambda data: self._parse(Block(data)))
         except ValueError:  # Only the whole line gives an error that says where.
-            row = parse_slowly(part._replace(data=part.data[:end]), self._in_place)
+            row = parse_slowly(part._replace(data=part.data[: end + 1]), self._in_place)
         self._keep(row)
         if (rest := part.data[end:]).strip():
             self.add_in_parts(part._replace(data=rest))

@@ -216,7 +216,9 @@ class ColumnEncoder:
         page = used = None
         if (first := self._first_compression) and (alike := method_like(first.kind, values)):
             page, used = content.page(alike, True)
-            if 0.95 < page.stored_bytes / page.bytes / first.share < 1.05:
+            if math.isclose(
+                page.stored_bytes / page.bytes, first.share, rel_tol=0.05, abs_tol=0.005
+            ):
                 return page, used
         method, expected = best_method(values, self._list_size, self._compact)
         if not page or not used or used.kind != method.kind:
@@ -253,7 +255,10 @@ class ColumnEncoder:
         parts = [part for each in pages for part in each.parts]
         meta = self._metadata(method, len(values), pages)
         if is_flat and len(values):  # Readers skip row groups by these.
-            ends = as_stored(np.array([values.min(), values.max()]))
+            distinct = (
+                values if method.dictionary is None else method.dictionary.astype(values.dtype)
+            )
+            ends = as_stored(np.array([distinct.min(), distinct.max()]))
             for field, end in zip((StatisticsField.MIN, StatisticsField.MAX), ends, strict=True):
                 meta[MetaField.STATISTICS][1][field] = thrift.BINARY, end.tobytes()
         return ColumnChunk(parts, meta)

@@ -24,6 +24,7 @@ _MAX_DICTIONARY_BYTES = 1 << 20  # As in other writers.
 _REPEAT_SAMPLE = 1 << 14
 _FEW_VALUES = 1 << 11
 _TOLERANCE = 1.015
+_NEXT_TO_NOTHING = 0.06  # Bytes for each value.
 _USUAL_LEVEL = 3  # What other writers use, if they use zstd.
 # `compressed_windows` is so fast that its pages may be this much larger than other writers'.
 _WINDOW_TOLERANCE = 1.2
@@ -193,9 +194,12 @@ def best_method(values: Array, list_size: int, compact: bool) -> tuple[Method, f
     if not compact:  # It takes several times as long as the fastest level.
         sizes[at_usual_level] /= WORTHWHILE
     for index, method in enumerate(methods):
-        may_win = method.window or sizes[index] <= _TOLERANCE * without
-        if method.dictionary is not None and may_win:
-            sizes[index] += len(compressed(method.dictionary, 1)) / len(values)
+        if method.dictionary is None or (sizes[index] > _TOLERANCE * without and not method.window):
+            continue
+        sharing = len(values)
+        if method.window and values.nbytes > sizing.BATCH_BYTES / 4:
+            sharing = max(sharing, 2 * sizing.BATCH_BYTES // width)  # Later row groups are larger.
+        sizes[index] += len(compressed(method.dictionary, 1)) / sharing
     if not compact and min(sizes) > WORTHWHILE * width:
         return plain_method(values, 0), width
     if (
@@ -204,7 +208,8 @@ def best_method(values: Array, list_size: int, compact: bool) -> tuple[Method, f
         and sizes[0] <= _WINDOW_TOLERANCE * min(usual, 2 * min(sizes))
     ):
         return methods[0], sizes[0]
-    best = next(i for i, size in enumerate(sizes) if size <= _TOLERANCE * min(sizes))
+    most = max(_TOLERANCE * min(sizes), 0 if compact else _NEXT_TO_NOTHING)
+    best = next(i for i, size in enumerate(sizes) if size <= most)
     return methods[best], sizes[best]
 
 

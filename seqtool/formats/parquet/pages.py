@@ -111,7 +111,7 @@ def find_pages(
 
 
 def _read(file: pa.NativeFile, start: int, end: int) -> Array:
-    # Arrow's pool is quicker because it keeps freed memory, which makes it unfit for huge pages.
+    # Arrow's pool may keep freed memory, which is quicker, but unfit for huge pages.
     is_huge = end - start > HUGE_PAGE_BYTES
     data = np.empty(end - start, np.uint8) if is_huge else pa.allocate_buffer(end - start)
     if file.get_stream(start, end - start).readinto(data) != end - start:
@@ -127,9 +127,11 @@ def _decompressed(data: Array, size: int, codec: str) -> Array:
     if codec in ("gzip", "brotli"):
         whole = pa.CompressedInputStream(pa.BufferReader(data), codec).read_buffer(size + 1)
     else:
-        if size > HUGE_PAGE_BYTES:
-            pa.default_memory_pool().release_unused()  # Frees the previous page.
-        whole = pa.decompress(data, size, codec)
+        pool = None
+        if size > HUGE_PAGE_BYTES and "mimalloc" in pa.supported_memory_backends():
+            pool = pa.mimalloc_memory_pool()  # Unlike the system's allocator, it uses huge pages.
+            pool.release_unused()  # Frees the previous page.
+        whole = pa.decompress(data, size, codec, memory_pool=pool)
     is_right = len(whole) == size
     if codec == "snappy":
         is_right = thrift.Decoder(data[:5].tobytes()).unsigned() == size

@@ -94,7 +94,7 @@ def test_windows_are_stored_about_as_small_as_polars_stores_them(vocabulary):
     assert np.array_equal(frame["windows"].explode().arr.first().to_numpy(), values)
     frame.write_parquet("theirs.parquet")
     ours, theirs = (pa.OSFile(name).size() for name in ("ours.parquet", "theirs.parquet"))
-    assert ours < 1.1 * theirs
+    assert ours < 1.2 * theirs
 
 
 def in_rows(values):
@@ -297,6 +297,31 @@ def test_a_row_starts_in_each_page_of_a_flat_list_but_the_last(monkeypatch, size
     """fastparquet needs that. tests/release/check_readers.py runs it."""
     monkeypatch.setattr("seqtool.arrow.sizing.BATCH_BYTES", 200)
     rows = [np.random.default_rng(size).random(size).tolist() for size in sizes]
-    encoder = ColumnEncoder(True, {}, False)
+    encoder = ColumnEncoder(pa.field("x", pa.list_(pa.float64())), {}, False)
     assert len(list(encoder.encode([pa.array(rows)], True).pages)) == pages
     assert column(f"cat {save({'x': rows})}", "x") == rows
+
+
+@pytest.mark.parametrize("dtype", NUMBERS[:8])
+@pytest.mark.parametrize("nulls", [None, 0, 0.3, 1], ids="nulls={}".format)
+@pytest.mark.parametrize("span", [0, 100, 1 << 64])
+def test_a_column_of_integers_and_its_statistics(dtype, nulls, span):
+    import duckdb
+    import polars as pl
+
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    values = rng.integers(max(limits.min, limits.max - span), limits.max, 20_000, dtype, True)
+    is_null = rng.random(len(values)) < (nulls or 0)
+    field = pa.field("a.b", pa.from_numpy_dtype(dtype), nulls is not None)
+    table = pa.table([pa.array(values, mask=is_null)], pa.schema([field]))
+    save(table)
+    invoke("cat in.parquet -o out.parquet")
+    assert pq.read_table("out.parquet", page_checksum_verification=True).equals(table)
+    assert pl.read_parquet("out.parquet")["a.b"].to_list() == table["a.b"].to_pylist()
+    found = pq.read_metadata("out.parquet").row_group(0).column(0).statistics
+    assert found.null_count == is_null.sum()
+    if len(present := values[~is_null]):
+        assert (found.min, found.max) == (present.min(), present.max())
+        for end in (found.min, found.max):  # DuckDB skips a row group by its statistics.
+            kept = duckdb.read_parquet("out.parquet").filter(f'"a.b" = {end}')
+            assert len(kept) == (present == end).sum()
