@@ -24,11 +24,18 @@ def _constant(name: str, number: object) -> Node:
     return Node("constant", (), Constant(number))
 
 
-@lru_cache(64)
 def activation_graph(
     function: str, alpha: float | None, low: float | None, high: float | None
 ) -> Node | None:
     """Checks a function's options, and returns its graph. Softmax has none."""
+    # As keys of a cache, 0.0 and -0.0 are equal, but their spellings are not.
+    return _graph(function, alpha, low, high, f"{alpha} {low} {high}")
+
+
+@lru_cache(64)
+def _graph(
+    function: str, alpha: float | None, low: float | None, high: float | None, _spelling: str
+) -> Node | None:
     if function not in (names := [*ELEMENTWISE, *NORMALISING]):
         raise UsageError(f"unknown function {function!r}", f"choose from {', '.join(names)}")
     op, graph = function.replace("-", "_"), Node("input")

@@ -122,6 +122,12 @@ def test_options_that_do_not_fit_the_function(function, options):
         seqtool.Activate(function, **options)
 
 
+def test_a_bound_of_zero_keeps_its_sign_whatever_ran_before(on):
+    for bound in (0.0, -0.0, 0.0):
+        [actual] = activated(np.array([-1.0]), "clip", min=bound, **on)
+        assert np.signbit(actual) == np.signbit(bound)
+
+
 def test_integers_give_float64(on):
     actual = activated(np.array([-2, 3], np.int8), "relu", **on)
     np.testing.assert_array_equal(actual, np.array([0.0, 3.0]), strict=True)
