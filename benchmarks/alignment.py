@@ -4,8 +4,11 @@ PEER_PYTHON adds `ctc-segmentation`. It is the Python of an environment of its o
 
     python -m venv peer && peer/bin/pip install 'numpy<2' cython setuptools wheel
     peer/bin/pip install --no-build-isolation ctc-segmentation
+
+SUBWORD_LOGITS=FILE adds a real subword model: what `seqtool infer` wrote for the recordings.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -15,15 +18,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import recordings
 from harness import SPEECH, against, best_times, heading, ms, processor, row
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc.script import ctc_align_script
 
 SHUFFLES = 100
+HOUR_FRAMES = 180_000
 HOUR_COPIES = 17  # Of the speech.
 # ctc-segmentation places every sentence, and leaves it to its user to drop those that score badly.
 PEER_THRESHOLDS = (-np.inf, -5, -2, -1)
@@ -66,25 +71,64 @@ def accuracy(models):
         )
 
 
-def count_timed(model, place):
-    """Of the utterances whose word at that place is written as a number, those that time it right.
-    Each lies between two others that the text lacks."""
-    said, right = model.utterances, 0
-    for before, own, after in zip(said[-1:] + said[:-1], said, said[1:] + said[:1], strict=True):
-        words = own.text.split()
-        words[place] = "1887"
-        script = model.script([[" ".join(words)]])
-        logits = Ragged.from_sequences([np.concatenate([x.logits for x in (before, own, after)])])
-        spans = ctc_align_script(logits, script, 0, model.delimiter).spans.values
-        [span] = spans[script.labels.values == UNKNOWN_WORD] - len(before.logits)
-        right += abs(span - own.words[place][1:]).max() <= recordings.TOLERANCE
-    return right
-
-
-def unknown(models):
-    heading("An unknown word within 5 frames", "model", "first word", "second word", "last word")
+def within_sentences(models):
+    heading(
+        "Within a sentence",
+        *("model", "beside an aside: within 5 frames"),
+        *("beside extra words: within 5 frames", "extra words left out"),
+    )
     for name, model in models.items():
-        row(name, *(share(count_timed(model, at), len(model.utterances)) for at in (0, 1, -1)))
+        *problem, truth = recordings.with_an_aside(model)
+        beside_aside = recordings.share_near(model.word_spans(*problem), truth)
+        *problem, truth = recordings.with_extra_words(model)
+        spans, is_spoken = model.word_spans(*problem), truth[:, 1] > 0
+        beside_extra = recordings.share_near(spans[is_spoken], truth[is_spoken])
+        left_out = (spans[~is_spoken, 1] == 0).mean()
+        row(name, *(f"{x:.1%}" for x in (beside_aside, beside_extra, left_out)))
+
+
+def numbers():
+    """Writes each spoken number in digits: as it was said, and as two other numbers."""
+    heading("Numbers in digits", "written", "rows", "least worst_gap", "median", "greatest")
+    names = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+    table = pq.read_table(SPEECH)
+    said = [
+        (index, words, at)
+        for index, words in enumerate(text.lower().split() for text in table["text"].to_pylist())
+        for at, word in enumerate(words)
+        if word in names
+    ]
+    rows = table.take([index for index, _, _ in said]).drop_columns("text")
+    align = seqtool.CtcAlign(text="text", vocab=SPEECH.with_name("vocab.json"))
+    for name, error in {"right": 0, "one more": 1, "1,880 more": 1880}.items():
+        texts = [
+            " ".join([*words[:at], str(names.index(words[at]) + 1 + error), *words[at + 1 :]])
+            for _, words, at in said
+        ]
+        gaps = seqtool.apply(align, rows.append_column("text", pa.array(texts)))["worst_gap"]
+        row(name, len(gaps), *np.quantile(gaps.to_numpy(), [0, 0.5, 1]).round(1))
+
+
+def boundaries(data):
+    heading("Words' times, ms", "times", "words", "starts' bias", "ends' bias", "mean error")
+    for name, peaks in {"boundaries": False, "--peaks": True}.items():
+        errors = 1000 * recordings.boundary_errors(data, peaks=peaks)
+        row(name, len(errors), *errors.mean(0).round(), abs(errors).mean().round())
+
+
+def long_recordings(model):
+    heading("Long recordings", "hours", "seconds", "the search's MB", "equals the full search")
+    for hours in (1, 10):
+        logits, sentences = recordings.long_recording(model, hours * HOUR_FRAMES)
+        problem = Ragged.from_sequences([logits]), model.script([sentences])
+        search = partial(ctc_align_script, *problem, 0, model.delimiter)
+        [seconds] = best_times(search, rounds=2)
+        tracemalloc.start()
+        spans = search().spans.values
+        megabytes = tracemalloc.get_traced_memory()[1] // 10**6
+        tracemalloc.stop()
+        is_equal = np.array_equal(spans, search(may_cut=False).spans.values) if hours == 1 else ""
+        row(hours, f"{seconds:.2f}", megabytes, is_equal)
 
 
 def speed(model):
@@ -155,19 +199,24 @@ def main():
         "subwords, 40 ms": recordings.subwords(real, 2),
         "subwords, 80 ms": recordings.subwords(real, 4),
     }
+    if path := os.environ.get("SUBWORD_LOGITS"):
+        models["real subwords"] = recordings.inferred(path, data)
     weak = {
         "characters, logits x 0.25": recordings.weakened(real, 0.25),
         "characters, noise of 2 nats": recordings.weakened(real, noise=2),
         "characters, noise of 4 nats": recordings.weakened(real, noise=4),
     }
     accuracy(models | weak)
-    unknown(models)
+    within_sentences(models)
+    numbers()
+    boundaries(data)
     book = recordings.book(data)
     error = abs(own_spans(real, book) - book.truth).max() * 0.02
     print(f"\nThe book's sentences are within {error:.2f} s.")
     if len(sys.argv) > 1:
         peer(sys.argv[1], models)
     speed(real)
+    long_recordings(real)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from difflib import SequenceMatcher
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -15,10 +16,16 @@ import pyarrow.parquet as pq
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNKNOWN_WORD
+from seqtool.arrays import offsets_of
+from seqtool.kernels.contract import WILDCARD
 from seqtool.ops.ctc.script import Script, ctc_align_script
+from seqtool.text.vocabulary.vocabulary import ragged_integers
 
 TOLERANCE = 5  # Frames.
+
+
+def words_of(sentence):
+    return re.findall(r"[\w'$]+", sentence.upper())
 
 
 class Word(NamedTuple):
@@ -46,23 +53,43 @@ class Model(NamedTuple):
 
     def spell(self, sentence):
         between = [] if self.delimiter is None else [self.delimiter]
-        words = re.findall(r"[\w'$]+", sentence.upper())
+        words = words_of(sentence)
         return [label for word in words for label in between + self.spell_word(word)][
             len(between) :
         ]
 
     def script(self, rows):
         """Each row is a list of sentences."""
-        spelt = [[self.spell(sentence) for sentence in row] for row in rows]
-        labels = [[label for sentence in row for label in sentence] for row in spelt]
-        lengths, characters = ([list(map(len, row)) for row in each] for each in (spelt, rows))
-        return Script(*(Ragged.from_sequences(x, np.int64) for x in (labels, lengths, characters)))
+        between, words = [] if self.delimiter is None else [self.delimiter], []
+        for sentence in (sentence for row in rows for sentence in row):
+            own = words_of(sentence)
+            for at, word in enumerate(own, 1):
+                goes_on = at < len(own)
+                words.append(
+                    (self.spell_word(word) + between * goes_on, len(word) + goes_on, at == 1)
+                )
+        labels, characters, starts = zip(*words, strict=True)
+        offsets = offsets_of([sum(len(words_of(sentence)) for sentence in row) for row in rows])
+        flags = np.array(starts), np.zeros(len(words), bool)
+        return Script(
+            ragged_integers(labels),
+            np.arange(len(words) + 1),
+            offsets,
+            np.array(characters),
+            *flags,
+        )
+
+    def word_spans(self, logits, rows, **options):
+        """The first and last frames of all the rows' words: [0, 0] for one that is left out."""
+        script, frames = self.script(rows), Ragged.from_sequences(logits)
+        spans = ctc_align_script(frames, script, 0, self.delimiter, **options).spans.values
+        lasts = script.readings.offsets[1:] - 1
+        lasts -= script.readings.values[lasts] == self.delimiter
+        return np.stack([spans[script.readings.offsets[:-1], 0], spans[lasts, 1]], 1)
 
     def sentence_spans(self, logits, rows):
-        """The first and last frames of all the rows' sentences: [0, 0] for one that is left out."""
-        script = self.script(rows)
-        spans = ctc_align_script(Ragged.from_sequences(logits), script, 0, self.delimiter).spans
-        own = np.split(spans.values, np.cumsum(script.sentence_lengths.values)[:-1])
+        counts = [len(words_of(sentence)) for row in rows for sentence in row]
+        own = np.split(self.word_spans(logits, rows), np.cumsum(counts)[:-1])
         placed = [each[each[:, 1] > 0] for each in own]
         return np.array([(each.min(), each.max()) if len(each) else (0, 0) for each in placed])
 
@@ -77,10 +104,25 @@ def characters(data):
     rows = map(json.loads, (data / "speech/expected.jsonl").read_text().splitlines())
 
     def spell_word(word):
-        return [vocabulary[c] for c in word] if set(word) <= set(vocabulary) else [UNKNOWN_WORD]
+        return [vocabulary.get(character, WILDCARD) for character in word]
 
     said = [Utterance(logits[i], [Word(*w) for w in row["words"]]) for i, row in enumerate(rows)]
     return Model(spell_word, vocabulary["|"], 0.02, said)
+
+
+def inferred(path, data):
+    """A real subword model: what `seqtool infer` wrote for the speech's recordings. The words' true
+    times are those of its own strict alignment."""
+    texts = pq.read_table(data / "speech/speech.parquet", columns=["id", "text"])
+    table = seqtool.apply(seqtool.CtcAlign(join=texts, strict=True, peaks=True), path)
+    logits, spellings, said = Ragged.from_arrow(table["logits"]), {}, []
+    assert np.bincount(logits.values.argmax(1)).argmax() == logits.values.shape[1] - 1  # The blank.
+    for index, row in enumerate(table.select(["words", "spans"]).to_pylist()):
+        words = [Word(word["text"], word["start"], word["end"]) for word in row["words"]]
+        for text, start, end in words:
+            spellings[text] = [x["label"] + 1 for x in row["spans"] if start <= x["start"] < end]
+        said.append(Utterance(np.roll(logits[index], 1, 1), words))
+    return Model(spellings.get, None, table["duration"][0].as_py() / len(logits[0]), said)
 
 
 def weakened(model, scale=1.0, noise=0.0):
@@ -122,8 +164,7 @@ def subwords(model, stride, pieces=512):
     rng, spell_letters = np.random.default_rng(stride), _piece_speller(model, pieces)
 
     def spell_word(word):
-        letters = model.spell_word(word)
-        return letters if letters == [UNKNOWN_WORD] else spell_letters(letters)
+        return spell_letters(model.spell_word(word))
 
     def simulate(real, real_words):
         logits = rng.normal(-15, 2, (len(real) // stride + 2, pieces)).astype(np.float32)
@@ -203,6 +244,82 @@ def with_a_wrong_word(model, words, trials=400):
         logits.append(said.logits)
         texts.append(" ".join(text))
     return logits, texts
+
+
+def share_near(spans, truth):
+    return ((abs(spans - truth) <= TOLERANCE).all(1) & (spans[:, 1] > 0)).mean()
+
+
+def _places_within(model, trials):
+    """Yields an utterance, a place between two of its words, and another utterance."""
+    rng, long = np.random.default_rng(0), [x for x in model.utterances if len(x.words) >= 4]
+    for _ in range(trials):
+        said, other = (long[i] for i in rng.choice(len(long), 2, replace=False))
+        yield rng, said, int(rng.integers(1, len(said.words))), other
+
+
+def with_an_aside(model, trials=200):
+    """Logits with another utterance in mid-sentence, their texts, and the words' true spans."""
+    logits, texts, truth = [], [], []
+    for _, said, at, other in _places_within(model, trials):
+        frame = said.words[at].start
+        aside = other.logits[other.words[0].start :]
+        logits.append(np.concatenate([said.logits[:frame], aside, said.logits[frame:]]))
+        texts.append([said.text])
+        truth += [np.add(word[1:], len(aside) * (i >= at)) for i, word in enumerate(said.words)]
+    return logits, texts, np.array(truth)
+
+
+def with_extra_words(model, trials=200):
+    """Logits, texts with 3 to 7 more words in mid-sentence, and true spans: [0, 0] for those."""
+    logits, texts, truth = [], [], []
+    others = [word for said in model.utterances for word in said.words]
+    for rng, said, at, _ in _places_within(model, trials):
+        first = rng.integers(len(others) - 7)
+        extra = [Word(word.text, 0, 0) for word in others[first : first + rng.integers(3, 8)]]
+        words = [*said.words[:at], *extra, *said.words[at:]]
+        logits.append(said.logits)
+        texts.append([" ".join(word.text for word in words)])
+        truth += [word[1:] for word in words]
+    return logits, texts, np.array(truth)
+
+
+def long_recording(model, frames, seed=0):
+    """The model's words in a random order, so that no passage repeats, as logits and sentences. One
+    sentence in twenty is missing from the text, and another from the speech."""
+    rng = np.random.default_rng(seed)
+    words = [
+        (word.text, said.logits[word.start : after.start])
+        for said in model.utterances
+        for word, after in pairwise(said.words)
+    ]
+    logits, sentences, count = [], [], 0
+    while count < frames:
+        own, chance = (
+            [words[i] for i in rng.integers(len(words), size=rng.integers(5, 25))],
+            rng.random(),
+        )
+        sentences += [" ".join(text for text, _ in own).capitalize() + "."] * (chance > 0.05)
+        if chance < 0.95:
+            logits += [part for _, part in own]
+            count += sum(len(part) for _, part in own)
+    return np.concatenate(logits), sentences
+
+
+def boundary_errors(data, **options):
+    """[words, 2]: how many seconds later than the reference's each word starts and ends."""
+    table = pq.read_table(data / "boundaries/spontaneous.parquet")
+    align = seqtool.CtcAlign(**options)
+    errors = []
+    for row in seqtool.apply(align, table).select(["words", "reference"]).to_pylist():
+        ours, theirs = [w for w in row["words"] if w["end"]], row["reference"]
+        texts = ([word["word"].upper() for word in side] for side in (ours, theirs))
+        for a, b, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
+            errors += [
+                (own["start_s"] - true["start_s"], own["end_s"] - true["end_s"])
+                for own, true in zip(ours[a : a + size], theirs[b : b + size], strict=True)
+            ]
+    return np.array(errors)
 
 
 def swapped(utterances):

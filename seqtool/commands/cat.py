@@ -10,7 +10,7 @@ from seqtool.transforms.cat import Cat
 @options.column(
     "--by", help="What --top ranks by: a column, or an expression such as -loss or 'len(text)'."
 )
-@options.recording_id
+@options.timed_text
 def command() -> None:
     """Show, convert, filter or concatenate tables.
 

@@ -12,6 +12,7 @@ TRANSCRIPTS = "Where the transcripts are"
 ROWS_AND_COLUMNS = "Choosing rows and columns"
 READING = "More input"
 WRITING = "Output"
+TIMED_TEXT = "Subtitles and other timed text"
 RUNNING = "Running"
 _ORDER = (
     OWN,
@@ -20,6 +21,7 @@ _ORDER = (
     LOGITS,
     VOCABULARY,
     WRITING,
+    TIMED_TEXT,
     ROWS_AND_COLUMNS,
     READING,
     RUNNING,

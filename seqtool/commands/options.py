@@ -168,7 +168,8 @@ frames = together(
         option(
             "--language",
             metavar="CODE",
-            help="The language of the text, and of a vocabulary that has several.",
+            help="The language of the text, for its numbers and sentences, and of a vocabulary "
+            "that has several.",
         ),
         path(
             "--replace",
@@ -183,9 +184,16 @@ frames = together(
         section=sections.VOCABULARY,
     ),
 )
-recording_id = column(
-    "--id",
-    help="The column that names each recording in subtitles, CTM or a manifest. Default: id.",
+timed_text = together(
+    column(
+        "--id",
+        help="The column that names each recording in subtitles, CTM or a manifest. Default: id.",
+    ),
+    count("--cue-width", "The most characters in a line of subtitles. Default: 42.", least=2),
+    count("--cue-lines", "The most lines in a cue. Default: 2."),
+    count("--cue-words", "The most words in a cue."),
+    switch("--highlight", help="In subtitles, underline each word while it is spoken."),
+    section=sections.TIMED_TEXT,
 )
 times = together(
     option(
@@ -194,7 +202,8 @@ times = together(
         metavar="MS",
         help="The duration of a frame, for times in seconds. Logits from infer do not need it.",
     ),
-    recording_id,
+    switch("--peaks", help="Time a word by its first and last labels, not by its boundaries."),
+    timed_text,
 )
 transcripts = together(
     column("--text", help="The transcripts as text. Default: text, sentence or transcript."),

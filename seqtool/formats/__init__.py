@@ -143,8 +143,20 @@ FORMATS = {
         Format("tsv", (".tsv",), "csv.writer:TsvWriter", is_text=True, is_untyped=True),
         Format("csv", (".csv",), "csv.writer:CsvWriter", is_text=True, is_untyped=True),
         _timed("ctm", (".ctm",), "ctm:CtmWriter", "words spans", names_by_first_column=True),
-        _timed("srt", (".srt",), "subtitles:SrtWriter", "words sentences", is_one_recording=True),
-        _timed("vtt", (".vtt",), "subtitles:VttWriter", "words sentences", is_one_recording=True),
+        _timed(
+            "srt",
+            (".srt",),
+            "subtitles:SrtWriter",
+            "words sentences cues duration",
+            is_one_recording=True,
+        ),
+        _timed(
+            "vtt",
+            (".vtt",),
+            "subtitles:VttWriter",
+            "words sentences cues duration",
+            is_one_recording=True,
+        ),
         _timed(
             "textgrid",
             (".TextGrid", ".textgrid"),

@@ -45,11 +45,21 @@ class ReadOptions(NamedTuple):
     padding_side: str | None = None
 
 
+class CueOptions(NamedTuple):
+    """The user's limits for a cue of subtitles. None is the usual limit."""
+
+    width: int | None = None
+    lines: int | None = None
+    words: int | None = None
+    highlight: bool = False
+
+
 class WriteOptions(NamedTuple):
     compact: bool = False
     csv_escapes: bool = False
     result_columns: Collection[str] = ()  # The columns that the command has computed.
     shows_everything: bool = False  # Whether a terminal gets every row and column, as for totals.
     id_column: str | None = None  # The column that names each recording in timed text.
+    cues: CueOptions = CueOptions()
     local_path: str | None = None  # Where the output will be, if it is a local file.
     map: Callable[..., Iterator[Any]] = map  # An ordered map on the run's threads.

@@ -45,8 +45,8 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
 # crosses a mask such as -3e38 and float64 cannot tell them apart. The gradient is then zeros.
 MASKED_LOG_PATHS = -1e11
 
-# In a script, the label of a whole word that the vocabulary cannot encode.
-UNKNOWN_WORD = -1
+# In a script, a label for what the vocabulary cannot encode. It fits any class that is not silence.
+WILDCARD = -1
 
 
 class Windows(NamedTuple):
@@ -107,22 +107,28 @@ class CtcBatch(NamedTuple):
 
 
 class ScriptBatch(NamedTuple):
-    """Labels in sentences, which need not match the speech. Only `rows` may hold CuPy arrays."""
+    """Rows of words, each with one or more readings, which need not match the speech. All arrays
+    are on the host, and the costs are float64."""
 
-    rows: CtcBatch  # A label may be UNKNOWN_WORD, and none is optional.
-    sentence_offsets: Offsets
-    sentence_ends: Offsets  # Each sentence's end, in labels within its row. No sentence is empty.
-    skip_totals: Array  # float64: the cost of skipping a sentence and all before it in its row.
+    rows: CtcBatch  # The labels of all the readings. A label may be WILDCARD, and none is optional.
+    word_offsets: Offsets  # From rows to words.
+    reading_offsets: Offsets  # From words to readings.
+    label_offsets: Offsets  # From readings to labels. No reading is empty.
+    needs_blank: Array  # bool, per word: it may not directly follow the word before it.
+    skip_costs: Array  # Per word.
+    # These two are for the border before each word, and one more. Both are 0 between two parts.
+    opening_costs: Array  # To start an aside, or a skip that stays within its part.
+    cutting_costs: Array  # For each end of any other skip.
+    free_costs: Array  # Per row: for a frame of speech in an aside.
+    wildcard_costs: Array  # Per row: for a frame of a WILDCARD.
     delimiter: int  # The blank, if there is none.
-    free_costs: Array  # float64, per row: the cost of a frame of speech outside the sentences.
-    unknown_word_costs: Array  # Likewise, the cost of a frame of speech in an unknown word.
 
     def part(self, start: int, end: int) -> "ScriptBatch":
         return self._replace(
             rows=self.rows.part(start, end),
-            sentence_offsets=self.sentence_offsets[start : end + 1],
+            word_offsets=self.word_offsets[start : end + 1],
             free_costs=self.free_costs[start:end],
-            unknown_word_costs=self.unknown_word_costs[start:end],
+            wildcard_costs=self.wildcard_costs[start:end],
         )
 
 

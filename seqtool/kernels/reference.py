@@ -12,7 +12,7 @@ from seqtool.kernels import window_hash
 from seqtool.kernels.contract import (
     KERNELS,
     MASKED_LOG_PATHS,
-    UNKNOWN_WORD,
+    WILDCARD,
     CtcBatch,
     CtcStatus,
     Kernel,
@@ -22,6 +22,7 @@ from seqtool.kernels.contract import (
     are_distributions,
 )
 from seqtool.kernels.graph import DEFAULT_ALPHAS, FUNCTIONS, OPERATORS, Backend, Node
+from seqtool.kernels.reference_script import ScriptLattice
 
 
 def vmul(out: Array, x: Array, y: Array) -> None:
@@ -291,7 +292,7 @@ def _states(labels: Array, blank: int) -> Array:
 def _moves(before: Array, states: Array) -> Array:
     """The scores that enter each state from `before`, by staying, and by moving one or two."""
     padded = np.concatenate([[-np.inf, -np.inf], before])
-    differs = (states[2:] != states[:-2]) | (states[2:] == UNKNOWN_WORD)
+    differs = states[2:] != states[:-2]
     may_skip = np.concatenate([[False, False], differs])[: len(states)]
     return np.stack([before, padded[1:-1], np.where(may_skip, padded[:-2], -np.inf)])
 
@@ -325,7 +326,7 @@ def _ctc_row(logits: Array, labels: Array, batch: CtcBatch, gradient: Array | No
 
 
 def good_rows(
-    status: Array, batch: CtcBatch, allow_unknown_words: bool = False
+    status: Array, batch: CtcBatch, allow_wildcards: bool = False
 ) -> Iterator[tuple[int, slice, slice]]:
     """Fills `status` (int8), and gives each good sequence with its frames and its labels."""
     for i in range(len(status)):
@@ -334,7 +335,7 @@ def good_rows(
         frames = slice(first, first + length * step, step)
         labels = slice(batch.label_offsets[i], batch.label_offsets[i + 1])
         ids = batch.labels[labels]
-        checked = ids[ids != UNKNOWN_WORD] if allow_unknown_words else ids
+        checked = ids[ids != WILDCARD] if allow_wildcards else ids
         status[i] = _ctc_status(batch.logits[frames], checked, batch)
         if status[i] == CtcStatus.OK:
             yield i, frames, labels
@@ -393,45 +394,9 @@ def ctc_align(score: Array, status: Array, spans: Array, means: Array, batch: Ct
             _write_spans(spans[labels], means[labels], path, log_probs)
 
 
-def _script_path(
-    emissions: Array, free_emissions: Array, states: Array, free: Array, skip_totals: Array
-) -> tuple[Array, float]:
-    """The state at each frame, and the path's score. `free` lists the free states, and
-    `skip_totals` has the cost of skipping every sentence before each of them.
-
-    A path that leaves a sentence may go to any later free state. Those states keep their scores
-    with `skip_totals` added, so that the best way in is a running maximum, and rounding cannot
-    decide at which frame a skip is made. A tie prefers staying, then skipping the fewest sentences.
-    """
-    scores, credited = np.full(len(states), -np.inf), np.zeros(len(free))
-
-    def enter_free() -> tuple[Array, Array]:
-        """The free states' credited scores before the next emission, and their source states."""
-        leaving = np.append(-np.inf, scores[free[1:] - 1]) + skip_totals
-        arriving = np.maximum.accumulate(leaving)
-        last_labels = np.maximum.accumulate(np.where(leaving == arriving, free - 1, 0))
-        return np.maximum(credited, arriving), np.where(arriving > credited, last_labels, free)
-
-    steps_back, free_sources = [], []
-    for frame, free_emission in zip(emissions, free_emissions, strict=True):
-        scores[free] = credited - skip_totals
-        entered, sources = enter_free()
-        moves = _moves(scores, states)
-        steps_back.append(moves.argmax(0).astype(np.int8))
-        free_sources.append(sources)
-        scores, credited = moves.max(0) + frame[states], entered + free_emission
-
-    entered, sources = enter_free()
-    state, path = int(sources[-1]), np.zeros(len(emissions), np.int64)
-    for t in reversed(range(len(path))):
-        path[t] = state
-        k = np.searchsorted(free, state)
-        state = int(free_sources[t][k]) if free[k] == state else state - int(steps_back[t][state])
-    return path, entered[-1] - skip_totals[-1]
-
-
 def ctc_script(
     score: Array,
+    gap: Array,
     status: Array,
     spans: Array,
     means: Array,
@@ -439,34 +404,22 @@ def ctc_script(
     is_unscripted: Array,
     batch: ScriptBatch,
 ) -> None:
-    """Like `ctc_align`, but a "free" state replaces the blank before, between and after sentences.
+    """Like `ctc_align`, for a script; `reference_script.py` has the lattice.
 
-    A free state and an UNKNOWN_WORD label take a frame as the blank, as the delimiter, or as speech
-    at their cost, whichever loses least. `score` includes all costs. For each frame, `lost`
-    (float64) is what its state loses against the peak, and `is_unscripted` (bool) whether a free
-    state took it as speech.
+    `gap` (float64) is how far the path lies below the frames' peaks, and like `score` includes all
+    costs. For each frame, `lost` (float64) is what its state loses against the peak, and
+    `is_unscripted` (bool) whether an aside took it as speech.
     """
-    rows = batch.rows
-    for i, frames, labels in good_rows(status, rows, allow_unknown_words=True):
-        sentences = slice(batch.sentence_offsets[i], batch.sentence_offsets[i + 1])
-        free = 2 * np.append(0, batch.sentence_ends[sentences])
-        skip_totals = np.append(0, batch.skip_totals[sentences])
-        score[i], spans[labels], means[labels] = -skip_totals[-1], 0, 0
-        if frames.start == frames.stop:
-            continue
-        logits, states = rows.logits[frames], _states(rows.labels[labels], rows.blank)
-        relative = logits.astype(np.float64) - logits.max(1, keepdims=True)
-        silence = relative[:, [rows.blank, batch.delimiter]].max(1)
-        # UNKNOWN_WORD indexes the last column.
-        emissions = np.column_stack([relative, np.maximum(silence, -batch.unknown_word_costs[i])])
-        free_emissions = np.maximum(silence, -batch.free_costs[i])
-        path, best = _script_path(emissions, free_emissions, states, free, skip_totals)
-
-        is_free, log_peaks = np.isin(path, free), _log_softmax(logits).max(1)
-        taken = np.where(is_free, free_emissions, emissions[np.arange(len(path)), states[path]])
-        score[i], lost[frames] = best + log_peaks.sum(), 0 - taken
-        is_unscripted[frames] = is_free & (taken > silence)
-        _write_spans(spans[labels], means[labels], path, taken + log_peaks)
+    for i, frames, labels in good_rows(status, batch.rows, allow_wildcards=True):
+        logits = batch.rows.logits[frames]
+        path, taken, is_unscripted[frames], best = ScriptLattice(batch, i).best_path(logits)
+        log_peaks = _log_softmax(logits).max(1, initial=-np.inf)
+        score[i], gap[i], lost[frames] = best + log_peaks.sum(), 0 - best, 0 - taken
+        spans[labels], means[labels] = 0, 0
+        for label in np.unique(path[path >= 0]):
+            [own] = np.nonzero(path == label)
+            spans[labels][label] = own[0], own[-1] + 1
+            means[labels][label] = np.exp(taken + log_peaks)[own].mean()
 
 
 def ctc_argmax(best: Array, status: Array, batch: CtcBatch) -> None:

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from seqtool.errors import UsageError, check_count
 from seqtool.formats import FORMATS
-from seqtool.formats.options import WriteOptions
 from seqtool.formats.schema.foreign_metadata import carry_metadata, with_first_rows
 from seqtool.layouts.columns import find_column
 from seqtool.layouts.unused import UnusedCompanionError
@@ -17,25 +16,23 @@ from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally
+from seqtool.transforms.base.timed_text import TimedTextOptions
 from seqtool.transforms.base.transform import OutputScope, TolerantTransform
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cat(TolerantTransform):
+class Cat(TolerantTransform, TimedTextOptions):
     """Gives the input as it is, or only its first rows or its top-ranked rows.
 
     head: Keep only this many rows from the start.
     top: Keep only this many rows with the largest `by`, largest first. Rows in which `by` is null
         or NaN are left out.
     by: What `top` ranks by: a column, or an expression such as "-loss" or "len(text)".
-    id: The column that names each recording when the output is timed text, such as CTM or
-        subtitles. Without it, the column `id` is used.
     """
 
     head: int | None = None
     top: int | None = None
     by: str | None = None
-    id: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,10 +47,8 @@ class Cat(TolerantTransform):
     def scope(self) -> OutputScope:
         return OutputScope(needs_all_rows=self.top is not None)
 
-    def write_options(self) -> WriteOptions:
-        return super().write_options()._replace(id_column=self.id)
-
     def _kept(self, context: Context) -> list[str]:
+        self.refuse_unused_cue_options(context)
         reads = context.output.timed_columns
         if not reads:
             if self.id is not None:

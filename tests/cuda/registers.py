@@ -26,10 +26,9 @@ def kernels():
         name = f"{'gradient' if gradient else 'loss'} in {real}, L{labels} C{classes}"
         yield name, ctc_shape.lattice_source("float32", real, gradient, variant)
     sizes = {"CELLS": ctc_shape.CELLS, "LEAF": ctc_shape.LEAF}
-    for name, n in product(
-        ("ctc_align", "ctc_script"), (ctc_shape.FEW_THREADS, ctc_shape.MAX_THREADS)
-    ):
-        yield f"{name}, {n} threads", source(f"{name}.cu", In="float32", MAX_THREADS=n, **sizes)
+    for n in (ctc_shape.FEW_THREADS, ctc_shape.MAX_THREADS):
+        text = source("ctc_align.cu", In="float32", MAX_THREADS=n, **sizes)
+        yield f"ctc_align, {n} threads", text
 
 
 if __name__ == "__main__":

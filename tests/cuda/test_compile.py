@@ -17,16 +17,8 @@ from tests.cuda.nvrtc import CUPY_OPTIONS
 
 # No kernel uses every constant of the headers it includes.
 ALLOW_UNUSED = "--diag-suppress=177"
-KEEP_SUBNORMALS = (
-    "extremes",
-    "reduce",
-    "rescale",
-    "ctc_align",
-    "ctc_script",
-    "ctc_argmax",
-    "ctc_statuses",
-)
-LATTICES = ("ctc", "ctc_align", "ctc_script")
+KEEP_SUBNORMALS = ("extremes", "reduce", "rescale", "ctc_align", "ctc_argmax", "ctc_statuses")
+LATTICES = ("ctc", "ctc_align")
 
 
 def is_for_small_rows(text):

@@ -11,14 +11,15 @@ import seqtool
 from seqtool import Ragged
 from seqtool.arrays import offsets_of, on_device, to_host
 from seqtool.kernels import contract, cuda, reference
-from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, Windows
+from seqtool.kernels.contract import CtcBatch, Windows
 from seqtool.kernels.cuda import ctc, ctc_shape, staging, transfer
 from seqtool.kernels.graph import Node
 from seqtool.ops.ctc.align import frame_losses
-from seqtool.ops.ctc.script import Script, ctc_align_script
+from seqtool.ops.ctc.script import ctc_align_script
 from tests.cuda.emulator import EmulatedCupy
 from tests.cuda.graphs import EVERY_OP, constant, given, long_chain
 from tests.cuda.operands import arrays_of, moved
+from tests.helpers.scripts import even_script
 from tests.support import assert_losses, ctc_rows
 
 SHAPES = [(30, 7), (0, 0), (200, 63), (90, 64), (400, 159), (400, 160), (1100, 20), (700, 600)]
@@ -308,21 +309,13 @@ def test_alignments_do_not_depend_on_the_shape_of_the_launch(cupy, optional_last
         assert_same_bits(align(logits, labels, optional_last), together)
 
 
-def test_scripts_do_not_depend_on_the_launch_or_where_the_logits_are(cupy, monkeypatch):
-    shapes = [(30, 8), (0, 0), (0, 4), (200, 160), (70, 600), (33, 320)]
-    logits, labels = ctc_rows(np.random.default_rng(6), shapes, 4, "float32", spread=0.7)
-    logits.values.round(out=logits.values)
-    labels.values[::7] = UNKNOWN_WORD
-    lengths = Ragged.from_sequences([[4] * (length // 4) for length in labels.lengths])
-    script = Script(labels, lengths, lengths)
-    together = tuple(arrays_of(ctc_align_script(logits, script, device="cuda")))
-    expected = ctc_align_script(logits, script, device="cpu", kernel="reference")
-    assert_same_bits(together[2], expected.spans)
-    for name, value in {"SCRATCH_BYTES": 1, "MAX_THREADS": 64, "SPAN_FRAMES": 20}.items():
-        monkeypatch.setattr(ctc_shape, name, value)
-    assert_same_bits(ctc_align_script(moved(cupy, logits), script), together)
-    monkeypatch.setattr(staging, "PIECE_BYTES", 1)
-    assert_same_bits(ctc_align_script(logits, script, device="cuda"), together)
+def test_scripts_are_aligned_on_the_host_wherever_the_logits_are(cupy):
+    shapes = [(30, 8), (0, 0), (0, 4), (200, 160)]
+    logits, labels = ctc_rows(np.random.default_rng(6), shapes, 4, "float32")
+    script = even_script(labels, 4)
+    expected = ctc_align_script(logits, script, device="cpu")
+    assert_same_bits(ctc_align_script(moved(cupy, logits), script), expected)
+    assert_same_bits(ctc_align_script(logits, script, device="cuda"), expected)
 
 
 def test_frame_losses_take_resident_arrays(cupy, batch):
@@ -331,9 +324,8 @@ def test_frame_losses_take_resident_arrays(cupy, batch):
     assert_same_bits(frame_losses(*resident, seqtool.ctc_align(*resident)), expected)
 
 
-@pytest.mark.parametrize("shape", [ctc_shape.alignment_shape, ctc_shape.script_shape])
-def test_the_alignment_of_an_hour_needs_bounded_scratch(shape):
-    hour = shape(100, 180_000, 50_000)
+def test_the_alignment_of_an_hour_needs_bounded_scratch():
+    hour = ctc_shape.alignment_shape(100, 180_000, 50_000)
     assert hour.scratch_bytes < 175e6
     assert hour.blocks * hour.scratch_bytes <= ctc_shape.SCRATCH_BYTES
 

@@ -8,11 +8,12 @@ import pytest
 
 import seqtool
 from seqtool import Ragged
-from seqtool.kernels.contract import UNKNOWN_WORD
+from seqtool.kernels.contract import WILDCARD
 from seqtool.ops.ctc.align import frame_losses
 from seqtool.ops.ctc.greedy import blank_losses, greedy_loss
-from seqtool.ops.ctc.script import Script, ctc_align_script
+from seqtool.ops.ctc.script import ctc_align_script
 from tests.cuda.operands import arrays_of, moved
+from tests.helpers.scripts import even_script
 from tests.support import ctc_rows
 
 pytest.importorskip("cupy")
@@ -24,9 +25,8 @@ def probabilities(logits):
 
 def script_of(logits, labels):
     ids = Ragged.from_sequences(labels.to_list(), np.int32)
-    ids.values[::3] = UNKNOWN_WORD
-    lengths = Ragged.from_sequences([[2] * (length // 2) for length in labels.lengths], np.int64)
-    return ctc_align_script(logits, Script(ids, lengths, lengths))
+    ids.values[::3] = WILDCARD
+    return ctc_align_script(logits, even_script(ids, 2))
 
 
 CALLS = {

@@ -5,7 +5,7 @@ import pytest
 
 from seqtool.arrays import offsets_of
 from seqtool.kernels import contract
-from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, CtcStatus, ScriptBatch
+from seqtool.kernels.contract import CtcBatch, CtcStatus
 from seqtool.ops.enumerate import place_windows
 from tests.conftest import PROVIDERS
 from tests.helpers.conformance import (
@@ -20,6 +20,7 @@ from tests.helpers.conformance import (
     check_ctc,
     tolerance_of,
 )
+from tests.helpers.scripts import random_batch
 from tests.support import assert_losses, ctc_rows
 
 SIZES = [0, 1, 3, 15, 16, 17, 31, 33, 64, 100, 1027]
@@ -34,7 +35,9 @@ def provider(request):
 
 
 def test_our_own_providers_have_every_kernel(provider):
-    assert provider.only_when_asked or provider.kernels == contract.KERNELS
+    on_the_host = {"ctc_script"} if provider.device == "cuda" else set()
+    kernels = {name: types for name, types in contract.KERNELS.items() if name not in on_the_host}
+    assert provider.only_when_asked or provider.kernels == kernels
 
 
 @pytest.mark.parametrize("dtype", contract.FLOATS)
@@ -228,36 +231,24 @@ def test_alignment_breaks_ties_alike(provider, dtype, optional_last):
     check_alignment(provider, batch, np.zeros(len(shapes)))
 
 
-def script_batch(rng, logits, labels, longest, blank=0, delimiter=0, **flags):
-    """Cuts the labels into sentences of up to that many, and makes some of them UNKNOWN_WORD."""
-    ends = [
-        np.unique(np.cumsum(rng.integers(1, longest + 1, length)).clip(max=length))
-        for length in labels.lengths
-    ]
-    totals = [np.cumsum(rng.integers(0, 3, len(own)) * np.diff(own, prepend=0)) for own in ends]
-    ids = np.where(rng.random(len(labels.values)) < 0.1, UNKNOWN_WORD, labels.values)
-    rows = CtcBatch(logits.values, logits.offsets, ids, labels.offsets, blank, **flags)
-    sentences = offsets_of(list(map(len, ends))), np.concatenate(ends), np.concatenate(totals) / 2
-    return ScriptBatch(rows, *sentences, delimiter, *rng.integers(2, 6, (2, len(logits))) / 2)
-
-
 def check_script(provider, batch):
     rows = batch.rows
     dtype, count = rows.logits.dtype.name, len(rows.frame_offsets) - 1
     labels, frames = len(rows.labels), len(rows.logits)
-    outputs = [(count, np.float64), (count, np.int8), ((labels, 2), np.int64), (labels, np.float64)]
-    outputs += [(frames, np.float64), (frames, bool)]
+    outputs = [(count, np.float64), (count, np.float64), (count, np.int8), ((labels, 2), np.int64)]
+    outputs += [(labels, np.float64), (frames, np.float64), (frames, bool)]
     actual, expected = both(provider, "ctc_script", dtype, outputs, batch)
-    status = actual[1]
-    assert status.tolist() == expected[1].tolist()
+    status = actual[2]
+    assert status.tolist() == expected[2].tolist()
     for row in np.flatnonzero(status):
-        for _, _, spans, means, lost, is_unscripted in (actual, expected):
+        for *_, spans, means, lost, is_unscripted in (actual, expected):
             of_labels = slice(*rows.label_offsets[row : row + 2])
             of_frames = slice(*rows.frame_offsets[row : row + 2])
             spans[of_labels] = means[of_labels] = lost[of_frames] = is_unscripted[of_frames] = 0
     assert_losses(-actual[0][status == 0], -expected[0][status == 0], dtype)
-    np.testing.assert_allclose(actual[3], expected[3], rtol=1e-6, atol=1e-300)
-    for exact in (2, 4, 5):
+    np.testing.assert_allclose(actual[1][status == 0], expected[1][status == 0], rtol=1e-12)
+    np.testing.assert_allclose(actual[4], expected[4], rtol=1e-6, atol=1e-300)
+    for exact in (3, 5, 6):
         np.testing.assert_array_equal(actual[exact], expected[exact])
     return status.tolist()
 
@@ -269,17 +260,15 @@ def test_script_shapes(provider, dtype, classes, longest):
     shapes += [(40, 15), (50, 31), (70, 32), (36, 33), (90, 159), (90, 160)]
     rng, blank = np.random.default_rng(classes), classes // 2
     logits, labels = ctc_rows(rng, shapes, classes, dtype, 1, blank)
-    batch = script_batch(rng, logits, labels, longest, blank, delimiter=longest % 2)
+    batch = random_batch(rng, logits, labels, longest, blank, delimiter=longest % 2)
     check_script(provider, batch.part(6, 11))
     check_script(provider, batch.part(3, 3))
     logits.values[:] = logits.values.round()  # Whole numbers tie.
     check_script(provider, batch)
 
 
-@pytest.mark.parametrize(
-    ("frames", "length", "longest"), [(1100, 2700, 1), (1100, 2700, 12), (2600, 900, 70)]
-)
-def test_script_paths_cross_tiles(provider, frames, length, longest):
+@pytest.mark.parametrize(("frames", "length", "longest"), [(1500, 900, 2), (3000, 2700, 20)])
+def test_script_paths_cross_checkpoints(provider, frames, length, longest):
     """The speech follows stretches of the labels, and jumps far between them."""
     if provider.name == "reference":
         pytest.skip("it would only be compared with itself")
@@ -289,15 +278,7 @@ def test_script_paths_cross_tiles(provider, frames, length, longest):
     spoken = np.concatenate([stretches[i] for i in (0, 4, 5, 13, 16)])
     logits.values[np.sort(rng.choice(frames, len(spoken), replace=False)), spoken] += 4
     logits.values[:] = logits.values.round()
-    check_script(provider, script_batch(rng, logits, labels, longest))
-
-
-def test_script_rows_about_as_large_as_one_tile(provider):
-    if provider.name in ("reference", "cuda"):
-        pytest.skip("these sizes are where the vector kernels begin to cut a row into tiles")
-    rng = np.random.default_rng(12)
-    shapes = [(frames, 8000) for frames in range(60, 110, 4)]
-    check_script(provider, script_batch(rng, *ctc_rows(rng, shapes, 6, "float32"), 1))
+    check_script(provider, random_batch(rng, logits, labels, longest))
 
 
 @pytest.mark.parametrize("mask", [-np.inf, -3e38])
@@ -306,7 +287,7 @@ def test_script_masks_and_statuses(provider, mask):
     logits, labels = ctc_rows(rng, [(30, 6)] * 9, 5, "float32")
     logits.values[:, :4][rng.random((len(logits.values), 4)) < 0.3] = mask
     logits[3][4, 2], logits[4][:], logits[5][:, 0] = np.nan, 0.2, mask
-    batch = script_batch(rng, logits, labels, 3, delimiter=1, refuse_probabilities=True)
+    batch = random_batch(rng, logits, labels, 3, delimiter=1, refuse_probabilities=True)
     batch.rows.labels[[0, 6, 12]] = -2, 0, 5
     bad = [CtcStatus.BAD_LABEL] * 3 + [CtcStatus.BAD_LOGIT, CtcStatus.PROBABILITIES]
     assert check_script(provider, batch) == bad + [CtcStatus.OK] * 4

@@ -1,6 +1,8 @@
-"""NeMo's manifest for training: JSON Lines, a line for each sentence that was spoken."""
+"""NeMo's manifest for training: JSON Lines, a line for each clip of speech with its text."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -11,9 +13,10 @@ from seqtool.formats.json.writer import JsonLinesWriter
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.text.writer import Lines
 from seqtool.formats.timed.recordings import AlignedRecording, Entry, RecordingReader, is_spoken
-from seqtool.formats.timed.sentences import one_line, sentences_of
+from seqtool.formats.timed.sentences import Sentence, one_line, sentences_of, written
+from seqtool.text.vocabulary.punctuation import closed_up
 
-# A CTC model marks only a moment of each sound, so a clip gets this many seconds more at each end.
+# So that no sound is cut off, a clip gets up to this many seconds more at each end.
 _MARGIN = 0.2
 _LINE = pa.schema(
     {
@@ -21,6 +24,7 @@ _LINE = pa.schema(
         "offset": pa.float64(),
         "duration": pa.float64(),
         "text": pa.string(),
+        "spoken_text": pa.string(),
         "id": pa.string(),
         "score": pa.float64(),
         "gap": pa.float64(),
@@ -28,19 +32,55 @@ _LINE = pa.schema(
 )
 
 
+def _as_clip(words: list[tuple[Entry, bool]], sentence: Sentence) -> Entry:
+    """The entry for a stretch of the sentence's spoken words."""
+    entries = [word for word, _ in words]
+    clip = sentence.entry | {"spoken_text": closed_up(" ".join(x["word"] or "" for x in entries))}
+    if (
+        all(map(is_spoken, sentence.words))
+        and entries[0]["start_s"] == clip["start_s"]
+        and entries[-1]["end_s"] == clip["end_s"]
+    ):
+        return clip
+    scores, gaps = ([x[name] for x in entries if x[name] is not None] for name in ("score", "gap"))
+    return clip | {
+        "text": "".join(" " * is_spaced + written(word) for word, is_spaced in words),
+        "start_s": entries[0]["start_s"],
+        "end_s": entries[-1]["end_s"],
+        "score": sum(scores) / len(scores) if scores else None,
+        # A word's gap may count a stray word beside the clip, which the sentence's does not.
+        "gap": None if clip["gap"] is None else min(sum(gaps), clip["gap"]),
+    }
+
+
+def _stretches(sentence: Sentence, asides: list[float]) -> Iterator[Entry]:
+    """Cuts the sentence where speech starts that it lacks, so that a clip holds only its text."""
+    if not sentence.words:
+        yield sentence.entry | {"spoken_text": None}
+    for _, words in groupby(
+        sentence.spoken_words(), lambda x: bisect_right(asides, x[0]["start_s"])
+    ):
+        yield _as_clip(list(words), sentence)
+
+
 def _clips(recording: AlignedRecording) -> Iterator[tuple[float, float, Entry]]:
-    """Yields each spoken sentence's start, end and entry. Margins stop halfway to other speech."""
-    said = [(each.entry, True) for each in sentences_of(recording)]
+    """Yields each clip's start, end and entry. Margins stop halfway to other speech."""
+    asides = [entry["start_s"] for entry in recording.unscripted if is_spoken(entry)]
+    said = [
+        (each, True)
+        for sentence in sentences_of(recording)
+        for each in _stretches(sentence, asides)
+    ]
     said += [(entry, False) for entry in recording.unscripted]
     said = sorted((each for each in said if is_spoken(each[0])), key=lambda x: x[0]["start_s"])
-    for index, (entry, is_sentence) in enumerate(said):
+    for index, (entry, is_clip) in enumerate(said):
         start, end = entry["start_s"], entry["end_s"]
         before = (start - said[index - 1][0]["end_s"]) / 2 if index else start
         if index + 1 < len(said):
             after = (said[index + 1][0]["start_s"] - end) / 2
         else:
             after = recording.length - end
-        if is_sentence:
+        if is_clip:
             yield start - min(max(before, 0), _MARGIN), end + min(max(after, 0), _MARGIN), entry
 
 
@@ -62,8 +102,6 @@ class ManifestWriter(JsonLinesWriter):
                 "give `id=` the column of its paths",
             )
         self._path = "audio" if "audio" in columns else "id"
-        if "sentences" in columns:
-            columns.pop("words", None)  # They are not needed, and take time to read.
 
     def _clip_records(self, recording: AlignedRecording) -> Iterator[dict[str, Any]]:
         for start, end, sentence in _clips(recording):
@@ -77,6 +115,7 @@ class ManifestWriter(JsonLinesWriter):
                 "offset": _rounded((recording.offset or 0) + start),
                 "duration": _rounded(end - start),
                 "text": one_line(sentence["text"]),
+                "spoken_text": sentence["spoken_text"],
                 "id": recording.id,
                 "score": _rounded(sentence["score"]),
                 "gap": _rounded(sentence["gap"]),

@@ -12,7 +12,7 @@ from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.base import naming_text_errors
 from seqtool.formats.options import WriteOptions
-from seqtool.layouts.columns import find_column
+from seqtool.layouts.columns import find_column, holds_text
 
 Entry: TypeAlias = dict[str, Any]  # A span, word, sentence or unscripted part.
 
@@ -38,6 +38,7 @@ class AlignedRecording(NamedTuple):
     words: Sequence[Entry] = ()
     sentences: Sequence[Entry] = ()
     unscripted: Sequence[Entry] = ()
+    cues: Sequence[str] = ()  # The subtitles that its text came from, as `styles.py` describes.
 
     @property
     def length(self) -> float:
@@ -100,6 +101,8 @@ def uniform(role: str, column: pa.Array) -> pa.Array:
     column = unwrapped(column)
     if role in ("offset", "duration", "gap"):
         return column.cast(pa.float64())
+    if role == "cues":
+        return column.cast(pa.large_list(pa.string()))
     if role not in ENTRY_TYPES:
         return column.cast(pa.string())
     type_ = pa.large_list(ENTRY_TYPES[role])
@@ -139,11 +142,13 @@ class RecordingReader:
                 f"{product} needs a column of {' or '.join(needed)}",
                 "`CtcAlign()` adds them, given `text=`; for a table, give -o FILE.parquet",
             )
-        self.lists = alignment_lists(schema, [*needed, *wanted])
+        self.lists = alignment_lists(schema, [n for n in (*needed, *wanted) if n in ENTRY_TYPES])
         if not all(has_seconds(schema.field(name)) for name in self.lists):
             raise UsageError(
                 f"{product} needs times in seconds", "align with `frame_ms=` (20 for wav2vec 2.0)"
             )
+        if "cues" in wanted and "cues" in schema.names and holds_text(schema.field("cues").type):
+            self.lists.append("cues")
         self.columns = source_columns(schema, options.id_column) | {
             name: name for name in self.lists
         }

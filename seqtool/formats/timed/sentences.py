@@ -21,10 +21,31 @@ class Sentence(NamedTuple):
     def spaces(self) -> list[bool]:
         """For each word, whether the text has a space before it."""
         text, at, found = self.entry["text"] or "", 0, []
-        for word in map(written, self.words):
+        for word in ("" if each["text"] == "" else written(each) for each in self.words):
             start = text.find(word, at)
             found.append(start != at)
             at = start + len(word) if start >= 0 else at
+        return found
+
+    def spoken_words(self) -> list[tuple[Entry, bool]]:
+        """Each written word that was spoken, and whether a space comes before it. Where `replace`
+        has made several words of one, they are joined again."""
+        found: list[tuple[Entry, bool]] = []
+        is_spaced, text = False, None
+        for word, has_space in zip(self.words, self.spaces(), strict=True):
+            is_spaced, is_first = is_spaced or has_space, word["text"] != ""
+            text = written(word) if is_first else text
+            if not is_spoken(word):
+                continue
+            if text is None and found:
+                last, was_spaced = found.pop()
+                more = {"end_s": word["end_s"], "word": f"{last['word']} {word['word']}"}
+                found.append(
+                    (last | more | {"gap": (last["gap"] or 0) + (word["gap"] or 0)}, was_spaced)
+                )
+            else:
+                found.append((word | {"text": text}, is_spaced))
+            is_spaced, text = False, None
         return found
 
 

@@ -1,12 +1,12 @@
 """Writes SubRip and WebVTT subtitles."""
 
-import html
 import re
 from collections.abc import Iterator
 
+from seqtool.formats.options import CueOptions
+from seqtool.formats.timed import styles
 from seqtool.formats.timed.cues import cues_of
 from seqtool.formats.timed.recordings import AlignedRecording
-from seqtool.formats.timed.sentences import sentences_of
 from seqtool.formats.timed.single import SingleRecordingWriter, in_ticks
 
 # SubRip has no escapes. So an invisible word joiner goes into what a player would take for a tag,
@@ -21,9 +21,11 @@ def _clock(milliseconds: int, point: str) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{milliseconds:03}"
 
 
-def _cues(recording: AlignedRecording, point: str) -> Iterator[tuple[str, str]]:
-    """Yields each cue's line of times, and its text."""
-    for start, end, text in in_ticks(cues_of(sentences_of(recording)), 1000):
+def _cues(
+    recording: AlignedRecording, options: CueOptions, point: str
+) -> Iterator[tuple[str, str]]:
+    """Yields each cue's line of times, and its styled text."""
+    for start, end, text in in_ticks(cues_of(recording, options), 1000):
         yield f"{_clock(start, point)} --> {_clock(end, point)}", text
 
 
@@ -32,20 +34,21 @@ def _without_markup(text: str) -> str:
 
 
 class SrtWriter(SingleRecordingWriter):
-    format_name, product, needed, wanted = "srt", "an SRT file", ("words",), ("sentences",)
+    format_name, product, needed, wanted = "srt", "an SRT file", ("words",), ("sentences", "cues")
 
     def text_of(self, recording: AlignedRecording) -> str:
-        cues = enumerate(_cues(recording, ","), 1)
+        cues = enumerate(_cues(recording, self.options.cues, ","), 1)
         return "".join(
-            f"{number}\n{times}\n{_without_markup(text)}\n\n" for number, (times, text) in cues
+            f"{number}\n{times}\n{styles.restyled(text, _without_markup)}\n\n"
+            for number, (times, text) in cues
         )
 
 
 class VttWriter(SingleRecordingWriter):
-    format_name, product, needed, wanted = "vtt", "a WebVTT file", ("words",), ("sentences",)
+    format_name, product, needed, wanted = "vtt", "a WebVTT file", ("words",), ("sentences", "cues")
 
     def text_of(self, recording: AlignedRecording) -> str:
-        cues = _cues(recording, ".")
+        cues = _cues(recording, self.options.cues, ".")
         return "WEBVTT\n\n" + "".join(
-            f"{times}\n{html.escape(text, quote=False)}\n\n" for times, text in cues
+            f"{times}\n{styles.restyled(text, styles.escaped)}\n\n" for times, text in cues
         )

@@ -116,6 +116,7 @@ class _Binding:
     def ctc_script(
         self,
         score: Array,
+        gap: Array,
         status: Array,
         spans: Array,
         means: Array,
@@ -124,7 +125,8 @@ class _Binding:
         batch: ScriptBatch,
     ) -> None:
         inputs = _ctc_batch(batch.rows), _script_batch(batch)
-        results = _doubles(score), _int8s(status), _int64s(spans), _doubles(means), _doubles(lost)
+        per_row = _doubles(score), _doubles(gap), _int8s(status)
+        results = *per_row, _int64s(spans), _doubles(means), _doubles(lost)
         scratch = _scratch(self._native("script_scratch")(*inputs))
         self._native("ctc_script")(*results, _uint8s(is_unscripted), *inputs, scratch)
 
@@ -147,11 +149,11 @@ def _ctc_batch(batch: CtcBatch) -> Any:
 
 
 def _script_batch(batch: ScriptBatch) -> Any:
-    sentences = _int64s(batch.sentence_offsets), _int64s(batch.sentence_ends)
-    costs = _doubles(batch.free_costs), _doubles(batch.unknown_word_costs)
-    return ffi.new(
-        "ScriptBatch*", (*sentences, _doubles(batch.skip_totals), batch.delimiter, *costs)
-    )
+    offsets = map(_int64s, (batch.word_offsets, batch.reading_offsets, batch.label_offsets))
+    borders = batch.opening_costs, batch.cutting_costs
+    costs = batch.skip_costs, *borders, batch.free_costs, batch.wildcard_costs
+    arrays = *offsets, _uint8s(batch.needs_blank), *map(_doubles, costs)
+    return ffi.new("ScriptBatch*", (*arrays, batch.delimiter))
 
 
 def _windows(windows: Windows) -> Any:

@@ -12,7 +12,6 @@ from seqtool.kernels.cuda import (
     ctc,
     ctc_align,
     ctc_argmax,
-    ctc_script,
     elementwise,
     fusion,
     probe,
@@ -39,7 +38,6 @@ _LAUNCHERS: dict[str, Callable[[Gpu, str], Kernel]] = {
     "ctc_loss": ctc.load_loss,
     "ctc_grad": ctc.load_grad,
     "ctc_align": ctc_align.load,
-    "ctc_script": ctc_script.load,
     "ctc_argmax": ctc_argmax.load,
 }
 

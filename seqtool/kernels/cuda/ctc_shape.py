@@ -25,8 +25,6 @@ SHARED_SLOTS = 64
 FEW_THREADS, MAX_THREADS = 256, 512
 # The most checkpoints on one level of their tree. Each further level costs a forward pass.
 MAX_FAN = 128
-# Script alignment cuts the frames into spans of up to SPAN_FRAMES, or into MAX_SPANS longer spans.
-SPAN_FRAMES, MAX_SPANS = 1024, 32
 # Where the rows' scratch would exceed this, fewer blocks take them in turn.
 SCRATCH_BYTES = 1 << 30
 
@@ -118,16 +116,3 @@ def alignment_shape(rows: int, frames: int, length: int) -> LaunchShape:
     # The checkpoints, with two scores a position; then the path.
     size = 16 * levels * fan * positions + 8 * frames
     return _shape(rows, strips, fan, levels * fan, size)
-
-
-def script_shape(rows: int, frames: int, length: int) -> LaunchShape:
-    """Like `alignment_shape`, for a script. The result's `fan` is the number of spans."""
-    positions = length + 1
-    warps = ceil_div(positions, _WARP * CELLS)
-    threads = min(warps * _WARP, MAX_THREADS)
-    spans = min(ceil_div(frames + 1, SPAN_FRAMES), MAX_SPANS)
-    edges = ceil_div(positions, threads * CELLS) - 1
-    # The lattices and the strips' edges; the skips' costs and the path; a tile's moves.
-    size = 16 * ((spans + 1) * positions + edges * frames) + 8 * (positions + frames)
-    size += 4 * threads * ceil_div(frames, spans)
-    return _shape(rows, warps, spans, spans + 1, size)

@@ -7,10 +7,14 @@ from seqtool.kernels.contract import CtcBatch
 from seqtool.ops.ctc.best_class import below_peak
 
 # Models differ in confidence, so the costs are fractions of a row's contrast (see `contrasts`).
-FREE_COST = 1 / 8  # For a frame of speech outside the sentences.
-# For a frame of an unknown word. Below FREE_COST, a number would swallow a preamble or an aside.
-UNKNOWN_WORD_COST = 9 / 64
-SKIP_COST = 3 / 32  # For each label, and each character, of a sentence that is left out.
+FREE_COST = 1 / 8  # For a frame of speech that the text lacks.
+WILDCARD_COST = 3 / 32  # For a wildcard's frame. Above FREE_COST, an aside would take its speech.
+SKIP_COST = 3 / 32  # For each label, and each character, of a word that is left out.
+SKIP_COST_IN_SPOKEN_SENTENCE = 1 / 2  # At least this for each label, if other words were spoken.
+OPENING_COST = 1.5  # To start an aside or a skip within a sentence. Between sentences that is free.
+# To leave out the start or the end of a sentence. Any less, and its first word alone might be put
+# on some other speech.
+CUTTING_COST = 3.5
 
 USUAL_CONTRAST = 16  # About that of wav2vec2. Used if a row has nothing to measure.
 MAX_CONTRAST = 40  # A masked class counts as this far below the peak.

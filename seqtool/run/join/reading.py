@@ -12,7 +12,7 @@ from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.formats.csv.header import NoHeaderError
 from seqtool.formats.options import ReadOptions
 from seqtool.layouts.columns import TEXT_NAMES, find_column
-from seqtool.run.join import detection
+from seqtool.run.join import detection, subtitles
 from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, store_parts
@@ -153,12 +153,19 @@ class SideReader:
             if texts.named or texts.listings or not detection.has_parquet(names):
                 self.locations = [file.location for file in files]
                 return _side_table(location.name, [TEXT_FIELD], texts.parts(), True)
+        if not detection.has_parquet(names):
+            files = subtitles.files_among(location, names)
+            self.locations = [file.location for file in files]
+            if found := subtitles.read_subtitles(files):
+                return _side_table(location.name, found[0], found[1:], True)
         self.locations = [location]
         return self._table(location.name, find_sources([location]))
 
     def _file(self, name: str, file: Source) -> SideTable:
         if self._csv.describes_a_table and not is_transcript_name(file.relative):
             return self._table(name, [file])
+        if found := subtitles.read_subtitles([file]):
+            return _side_table(name, found[0], found[1:], True)
         stems = self._stems() if may_be_named_as_id(file.relative) else set()
         if stem(file.relative) not in stems and detection.is_table(file, self._on):
             return self._table(name, [file])

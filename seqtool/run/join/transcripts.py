@@ -14,6 +14,7 @@ from seqtool.arrays import Array
 from seqtool.arrow import sizing
 from seqtool.errors import DataError
 from seqtool.formats.kaldi_text import parse_kaldi_text, split_line
+from seqtool.formats.timed.reading import are_subtitles
 from seqtool.run.join.keys import stem
 from seqtool.run.join.side_table import Part
 from seqtool.sources.read_errors import reading
@@ -96,6 +97,10 @@ def _whole_text(file: Source) -> str:
     with _opened(file, buffering=0) as stream:
         text: str = stream.read().decode("utf-8-sig")
         text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+        if are_subtitles(text):
+            raise DataError(
+                "it holds subtitles", "name it .srt or .vtt, in a folder without .txt files"
+            )
         if not _is_kaldi_line(text, stem(file.relative)):
             return text
         return str(parse_kaldi_text([text])[1][0].as_py())
@@ -103,11 +108,13 @@ def _whole_text(file: Source) -> str:
 
 def _read_named_files(files: Sequence[Source]) -> Part:
     texts = map_sources(_whole_text, files)
-    keys = pa.array([_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string())
+    keys = pa.array(
+        [file_key(os.path.splitext(file.relative)[0]) for file in files], pa.large_string()
+    )
     return Part(keys, [pa.array(texts, TEXT_FIELD.type)], lambda row: files[row].name)
 
 
-def _key(name: str) -> str:
+def file_key(name: str) -> str:
     """A file's name as a key, with any bytes that are not valid text replaced."""
     return name.encode(errors="replace").decode()
 
@@ -136,11 +143,11 @@ def _unused_keys(file: Source, is_in_folder: bool) -> list[str | None]:
     """A key for each row of an unused file. Only the first, which the summary shows, is not None,
     so that no key repeats."""
     if is_in_folder and not _LISTING_NAME.search(file.relative):
-        return [_key(file.relative)]
+        return [file_key(file.relative)]
     words = _first_words(file, "replace" if is_in_folder else "strict")
     if (first := next(words, None)) is None:
         return []
-    return [_key(file.relative) if is_in_folder else first, *(None for _ in words)]
+    return [file_key(file.relative) if is_in_folder else first, *(None for _ in words)]
 
 
 class Transcripts:
@@ -165,7 +172,7 @@ class Transcripts:
                 others.append(file)
         for file in others:
             if is_folder and kaldi_kind(file.relative):
-                self._unused.append(_key(file.relative))
+                self._unused.append(file_key(file.relative))
             elif _lists_ids(file, stems, named) if is_folder else _mentions_an_id(file, stems):
                 self.listings.append(file)
             elif reads_unused and not ABOUT_THE_FOLDER.search(file.relative):

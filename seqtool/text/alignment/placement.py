@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.arrays import Array, offsets_of
-from seqtool.kernels.contract import UNKNOWN_WORD
 from seqtool.ops.ctc import word_times
+from seqtool.ops.ctc.boundaries import to_boundaries
 from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
 from seqtool.ragged import Ragged
 from seqtool.text.alignment.transcripts import Transcript, concatenate_field
@@ -18,6 +18,8 @@ from seqtool.text.vocabulary.vocabulary import Vocabulary
 # Unscripted speech of up to this many characters is a "stray": a word missing from the text. It
 # adds to the nearest word's gap. Longer speech is a preamble or an aside, and adds to no word's.
 _STRAY_CHARACTERS = 14
+# A word that cannot be checked, or was not spoken, has the gap of at least this many wrong labels.
+_LEAST_WRONG_LABELS = 4
 
 
 class Placement(NamedTuple):
@@ -48,6 +50,7 @@ class TranscriptPlacement:
         transcripts: Sequence[Transcript],
         vocabulary: Vocabulary,
         blank: int,
+        contrasts: Array,
     ) -> None:
         self._path, self._vocabulary, self._blank = path, vocabulary, blank
         lists = [
@@ -57,18 +60,43 @@ class TranscriptPlacement:
         ranges = Ragged.unchecked(table[:, 1:], offsets_of([len(t.words) for t in transcripts]))
         words, scores = word_times.label_groups(path.spans, path.scores, ranges)
         self._sentence_offsets = offsets_of([len(each.sentences) for each in transcripts])
-        self._sentence_of = self._sentence_offsets[words.rows] + table[:, 0]
+        self.sentence_of = self._sentence_offsets[words.rows] + table[:, 0]
 
         parts = word_times.unscripted_parts(path, words)
         unscripted = self._placement(parts, word_times.part_of_each_frame(parts, path))
         self.words, self.unscripted = self._with_strays(words, unscripted)
         self.words = self.words._replace(scores=scores)
-        # Any speech fits an unknown word, so it is unchecked if most of its sentence is unknown.
-        is_unknown_word = path.labels[path.spans.offsets[words.rows] + table[:, 1]] == UNKNOWN_WORD
-        surplus = np.bincount(self._sentence_of, np.where(is_unknown_word, 1, -1))
-        self.is_unchecked = is_unknown_word & (surplus[self._sentence_of] > 0)
-        self.words.gaps[is_unknown_word & ~self.is_unchecked] = 0
         self.sentences = self._sentences(scores, words.ends - words.starts)
+
+        # The words that should have been spoken and were not, and those with wildcards.
+        self.is_missed = ~words.is_spoken & ~np.array(
+            concatenate_field(transcripts, "is_optional"), bool
+        )
+        self.is_unchecked = np.zeros(len(scores), bool)
+        for first, each in zip(words.offsets.tolist(), transcripts, strict=False):
+            if each.unencodable:
+                self.is_unchecked[first:][each.unencodable] = True
+        self.is_unchecked &= words.is_spoken
+        is_partly_missed = self.is_missed & self.sentences.times.is_spoken[self.sentence_of]
+        self.has_gap = words.is_spoken | is_partly_missed
+        labels = np.maximum(_LEAST_WRONG_LABELS, (table[:, 2] - table[:, 1]) * is_partly_missed)
+        doubts = labels * contrasts[words.rows] * (is_partly_missed | self.is_unchecked)
+        self.words.gaps[:] += doubts
+        self.sentences.gaps[:] += np.bincount(
+            self.sentence_of, doubts * self.is_unchecked, len(self.sentences.gaps)
+        )
+
+    def reach_boundaries(self, frame_ms: float | None) -> None:
+        """Moves the times from the first and last labels to where the speech starts and ends."""
+        words, parts = to_boundaries(
+            [self.words.times, self.unscripted.times], self._path.best.lengths, frame_ms
+        )
+        self.words, self.unscripted = (
+            self.words._replace(times=words),
+            self.unscripted._replace(times=parts),
+        )
+        times = word_times.word_groups(words, self.sentence_of, self._sentence_offsets)
+        self.sentences = self.sentences._replace(times=times)
 
     def _placement(self, times: Stretches, owner: Array) -> Placement:
         """Adds each stretch's gap and heard text. `owner` gives each frame's stretch, or -1."""
@@ -83,9 +111,10 @@ class TranscriptPlacement:
         is_stray = np.array([len(text) <= _STRAY_CHARACTERS for text in parts_heard], bool)
         neighbours = np.where(is_stray, word_times.nearest_words(path, times, parts), -1)
         reach = word_times.extend_words(times, neighbours, parts)
-        words = self._placement(
-            times, word_times.word_of_each_frame(path, reach, self._sentence_of)
-        )
+        owner = word_times.word_of_each_frame(path, reach, self.sentence_of)
+        if not is_stray.all():
+            owner[word_times.part_of_each_frame(parts.keep(~is_stray), path) >= 0] = -1
+        words = self._placement(times, owner)
 
         # A stray joins its neighbour if they are heard as one word, such as "doctor" for "Dr."
         heard, is_apart = words.heard or [], np.ones(len(neighbours), bool)
@@ -100,18 +129,22 @@ class TranscriptPlacement:
         )
 
     def _sentences(self, word_scores: Array, weights: Array) -> Placement:
-        owner = np.where(self.words.times.is_spoken, self._sentence_of, -1)
+        owner = np.where(self.words.times.is_spoken, self.sentence_of, -1)
         count = int(self._sentence_offsets[-1])
         with np.errstate(invalid="ignore"):
             scores = _totals(word_scores * weights, owner, count) / _totals(weights, owner, count)
-        gaps = _totals(self.words.gaps, owner, count)
-        times = word_times.word_groups(self.words.times, self._sentence_of, self._sentence_offsets)
-        return Placement(times, gaps, scores)
+        times = word_times.word_groups(self.words.times, self.sentence_of, self._sentence_offsets)
+        if self._path.is_strict:
+            return Placement(times, _totals(self.words.gaps, owner, count), scores)
+        # Unlike a word's gap, a sentence's leaves out the strays, which a clip does not hold.
+        frames = word_times.part_of_each_frame(times, self._path)
+        frames[word_times.part_of_each_frame(self.unscripted.times, self._path) >= 0] = -1
+        return Placement(times, _totals(self._path.lost, frames, count), scores)
 
     def worst_gaps(self, path_gaps: Array) -> Array:
-        """Returns each sequence's largest gap of a word or an unscripted part. If a word is
-        unspoken or unchecked, the gap of the whole path counts too."""
+        """Returns each sequence's largest gap of a word or an unscripted part. If a word was
+        not spoken, the gap of the whole path counts too."""
         worst = np.maximum(self.words.worst_gaps, self.unscripted.worst_gaps)
-        rows = self.words.times.rows[~self.words.times.is_spoken | self.is_unchecked]
+        rows = self.words.times.rows[self.is_missed]
         worst[rows] = np.maximum(worst[rows], path_gaps[rows])
         return np.asarray(worst)

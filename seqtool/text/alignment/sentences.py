@@ -1,4 +1,4 @@
-"""Where a text's sentences start."""
+"""Where a text's sentences start, and where its remarks are."""
 
 import re
 
@@ -12,18 +12,39 @@ _ENCLOSING = re.compile(
 )
 _OPENING = re.compile(r"(?:(?<=\s)\S*|\xab\s*|[\u201c\u300c\u300e(]*)$")
 # Transcripts hold these, and nobody says them: a speaker's name, and a tag such as [laughter].
-_ASIDE = re.compile(
-    r"(?m)^[ \t]*[A-Z][\w.'-]*(?: [A-Z\d][\w.'-]*){0,2}:\s+"
-    r"|(?<!\w)\[[^][\n]{1,60}\](?!\w)[^\w\s]*\s*"
+_SPEAKER = r"(?m)^[ \t>-]*[A-Z][\w.'-]*(?: [A-Z\d][\w.'-]*){0,2}:\s+"
+_ASIDE = re.compile(_SPEAKER + r"|(?<!\w)\[[^][\n]{1,60}\](?!\w)[^\w\s]*\s*")
+# A remark may be spoken or not. It takes the punctuation and the space that follow it.
+_REMARK = re.compile(
+    _SPEAKER + r"|(?:\[(?:[^][]|\[[^][]{1,60}\]){1,200}\](?!\w)"
+    r"|(?<!\w)(?:\((?:[^()]|\([^()]{1,60}\)){1,200}\)|\{[^{}]{1,200}\}|<[^<>\n]{1,60}>"
+    r"|\*+[^*\s][^*\n]{0,200}\*+|[\u266a\u266b]+[^\u266a\u266b]{1,200}[\u266a\u266b]+)(?!\w)"
+    r"|[\uff08\u3010][^\uff09\u3011]{1,200}[\uff09\u3011])[.,;:!?\u3002\uff0c]*\s*"
 )
 _ONLY_WORDS = re.compile(r"[\w '-]*[.?!]?\s*")
-# sentencex takes two-letter language codes, but vocabularies such as MMS's use three letters.
+# The libraries take two-letter language codes, but vocabularies such as MMS's use three letters.
 _TWO_LETTERS = {
     "amh": "am", "ara": "ar", "bul": "bg", "cat": "ca", "dan": "da", "deu": "de", "ell": "el",
     "fin": "fi", "fra": "fr", "hin": "hi", "hye": "hy", "ita": "it", "jpn": "ja", "kaz": "kk",
     "mya": "my", "nld": "nl", "pol": "pl", "por": "pt", "rus": "ru", "slk": "sk", "spa": "es",
-    "ukr": "uk",
+    "ukr": "uk", "eng": "en", "cmn": "zh", "zho": "zh", "kor": "ko", "tur": "tr", "swe": "sv",
+    "ces": "cs", "ron": "ro", "hun": "hu", "heb": "he", "fas": "fa", "vie": "vi", "tha": "th",
+    "ind": "id", "nob": "nb", "swh": "sw",
 }  # fmt: skip
+
+
+def language_code(language: str | None) -> str:
+    code = re.split("[-_]", (language or "en").lower())[0]
+    return _TWO_LETTERS.get(code, code)
+
+
+def remark_spans(text: str) -> list[tuple[int, int]]:
+    """Returns where each remark starts and ends.
+
+    >>> remark_spans("Yes (laughs), it is. *sighs*")
+    [(4, 14), (21, 28)]
+    """
+    return [match.span() for match in _REMARK.finditer(text)]
 
 
 def _starts_in_paragraph(text: str, start: int, end: int, language: str) -> list[int]:
@@ -55,11 +76,10 @@ def sentence_starts(text: str, rule: str, language: str | None) -> list[int]:
         return [0, *[line.start() for line in _LINE.finditer(text)][1:]]
     if _ONLY_WORDS.fullmatch(text):
         return [0]
-    code = re.split("[-_]", (language or "en").lower())[0]
     asides = (at for aside in _ASIDE.finditer(text) for at in aside.span() if at < len(text))
     bounds = sorted({0, *asides, *(blank.end() for blank in _BLANK_LINE.finditer(text))})
     return [
         at
         for start, end in zip(bounds, [*bounds[1:], len(text)], strict=True)
-        for at in _starts_in_paragraph(text, start, end, _TWO_LETTERS.get(code, code))
+        for at in _starts_in_paragraph(text, start, end, language_code(language))
     ]

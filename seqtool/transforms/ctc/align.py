@@ -2,8 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,35 +9,32 @@ import pyarrow as pa
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
-from seqtool.errors import Fault, check_choice, plural, refuse_rows
-from seqtool.kernels.contract import UNKNOWN_WORD
+from seqtool.errors import check_choice, plural
 from seqtool.layouts.layout import Column
 from seqtool.ops.ctc.align import ctc_align, frame_losses
 from seqtool.ops.ctc.greedy import blank_losses
 from seqtool.ops.ctc.input import blank_class
-from seqtool.ops.ctc.script import Script, ctc_align_script
 from seqtool.ops.ctc.word_times import AlignmentPath, ignore_final_delimiter
 from seqtool.ragged import Ragged
 from seqtool.text.alignment.placement import TranscriptPlacement
-from seqtool.text.alignment.sentences import SENTENCE_RULES, sentence_starts
+from seqtool.text.alignment.sentences import SENTENCE_RULES
 from seqtool.text.alignment.transcripts import (
-    EncodingError,
-    Transcriber,
     Transcript,
     transcript_of_labels,
 )
-from seqtool.text.vocabulary.vocabulary import Vocabulary, ragged_integers
+from seqtool.text.vocabulary.vocabulary import ragged_integers
 from seqtool.transforms.base.column_plan import BatchResults, RowRemark
 from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.alignment_columns import AlignmentColumns
 from seqtool.transforms.ctc.frames import Frames
+from seqtool.transforms.ctc.scripts import align_scripts, transcribe, with_numbers_settled
 from seqtool.transforms.ctc.timed import TimedOptions
 from seqtool.transforms.ctc.transcripts import (
     TranscriptOptions,
     TranscriptsPlan,
-    TranscriptText,
+    numbers_figure,
     remark_on,
     skipped_figure,
     skipped_text_remarks,
@@ -56,7 +51,7 @@ class CtcAlign(TranscriptOptions, TimedOptions):
     `unscripted`. A large `worst_gap` marks a doubtful row.
 
     strict: Whether to force all the text onto all the speech, as is always done for class ids.
-        Otherwise speech that the text lacks is `unscripted`, and unspoken text gets null times.
+        Otherwise speech that the text lacks is `unscripted`, and unspoken words get null times.
     sentences: Where sentences end: "auto" by punctuation and blank lines, or "lines" at each line
         break. Without it, "auto" applies.
     """
@@ -69,10 +64,14 @@ class CtcAlign(TranscriptOptions, TimedOptions):
         return _Alignments(self.for_output(context, _RESULTS), context)
 
     def summary_figures(self, tally: Tally) -> list[str]:
-        sums, figures = tally.sums, skipped_figure(tally)
+        sums, figures = tally.sums, skipped_figure(tally) + numbers_figure(tally, self.language)
         if sums["unspoken"]:
             figures.append(
                 f"{sums['unspoken']:,} of {plural(sums['sentences'], 'sentence')} not spoken"
+            )
+        if sums["unspoken words"]:
+            figures.append(
+                f"{plural(sums['unspoken words'], 'word')} of other sentences not spoken"
             )
         if sums["unscripted"]:
             figures.append(f"{plural(sums['unscripted'], 'part')} of the speech not in the text")
@@ -86,15 +85,17 @@ class _Aligned(NamedTuple):
     path_gap: Array
     path: AlignmentPath
     remarks: list[RowRemark]
+    contrasts: Array  # For each row: about what a wrong label costs. 0 for a strict path.
 
 
-def _mismatch_counts(placing: TranscriptPlacement, path: AlignmentPath) -> dict[str, int]:
-    is_spoken = placing.sentences.times.is_spoken
+def _mismatch_counts(placing: TranscriptPlacement) -> dict[str, int]:
+    is_spoken, sentences = placing.sentences.times.is_spoken, placing.sentence_of[placing.is_missed]
     return {
         "sentences": len(is_spoken),
-        "unspoken": int((~is_spoken).sum()),
+        "unspoken": len(np.unique(sentences[~is_spoken[sentences]])),
+        "unspoken words": int(is_spoken[sentences].sum()),
         "unscripted": len(placing.unscripted.gaps),
-        "unknown_word": 0 if path.is_strict else int((path.labels == UNKNOWN_WORD).sum()),
+        "unknown_word": int(placing.is_unchecked.sum()),
     }
 
 
@@ -103,8 +104,8 @@ def _doubt_remarks(
 ) -> list[RowRemark]:
     words, remarks = placing.words.times, []
     for remark, applies in (
-        ("with text that was not spoken", ~words.is_spoken),
-        ("with a sentence that mostly cannot be encoded", placing.is_unchecked),
+        ("with text that was not spoken", placing.is_missed),
+        ("with a word that cannot be encoded", placing.is_unchecked),
     ):
         if len(found := np.flatnonzero(applies)):
             sequences = words.rows[found]
@@ -119,28 +120,7 @@ class _Alignments(TranscriptsPlan):
     def __init__(self, options: CtcAlign, context: Context) -> None:
         self._options = options
         self._adds_duration = "duration" not in kept_columns(options, context)
-        self._transcriber = cache(self._new_transcriber)
         super().__init__(options, context)
-
-    def _new_transcriber(self, vocabulary: Vocabulary) -> Transcriber:
-        unknown = (self._options.unknown or "error") if self._options.strict else "unknown_word"
-        return Transcriber(vocabulary, self.replacements, unknown)
-
-    def _transcripts(self, texts: list[TranscriptText], vocabulary: Vocabulary) -> list[Transcript]:
-        options, transcriber = self._options, self._transcriber(vocabulary)
-        transcripts, faults = [], dict[int, Fault]()
-        for index, text in enumerate(texts):
-            if isinstance(text, str):
-                starts = sentence_starts(text, options.sentences or "auto", options.language)
-            else:
-                starts = [0, *accumulate(len(sentence) + 1 for sentence in text[:-1])]
-                text = "\n".join(text)
-            try:
-                transcripts.append(transcriber.transcript(text, starts))
-            except EncodingError as error:
-                faults[index] = error.fault
-        refuse_rows(faults, faults.__getitem__, "text")
-        return transcripts
 
     def _align_strictly(self, frames: Frames, labels: Ragged) -> _Aligned:
         column, vocabulary, settings = frames
@@ -154,19 +134,14 @@ class _Alignments(TranscriptsPlan):
         path = path if closing is None else ignore_final_delimiter(path, closing)
         gaps = Ragged.unchecked(path.lost, lost.offsets).reduce("sum")
         remarks = unalignable_remarks(column, labels, labels.lengths - is_closed, ~found)
-        return _Aligned(best.path_score, gaps, path, remarks)
+        return _Aligned(best.path_score, gaps, path, remarks, np.zeros(len(gaps)))
 
     def _align_to_script(
-        self, frames: Frames, labels: Ragged, transcripts: list[Transcript]
-    ) -> _Aligned:
-        column, vocabulary, settings = frames
-        script = Script(
-            labels,
-            ragged_integers([each.sentence_lengths for each in transcripts]),
-            ragged_integers([each.sentence_characters for each in transcripts]),
-        )
-        delimiter = vocabulary.delimiter if vocabulary else None
-        best = ctc_align_script(column.sequences(), script, delimiter=delimiter, **settings)
+        self, frames: Frames, transcripts: list[Transcript]
+    ) -> tuple[_Aligned, list[Transcript]]:
+        column, _, settings = frames
+        best, transcripts = align_scripts(frames, transcripts)
+        labels = ragged_integers([each.labels for each in transcripts])
         lost, is_unscripted = best.lost.values, best.is_unscripted.values
         # Unscripted frames are scored as blanks, so that a spoken word that the text lacks adds
         # as much to the gap at a sentence's edge as within it.
@@ -177,10 +152,10 @@ class _Alignments(TranscriptsPlan):
         path = AlignmentPath(
             labels.values, best.spans, best.scores.values, best.best, lost, is_unscripted, False
         )
-        return _Aligned(best.path_score, best.path_gap, path, [])
+        return _Aligned(best.path_score, best.path_gap, path, [], best.contrasts), transcripts
 
     def _align(self, batch: pa.RecordBatch, frames: Frames) -> tuple[_Aligned, list[Transcript]]:
-        column, vocabulary, _ = frames
+        (column, vocabulary, _), options = frames, self._options
         if self.text is None or vocabulary is None:
             labels = self.read_labels(batch, column)
             with column.naming_rows(self.operands):
@@ -195,34 +170,39 @@ class _Alignments(TranscriptsPlan):
             ]
         texts = self.read_transcripts(batch, column)
         with column.naming_rows(self.operands):
-            transcripts = self._transcripts(texts, vocabulary)
-            labels = ragged_integers([each.labels for each in transcripts])
-            if not self._options.strict:
-                return self._align_to_script(frames, labels, transcripts), transcripts
-            aligned = self._align_strictly(frames, labels)
+            transcriber = self.transcriber(vocabulary, allows_wildcards=not options.strict)
+            rule = options.sentences or "auto"
+            transcripts = transcribe(texts, transcriber, rule, options.language)
+            if not options.strict:
+                return self._align_to_script(frames, transcripts)
+            transcripts = with_numbers_settled(frames, transcripts)
+            aligned = self._align_strictly(frames, ragged_integers([t.labels for t in transcripts]))
         for index in np.flatnonzero(np.isinf(aligned.path_score)):
             transcripts[index] = Transcript(skipped=transcripts[index].skipped)
         return aligned, transcripts
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         frames = column, vocabulary, settings = self.read_frames(batch, width)
-        (path_score, path_gap, path, remarks), transcripts = self._align(batch, frames)
+        (path_score, path_gap, path, remarks, contrasts), transcripts = self._align(batch, frames)
         found = np.isfinite(path_score)
         frame_ms = self._options.frame_ms or (self.model.frame_ms if self.model else None)
         columns = AlignmentColumns(found, frame_ms)
         arrays = {"path_gap": from_numpy(path_gap, found)}
         skipped = {index: each.skipped for index, each in enumerate(transcripts) if each.skipped}
         sums = Counter(skipped=sum(map(len, skipped.values())))
+        sums["numbers"] = sum(each.numbers for each in transcripts)
         if vocabulary is None:
             arrays["spans"] = columns.spans(path, vocabulary)
         else:
             blank = blank_class(settings["blank"], column.nest.values.shape[1])
-            placing = TranscriptPlacement(path, transcripts, vocabulary, blank)
+            placing = TranscriptPlacement(path, transcripts, vocabulary, blank, contrasts)
+            if not self._options.peaks:
+                placing.reach_boundaries(frame_ms)
             arrays["worst_gap"] = from_numpy(placing.worst_gaps(path_gap), found)
             arrays |= {"spans": columns.spans(path, vocabulary)} | columns.text(
                 placing, transcripts
             )
-            sums.update(_mismatch_counts(placing, path))
+            sums.update(_mismatch_counts(placing))
             remarks = remarks + _doubt_remarks(column, placing, transcripts)
         if self._adds_duration and frame_ms is not None:
             arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import from_numpy
 from seqtool.arrow.nest import Level
-from seqtool.kernels.contract import UNKNOWN_WORD
+from seqtool.kernels.contract import WILDCARD
 from seqtool.ops.ctc.word_times import AlignmentPath, Stretches
 from seqtool.text.alignment.placement import TranscriptPlacement
 from seqtool.text.alignment.transcripts import Transcript, concatenate_field
@@ -39,8 +39,8 @@ class AlignmentColumns:
         return Level(parts.offsets, self._found).wrap(records)
 
     def spans(self, path: AlignmentPath, vocabulary: Vocabulary | None) -> pa.Array:
-        """The `spans` column. It omits unknown words, and a skipped optional last label."""
-        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != UNKNOWN_WORD
+        """The `spans` column. It omits wildcards, and a skipped optional last label."""
+        is_listed = path.spans.values[:, 1] > 0 if path.is_strict else path.labels != WILDCARD
         kept, labels = path.spans.keep(is_listed), from_numpy(path.labels[is_listed])
         tokens = {}
         if vocabulary is not None:
@@ -61,7 +61,7 @@ class AlignmentColumns:
                 {"word": _texts(concatenate_field(transcripts, "words"))},
                 words.scores,
                 text=_texts(concatenate_field(transcripts, "written")),
-                gap=from_numpy(words.gaps, words.times.is_spoken),
+                gap=from_numpy(words.gaps, placing.has_gap),
                 heard=_texts(words.heard, words.times.is_spoken),
                 sentence=from_numpy(
                     np.array(concatenate_field(transcripts, "word_sentences"), np.int64)

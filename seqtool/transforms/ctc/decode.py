@@ -15,6 +15,7 @@ from seqtool.arrow.lists import is_list
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_choice, check_count
 from seqtool.formats.model_files.vocabulary_files import MAX_BYTES
+from seqtool.ops.ctc.boundaries import to_boundaries
 from seqtool.ops.ctc.decoded_times import align_decoded
 from seqtool.ops.ctc.greedy import ctc_decode, greedy_starts
 from seqtool.ops.ctc.word_times import label_groups
@@ -193,6 +194,8 @@ class _Decoding(FramesPlan):
         ).T
         offsets = offsets_of([len(row.words) for row in rows])
         times, scores = label_groups(spans, means, Ragged.unchecked(ranges, offsets))
+        if not self._options.peaks:
+            [times] = to_boundaries([times], logits.lengths, self._frame_ms)
         texts = {"word": pa.array(concatenate_field(rows, "words"), pa.string())}
         return AlignmentColumns(np.ones(len(rows), bool), self._frame_ms).timed(
             times, texts, scores

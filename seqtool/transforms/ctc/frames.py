@@ -40,7 +40,7 @@ class FrameOptions(KernelTransform, LayoutOptions):
     units: How text is encoded: "characters", or "tokens" for tokens between spaces, such as the
         phones "K AH T". Without it, this is inferred from the vocabulary.
     language: The code of the language. It picks one of several vocabularies in a file, as MMS has,
-        and the rules for where sentences end.
+        and the rules for reading numbers out and for where sentences end. Without it, English.
     replace: The path of a file in which each line has a written word or phrase, a tab, and the
         words that are spoken for it.
     unknown: What to do with text that the vocabulary cannot encode: "error" makes it a bad row, and

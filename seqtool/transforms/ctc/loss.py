@@ -11,6 +11,7 @@ from seqtool.errors import UsageError
 from seqtool.ops.ctc.greedy import greedy_loss, loss_with_optional_delimiter
 from seqtool.ops.ctc.loss import ctc_loss, ctc_loss_and_grad
 from seqtool.ragged import Ragged
+from seqtool.text.vocabulary.vocabulary import ragged_integers
 from seqtool.transforms.base.column_plan import BatchResults
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
@@ -18,6 +19,7 @@ from seqtool.transforms.ctc.frames import Frames
 from seqtool.transforms.ctc.transcripts import (
     TranscriptOptions,
     TranscriptsPlan,
+    numbers_figure,
     skipped_figure,
     skipped_text_remarks,
     unalignable_remarks,
@@ -45,7 +47,7 @@ class CtcLoss(TranscriptOptions):
         return _Losses(self, context)
 
     def summary_figures(self, tally: Tally) -> list[str]:
-        return skipped_figure(tally)
+        return skipped_figure(tally) + numbers_figure(tally, self.language)
 
 
 class _Losses(TranscriptsPlan):
@@ -55,17 +57,34 @@ class _Losses(TranscriptsPlan):
 
     def _labels_of(
         self, batch: pa.RecordBatch, frames: Frames
-    ) -> tuple[Ragged, dict[int, list[str]]]:
-        if self.text is None or frames.vocabulary is None:
-            return self.read_labels(batch, frames.column), {}
-        texts = list(map(self.spoken_text, self.read_transcripts(batch, frames.column)))
-        with frames.column.naming_rows(self.operands):
-            return frames.vocabulary.encode_counting(texts, self._options.unknown == "skip", True)
+    ) -> tuple[Ragged, dict[int, list[str]], int]:
+        """Returns the labels, what each row has skipped, and how many numbers were read out."""
+        column, vocabulary, _ = frames
+        if self.text is None or vocabulary is None:
+            return self.read_labels(batch, column), {}, 0
+        texts = self.read_transcripts(batch, column)
+        with column.naming_rows(self.operands):
+            spoken = list(map(self.spoken_text, texts))
+            labels, unknown = vocabulary.encode_counting(spoken, skip_unknown=True, close=True)
+            if not unknown:
+                return labels, {}, 0
+            # Only these rows go word by word, which is slower.
+            from seqtool.transforms.ctc.scripts import transcribe, with_numbers_settled
+
+            doubtful = [text if row in unknown else "" for row, text in enumerate(texts)]
+            transcriber = self.transcriber(vocabulary, allows_wildcards=False)
+            found = transcribe(doubtful, transcriber, "auto", self._options.language)
+            found = with_numbers_settled(frames, found)
+        rows = [
+            found[row].labels if row in unknown else own for row, own in enumerate(labels.to_list())
+        ]
+        skipped = {row: found[row].skipped for row in unknown if found[row].skipped}
+        return ragged_integers(rows), skipped, sum(each.numbers for each in found)
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         options, frames = self._options, self.read_frames(batch, width)
         column, vocabulary, settings = frames
-        labels, skipped = self._labels_of(batch, frames)
+        labels, skipped, read_out = self._labels_of(batch, frames)
         # Some models end every utterance with the delimiter and some do not.
         closing = vocabulary.delimiter if vocabulary else None
         is_closed = closing is not None and self.text is not None
@@ -99,5 +118,5 @@ class _Losses(TranscriptsPlan):
         remarks = unalignable_remarks(
             column, labels, counts, np.isinf(loss)
         ) + skipped_text_remarks(column, skipped)
-        sums = Counter(skipped=sum(map(len, skipped.values())))
+        sums = Counter(skipped=sum(map(len, skipped.values())), numbers=read_out)
         return BatchResults([*results, *gradients], remarks, sums)

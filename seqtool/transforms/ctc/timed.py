@@ -6,27 +6,24 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from seqtool.errors import UsageError
-from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import find_column
 from seqtool.transforms.base.plan import Context
+from seqtool.transforms.base.timed_text import TimedTextOptions
 from seqtool.transforms.ctc.frames import FrameOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimedOptions(FrameOptions):
+class TimedOptions(FrameOptions, TimedTextOptions):
     """The options of the transforms that give times.
 
     frame_ms: The length of a frame in milliseconds, which adds times in seconds to those in frames.
         Without it, the length that `Infer` recorded is used, if there is one.
-    id: The column that names each recording when the output is timed text, such as CTM or
-        subtitles. Without it, the column `id` is used.
+    peaks: Whether a word lasts only from its first label's frame to its last label's. Otherwise its
+        times reach to where its sound starts and ends.
     """
 
     frame_ms: float | None = None
-    id: str | None = None
-
-    def write_options(self) -> WriteOptions:
-        return super().write_options()._replace(id_column=self.id)
+    peaks: bool = False
 
     def for_output(self, context: Context, results: Collection[str]) -> Self:
         """Checks the options against the output, and returns them. For timed text, they keep only
@@ -34,6 +31,7 @@ class TimedOptions(FrameOptions):
         `results`."""
         if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
             raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
+        self.refuse_unused_cue_options(context)
         format_ = context.output.format
         if format_ is None or not format_.reads:
             if self.id is not None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +20,14 @@ from seqtool.layouts.detection import LayoutOptions, pick_layout
 from seqtool.layouts.layout import Column, Layout
 from seqtool.ops.ctc.input import frames_needed
 from seqtool.ragged import Ragged
+from seqtool.text.vocabulary.vocabulary import Vocabulary
 from seqtool.transforms.base.column_plan import RowRemark
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.frames import FrameOptions, FramesPlan
+
+if TYPE_CHECKING:
+    from seqtool.text.alignment.transcripts import Transcriber
 
 TranscriptText: TypeAlias = str | list[str]  # A list holds its sentences.
 
@@ -133,6 +138,11 @@ def skipped_figure(tally: Tally) -> list[str]:
     return [f"{plural(count, 'unknown character')} skipped"] if count else []
 
 
+def numbers_figure(tally: Tally, language: str | None) -> list[str]:
+    count, where = tally.sums["numbers"], "" if language else " in English (see `language=`)"
+    return [f"{plural(count, 'number')} read out{where}"] if count else []
+
+
 def _find_transcripts(
     options: TranscriptOptions, schema: pa.Schema, taken: Sequence[str], can_encode: bool
 ) -> str | Layout:
@@ -171,6 +181,7 @@ class TranscriptsPlan(FramesPlan):
     def __init__(self, options: TranscriptOptions, context: Context) -> None:
         super().__init__(options, context, options.labels)
         self._given, schema = options, context.schema
+        self.transcriber = cache(self._new_transcriber)
         found = _find_transcripts(options, schema, self.logits.columns, self.classes.are_known)
         layouts, self.text = [self.logits], found if isinstance(found, str) else None
         if isinstance(found, str):
@@ -182,6 +193,12 @@ class TranscriptsPlan(FramesPlan):
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
         self.set_up_output(options, context, layouts, required=[self.logits.name, name])
+
+    def _new_transcriber(self, vocabulary: Vocabulary, allows_wildcards: bool) -> "Transcriber":
+        from seqtool.text.alignment.transcripts import Transcriber  # A loss seldom needs it.
+
+        unknown = "wildcard" if allows_wildcards else self._given.unknown or "error"
+        return Transcriber(vocabulary, self.replacements, unknown, self._given.language)
 
     def read_labels(self, batch: pa.RecordBatch, logits: Column) -> Ragged:
         column = self._labels.read_ids(batch)

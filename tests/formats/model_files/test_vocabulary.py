@@ -270,7 +270,7 @@ def test_subwords_with_their_tokenizer(kind):
     assert result(f"ctc-decode {options} --ref text")["cer"].to_pylist() == [0]
     counts = [len(encode(" ".join(spoken.split()[: n + 1]))) for n in range(len(spoken.split()))]
     for how in ("--text text", "--text text --strict", "--labels labels"):
-        [words] = column(f"ctc-align {options} {how}", "words")
+        [words] = column(f"ctc-align {options} {how} --peaks", "words")
         assert [w["word"] for w in words] == [w["heard"] for w in words] == spoken.split()
         assert [w["end"] for w in words] == [2 * count for count in counts]
 
@@ -310,7 +310,7 @@ def test_the_models_metadata_serves_for_the_options_and_lasts():
     save(pa.table([logits, ["A b."]], schema=schema))
     invoke("activate log-softmax in.parquet -o a.arrow")
     invoke("quantize a.arrow -o q.parquet")
-    [words] = column("ctc-align q.parquet", "words")
+    [words] = column("ctc-align q.parquet --peaks", "words")
     assert [(w["word"], w["start_s"]) for w in words] == [("a", 0.04), ("b", 0.2)]
 
 
@@ -359,4 +359,5 @@ def test_a_model_that_has_digits_checks_those_beside_an_unknown_sign():
     line = speaking([4, 5, 6, 1, 2, 3, 6, 5, 4], 7)
     save({"logits": [line] * 3, "text": ["ab 222 ba", "ab \u00a3222 ba", "ab \u00a3125 ba"]})
     plain, wrong, right = column("ctc-align in.parquet --vocab dict.txt --blank 0", "worst_gap")
-    assert wrong == plain > 10 > right
+    assert plain > 10
+    assert wrong == plain + right  # An unknown sign adds the same to both.

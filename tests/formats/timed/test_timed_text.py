@@ -65,11 +65,11 @@ def manifest(options=""):
 
 def test_a_cue_for_each_spoken_sentence():
     cues = cues_of(said("Hello there.", 1), said("Never read.", None), said("Good-bye!", 3725.5))
-    assert cues == [(1, 1.54, "Hello there."), (3725.5, 3725.74, "Good-bye!")]
+    assert cues == [(1, 1.835, "Hello there."), (3725.5, 3726.335, "Good-bye!")]
     invoke(f"{CAT} -o x.vtt")
     assert [(cue.start, cue.end, cue.text) for cue in webvtt.read("x.vtt")] == [
-        ("00:00:01.000", "00:00:01.540", "Hello there."),
-        ("01:02:05.500", "01:02:05.740", "Good-bye!"),
+        ("00:00:01.000", "00:00:01.835", "Hello there."),
+        ("01:02:05.500", "01:02:06.335", "Good-bye!"),
     ]
 
 
@@ -118,7 +118,7 @@ def test_cues_of_no_length_get_one():
     row = recording(said("One.", 1), said("Two.", 1))
     row["words"][0]["end_s"] = 1.0
     save_rows(row)
-    assert srt_cues() == [(1, 1.001, "One."), (1.001, 1.24, "Two.")]
+    assert srt_cues() == [(1, 1.001, "One."), (1.001, 1.835, "Two.")]
 
 
 def test_text_stays_text():
@@ -145,7 +145,7 @@ def test_words_alone_are_cut_at_pauses():
             "words": [[{"word": w["word"], **times(w["start_s"], w["end_s"])} for w in words]],
         }
     )
-    assert srt_cues() == [(1, 1.54, "ONE TWO"), (2.6, 3.14, "THREE FOUR")]
+    assert srt_cues() == [(1, 1.835, "ONE TWO"), (2.6, 3.435, "THREE FOUR")]
     assert [line["text"] for line in manifest()] == ["ONE TWO", "THREE FOUR"]
     assert list(tiers()) == ["words"]
 
@@ -187,6 +187,7 @@ def test_a_clips_margin_ends_half_way_to_other_speech():
         "offset": 0.39,
         "duration": 0.45,
         "text": "Two.",
+        "spoken_text": "TWO",
         "id": "a",
         "score": 0.9,
         "gap": 7,

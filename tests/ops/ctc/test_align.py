@@ -11,7 +11,8 @@ from hypothesis import given, strategies as st
 import seqtool
 from seqtool import Ragged
 from seqtool.ops.ctc.align import frame_losses
-from seqtool.ops.ctc.script import Script, ctc_align_script
+from seqtool.ops.ctc.script import ctc_align_script
+from tests.helpers.scripts import even_script
 from tests.support import ctc_rows
 
 
@@ -103,9 +104,8 @@ def test_an_hour_of_a_script_takes_under_a_gigabyte():
     # Ten minutes of the text are not spoken.
     labels.values[20_000:28_000] = np.random.default_rng(1).integers(1, 32, 8000)
     spans[20_000:28_000] = 0
-    lengths = Ragged(np.full(500, 100), [0, 500])
     with under_a_gigabyte():
-        best = ctc_align_script(logits, Script(labels, lengths, lengths))
+        best = ctc_align_script(logits, even_script(labels, 5, words_per_part=20))
     assert np.array_equal(best.spans.values, spans)
 
 

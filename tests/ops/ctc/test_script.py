@@ -1,115 +1,137 @@
 """Alignment to a script: against brute force, on planted speech, and on real speech."""
 
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
 
 import seqtool
 from benchmarks import recordings
 from seqtool import Ragged
-from seqtool.kernels.contract import UNKNOWN_WORD, CtcBatch, ScriptBatch
+from seqtool.arrays import offsets_of
+from seqtool.kernels import reference
+from seqtool.kernels.contract import WILDCARD
+from seqtool.ops.ctc import script as script_module
 from seqtool.ops.ctc.script import Script, ctc_align_script
-
-
-def script_paths(labels, ends, frames):
-    """Every sequence of states. State 2i is before label i, and is free if a sentence ends at i."""
-    free = {0, *(2 * end for end in ends)}
-
-    def following(state):
-        yield state
-        if state < 2 * len(labels):
-            yield state + 1
-        pair = labels[state // 2 :][:2]
-        if state % 2 and len(pair) == 2 and (pair[0] != pair[1] or pair[0] == UNKNOWN_WORD):
-            yield state + 2
-        if state % 2 and state + 1 in free:
-            yield from (later for later in free if later > state + 1)
-
-    paths = [[state] for start in free for state in (start, start + 1) if state <= 2 * len(labels)]
-    for _ in range(frames - 1):
-        paths = [[*path, state] for path in paths for state in following(path[-1])]
-    return [path for path in paths if path[-1] + path[-1] % 2 in free], free
-
-
-sentences = st.lists(
-    st.lists(st.sampled_from([1, 2, UNKNOWN_WORD]), min_size=1, max_size=2), max_size=4
+from seqtool.ops.ctc.script_costs import (
+    FREE_COST,
+    OPENING_COST,
+    SKIP_COST,
+    SKIP_COST_IN_SPOKEN_SENTENCE,
+    USUAL_CONTRAST,
+    WILDCARD_COST,
 )
+from tests.helpers.scripts import even_script, random_batch
+from tests.support import ctc_rows
+
+
+def spelling_costs(reading, losses):
+    """The cost of each way to fill the frames with the reading, from first label to last."""
+    states = [state for label in reading for state in (label, 0)][:-1]
+    for lengths in itertools.product(range(len(losses) + 1), repeat=len(states)):
+        if sum(lengths) == len(losses) and all(lengths[::2]):
+            between = zip(itertools.pairwise(reading), lengths[1::2], strict=True)
+            if all(blanks or a != b or a == WILDCARD for (a, b), blanks in between):
+                yield losses[np.arange(len(losses)), np.repeat(states, lengths)].sum()
+
+
+def least_cost(batch):
+    """Tries every way to share out one row's frames among readings, silences and asides."""
+    losses = batch.rows.logits.max(1, keepdims=True) - batch.rows.logits
+    silences, frames, words = [0, batch.delimiter], len(losses), len(batch.skip_costs)
+    aside = losses[:, silences].min(1).clip(max=batch.free_costs[0])
+    losses = np.c_[losses, np.delete(losses, silences, 1).min(1) + batch.wildcard_costs[0]]
+    readings = np.split(batch.rows.labels, batch.label_offsets[1:-1])
+
+    def skip(start, end):
+        ends = batch.cutting_costs[start] + batch.cutting_costs[end]
+        if batch.opening_costs[start : end + 1].all():
+            ends = min(ends, batch.opening_costs[end])
+        return batch.skip_costs[start:end].sum() + ends
+
+    def choices(t, at, after):
+        if t == frames:
+            yield 0 if at == words else np.inf
+            return
+        yield losses[t, 0] + rest(t + 1, at, "silence")
+        yield batch.opening_costs[at] * (after != "aside") + aside[t] + rest(t + 1, at, "aside")
+        if at < words and not (after == "word" and batch.needs_blank[at]):
+            own = readings[slice(*batch.reading_offsets[at : at + 2])]
+            for reading, end in itertools.product(own, range(t + 1, frames + 1)):
+                spelt = min(spelling_costs(reading, losses[t:end]), default=np.inf)
+                yield spelt + rest(end, at + 1, "word")
+
+    @cache
+    def rest(t, at, after):
+        ends = () if after == "skip" else range(at + 1, words + 1)
+        return min([*choices(t, at, after), *(skip(at, to) + rest(t, to, "skip") for to in ends)])
+
+    return rest(0, 0, "silence")
 
 
 @pytest.mark.parametrize("delimiter", [0, 2])
-@given(sentences=sentences, frames=st.integers(1, 6), seed=st.integers(0, 9999))
-def test_kernels_equal_brute_force_with_ties(provider, delimiter, sentences, frames, seed):
-    rng = np.random.default_rng(seed)
-    logits, skips = (
-        rng.integers(-3, 1, (frames, 3)).astype(float),
-        rng.integers(0, 4, len(sentences)),
-    )
-    labels, ends = (
-        list(itertools.chain(*sentences)),
-        np.cumsum(list(map(len, sentences)), dtype=int),
-    )
-    relative = logits - logits.max(1, keepdims=True)
-    silence = relative[:, [0, delimiter]].max(1)
-    paths, free = script_paths(labels, ends.tolist(), frames)
-
-    def losses(path):
-        for t, state in enumerate(path):
-            label = labels[state // 2] if state % 2 else 0
-            cost = 2 if state in free else 1 if label == UNKNOWN_WORD else None
-            yield -relative[t, label] if cost is None else min(-silence[t], cost)
-
-    def total(path):
-        skipped = [cost for cost, end in zip(skips, ends, strict=True) if 2 * end - 1 not in path]
-        return sum(losses(path)) + sum(skipped)
-
-    # Whole numbers add up exactly. Preferring to stay means the highest states, last frame first.
-    path = max(paths, key=lambda path: (-total(path), path[::-1]))
-
-    offsets = [np.array([0, count]) for count in (frames, len(labels), len(sentences))]
-    rows = CtcBatch(logits, offsets[0], np.array(labels, int), offsets[1], 0)
-    costs = np.array([2.0]), np.array([1.0])
-    batch = ScriptBatch(rows, offsets[2], ends, np.cumsum(skips, dtype=float), delimiter, *costs)
-    score, status, spans = np.empty(1), np.empty(1, np.int8), np.empty((len(labels), 2), int)
-    means, lost, is_unscripted = np.empty(len(labels)), np.empty(frames), np.empty(frames, bool)
-    provider.load("ctc_script", "float64", 0)(
-        score, status, spans, means, lost, is_unscripted, batch
-    )
-
-    denominators = np.exp(relative).sum(1)
-    assert score[0] == pytest.approx(-total(path) - np.log(denominators).sum())
-    assert lost.tolist() == list(losses(path))
-    assert is_unscripted.tolist() == (np.isin(path, list(free)) & (silence < -2)).tolist()
-    for i in range(len(labels)):
-        own = np.flatnonzero(np.array(path) == 2 * i + 1)
-        assert spans[i].tolist() == ([own[0], own[-1] + 1] if len(own) else [0, 0])
-        assert means[i] * len(own) == pytest.approx((np.exp(-lost) / denominators)[own].sum())
+def test_the_reference_equals_brute_force(delimiter):
+    rng = np.random.default_rng(delimiter)
+    for frames, length, _ in itertools.product(range(7), range(10), range(3)):
+        logits, labels = ctc_rows(rng, [(frames, length)], 4, "float64", 3)
+        logits.values.round(out=logits.values)
+        batch = random_batch(rng, logits, labels, 2, delimiter=delimiter)
+        score, gap, status = np.empty(1), np.empty(1), np.empty(1, np.int8)
+        of_labels = np.empty((length, 2), int), np.empty(length)
+        of_frames = np.empty(frames), np.empty(frames, bool)
+        reference.ctc_script(score, gap, status, *of_labels, *of_frames, batch)
+        log_peaks = logits.values.max(1) - np.logaddexp.reduce(logits.values, 1)
+        assert gap[0] == least_cost(batch)
+        assert score[0] == pytest.approx(log_peaks.sum() - gap[0])
 
 
 ALPHABET = "_ abcdefghijklmnopqrstuvwxyz"
 PAUSE = "_" * 12
 
 
-def align(rows, contrast=16, delimiter=1, **on):
-    """A row is its frames, a character each, and its sentences, where # is an unknown word."""
+def script_of(rows):
+    """A row is its sentences. # is a wildcard, / parts a word's readings, and ( starts a remark."""
+    words, starts, optional = [], [], []
+    for sentence in itertools.chain(*rows):
+        own = sentence.strip("()").split()
+        for at, word in enumerate(own, 1):
+            words.append([reading + " " * (at < len(own)) for reading in word.split("/")])
+            starts.append(at == 1)
+            optional.append(sentence[0] == "(")
+    labels = [[ALPHABET.find(c) for c in reading] for word in words for reading in word]
+    return Script(
+        Ragged.from_sequences(labels),
+        offsets_of(list(map(len, words))),
+        offsets_of([len(" ".join(row).split()) for row in rows]),
+        *map(np.array, ([len(word[0]) for word in words], starts, optional)),
+    )
+
+
+def align(rows, contrast=16, delimiter=1, **options):
+    """A row is its frames, a character each, and its sentences."""
     frames = [contrast * np.eye(len(ALPHABET))[list(map(ALPHABET.index, row[0]))] for row in rows]
-    labels = [[ALPHABET.find(c) for c in "".join(row[1])] for row in rows]
-    lengths = Ragged.from_sequences([list(map(len, row[1])) for row in rows])
-    script = Script(Ragged.from_sequences(labels), lengths, lengths)
-    return ctc_align_script(Ragged.from_sequences(frames), script, 0, delimiter, **on)
+    script = script_of([row[1] for row in rows])
+    return ctc_align_script(Ragged.from_sequences(frames), script, 0, delimiter, **options)
+
+
+def heard(frames, sentences):
+    """The alignment of one row, and the frames of each reading that it uses."""
+    best = align([(frames, sentences)])
+    readings = np.split(best.spans.values, script_of([sentences]).readings.offsets[1:-1])
+    return best, [frames[own[0, 0] : own[-1, 1]] for own in readings if own.any()]
 
 
 @pytest.mark.parametrize("contrast", [4, 16, 32])
 def test_costs_are_counted_where_they_arise(on, contrast):
     rows = [("xy_ab_cd_", ["ab", "mno", "cd"]), ("", ["ab"]), ("q _", []), ("ab", ["ab", "k"])]
     best = align(rows, contrast, **on)
-    free, skip = contrast / 8, 2 * 3 * contrast / 32
+    free, skip = FREE_COST * contrast, 2 * SKIP_COST * contrast  # A letter is also a label.
     spoken = [[3, 4], [4, 5], [0, 0], [0, 0], [0, 0], [6, 7], [7, 8]]
     assert best.spans.to_list() == [spoken, [[0, 0]] * 2, [], [[0, 1], [1, 2], [0, 0]]]
-    lost = [[free, free, 0, 0, 0, 3 * skip, 0, 0, 0], [], [free, 0, 0], [0, skip]]
-    assert best.lost.to_list() == lost
-    assert best.path_gap.tolist() == [2 * free + 3 * skip, 2 * 3, free, skip]
+    assert best.lost.to_list() == [[free, free, *[0] * 7], [], [free, 0, 0], [0, 0]]
+    gaps = [2 * free + 3 * skip, 4 * SKIP_COST * USUAL_CONTRAST, free, skip]
+    assert best.path_gap == pytest.approx(gaps)
     assert np.flatnonzero(best.is_unscripted.values).tolist() == [0, 1, 9]
     assert "".join(ALPHABET[c] for c in best.best[0]) == rows[0][0]
     log_peak = -np.log1p((len(ALPHABET) - 1) * np.exp(-contrast))
@@ -122,48 +144,100 @@ def test_equal_labels_need_a_frame_between_sentences(on):
     assert best.path_gap[2] > 0
 
 
+START, END = "quick brown foxes", "jumped over lazy dogs"
+
+
 @pytest.mark.parametrize(
-    ("frames", "sentences", "heard"),
+    ("said", "written", "cost"),
     [
-        ("in _twenty ten_ we won", ["in # we won"], ["twenty ten"]),
-        (f"in twenty{PAUSE}ten we won", ["in # we won"], [f"twenty{PAUSE}ten"]),
+        ("ten ", "one/ten/six", 0),
+        ("six ", "one/ten/six", 0),
+        ("hmhmhmhm ", "", OPENING_COST + 8 * FREE_COST),
+        ("", "which might", OPENING_COST + 12 * max(2 * SKIP_COST, SKIP_COST_IN_SPOKEN_SENTENCE)),
+    ],
+)
+def test_readings_asides_and_skips_within_a_sentence(said, written, cost):
+    best, words = heard(f"{START} {said}{END}", [f"{START} {written} {END}"])
+    assert "".join(words).split() == f"{START} {said if written else ''}{END}".split()
+    assert best.path_gap[0] == pytest.approx(16 * cost)
+
+
+@pytest.mark.parametrize("frames", ["we won_so far", "we won_big laugh_so far"])
+def test_a_remark_need_not_be_spoken(frames):
+    best, words = heard(frames, ["we won", "(big laugh)", "so far"])
+    assert "".join(words) == frames.replace("_", "")
+    assert best.path_gap[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("frames", "sentences", "taken"),
+    [
+        ("the cafe is shut", ["the caf# is shut"], ["e"]),
+        ("in _twenty_ we won", ["in # we won"], ["twenty"]),
         ("at   six_ _ten  we won", ["at # # we won"], ["six", "ten"]),
-        ("_twenty ten_", ["#"], ["twenty ten"]),
-        (f"hi folks{PAUSE}twenty ten was fun", ["# was fun"], ["twenty ten"]),
-        (f"it was twenty ten{PAUSE}thanks folks", ["it was #"], ["twenty ten"]),
+        ("_twenty_", ["#"], ["twenty"]),
+        (f"hi folks{PAUSE}twenty was fun", ["# was fun"], ["twenty"]),
+        (f"it was twenty{PAUSE}thanks folks", ["it was #"], ["twenty"]),
         (f"we won ten{PAUSE}um{PAUSE}six days", ["we won #", "# days"], ["ten", "six"]),
-        (f"hi folks{PAUSE}one{PAUSE}we won", ["#", "we won"], ["one"]),
         (f"at home{PAUSE}my aside{PAUSE}at six we won", ["at # we won"], ["six"]),
-        ("we   won", ["we # won"], [""]),
         (f"we won{PAUSE}", ["we won", "#"], [""]),
         ("we won", ["a # of them", "we won"], [""]),
     ],
 )
-def test_an_unknown_word_gets_its_own_speech(frames, sentences, heard):
+def test_a_wildcard_gets_its_own_speech(frames, sentences, taken):
     best = align([(frames, sentences)])
-    is_unknown_word = np.array(list("".join(sentences))) == "#"
-    spans = best.spans.values[is_unknown_word]
-    assert [frames[start:end] for start, end in spans] == heard
-    assert best.scores.values[is_unknown_word] == pytest.approx(
-        np.sign(list(map(len, heard))), abs=1e-4
-    )
-    assert not any(best.is_unscripted.values[start:end].any() for start, end in spans)
-    placed = best.spans.values[best.spans.values[:, 1] > 0]
-    assert (np.diff(placed.ravel()) >= 0).all()
+    spans = best.spans.values[np.array(list("".join(sentences))) == "#"]
+    assert [frames[start:end] for start, end in spans] == taken
+    for start, end in spans:
+        assert best.lost.values[start:end] == pytest.approx(16 * WILDCARD_COST)
+        assert not best.is_unscripted.values[start:end].any()
 
 
-def test_unknown_words_need_no_delimiter_or_blank_between_them():
+def test_wildcards_need_no_delimiter_or_blank_between_them():
     assert align([("abxycd", ["ab##cd"])], delimiter=None).spans[0][:, 0].tolist() == [*range(6)]
 
 
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_long_row_is_cut_unless_its_text_repeats(repeats, monkeypatch):
+    rng, cuts, safe_cuts = np.random.default_rng(0), [], script_module.safe_cuts
+
+    def sentence():
+        words = (rng.permutation(list(ALPHABET[2:]))[: rng.integers(2, 8)] for _ in range(10))
+        return " ".join(map("".join, words))
+
+    def recorded_cuts(*arguments):
+        for row, words, frames in safe_cuts(*arguments):
+            cuts.extend(words)
+            yield row, words, frames
+
+    monkeypatch.setattr(script_module, "safe_cuts", recorded_cuts)
+    said = [sentence() for _ in range(6)] * 10 if repeats else [sentence() for _ in range(60)]
+    said[20] = aside = sentence()
+    before, unspoken, after = [*said[:20], *said[21:40]], sentence(), said[40:]
+    frames = PAUSE.join(said)
+    rows = [("ab", ["ab"]), (frames, [*before, unspoken, *after]), ("_cd", ["cd"])]
+    whole = align(rows, may_cut=False)
+    assert not cuts
+    best = align(rows)
+    assert len(cuts) == 0 if repeats else len(cuts) >= 5
+    assert best.spans.to_list() == whole.spans.to_list()
+    own = np.flatnonzero(np.array(list(frames.replace(aside, "_" * len(aside)))) != "_")
+    skipped = np.full(len(unspoken), len("".join(before)))
+    np.testing.assert_array_equal(best.spans[1], np.insert(np.c_[own, own + 1], skipped, 0, 0))
+    cost = FREE_COST * len(aside.replace(" ", "")) + 2 * SKIP_COST * len(unspoken)
+    assert best.path_gap == pytest.approx([0, 16 * cost, 0])
+
+
 def test_bad_input_is_refused():
-    logits, one = Ragged(np.eye(3) * 9, [0, 3]), Ragged([2], [0, 1])
+    logits, script = Ragged(np.eye(3) * 9, [0, 3]), even_script(Ragged([1, 2], [0, 2]), 1)
     with pytest.raises(seqtool.BadRowsError, match=r"label 3 .* out of range"):
-        ctc_align_script(logits, Script(Ragged([UNKNOWN_WORD, 3], [0, 2]), one, one))
-    with pytest.raises(seqtool.DataError, match="must hold all its labels"):
-        ctc_align_script(logits, Script(one, one, one))
+        ctc_align_script(logits, even_script(Ragged([WILDCARD, 3], [0, 2]), 2))
+    with pytest.raises(seqtool.DataError, match="each reading a label"):
+        ctc_align_script(logits, script._replace(readings=Ragged([1, 2], [0, 0, 2])))
+    with pytest.raises(seqtool.DataError, match="each word needs a reading"):
+        ctc_align_script(logits, script._replace(reading_offsets=np.array([0, 0, 2])))
     with pytest.raises(seqtool.UsageError, match="delimiter 3 is not one of the 3 classes"):
-        ctc_align_script(logits, Script(Ragged([1, 2], [0, 2]), one, one), 0, 3)
+        ctc_align_script(logits, script, 0, 3)
 
 
 @pytest.fixture(scope="module")

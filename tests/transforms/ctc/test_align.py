@@ -11,7 +11,7 @@ import seqtool
 from tests.helpers.running import column, error_of, invoke, result, save
 from tests.helpers.speaking import LETTERS, saying, speaking
 
-ALIGN = "ctc-align in.parquet --vocab v.json"
+ALIGN = "ctc-align in.parquet --vocab v.json --peaks"
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,8 @@ def test_a_preamble_an_unread_sentence_a_number_and_an_aside():
     sentences = ["\u201cWe met in 2010, at home.\u201d", "Nobody knows why.", "It rained."]
     save({"logits": [saying(speech)], "text": [" ".join(sentences)]})
     said = invoke(f"{ALIGN} --frame-ms 20 -o out.parquet")
-    assert "1 of 3 sentences not spoken; 2 parts of the speech not in the text; 1 word that" in said
+    assert "1 number read out in English" in said
+    assert "1 of 3 sentences not spoken; 2 parts of the speech not in the text" in said
     assert "in.parquet, row 0: 'Nobody knows why.'" in said
     [row] = result("cat out.parquet").to_pylist()
     assert times(row["sentences"], "text") == [
@@ -46,7 +47,7 @@ def test_a_preamble_an_unread_sentence_a_number_and_an_aside():
     assert times(row["unscripted"], "heard") == [(part, *span(speech, part)) for part in asides]
     number, unread = row["words"][3], row["words"][6]
     assert times([number], "text") == [("2010,", *span(speech, "twenty ten"))]
-    assert (number["word"], number["heard"]) == ("2010", "twenty ten")
+    assert (number["word"], number["heard"]) == ("twenty ten", "twenty ten")
     assert {key for key, value in unread.items() if value is not None} == {
         "word",
         "text",
@@ -76,9 +77,15 @@ def test_the_largest_gap_is_at_the_wrong_word(written, wrong, strict):
     [row] = result(f"{ALIGN} {strict}").to_pylist()
     gaps = [word["gap"] for word in row["words"]]
     assert abs(np.argmax(gaps) - wrong) <= 1
-    assert re.sub("[ _]", "", speech) == "".join(w["heard"] for w in row["words"]).replace(" ", "")
-    assert sum(gaps) == row["sentences"][0]["gap"]
-    if strict or not row["unscripted"]:
+    heard = "".join(word["heard"] or "" for word in row["words"])
+    assert re.sub("[ _]", "", speech) == heard.replace(" ", "")
+    unspoken = [word["text"] for word in row["words"] if word["start"] is None]
+    assert unspoken == (["red"] if "red" in written and not strict else [])
+    # A sentence's gap leaves out strays, where each letter loses 12, and unspoken words.
+    strays = 0 if strict else sum(12 * len(part["heard"]) for part in row["unscripted"])
+    spoken = sum(word["gap"] for word in row["words"] if word["start"] is not None)
+    assert spoken - strays == row["sentences"][0]["gap"]
+    if strict or not (row["unscripted"] or unspoken):
         assert sum(gaps) == pytest.approx(row["path_gap"])
 
 
@@ -147,11 +154,12 @@ def test_a_speakers_name_and_a_remark_cost_no_sentence():
 
 def test_a_text_that_cannot_be_encoded_is_not_taken_for_a_clean_one():
     speech = saying("the gulls wheeled above")
-    save({"logits": [speech] * 3, "text": ["the gulls 12 above", "12345", "Это текст"]})
+    texts = ["the gulls wheeled above", "the gulls wheele\u0434 above", "Это текст"]
+    save({"logits": [speech] * 5, "text": [*texts, "the gulls 12 above", "12345"]})
     said = invoke(f"{ALIGN} -o out.parquet")
-    assert "2 rows with a sentence that mostly cannot be encoded (first: in.parquet, row 1" in said
-    vouched, *unchecked = column("cat out.parquet", "worst_gap")
-    assert vouched == 0 < 20 < min(unchecked)
+    assert "2 rows with a word that cannot be encoded (first: in.parquet, row 1" in said
+    right, *doubtful = column("cat out.parquet", "worst_gap")
+    assert right == 0 < 4 * 12 <= min(doubtful)  # Four times the logits' contrast.
     save({"logits": [speech], "text": ["Это совсем другой текст"]})
     assert re.search("most of.*encoded.*'э'", error_of(ALIGN).reason)
 

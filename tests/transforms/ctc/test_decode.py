@@ -30,7 +30,7 @@ def test_they_are_those_of_an_alignment(search):
 def test_long_rows_are_timed_in_parts(beam):
     words = ["aaaa", "hello", "b" * 300, "moon"] * 3
     rows = [saying("a"), saying(" ".join(words)), saying(""), saying("a" * 600), saying("so on")]
-    found = decoded(rows, words=True, beam=beam)
+    found = decoded(rows, words=True, beam=beam, peaks=True)
     firsts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
     expected = [(w, 2 * at + 1, 2 * (at + len(w))) for w, at in zip(words, firsts, strict=True)]
     times = [[(w["word"], w["start"], w["end"]) for w in row["words"]] for row in found]
@@ -56,7 +56,7 @@ def talk():
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_timed_text(talk, search):
-    command = f"{talk} {search} --frame-ms 100"
+    command = f"{talk} {search} --frame-ms 100 --peaks"
     sure = f"{1 / (1 + 28 * np.exp(-12)):.4f}"
     assert text(command, "ctm") == f"talk 1 0.100 0.300 hi {sure}\ntalk 1 0.700 0.500 you {sure}\n"
     assert text(f"{command} --id name", "ctm").startswith("other 1 ")

@@ -49,11 +49,12 @@ def test_real_losses_from_text(speech):
 
 def test_real_alignments(speech):
     arguments, expected = speech
-    table = result(f"ctc-align {arguments} --text text --strict")
+    align = f"ctc-align {arguments} --text text --peaks"
+    table = result(f"{align} --strict")
     assert_losses(
         -table["path_score"].to_numpy(), [-row["path_score"] for row in expected], "float32"
     )
-    for rows in (table["words"].to_pylist(), column(f"ctc-align {arguments} --text text", "words")):
+    for rows in (table["words"].to_pylist(), column(align, "words")):
         words = [[[w["word"], w["start"], w["end"]] for w in row] for row in rows]
         assert words == [row["words"] for row in expected]
 
@@ -100,7 +101,8 @@ def test_the_gap_finds_the_wrong_transcript_in_the_sample():
 def test_spans_words_and_ctm():
     logits = [frames("_AAB|_B|"), frames("A"), None, frames("__")]
     save({"id": ["one", "two", "three", "four"], "logits": logits, "text": ["ab b", "aa", "a", ""]})
-    said = invoke(f"ctc-align in.parquet {TEXT} --strict --frame-ms 20 -o out.parquet")
+    align = f"ctc-align in.parquet {TEXT} --strict --peaks --frame-ms 20"
+    said = invoke(f"{align} -o out.parquet")
     assert "1 row cannot be aligned (first: in.parquet, row 1: needs 3 frames, has 1)" in said
     first, impossible, null, silent = result(
         "cat out.parquet --keep path_score,spans,words"
@@ -128,7 +130,7 @@ def test_spans_words_and_ctm():
     }
     assert impossible == null == {"path_score": None, "spans": None, "words": None}
     assert silent["spans"] == silent["words"] == []
-    ctm = text(f"ctc-align in.parquet {TEXT} --strict --frame-ms 20", "ctm")
+    ctm = text(align, "ctm")
     assert ctm == "one 1 0.020 0.060 AB 0.9996\none 1 0.120 0.020 B 0.9996\n"
     assert advice_of(error_of(f"ctc-align in.parquet {TEXT} --format ctm", UsageError)) == [
         "--frame-ms"

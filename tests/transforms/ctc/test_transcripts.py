@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from seqtool import BadRowsError, Vocabulary
 from seqtool.errors import UsageError
@@ -45,9 +45,17 @@ def test_a_decoders_output_is_not_taken_for_the_transcript():
     assert column("ctc-loss decoded.parquet --vocab v.json", "loss")[0] > 10
 
 
+@pytest.mark.parametrize("options", ["", "--unknown skip"])
+def test_a_loss_reads_numbers_out(options):
+    save({"logits": [saying("paid five dollars")] * 2, "text": ["Paid $5.", "Paid $9."]})
+    right, wrong = column(f"ctc-loss {IN} {options}", "loss")
+    assert right < 0.01 < 10 < wrong
+
+
 def test_replacing_follows_the_advice():
-    save({"logits": [saying("doctor who paid five dollars")], "text": ["Dr. Who paid $5."]})
+    save({"logits": [saying("a beta test")], "text": ["A \u03b2 test."]})
     assert "--replace" in advice_of(error_of(f"ctc-loss {IN}"))
+    save({"logits": [saying("doctor who paid five dollars")], "text": ["Dr. Who paid $5."]})
     Path("r.tsv").write_text("\ufeffdr.\tdoctor\r\n\r\n$5\tfive dollars\r\n")
     assert column(f"ctc-loss {IN} --replace r.tsv", "loss")[0] < 0.01
     assert column(f"ctc-decode {IN} --replace r.tsv --ref text", "wer") == [0]
@@ -91,12 +99,15 @@ VOCABULARIES = [
 
 
 @settings(max_examples=300)
+@example('("a (b)")', VOCABULARIES[0])
 @given(st.lists(st.sampled_from(PARTS), max_size=24).map("".join), st.sampled_from(VOCABULARIES))
 def test_words_keep_all_that_is_written_and_encode_the_same_labels(text, vocabulary):
     starts = sentence_starts(text, "auto", None)
     for replacements in (None, Replacements({"5": "a b", "%": "", "a.": "b"})):
         try:
-            script = Transcriber(vocabulary, replacements, "unknown_word").transcript(text, starts)
+            script = Transcriber(vocabulary, replacements, "wildcard", None).transcript(
+                text, starts
+            )
         except EncodingError as error:
             assert "most of its words" in error.fault.reason
             continue
@@ -105,7 +116,7 @@ def test_words_keep_all_that_is_written_and_encode_the_same_labels(text, vocabul
             written = "".join(word for word, own in words if own == number)
             assert written.replace(" ", "") == sentence.replace(" ", "")
     try:
-        labels = Transcriber(vocabulary, None, "error").transcript(text, starts).labels
+        labels = Transcriber(vocabulary, None, "error", None).transcript(text, starts).labels
     except EncodingError:
         with pytest.raises(BadRowsError):
             vocabulary.encode([text])

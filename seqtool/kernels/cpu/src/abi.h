@@ -23,15 +23,14 @@ typedef struct {
   int refuse_probabilities, optional_last;
 } CtcBatch;
 
-enum { UNKNOWN_WORD = -1 };
+enum { WILDCARD = -1 };
 
 // What a script adds to its CtcBatch.
 typedef struct {
-  const int64_t* sentence_offsets;
-  const int64_t* sentence_ends;
-  const double* skip_totals;
+  const int64_t *word_offsets, *reading_offsets, *label_offsets;
+  const uint8_t* needs_blank;
+  const double *skip_costs, *opening_costs, *cutting_costs, *free_costs, *wildcard_costs;
   int64_t delimiter;
-  const double *free_costs, *unknown_word_costs;
 } ScriptBatch;
 
 typedef struct {
@@ -123,9 +122,10 @@ int widest_build(void);
          (score, status, spans, means, *batch, scratch))                                          \
   KERNEL(int64_t, align_scratch, T, suffix, (const CtcBatch* batch), (*batch))                    \
   KERNEL(void, ctc_script, T, suffix,                                                             \
-         (double* score, int8_t* status, int64_t* spans, double* means, double* lost,             \
-          uint8_t* is_unscripted, const CtcBatch* rows, const ScriptBatch* batch, void* scratch), \
-         (score, status, spans, means, lost, is_unscripted, *rows, *batch, scratch))              \
+         (double* score, double* gap, int8_t* status, int64_t* spans, double* means,              \
+          double* lost, uint8_t* is_unscripted, const CtcBatch* rows, const ScriptBatch* batch,   \
+          void* scratch),                                                                         \
+         (score, gap, status, spans, means, lost, is_unscripted, *rows, *batch, scratch))         \
   KERNEL(int64_t, script_scratch, T, suffix, (const CtcBatch* rows, const ScriptBatch* batch),    \
          (*rows, *batch))                                                                         \
   KERNEL(void, ctc_argmax, T, suffix, (int64_t* best, int8_t* status, const CtcBatch* batch),     \

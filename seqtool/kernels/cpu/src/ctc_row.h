@@ -30,11 +30,11 @@ struct Row {
   const In* frame(int64_t t) const { return logits + t * stride; }
 
   // With no classes the width is unknown, and there are no frames to index.
-  bool labels_fit(bool allow_unknown) const {
+  bool labels_fit(bool allow_wildcards) const {
     bool fit = true;
     for (int64_t i = 0; i < length; i++)
       fit &= labels[i] >= 0 ? labels[i] != blank && (labels[i] < classes || classes == 0)
-                            : allow_unknown && labels[i] == UNKNOWN_WORD;
+                            : allow_wildcards && labels[i] == WILDCARD;
     return fit;
   }
 
@@ -101,10 +101,10 @@ struct Row {
 // Fills `status`. `solve(i, row)` gets each row that passes the checks, and says whether its logits
 // were good.
 template <class In, class Solve>
-INLINE void for_good_rows(const CtcBatch& batch, int8_t* status, Solve solve, bool allow_unknown = false) {
+INLINE void for_good_rows(const CtcBatch& batch, int8_t* status, Solve solve, bool allow_wildcards = false) {
   for (int64_t i = 0; i < batch.sequences; i++) {
     Row<In> row(batch, i);
-    if (!row.labels_fit(allow_unknown)) status[i] = CTC_BAD_LABEL;
+    if (!row.labels_fit(allow_wildcards)) status[i] = CTC_BAD_LABEL;
     else if (batch.refuse_probabilities && row.looks_like_probabilities()) status[i] = CTC_PROBABILITIES;
     else status[i] = solve(i, row) ? CTC_OK : CTC_BAD_LOGIT;
   }
@@ -157,9 +157,9 @@ struct Lattice {
     else memset(class_slot, -1, row.classes * sizeof(int32_t));
     blank_slot = slot_for(row.blank);
     for (int64_t i = 0; i < row.length; i++) {
-      const bool unknown = row.labels[i] == UNKNOWN_WORD;
-      links[i / N].slot[i % N] = unknown ? blank_slot : slot_for(row.labels[i]);
-      links[i / N].may_skip[i % N] = i > 0 && (unknown || row.labels[i] != row.labels[i - 1]) ? -1 : 0;
+      const bool is_wildcard = row.labels[i] == WILDCARD;
+      links[i / N].slot[i % N] = is_wildcard ? blank_slot : slot_for(row.labels[i]);
+      links[i / N].may_skip[i % N] = i > 0 && (is_wildcard || row.labels[i] != row.labels[i - 1]) ? -1 : 0;
     }
   }
 

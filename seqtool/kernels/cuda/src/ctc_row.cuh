@@ -5,8 +5,6 @@
 // CtcStatus of contract.py.
 enum Status : signed char { OK, BAD_LABEL, BAD_LOGIT, PROBABILITIES };
 
-constexpr int UNKNOWN_WORD = -1;
-
 // Either int32 or int64. They are read so seldom that a branch costs less than a second kernel would.
 struct Labels {
   const char* bytes;
@@ -29,8 +27,8 @@ struct Row {
   INLINE double emission(i64 t, i64 label) const { return widened(logits[t * classes + label]) - widened(peaks[t]); }
 
   // It has a barrier, which also keeps a block's row from the last one's scratch until that is free.
-  INLINE Status status(bool has_bad_logit, bool refuse_probabilities, bool allow_unknown = false) const {
-    if (!labels_fit(allow_unknown)) return BAD_LABEL;
+  INLINE Status status(bool has_bad_logit, bool refuse_probabilities) const {
+    if (!labels_fit()) return BAD_LABEL;
     if (has_bad_logit) return BAD_LOGIT;
     return refuse_probabilities && looks_like_probabilities() ? PROBABILITIES : OK;
   }
@@ -51,11 +49,10 @@ struct Row {
 
  private:
   // With no classes the width is unknown, and there are no frames to index.
-  INLINE bool labels_fit(bool allow_unknown) const {
+  INLINE bool labels_fit() const {
     bool bad = false;
     for (i64 i = threadIdx.x; i < length; i += blockDim.x)
-      bad |= labels[i] < 0 ? !allow_unknown || labels[i] != UNKNOWN_WORD
-                           : labels[i] == blank || (labels[i] >= classes && classes);
+      bad |= labels[i] < 0 || labels[i] == blank || (labels[i] >= classes && classes);
     return !__syncthreads_or(bad);
   }
 

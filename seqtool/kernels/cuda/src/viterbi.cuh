@@ -1,4 +1,4 @@
-// What the two searches for a best path share.
+// The steps of the search for a best path.
 #include "ctc_row.cuh"
 
 // A position's two states: 2i is the blank before label i, and 2i + 1 is that label.
