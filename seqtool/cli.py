@@ -15,7 +15,7 @@ import click
 from seqtool import __version__
 from seqtool.commands.flags import with_flags
 from seqtool.errors import SeqtoolError, printable, without_secrets
-from seqtool.run.allocator import share_one_heap
+from seqtool.run.allocator import restart_with_huge_pages, share_one_heap
 from seqtool.run.signals import exit_if_stopped, stop_on_signals
 
 # A command's module is imported only when it runs, so that --help needs neither NumPy nor pyarrow.
@@ -146,7 +146,9 @@ class _WithoutPandas:
     than most jobs. Looking for it still succeeds, because PyTorch expects no error from that."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, cast(Any, self)) if name == "pandas" else None
+        # transformers imports pandas if it finds it.
+        is_refused = name == "pandas" and "transformers" not in sys.modules
+        return ModuleSpec(name, cast(Any, self)) if is_refused else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -156,10 +158,12 @@ class _WithoutPandas:
 
 
 def main() -> NoReturn:
+    # A program that calls this function with arguments of its own must not be run again.
+    if sys.argv[1:2] == ["infer"] and sys.orig_argv[-len(sys.argv) + 1 :] == sys.argv[1:]:
+        restart_with_huge_pages()
     if sys.stderr is None:  # Closed. An output file must not get its descriptor.
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    if sys.argv[1:2] != ["infer"]:  # transformers imports pandas if it finds it.
-        sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutPandas())
     # The libraries of these two allocate all the time, and one heap would halve their speed.
     if sys.argv[1:2] not in (["infer"], ["tokenize"]):
         share_one_heap()

@@ -5,27 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from seqtool.acoustic import model_files
-from seqtool.acoustic.network import Network, one_thread_each
+from seqtool.acoustic.network import Description
+from seqtool.acoustic.pytorch import TorchForward, check_device, one_thread_each
 from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from, first_line, quoted_list
-from seqtool.kernels.pool import parse_device
-from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.storage.hub import quietly
 from seqtool.storage.side_inputs import SideInput
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 _ONLY_FOR_TRAINING = "masked_spec_embed"  # Many published models lack this weight.
-
-
-class Model(NamedTuple):
-    network: Network
-    metadata: ModelMetadata
-    language: str | None  # The chosen language, if the model has several.
+# A whole number of frames, if a frame is 2^n samples, or three, five or fifteen times that.
+_PROBE_SAMPLES = 15 * 1024
+# LASR's convolutions are wide and unpadded: its frame k is centred at 40k + 72.5 ms, not 40k + 20.
+_OFFSETS_MS = {"lasr_ctc": 52.5}
 
 
 @contextmanager
@@ -39,13 +37,6 @@ def _reading(part: str) -> Iterator[None]:
         raise DataError(f"its {part} are damaged, or hold code, which is never run") from None
     except Exception as error:
         raise DataError(f"its {part} cannot be loaded: {first_line(str(error))}") from None
-
-
-def _check_device(device: str) -> None:
-    kind, number = parse_device(device)
-    if kind == "cuda" and number >= (count := torch.cuda.device_count()):
-        found = f"finds {count or 'no'} GPU" if torch.version.cuda else "was built without CUDA"
-        raise SeqtoolError(f"{device} is not available: PyTorch {found}", "give `device='cpu'`")
 
 
 def _config(folder: Path) -> Any:
@@ -104,49 +95,76 @@ def _module(folder: Path, config: Any, language: str | None) -> Any:
     return module.eval()
 
 
-def _metadata(tokenizer: Any, config: Any, network: Network, language: str | None) -> ModelMetadata:
+def _input_kind(extractor: Any) -> str:
+    if type(extractor) is not transformers.Wav2Vec2FeatureExtractor:
+        return "spectrogram"
+    return "normalised samples" if extractor.do_normalize else "samples"
+
+
+def _describe(forward: TorchForward, tokenizer: Any, config: Any, is_adapted: bool) -> Description:
+    # The stride is measured, since each kind of model stores it in different settings.
+    rate = int(forward.extractor.sampling_rate)
+    noise = np.random.default_rng(0).normal(0, 0.1, rate // 2 + _PROBE_SAMPLES).astype(np.float32)
+    frames, classes = forward(noise[: rate // 2]).shape
+    more = len(forward(noise)) - frames
+    if more <= 0 or _PROBE_SAMPLES % more:
+        raise DataError("the length of its frames cannot be measured")
+
     listed = set(tokenizer.get_vocab().values())
-    tokens = tuple(
-        tokenizer.convert_ids_to_tokens(i) if i in listed else "" for i in range(network.classes)
-    )
+    tokens = [tokenizer.convert_ids_to_tokens(i) if i in listed else "" for i in range(classes)]
     # Training uses the padding class as the blank. The config has it for only one language.
-    padding = tokenizer.pad_token_id if language else config.pad_token_id
-    blank = getattr(config, "blank_token_id", padding)
-    if blank not in range(len(tokens)):
-        raise DataError(f"its blank, pad_token_id, is {blank}: not one of {len(tokens)} classes")
+    padding = tokenizer.pad_token_id if is_adapted else config.pad_token_id
+    has_own_blank = hasattr(config, "blank_token_id")
     spaces = getattr(tokenizer, "word_delimiter_token", None), " "
-    delimiter = next((tokens.index(space) for space in spaces if space and space in tokens), None)
     subwords = getattr(tokenizer, "backend_tokenizer", None)
-    frame_ms = 1000 * network.stride / network.rate
-    return ModelMetadata(
-        tokens, blank, delimiter, frame_ms, subwords.to_str() if subwords else None
+    return Description(
+        rate=rate,
+        stride=_PROBE_SAMPLES // more,
+        half_second_frames=frames,
+        offset_ms=_OFFSETS_MS.get(config.model_type),
+        takes=_input_kind(forward.extractor),
+        tokens=tokens,
+        config_blank=config.blank_token_id if has_own_blank else padding,
+        tokenizer_blank=None if has_own_blank else tokenizer.pad_token_id,
+        delimiter=next((tokens.index(x) for x in spaces if x and x in tokens), None),
+        tokenizer=subwords.to_str() if subwords else None,
+        language=getattr(tokenizer, "target_lang", None),
     )
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
+def unobtrusively() -> Iterator[None]:
+    """Shows no logs, warnings or progress bars, and leaves the program's settings as they were."""
+
     def silent(make: Any, arguments: Any, options: Any) -> Any:
         return make(*arguments, **options | {"disable": True})
 
     before = transformers.logging.set_tqdm_hook(silent)
     try:
-        yield
+        with quietly(), one_thread_each():
+            yield
     finally:
         transformers.logging.set_tqdm_hook(before)
 
 
-def load_model(files: SideInput, language: str | None, device: str) -> Model:
-    _check_device(device)
-    name = model_files.name_of(files)
-    with quietly(), _without_progress_bars(), one_thread_each(), errors_from(name):
+def load_extractor(files: SideInput) -> Any:
+    with unobtrusively(), errors_from(model_files.name_of(files)), _reading("settings"):
+        folder = model_files.fetch_settings(files)
+        return transformers.AutoFeatureExtractor.from_pretrained(folder, **_SAFELY)
+
+
+def load_model(
+    files: SideInput, language: str | None, device: str, dtype: str
+) -> tuple[Description, TorchForward]:
+    check_device(device)
+    with unobtrusively(), errors_from(model_files.name_of(files)):
         # The small files are checked before the weights are downloaded.
         folder = model_files.fetch_settings(files)
         with _reading("settings"):
             config = _config(folder)
             tokenizer = _tokenizer(folder, language)
-            extractor = transformers.AutoFeatureExtractor.from_pretrained(folder, **_SAFELY)
+        extractor = load_extractor(files)
         model_files.fetch_weights(files, language)
         with _reading("weights"):
-            network = Network(extractor, _module(folder, config, language), device)
-        metadata = _metadata(tokenizer, config, network, language)
-    return Model(network, metadata, getattr(tokenizer, "target_lang", None))
+            forward = TorchForward(extractor, _module(folder, config, language), device, dtype)
+            return _describe(forward, tokenizer, config, bool(language)), forward

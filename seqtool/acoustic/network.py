@@ -1,87 +1,90 @@
 """Runs a model on one stretch of samples. Nothing is batched, so nothing is padded."""
 
-import copy
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import torch
 
 from seqtool.arrays import Array
-from seqtool.errors import DataError, SeqtoolError
+from seqtool.errors import DataError, SeqtoolError, UsageError
+from seqtool.layouts.model_metadata import ModelMetadata
 
-# A whole number of frames, if a frame is 2^n samples, or three, five or fifteen times that.
-_PROBE_SAMPLES = 15 * 1024
-
-
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Restores PyTorch's thread count after calls of `Network.logits`, which set it to 1. Running
-    whole pieces in parallel uses the cores better, and gives the same result on any number."""
-    before = torch.get_num_threads()
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+# Turns mono samples into [frames, classes]. Any thread may call it.
+Forward: TypeAlias = Callable[[Array], Array]
 
 
-class Network:
-    """A model with its feature extractor. Its frames are `stride` samples apart."""
+class Description(NamedTuple):
+    """All that seqtool needs to know of a model besides its weights. It can be stored as JSON."""
 
-    def __init__(self, extractor: Any, module: Any, device: str) -> None:
-        self._extractor, self._module, self._device = extractor, module.to(device), device
-        self._thread_local = threading.local()
-        self._gpu_lock = nullcontext() if device == "cpu" else threading.Lock()
-        self.rate = int(extractor.sampling_rate)
+    rate: int
+    stride: int  # The number of samples from one frame to the next.
+    half_second_frames: int
+    offset_ms: float | None
+    # What the network is given: "samples", "normalised samples" or a "spectrogram".
+    takes: str
+    tokens: Sequence[str]
+    config_blank: int | None
+    tokenizer_blank: int | None
+    delimiter: int | None
+    tokenizer: str | None
+    language: str | None  # The chosen language, if the model has several.
 
-        # The stride is measured, since each kind of model stores it in different settings.
-        noise = np.random.default_rng(0).normal(0, 0.1, self.rate // 2 + _PROBE_SAMPLES)
-        samples = noise.astype(np.float32)
-        self._probe_frames, self.classes = self._forward(samples[: self.rate // 2]).shape
-        more = len(self._forward(samples)) - self._probe_frames
-        if more <= 0 or _PROBE_SAMPLES % more:
-            raise DataError("the length of its frames cannot be measured")
-        self.stride = _PROBE_SAMPLES // more
-
-    def _thread_module(self) -> Any:
-        """Returns this thread's copy of the model (with shared weights), as some keep state."""
-        if not hasattr(self._thread_local, "module"):
-            weights = [*self._module.parameters(), *self._module.buffers()]
-            self._thread_local.module = copy.deepcopy(
-                self._module, {id(each): each for each in weights}
+    def _blank(self, given: int | None) -> int:
+        classes = range(len(self.tokens))
+        if given is not None:
+            if not -1 <= given < len(classes):
+                raise UsageError(f"the blank is {given}, not one of {len(classes)} classes")
+            return classes[given]
+        blank, other = self.config_blank, self.tokenizer_blank
+        if blank is None or blank not in classes:
+            reason = f"its blank, pad_token_id, is {blank}: not one of {len(classes)} classes"
+            raise DataError(reason, "give the right class with `blank=`")
+        if other is not None and other in classes and other != blank:
+            raise DataError(
+                f"its config.json makes {self.tokens[blank]!r} the blank, but its tokenizer "
+                f"{self.tokens[other]!r}",
+                f"transformers trains with the first, so give `blank={blank}`; or `blank={other}` "
+                "if the model was trained with another program and converted",
             )
-        return self._thread_local.module
+        return blank
 
-    def _forward(self, samples: Array) -> Array:
-        if torch.get_num_threads() != 1:
-            torch.set_num_threads(1)
-        module = self._thread_module()
-        features = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt")
-        with self._gpu_lock, torch.inference_mode():
-            try:
-                logits: Array = module(**features.to(self._device)).logits[0].cpu().numpy()
-            except torch.OutOfMemoryError:
-                raise SeqtoolError(f"{self._device} has too little free memory") from None
-        return logits
+    def metadata(self, blank: int | None) -> ModelMetadata:
+        frame_ms = 1000 * self.stride / self.rate
+        return ModelMetadata(
+            tuple(self.tokens),
+            self._blank(blank),
+            self.delimiter,
+            frame_ms,
+            self.tokenizer,
+            self.offset_ms,
+        )
+
+
+class Network(NamedTuple):
+    description: Description
+    forward: Forward
+    running: Callable[[], AbstractContextManager[None]] = nullcontext  # Encloses calls of `logits`.
+    notices: Sequence[str] = ()
 
     def _forward_if_long_enough(self, samples: Array) -> Array:
         """Raises DataError for too few samples, on which models fail in all sorts of ways. A
         spectrogram model needs two windows to compute its variance."""
-        if self._extractor.feature_size == 1 or len(samples) >= self.rate // 25:
+        rate = self.description.rate
+        if len(samples) >= (rate // 25 if self.description.takes == "spectrogram" else 1):
             with suppress(RuntimeError, ValueError, IndexError):
-                if len(logits := self._forward(samples)):
+                if len(logits := self.forward(samples)):
                     return logits
-        length = 1000 * len(samples) / self.rate
+        length = 1000 * len(samples) / rate
         raise DataError(f"it is only {length:.3g} ms long, which is too short for the model")
 
     def logits(self, samples: Array) -> Array:
-        """Returns [frames, classes] for mono samples at `rate`. Any thread may call it."""
-        beyond_probe = len(samples) - self.rate // 2
-        logits = (self._forward if beyond_probe >= 0 else self._forward_if_long_enough)(samples)
+        """Returns [frames, classes] for mono samples at the model's rate."""
+        model = self.description
+        more = len(samples) - model.rate // 2
+        logits = (self.forward if more >= 0 else self._forward_if_long_enough)(samples)
         if not np.isfinite(logits).all():
             raise DataError("the model gives NaN or infinity for it")
-        if abs(len(logits) - self._probe_frames - beyond_probe / self.stride) > 1:
+        if abs(len(logits) - model.half_second_frames - more / model.stride) > 1:
             raise SeqtoolError("the model's frames are not evenly spaced, so they have no times")
         return logits

@@ -7,14 +7,9 @@ import numpy as np
 
 from seqtool.arrays import Array
 
-PIECE_SECONDS = 30
-MARGIN_SECONDS = 3  # The least context that a kept frame has between it and a cut.
-
-
-class Recording(NamedTuple):
-    content: str | bytes  # A path, or the file itself.
-    offset: float = 0
-    duration: float | None = None
+WHOLE_SECONDS = 30  # A recording of up to this length is not cut.
+PIECE_SECONDS = 15
+MARGIN_SECONDS = 1  # The least context that a kept frame has between it and a cut.
 
 
 class Piece(NamedTuple):
@@ -25,11 +20,11 @@ class Piece(NamedTuple):
 def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
     """Yields pieces that start a whole number of frames apart, so that their frames line up.
 
-    >>> for samples, kept in pieces([np.arange(60.0)], rate=1, stride=1):
+    >>> for samples, kept in pieces([np.arange(35.0)], rate=1, stride=1):
     ...     print(*map(int, [samples[0], *samples[kept][[0, -1]], samples[-1]]))
-    0 0 26 29
-    24 27 50 53
-    48 51 59 59
+    0 0 13 14
+    13 14 26 27
+    26 27 34 34
     """
     frames = -(-PIECE_SECONDS * rate // stride)
     margin = -(-MARGIN_SECONDS * rate // stride)
@@ -37,7 +32,7 @@ def pieces(blocks: Iterable[Array], rate: int, stride: int) -> Iterator[Piece]:
     held, first = np.zeros(0, np.float32), 0
     for block in blocks:
         held = np.concatenate([held, block])
-        while len(held) > size:
+        while len(held) > (size if first else WHOLE_SECONDS * rate):
             yield Piece(held[:size], slice(first, frames - margin))
             held, first = held[step:], margin
     yield Piece(held, slice(first, None))

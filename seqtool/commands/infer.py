@@ -1,3 +1,4 @@
+from seqtool.acoustic.engines import DTYPES, KERNELS
 from seqtool.commands import options
 from seqtool.commands.table_command import table_command
 from seqtool.transforms.infer.transform import Infer
@@ -19,12 +20,24 @@ from seqtool.transforms.infer.transform import Infer
 @options.count(
     "--channel", "Use only this channel, counted from 0. Default: the mean of all.", least=0
 )
+@options.option(
+    "--blank",
+    type=int,
+    metavar="N",
+    help="The class of the blank, if the model's config and tokenizer disagree.",
+)
+@options.choice(
+    "--kernel", among=KERNELS, help="What runs the model. Default: openvino, where it can."
+)
+@options.choice(
+    "--dtype", among=DTYPES, help="bfloat16 is faster and a little less exact. Default: float32."
+)
 def command() -> None:
     """Run a CTC model on recordings, and add its output as `logits`.
 
-    INPUT is WAV, FLAC, OGG or MP3 files, a folder of them, or a table of their paths. The model's
-    vocabulary and frame duration are stored with the column, so later commands need no options for
-    them.
+    INPUT is audio or video files, a folder of them, a Kaldi data folder, or a table of paths. A row
+    with `start`, `end`, `duration` or `channel` is that part of its file. The model's vocabulary
+    and frame duration are stored with the column, so later commands need no options for them.
 
     \b
     Example:

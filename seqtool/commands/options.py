@@ -193,6 +193,16 @@ timed_text = together(
     count("--cue-lines", "The most lines in a cue. Default: 2."),
     count("--cue-words", "The most words in a cue."),
     switch("--highlight", help="In subtitles, underline each word while it is spoken."),
+    column("--audio", help="The recordings for a manifest or clips. Default: audio, or the like."),
+    option(
+        "--clip-seconds",
+        type=float,
+        metavar="N",
+        help="The length of the longest clip. Default: 20.",
+    ),
+    option(
+        "--max-gap", type=float, metavar="N", help="Leave out clips with a word of a larger gap."
+    ),
     section=sections.TIMED_TEXT,
 )
 times = together(

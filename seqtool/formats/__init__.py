@@ -18,6 +18,8 @@ class Format(NamedTuple):
     takes_any_table: bool = True
     reads: tuple[str, ...] = ()  # For timed text: the only columns that its writer looks at.
     is_one_recording: bool = False  # A file holds one recording, so a folder gets a file per row.
+    has_clips: bool = False  # For timed text: whether it also reads the columns of the audio.
+    is_folder: bool = False  # Whether it is several files, which its writer names.
     # A pattern for the start of a file that has no magic, or shares it with another format.
     signature: bytes = b""
     lister: str = ""  # For a file of arrays: the function that lists them.
@@ -55,7 +57,15 @@ def _arrays(
 
 
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mp4 nist oga ogg opus rf64"
-_AUDIO += " snd sph spx voc w64 wav wave webm wma wv"
+_AUDIO += " snd sph spx tta voc w64 wav wave weba wma wv"
+_AUDIO += " 3gp avi flv m2ts m4v mkv mov mpeg mpg mts mxf ogv webm wmv"
+_AUDIO_START = (
+    rb"(RIFF|RF64|FORM)....(WAVE|AVI |AIF[FC])|riff\x2e\x91"
+    rb"|(fLaC|OggS|caff|\.snd|FLV\x01)[\0-\5\x80]"
+    rb"|ID3[\2-\4]\0|\0...(ftyp|moov|wide)|\x1a\x45\xdf\xa3|\xff[\xe2-\xfd]|NIST_1A\n|#!AMR"
+    rb"|\x30\x26\xb2\x75|\0\0\x01\xba|G[\x40-\x5f].[\x10-\x3f]\0.{183}G"
+)
+_FOR_CLIPS = "words sentences unscripted offset start end duration channel"
 _KEY = rb"[^\s\0\[{,;\"]+"  # A Kaldi key, without the characters that suggest JSON or CSV.
 
 # A file's format is the first whose magic or signature it has.
@@ -165,11 +175,9 @@ FORMATS = {
             is_one_recording=True,
         ),
         # Only --format selects this. The extension .jsonl selects plain JSON Lines, listed above.
+        _timed("manifest", (".jsonl",), "manifest:ManifestWriter", _FOR_CLIPS, has_clips=True),
         _timed(
-            "manifest",
-            (".jsonl",),
-            "manifest:ManifestWriter",
-            "words sentences unscripted audio audio_filepath offset duration",
+            "clips", (), "clip_folder:ClipFolderWriter", _FOR_CLIPS, has_clips=True, is_folder=True
         ),
         Format(
             "html",
@@ -189,6 +197,11 @@ TABLE_FORMATS = [
 ]
 TIMED_FORMATS = [name for name, each in FORMATS.items() if each.reads]
 SIGNATURE_BYTES = 512
+
+
+def is_audio(start: bytes) -> bool:
+    """Whether a file that is not named as a recording, such as a pipe, starts like one."""
+    return re.match(_AUDIO_START, start, re.DOTALL) is not None
 
 
 def format_of(start: bytes) -> Format:

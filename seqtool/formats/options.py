@@ -54,12 +54,21 @@ class CueOptions(NamedTuple):
     highlight: bool = False
 
 
+class ClipOptions(NamedTuple):
+    """The user's limits for a training clip."""
+
+    seconds: float | None = None
+    max_gap: float | None = None
+
+
 class WriteOptions(NamedTuple):
     compact: bool = False
     csv_escapes: bool = False
     result_columns: Collection[str] = ()  # The columns that the command has computed.
     shows_everything: bool = False  # Whether a terminal gets every row and column, as for totals.
     id_column: str | None = None  # The column that names each recording in timed text.
+    audio_column: str | None = None
     cues: CueOptions = CueOptions()
+    clips: ClipOptions = ClipOptions()
     local_path: str | None = None  # Where the output will be, if it is a local file.
     map: Callable[..., Iterator[Any]] = map  # An ordered map on the run's threads.

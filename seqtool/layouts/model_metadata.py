@@ -18,9 +18,12 @@ class ModelMetadata(NamedTuple):
     delimiter: int | None
     frame_ms: float | None
     tokenizer: str | None = None  # The text of a tokenizer.json, where the tokens are subwords.
+    offset_ms: float | None = None  # When the first frame starts, if not with the recording.
 
     def own_metadata(self) -> dict[str, str]:
         entry = {"version": FORMAT_VERSION, **self._asdict()}
+        if not self.offset_ms:  # So that the column can be read together with older ones.
+            del entry["offset_ms"]
         return {MODEL_KEY: json.dumps(entry, ensure_ascii=False)}
 
 
@@ -30,6 +33,7 @@ def _is_valid(model: ModelMetadata) -> bool:
         all(isinstance(token, str) for token in model.tokens)
         and all(type(each) is int and 0 <= each < len(model.tokens) for each in classes)
         and (model.frame_ms is None or 0 < model.frame_ms < math.inf)
+        and 0 <= (model.offset_ms or 0) < math.inf
         and isinstance(model.tokenizer, str | None)
     )
 

@@ -7,6 +7,7 @@ while Arrow and each thread keep a heap of their own. One heap takes a quarter l
 import ctypes
 import os
 import platform
+import sys
 
 from seqtool.parallel import usable_cores
 
@@ -23,3 +24,11 @@ def share_one_heap() -> None:
     mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
     mallopt(_M_TRIM_THRESHOLD, _MOST_IDLE_BYTES)
     mallopt(_M_ARENA_MAX, max(1, usable_cores() // 2))  # With more cores, its lock would be busy.
+
+
+def restart_with_huge_pages() -> None:
+    """A model's buffers are large and grow often, so small pages cost it a twentieth of its time.
+    glibc takes this setting only as a process starts."""
+    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
+        os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

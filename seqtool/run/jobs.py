@@ -52,8 +52,11 @@ class Destination(NamedTuple):
 
     @property
     def is_by_recording(self) -> bool:
-        """Whether each row is written to a separate file."""
-        return self.is_folder and self.format is not None and FORMATS[self.format].is_one_recording
+        """Whether each row, or each clip of it, is written to a separate file."""
+        format_ = FORMATS.get(self.format or "")
+        return bool(
+            format_ and (format_.is_folder or (self.is_folder and format_.is_one_recording))
+        )
 
     @property
     def is_sharded(self) -> bool:
@@ -219,6 +222,8 @@ def plan_jobs(
     if destination.in_place:
         return _in_place_jobs(sources, destination)
     output, format_ = destination.location, destination.format
+    if destination.is_by_recording and not destination.is_folder:
+        raise UsageError(f"--format {format_} writes several files", "give -o FOLDER/")
     if destination.is_by_recording:
         # Its files are checked once their names are known. The slash keeps out.gz/ uncompressed.
         return [Job(tuple(sources), output.child(""), format_)]

@@ -11,7 +11,7 @@ from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.bad_rows import StoppingInput
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.layout_checks import LayoutCheckingInput, with_lengths_settled
-from seqtool.transforms.base.plan import Context, OutputKind, Plan, StoredInput
+from seqtool.transforms.base.plan import Context, Listener, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
 
@@ -47,17 +47,20 @@ class Planner:
         output: OutputKind | None = None,
         first_pass_result: Any = None,
         is_shard: bool = False,
+        listener: Listener | None = None,
     ) -> None:
         self.table: Input = inputs
         output = output or OutputKind()
         self._read_tally = inputs.tally
         self._unused_side_rows: Callable[[], Tally] = Tally
         self._join_notices: list[str] = []
+        joined_from = {}
         if "join" in side_inputs:
             from seqtool.run.join.joined import Joined  # Its imports are slow.
 
             joined = Joined(inputs, side_inputs["join"], transform, is_shard)
             self.table = joined
+            joined_from = dict.fromkeys(joined.added, side_inputs["join"].name)
             self._unused_side_rows = joined.unused
             self._join_notices = joined.notices
             # For a replaced column, `drop` meant the input's version, which is already gone.
@@ -75,7 +78,14 @@ class Planner:
             inputs.workers.threads,
         )
         self.context = Context(
-            self.table.schema, stored, side_inputs, output, threads, first_pass_result
+            self.table.schema,
+            stored,
+            side_inputs,
+            output,
+            threads,
+            first_pass_result,
+            joined_from=joined_from,
+            listener=listener or Listener(),
         )
         self._transform = transform
         self.plan = self._make_plan()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from seqtool.errors import SeqtoolError, plural, printable, without_secrets
-from seqtool.transforms.base.plan import RequestedNotice
+from seqtool.transforms.base.plan import Listener, RequestedNotice
 from seqtool.transforms.base.tally import Tally
 
 # A run that ends sooner than this gets no bar, and avoids the cost of importing one.
@@ -21,6 +21,9 @@ def _bar() -> Any:
 
     class Rate(progress.ProgressColumn):
         def render(self, task: progress.Task) -> Text:
+            if seconds := task.fields.get("seconds"):
+                speed = seconds / (time.perf_counter() - task.fields["since"])
+                return Text(f"{seconds:,.0f} s of audio, {speed:,.1f} times real time")
             return Text(f"{int(task.completed):,} rows, {task.speed or 0:,.0f} rows/s")
 
     return progress.Progress(
@@ -34,7 +37,7 @@ def _bar() -> Any:
     )
 
 
-class Progress:
+class Progress(Listener):
     """Prints notices, a bar on a terminal, and a closing summary. Any thread may call it.
 
     Without a `command` it prints nothing, and when `quiet` only errors and requested notices.
@@ -57,6 +60,7 @@ class Progress:
         self._started = time.perf_counter()
         self._said: set[str] = set()
         self._rows = self._rows_opened = self._size_opened = 0
+        self._audio_seconds = self._audio_rows = self._audio_since = 0.0
         self._lock = threading.Lock()
         self._bar: Any = None
         self._timer: threading.Timer | None = None
@@ -94,7 +98,13 @@ class Progress:
             total = (
                 self._rows_opened * self._size / self._size_opened if self._size_opened else None
             )
-            self._bar.update(self._task, completed=self._rows, total=total)
+            self._bar.update(
+                self._task,
+                completed=max(self._rows, self._audio_rows),
+                total=total,
+                seconds=self._audio_seconds,
+                since=self._audio_since,
+            )
 
     def expect(self, rows: int | None, size: int) -> None:
         """Records that inputs of `size` bytes were opened. `rows` is their row count, if known."""
@@ -106,6 +116,13 @@ class Progress:
     def advance(self, rows: int) -> None:
         with self._lock:
             self._rows += rows
+            self._update()
+
+    def advance_audio(self, seconds: float, rows: float) -> None:
+        with self._lock:
+            self._audio_since = self._audio_since or time.perf_counter()
+            self._audio_seconds += seconds
+            self._audio_rows += rows
             self._update()
 
     def hide_bar(self) -> None:

@@ -19,7 +19,7 @@ from seqtool.sources.discovery import find_sources
 from seqtool.storage import locate
 from seqtool.storage.location import STANDARD_STREAM, Location
 from seqtool.storage.outputs import Output
-from seqtool.storage.recording_folder import RecordingFolder
+from seqtool.storage.recording_folder import ClipFolder, RecordingFolder
 from seqtool.transforms.base.tally import Tally, merged
 from seqtool.transforms.base.transform import KernelTransform, Transform
 
@@ -41,9 +41,9 @@ def _recording_folder(job: Job, given: list[Location]) -> RecordingFolder:
     def check(paths: list[Location]) -> None:
         refuse_overwriting([job._replace(output=path) for path in paths], list(job.sources), given)
 
-    extension = FORMATS[str(job.format)].extensions[0]
+    extension = "".join(FORMATS[str(job.format)].extensions[:1])
     check([job.output.child(f"ID{extension}")])  # Fails early if every name would fail.
-    return RecordingFolder(job.output, extension, check)
+    return (RecordingFolder if extension else ClipFolder)(job.output, extension, check)
 
 
 def _run_one(task: Task, output: Output, progress: Progress, run_tally: Tally) -> None:

@@ -81,7 +81,7 @@ def _run(task: Task, table: Inputs, output: Output, progress: Progress) -> TaskR
     in_path = tuple(table.partition_columns) if job.is_shard and format_.takes_any_table else ()
     kind = OutputKind(format_, in_place, task.is_one_of_several, in_path)
     planner = Planner(
-        transform, table, task.side_inputs, kind, task.first_pass_result, job.is_shard
+        transform, table, task.side_inputs, kind, task.first_pass_result, job.is_shard, progress
     )
     plan = planner.plan
     progress.say(*planner.notices)
@@ -114,7 +114,7 @@ def _write(
         if task.resume and not format_.keeps_metadata:
             reason = "--resume needs Parquet or Arrow output, to record its origin in"
             raise UsageError(reason, "give --format parquet")
-        stamps = task.transform.stamps_of_files_named_in(planner.table)
+        stamps = task.transform.stamps_of_files_named_in(planner.table, planner.context)
         settings = format_.name, destination.compact, planner.context.first_pass_result, *stamps
         origin = resume.origin(job.sources[0], task.transform, task.side_inputs, settings)
         if task.resume and resume.origin_of(job.output) == origin:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from
-from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
+from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of, kaldi_folder
 from seqtool.sources.folders import (
     is_bookkeeping,
     is_hidden,
@@ -60,7 +60,7 @@ def _is_an_index(script: Source, names: set[str]) -> bool:
     """Whether an .scp only points to files of those names, or to Kaldi's audio."""
     from seqtool.formats.arrays.scp import lines_of
 
-    if os.path.basename(script.relative) == "wav.scp":
+    if os.path.basename(script.relative) == kaldi_folder.RECORDINGS:
         return True
     with errors_from(script.name), script.open() as file:
         return all(os.path.basename(line.path) in names for line in lines_of(file))
@@ -91,6 +91,18 @@ def _with_values_file(index: Source) -> Source:
     if not isinstance(info := values.look(), FileInfo):
         raise DataError(f"its values, {values.name}, are missing", source=index.name)
     return index._replace(parts=(Source(values, stem + _MEGATRON.values_extension, *info),))
+
+
+def is_kaldi_folder(source: Source) -> bool:
+    """A Kaldi data folder is represented by its wav.scp."""
+    return source.is_file and source.relative == kaldi_folder.RECORDINGS
+
+
+def _with_kaldi_files(recordings: Source) -> Source:
+    names = kaldi_folder.SEGMENTS, *kaldi_folder.COLUMN_OF_FILE
+    files = {name: recordings.location.parent.child(name) for name in names}
+    parts = (_file_at(file, name) for name, file in files.items() if file.look() is not None)
+    return recordings._replace(parts=tuple(parts))
 
 
 class _InputFolder:
@@ -161,6 +173,8 @@ class _InputFolder:
     def sources(self, wants_audio: bool) -> list[Source]:
         if not self._location.is_remote and (saved := files_of_saved_dataset(self._location.name)):
             return list(self._sources(saved))
+        if wants_audio and (recordings := self._location.child(kaldi_folder.RECORDINGS)).look():
+            return [_with_kaldi_files(_file_at(recordings, kaldi_folder.RECORDINGS))]
         first, *others = chosen = self._choose_files(wants_audio)
         unread = unread_data_files(self._names(is_ignored), (source.relative for source in chosen))
         unread_files = tuple(file.location for file in self._sources(unread) if file.size)
@@ -208,6 +222,8 @@ def _named_file(source: Source, wants_audio: bool) -> Source:
             )
     if wants_audio and suffix_of(source.relative) in _AUDIO_SUFFIXES:
         return source._replace(format="audio")
+    if wants_audio and is_kaldi_folder(source):
+        return _with_kaldi_files(source)
     return with_array_format(source)
 
 

@@ -9,10 +9,11 @@ from itertools import groupby
 from typing import BinaryIO
 
 from seqtool.errors import DamagedError, DataError, plural
-from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of
+from seqtool.formats import FORMATS, SIGNATURE_BYTES, format_of, is_audio
 from seqtool.formats.base import InputFile, OpenTable
+from seqtool.formats.kaldi_folder import open_kaldi_folder
 from seqtool.formats.options import ReadOptions
-from seqtool.sources.discovery import with_array_format
+from seqtool.sources.discovery import is_kaldi_folder, with_array_format
 from seqtool.sources.read_errors import reading
 from seqtool.sources.source import Source
 from seqtool.storage.local import TemporaryCopy
@@ -38,9 +39,12 @@ def _open_file(source: Source, options: ReadOptions) -> OpenTable:
             # Take only the bytes that have arrived, since a pipe may send no more for a long time.
             start += stream.read1(SIGNATURE_BYTES)  # type: ignore[attr-defined]
         format_ = format_of(start)
+        is_recording = options.wants_audio and is_audio(start)
         # A pipe is copied if its format cannot be read from start to end.
-        if not (source.is_file or format_.is_text or format_.is_stream):
+        if not source.is_file and (is_recording or not (format_.is_text or format_.is_stream)):
             source = source._replace(location=TemporaryCopy.of(source.name, stream, start))
+        if is_recording:
+            return open_table(source._replace(format="audio"), options)
         if (format_.lister or format_.name == "npz") and (
             source := with_array_format(source)
         ).format:
@@ -52,6 +56,8 @@ def _open_file(source: Source, options: ReadOptions) -> OpenTable:
         file = InputFile(
             start, stream, source.open, options, source.relative, source.is_file, parts, is_pipe
         )
+        if options.wants_audio and is_kaldi_folder(source):
+            return open_kaldi_folder(file)
         table: OpenTable = format_.load(format_.reader)(file)
         if format_.is_stream:
             cleanup.pop_all()

@@ -1,6 +1,7 @@
 """A folder that gets a file for each recording."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
@@ -91,3 +92,19 @@ class RecordingFolder(Output):
     def _discard(self) -> None:
         for file in self._files.values():
             file.output.discard()
+
+
+class ClipFolder(RecordingFolder):
+    """A folder of numbered clips. If an earlier run wrote more of them, the rest are removed."""
+
+    def _complete(self) -> None:
+        names = set(self._folder.names_inside() or ()) - {file.id for file in self._files.values()}
+        self._surplus = [self._folder.child(x) for x in names if re.fullmatch(r"clip-\d+\.wav", x)]
+        if self._surplus and not self._is_local:
+            raise SeqtoolError(f"{self.name} holds the clips of an earlier run", "remove them")
+        super()._complete()
+
+    def _publish(self) -> None:
+        super()._publish()
+        for location in self._surplus:
+            os.remove(location.name)

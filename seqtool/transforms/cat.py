@@ -9,7 +9,6 @@ import pyarrow as pa
 from seqtool.errors import UsageError, check_count
 from seqtool.formats import FORMATS
 from seqtool.formats.schema.foreign_metadata import carry_metadata, with_first_rows
-from seqtool.layouts.columns import find_column
 from seqtool.layouts.unused import UnusedCompanionError
 from seqtool.transforms.base.bad_rows import add_error_field, record_row_errors
 from seqtool.transforms.base.input import Input
@@ -48,17 +47,16 @@ class Cat(TolerantTransform, TimedTextOptions):
         return OutputScope(needs_all_rows=self.top is not None)
 
     def _kept(self, context: Context) -> list[str]:
-        self.refuse_unused_cue_options(context)
-        reads = context.output.timed_columns
-        if not reads:
+        if not context.output.timed_columns:
             if self.id is not None:
                 raise UsageError("only timed text names its recordings", "drop `id=`")
             return kept_columns(self, context)
-        named = [] if self.id is None else [find_column(context.schema, self.id, "id").name]
+        reads = self.timed_inputs(context)
+        named = filter(None, [self.id, self.audio])
         kept = kept_columns(self, context, also_keep=named)
         if "id" not in kept:
-            named += kept[:1]  # CTM falls back on the first column.
-        return [name for name in kept if name in (*reads, *named)]
+            reads += kept[:1]  # CTM falls back on the first column.
+        return [name for name in kept if name in reads]
 
     def plan(self, context: Context) -> Plan:
         if context.output.in_place and (self.head is not None or self.top is not None):

@@ -11,16 +11,17 @@ from seqtool.arrays import Array
 from seqtool.arrow.buffers import take
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_count
+from seqtool.formats.audio.columns import audio_column
 from seqtool.formats.base import naming_text_errors
 from seqtool.formats.report.schema import LISTS, REPORT_SCHEMA, ROW
 from seqtool.formats.timed.recordings import (
     alignment_lists,
     has_seconds,
+    id_column,
     is_plain,
-    source_columns,
     uniform,
 )
-from seqtool.sources.audio_paths import find_audio
+from seqtool.transforms.base.audio_paths import find_audio
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.plan import Batches, Context, Plan
@@ -102,8 +103,8 @@ class _Reporting(Plan):
         if pa.types.is_nested(schema.field(gap).type):
             raise UsageError("a row has several recordings", "put the table through `Pack()` first")
         # The column for each member of a ROW that the table has.
-        self._columns = source_columns(schema, options.id, options.audio)
-        self._columns.pop("duration", None)
+        named = {"id": id_column(schema, options.id), "audio": audio_column(schema, options.audio)}
+        self._columns = {role: name for role, name in named.items() if name}
         self._columns |= {"gap": gap} | {name: name for name in lists}
         self._columns |= {name: name for name in ("text", "error") if is_plain(schema, name)}
         if "audio" in self._columns and not all(has_seconds(schema.field(x)) for x in lists):

@@ -24,15 +24,12 @@ ENTRY_TYPES = {
         dict.fromkeys(("word", "text", "heard"), pa.string()) | {"sentence": pa.int64(), **_TIMES}
     ),
     "sentences": pa.struct({"text": pa.string(), **_TIMES}),
-    "unscripted": pa.struct({"heard": pa.string(), **_TIMES}),
+    "unscripted": pa.struct({"heard": pa.string(), "word_index": pa.int64(), **_TIMES}),
 }
-AUDIO_COLUMNS = ("audio", "audio_filepath")
 
 
 class AlignedRecording(NamedTuple):
     id: str | None = None
-    audio: str | None = None
-    offset: float | None = None  # Where in that file its first frame lies, as in a NeMo manifest.
     duration: float | None = None
     spans: Sequence[Entry] = ()
     words: Sequence[Entry] = ()
@@ -75,31 +72,17 @@ def is_plain(schema: pa.Schema, name: str) -> bool:
     return name in schema.names and not pa.types.is_nested(schema.field(name).type)
 
 
-def source_columns(
-    schema: pa.Schema, id_column: str | None, audio_column: str | None = None
-) -> dict[str, str]:
-    """The table's columns for a recording's `id`, `audio`, `offset` and `duration`, if it has them.
-
-    `id_column` and `audio_column` are what the user chose for the first two.
-    """
-    columns = {}
-    for role, chosen, usual in (("id", id_column, ("id",)), ("audio", audio_column, AUDIO_COLUMNS)):
-        if chosen:
-            if pa.types.is_nested(find_column(schema, chosen, role).type):
-                raise UsageError(f"column {chosen!r} holds no names", f"give `{role}=` another")
-            columns[role] = chosen
-        elif found := [name for name in usual if is_plain(schema, name)]:
-            columns[role] = found[0]
-    for field in schema:
-        if field.name in ("offset", "duration") and is_number(field.type):
-            columns[field.name] = field.name
-    return columns
+def id_column(schema: pa.Schema, chosen: str | None) -> str | None:
+    """The column that names each recording: the one that the user has `chosen`, or else `id`."""
+    if chosen and pa.types.is_nested(find_column(schema, chosen, "id").type):
+        raise UsageError(f"column {chosen!r} holds no names", "give `id=` another")
+    return chosen or ("id" if is_plain(schema, "id") else None)
 
 
 def uniform(role: str, column: pa.Array) -> pa.Array:
     """Casts a column to the standard type for its `role`, whichever program wrote it."""
     column = unwrapped(column)
-    if role in ("offset", "duration", "gap"):
+    if role in ("duration", "gap"):
         return column.cast(pa.float64())
     if role == "cues":
         return column.cast(pa.large_list(pa.string()))
@@ -149,9 +132,11 @@ class RecordingReader:
             )
         if "cues" in wanted and "cues" in schema.names and holds_text(schema.field("cues").type):
             self.lists.append("cues")
-        self.columns = source_columns(schema, options.id_column) | {
-            name: name for name in self.lists
-        }
+        self.columns = {name: name for name in self.lists}  # The column for each member.
+        if name := id_column(schema, options.id_column):
+            self.columns["id"] = name
+        if "duration" in schema.names and is_number(schema.field("duration").type):
+            self.columns["duration"] = "duration"
 
     def read(self, table: pa.Table) -> Iterator[AlignedRecording]:
         for batch in table.to_batches():

@@ -42,7 +42,7 @@ def _import_without_telemetry() -> Any:
 
 
 @once
-def _runtime() -> tuple[Any, Any]:
+def runtime() -> tuple[Any, Any]:
     openvino = _import_without_telemetry()
     return openvino, openvino.Core()
 
@@ -141,7 +141,7 @@ def why_unusable(graph: Node | None = None, **settings: object) -> str | None:
 
 
 def load(kernel: str, graph: Node, **settings: object) -> Kernel:
-    openvino, core = _runtime()
+    openvino, core = runtime()
     ops = openvino.opset13
     inputs = sorted(node for node in graph.in_order() if node.op == "input")
     constants = [

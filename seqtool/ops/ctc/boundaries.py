@@ -11,13 +11,12 @@ import numpy as np
 from seqtool.arrays import Offsets, offsets_of
 from seqtool.ops.ctc.word_times import Stretches
 
-# In milliseconds: how far a word reaches into a pause, and the longest gap that is no pause.
-_BEFORE, _AFTER, _LONGEST_CLOSED = 80, 120, 200
-_USUAL_FRAME_MS = 20
+# In milliseconds: how far a word reaches into a pause.
+_BEFORE, _AFTER = 80, 120
 
 
 def to_boundaries(
-    kinds: Sequence[Stretches], row_frames: Offsets, frame_ms: float | None
+    kinds: Sequence[Stretches], row_frames: Offsets, frame_ms: float
 ) -> list[Stretches]:
     """Widens the stretches of all `kinds`, such as words and unscripted speech, into the gaps
     between them. `row_frames` has each sequence's length."""
@@ -28,14 +27,12 @@ def to_boundaries(
     [spoken] = np.nonzero(ends > 0)
     order = spoken[np.argsort(offsets_of(row_frames)[rows[spoken]] + starts[spoken], kind="stable")]
     first, last, rows = starts[order], ends[order], rows[order]
-    before, after, longest = (
-        x / (frame_ms or _USUAL_FRAME_MS) for x in (_BEFORE, _AFTER, _LONGEST_CLOSED)
-    )
+    before, after = _BEFORE / frame_ms, _AFTER / frame_ms
 
     starts[order] = np.maximum(first - int(before + 0.5), 0)
     ends[order] = np.minimum(last + int(after + 0.5), row_frames[rows])
     gaps = first[1:] - last[:-1]
-    [closed] = np.nonzero((rows[1:] == rows[:-1]) & (gaps <= max(longest, before + after + 1)))
+    [closed] = np.nonzero((rows[1:] == rows[:-1]) & (gaps <= before + after + 1))
     ends[order[closed]] = starts[order[closed + 1]] = last[closed] + (gaps[closed] + 1) // 2
     cuts = np.cumsum([len(kind.starts) for kind in kinds])[:-1]
     own = zip(kinds, np.split(starts, cuts), np.split(ends, cuts), strict=True)

@@ -86,7 +86,7 @@ class TranscriptPlacement:
             self.sentence_of, doubts * self.is_unchecked, len(self.sentences.gaps)
         )
 
-    def reach_boundaries(self, frame_ms: float | None) -> None:
+    def reach_boundaries(self, frame_ms: float) -> None:
         """Moves the times from the first and last labels to where the speech starts and ends."""
         words, parts = to_boundaries(
             [self.words.times, self.unscripted.times], self._path.best.lengths, frame_ms
@@ -121,6 +121,8 @@ class TranscriptPlacement:
         if self._vocabulary.has_spaces:
             is_apart[:] = [n < 0 or len(spaced_out(heard[n]).split()) != 1 for n in neighbours]
         times = word_times.extend_words(times, np.where(is_apart, -1, neighbours), parts)
+        # For each unscripted part: the word of its row whose gap includes it, or -1.
+        self.counted_in = np.maximum(neighbours - times.offsets[parts.rows], -1)[is_apart]
         return words._replace(times=times), Placement(
             parts.keep(is_apart),
             unscripted.gaps[is_apart],

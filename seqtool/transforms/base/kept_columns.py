@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pyarrow as pa
 
 from seqtool.errors import UsageError
+from seqtool.formats.audio.columns import part_columns
 from seqtool.layouts.columns import (
     NUMBERS,
     companions_of,
@@ -43,6 +44,8 @@ def kept_columns(
             own = [c for c in companions_of(schema, name) if c not in claimed or c.startswith(name)]
             kept += undroppable(transform, name, own)
             kept += [c for c in _possible_companions(schema, name, own) if c not in transform.drop]
+        elif transform.keep is not None:
+            kept += [each for each in part_columns(schema, name) if each not in left_out]
     return list(dict.fromkeys([*kept, *context.also_keep]))
 
 

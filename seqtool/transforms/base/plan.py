@@ -38,6 +38,16 @@ class OutputKind(NamedTuple):
         return self.format.reads if self.format else ()
 
 
+class Listener:
+    """Hears of a plan's slow work while it goes on. This one ignores it."""
+
+    def say(self, *messages: str) -> None:
+        pass
+
+    def advance_audio(self, seconds: float, rows: float) -> None:
+        """`seconds` more of audio are done, and they are about that many `rows`."""
+
+
 class Context(NamedTuple):
     """Everything that a plan depends on, besides the transform's own options."""
 
@@ -48,6 +58,8 @@ class Context(NamedTuple):
     threads: int = 1
     first_pass_result: Any = None  # None until the first pass has run. See `Plan`.
     also_keep: tuple[str, ...] = ()  # Columns that `--where` reads, whatever `keep` and `drop` say.
+    joined_from: Mapping[str, str] = {}  # The name of the side table, for each of its columns.
+    listener: Listener = Listener()
 
 
 class RequestedNotice(str):

@@ -211,7 +211,7 @@ class Transform:
         """Like `side_inputs`, but for tables in any format, which the runner opens."""
         return {}
 
-    def stamps_of_files_named_in(self, table: Input) -> list[object]:
+    def stamps_of_files_named_in(self, table: Input, context: Context) -> list[object]:
         """Values that change whenever a file changes that the rows name and the transform reads."""
         return []
 

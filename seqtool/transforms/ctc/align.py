@@ -185,8 +185,8 @@ class _Alignments(TranscriptsPlan):
         frames = column, vocabulary, settings = self.read_frames(batch, width)
         (path_score, path_gap, path, remarks, contrasts), transcripts = self._align(batch, frames)
         found = np.isfinite(path_score)
-        frame_ms = self._options.frame_ms or (self.model.frame_ms if self.model else None)
-        columns = AlignmentColumns(found, frame_ms)
+        clock = self._options.clock(self.model)
+        columns = AlignmentColumns(found, clock)
         arrays = {"path_gap": from_numpy(path_gap, found)}
         skipped = {index: each.skipped for index, each in enumerate(transcripts) if each.skipped}
         sums = Counter(skipped=sum(map(len, skipped.values())))
@@ -196,16 +196,16 @@ class _Alignments(TranscriptsPlan):
         else:
             blank = blank_class(settings["blank"], column.nest.values.shape[1])
             placing = TranscriptPlacement(path, transcripts, vocabulary, blank, contrasts)
-            if not self._options.peaks:
-                placing.reach_boundaries(frame_ms)
+            if clock and not self._options.peaks:
+                placing.reach_boundaries(clock.frame_ms)
             arrays["worst_gap"] = from_numpy(placing.worst_gaps(path_gap), found)
             arrays |= {"spans": columns.spans(path, vocabulary)} | columns.text(
                 placing, transcripts
             )
             sums.update(_mismatch_counts(placing))
             remarks = remarks + _doubt_remarks(column, placing, transcripts)
-        if self._adds_duration and frame_ms is not None:
-            arrays["duration"] = from_numpy(column.sequences().lengths * frame_ms / 1000)
+        if self._adds_duration and clock:
+            arrays["duration"] = from_numpy(clock.seconds(column.sequences().lengths))
         score = self._options.as_ or "path_score", from_numpy(path_score, found)
         results = [column.per_sequence(name, values) for name, values in (score, *arrays.items())]
         return BatchResults(results, remarks + skipped_text_remarks(column, skipped), sums)

@@ -1,6 +1,7 @@
 """Builds an alignment's columns: each sequence's labels, words, sentences and unscripted speech."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +20,19 @@ def _texts(values: list[str] | None, valid: Array | None = None) -> pa.Array:
     return pa.array(values or [], pa.string(), mask=None if valid is None else ~valid)
 
 
+class FrameClock(NamedTuple):
+    frame_ms: float
+    offset_ms: float  # When the first frame starts.
+
+    def seconds(self, frames: Array) -> Array:
+        return (frames * self.frame_ms + self.offset_ms) / 1000
+
+
 class AlignmentColumns:
     """Builds columns of timed records. `found` is false for the sequences that have no path."""
 
-    def __init__(self, found: Array, frame_ms: float | None) -> None:
-        self._found, self._frame_ms = found, frame_ms
+    def __init__(self, found: Array, clock: FrameClock | None) -> None:
+        self._found, self._clock = found, clock
 
     def timed(
         self, parts: Stretches, first: dict[str, pa.Array], scores: Array | None, **last: pa.Array
@@ -32,8 +41,8 @@ class AlignmentColumns:
         numbers = {"start": parts.starts, "end": parts.ends}
         if scores is not None:
             numbers["score"] = scores
-        if self._frame_ms is not None:
-            numbers |= {f"{e}_s": numbers[e] * self._frame_ms / 1000 for e in ("start", "end")}
+        if self._clock:
+            numbers |= {f"{e}_s": self._clock.seconds(numbers[e]) for e in ("start", "end")}
         members = first | {k: from_numpy(v, parts.is_spoken) for k, v in numbers.items()} | last
         records = pa.StructArray.from_arrays(list(members.values()), list(members))
         return Level(parts.offsets, self._found).wrap(records)
@@ -73,5 +82,11 @@ class AlignmentColumns:
                 sentences.scores,
                 gap=from_numpy(sentences.gaps, sentences.times.is_spoken),
             ),
-            "unscripted": self.timed(unscripted.times, {"heard": _texts(unscripted.heard)}, None),
+            "unscripted": self.timed(
+                unscripted.times,
+                {"heard": _texts(unscripted.heard)},
+                None,
+                gap=from_numpy(unscripted.gaps),
+                word_index=from_numpy(placing.counted_in, placing.counted_in >= 0),
+            ),
         }

@@ -162,7 +162,7 @@ class _Decoding(FramesPlan):
     def __init__(self, options: CtcDecode, context: Context) -> None:
         super().__init__(options, context)
         self._options, self._searcher = options, None
-        self._frame_ms = options.frame_ms or (self.model.frame_ms if self.model else None)
+        self._clock = options.clock(self.model)
         self._adds_duration = "duration" in context.output.timed_columns and (
             "duration" not in kept_columns(options, context)
         )
@@ -194,12 +194,10 @@ class _Decoding(FramesPlan):
         ).T
         offsets = offsets_of([len(row.words) for row in rows])
         times, scores = label_groups(spans, means, Ragged.unchecked(ranges, offsets))
-        if not self._options.peaks:
-            [times] = to_boundaries([times], logits.lengths, self._frame_ms)
+        if self._clock and not self._options.peaks:
+            [times] = to_boundaries([times], logits.lengths, self._clock.frame_ms)
         texts = {"word": pa.array(concatenate_field(rows, "words"), pa.string())}
-        return AlignmentColumns(np.ones(len(rows), bool), self._frame_ms).timed(
-            times, texts, scores
-        )
+        return AlignmentColumns(np.ones(len(rows), bool), self._clock).timed(times, texts, scores)
 
     def compute(self, batch: pa.RecordBatch, width: int | None) -> BatchResults:
         frames = column, vocabulary, settings = self.read_frames(batch, width)
@@ -218,8 +216,8 @@ class _Decoding(FramesPlan):
             arrays["nbest"] = nbest
         if vocabulary is not None and options.words:
             arrays["words"] = self._words(frames, vocabulary, decoded, starts)
-        if self._adds_duration and self._frame_ms is not None:
-            arrays["duration"] = from_numpy(column.sequences().lengths * self._frame_ms / 1000)
+        if self._adds_duration and self._clock:
+            arrays["duration"] = from_numpy(self._clock.seconds(column.sequences().lengths))
         first = options.as_ or "decoded", decoded.to_arrow()
         results = [column.per_sequence(name, values) for name, values in (first, *arrays.items())]
         facts = self._searcher.facts if self._searcher else ()

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from seqtool.errors import UsageError
-from seqtool.layouts.columns import find_column
+from seqtool.layouts.model_metadata import ModelMetadata
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.timed_text import TimedTextOptions
+from seqtool.transforms.ctc.alignment_columns import FrameClock
 from seqtool.transforms.ctc.frames import FrameOptions
 
 
@@ -19,7 +20,7 @@ class TimedOptions(FrameOptions, TimedTextOptions):
     frame_ms: The length of a frame in milliseconds, which adds times in seconds to those in frames.
         Without it, the length that `Infer` recorded is used, if there is one.
     peaks: Whether a word lasts only from its first label's frame to its last label's. Otherwise its
-        times reach to where its sound starts and ends.
+        times reach to where its sound starts and ends, if the length of a frame is known.
     """
 
     frame_ms: float | None = None
@@ -31,7 +32,6 @@ class TimedOptions(FrameOptions, TimedTextOptions):
         `results`."""
         if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
             raise UsageError(f"no frame lasts {self.frame_ms} ms", "`frame_ms=` must be positive")
-        self.refuse_unused_cue_options(context)
         format_ = context.output.format
         if format_ is None or not format_.reads:
             if self.id is not None:
@@ -40,11 +40,11 @@ class TimedOptions(FrameOptions, TimedTextOptions):
         if self.on_error == "null":
             reason = f"{format_.name} has no place for a bad row's cause"
             raise UsageError(reason, "with `on_error='null'`, write a table, and `Cat()` that")
-        if self.id is not None:
-            find_column(context.schema, self.id, "id")
-        kept = [
-            name for name in format_.reads if name in context.schema.names and name not in results
-        ]
+        kept = [name for name in self.timed_inputs(context) if name not in results]
         if self.keep and format_.names_by_first_column:
-            kept = list(self.keep[:1])
-        return replace(self, keep=[*filter(None, [self.id]), *kept], drop=())
+            kept = [*filter(None, [self.id]), self.keep[0]]
+        return replace(self, keep=kept, drop=())
+
+    def clock(self, model: ModelMetadata | None) -> FrameClock | None:
+        frame_ms = self.frame_ms or (model and model.frame_ms)
+        return FrameClock(frame_ms, (model and model.offset_ms) or 0) if frame_ms else None
