@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BUILT := .venv/built
 FUZZ_SECONDS ?= 1200
 INSTALL_FROM ?= wheel sdist git
-BENCHMARKS ?= kernels commands survey pytorch text_tables array_files join wer alignment windows layouts
+BENCHMARKS ?= kernels commands survey pytorch text_tables array_files join wer alignment windows layouts infer
 NATIVE := $(shell find seqtool -name '*.cpp' -o -name '*.h')
 # What `pip install .` puts there. The demo uses it; all else replaces it by an editable install.
 INSTALLED_COPY := $(wildcard .venv/lib/*/site-packages/seqtool/__init__.py)
@@ -89,7 +89,7 @@ fuzz: $(BUILT) .venv/with-dev
 test-readers: $(BUILT)
 	$(BIN)/python tests/release/check_readers.py
 
-bench: $(BUILT) .venv/with-bench
+bench: $(BUILT) .venv/with-bench .venv/with-infer
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Uses the Python that is active, with what it has installed, so that it also works offline.

@@ -1,8 +1,9 @@
 """Loads a CTC model and its tokens from their files, and refuses one that would give noise."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -14,6 +15,7 @@ import transformers
 from seqtool.acoustic import model_files
 from seqtool.acoustic.network import Description
 from seqtool.acoustic.pytorch import TorchForward, check_device, one_thread_each
+from seqtool.arrays import Array
 from seqtool.errors import DataError, SeqtoolError, UsageError, errors_from, first_line, quoted_list
 from seqtool.storage.hub import quietly
 from seqtool.storage.side_inputs import SideInput
@@ -101,6 +103,17 @@ def _input_kind(extractor: Any) -> str:
     return "normalised samples" if extractor.do_normalize else "samples"
 
 
+def _fewest_samples(forward: TorchForward, noise: Array) -> int:
+    """On fewer, PyTorch fails in all sorts of ways, and OpenVINO may fail on the next input too."""
+
+    def gives_frames(count: int) -> bool:
+        with suppress(RuntimeError, ValueError, IndexError):
+            return bool(len(logits := forward(noise[:count])) and np.isfinite(logits).all())
+        return False
+
+    return bisect_left(range(len(noise)), True, 1, key=gives_frames)
+
+
 def _describe(forward: TorchForward, tokenizer: Any, config: Any, is_adapted: bool) -> Description:
     # The stride is measured, since each kind of model stores it in different settings.
     rate = int(forward.extractor.sampling_rate)
@@ -121,6 +134,7 @@ def _describe(forward: TorchForward, tokenizer: Any, config: Any, is_adapted: bo
         rate=rate,
         stride=_PROBE_SAMPLES // more,
         half_second_frames=frames,
+        shortest=_fewest_samples(forward, noise[: rate // 2]),
         offset_ms=_OFFSETS_MS.get(config.model_type),
         takes=_input_kind(forward.extractor),
         tokens=tokens,

@@ -1,7 +1,7 @@
 """Runs a model on one stretch of samples. Nothing is batched, so nothing is padded."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ class Description(NamedTuple):
     rate: int
     stride: int  # The number of samples from one frame to the next.
     half_second_frames: int
+    shortest: int  # The fewest samples that give a frame.
     offset_ms: float | None
     # What the network is given: "samples", "normalised samples" or a "spectrogram".
     takes: str
@@ -67,24 +68,16 @@ class Network(NamedTuple):
     running: Callable[[], AbstractContextManager[None]] = nullcontext  # Encloses calls of `logits`.
     notices: Sequence[str] = ()
 
-    def _forward_if_long_enough(self, samples: Array) -> Array:
-        """Raises DataError for too few samples, on which models fail in all sorts of ways. A
-        spectrogram model needs two windows to compute its variance."""
-        rate = self.description.rate
-        if len(samples) >= (rate // 25 if self.description.takes == "spectrogram" else 1):
-            with suppress(RuntimeError, ValueError, IndexError):
-                if len(logits := self.forward(samples)):
-                    return logits
-        length = 1000 * len(samples) / rate
-        raise DataError(f"it is only {length:.3g} ms long, which is too short for the model")
-
     def logits(self, samples: Array) -> Array:
         """Returns [frames, classes] for mono samples at the model's rate."""
         model = self.description
-        more = len(samples) - model.rate // 2
-        logits = (self.forward if more >= 0 else self._forward_if_long_enough)(samples)
+        if len(samples) < model.shortest:
+            length = 1000 * len(samples) / model.rate
+            raise DataError(f"it is only {length:.3g} ms long, which is too short for the model")
+        logits = self.forward(samples)
         if not np.isfinite(logits).all():
             raise DataError("the model gives NaN or infinity for it")
+        more = len(samples) - model.rate // 2
         if abs(len(logits) - model.half_second_frames - more / model.stride) > 1:
             raise SeqtoolError("the model's frames are not evenly spaced, so they have no times")
         return logits

@@ -89,3 +89,13 @@ def text(command, format_):
         invoke(f"{command} --format {format_} -o {file.name}")
         with open(file.name, encoding="utf-8", newline="") as written:
             return written.read()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """For a conftest.py to import, so that exported models stay out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        usual = os.path.join(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser(usual)))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

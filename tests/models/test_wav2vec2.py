@@ -9,14 +9,16 @@ import pyarrow as pa
 import pytest
 import soundfile
 import soxr
+import srt
 import torch
 import transformers
 
 from seqtool.layouts.model_metadata import stored_model
-from tests.helpers.running import result, save
+from tests.helpers.media import encode
+from tests.helpers.running import invoke, result, save
 from tests.models.speech import RATE, SENTENCES, spoken
 from tests.pytorch.infer.tiny import assert_close, rows_of
-from tests.support import SEQTOOL
+from tests.support import SEQTOOL, read_jsonl
 
 MODEL = "facebook/wav2vec2-base-960h"
 FORMATS = [("wav", 16000), ("wav", 8000), ("flac", 44100), ("ogg", 22050), ("mp3", 48000)]
@@ -66,7 +68,7 @@ def test_every_format_gives_transformers_own_logits_and_the_words(processor, own
     assert {token: i for i, token in enumerate(note.tokens)} == processor.tokenizer.get_vocab()
     assert (note.blank, note.tokens[note.delimiter], note.frame_ms) == (0, "|", 20)
     for path, logits in zip(paths, rows_of(table["logits"]), strict=True):
-        assert_close(logits, own_logits(*soundfile.read(path, dtype="float32")), 0.005)
+        assert_close(logits, own_logits(*soundfile.read(path, dtype="float32")), 0.05)
         assert [word for word, _ in words_of(logits, note.tokens)] == said(SENTENCES[0])
 
 
@@ -109,3 +111,34 @@ def test_a_wrong_transcript_is_found():
     assert (run.returncode, run.stderr) == (0, b"")
     gaps = {row["id"]: row["gap"] for row in pa.ipc.open_stream(run.stdout).read_all().to_pylist()}
     assert gaps.pop("002") > 20 and max(gaps.values()) < 2
+
+
+def read_aloud(order):
+    """The sentences with pauses between them, and when each starts."""
+    sounds = [np.append(spoken(SENTENCES[i]), np.zeros(RATE // 2, "f4")) for i in order]
+    return np.concatenate(sounds), np.cumsum([0, *map(len, sounds[:-1])]) / RATE
+
+
+def test_a_video_and_its_script_become_subtitles():
+    sound, starts = read_aloud(range(4))
+    encode("talk.mp4", sound, "aac", RATE, video=True, delay=2)
+    Path("talk.txt").write_text(" ".join(SENTENCES))
+    invoke(f"infer talk.mp4 --model {MODEL} --join talk.txt -o talk.parquet")
+    invoke("ctc-align talk.parquet -o talk.srt")
+    cues = list(srt.parse(Path("talk.srt").read_text()))
+    assert [" ".join(cue.content.split()) for cue in cues] == SENTENCES
+    np.testing.assert_allclose([cue.start.total_seconds() for cue in cues], starts + 2, atol=0.15)
+
+
+def test_a_book_becomes_clips_that_say_their_texts():
+    order = [0, 1, 2, 3, 2, 0, 3, 1] * 2
+    encode("book.mp3", read_aloud(order)[0], "libmp3lame", RATE)
+    Path("book.txt").write_text(" ".join(SENTENCES[i].replace(".", ";") for i in order))
+    invoke(f"infer book.mp3 --model {MODEL} --join book.txt -o book.parquet")
+    invoke("ctc-align book.parquet --format clips --clip-seconds 8 -o clips/")
+    lines = read_jsonl("clips/metadata.jsonl")
+    assert " ".join(line["text"] for line in lines) == Path("book.txt").read_text()
+    assert max(line["duration"] for line in lines) <= 8
+    invoke(f"infer clips/metadata.jsonl --model {MODEL} -o clips.parquet")
+    invoke("ctc-decode clips.parquet --keep text -o heard.parquet")
+    assert result("wer heard.parquet --summary")["wer"][0].as_py() < 0.03

@@ -28,12 +28,15 @@ def _bytes_at(file: BinaryIO, start: int, count: int) -> bytes:
     return content
 
 
-def _mp3_states_length(file: BinaryIO) -> bool:
-    """Whether the MP3's first frame, after any ID3 tags, is a Xing or Info header."""
+def _mp3_seconds(file: BinaryIO, rate: int) -> float:
+    """The length that a Xing or Info header states, or else 0. FFmpeg's own figure is an estimate
+    if there is none, and also if a large tag follows the audio."""
     start = 0
     while (head := _bytes_at(file, start, 10)).startswith(b"ID3"):
         start += 10 + sum(byte << 7 * i for i, byte in enumerate(reversed(head[6:])))
-    return re.search(b"Xing|Info", _bytes_at(file, start, 2048)) is not None
+    header = re.search(b"(?s)(?:Xing|Info)\0\0\0(.)(....)", _bytes_at(file, start, 2048))
+    frames = int.from_bytes(header[2]) if header and header[1][0] & 1 else 0
+    return frames * (1152 if rate >= 32000 else 576) / rate
 
 
 def _check_riff(file: BinaryIO, size: int, audio_end: int) -> None:
@@ -94,7 +97,7 @@ class Completeness:
             return
         if format_ in _ENDING_WITH_A_FRAME and (ends_broken or self._is_last_packet_short):
             raise DataError("it is cut short, in the middle of a frame")
-        if format_ in _WITHOUT_LENGTH or (format_ == "mp3" and not _mp3_states_length(self._file)):
+        if format_ in _WITHOUT_LENGTH:
             return
         if format_ in _ONE_LENGTH:
             stated, slack = (stream.container.duration or 0) / 1e6, _SLACK_OF_ANY_STREAM
@@ -102,6 +105,8 @@ class Completeness:
         else:
             stated = float(((stream.start_time or 0) + (stream.duration or 0)) * stream.time_base)
             slack = _SLACK_OF_AUDIO
+        if format_ == "mp3":
+            stated = min(stated, _mp3_seconds(self._file, stream.codec_context.sample_rate))
         if audio_end < stated - slack:
             reason = f"{audio_end:.2f} s of {stated:.2f} s can be read"
             raise DataError(f"it is cut short or damaged: {reason}")

@@ -191,6 +191,7 @@ def test_a_clips_margin_ends_half_way_to_other_speech():
         "id": "a",
         "score": 0.9,
         "gap": 7,
+        "worst_gap": 7,
     }
     clips = [(line["offset"], round(line["offset"] + line["duration"], 3)) for line in manifest()]
     assert clips == [(0, 0.39), (0.39, 0.84), (1.95, 2.3), (4.8, 5.24)]
@@ -199,7 +200,7 @@ def test_a_clips_margin_ends_half_way_to_other_speech():
 def test_where_a_manifest_gets_its_audio():
     save_rows(recording(said("One.", 1), audio_filepath="a.wav", offset=60))
     assert [(line["audio_filepath"], line["offset"]) for line in manifest()] == [("a.wav", 60.8)]
-    save_rows(recording(said("One.", 1), id=7, audio={"bytes": b"", "path": None}))
+    save_rows(recording(said("One.", 1), id=7))
     assert manifest()[0]["audio_filepath"] == "7"
     save_rows(recording(said("One.", 1), audio="a.wav"), recording(said("Two.", 1)))
     assert re.search(r"no audio.*'Two\.'", error_of(f"{CAT} --format manifest").reason)

@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from tests.conftest import in_an_empty_folder as in_an_empty_folder
+from tests.helpers.running import own_cache as own_cache
 from tests.pytorch.infer import tiny
 
 

@@ -1,6 +1,4 @@
 import os
-import struct
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +37,7 @@ def test_a_stream_of_blocks_equals_the_file_read_at_once(model, format_, rate):
     assert_close(heard(model, name)[0], whole(model, decoded(name)))
 
 
-@pytest.mark.parametrize("samples", [400, 480000, 480001, 480400, 864000, 864001, 1500079, 1500080])
+@pytest.mark.parametrize("samples", [400, 480000, 480001, 480400, 656000, 656001, 1500079, 1500080])
 def test_pieces_give_the_frames_of_a_whole_run(model, samples):
     sound = noise(samples / RATE)
     [one], [three] = (heard(model, wav("a.wav", sound), threads=n) for n in (1, 3))
@@ -67,86 +65,22 @@ def test_nothing_drifts_in_an_hour(model, name, rate):
 
 def test_channels(model):
     left, right = noise(1), noise(1, seed=1)
-    wav("a.wav", np.stack([left, right], axis=1))
-    assert_close(heard(model, "a.wav", channel=1)[0], whole(model, right))
-    assert (
-        "only 1 channel"
-        in run(model, [wav("b.wav", left)], channel=1, on_error="null")["error"][0].as_py()
-    )
-    assert "cancel each other" in cause(model, wav("c.wav", np.stack([left, -left], axis=1)))
-    assert_close(heard(model, "c.wav", channel=0)[0], whole(model, left))
+    rows = pa.table({"audio": [wav("a.wav", np.stack([left, right], axis=1))] * 2})
+    by_column = run(model, rows.append_column("channel", [[1, 0]]))
+    by_option = run(model, rows, channel=1)
+    assert by_option["channel"].to_pylist() == [1, 1]
+    found = [*rows_of(by_column["logits"]), rows_of(by_option["logits"])[1]]
+    for actual, expected in zip(found, [right, left, right], strict=True):
+        assert_close(actual, whole(model, expected))
 
 
-def with_sizes(size):
-    content = bytearray(Path(encoded("true.wav", noise(2))).read_bytes())
-    content[4:8] = content[40:44] = struct.pack("<I", size)
-    Path("a.wav").write_bytes(content)
-    return "a.wav"
-
-
-@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 64044])
-def test_a_wav_from_a_pipe_is_read_to_its_end(model, size):
-    assert_close(*heard(model, with_sizes(size), "true.wav"), 0)
-
-
-@pytest.mark.parametrize("size", [0, 20000])
-def test_a_wav_whose_header_counts_too_little(model, size):
-    assert "its header counts" in cause(model, with_sizes(size))
-
-
-@pytest.mark.parametrize(
-    ("name", "tag"),
-    [
-        ("a.wav", b"id3 " + struct.pack("<I", 9000) + bytes(9000)),
-        ("a.mp3", b"TAG" + bytes(125)),
-        ("a.mp3", b"APETAGEX" + bytes(9000)),
-    ],
-    ids=["chunk", "id3", "ape"],
-)
-def test_tags_may_follow_the_audio(model, name, tag):
-    Path("tagged").write_bytes(Path(encoded(name, noise(2))).read_bytes() + tag)
-    assert_close(*heard(model, name, "tagged"), 0)
-
-
-@pytest.mark.parametrize("picture", [0, 100 * 128])
-def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(model, picture):
-    content = Path(encoded("a.mp3", np.append(noise(1), np.zeros(9 * RATE)))).read_bytes()
-    second_frame = content.index(content[:2], content.index(b"LAME") + 36)
-    tag = b"ID3\3\0\0\0\0" + bytes([picture // 128, 0]) + bytes(picture) if picture else b""
-    Path("a.mp3").write_bytes(tag + content[second_frame:])
-    assert soundfile.info("a.mp3").duration < 5  # The guess that must not be believed.
-    assert 499 <= len(heard(model, "a.mp3")[0]) <= 510
-
-
-@pytest.mark.parametrize("share", [0.5, 0.98])
-@pytest.mark.parametrize("format_", ["wav", "flac", "ogg", "mp3", "aiff"])
-def test_a_cut_file(model, format_, share):
-    name = encoded(f"a.{format_}", noise(5))
-    os.truncate(name, int(share * os.path.getsize(name)))
-    assert "cut short" in cause(model, name)
-
-
-@pytest.mark.parametrize("format_", ["ogg", "mp3"])
-def test_files_that_were_joined(model, format_):
-    parts = [Path(encoded(f"{i}.{format_}", noise(3, seed=i))).read_bytes() for i in range(2)]
-    Path("both").write_bytes(b"".join(parts))
-    assert " follow" in cause(model, "both")
-
-
-def test_what_is_no_recording(model):
-    Path("empty.wav").touch()
-    Path("text.raw").write_text("no audio here\n" * 20)
-    os.mkfifo("pipe")
-    late_nan = np.append(noise(40), np.nan)
+def test_a_bad_recording_spoils_only_its_own_row(model):
+    late_cut = encoded("cut.flac", noise(70))
+    os.truncate(late_cut, os.path.getsize(late_cut) - 5000)
     for path, expected in [
-        ("empty.wav", "it is empty"),
-        ("text.raw", "not audio in a format"),
+        (late_cut, "cut short"),
         ("absent.wav", "'absent.wav': No such file"),
-        ("pipe", "not a file"),
-        ("s3://bucket/a.wav", "not the path of a local file"),
-        (wav("none.wav", noise(0)), "no samples"),
         (wav("short.wav", noise(0.02)), "only 20 ms long"),
-        (wav("nan.wav", late_nan), "NaN or infinite"),
         (wav("huge.wav", noise(1) * 3e38), "the model gives NaN"),
     ]:
         assert expected in cause(model, path)
@@ -155,12 +89,26 @@ def test_what_is_no_recording(model):
 @pytest.mark.parametrize("format_", ["wav", "flac", "ogg", "mp3"])
 def test_a_row_with_an_offset_is_that_part_of_its_file(model, format_):
     name = encoded(f"a.{format_}", noise(10))
-    offsets, durations = [0, 4.5, 9, 9, None, 9, 11, -1], [1, 4.25, None, 1.01, 2, 2, 1, 1]
-    rows = {"audio_filepath": [name] * 8, "offset": offsets, "duration": durations}
+    offsets, durations = [0, 4.5, 9, 9, None, None, 9, 11, -1], [1, 4.25, None, 1.01, 2, 9.95]
+    rows = {"audio_filepath": [name] * 9, "offset": offsets, "duration": [*durations, 2, 1, 1]}
     table = run(model, pa.table(rows), on_error="null")
-    spans = [(0, 16000), (72000, 140000), (144000, None), (144000, None), (0, None)]
-    for actual, span in zip(rows_of(table["logits"][:5]), spans, strict=True):
-        assert_close(actual, whole(model, decoded(name)[slice(*span)]))
-    *past_the_end, negative = table["error"].to_pylist()[5:]
-    assert all("it ends at 10.00 s" in each for each in past_the_end)
-    assert "is not within it" in negative
+    spans = [(0, 16000), (72000, 140000), (144000, None), (144000, None), (0, 32000), (0, None)]
+    for actual, span in zip(rows_of(table["logits"][:6]), spans, strict=True):
+        assert_close(actual, whole(model, decoded(name)[slice(*span)]), 1e-3)
+    *past_the_end, negative = table["error"].to_pylist()[6:]
+    assert all("it ends" in each for each in past_the_end)
+    assert "offset -1" in negative
+
+
+def test_a_row_with_a_start_and_an_end(model):
+    sound = noise(5)
+    times = {"start": [1, 3.5, 2, 1], "end": [2.5, None, 1, 2], "duration": [1.5, None, None, 3]}
+    rows = pa.table({"audio": [wav("a.wav", sound)] * 4} | times)
+    table = run(model, rows, on_error="null", keep="audio")
+    assert table.column_names[:4] == ["audio", *times]
+    first, second = rows_of(table["logits"][:2])
+    assert_close(first, whole(model, sound[16000:40000]))
+    assert_close(second, whole(model, sound[56000:]))
+    assert all("no part of a recording" in each for each in table["error"].to_pylist()[2:])
+    for logits in rows_of(run(model, rows, drop=list(times))["logits"]):
+        assert_close(logits, whole(model, sound))

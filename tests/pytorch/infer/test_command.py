@@ -9,6 +9,7 @@ import pytest
 
 import seqtool
 from seqtool.layouts.model_metadata import ModelMetadata, stored_model
+from tests.helpers.media import encode
 from tests.helpers.running import invoke, refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import TOKENS, assert_close, noise, rows_of, run, wav, whole
@@ -75,11 +76,14 @@ def test_paths_start_beside_their_table(model):
     os.makedirs("corpus/clips")
     for seconds, path in enumerate(["corpus/a.wav", "corpus/clips/b.wav", "c.wav", "a.wav"], 1):
         wav(path, noise(seconds))
-    save({"file": ["a.wav", "b.wav", "c.wav"], "duration": [0.5] * 3}, "corpus/t.parquet")
+    save({"file": ["a.wav", "b.wav", "c.wav"], "size": [0.5] * 3}, "corpus/t.parquet")
     command = f"infer corpus/t.parquet --model {model}"
-    assert "--audio one of 'file', 'duration'" in refused(command, 2)
-    assert list(map(len, rows_of(result(f"{command} --audio file")["logits"]))) == [49, 99, 149]
-    assert "is double, not paths" in refused(f"{command} --audio duration", 2)
+    assert "--audio one of 'file', 'size'" in refused(command, 2)
+    table = result(f"{command} --audio file")
+    assert list(map(len, rows_of(table["logits"]))) == [49, 99, 149]
+    found = ["corpus/a.wav", "corpus/clips/b.wav", "c.wav"]
+    assert table["file"].to_pylist() == list(map(os.path.abspath, found))
+    assert "is double, not paths" in refused(f"{command} --audio size", 2)
 
 
 def test_a_hugging_face_dataset_may_hold_the_files_themselves(model):
@@ -121,3 +125,44 @@ def test_resuming_sees_a_changed_recording_of_a_manifest(model):
     wav("b.wav", noise(3))
     invoke(command)
     assert_close(rows_of(result("cat out")["logits"])[1], whole(model, noise(3)))
+
+
+@pytest.mark.parametrize("name", ["a.mov", "a.wav"])
+def test_a_recording_from_a_pipe(model, name):
+    content = Path(encode(name, noise(2), "pcm_f32le", 16000, video=name == "a.mov")).read_bytes()
+    run = process("infer", "--model", model, "-q", input=content)
+    assert (run.returncode, run.stderr) == (0, b"")
+    table = pa.ipc.open_stream(run.stdout).read_all()
+    assert table["audio"].to_pylist() == [None]
+    assert_close(rows_of(table["logits"])[0], whole(model, noise(2)))
+
+
+def test_a_kaldi_folder(model):
+    os.mkdir("data")
+    sound = noise(5)
+    files = {
+        "wav.scp": f"one {wav('a b.wav', sound)}\ntwo touch ran |\n",
+        "segments": "u1 one 3.5 -1\r\nu2 one 1 2.5\r\nu3 two 0 1\r\n",
+        "text": "\ufeffu2 A  B\nu1 C\nu3\nu9 LOST\n",
+        "utt2spk": "u1 007\nu2 007\nu3 008\n",
+    }
+    for name, content in files.items():
+        Path("data", name).write_text(content)
+    command = f"infer data --model {model}"
+    assert "it is a command" in refused(command)
+    assert "1 line of text without audio" in invoke(f"{command} --on-error null -o out.parquet")
+    table = pq.read_table("out.parquet")
+    assert table.select(["id", "text", "speaker"]).to_pydict() == {
+        "id": ["u1", "u2", "u3"],
+        "text": ["C", "A  B", ""],
+        "speaker": ["007", "007", "008"],
+    }
+    first, second = rows_of(table["logits"][:2])
+    assert_close(first, whole(model, sound[56000:]))
+    assert_close(second, whole(model, sound[16000:40000]))
+    assert not os.path.exists("ran")
+
+    Path("data/segments").write_text("u1 three 0 1\n")
+    assert "'three', which wav.scp lacks" in refused(command)
+    os.remove("data/segments")
+    assert result(f"{command} --on-error null")["id"].to_pylist() == ["one", "two"]

@@ -14,12 +14,13 @@ import transformers as tf
 
 import seqtool
 from seqtool.layouts.model_metadata import ModelMetadata, stored_model
-from tests.helpers.running import refused, result, save
+from tests.helpers.running import advice_of, error_of, refused, result, save
 from tests.pytorch.infer import tiny
 from tests.pytorch.infer.tiny import LAYERS, TOKENS, WAVEFORM, assert_close, heard, noise, run, wav
 
 ADAPTER = {"add_adapter": True, "num_adapter_layers": 1}
 STABLE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True}
+STRIDES = {name: getattr(tf.Wav2Vec2Config(), name) for name in ("conv_stride", "conv_kernel")}
 ENCODER = LAYERS | {"subsampling_conv_channels": 4}
 # Each with its feature extractor, and the frame length that its strides multiply to.
 KINDS = {
@@ -34,12 +35,10 @@ KINDS = {
         None,
         20,
     ),
-    "sew": (
-        "sew",
-        WAVEFORM | {f: getattr(tf.Wav2Vec2Config(), f) for f in ("conv_stride", "conv_kernel")},
-        None,
-        20,
-    ),
+    "sew": ("sew", WAVEFORM | STRIDES, None, 20),
+    "sew-d": ("sew-d", WAVEFORM | STRIDES, None, 20),
+    "unispeech": ("unispeech", WAVEFORM, None, 20),
+    "unispeech-sat": ("unispeech-sat", WAVEFORM, None, 20),
     "bert": ("wav2vec2-bert", LAYERS | ADAPTER | {"vocab_size": 8}, "SeamlessM4T", 40),
     "parakeet": (
         "parakeet_ctc",
@@ -69,16 +68,46 @@ def refusal(model, options="", status=1):
 def test_each_kind_of_model_gives_transformers_own_logits(kind):
     type_, settings, extractor, frame_ms = KINDS[kind]
     extractor = extractor and getattr(tf, f"{extractor}FeatureExtractor")()
-    _, logits = tiny.save("m", tf.AutoConfig.for_model(type_, **settings), extractor)
-    sounds = [noise(seconds) for seconds in (1.013, 0.5, 3.3, 31.017, 0.03, 0.002)]
+    tokenizer = tiny.subwords() if kind == "parakeet" else None
+    torch.manual_seed(0)
+    _, logits = tiny.save("m", tf.AutoConfig.for_model(type_, **settings), extractor, tokenizer)
+    sounds = [noise(seconds) for seconds in (1.013, 0.5, 3.2, 31.017, 0.03, 0.002)]
     paths = [wav(f"{i}.wav", sound) for i, sound in enumerate(sounds)]
-    table = run("m", paths, threads=2, on_error="null")
-    *short, long = tiny.rows_of(table["logits"][:4])
-    for actual, sound in zip(short, sounds, strict=False):
-        assert_close(actual, logits(sound))
-    assert long.shape == logits(sounds[3]).shape
-    assert "too short" in table["error"][5].as_py()
-    assert stored_model(table.schema.field("logits")).frame_ms == frame_ms
+    # Tracing freezes a length in these, so the default must turn to PyTorch.
+    for kernel in ("torch", None if kind in ("conformer", "sew", "sew-d") else "openvino"):
+        table = run("m", paths, threads=2, on_error="null", kernel=kernel)
+        *short, long = tiny.rows_of(table["logits"][:4])
+        for actual, sound in zip(short, sounds, strict=False):
+            assert_close(actual, logits(sound), 1e-4 if kernel == "torch" else 2e-3)
+        assert long.shape == logits(sounds[3]).shape
+        assert "too short" in table["error"][5].as_py()
+        assert stored_model(table.schema.field("logits")).frame_ms == frame_ms
+
+
+def test_two_blanks_are_refused_until_one_is_chosen(model):
+    shutil.copytree(model, "m")
+    edit("m/config.json", pad_token_id=1)
+    error = error_of(f"infer {save({'audio': [wav('a.wav', noise(1))]})} --model m")
+    assert advice_of(error) == ["--blank 1", "--blank 0"]
+    for blank in (1, 0):
+        table = result(f"infer in.parquet --model m --blank {blank}")
+        assert stored_model(table.schema.field("logits")).blank == blank
+
+
+def test_lasrs_frames_have_the_times_of_the_samples_that_they_depend_on():
+    config = tf.AutoConfig.for_model("lasr_ctc", **KINDS["lasr"][1])
+    config.encoder_config.num_hidden_layers = 0
+    torch.manual_seed(0)
+    _, logits = tiny.save("m", config, tf.LasrFeatureExtractor())
+    quiet, heard_at = noise(1) / 100, []
+    for place in range(0, len(quiet), 40):
+        clicked = quiet.copy()
+        clicked[place] = 1
+        if (logits(clicked)[10] != logits(quiet)[10]).any():
+            heard_at.append(place / 16)
+    note = note_of("m", kernel="torch")
+    middle = 10.5 * note.frame_ms + note.offset_ms
+    assert middle == pytest.approx((heard_at[0] + heard_at[-1]) / 2, abs=3)
 
 
 def test_the_note_has_a_token_for_every_class_and_the_blank_of_training():

@@ -53,7 +53,12 @@ def save(folder, config, extractor=None, tokenizer=None, kind=tf.AutoModelForCTC
     def logits(samples):
         with torch.no_grad():
             features = extractor(samples, sampling_rate=RATE, return_tensors="pt")
-            return module(**features).logits[0].numpy()
+            frames = module(**features).logits[0].numpy()
+        # These count the frames that are not padding, for their own CTC loss.
+        for name in ("_get_feat_extract_output_lengths", "_get_subsampling_output_length"):
+            if hasattr(module, name) and "attention_mask" in features:
+                return frames[: getattr(module, name)(features["attention_mask"].sum(-1))[0]]
+        return frames
 
     return module, logits
 
