@@ -72,7 +72,7 @@ def test_a_manifest_names_the_same_files_from_any_folder():
     assert line["audio_filepath"] == os.path.abspath("corpus/clips/a.mp3")
 
 
-def test_a_folder_has_each_clips_own_sound_and_hugging_face_reads_it(tmp_path):
+def test_a_folder_has_each_clips_own_sound_and_hugging_face_reads_it(monkeypatch):
     left, right = babble(30), babble(30, seed=1)
     encode("a.mp3", [left, right], "libmp3lame")
     sentences = said("One two.", 1), said("Unread.", None), said("Three.", 9)
@@ -84,15 +84,11 @@ def test_a_folder_has_each_clips_own_sound_and_hugging_face_reads_it(tmp_path):
         assert (rate, line["duration"]) == (RATE, len(samples) / RATE)
         assert_is_passage(samples, right, RATE, *span)
 
-    # Decoding would need torchcodec.
-    features = {name: datasets.Value("float64") for name in lines[0] if name != "file_name"}
-    features |= dict.fromkeys(("text", "spoken_text", "id"), datasets.Value("string"))
-    folder = AudioFolder(
-        data_files={"train": [os.path.abspath("clips/*")]},
-        cache_dir=str(tmp_path / "cache"),
-        features=datasets.Features(features | {"audio": datasets.Audio(decode=False)}),
-    )
-    [split] = folder.as_streaming_dataset().values()
+    # Both would need torchcodec.
+    monkeypatch.setattr(datasets.Audio, "encode_example", lambda _, path: {"path": path})
+    monkeypatch.setattr(datasets.Audio, "decode_example", lambda _, audio, **options: audio)
+    files = {"train": [os.path.abspath("clips/*")]}
+    [split] = AudioFolder(data_files=files, cache_dir="cache").as_streaming_dataset().values()
     assert [(Path(x["audio"]["path"]).name, x["text"]) for x in split] == [
         ("clip-000001.wav", "One two."),
         ("clip-000002.wav", "Three."),
