@@ -1,8 +1,6 @@
 """`seqtool infer` beside a plain transformers loop, as whole processes on the same cores.
 
-Usage: python benchmarks/infer.py [MODEL]. It needs ../shared/data/speech. To time AVX2 on a
-processor with AVX-512, set ONEDNN_MAX_CPU_ISA=AVX2, ATEN_CPU_CAPABILITY=avx2 and
-MKL_ENABLE_INSTRUCTIONS=AVX2.
+Usage: python benchmarks/infer.py [MODEL]. It needs ../shared/data/speech.
 """
 
 import os
@@ -24,7 +22,7 @@ LOOP = """
 import sys, numpy, soundfile, torch, transformers
 name, output, *paths = sys.argv[1:]
 extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
-model, logits = transformers.AutoModelForCTC.from_pretrained(name).eval(), {}
+model, logits = transformers.AutoModelForCTC.from_pretrained(name, dtype="float32"), {}
 for path in paths:
     samples, rate = soundfile.read(path, dtype="float32")
     with torch.inference_mode():
