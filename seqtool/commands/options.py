@@ -84,7 +84,8 @@ reading = together(
         "--join",
         help="Add this table's columns, or these transcripts, to the rows with the same id.",
     ),
-    column("--on", help="The column that --join matches by. Default: id, or a similar name."),
+    path("--update", help="Replace values in the rows that this table lists by id."),
+    column("--on", help="The column that --join or --update matches by. Default: id, or the like."),
     choice(
         "--match",
         among=MATCH_MODES,

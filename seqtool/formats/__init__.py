@@ -65,7 +65,7 @@ _AUDIO_START = (
     rb"|ID3[\2-\4]\0|\0...(ftyp|moov|wide)|\x1a\x45\xdf\xa3|\xff[\xe2-\xfd]|NIST_1A\n|#!AMR"
     rb"|\x30\x26\xb2\x75|\0\0\x01\xba|G[\x40-\x5f].[\x10-\x3f]\0.{183}G"
 )
-_FOR_CLIPS = "words sentences unscripted offset start end duration channel"
+_FOR_CLIPS = "words sentences unscripted offset start end duration channel verdict"
 _KEY = rb"[^\s\0\[{,;\"]+"  # A Kaldi key, without the characters that suggest JSON or CSV.
 
 # A file's format is the first whose magic or signature it has.

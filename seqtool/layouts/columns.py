@@ -71,7 +71,16 @@ LABELS = ColumnRole(
 )
 _OTHER = ColumnRole("numbers", "column", (), companions={})
 TEXT_NAMES = ("text", "sentence", "transcript")  # The usual names of a transcript column.
+KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
 USUAL_NAMES = ("input_ids", "tokens", *_LOGIT_NAMES)
+
+
+def usual_key(schema: pa.Schema) -> str | None:
+    """The column with a usual key name. Failing an exact match, a spreadsheet's `ID` will do."""
+    folded = {name.strip().lower(): name for name in schema.names}
+    found = [name for name in KEY_NAMES if name in schema.names]
+    found += [folded[name] for name in KEY_NAMES if name in folded]
+    return found[0] if found else None
 
 
 def usual_texts(schema: pa.Schema) -> list[str]:

@@ -15,6 +15,7 @@ COMPANION_KINDS = ("shape", "lengths", "offsets", "sequence_lengths", "scale")
 BOUNDARY_KINDS = ("offsets", "sequence_lengths")
 MODEL_KEY = "model"
 AUDIO_KEY = "audio"  # Marks the column that `infer` read. Its value is empty.
+TEXT_KEY = "text"  # Names the transcripts that a result describes, if they are not the usual ones.
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 # A field's key for a Parquet type that Arrow lacks. It lacks _PREFIX, so replace_metadata keeps it.
 ANNOTATION_KEY = b"seqtool:annotation"

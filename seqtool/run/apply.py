@@ -50,7 +50,7 @@ def collect(
     unread = count_unread_files(
         sources, files_used(transform), transform.scope.needs_all_rows and not allows_unread_files
     )
-    sources, side_inputs, _ = prepare(transform, sources, transform.side_inputs(), threads)
+    sources, side_inputs, *_ = prepare(transform, sources, transform.side_inputs(), threads)
     with closing(Workers(threads, may_wait=True)) as workers, errors_from(name_of_all(sources)):
         table = Inputs(sources, workers, transform.read_options())
         planner = Planner(transform, table, side_inputs)

@@ -1,9 +1,10 @@
 """Makes the plan for a transform and its opened input, whether a file or a table in memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from seqtool.errors import UsageError, quoted_list
 from seqtool.formats import FORMATS
 from seqtool.run.flat_values import FlatValues, WithValues
 from seqtool.run.inputs import Inputs
@@ -11,6 +12,7 @@ from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.bad_rows import StoppingInput
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.layout_checks import LayoutCheckingInput, with_lengths_settled
+from seqtool.transforms.base.outdated import WithoutColumns, outdated_by, outdated_notice
 from seqtool.transforms.base.plan import Context, Listener, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
@@ -36,6 +38,10 @@ def _recent_or_new_plan(transform: Transform, context: Context) -> Plan:
     return plan
 
 
+def _without_dropping(transform: Transform, names: Collection[str]) -> Transform:
+    return replace(transform, drop=[name for name in transform.drop if name not in names])
+
+
 class Planner:
     """Makes `plan`, and the `table` that it reads: the input, with any joined columns."""
 
@@ -54,25 +60,37 @@ class Planner:
         self._read_tally = inputs.tally
         self._unused_side_rows: Callable[[], Tally] = Tally
         self._join_notices: list[str] = []
-        joined_from = {}
+        joined_from, replaced = {}, []
         if "join" in side_inputs:
             from seqtool.run.join.joined import Joined  # Its imports are slow.
 
-            joined = Joined(inputs, side_inputs["join"], transform, is_shard)
-            self.table = joined
+            self.table = joined = Joined(inputs, side_inputs["join"], transform, is_shard)
             joined_from = dict.fromkeys(joined.added, side_inputs["join"].name)
             self._unused_side_rows = joined.unused
-            self._join_notices = joined.notices
+            self._join_notices += joined.notices
             # For a replaced column, `drop` meant the input's version, which is already gone.
-            transform = replace(
-                transform, drop=[n for n in transform.drop if n not in joined.replaced]
-            )
+            transform, replaced = _without_dropping(transform, joined.replaced), joined.replaced
             in_path = tuple(name for name in output.columns_in_path if name not in joined.replaced)
             output = output._replace(columns_in_path=in_path)
+        if "update" in side_inputs:
+            from seqtool.run.join.update import Updated
+
+            self.table = updated = Updated(self.table, side_inputs["update"], transform)
+            self._join_notices += updated.notices
+            joined_from |= dict.fromkeys(updated.added, side_inputs["update"].name)
+            replaced = [*replaced, *updated.replaced]
+            if in_path := tuple(name for name in output.columns_in_path if name in replaced):
+                reason = f"{in_path[0]!r} is in the names of the folders, which cannot be updated"
+                raise UsageError(reason, "write one file with -o FILE")
+        outdated = outdated_by(self.table.schema, replaced) if replaced else []
+        outdated = [name for name in outdated if name not in joined_from]
+        self._outdated = [name for name in outdated if name not in transform.drop]
+        if outdated:
+            self.table = WithoutColumns(self.table, outdated)
+            transform = _without_dropping(transform, outdated)
         if isinstance(flat := side_inputs.get("values"), FlatValues):
             self.table = with_values = WithValues(self.table, flat, transform)
-            dropped = [name for name in transform.drop if name not in with_values.replaced]
-            transform = replace(transform, drop=dropped)
+            transform = _without_dropping(transform, with_values.replaced)
         stored, threads = (
             StoredInput(FORMATS[inputs.format], inputs.schema.names),
             inputs.workers.threads,
@@ -85,10 +103,11 @@ class Planner:
             threads,
             first_pass_result,
             joined_from=joined_from,
+            replaced=replaced,
             listener=listener or Listener(),
         )
         self._transform = transform
-        self.plan = self._make_plan()
+        self.plan = self._first_plan()
         self._transform = with_lengths_settled(transform, self.plan.layouts, self.table)
         if self._transform is not transform:
             self.plan = self._make_plan()
@@ -97,6 +116,23 @@ class Planner:
         # With `where`, the filtered plan stops at bad rows itself, and only at those it keeps.
         if transform.stops_at_bad_rows and transform.where is None:
             self.table = StoppingInput(self.table)
+
+    def _first_plan(self) -> Plan:
+        """Also explains what the loss of the outdated columns means for the plan."""
+        try:
+            plan = self._make_plan()
+        except UsageError as error:
+            if self._outdated:
+                error.reason += f" (after {outdated_notice(self._outdated)})"
+            raise
+        if lost := [name for name in self._outdated if name not in plan.schema.names]:
+            if self.context.output.in_place:
+                raise UsageError(
+                    f"in place, {quoted_list(lost)} would be lost, as results for the old text",
+                    f"write another file, or give `drop={','.join(lost)!r}`",
+                )
+            self._join_notices += [outdated_notice(lost)] * (self._transform.keep is None)
+        return plan
 
     def _make_plan(self) -> Plan:
         if self._transform.where is None:

@@ -178,15 +178,15 @@ def run(
             from seqtool.sources.array_files import check_ids_of_shards
 
             interruptibly(check_ids_of_shards, sources)
-        _, side_inputs, join = interruptibly(
+        sources, side_inputs, join, locations = interruptibly(
             prepare, transform, sources, files, cores, destination.is_sharded
         )
-        if join is not None:
+        if locations:
             # The outputs were checked before the slow join, but not against the files that it read.
-            given += join.locations
-            jobs = plan_jobs(join.sources, destination, given)
-            if destination.is_sharded:
-                run_tally.merge(interruptibly(join.check_shards))
+            given += locations
+            jobs = plan_jobs(sources, destination, given)
+        if join and destination.is_sharded:
+            run_tally.merge(interruptibly(join.check_shards))
         tasks = [
             Task(job, transform, side_inputs, destination, threads, request.resume, len(jobs) > 1)
             for job in jobs

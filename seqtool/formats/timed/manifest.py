@@ -53,8 +53,10 @@ class ClipsWriter(Writer):
     def _records(self, batch: pa.RecordBatch) -> Iterator[ClipRecord]:
         seconds, max_gap = self.options.clips
         seconds = seconds or _USUAL_CLIP_SECONDS
-        rows = zip(self.reader.read(pa.table(batch)), self.audio.recordings(batch), strict=True)
-        for recording, sound in rows:
+        is_reviewed = "verdict" in batch.schema.names
+        verdicts = batch["verdict"].to_pylist() if is_reviewed else [None] * len(batch)
+        recordings, sounds = self.reader.read(pa.table(batch)), self.audio.recordings(batch)
+        for recording, sound, verdict in zip(recordings, sounds, verdicts, strict=True):
             for clip in clips_of(recording, seconds):
                 row = f"the row that says {clip.text[:40]!r}"
                 if not (sound and sound.content):
@@ -65,7 +67,9 @@ class ClipsWriter(Writer):
                 if max_gap is not None and clip.worst_gap is None:
                     raise UsageError("the words have no gaps", "`CtcAlign()` adds them")
                 reason = ""
-                if round(clip.end - clip.start, 4) > seconds:
+                if verdict == "drop":
+                    reason = "left out, for the verdict 'drop'"
+                elif round(clip.end - clip.start, 4) > seconds:
                     reason = f"left out, for a word of over {seconds:g} s"
                 elif max_gap is not None and (clip.worst_gap or 0) > max_gap:
                     reason = f"left out, for a gap over {max_gap:g}"

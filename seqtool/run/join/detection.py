@@ -4,7 +4,7 @@ import re
 
 from seqtool.errors import DataError
 from seqtool.formats import FORMATS
-from seqtool.run.join.keys import KEY_NAMES
+from seqtool.layouts.columns import KEY_NAMES
 from seqtool.run.join.transcripts import ABOUT_THE_FOLDER, is_transcript_name, opened_text
 from seqtool.sources.source import Source
 from seqtool.storage.compression import split_name

@@ -10,9 +10,10 @@ from seqtool.arrow import sizing
 from seqtool.arrow.buffers import from_texts
 from seqtool.errors import Fault, UsageError, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.layouts.columns import KEY_NAMES
 from seqtool.layouts.metadata import set_metadata
 from seqtool.run.inputs import Inputs
-from seqtool.run.join.keys import KEY_NAMES, input_key, key_texts, stem
+from seqtool.run.join.keys import input_key, key_texts, stem
 from seqtool.run.join.matching import KeyMatches, Matcher, SideRowOwners
 from seqtool.run.join.side_table import SideTable
 from seqtool.run.join.unused import UnusedRows
@@ -48,7 +49,8 @@ class Joined(InputView):
         if clashes := [name for name in self.replaced if name not in transform.drop]:
             raise UsageError(
                 f"both the input and {side.name} have {quoted_list(clashes)}",
-                "`drop=` leaves out the input's",
+                "`drop=` leaves out the input's; to change only some rows, give the file to "
+                "`update=` instead",
             )
         if self._key in transform.scope.ids:  # When packed by the key, they stay one value per row.
             added = [set_metadata(field, "per", "row") for field in added]
@@ -109,6 +111,8 @@ class Joined(InputView):
     def _bad_row(self, matches: KeyMatches, row: int) -> BadRow:
         reason, remedy, _ = self._fault(matches, row)
         go_on = ", or give `on_error='null'` to go on" if self._may_go_on else ""
+        if self.replaced:  # Going on would empty those columns.
+            go_on = ", or give the file to `update=` instead, to change only the rows that it has"
         return BadRow(self._key, Fault(reason, remedy + go_on))
 
     def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, UsageError, quoted_list
+from seqtool.layouts.columns import usual_key
 from seqtool.storage.compression import CODECS
 
-KEY_NAMES = ("id", "utt_id", "key", "audio_filepath", "path", "file_name")
 # Only known extensions are taken off a name: book.ch1 is not book.ch2. A recording, its arrays and
 # its transcript share a name,
 _RECORDING_EXTENSIONS = (
@@ -33,14 +33,6 @@ _DOCUMENT_EXTENSIONS = frozenset(
     """.split()  # noqa: SIM905
 )
 _EXTENSIONS = _RECORDING_EXTENSIONS | _DOCUMENT_EXTENSIONS
-
-
-def usual_key(schema: pa.Schema) -> str | None:
-    """The column with a usual key name. Failing an exact match, a spreadsheet's `ID` will do."""
-    folded = {name.strip().lower(): name for name in schema.names}
-    found = [name for name in KEY_NAMES if name in schema.names]
-    found += [folded[name] for name in KEY_NAMES if name in folded]
-    return found[0] if found else None
 
 
 def input_key(schema: pa.Schema, on: str | None) -> str:

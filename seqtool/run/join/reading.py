@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,9 +11,10 @@ import pyarrow as pa
 from seqtool.errors import DataError, UsageError, quoted_list
 from seqtool.formats.csv.header import NoHeaderError
 from seqtool.formats.options import ReadOptions
-from seqtool.layouts.columns import TEXT_NAMES, find_column
+from seqtool.layouts.columns import KEY_NAMES, TEXT_NAMES, find_column, usual_key
 from seqtool.run.join import detection, subtitles
-from seqtool.run.join.keys import KEY_NAMES, key_texts, stem, usual_key
+from seqtool.run.join.input_ids import InputIds
+from seqtool.run.join.keys import key_texts, stem
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.side_table import Part, SideTable, store_parts
 from seqtool.run.join.transcripts import (
@@ -24,7 +25,7 @@ from seqtool.run.join.transcripts import (
     may_be_named_as_id,
     read_keyed_lines,
 )
-from seqtool.run.side_tables import open_side
+from seqtool.run.side_tables import open_side, refuse_second_reader
 from seqtool.sources.discovery import find_sources
 from seqtool.sources.folders import is_hidden
 from seqtool.sources.source import Source
@@ -113,26 +114,37 @@ def _copy_to_file(pipe: Source) -> Source:
 
 
 class SideReader:
-    """Reads what `join=` names. `ids` makes a pass over the input, so it is called only when the
-    ids decide how to read a text file."""
+    """Reads what `join=` or `update=` names. It makes a pass over the input's `ids` only when they
+    decide how to read a text file. For an update, `updated_texts` are the input's text columns."""
 
-    def __init__(self, transform: Transform, ids: Callable[[], Iterable[pa.Array]]) -> None:
-        self._on, self._ids, self._csv = transform.on, ids, transform.csv_options()
+    def __init__(
+        self,
+        transform: Transform,
+        on: str | None,
+        ids: InputIds,
+        updated_texts: Sequence[str] | None = None,
+    ) -> None:
+        self._on, self._ids, self._csv = on, ids, transform.csv_options()
+        self._is_update = updated_texts is not None
         scored = transform.scored_column_names
-        self._reads_unused = bool(scored)
+        self._reads_unused = bool(scored) or self._is_update
         keys, texts = (
             {each for name in names for each in (name, name.upper(), name.title())}
-            for names in ([self._on] if self._on else KEY_NAMES, TEXT_NAMES)
+            for names in ([on, *KEY_NAMES * self._is_update] if on else KEY_NAMES, TEXT_NAMES)
         )
         # A silent clip has an empty transcript, which is not a missing one.
         self._options = ReadOptions(
-            csv=self._csv, text_columns={*keys, *texts, *scored}, never_null_columns=texts
+            csv=self._csv,
+            text_columns={*keys, *texts, *scored, *(updated_texts or ())},
+            never_null_columns=texts,
         )
         self.locations: list[Location] = []  # What an output must not replace, or be put into.
 
     def read(self, join: Any) -> SideTable:
+        refuse_second_reader(join, self._ids.sources)
         if not isinstance(join, str | os.PathLike):
-            return self._table(name := "the joined table", [Source.in_memory(name, join)])
+            name = "the update" if self._is_update else "the joined table"
+            return self._table(name, [Source.in_memory(name, join)])
         location = locate(join)
         if isinstance(folder := location.look(), Folder):
             return self._folder(location, list(folder.names(is_hidden)))
@@ -143,7 +155,8 @@ class SideReader:
         return self._file(file.name, file if file.is_file else _copy_to_file(file))
 
     def _stems(self) -> set[str]:
-        return {stem(id_) for ids in self._ids() for id_ in ids.to_pylist() if id_}
+        batches = self._ids.batches(self._on)
+        return {stem(id_) for ids, _ in batches for id_ in ids.unique().to_pylist() if id_}
 
     def _folder(self, location: Location, names: list[str]) -> SideTable:
         if files := detection.transcripts_among(location, names):
@@ -182,7 +195,9 @@ class SideReader:
             except NoHeaderError as error:
                 error.remedy = f"{_ADD_HEADER}, or give `csv_header=none` and `on=column_1`"
                 raise
-            key = _key_column(table.schema, self._on)
+            # A report's review.tsv calls its key `id`, whichever column the input has it in.
+            has_own_key = self._is_update and self._on not in table.schema.names
+            key = _key_column(table.schema, None if has_own_key else self._on)
             fields = [field for field in table.schema if field.name != key]
             parts = (
                 Part(

@@ -86,9 +86,12 @@ class Transform:
     drop: The input columns to leave out, in the same form as `keep`.
     join: A table, in memory or at a path, whose columns are added to the rows with the same id. A
         path may also name text files, which are added as `text`.
-    on: The key column of `join`. Without it, the key is `id` or a similar name, such as `utt_id`.
-    match: How an id that equals no key of `join` is matched: "path" by the end of its path, or
-        "name" by its file name alone. Default "path".
+    update: A table like `join`, whose values replace those of the rows with the same id. Other rows
+        stay as they are, and an empty cell changes nothing.
+    on: The key column of `join`, or else of `update`. Without it, the key is `id` or a similar
+        name, such as `utt_id`.
+    match: How an id that equals no key of `join` or `update` is matched: "path" by the end of its
+        path, or "name" by its file name alone. Default "path".
     values: The path of a flat .npy or Parquet file. Adds the column `values`, which holds that
         file's steps from each row's `start` to its `end`.
     where: A condition, such as "gap < 20 and len(text) > 0". Only the rows for which it holds are
@@ -105,6 +108,7 @@ class Transform:
     keep: Names | None = None
     drop: Names = ()
     join: Any = None  # A path, or a table in memory.
+    update: Any = None
     on: str | None = None
     match: str = "path"
     values: str | os.PathLike[str] | None = None
@@ -148,14 +152,14 @@ class Transform:
             raise UsageError(f"values must be a path, not a {type(self.values).__name__}")
         check_choice("match", self.match, MATCH_MODES)
         self.csv_options()
-        if self.join is None:
-            if self.on is not None or self.match != "path":
-                option = "on" if self.on is not None else "match"
-                raise UsageError("there is nothing to join", f"`{option}=` needs `join=`")
-        elif not (
-            isinstance(self.join, str | os.PathLike) or hasattr(self.join, "__arrow_c_stream__")
-        ):
-            raise UsageError(f"join must be a path or a table, not a {type(self.join).__name__}")
+        sides = {x: given for x in ("join", "update") if (given := getattr(self, x)) is not None}
+        if not sides and (self.on is not None or self.match != "path"):
+            option = "on" if self.on is not None else "match"
+            raise UsageError("there is nothing to join", f"`{option}=` needs `join=` or `update=`")
+        for option, given in sides.items():
+            if not (isinstance(given, str | os.PathLike) or hasattr(given, "__arrow_c_stream__")):
+                reason = f"{option} must be a path or a table, not a {type(given).__name__}"
+                raise UsageError(reason)
 
     @property
     def stops_at_bad_rows(self) -> bool:

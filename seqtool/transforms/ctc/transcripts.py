@@ -18,6 +18,7 @@ from seqtool.layouts import companions
 from seqtool.layouts.columns import LABELS, find_column, pick_column, usual_texts
 from seqtool.layouts.detection import LayoutOptions, pick_layout
 from seqtool.layouts.layout import Column, Layout
+from seqtool.layouts.metadata import ERROR_FIELD, TEXT_KEY, set_metadata
 from seqtool.ops.ctc.input import frames_needed
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary.vocabulary import Vocabulary
@@ -189,10 +190,22 @@ class TranscriptsPlan(FramesPlan):
             self.require_vocabulary(f"the text in column {name!r}")
         else:
             self._labels, name = found, found.name
+            texts = [x for x in usual_texts(schema) if x in context.replaced]
+            if texts and name not in context.replaced and not options.is_about_labels:
+                raise UsageError(
+                    f"column {texts[0]!r} has new values, but {name!r} still has the old ones",
+                    f"give `text={texts[0]!r}` or `labels={name!r}`",
+                )
             layouts.append(found)
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
         self.set_up_output(options, context, layouts, required=[self.logits.name, name])
+        if self.text and [self.text] != usual_texts(schema)[:1]:
+            results = set(self.results or ()) - {"duration", ERROR_FIELD.name}
+            marked = [
+                set_metadata(x, TEXT_KEY, name) if x.name in results else x for x in self.schema
+            ]
+            self.schema = pa.schema(marked, self.schema.metadata)
 
     def _new_transcriber(self, vocabulary: Vocabulary, allows_wildcards: bool) -> "Transcriber":
         from seqtool.text.alignment.transcripts import Transcriber  # A loss seldom needs it.

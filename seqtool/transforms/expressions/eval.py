@@ -13,6 +13,7 @@ from seqtool.layouts.layout import Layout, Result
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.expressions.parser import Statement, parse
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
+from seqtool.transforms.base.outdated import outdated_by, outdated_notice
 from seqtool.transforms.base.plan import Context, Plan, RequestedNotice
 from seqtool.transforms.base.transform import KernelTransform
 from seqtool.transforms.expressions.formula import Formula, gathered_ids
@@ -94,6 +95,8 @@ class _Evaluation(ColumnPlan):
             )
         pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
         targets = [name for name, _ in self._assignments]
+        of_old_text = outdated_by(context.schema, set(targets) & set(context.schema.names))
+        notices += [outdated_notice(of_old_text)] * bool(of_old_text)
         self.set_up_output(
             options,
             context,
@@ -101,7 +104,7 @@ class _Evaluation(ColumnPlan):
             targets,
             required=[],
             also_reads=reads,
-            outdated=outdated,
+            outdated=[*outdated, *of_old_text],
         )
         self.notices = [*notices, *map(RequestedNotice, explanations if options.explain else ())]
 

@@ -1,0 +1,173 @@
+"""`update=`: a side table that replaces values in some rows, and leaves the others as they are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.arrow import buffers
+from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
+from seqtool.errors import DataError, first_line, plural
+from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.layouts.columns import TEXT_NAMES, holds_text
+from seqtool.run.join.input_ids import InputIds
+from seqtool.run.join.keys import input_key, key_texts
+from seqtool.run.join.matching import Matcher
+from seqtool.run.join.reading import SideReader
+from seqtool.run.join.side_table import Part, SideRows, SideTable, store_parts
+from seqtool.storage.location import Location
+from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.input import Input, InputView, SourceBatch
+from seqtool.transforms.base.outdated import transcript_column
+from seqtool.transforms.base.transform import Transform
+
+
+def _on(transform: Transform) -> str | None:
+    return transform.on if transform.join is None else None
+
+
+def _without_empty_text(column: pa.Array) -> pa.Array:
+    column = unwrapped(column)
+    return (
+        pc.if_else(pc.equal(column, ""), None, column) if buffers.is_string(column.type) else column
+    )
+
+
+def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[Counter[str]]:
+    """For each row of the update, the input's ids that match it, and how many rows have them."""
+    matcher, on = side.load(Matcher), _on(transform)
+    keys = [key for batch in matcher.side.key_batches() for key in batch]
+    found, row_of = (
+        [Counter[str]() for _ in keys],
+        {key: row for row, key in enumerate(keys) if key},
+    )
+    for batch, _ in ids.batches(on):
+        for id_ in filter(row_of.__contains__, batch.to_pylist()):
+            found[row_of[id_]][id_] += 1
+    # Comparing paths is slow, and a key that is one row's whole id must not change another row.
+    if left := {row for row, key in enumerate(keys) if key and not found[row]}:
+        for batch, _ in ids.batches(on):
+            matches = matcher.match(batch, transform.match)
+            for id_, row in zip(matches.ids, matches.rows.tolist(), strict=True):
+                if row in left:
+                    found[row][id_] += 1
+    return found
+
+
+def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -> None:
+    rows = side.load(Matcher).side
+    has_text = not set(TEXT_NAMES).isdisjoint(rows.schema.names)
+    if lost := [row for row, ids in enumerate(found) if not ids]:
+        [key] = rows.keys(lost[:1])
+        reason = f"the id {key!r} matches no row of the input" if key else "a row has no id"
+        others = f" (nor do {len(lost) - 1:,} more)" * (len(lost) > 1)
+        remedy = "correct it or remove its row, or name the input's column of ids with `on=`"
+        raise DataError(reason + others, remedy, side.name)
+    for ids in found:
+        first, *rivals = ids
+        if rivals:
+            reason = f"one of its ids matches both {first!r} and {rivals[0]!r}"
+            raise DataError(reason, "write the whole id", side.name)
+        if has_text and ids[first] > 1 and not on:
+            raise DataError(
+                f"the input has {plural(ids[first], 'row')} with the id {first!r}",
+                "give each row its own id; or to change all of them, name the key with `on=`",
+                side.name,
+            )
+
+
+def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Location]]:
+    """Returns the update, keyed by the input's own ids and with nulls for its empty cells, and the
+    files that it came from. Any id without a match is refused now, before there is output."""
+    sample = ids.sample()
+    fields = sample.schema if sample else ()
+    texts = [field.name for field in fields if buffers.is_string(unwrapped_type(field.type))]
+    reader = SideReader(transform, _on(transform), ids, updated_texts=texts)
+    side = reader.read(transform.update)
+    found = _matching_ids(side, ids, transform)
+    _check_matches(side, found, _on(transform))
+
+    rows = side.load(Matcher).side
+    columns = rows.take(range(1, len(rows.schema)), np.arange(rows.count))
+    columns = list(map(_without_empty_text, columns))
+    fields = [f.with_type(x.type) for f, x in zip(list(rows.schema)[1:], columns, strict=True)]
+    keys = pa.array([next(iter(each)) for each in found], pa.large_string())
+    digest, content = store_parts(fields, [Part(keys, columns, str)])
+    return replace(side, digest=digest, content=content), reader.locations
+
+
+def _loaded(side: SideInput) -> tuple[SideRows, dict[str | None, int], list[bool]]:
+    """The update, the row of each id, and whether each column has any value."""
+    rows = SideRows(side)
+    keys, *columns = rows.take(range(len(rows.schema)), np.arange(rows.count))
+    row_of = {key: row for row, key in enumerate(keys.to_pylist())}
+    return rows, row_of, [each.null_count < len(each) for each in columns]
+
+
+def _updated_field(old: pa.Field, new: pa.Field) -> pa.Field:
+    if pa.types.is_dictionary(type_ := old.type):  # There may be more categories.
+        return old.with_type(pa.dictionary(pa.int32(), type_.value_type, type_.ordered))
+    return old.with_type(new.type) if pa.types.is_null(type_) else old
+
+
+class Updated(InputView):
+    def __init__(self, table: Input, side: SideInput, transform: Transform) -> None:
+        super().__init__(table)
+        self._name, self._key = side.name, input_key(table.schema, _on(transform))
+        self._rows, self._row_of, has_values = side.load(_loaded)
+        fields, given = {field.name: field for field in table.schema}, self._rows.schema.names
+        transcript = transcript_column(table.schema)
+        self._columns: dict[str, int] = {}  # Each one's place in the update.
+        self.notices, self.replaced, self.added = [], [], []
+        for index, field in enumerate(list(self._rows.schema)[1:], 1):
+            name = field.name
+            # A second column of transcripts, with nulls in most rows, would hide the first.
+            if name == "text" and transcript and transcript not in given:
+                self.notices.append(f"taking 'text' of {side.name} for column {transcript!r}")
+                name = transcript
+            if name not in fields:
+                is_untyped = pa.types.is_null(field.type)
+                fields[name] = field.with_type(pa.string()) if is_untyped else field
+                self.added.append(name)
+            elif has_values[index - 1]:
+                fields[name] = _updated_field(fields[name], field)
+                self.replaced.append(name)
+            else:
+                continue
+            self._columns[name] = index
+        self.schema = carry_metadata(table.schema, list(fields.values()))
+
+    def _converted(self, values: pa.Array, field: pa.Field) -> pa.Array:
+        if buffers.is_string(values.type) and holds_text(field.type):
+            values = pc.split_pattern(values, "\n")
+        try:
+            return values.cast(field.type)
+        except pa.ArrowException as error:
+            reason = f"its {field.name!r} does not fit the input's, which is {field.type}"
+            raise DataError(f"{reason}: {first_line(str(error))}", source=self._name) from None
+
+    def _column(self, batch: pa.RecordBatch, field: pa.Field, rows: list[int]) -> pa.Array:
+        [new] = self._rows.take([self._columns[field.name]], np.array(rows, np.int64))
+        new = self._converted(new, field)
+        if field.name in self.added:
+            return new
+        both = pa.concat_arrays([batch[field.name].cast(field.type), new])
+        return buffers.take(both, np.arange(len(new)) + len(new) * buffers.to_numpy(new.is_valid()))
+
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
+        if self._columns.keys().isdisjoint(columns):
+            yield from self.table.read_batches(columns, growth)
+            return
+        schema = pa.schema(map(self.schema.field, columns))
+        reads = list(dict.fromkeys([*(x for x in columns if x not in self.added), self._key]))
+        for source_batch in self.table.read_batches(reads, growth):
+            batch = source_batch.batch
+            rows = [self._row_of.get(id_, -1) for id_ in key_texts(batch, self._key).to_pylist()]
+            arrays = [
+                self._column(batch, x, rows) if x.name in self._columns else batch[x.name]
+                for x in schema
+            ]
+            yield source_batch._replace(batch=pa.record_batch(arrays, schema=schema))

@@ -1,0 +1,62 @@
+"""Finds the results that still describe a table's old transcripts, once those are replaced."""
+
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+
+from seqtool.arrow.buffers import is_number, is_string
+from seqtool.arrow.lists import leaf_type
+from seqtool.errors import quoted_list
+from seqtool.formats.schema.foreign_metadata import carry_metadata
+from seqtool.layouts.columns import usual_texts
+from seqtool.layouts.metadata import TEXT_KEY, get_metadata
+from seqtool.transforms.base.input import Input, InputView, SourceBatch
+
+# These are known by name, since JSON Lines keeps no metadata.
+_NUMBERS = (
+    *("path_score", "path_gap", "worst_gap", "loss", "loss_per_frame", "loss_per_label", "gap"),
+    *("grad", "wer", "cer", "hits", "substitutions", "deletions", "insertions"),
+)
+_TEXTS = ("cues", "diff")
+# The member by which each list of `ctc-align` differs from others of its name.
+_MEMBERS = {"spans": "label", "words": "gap", "sentences": "gap", "unscripted": "heard"}
+
+
+def transcript_column(schema: pa.Schema) -> str | None:
+    """The column that was aligned, or else the one with the most usual name."""
+    names = [*(get_metadata(field, TEXT_KEY) for field in schema), *usual_texts(schema)]
+    return next((name for name in names if name in schema.names), None)
+
+
+def _depends_on_transcript(field: pa.Field) -> bool:
+    leaf = leaf_type(field.type)
+    if field.name in _MEMBERS:
+        return pa.types.is_null(leaf) or _MEMBERS[field.name] in getattr(leaf, "names", ())
+    if field.name in _TEXTS:
+        return is_string(leaf)
+    return field.name in _NUMBERS and is_number(leaf)
+
+
+def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
+    """The other columns that are wrong once the columns `replaced` have new values."""
+    usual = usual_texts(schema)
+
+    def is_outdated(field: pa.Field) -> bool:
+        if source := get_metadata(field, TEXT_KEY):
+            return source in replaced
+        return any(name in replaced for name in usual) and _depends_on_transcript(field)
+
+    return [field.name for field in schema if field.name not in replaced and is_outdated(field)]
+
+
+def outdated_notice(names: Collection[str]) -> str:
+    return f"leaving out {quoted_list(list(names), len(names))}, which described the old text"
+
+
+class WithoutColumns(InputView):
+    def __init__(self, table: Input, names: Collection[str]) -> None:
+        super().__init__(table)
+        self.schema = carry_metadata(table.schema, [x for x in table.schema if x.name not in names])
+
+    def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
+        return self.table.read_batches(columns, growth)
