@@ -23,11 +23,13 @@ def _page(context: click.Context, option: click.Parameter, path: str | None) -> 
 @options.option("--format", type=click.Choice(["html"]), default="html", hidden=True)
 @options.count("--top", "Show the N worst rows. Default: 100.")
 @options.column(
-    "--audio", help="The column with the paths of the recordings. Default: audio or audio_filepath."
+    "--audio", help="The column of recordings. Default: the one that infer read, or audio."
 )
-@options.column("--id", help="The column that names each row. Default: id.")
+@options.column("--id", help="The column that names each row. Default: id, or a similar name.")
 def command() -> None:
-    """Make a web page of an alignment's worst rows, on which a click plays a word.
+    """Make a web page of an alignment's worst rows, to listen to and correct.
+
+    The page contains the rows' audio. It exports your decisions as review.tsv, for --update.
 
     \b
     Example:

@@ -99,6 +99,7 @@ class Writer:
     draws_at_the_end = False  # If it prints nothing during the run, the progress bar can stay.
     takes_one_packed_row = False  # If its one row holds the whole result, the plan counts the rows.
     notices: Sequence[str] = ()
+    facts: Sequence[str] = ()  # For the summary, after `finish`.
     counted: Sequence[Remark] = ()  # What the writer has changed. It is complete after `finish`.
 
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:

@@ -70,5 +70,4 @@ class WriteOptions(NamedTuple):
     audio_column: str | None = None
     cues: CueOptions = CueOptions()
     clips: ClipOptions = ClipOptions()
-    local_path: str | None = None  # Where the output will be, if it is a local file.
     map: Callable[..., Iterator[Any]] = map  # An ordered map on the run's threads.

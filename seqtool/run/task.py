@@ -126,7 +126,6 @@ def _write(
     options = task.transform.write_options()._replace(
         compact=destination.compact,
         result_columns=plan.results or (),
-        local_path=None if job.output.is_stream or job.output.is_remote else job.output.name,
         map=table.map,
     )
     writer = format_.load(format_.writer)(compressed or output, schema, options)
@@ -137,6 +136,7 @@ def _write(
         writer.record(TOTALS_KEY, resume.stored_totals(tally))
     writer.finish()
     tally.merge(planner.closing_tally())
+    tally.facts.update(writer.facts)
     for counted in writer.counted:
         tally.remark(*counted)
     if compressed:

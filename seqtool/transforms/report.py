@@ -1,19 +1,19 @@
 """`Report`: finds the worst rows of an alignment, for a web page."""
 
-import os
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import take
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import UsageError, check_count
-from seqtool.formats.audio.columns import audio_column
+from seqtool.formats.audio.columns import PART_NAMES, AudioColumns, Recording, audio_column
 from seqtool.formats.base import naming_text_errors
-from seqtool.formats.report.schema import LISTS, REPORT_SCHEMA, ROW
+from seqtool.formats.report.schema import LARGEST_THRESHOLD, LISTS, REPORT_SCHEMA, ROW
 from seqtool.formats.timed.recordings import (
     alignment_lists,
     has_seconds,
@@ -21,9 +21,11 @@ from seqtool.formats.timed.recordings import (
     is_plain,
     uniform,
 )
-from seqtool.transforms.base.audio_paths import find_audio
+from seqtool.layouts.columns import holds_text, usual_key
+from seqtool.transforms.base.audio_paths import FindingAudio
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.kept_columns import kept_columns
+from seqtool.transforms.base.outdated import transcript_column
 from seqtool.transforms.base.plan import Batches, Context, Plan
 from seqtool.transforms.base.tally import Tally, merged
 from seqtool.transforms.base.transform import OutputScope, Transform
@@ -38,11 +40,13 @@ _FEWEST_BINS = 13  # These reach a gap of 100, so that a clean corpus looks clea
 @dataclass(frozen=True, kw_only=True)
 class Report(Transform):
     """Summarises the output of `CtcAlign` in one row: a `histogram` of the gaps, the `worst` rows,
-    the number of `unaligned` rows, and the `first_unaligned`. The command draws it as a web page.
+    the number of `unaligned` rows, and the `first_unaligned`. The command makes a web page of it,
+    with those rows' audio.
 
     top: The most rows to list in `worst`, and in `first_unaligned`. Default 100.
-    audio: The column of audio paths. Without it, `audio` is used, or else `audio_filepath`.
-    id: The column that names each row. Without it, the column `id` is used.
+    audio: The column of recordings. Without it, the one that `Infer` read is used, or else `audio`,
+        `audio_filepath`, `path` or `file_name`.
+    id: The column that names each row. Without it, `id` is used, or a similar name as in a join.
     """
 
     top: int = 100
@@ -56,8 +60,11 @@ class Report(Transform):
     def plan(self, context: Context) -> Plan:
         check_count("top", self.top)
         chosen = filter(None, [*_RANKED_BY, *LISTS, self.id, self.audio])
-        shown = {*kept_columns(self, context), *chosen}
-        return _Reporting(self, pa.schema(field for field in context.schema if field.name in shown))
+        shown = {*kept_columns(self, context), *chosen, *set(PART_NAMES) - set(self.drop)}
+        schema = pa.schema(field for field in context.schema if field.name in shown)
+        name = audio_column(schema, self.audio)
+        plan = _Reporting(self, schema, AudioColumns(schema, name) if name else None)
+        return FindingAudio(plan, name, context) if name else plan
 
 
 @dataclass
@@ -66,24 +73,28 @@ class _Suspects:
 
     most: int
     counts: Array  # Rows per bin. The last entry counts the rows that were not aligned.
+    whole_gaps: Array  # Rows by their gap, rounded down.
     worst: pa.StructArray
     unaligned: pa.StructArray
 
     def merge(self, later: Self) -> None:
         self.counts += later.counts
+        self.whole_gaps += later.whole_gaps
         both = pa.concat_arrays([self.worst, later.worst])
         self.worst = take(both, _largest(both.field("gap").to_numpy(), self.most))
         room = self.most - len(self.unaligned)
         self.unaligned = pa.concat_arrays([self.unaligned, later.unaligned[:room]])
 
-    def as_row(self) -> pa.RecordBatch:
+    def as_row(self, gap_column: str, id_column: str | None) -> pa.RecordBatch:
         *counts, unaligned_count = self.counts.tolist()
         used = max(_FEWEST_BINS, np.flatnonzero(counts)[-1] + 1) if any(counts) else 0
         bins = [{"from": _EDGES[i], "to": _EDGES[i + 1], "rows": counts[i]} for i in range(used)]
         worst, unaligned = (
             pa.ListArray.from_arrays([0, len(rows)], rows) for rows in (self.worst, self.unaligned)
         )
-        return pa.record_batch([[bins], worst, [unaligned_count], unaligned], schema=REPORT_SCHEMA)
+        from_gap = np.cumsum(self.whole_gaps[::-1])[::-1].tolist()
+        columns = [bins], worst, [unaligned_count], unaligned, [from_gap], [gap_column], [id_column]
+        return pa.record_batch(list(columns), schema=REPORT_SCHEMA)
 
 
 def _largest(gaps: Array, most: int) -> Array:
@@ -91,24 +102,47 @@ def _largest(gaps: Array, most: int) -> Array:
     return np.argsort(-gaps, kind="stable")[: min(most, np.count_nonzero(~np.isnan(gaps)))]
 
 
+def _audio_members(recording: Recording | None) -> dict[str, Any]:
+    if recording is None:
+        return {}
+    content, start, duration, channel, _, fault = recording
+    members = {
+        "offset": start,
+        "duration": duration,
+        "channel": channel,
+        "audio_error": fault or None,
+    }
+    return members | {"audio_bytes" if isinstance(content, bytes) else "audio": content}
+
+
 class _Reporting(Plan):
     schema, results = REPORT_SCHEMA, ()
 
-    def __init__(self, options: Report, schema: pa.Schema) -> None:
-        self._top = options.top
+    def __init__(self, options: Report, schema: pa.Schema, audio: AudioColumns | None) -> None:
+        self._top, self._audio = options.top, audio
+        self.notices: list[str] = []
         gap = next(filter(schema.names.__contains__, _RANKED_BY), None)
         if gap is None:
             raise UsageError("there is no column 'worst_gap' or 'path_gap'", "`CtcAlign()` adds it")
         lists = alignment_lists(schema, LISTS)
         if pa.types.is_nested(schema.field(gap).type):
             raise UsageError("a row has several recordings", "put the table through `Pack()` first")
+        key = options.id or usual_key(schema)
+        is_file_of_parts = audio and key == audio.name and {"offset", "start"} & {*audio.parts}
+        if not options.id and (is_file_of_parts or not is_plain(schema, key or "")):
+            key = None
+            self.notices.append("the rows have no ids, so they cannot be reviewed (see `id=`)")
         # The column for each member of a ROW that the table has.
-        named = {"id": id_column(schema, options.id), "audio": audio_column(schema, options.audio)}
-        self._columns = {role: name for role, name in named.items() if name}
+        self._columns = {"id": str(id_column(schema, key))} if key else {}
+        self._key = None if key == usual_key(schema) else key
         self._columns |= {"gap": gap} | {name: name for name in lists}
-        self._columns |= {name: name for name in ("text", "error") if is_plain(schema, name)}
-        if "audio" in self._columns and not all(has_seconds(schema.field(x)) for x in lists):
-            self.notices = ["to play single words, align with `frame_ms=`"]
+        self._columns |= {"error": "error"} if is_plain(schema, "error") else {}
+        text = transcript_column(schema)
+        self._has_sentences = bool(text and holds_text(schema.field(text).type))
+        if text and (self._has_sentences or is_plain(schema, text)):
+            self._columns["text"] = text
+        if audio and not all(has_seconds(schema.field(x)) for x in lists):
+            self.notices.append("to play single words, align with `frame_ms=`")
 
     def _rows(self, source_batch: SourceBatch, rows: Array) -> pa.StructArray:
         members = {
@@ -116,14 +150,18 @@ class _Reporting(Plan):
         }
         for role, name in self._columns.items():
             with naming_text_errors(name):
-                members[role] = uniform(role, take(unwrapped(source_batch.batch[name]), rows))
-        if "audio" in members:
-            paths = [
-                find_audio(name, source_batch.source) if name else None
-                for name in members["audio"].to_pylist()
-            ]
-            members["audio"] = pa.array(paths, pa.string())
-        return pa.StructArray.from_arrays(list(members.values()), list(members)).cast(ROW)
+                column = take(unwrapped(source_batch.batch[name]), rows)
+                if role == "text" and self._has_sentences:  # An update splits it at lines again.
+                    column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
+                members[role] = uniform(role, column)
+        if self._audio:
+            batch = source_batch.batch.select(self._audio.names)
+            chosen = pa.record_batch([take(x, rows) for x in batch.columns], schema=batch.schema)
+            found = list(map(_audio_members, self._audio.recordings(chosen)))
+            for name in {name for each in found for name in each}:
+                members[name] = pa.array([x.get(name) for x in found], ROW.field(name).type)
+        names = [name for name in ROW.names if name in members]
+        return pa.StructArray.from_arrays([members[name] for name in names], names).cast(ROW)
 
     def _suspects(self, source_batch: SourceBatch) -> _Suspects:
         with naming_text_errors(self._columns["gap"]):
@@ -132,22 +170,21 @@ class _Reporting(Plan):
             )
         missing = np.isnan(gaps)
         bins = np.where(missing, len(_EDGES) - 1, np.digitize(gaps, _EDGES[1:-1]))
+        whole_gaps = np.clip(gaps[~missing], 0, LARGEST_THRESHOLD).astype(np.int64)
         return _Suspects(
             self._top,
             np.bincount(bins, minlength=len(_EDGES)),
+            np.bincount(whole_gaps, minlength=LARGEST_THRESHOLD + 1),
             self._rows(source_batch, _largest(gaps, self._top)),
             self._rows(source_batch, np.flatnonzero(missing)[: self._top]),
         )
 
     def run(self, table: Input) -> Batches:
         none = pa.array([], ROW)
-        total = _Suspects(self._top, np.zeros(len(_EDGES), np.int64), none, none)
-        source_batches = table.read_batches(list(dict.fromkeys(self._columns.values())))
-        merged(total, table.map(self._suspects, source_batches))
-        tally = Tally(rows_read=int(total.counts.sum()))
-        for rows in (total.worst, total.unaligned):
-            tally.rows_written += len(rows)
-            for path in filter(None, rows.field("audio").to_pylist()):
-                if not os.path.isfile(path):
-                    tally.remark("of the report with no such audio file", 1, path)
-        yield total.as_row(), tally
+        counts, whole_gaps = (np.zeros(n, np.int64) for n in (len(_EDGES), LARGEST_THRESHOLD + 1))
+        total = _Suspects(self._top, counts, whole_gaps, none, none)
+        reads = [*self._columns.values(), *(self._audio.names if self._audio else ())]
+        merged(total, table.map(self._suspects, table.read_batches(list(dict.fromkeys(reads)))))
+        listed = len(total.worst) + len(total.unaligned)
+        tally = Tally(rows_read=int(total.counts.sum()), rows_written=listed)
+        yield total.as_row(self._columns["gap"], self._key), tally

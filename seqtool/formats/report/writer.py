@@ -2,41 +2,35 @@
 
 import base64
 import hashlib
-import os
+import shlex
+from collections import Counter
 from importlib.resources import files
 from string import Template
-from urllib.parse import quote
 
 import pyarrow as pa
 
 from seqtool.errors import UsageError, plural
-from seqtool.formats.base import Sink, Writer
+from seqtool.formats.base import Remark, Sink, Writer
 from seqtool.formats.options import WriteOptions
 from seqtool.formats.report.histogram import histogram_html
-from seqtool.formats.report.rows import SHADES, RowHtml
-from seqtool.formats.report.schema import REPORT_SCHEMA
+from seqtool.formats.report.passages import ListedRow
+from seqtool.formats.report.rows import SHADES, RowHtml, as_attribute, escaped
+from seqtool.formats.report.schema import LARGEST_THRESHOLD, REPORT_SCHEMA
+from seqtool.formats.report.sound import PageSound
 
 
 def _page_file(name: str) -> str:
     return (files(__package__) / "page" / name).read_text("utf-8")
 
 
-def _digest(code: str) -> str:
-    """The hash by which the page's Content Security Policy allows this code, and no other."""
-    return "sha256-" + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def _audio_urls(path: str | None, page: str | None) -> list[str]:
-    """A relative URL for the audio, if the page's path is known, and then an absolute one.
-
-    The first works if both files are moved or served, and the second if only the page is moved.
-    Special characters are percent-encoded, so that no file name can form a scheme or a host.
-    """
-    if not path:
-        return []
-    path = "/" + os.path.abspath(path).lstrip("/")
-    relative = [os.path.relpath(path, os.path.dirname(os.path.abspath(page)))] if page else []
-    return [*(quote(os.fsencode(each)) for each in relative), "file://" + quote(os.fsencode(path))]
+def _why_no_review(id_: str | None, counts: Counter[str | None]) -> str:
+    if not id_:
+        return "It has no id, so a decision on it could not be applied."
+    return "Another row has its id, so a decision would change both." * (counts[id_] > 1)
 
 
 class ReportWriter(Writer):
@@ -49,39 +43,48 @@ class ReportWriter(Writer):
                 "only a report can be written as HTML", "pipe an alignment to `Report()`"
             )
 
-    def _articles(self, rows: pa.ListScalar, are_ranked: bool) -> str:
-        articles = []
-        for rank, scalar in enumerate(rows, 1):
-            row = scalar.as_py()  # One at a time, since a row may hold a whole book.
-            urls = _audio_urls(row["audio"], self.options.local_path)
-            articles.append(RowHtml(row, urls).article(rank if are_ranked else None))
-        return "".join(articles)
+    def _articles(self, worst: pa.ListScalar, unaligned: pa.ListScalar) -> list[str]:
+        rows = [ListedRow(scalar.as_py()) for scalar in (*worst, *unaligned)]
+        sound, ids = PageSound(rows, self.options.map), Counter(row.fields["id"] for row in rows)
+        self.facts = [summary] if (summary := sound.summary()) else []
+        if problems := [each.problem for each in sound.of_rows if each.problem]:
+            self.counted = [Remark("of the report without audio", len(problems), problems[0])]
+        return [
+            RowHtml(row, own, _why_no_review(row.fields["id"], ids)).article(
+                rank if rank <= len(worst) else None
+            )
+            for rank, (row, own) in enumerate(zip(rows, sound.of_rows, strict=True), 1)
+        ]
 
-    def encode(self, table: pa.Table) -> bytes:
-        bins, worst, unaligned, first_unaligned = (table[name][0] for name in REPORT_SCHEMA.names)
-        bins, unaligned = bins.as_py(), unaligned.as_py()
-        aligned = sum(each["rows"] for each in bins)
+    def write(self, encoded: pa.Table) -> None:
+        worst, first_unaligned = encoded["worst"][0], encoded["first_unaligned"][0]
+        [totals] = encoded.drop_columns(["worst", "first_unaligned"]).to_pylist()
+        articles, unaligned = self._articles(worst, first_unaligned), totals["unaligned"]
+        aligned = sum(each["rows"] for each in totals["histogram"])
         summary = f"The worst {len(worst):,} of " if len(worst) < aligned else ""
         summary += f"{plural(aligned, 'aligned row')}."
-        rest = ""
         if unaligned:
             summary += f' <a href="#unaligned">{plural(unaligned, "row")} could not be aligned.</a>'
             which = f": the first {len(first_unaligned):,}" * (unaligned > len(first_unaligned))
-            rest = f'<h2 id="unaligned">Not aligned{which}</h2>\n'
-            rest += self._articles(first_unaligned, are_ranked=False)
-        style, script = _page_file("style.css"), _page_file("player.js")
-        return (
-            Template(_page_file("frame.html"))
-            .substitute(
-                {f"shade{number}": gap for number, gap in enumerate(SHADES, 1)},
-                style=style,
-                style_digest=_digest(style),
-                script=script,
-                script_digest=_digest(script),
-                summary=summary,
-                histogram=histogram_html(bins, len(worst)),
-                worst=self._articles(worst, are_ranked=True),
-                unaligned=rest,
-            )
-            .encode()
+            articles.insert(len(worst), f'<h2 id="unaligned">Not aligned{which}</h2>\n')
+        summary += "".join(f" {fact[0].upper()}{fact[1:]}." for fact in self.facts)
+        rows, style = "".join(articles), _page_file("style.css")
+        script = "".join(map(_page_file, ("player.js", "review.js", "controls.js")))
+        key = totals["id_column"]
+        page = Template(_page_file("frame.html")).substitute(
+            {f"shade{number}": gap for number, gap in enumerate(SHADES, 1)},
+            style=style,
+            script=script,
+            # The Content Security Policy allows this code by its hash, and no other.
+            style_digest=_digest(style),
+            script_digest=_digest(script),
+            report=_digest(summary + rows),  # The browser keeps the decisions under this name.
+            summary=summary,
+            histogram=histogram_html(totals["histogram"], len(worst)),
+            rows_from_gap=as_attribute(totals["rows_from_gap"]),
+            largest_threshold=LARGEST_THRESHOLD,
+            gap_column=totals["gap_column"],
+            on=f" --on {escaped(shlex.quote(key))}" if key else "",
+            rows=rows,
         )
+        self.sink.write(page.encode())

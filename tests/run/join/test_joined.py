@@ -143,7 +143,11 @@ def test_the_key_columns():
 def test_wrong_calls():
     tables(["a"], ["a"])
     assert "--join takes one" in refused(f"{JOIN} --join side.parquet", 2)
-    assert advice_of(error_of("cat in.parquet --on id", UsageError)) == ["--on", "--join"]
+    assert advice_of(error_of("cat in.parquet --on id", UsageError)) == [
+        "--on",
+        "--join",
+        "--update",
+    ]
     error = error_of("cat in.parquet --join nothing", UsageError)
     assert error.source == "nothing"
     assert "no such file" in error.reason
@@ -211,7 +215,7 @@ def test_a_column_that_both_have():
     save({"id": ["a"], "n": [1]}, "side.parquet")
     error = error_of(JOIN, UsageError)
     assert "have 'n'" in error.reason
-    assert advice_of(error) == ["--drop"]
+    assert advice_of(error) == ["--drop", "--update"]
     assert result(f"{JOIN} --drop n,id").to_pylist() == [{"tokens": [1], "n": 1}]
     assert b"int64" in process("inspect", *JOIN.split()[1:], "--drop", "n").stdout
     invoke(f"{JOIN} --drop n --in-place")

@@ -1,72 +1,39 @@
 "use strict";
 
-// A CTC model marks only a moment of each sound, so a little more is played on both sides.
-const MARGIN_S = 0.1;
-const audio = document.querySelector("audio");
-const message = document.querySelector("footer p");
-let loaded = null; // The row whose audio the player holds.
-let current = null; // The button that is being played.
+// Plays the audio that the page contains. It is decoded whole, since seeking would be inexact.
 
-function release() {
-  current?.classList.remove("playing");
-  current = null;
+let context = null;
+let decoded = { holder: null, buffer: null }; // Only the last, since a minute takes 11 MB.
+let playing = null;
+
+function warn(message) {
+  document.querySelector("#warning").textContent = message;
+  document.querySelector("nav").hidden = false;
 }
 
-function load(row) {
-  const sources = row.dataset.audio.split(" ").map((url) => {
-    const source = document.createElement("source");
-    source.src = url;
-    return source;
-  });
-  // The browser tries each in turn.
-  sources.at(-1).addEventListener("error", () => {
-    if (loaded !== row) return;
-    message.textContent = "Cannot play it: the file is missing, or this browser lacks its format.";
-    loaded = null;
-    audio.pause();
-    release();
-  });
-  audio.replaceChildren(...sources);
-  audio.load();
-  loaded = row;
+function stop() {
+  playing?.source?.stop();
+  playing?.button.classList.remove("playing");
+  playing = null;
 }
 
-function stopAtEnd(button) {
-  if (button !== current || !button.dataset.end) return;
-  const left = Number(button.dataset.end) + MARGIN_S - audio.currentTime;
-  // "timeupdate" comes only four times a second, which is the length of a word.
-  if (left > 0 || audio.readyState < audio.HAVE_CURRENT_DATA) setTimeout(stopAtEnd, 10, button);
-  else audio.pause();
-}
-
-function play(button) {
-  const row = button.closest("article");
-  if (row !== loaded) load(row);
-  release();
-  current = button;
+async function play(button) {
+  stop();
+  const own = (playing = { button });
   button.classList.add("playing");
-  message.textContent = "";
-  document.querySelector("footer").hidden = false;
-  audio.currentTime = Math.max(0, button.dataset.start - MARGIN_S);
-  audio.play().catch(() => {}); // The next click may interrupt it. A source reports its own failure.
-  stopAtEnd(button);
+  context ??= new AudioContext();
+  context.resume();
+  const holder = button.closest("[data-sound]");
+  if (holder !== decoded.holder) {
+    const bytes = Uint8Array.from(atob(holder.dataset.sound), (each) => each.charCodeAt(0));
+    decoded = { holder, buffer: context.decodeAudioData(bytes.buffer) };
+  }
+  const buffer = await decoded.buffer.catch(() => warn("This browser cannot play Opus audio."));
+  if (playing !== own) return; // Another click came first.
+  if (!buffer) return stop();
+  own.source = new AudioBufferSourceNode(context, { buffer });
+  own.source.connect(context.destination);
+  own.source.onended = () => playing === own && stop();
+  own.source.start(0, button.dataset.start, button.dataset.end - button.dataset.start);
 }
 
-audio.addEventListener("pause", () => audio.paused && release());
-
-document.addEventListener("click", (event) => {
-  const button = event.target.closest("button");
-  if (button) play(button);
-});
-
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") audio.pause();
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  const row = event.target.closest("article");
-  if (!step || !row || event.altKey || event.metaKey) return;
-  const buttons = [...row.querySelectorAll("button")];
-  buttons[buttons.indexOf(event.target) + step]?.focus();
-  event.preventDefault();
-});
-
-document.querySelector(".hint").hidden = !document.querySelector("button");

@@ -1,0 +1,158 @@
+// The decisions on the rows: kept in the browser's storage, and exported as review.tsv.
+
+const VERDICTS = { ok: "right", fixed: "corrected", drop: "dropped" };
+const NOT_SAVED = "This browser cannot save your decisions. Export them before you close the page.";
+const reviews = new Map();
+let hasUnsaved = false;
+
+// The one stretch in which two texts differ, as its start, its end and its new length.
+function difference(before, after) {
+  const shorter = Math.min(before.length, after.length);
+  let start = 0;
+  let tail = 0;
+  while (start < shorter && before[start] === after[start]) start++;
+  while (start + tail < shorter && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  return [start, before.length - tail, after.length - tail - start];
+}
+
+class Review {
+  constructor(row, number) {
+    this.row = row;
+    [this.id, this.original] = JSON.parse(row.dataset.row);
+    this.key = `seqtool ${document.body.dataset.report} ${number}`;
+    this.box = row.querySelector("textarea");
+    this.box.addEventListener("input", () => this.rewrite(this.box.value));
+    this.load();
+  }
+
+  load() {
+    // `changes` lets a correction find its word after the text has been edited.
+    this.state = { mark: null, text: this.original, changes: [] };
+    try {
+      Object.assign(this.state, JSON.parse(localStorage.getItem(this.key)));
+    } catch {
+      // Saving will fail too, and give the warning.
+    }
+    this.box.hidden = this.state.text === this.original;
+    this.show();
+  }
+
+  save(state) {
+    Object.assign(this.state, state);
+    try {
+      if (this.verdict) localStorage.setItem(this.key, JSON.stringify(this.state));
+      else localStorage.removeItem(this.key);
+    } catch {
+      hasUnsaved = true;
+      warn(NOT_SAVED);
+    }
+    this.show();
+    showProgress();
+  }
+
+  get verdict() {
+    const { mark, text } = this.state;
+    if (mark === "drop" || text === this.original) return mark;
+    return text.trim() ? "fixed" : "drop";
+  }
+
+  show() {
+    const { row, verdict } = this;
+    row.dataset.verdict = verdict ?? "";
+    row.querySelector(".verdict").textContent = VERDICTS[verdict] ?? "";
+    row.querySelector(".undo").hidden = !verdict;
+    for (const each of ["ok", "drop"]) row.querySelector(`.${each}`).ariaPressed = verdict === each;
+    if (this.box.value !== this.state.text) this.box.value = this.state.text;
+    for (const button of row.querySelectorAll(".take")) {
+      button.ariaDisabled = !this.placeOf(button);
+    }
+  }
+
+  // Where a correction belongs now, or null if that part of the text has been changed.
+  placeOf(button) {
+    let [start, end] = JSON.parse(button.dataset.correction);
+    for (const [from, to, length, taken] of this.state.changes) {
+      if (taken === button.dataset.correction || (from < end && start < to)) return null;
+      if (to <= start) [start, end] = [start, end].map((each) => each + length - (to - from));
+      else if (from < end) return null;
+    }
+    return [start, end];
+  }
+
+  rewrite(text, change = difference(this.state.text, text)) {
+    const changes = text === this.original ? [] : [...this.state.changes, change];
+    this.save({ mark: null, text, changes });
+  }
+
+  take(button) {
+    const place = this.placeOf(button);
+    if (!place) return;
+    const heard = JSON.parse(button.dataset.correction)[2];
+    const { text } = this.state;
+    this.box.hidden = false;
+    this.rewrite(text.slice(0, place[0]) + heard + text.slice(place[1]), [
+      ...place,
+      heard.length,
+      button.dataset.correction,
+    ]);
+    this.reveal(place[0], place[0] + heard.length);
+  }
+
+  // Scrolls the box to a part of a long text, which selecting it does not do.
+  reveal(start, end) {
+    const { box } = this;
+    box.value = this.state.text.slice(0, start);
+    const height = box.scrollHeight;
+    box.value = this.state.text;
+    box.setSelectionRange(start, end);
+    box.scrollTop = height - 0.7 * box.clientHeight;
+  }
+
+  edit(button) {
+    this.box.hidden = false;
+    this.box.focus();
+    const place = button && this.placeOf(button);
+    if (place) this.reveal(...place);
+  }
+
+  undo() {
+    if (document.activeElement.matches(".undo")) this.row.focus();
+    this.box.hidden = true;
+    this.save({ mark: null, text: this.original, changes: [] });
+  }
+}
+
+function showProgress() {
+  const done = [...reviews.values()].filter((review) => review.verdict).length;
+  document.querySelector("#counter").textContent = `${done} of ${reviews.size} reviewed`;
+  Object.assign(document.querySelector("progress"), { max: reviews.size, value: done });
+}
+
+// As seqtool writes it. The backslash keeps a spreadsheet from running the cell as a formula.
+function cell(text) {
+  if (/^\\*[ \t\r\n]*(=|[-+@].*(\w\(|\|.*!))/s.test(text)) text = `\\${text}`;
+  return /["\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function exportReview() {
+  const lines = [["id", "verdict", "text"]];
+  for (const { id, verdict, state } of reviews.values()) {
+    if (verdict) lines.push([id, verdict, verdict === "fixed" ? state.text : ""]);
+  }
+  const table = lines.map((cells) => `${cells.map(cell).join("\t")}\n`);
+  const href = URL.createObjectURL(new Blob(table, { type: "text/tab-separated-values" }));
+  Object.assign(document.createElement("a"), { href, download: "review.tsv" }).click();
+  hasUnsaved = false;
+}
+
+document.querySelectorAll("[data-row]").forEach((row, i) => reviews.set(row, new Review(row, i)));
+document.querySelector("nav").hidden = !reviews.size;
+showProgress();
+
+// The same report may be open in another tab.
+addEventListener("storage", (event) => {
+  for (const review of reviews.values()) if (review.key === event.key) review.load();
+  showProgress();
+});
+addEventListener("beforeunload", (event) => hasUnsaved && event.preventDefault());
+
