@@ -58,7 +58,7 @@ def _arrays(
 
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mp4 nist oga ogg opus rf64"
 _AUDIO += " snd sph spx tta voc w64 wav wave weba wma wv"
-_AUDIO += " 3gp avi flv m2ts m4v mkv mov mpeg mpg mts mxf ogv webm wmv"
+_AUDIO += " 3gp avi flv m2ts m4v mkv mov mpeg mpg mts mxf ogv ts webm wmv"
 _AUDIO_START = (
     rb"(RIFF|RF64|FORM)....(WAVE|AVI |AIF[FC])|riff\x2e\x91"
     rb"|(fLaC|OggS|caff|\.snd|FLV\x01)[\0-\5\x80]"

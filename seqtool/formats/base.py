@@ -105,6 +105,13 @@ class Writer:
     def __init__(self, sink: Sink, schema: pa.Schema, options: WriteOptions) -> None:
         self.sink, self.schema, self.options = sink, schema, options
 
+    def count(self, remark: Remark) -> None:
+        """Adds to `counted`. Only `write` may call it, so that the first is the first."""
+        known = {each.text: each for each in self.counted}
+        if earlier := known.get(remark.text):
+            remark = earlier._replace(total=earlier.total + remark.total)
+        self.counted = list((known | {remark.text: remark}).values())
+
     def encode(self, table: pa.Table) -> Any:
         return table
 

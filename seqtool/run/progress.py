@@ -23,12 +23,12 @@ def _bar() -> Any:
         def render(self, task: progress.Task) -> Text:
             if seconds := task.fields.get("seconds"):
                 speed = seconds / (time.perf_counter() - task.fields["since"])
-                return Text(f"{seconds:,.0f} s of audio, {speed:,.1f} times real time")
+                return Text(f"{seconds:,.0f} s of audio, {speed:,.1f}x real time", no_wrap=True)
             return Text(f"{int(task.completed):,} rows, {task.speed or 0:,.0f} rows/s")
 
     return progress.Progress(
         progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
+        progress.BarColumn(25),
         Rate(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),

@@ -95,13 +95,33 @@ class RecordingFolder(Output):
 
 
 class ClipFolder(RecordingFolder):
-    """A folder of numbered clips. If an earlier run wrote more of them, the rest are removed."""
+    """A folder of numbered clips. They replace all those of an earlier run, but nothing else."""
+
+    METADATA = "metadata.jsonl"
+
+    def _open(self) -> None:
+        names = self._folder.names_inside() or ()
+        self._earlier = {name for name in names if re.fullmatch(r"clip-\d+\.wav", name)}
+        start = b""
+        if self.METADATA in names:
+            with self._folder.child(self.METADATA).open_stream() as file:
+                start = file.read(100)
+        if (start or self._earlier) and not start.startswith(b'{"file_name":"clip-'):
+            reason = f"{self.name} has clips or a {self.METADATA} that seqtool did not write"
+            raise SeqtoolError(reason, "write to another folder")
+
+    def refuse_as_source(self, path: str) -> None:
+        folder, name = os.path.split(os.path.realpath(path))
+        if name in self._earlier and folder == os.path.realpath(self._folder.name):
+            raise SeqtoolError(f"the clips would replace {path}", "write to another folder")
 
     def _complete(self) -> None:
-        names = set(self._folder.names_inside() or ()) - {file.id for file in self._files.values()}
-        self._surplus = [self._folder.child(x) for x in names if re.fullmatch(r"clip-\d+\.wav", x)]
-        if self._surplus and not self._is_local:
-            raise SeqtoolError(f"{self.name} holds the clips of an earlier run", "remove them")
+        names = self._earlier - {file.id for file in self._files.values()}
+        self._surplus = list(map(self._folder.child, names))
+        if self._surplus and (len(self._files) == 1 or not self._is_local):
+            cause = ", and this one has none" * self._is_local
+            reason = f"{self.name} holds the clips of an earlier run{cause}"
+            raise SeqtoolError(reason, "remove them, or write to another folder")
         super()._complete()
 
     def _publish(self) -> None:

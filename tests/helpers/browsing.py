@@ -28,9 +28,11 @@ class Page:
         self.browser = browser
         browser.get_log("browser")
         browser.get(path if "://" in path else Path(path).absolute().as_uri())
+        self.wait("counter.textContent")
         if not keeps_decisions and browser.execute_script("return localStorage.length"):
             browser.execute_script("localStorage.clear()")
             browser.refresh()
+            self.wait("counter.textContent")
         browser.execute_script(_LISTEN)
 
     def all(self, selector):

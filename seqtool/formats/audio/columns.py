@@ -1,6 +1,7 @@
 """The columns that say which recording, and which part of it, each row of a table stands for."""
 
 import math
+import re
 from collections.abc import Collection
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -16,6 +17,11 @@ AUDIO_NAMES = ("audio", "audio_filepath", "path", "file_name")
 PART_NAMES = ("offset", "start", "end", "duration", "channel")
 # An alignment's `duration` counts whole frames, so it is a little short of `end` minus `start`.
 _AGREEMENT_SECONDS = 0.25
+_DECIMAL = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*")  # CSV keeps 1.10 beside 4.8 as text.
+_LIKE_A_TIME = re.compile(
+    r"(?i)\s*(?:seg(?:ment)?[_ ])?(?:(start|begin|offset)|end|stop)"
+    r"[_ ]?(?:time)?[_ (\[]*(?:m?s|secs?|seconds|samples?)?[)\] ]*"
+)
 
 
 class Recording(NamedTuple):
@@ -33,7 +39,8 @@ class Recording(NamedTuple):
     def check(self, subject: str = "") -> None:
         if self.fault:
             remedy = (
-                "if a column does not choose a part of the recording, leave it out with `drop=`"
+                "write times in seconds, such as 4.5, and channels as numbers from 0; only if a "
+                "column does not choose a part of the recording, leave it out with `drop=`"
             )
             raise DataError(subject + self.fault, remedy)
 
@@ -76,6 +83,11 @@ def _recording(content: Any, times: dict[str, Any]) -> Recording:
     if isinstance(content, dict):
         content = content["bytes"] or content["path"] or b""
     content = content if isinstance(content, bytes) else str(content)
+    for name, value in times.items():
+        if isinstance(value, str):
+            if not _DECIMAL.fullmatch(value):
+                return Recording(content, fault=f"its {name} is {value!r}, not a plain number")
+            times[name] = float(value)
     offset, start, end, duration, channel = map(times.get, PART_NAMES)
     may_be_whole = offset is None and start is None and end is None
     agrees = offset is None or start is None or offset == start
@@ -97,7 +109,7 @@ class AudioColumns:
         self.name = name
         self.parts = [each for each in PART_NAMES if each in schema.names and each not in ignored]
         for field in map(schema.field, self.parts):
-            if not (is_number(field.type) or pa.types.is_null(field.type)):
+            if not (is_number(type_ := field.type) or is_string(type_) or pa.types.is_null(type_)):
                 unit = "a channel's number from 0" if field.name == "channel" else "seconds"
                 raise UsageError(
                     f"column {field.name!r} is {field.type}, not {unit}",
@@ -111,7 +123,17 @@ class AudioColumns:
         if (name := audio_column(schema, given)) is None:
             remedy = f"give audio files, or `audio=` one of {quoted_list(schema.names)}"
             raise UsageError("it has no column of audio files", remedy)
-        return cls(schema, name, ignored)
+        columns = cls(schema, name, ignored)
+        for other in schema.names:
+            if other not in ignored and (found := _LIKE_A_TIME.fullmatch(other)):
+                usual = ("start", "offset") if found[1] else ("end",)
+                if set(usual).isdisjoint(columns.parts):
+                    raise UsageError(
+                        f"column {other!r} may choose a part of each recording",
+                        f"if it does, give its seconds the name {usual[0]!r}; if each file is "
+                        f"already that part, give `drop={other!r}`",
+                    )
+        return columns
 
     @property
     def names(self) -> list[str]:

@@ -92,8 +92,8 @@ class LineWriter(Writer):
             start += self.sink.write(piece)
 
     def _count(self, guarded: Sequence[Remark]) -> None:
-        if found := [*self.counted, *guarded]:
-            self.counted = [found[0]._replace(total=sum(each.total for each in found))]
+        for remark in guarded:
+            self.count(remark)
 
     def finish(self) -> None:
         self.sink.write(self._waiting)

@@ -12,7 +12,8 @@ from seqtool.errors import DataError
 from seqtool.formats.audio.columns import require_extra
 from seqtool.formats.base import Sink
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.timed.manifest import ClipRecord, ClipsWriter, write_lines
+from seqtool.formats.timed.manifest import ClipRecord, ClipsWriter, RowOfClips, write_lines
+from seqtool.storage.recording_folder import ClipFolder
 
 _FULL_SCALE = 1 << 15
 
@@ -34,6 +35,8 @@ class ClipFolderWriter(ClipsWriter):
 
     def _as_wav(self, record: ClipRecord) -> tuple[bytes, float]:
         """The file, and its length in seconds."""
+        if isinstance(record.sound.content, str):
+            cast(ClipFolder, self.sink).refuse_as_source(record.sound.content)
         try:
             samples, rate = self._decoder.samples(record.sound)
         except DataError as error:
@@ -44,7 +47,7 @@ class ClipFolderWriter(ClipsWriter):
             file.writeframes(integers.astype(np.int16).tobytes())
         return content.getvalue(), len(samples) / rate
 
-    def write(self, encoded: list[ClipRecord]) -> None:
+    def write(self, encoded: list[RowOfClips]) -> None:
         records, lines = self.kept(encoded), []
         files = self.options.map(self._as_wav, records)
         for record, (content, seconds) in zip(records, files, strict=True):
@@ -57,4 +60,4 @@ class ClipFolderWriter(ClipsWriter):
     def finish(self) -> None:
         self._decoder.close()
         self._lines.finish()
-        self.sink.write([("metadata.jsonl", self._metadata.getvalue())])
+        self.sink.write([(ClipFolder.METADATA, self._metadata.getvalue())])

@@ -10,7 +10,7 @@ from seqtool.arrow.buffers import is_number
 from seqtool.arrow.lists import is_list, leaf_type, list_depth, list_level
 from seqtool.arrow.unwrapping import unwrapped
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.base import naming_text_errors
+from seqtool.formats.base import Remark, naming_text_errors
 from seqtool.formats.options import WriteOptions
 from seqtool.layouts.columns import find_column, holds_text
 
@@ -106,6 +106,10 @@ def is_spoken(entry: Entry) -> bool:
     if not 0 <= start <= end < math.inf:
         raise DataError(f"nothing can be spoken from {start} s to {end} s")
     return True
+
+
+def without_speech(id_: str | None) -> Remark:
+    return Remark("with no text that was aligned and spoken", 1, repr(id_) if id_ else "no id")
 
 
 class RecordingReader:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.errors import UsageError
 from seqtool.formats.base import Sink, Writer
 from seqtool.formats.options import WriteOptions
-from seqtool.formats.timed.recordings import AlignedRecording, RecordingReader
+from seqtool.formats.timed.recordings import AlignedRecording, RecordingReader, without_speech
 from seqtool.storage.recording_folder import GIVE_NAMES, RecordingFolder
 
 
@@ -41,6 +41,7 @@ class SingleRecordingWriter(Writer):
         super().__init__(sink, schema, options)
         self.reader = RecordingReader(self.product, schema, options, self.needed, self.wanted)
         self._held: list[bytes] = []
+        self._empty = self.text_of(AlignedRecording()).encode()
         self._is_folder = isinstance(sink, RecordingFolder)
         if self._is_folder and "id" not in self.reader.columns:
             raise UsageError("there is no column 'id' to name the files by", GIVE_NAMES)
@@ -52,6 +53,8 @@ class SingleRecordingWriter(Writer):
         return [(each.id, self.text_of(each).encode()) for each in self.reader.read(table)]
 
     def write(self, encoded: list[tuple[str | None, bytes]]) -> None:
+        for id_ in (id_ for id_, text in encoded if text == self._empty):
+            self.count(without_speech(id_))
         if self._is_folder:
             self.sink.write(encoded)
             return
@@ -64,6 +67,4 @@ class SingleRecordingWriter(Writer):
 
     def finish(self) -> None:
         if not self._is_folder:
-            self.sink.write(
-                self._held[0] if self._held else self.text_of(AlignedRecording()).encode()
-            )
+            self.sink.write(self._held[0] if self._held else self._empty)

@@ -105,7 +105,10 @@ class Joined(InputView):
         if self._other_keys:
             remedy = f"match by another of its columns with `on={self._other_keys[0]!r}`, {remedy}"
         if isinstance(self._side, SideTable) and self._side.is_by_file_name:
-            remedy = f"start a line with that id, or put its text in a file {stem(id_)}.txt"
+            remedy = (
+                f"put its text in a file {stem(id_)}.txt; or in a file with one line for each "
+                "recording, start its line with that id"
+            )
         return Fault(f"{id_!r} has no match in {name}, {keys}", remedy)
 
     def _bad_row(self, matches: KeyMatches, row: int) -> BadRow:

@@ -23,6 +23,7 @@ from seqtool.ops.ctc.input import frames_needed
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 from seqtool.transforms.base.column_plan import RowRemark
+from seqtool.transforms.base.outdated import outdated_by
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.frames import FrameOptions, FramesPlan
@@ -199,7 +200,9 @@ class TranscriptsPlan(FramesPlan):
             layouts.append(found)
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
-        self.set_up_output(options, context, layouts, required=[self.logits.name, name])
+        # So that one command applies an update, whether or not that changes any text.
+        earlier = outdated_by(schema, [name]) if options.update is not None else []
+        self.set_up_output(options, context, layouts, earlier, [self.logits.name, name])
         if self.text and [self.text] != usual_texts(schema)[:1]:
             results = set(self.results or ()) - {"duration", ERROR_FIELD.name}
             marked = [

@@ -19,26 +19,30 @@ def text_of(page):
 
 
 def test_from_wrong_transcripts_to_a_clean_manifest(browser):
-    speech = {"a": "see you on monday", "b": "quite another thing", "c": "good", "d": "he knows"}
-    texts = ["See you on Friday!", "The wrong file entirely.", "Good.", "He nose."]
+    speech = {"a": "see you on monday", "b": "quite another thing", "c": "good", "d": "he knows it"}
+    texts = ["See you on Friday!", "The wrong file entirely.", "Good.", "He snews it."]
     Path("vocab.txt").write_text("\n".join(LETTERS))
     audio = [encode(f"{id_}.wav", babble(1), "pcm_s16le") for id_ in speech]
     logits = list(map(saying, speech.values()))
     save({"id": list(speech), "audio": audio, "text": texts, "logits": logits}, "corpus.parquet")
     settings = "--vocab vocab.txt --frame-ms 20"
-    invoke(f"ctc-align corpus.parquet {settings} -o in.parquet")
-    invoke(REPORT)
+    invoke(f"ctc-align corpus.parquet {settings} -o aligned.parquet")
+    invoke("report aligned.parquet -o page.html")
 
     page = Page(browser)
-    assert page.texts("h3") == ["b", "d", "a", "c"]
-    page.press("jd", "jj", Keys.RIGHT * 6, "h")
+    assert page.texts("h3") == ["b", "a", "d", "c"]
+    page.press("jd", "j", Keys.RIGHT * 6, "h")
     assert page.texts("#counter") == ["2 of 4 reviewed"]
     page = Page(browser, keeps_decisions=True)
-    assert page.texts(".verdict") == ["dropped", "", "corrected", ""]
+    assert page.texts(".verdict") == ["dropped", "corrected", "", ""]
     assert page.export() == "id\tverdict\ttext\nb\tdrop\t\na\tfixed\tSee you on Monday!\n"
 
-    invoke(f"ctc-align in.parquet {settings} --update review.tsv --format manifest -o m.jsonl")
-    assert [x["text"] for x in read_jsonl("m.jsonl")] == ["See you on Monday!", "Good.", "He nose."]
+    invoke(f"ctc-align aligned.parquet {settings} --update review.tsv --format manifest -o m.jsonl")
+    assert [x["text"] for x in read_jsonl("m.jsonl")] == [
+        "See you on Monday!",
+        "Good.",
+        "He snews it.",
+    ]
     # The page's own command also drops what is over the threshold and has no verdict.
     command = page.all("pre")[0].get_property("textContent").replace("\\\n", "")
     invoke(f"{shlex.join(shlex.split(command)[1:])} {settings}")

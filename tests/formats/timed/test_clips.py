@@ -118,3 +118,19 @@ def test_wrong_calls():
     assert "-o FOLDER/" in error_of("cat in.parquet --format clips", UsageError).remedy
     assert "no clips" in error_of("cat in.parquet --max-gap 3", UsageError).reason
     assert not os.path.exists("clips")
+
+
+def test_clips_replace_no_other_data():
+    encode("a.flac", babble(5), "flac")
+    save_rows(recording(said("One.", 1), id="a", audio="a.flac"), recording(id="b", audio="a.flac"))
+    os.mkdir("clips")
+    Path("clips/metadata.jsonl").write_text(mine := '{"file_name": "mine.wav"}\n')
+    assert "did not write" in invoke(CLIPS, 1)
+    assert Path("clips/metadata.jsonl").read_text() == mine
+    os.remove("clips/metadata.jsonl")
+    summary = invoke(CLIPS)
+    assert "1 clip" in summary and "1 row with no text" in summary
+    assert "1 row with no text" in invoke("cat in.parquet --format srt -o subtitles/")
+    assert "has none" in invoke(f"{CLIPS} --clip-seconds 0.1", 1)
+    save_rows(recording(said("One.", 0), audio="clips/clip-000001.wav"))
+    assert "would replace" in invoke(CLIPS, 1)

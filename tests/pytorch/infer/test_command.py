@@ -166,3 +166,19 @@ def test_a_kaldi_folder(model):
     assert "'three', which wav.scp lacks" in refused(command)
     os.remove("data/segments")
     assert result(f"{command} --on-error null")["id"].to_pylist() == ["one", "two"]
+
+
+def test_times_as_a_spreadsheet_has_them(model):
+    wav("a.wav", noise(5))
+    command = f"infer parts.csv --model {model}"
+    Path("parts.csv").write_text("audio,start,end\na.wav,1.10,2.1\na.wav,4.5,5\na.wav,0:01,3\n")
+    table = result(f"{command} --on-error null")
+    assert_close(rows_of(table["logits"][:1])[0], whole(model, noise(5)[17600:33600]))
+    assert "'0:01'" in table["error"][2].as_py()
+
+    Path("parts.csv").write_text("audio,begin_ms,End\na.wav,1000,2\n")
+    assert "--drop begin_ms" in refused(command, 2)
+    assert len(rows_of(result(f"{command} --drop begin_ms,End")["logits"])[0]) == 249
+    invoke("eval 'start = begin_ms / 1000; end = End' parts.csv -o parts.parquet")
+    [logits] = rows_of(result(f"infer parts.parquet --model {model}")["logits"])
+    assert_close(logits, whole(model, noise(5)[16000:32000]))

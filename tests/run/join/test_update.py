@@ -146,6 +146,7 @@ def test_verdicts_alone_leave_the_alignment():
     aligned()
     new("id\tverdict\ttext", "a\tok\t")
     assert result(UPDATE).drop_columns("verdict") == result("cat in.parquet")
+    assert result(f"ctc-align in.parquet {ALIGN} --update new.tsv") == result(UPDATE)
 
 
 def test_old_labels_do_not_stand_in_for_new_text():

@@ -4,6 +4,9 @@ const VERDICTS = { ok: "right", fixed: "corrected", drop: "dropped" };
 const NOT_SAVED = "This browser cannot save your decisions. Export them before you close the page.";
 const reviews = new Map();
 let hasUnsaved = false;
+// If a local file touches the storage too early, Chromium may give it an empty one that is never
+// saved. Any answer from the browser's main process shows that this moment has passed.
+const storageIsReady = Promise.allSettled([navigator.locks?.query()]);
 
 // The one stretch in which two texts differ, as its start, its end and its new length.
 function difference(before, after) {
@@ -22,23 +25,26 @@ class Review {
     this.key = `seqtool ${document.body.dataset.report} ${number}`;
     this.box = row.querySelector("textarea");
     this.box.addEventListener("input", () => this.rewrite(this.box.value));
-    this.load();
+    // `changes` lets a correction find its word after the text has been edited.
+    this.state = this.undecided = { mark: null, text: this.original, changes: [] };
+    storageIsReady.then(() => this.state === this.undecided && this.load());
   }
 
   load() {
-    // `changes` lets a correction find its word after the text has been edited.
-    this.state = { mark: null, text: this.original, changes: [] };
     try {
-      Object.assign(this.state, JSON.parse(localStorage.getItem(this.key)));
+      this.state = JSON.parse(localStorage.getItem(this.key)) ?? this.undecided;
     } catch {
       // Saving will fail too, and give the warning.
     }
-    this.box.hidden = this.state.text === this.original;
+    this.box.hidden &&= this.state.text === this.original;
     this.show();
   }
 
-  save(state) {
-    Object.assign(this.state, state);
+  async save(state) {
+    this.state = { ...this.state, ...state };
+    this.show();
+    showProgress();
+    await storageIsReady;
     try {
       if (this.verdict) localStorage.setItem(this.key, JSON.stringify(this.state));
       else localStorage.removeItem(this.key);
@@ -46,8 +52,6 @@ class Review {
       hasUnsaved = true;
       warn(NOT_SAVED);
     }
-    this.show();
-    showProgress();
   }
 
   get verdict() {
@@ -118,7 +122,7 @@ class Review {
   undo() {
     if (document.activeElement.matches(".undo")) this.row.focus();
     this.box.hidden = true;
-    this.save({ mark: null, text: this.original, changes: [] });
+    this.save(this.undecided);
   }
 }
 
@@ -147,7 +151,7 @@ function exportReview() {
 
 document.querySelectorAll("[data-row]").forEach((row, i) => reviews.set(row, new Review(row, i)));
 document.querySelector("nav").hidden = !reviews.size;
-showProgress();
+storageIsReady.then(showProgress);
 
 // The same report may be open in another tab.
 addEventListener("storage", (event) => {
