@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqtool.arrays import Array
 from seqtool.arrow.buffers import take
@@ -102,6 +101,11 @@ def _largest(gaps: Array, most: int) -> Array:
     return np.argsort(-gaps, kind="stable")[: min(most, np.count_nonzero(~np.isnan(gaps)))]
 
 
+def _as_lines(sentences: list[str | None] | None) -> str | None:
+    """A line for each sentence, as an update reads it."""
+    return None if sentences is None else "\n".join(" ".join((x or "").split()) for x in sentences)
+
+
 def _audio_members(recording: Recording | None) -> dict[str, Any]:
     if recording is None:
         return {}
@@ -151,8 +155,8 @@ class _Reporting(Plan):
         for role, name in self._columns.items():
             with naming_text_errors(name):
                 column = take(unwrapped(source_batch.batch[name]), rows)
-                if role == "text" and self._has_sentences:  # An update splits it at lines again.
-                    column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
+                if role == "text" and self._has_sentences:
+                    column = pa.array(map(_as_lines, column.to_pylist()), pa.string())
                 members[role] = uniform(role, column)
         if self._audio:
             batch = source_batch.batch.select(self._audio.names)

@@ -66,7 +66,7 @@ class Corrections:
             return None
         (start, end), (before, after) = self._places[id(word)], _marks_around(written(word))
         heard = self._in_style(word["heard"] or "")
-        if not heard and not before and not after:
+        if not heard and bool(before) == bool(after):  # A pair of brackets goes with its word.
             return self.removal([word])
         if written(word)[len(before) :][:1].isupper():
             heard = heard[:1].upper() + heard[1:]

@@ -34,7 +34,7 @@ class Word(NamedTuple):
 class Passage(NamedTuple):
     """A sentence or a part of a long one, or else speech that the text lacks."""
 
-    frame: float  # The sort key. An unspoken passage takes the previous passage's frame.
+    frame: float  # The sort key. An unspoken passage takes that of the word before it.
     gap: float
     text: str
     time: float | None  # When it starts, or should have.
@@ -110,6 +110,7 @@ def _passages(recording: AlignedRecording, corrections: Corrections) -> Iterator
             gap, span = sum(x.entry["gap"] or 0 for x in part), covering([x.span for x in part])
             frame = first.get("start") or frame
             yield Passage(frame, gap, text, first.get("start_s"), span, part)
+        frame = max([frame, *(entry["start"] or 0 for entry in sentence.words)])
     for entry in recording.unscripted:
         text, span, insertion = (
             entry["heard"] or "",

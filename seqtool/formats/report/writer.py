@@ -48,7 +48,9 @@ class ReportWriter(Writer):
         sound, ids = PageSound(rows, self.options.map), Counter(row.fields["id"] for row in rows)
         self.facts = [summary] if (summary := sound.summary()) else []
         if problems := [each.problem for each in sound.of_rows if each.problem]:
-            self.counted = [Remark("of the report without audio", len(problems), problems[0])]
+            self.count(Remark("of the report without audio", len(problems), problems[0]))
+        if shared := [id_ for id_ in ids.elements() if id_ and ids[id_] > 1]:
+            self.count(Remark("not for review, for a shared id", len(shared), repr(shared[0])))
         return [
             RowHtml(row, own, _why_no_review(row.fields["id"], ids)).article(
                 rank if rank <= len(worst) else None

@@ -66,7 +66,7 @@ class ClipsWriter(Writer):
             reason = "left out, for the verdict 'drop'"
         elif round(clip.end - clip.start, 4) > self._seconds:
             reason = f"left out, for a word of over {self._seconds:g} s"
-        elif max_gap is not None and (clip.worst_gap or 0) > max_gap:
+        elif max_gap is not None and verdict != "ok" and (clip.worst_gap or 0) > max_gap:
             reason = f"left out, for a gap over {max_gap:g}"
         scores = {x: _rounded(getattr(clip, x)) for x in ("score", "gap", "worst_gap")}
         return ClipRecord(sound.part(clip.start, clip.end), clip._asdict() | scores, reason)

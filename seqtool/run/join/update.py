@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from seqtool.arrow import buffers
 from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
-from seqtool.errors import DataError, first_line, plural
+from seqtool.errors import DataError, first_line, plural, quoted_list
 from seqtool.formats.schema.foreign_metadata import carry_metadata
-from seqtool.layouts.columns import TEXT_NAMES, holds_text
+from seqtool.layouts.columns import holds_text, usual_texts
 from seqtool.run.join.input_ids import InputIds
 from seqtool.run.join.keys import input_key, key_texts
 from seqtool.run.join.matching import Matcher
@@ -30,10 +30,26 @@ def _on(transform: Transform) -> str | None:
 
 
 def _without_empty_text(column: pa.Array) -> pa.Array:
-    column = unwrapped(column)
-    return (
-        pc.if_else(pc.equal(column, ""), None, column) if buffers.is_string(column.type) else column
-    )
+    if not buffers.is_string((column := unwrapped(column)).type):
+        return column
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
+
+
+def _with_usual_verdicts(
+    columns: dict[str, pa.Array], keys: pa.Array, name: str
+) -> dict[str, pa.Array]:
+    """Undoes a spreadsheet's capitals in a report's verdicts, and checks that a fix is one."""
+    given = next((x for x in columns if x.strip().lower() == "verdict"), None)
+    if given is None or not buffers.is_string(columns[given].type):
+        return columns
+    others = [column for each, column in columns.items() if each != given]
+    plain = pc.utf8_lower(pc.utf8_trim_whitespace(columns[given]))
+    for row in pc.indices_nonzero(pc.equal(plain, "fixed")).to_pylist():
+        if others and not any(column[row].is_valid for column in others):
+            reason = f"{keys[row].as_py()!r} has the verdict 'fixed', but no new value"
+            raise DataError(reason, "add its text, or write ok", name)
+    verdicts = pc.if_else(pc.is_in(plain, pa.array(["ok", "fixed", "drop"])), plain, columns[given])
+    return dict(("verdict", verdicts) if x == given else (x, c) for x, c in columns.items())
 
 
 def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[Counter[str]]:
@@ -59,7 +75,7 @@ def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[
 
 def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -> None:
     rows = side.load(Matcher).side
-    has_text = not set(TEXT_NAMES).isdisjoint(rows.schema.names)
+    has_text = bool(usual_texts(rows.schema))
     if lost := [row for row, ids in enumerate(found) if not ids]:
         [key] = rows.keys(lost[:1])
         reason = f"the id {key!r} matches no row of the input" if key else "a row has no id"
@@ -91,11 +107,15 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
     _check_matches(side, found, _on(transform))
 
     rows = side.load(Matcher).side
-    columns = rows.take(range(1, len(rows.schema)), np.arange(rows.count))
-    columns = list(map(_without_empty_text, columns))
-    fields = [f.with_type(x.type) for f, x in zip(list(rows.schema)[1:], columns, strict=True)]
+    taken = rows.take(range(1, len(rows.schema)), np.arange(rows.count))
     keys = pa.array([next(iter(each)) for each in found], pa.large_string())
-    digest, content = store_parts(fields, [Part(keys, columns, str)])
+    columns = dict(zip(rows.schema.names[1:], map(_without_empty_text, taken), strict=True))
+    columns = _with_usual_verdicts(columns, keys, side.name)
+    fields = [
+        field.with_name(name).with_type(column.type)
+        for field, (name, column) in zip(list(rows.schema)[1:], columns.items(), strict=True)
+    ]
+    digest, content = store_parts(fields, [Part(keys, list(columns.values()), str)])
     return replace(side, digest=digest, content=content), reader.locations
 
 
@@ -121,13 +141,14 @@ class Updated(InputView):
         fields, given = {field.name: field for field in table.schema}, self._rows.schema.names
         transcript = transcript_column(table.schema)
         self._columns: dict[str, int] = {}  # Each one's place in the update.
-        self.notices, self.replaced, self.added = [], [], []
+        self.replaced, self.added = [], []
+        by_plain_name = {name.lower(): name for name in fields}
         for index, field in enumerate(list(self._rows.schema)[1:], 1):
-            name = field.name
+            name, plain = field.name, field.name.strip().lower()
             # A second column of transcripts, with nulls in most rows, would hide the first.
-            if name == "text" and transcript and transcript not in given:
-                self.notices.append(f"taking 'text' of {side.name} for column {transcript!r}")
-                name = transcript
+            meant = transcript if plain == "text" else by_plain_name.get(plain)
+            if meant and meant not in given and (name == "text" or name not in fields):
+                name = meant
             if name not in fields:
                 is_untyped = pa.types.is_null(field.type)
                 fields[name] = field.with_type(pa.string()) if is_untyped else field
@@ -139,6 +160,10 @@ class Updated(InputView):
                 continue
             self._columns[name] = index
         self.schema = carry_metadata(table.schema, list(fields.values()))
+        changes = {"replacing": self.replaced, "adding": self.added}
+        done = " and ".join(f"{verb} {quoted_list(x)}" for verb, x in changes.items() if x)
+        rows = plural(self._rows.count, "row")
+        self.notices = [f"{done or 'changing nothing'} from the {rows} of {side.name}"]
 
     def _converted(self, values: pa.Array, field: pa.Field) -> pa.Array:
         if buffers.is_string(values.type) and holds_text(field.type):

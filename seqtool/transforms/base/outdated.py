@@ -1,4 +1,4 @@
-"""Finds the results that still describe a table's old transcripts, once those are replaced."""
+"""Finds the results that still describe a table's old transcripts or times, once those are replaced."""
 
 from collections.abc import Collection, Iterator
 
@@ -7,9 +7,10 @@ import pyarrow as pa
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.arrow.lists import leaf_type
 from seqtool.errors import quoted_list
+from seqtool.formats.audio.columns import audio_column, part_columns
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import usual_texts
-from seqtool.layouts.metadata import TEXT_KEY, get_metadata
+from seqtool.layouts.metadata import MODEL_KEY, TEXT_KEY, get_metadata
 from seqtool.transforms.base.input import Input, InputView, SourceBatch
 
 # These are known by name, since JSON Lines keeps no metadata.
@@ -39,9 +40,12 @@ def _depends_on_transcript(field: pa.Field) -> bool:
 
 def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
     """The other columns that are wrong once the columns `replaced` have new values."""
-    usual = usual_texts(schema)
+    usual, audio = usual_texts(schema), audio_column(schema)
+    is_other_audio = audio and not set(part_columns(schema, audio)).isdisjoint(replaced)
 
     def is_outdated(field: pa.Field) -> bool:
+        if is_other_audio and (_depends_on_transcript(field) or get_metadata(field, MODEL_KEY)):
+            return field.name != "cues"
         if source := get_metadata(field, TEXT_KEY):
             return source in replaced
         return any(name in replaced for name in usual) and _depends_on_transcript(field)
@@ -50,7 +54,9 @@ def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
 
 
 def outdated_notice(names: Collection[str]) -> str:
-    return f"leaving out {quoted_list(list(names), len(names))}, which described the old text"
+    return (
+        f"leaving out {quoted_list(list(names), len(names))}, which described the old text or audio"
+    )
 
 
 class WithoutColumns(InputView):

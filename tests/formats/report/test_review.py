@@ -71,6 +71,18 @@ def test_corrections_find_their_words_after_other_edits(browser):
     assert page.texts(".verdict") == ["corrected"]
     page.press("u")
     assert (text_of(page), page.texts("#counter")) == (text.replace("\r", ""), ["0 of 1 reviewed"])
+    page.press("u")
+    assert text_of(page).startswith("Ok: The")
+
+
+def test_a_corrected_list_of_cues_keeps_its_cues(browser):
+    sentences = said("One red line.", 0, heard={1: "LONG"}), said("Two.", 3)
+    save_rows(recording(*sentences, id="a", text=["One red\nline.", "Two."]))
+    invoke(REPORT)
+    page = Page(browser)
+    page.all(".take")[0].click()
+    page.export()
+    assert column("cat in.parquet --update review.tsv", "text") == [["One long line.", "Two."]]
 
 
 @pytest.mark.parametrize(

@@ -182,3 +182,12 @@ def test_times_as_a_spreadsheet_has_them(model):
     invoke("eval 'start = begin_ms / 1000; end = End' parts.csv -o parts.parquet")
     [logits] = rows_of(result(f"infer parts.parquet --model {model}")["logits"])
     assert_close(logits, whole(model, noise(5)[16000:32000]))
+
+
+def test_new_times_outdate_the_logits(model):
+    save({"id": ["a"], "audio": [wav("a.wav", noise(2))], "start": [0.5]})
+    invoke(f"infer in.parquet --model {model} -o logits.parquet")
+    Path("new.csv").write_text("id,start\na,1\n")
+    assert result("cat logits.parquet --update new.csv").column_names == ["id", "audio", "start"]
+    [logits] = rows_of(result(f"infer logits.parquet --update new.csv --model {model}")["logits"])
+    assert_close(logits, whole(model, noise(2)[16000:]))

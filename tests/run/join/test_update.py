@@ -163,3 +163,16 @@ def test_a_join_of_only_the_corrected_rows_advises_an_update():
     new("id\ttext", "b\tnew")
     assert advice_of(error_of("cat in.parquet --join new.tsv --drop text")) == ["--update"]
     assert column(UPDATE, "text") == ["1", "new"]
+
+
+def test_a_spreadsheets_capitals_and_a_fix_that_is_none():
+    save({"id": ["a", "b"], "text": ["1", "2"], "note": ["x", "y"]})
+    new("ID\tVerdict\tText\tNOTE", "a\tFixed\tone\t", "b\tDrop \t \tz")
+    assert result(UPDATE).to_pydict() == {
+        "id": ["a", "b"],
+        "text": ["one", "2"],
+        "note": ["x", "z"],
+        "verdict": ["fixed", "drop"],
+    }
+    new("id\tverdict\ttext", "a\tfixed\t")
+    assert "no new value" in error_of(UPDATE).reason

@@ -64,7 +64,8 @@ class Review {
     const { row, verdict } = this;
     row.dataset.verdict = verdict ?? "";
     row.querySelector(".verdict").textContent = VERDICTS[verdict] ?? "";
-    row.querySelector(".undo").hidden = !verdict;
+    const undo = { hidden: !verdict && !this.undone, textContent: verdict ? "Undo" : "Redo" };
+    Object.assign(row.querySelector(".undo"), undo);
     for (const each of ["ok", "drop"]) row.querySelector(`.${each}`).ariaPressed = verdict === each;
     if (this.box.value !== this.state.text) this.box.value = this.state.text;
     for (const button of row.querySelectorAll(".take")) {
@@ -119,10 +120,11 @@ class Review {
     if (place) this.reveal(...place);
   }
 
+  // A second call brings the decisions back, since they may be all those on a book.
   undo() {
-    if (document.activeElement.matches(".undo")) this.row.focus();
-    this.box.hidden = true;
-    this.save(this.undecided);
+    if (this.verdict) this.undone = this.state;
+    this.save(this.verdict ? this.undecided : this.undone);
+    this.box.hidden = this.state.text === this.original;
   }
 }
 
@@ -144,6 +146,8 @@ function exportReview() {
     if (verdict) lines.push([id, verdict, verdict === "fixed" ? state.text : ""]);
   }
   const table = lines.map((cells) => `${cells.map(cell).join("\t")}\n`);
+  // A quoted header settles what the other quotes mean, even if someone adds a line by hand.
+  if (table.some((line) => line.includes('"'))) table[0] = '"id"\t"verdict"\t"text"\n';
   const href = URL.createObjectURL(new Blob(table, { type: "text/tab-separated-values" }));
   Object.assign(document.createElement("a"), { href, download: "review.tsv" }).click();
   hasUnsaved = false;
