@@ -24,15 +24,12 @@ AudioBufferSourceNode.prototype.start = function (...times) {
 
 
 class Page:
-    def __init__(self, browser, path="page.html", keeps_decisions=False):
+    def __init__(self, browser, path="page.html"):
         self.browser = browser
+        self.wait("!globalThis.counter || !writesUnderWay")  # Or it would ask before it leaves.
         browser.get_log("browser")
         browser.get(path if "://" in path else Path(path).absolute().as_uri())
         self.wait("counter.textContent")
-        if not keeps_decisions and browser.execute_script("return localStorage.length"):
-            browser.execute_script("localStorage.clear()")
-            browser.refresh()
-            self.wait("counter.textContent")
         browser.execute_script(_LISTEN)
 
     def all(self, selector):

@@ -71,7 +71,7 @@ class ReportWriter(Writer):
             articles.insert(len(worst), f'<h2 id="unaligned">Not aligned{which}</h2>\n')
         summary += "".join(f" {fact[0].upper()}{fact[1:]}." for fact in self.facts)
         rows, style = "".join(articles), _page_file("style.css")
-        script = "".join(map(_page_file, ("player.js", "review.js", "controls.js")))
+        script = "".join(map(_page_file, ("player.js", "storage.js", "review.js", "controls.js")))
         key = totals["id_column"]
         page = Template(_page_file("frame.html")).substitute(
             {f"shade{number}": gap for number, gap in enumerate(SHADES, 1)},

@@ -1,4 +1,4 @@
-"""Finds the results that still describe a table's old transcripts or times, once those are replaced."""
+"""Finds the results that describe a table's old transcripts or times, once those are replaced."""
 
 from collections.abc import Collection, Iterator
 
@@ -45,7 +45,7 @@ def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
 
     def is_outdated(field: pa.Field) -> bool:
         if is_other_audio and (_depends_on_transcript(field) or get_metadata(field, MODEL_KEY)):
-            return field.name != "cues"
+            return bool(field.name != "cues")
         if source := get_metadata(field, TEXT_KEY):
             return source in replaced
         return any(name in replaced for name in usual) and _depends_on_transcript(field)

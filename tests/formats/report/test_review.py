@@ -33,7 +33,7 @@ def test_from_wrong_transcripts_to_a_clean_manifest(browser):
     assert page.texts("h3") == ["b", "a", "d", "c"]
     page.press("jd", "j", Keys.RIGHT * 6, "h")
     assert page.texts("#counter") == ["2 of 4 reviewed"]
-    page = Page(browser, keeps_decisions=True)
+    page = Page(browser)
     assert page.texts(".verdict") == ["dropped", "corrected", "", ""]
     assert page.export() == "id\tverdict\ttext\nb\tdrop\t\na\tfixed\tSee you on Monday!\n"
 
@@ -63,7 +63,7 @@ def test_corrections_find_their_words_after_other_edits(browser):
     page.press("Ok: ", Keys.ESCAPE)
     for index in (2, 4, 0, 4):
         page.all(".take")[index].click()
-    page = Page(browser, keeps_decisions=True)
+    page = Page(browser)
     for index in (1, 3):
         page.all(".take")[index].click()
     assert text_of(page) == "Ok: The \U00020bb7 \u201ctwo cats\u201d, sat.\nBye. and so on"
@@ -114,20 +114,20 @@ def test_decisions_stay_with_their_own_report(browser):
     Page(browser).press("jd")
     for text, verdict in [("Two.", ""), ("One.", "dropped")]:
         report_on(text)
-        assert Page(browser, keeps_decisions=True).texts(".verdict") == [verdict]
+        assert Page(browser).texts(".verdict") == [verdict]
 
 
 def test_closing_is_questioned_only_while_decisions_are_neither_saved_nor_exported(browser):
-    save_rows(recording(said("Hi.", 0), id="a"))
+    save_rows(recording(said("Unsaved.", 0), id="a"))
     invoke(REPORT)
     page = Page(browser)
-    may_close = "return dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    may_close = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
     page.press("jr")
-    assert browser.execute_script(may_close)
-    browser.execute_script("Storage.prototype.setItem = () => { throw new Error('full'); }")
+    page.wait(may_close)
+    browser.execute_script("IDBObjectStore.prototype.put = () => { throw new Error('full'); }")
     page.press("d")
-    assert "Export" in page.texts("#warning")[0] and not browser.execute_script(may_close)
-    assert page.export().endswith("a\tdrop\t\n") and browser.execute_script(may_close)
+    assert "Export" in page.texts("#warning")[0] and page.wait(f"!{may_close}")
+    assert page.export().endswith("a\tdrop\t\n") and page.wait(may_close)
 
 
 def test_rows_that_an_update_could_not_tell_apart_take_no_decisions(browser):

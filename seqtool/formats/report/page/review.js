@@ -1,12 +1,8 @@
-// The decisions on the rows: kept in the browser's storage, and exported as review.tsv.
+// The decisions on the rows, and their export as review.tsv.
 
 const VERDICTS = { ok: "right", fixed: "corrected", drop: "dropped" };
-const NOT_SAVED = "This browser cannot save your decisions. Export them before you close the page.";
 const reviews = new Map();
-let hasUnsaved = false;
-// If a local file touches the storage too early, Chromium may give it an empty one that is never
-// saved. Any answer from the browser's main process shows that this moment has passed.
-const storageIsReady = Promise.allSettled([navigator.locks?.query()]);
+let saves = 0;
 
 // The one stretch in which two texts differ, as its start, its end and its new length.
 function difference(before, after) {
@@ -22,36 +18,20 @@ class Review {
   constructor(row, number) {
     this.row = row;
     [this.id, this.original] = JSON.parse(row.dataset.row);
-    this.key = `seqtool ${document.body.dataset.report} ${number}`;
+    this.number = number;
     this.box = row.querySelector("textarea");
     this.box.addEventListener("input", () => this.rewrite(this.box.value));
     // `changes` lets a correction find its word after the text has been edited.
     this.state = this.undecided = { mark: null, text: this.original, changes: [] };
-    storageIsReady.then(() => this.state === this.undecided && this.load());
-  }
-
-  load() {
-    try {
-      this.state = JSON.parse(localStorage.getItem(this.key)) ?? this.undecided;
-    } catch {
-      // Saving will fail too, and give the warning.
-    }
-    this.box.hidden &&= this.state.text === this.original;
     this.show();
   }
 
-  async save(state) {
+  save(state) {
     this.state = { ...this.state, ...state };
+    saves++;
+    storeState(this.number, this.state);
     this.show();
     showProgress();
-    await storageIsReady;
-    try {
-      if (this.verdict) localStorage.setItem(this.key, JSON.stringify(this.state));
-      else localStorage.removeItem(this.key);
-    } catch {
-      hasUnsaved = true;
-      warn(NOT_SAVED);
-    }
   }
 
   get verdict() {
@@ -134,6 +114,18 @@ function showProgress() {
   Object.assign(document.querySelector("progress"), { max: reviews.size, value: done });
 }
 
+async function load() {
+  const [before, all] = [saves, [...reviews.values()]];
+  const states = await storedStates();
+  if (saves !== before) return load(); // What was read is already out of date.
+  for (const [number, state] of hasFailed ? [] : states) {
+    all[number].state = state;
+    all[number].box.hidden &&= state.text === all[number].original;
+    all[number].show();
+  }
+  showProgress();
+}
+
 // As seqtool writes it. The backslash keeps a spreadsheet from running the cell as a formula.
 function cell(text) {
   if (/^\\*[ \t\r\n]*(=|[-+@].*(\w\(|\|.*!))/s.test(text)) text = `\\${text}`;
@@ -155,12 +147,6 @@ function exportReview() {
 
 document.querySelectorAll("[data-row]").forEach((row, i) => reviews.set(row, new Review(row, i)));
 document.querySelector("nav").hidden = !reviews.size;
-storageIsReady.then(showProgress);
-
-// The same report may be open in another tab.
-addEventListener("storage", (event) => {
-  for (const review of reviews.values()) if (review.key === event.key) review.load();
-  showProgress();
-});
-addEventListener("beforeunload", (event) => hasUnsaved && event.preventDefault());
+load();
+addEventListener("focus", load); // The same report may be open in another tab.
 
