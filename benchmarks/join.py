@@ -6,13 +6,14 @@ Usage: python benchmarks/join.py [SIDE_ROWS]
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from harness import heading, processor, row
+from harness import best_times, heading, processor, row
 
 # A child starts with its parent's peak memory, so this small process stands between.
 MEASURE = """
@@ -20,6 +21,11 @@ import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
 assert status == 0
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+POLARS_UPDATE = """
+import polars as pl
+new = pl.read_csv("new.tsv", separator="\\t")
+pl.read_parquet("ids.parquet").update(new, on="id").write_parquet("out.parquet")
 """
 FEW = 100_000
 
@@ -43,6 +49,17 @@ def write_inputs(folder, rows):
     pq.write_table(pa.table({"id": worded("utt", shuffled)}), folder / "all.parquet")
 
 
+def time_an_update(folder, rows):
+    (folder / "new.tsv").write_text(
+        "id\ttext\n" + "".join(f"utt{n}\tnew\n" for n in range(0, rows, 1000))
+    )
+    ours = ["-m", "seqtool", "cat", "ids.parquet", "--update", "new.tsv", "-q", "-o", "out.parquet"]
+    commands = ours, ["-c", POLARS_UPDATE]
+    runs = [partial(subprocess.run, [sys.executable, *x], cwd=folder, check=True) for x in commands]
+    heading("--update of one row in a thousand", "rows", "seconds", "Polars")
+    row(f"{rows:,}", *(f"{seconds:.2f}" for seconds in best_times(*runs, rounds=3)))
+
+
 def main(rows):
     with tempfile.TemporaryDirectory() as name:
         write_inputs(folder := Path(name), rows)
@@ -59,6 +76,7 @@ def main(rows):
             seconds, peak = map(float, subprocess.check_output(measured, cwd=folder).split())
             count = FEW if given == "few" else rows
             row(f"{count:,}", words, f"{seconds:.1f}", f"{peak / 1e6:.0f}")
+        time_an_update(folder, rows)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ class Planner:
             self.table = updated = Updated(self.table, side_inputs["update"], transform)
             self._join_notices += updated.notices
             joined_from |= dict.fromkeys(updated.added, side_inputs["update"].name)
-            replaced = [*replaced, *updated.replaced]
+            replaced = [*replaced, *updated.changed]
             if in_path := tuple(name for name in output.columns_in_path if name in replaced):
                 reason = f"{in_path[0]!r} is in the names of the folders, which cannot be updated"
                 raise UsageError(reason, "write one file with -o FILE")

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqtool.arrays import Array
 from seqtool.arrow import buffers
 from seqtool.arrow.unwrapping import unwrapped, unwrapped_type
 from seqtool.errors import DataError, first_line, plural, quoted_list
@@ -23,6 +25,25 @@ from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.input import Input, InputView, SourceBatch
 from seqtool.transforms.base.outdated import transcript_column
 from seqtool.transforms.base.transform import Transform
+
+
+class _ExactKeys:
+    def __init__(self, side: SideInput) -> None:
+        self.rows = SideRows(side)
+        self.keys, *self.columns = self.rows.take(
+            range(len(self.rows.schema)), np.arange(self.rows.count)
+        )
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return {key: row for row, key in enumerate(self.keys.to_pylist()) if key}
+
+    def find(self, ids: pa.Array) -> Array:
+        """Each id's row in the update, or -1."""
+        if len(self.keys) > 8 * len(ids):  # pyarrow would index all the keys for each batch.
+            return np.array([self._row_of.get(id_, -1) for id_ in ids.to_pylist()], np.int64)
+        rows = pc.index_in(ids, _without_empty_text(self.keys), skip_nulls=True)
+        return buffers.to_numpy(rows.fill_null(-1))
 
 
 def _on(transform: Transform) -> str | None:
@@ -54,15 +75,13 @@ def _with_usual_verdicts(
 
 def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[Counter[str]]:
     """For each row of the update, the input's ids that match it, and how many rows have them."""
-    matcher, on = side.load(Matcher), _on(transform)
-    keys = [key for batch in matcher.side.key_batches() for key in batch]
-    found, row_of = (
-        [Counter[str]() for _ in keys],
-        {key: row for row, key in enumerate(keys) if key},
-    )
+    matcher, exact, on = side.load(Matcher), side.load(_ExactKeys), _on(transform)
+    keys = exact.keys.to_pylist()
+    found = [Counter[str]() for _ in keys]
     for batch, _ in ids.batches(on):
-        for id_ in filter(row_of.__contains__, batch.to_pylist()):
-            found[row_of[id_]][id_] += 1
+        rows = exact.find(batch)
+        for row in rows[rows >= 0].tolist():
+            found[row][keys[row]] += 1
     # Comparing paths is slow, and a key that is one row's whole id must not change another row.
     if left := {row for row, key in enumerate(keys) if key and not found[row]}:
         for batch, _ in ids.batches(on):
@@ -106,8 +125,8 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
     found = _matching_ids(side, ids, transform)
     _check_matches(side, found, _on(transform))
 
-    rows = side.load(Matcher).side
-    taken = rows.take(range(1, len(rows.schema)), np.arange(rows.count))
+    exact = side.load(_ExactKeys)
+    rows, taken = exact.rows, exact.columns
     keys = pa.array([next(iter(each)) for each in found], pa.large_string())
     columns = dict(zip(rows.schema.names[1:], map(_without_empty_text, taken), strict=True))
     columns = _with_usual_verdicts(columns, keys, side.name)
@@ -117,14 +136,6 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
     ]
     digest, content = store_parts(fields, [Part(keys, list(columns.values()), str)])
     return replace(side, digest=digest, content=content), reader.locations
-
-
-def _loaded(side: SideInput) -> tuple[SideRows, dict[str | None, int], list[bool]]:
-    """The update, the row of each id, and whether each column has any value."""
-    rows = SideRows(side)
-    keys, *columns = rows.take(range(len(rows.schema)), np.arange(rows.count))
-    row_of = {key: row for row, key in enumerate(keys.to_pylist())}
-    return rows, row_of, [each.null_count < len(each) for each in columns]
 
 
 def _updated_field(old: pa.Field, new: pa.Field) -> pa.Field:
@@ -137,11 +148,12 @@ class Updated(InputView):
     def __init__(self, table: Input, side: SideInput, transform: Transform) -> None:
         super().__init__(table)
         self._name, self._key = side.name, input_key(table.schema, _on(transform))
-        self._rows, self._row_of, has_values = side.load(_loaded)
+        self._keys = side.load(_ExactKeys)
+        self._rows = self._keys.rows
         fields, given = {field.name: field for field in table.schema}, self._rows.schema.names
         transcript = transcript_column(table.schema)
         self._columns: dict[str, int] = {}  # Each one's place in the update.
-        self.replaced, self.added = [], []
+        self.changed, self.added = [], []  # The columns that get values, and the new ones.
         by_plain_name = {name.lower(): name for name in fields}
         for index, field in enumerate(list(self._rows.schema)[1:], 1):
             name, plain = field.name, field.name.strip().lower()
@@ -149,18 +161,20 @@ class Updated(InputView):
             meant = transcript if plain == "text" else by_plain_name.get(plain)
             if meant and meant not in given and (name == "text" or name not in fields):
                 name = meant
+            has_values = self._keys.columns[index - 1].null_count < self._rows.count
+            self.changed += [name] * has_values
             if name not in fields:
                 is_untyped = pa.types.is_null(field.type)
                 fields[name] = field.with_type(pa.string()) if is_untyped else field
                 self.added.append(name)
-            elif has_values[index - 1]:
+            elif has_values:
                 fields[name] = _updated_field(fields[name], field)
-                self.replaced.append(name)
             else:
                 continue
             self._columns[name] = index
         self.schema = carry_metadata(table.schema, list(fields.values()))
-        changes = {"replacing": self.replaced, "adding": self.added}
+        replaced = [name for name in self.changed if name not in self.added]
+        changes = {"replacing": replaced, "adding": self.added}
         done = " and ".join(f"{verb} {quoted_list(x)}" for verb, x in changes.items() if x)
         rows = plural(self._rows.count, "row")
         self.notices = [f"{done or 'changing nothing'} from the {rows} of {side.name}"]
@@ -174,8 +188,8 @@ class Updated(InputView):
             reason = f"its {field.name!r} does not fit the input's, which is {field.type}"
             raise DataError(f"{reason}: {first_line(str(error))}", source=self._name) from None
 
-    def _column(self, batch: pa.RecordBatch, field: pa.Field, rows: list[int]) -> pa.Array:
-        [new] = self._rows.take([self._columns[field.name]], np.array(rows, np.int64))
+    def _column(self, batch: pa.RecordBatch, field: pa.Field, rows: Array) -> pa.Array:
+        [new] = self._rows.take([self._columns[field.name]], rows)
         new = self._converted(new, field)
         if field.name in self.added:
             return new
@@ -190,7 +204,7 @@ class Updated(InputView):
         reads = list(dict.fromkeys([*(x for x in columns if x not in self.added), self._key]))
         for source_batch in self.table.read_batches(reads, growth):
             batch = source_batch.batch
-            rows = [self._row_of.get(id_, -1) for id_ in key_texts(batch, self._key).to_pylist()]
+            rows = self._keys.find(key_texts(batch, self._key))
             arrays = [
                 self._column(batch, x, rows) if x.name in self._columns else batch[x.name]
                 for x in schema

@@ -46,7 +46,7 @@ def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
     def is_outdated(field: pa.Field) -> bool:
         if is_other_audio and (_depends_on_transcript(field) or get_metadata(field, MODEL_KEY)):
             return bool(field.name != "cues")
-        if source := get_metadata(field, TEXT_KEY):
+        if (source := get_metadata(field, TEXT_KEY)) in schema.names:
             return source in replaced
         return any(name in replaced for name in usual) and _depends_on_transcript(field)
 

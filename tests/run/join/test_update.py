@@ -142,6 +142,14 @@ def test_aligning_again_is_one_command_and_the_old_words_reach_no_manifest():
     assert column("cat in.parquet", "text") == ["a red door", "good"]
 
 
+@pytest.mark.parametrize("name", ["text", "normalised"])
+def test_nor_if_the_table_no_longer_has_its_text(name):
+    aligned(name)
+    invoke("cat in.parquet --keep id,words -o words.parquet")
+    new("id\ttext", "a\ta red door")
+    assert result("cat words.parquet --update new.tsv").column_names == ["id", "text"]
+
+
 def test_verdicts_alone_leave_the_alignment():
     aligned()
     new("id\tverdict\ttext", "a\tok\t")
