@@ -61,7 +61,9 @@ class Report(Transform):
         chosen = filter(None, [*_RANKED_BY, *LISTS, self.id, self.audio])
         shown = {*kept_columns(self, context), *chosen, *set(PART_NAMES) - set(self.drop)}
         schema = pa.schema(field for field in context.schema if field.name in shown)
-        name = audio_column(schema, self.audio)
+        # If the audio is left out, another column of paths must not bring it into the page.
+        name = audio_column(context.schema, self.audio)
+        name = name if name in shown else None
         plan = _Reporting(self, schema, AudioColumns(schema, name) if name else None)
         return FindingAudio(plan, name, context) if name else plan
 

@@ -94,7 +94,9 @@ def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[
 
 def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -> None:
     rows = side.load(Matcher).side
-    has_text = bool(usual_texts(rows.schema))
+    # A verdict is on one row, so even `on=` must not spread it.
+    is_review = "verdict" in (name.strip().lower() for name in rows.schema.names)
+    needs_own_ids = is_review or (bool(usual_texts(rows.schema)) and not on)
     if lost := [row for row, ids in enumerate(found) if not ids]:
         [key] = rows.keys(lost[:1])
         reason = f"the id {key!r} matches no row of the input" if key else "a row has no id"
@@ -106,10 +108,11 @@ def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -
         if rivals:
             reason = f"one of its ids matches both {first!r} and {rivals[0]!r}"
             raise DataError(reason, "write the whole id", side.name)
-        if has_text and ids[first] > 1 and not on:
+        if needs_own_ids and ids[first] > 1:
+            to_all = "" if is_review else "; or to change all of them, name the key with `on=`"
             raise DataError(
                 f"the input has {plural(ids[first], 'row')} with the id {first!r}",
-                "give each row its own id; or to change all of them, name the key with `on=`",
+                f"give each row its own id{to_all}",
                 side.name,
             )
 

@@ -93,6 +93,13 @@ def test_a_row_without_audio_says_why_and_names_the_file(browser, monkeypatch):
     assert "extra `audio`" in invoke(REPORT)
 
 
+def test_dropped_audio_does_not_come_in_by_another_column():
+    name = encode("a.wav", SOUND, "pcm_s16le", RATE)
+    save_rows(recording(said("Hi.", 1), id="a", audio=name, path=name))
+    invoke(f"{REPORT} --drop audio")
+    assert 'data-sound="' not in Path("page.html").read_text()
+
+
 def test_sizes(monkeypatch):
     soundfile.write("a.wav", np.random.default_rng(0).uniform(-1, 1, 70 * RATE), RATE)
     text = "word " * 30

@@ -90,6 +90,8 @@ def test_which_rows_an_id_means():
     new("id\ttext", "x\tX")
     assert advice_of(error_of(UPDATE)) == ["--on"]
     assert column(f"{UPDATE} --on id", "text") == list("abcdXX")
+    new("id\tverdict\ttext", "x\tfixed\tX")
+    assert "2 rows with the id 'x'" in error_of(f"{UPDATE} --on id").reason
 
 
 def test_a_review_reaches_the_inputs_own_columns():
