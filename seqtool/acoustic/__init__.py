@@ -1,1 +1,1 @@
-"""Recordings, and the Hugging Face models that turn them into logits. Needs the extra `infer`."""
+"""The Hugging Face models that turn recordings into logits. Needs the extra `infer`."""

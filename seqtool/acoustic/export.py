@@ -80,5 +80,5 @@ def export(forward: TorchForward, inputs_of: Callable[[Array], list[Array]], wei
     except (ExportError, MemoryError, OSError):
         raise
     except Exception as error:  # Tracing runs the model's code, which may raise anything.
-        raise ExportError(first_line(str(error).strip())) from None
+        raise ExportError(first_line(str(error))) from None
     return graph

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from seqtool.arrays import Array
-from seqtool.errors import DataError, SeqtoolError, UsageError
+from seqtool.errors import DataError, SeqtoolError
 from seqtool.layouts.model_metadata import ModelMetadata
+from seqtool.ops.ctc.input import blank_class
 
 # Turns mono samples into [frames, classes]. Any thread may call it.
 Forward: TypeAlias = Callable[[Array], Array]
@@ -34,9 +35,7 @@ class Description(NamedTuple):
     def _blank(self, given: int | None) -> int:
         classes = range(len(self.tokens))
         if given is not None:
-            if not -1 <= given < len(classes):
-                raise UsageError(f"the blank is {given}, not one of {len(classes)} classes")
-            return classes[given]
+            return blank_class(given, len(classes))
         blank, other = self.config_blank, self.tokenizer_blank
         if blank is None or blank not in classes:
             reason = f"its blank, pad_token_id, is {blank}: not one of {len(classes)} classes"

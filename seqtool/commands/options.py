@@ -89,8 +89,8 @@ reading = together(
     choice(
         "--match",
         among=MATCH_MODES,
-        help="How --join matches ids that are paths: by the end of the path (default), or by the "
-        "file name alone.",
+        help="How --join and --update match ids that are paths: by the end of the path (default), "
+        "or by the file name alone.",
     ),
     path(
         "--values",

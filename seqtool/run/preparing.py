@@ -35,16 +35,17 @@ def prepare(
         side_inputs["values"] = read_flat_values(locate(transform.values))
     if transform.join is None and transform.update is None:
         return Prepared(list(sources), side_inputs)
-    # Their imports are slow.
-    from seqtool.run.join.input_ids import InputIds
-    from seqtool.run.join.start import Join
-    from seqtool.run.join.update import read_update
+    from seqtool.run.join.input_ids import InputIds  # The imports of joins are slow.
 
     ids, join = InputIds(transform, sources, threads, is_sharded), None
     locations: list[Location] = []
     if transform.update is not None:
+        from seqtool.run.join.update import read_update
+
         side_inputs["update"], locations = read_update(transform, ids)
     if transform.join is not None:
+        from seqtool.run.join.start import Join
+
         join = Join(transform, ids)
         side_inputs["join"], locations = join.side, [*locations, *join.locations]
     return Prepared(ids.sources, side_inputs, join, locations)

@@ -41,9 +41,12 @@ def _recording_folder(job: Job, given: list[Location]) -> RecordingFolder:
     def check(paths: list[Location]) -> None:
         refuse_overwriting([job._replace(output=path) for path in paths], list(job.sources), given)
 
-    extension = "".join(FORMATS[str(job.format)].extensions[:1])
+    format_ = FORMATS[str(job.format)]
+    kind, extension = (
+        (ClipFolder, "") if format_.is_folder else (RecordingFolder, format_.extensions[0])
+    )
     check([job.output.child(f"ID{extension}")])  # Fails early if every name would fail.
-    return (RecordingFolder if extension else ClipFolder)(job.output, extension, check)
+    return kind(job.output, extension, check)
 
 
 def _run_one(task: Task, output: Output, progress: Progress, run_tally: Tally) -> None:

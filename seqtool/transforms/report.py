@@ -21,7 +21,7 @@ from seqtool.formats.timed.recordings import (
     uniform,
 )
 from seqtool.layouts.columns import holds_text, usual_key
-from seqtool.transforms.base.audio_paths import FindingAudio
+from seqtool.transforms.base.audio_paths import with_found_audio
 from seqtool.transforms.base.input import Input, SourceBatch
 from seqtool.transforms.base.kept_columns import kept_columns
 from seqtool.transforms.base.outdated import transcript_column
@@ -63,9 +63,8 @@ class Report(Transform):
         schema = pa.schema(field for field in context.schema if field.name in shown)
         # If the audio is left out, another column of paths must not bring it into the page.
         name = audio_column(context.schema, self.audio)
-        name = name if name in shown else None
-        plan = _Reporting(self, schema, AudioColumns(schema, name) if name else None)
-        return FindingAudio(plan, name, context) if name else plan
+        audio = AudioColumns(schema, name) if name and name in shown else None
+        return _Reporting(self, context._replace(schema=schema), audio)
 
 
 @dataclass
@@ -124,8 +123,9 @@ def _audio_members(recording: Recording | None) -> dict[str, Any]:
 class _Reporting(Plan):
     schema, results = REPORT_SCHEMA, ()
 
-    def __init__(self, options: Report, schema: pa.Schema, audio: AudioColumns | None) -> None:
-        self._top, self._audio = options.top, audio
+    def __init__(self, options: Report, context: Context, audio: AudioColumns | None) -> None:
+        self._top, self._context, self._audio = options.top, context, audio
+        schema = context.schema
         self.notices: list[str] = []
         gap = next(filter(schema.names.__contains__, _RANKED_BY), None)
         if gap is None:
@@ -163,6 +163,9 @@ class _Reporting(Plan):
         if self._audio:
             batch = source_batch.batch.select(self._audio.names)
             chosen = pa.record_batch([take(x, rows) for x in batch.columns], schema=batch.schema)
+            # Only for these rows, since each asks the file system.
+            listed = SourceBatch(chosen, source_batch.source)
+            chosen = with_found_audio(listed, self._audio.name, self._context).batch
             found = list(map(_audio_members, self._audio.recordings(chosen)))
             for name in {name for each in found for name in each}:
                 members[name] = pa.array([x.get(name) for x in found], ROW.field(name).type)

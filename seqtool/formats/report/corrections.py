@@ -21,8 +21,8 @@ def is_misheard(word: Entry) -> bool:
     return word["heard"] is not None and word["heard"].casefold() != (word["word"] or "").casefold()
 
 
-def _two_for_each_pair(text: str) -> str:
-    """Doubles the characters that take two units of UTF-16."""
+def _in_utf16_units(text: str) -> str:
+    """Doubles each character that takes two units of UTF-16, so that places are JavaScript's."""
     return re.sub("([\U00010000-\U0010ffff])", r"\1\1", text)
 
 
@@ -34,13 +34,13 @@ def _marks_around(text: str) -> tuple[str, str]:
 
 class Corrections:
     def __init__(self, text: str, words: Sequence[Entry]) -> None:
-        self._text, self._is_capitals = _two_for_each_pair(text), text.isupper()
+        self._text, self._is_capitals = _in_utf16_units(text), text.isupper()
         self._places: dict[int, tuple[int, int]] = {}  # By each word's identity.
         self._spoken: list[tuple[float, int]] = []  # Each word's frame, and its end in the text.
         at = 0
         for word in (each for each in words if each["text"] != ""):
             # White space between the parts of a word, as in "5 %", may have been made one space.
-            parts = _two_for_each_pair(written(word)).split()
+            parts = _in_utf16_units(written(word)).split()
             starts = [at := self._text.find(part, at) for part in parts]
             if at < 0 or not starts:
                 break  # This is not the text that was aligned.

@@ -22,7 +22,7 @@ MOST_PASSAGES = 200  # Of one row.
 FIRST_PASSAGES = 5  # Every long row gets this many before any gets more.
 _LONGEST_SECONDS = 60
 _RATE, _BIT_RATE = 16000, 24000
-# The least effort, which is five times as fast and can hardly be heard.
+# The least effort, which is over five times as fast as the most.
 _OPUS = {"application": "audio", "compression_level": "0", "vbr": "constrained"}
 
 
@@ -77,7 +77,7 @@ def _excerpt(decoder: "Decoder", request: _Request) -> Excerpt | DataError:
 
 
 def _requests(index: int, row: ListedRow, recording: Recording) -> Iterator[tuple[int, _Request]]:
-    """Each comes after its turn. The earlier turns of all rows are served first."""
+    """Yields each request with its turn. The early turns of all rows are served first."""
     worst = [(i, span) for i in row.ranking[:MOST_PASSAGES] if (span := row.passages[i].span)]
     if row.length <= _LONGEST_SECONDS or not worst:
         yield 0, _Request(index, None, recording, 0)

@@ -49,15 +49,15 @@ class InputIds:
         with closing(Workers(threads)) as workers, errors_from(name_of_all(sources)):
             yield Inputs(sources, workers, self._options)
 
-    def sample(self) -> Inputs | None:
-        """The input or else its first readable shard, which is good only for its schema."""
+    def samples(self) -> Iterator[Inputs]:
+        """The input, or else each shard that can be opened. They serve only for their schemas."""
         if not self._is_sharded:
             with self._opened(self._whole_input, 1) as table:
-                return table
+                yield table
+            return
         for source in self.sources:
             with suppress(DataError, UsageError), self._opened([source], 1) as table:
-                return table
-        return None
+                yield table
 
     def _of(self, sources: Sequence[Source], threads: int, on: str | None) -> Iterator[Ids]:
         with self._opened(sources, threads) as table:

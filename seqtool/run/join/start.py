@@ -32,8 +32,10 @@ class Join:
                 row, error = conflict
                 error.source = files[row] if files else ""
                 raise error
-        joined = None
-        with suppress(DataError, UsageError):  # Each shard reports that itself.
-            table = self._ids.sample()
-            joined = table and Joined(table, self.side, self._transform, is_shard=True)
-        return joined.unused(claims) if joined else Tally()
+        for table in self._ids.samples():  # Any readable shard shows which columns the input has.
+            with suppress(DataError, UsageError):
+                joined = Joined(table, self.side, self._transform, is_shard=True)
+                break
+        else:
+            return Tally()
+        return joined.unused(claims)

@@ -28,11 +28,14 @@ from seqtool.transforms.base.transform import Transform
 
 
 class _ExactKeys:
+    """The update's `keys` and other `columns`, for ids that equal a key."""
+
     def __init__(self, side: SideInput) -> None:
         self.rows = SideRows(side)
         self.keys, *self.columns = self.rows.take(
             range(len(self.rows.schema)), np.arange(self.rows.count)
         )
+        self._filled_keys = _without_empty_text(self.keys)
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
@@ -42,11 +45,12 @@ class _ExactKeys:
         """Each id's row in the update, or -1."""
         if len(self.keys) > 8 * len(ids):  # pyarrow would index all the keys for each batch.
             return np.array([self._row_of.get(id_, -1) for id_ in ids.to_pylist()], np.int64)
-        rows = pc.index_in(ids, _without_empty_text(self.keys), skip_nulls=True)
+        rows = pc.index_in(ids, self._filled_keys, skip_nulls=True)
         return buffers.to_numpy(rows.fill_null(-1))
 
 
 def _on(transform: Transform) -> str | None:
+    """The update's key column, if the user named it. Beside a join, `on` is the join's."""
     return transform.on if transform.join is None else None
 
 
@@ -120,7 +124,7 @@ def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -
 def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Location]]:
     """Returns the update, keyed by the input's own ids and with nulls for its empty cells, and the
     files that it came from. Any id without a match is refused now, before there is output."""
-    sample = ids.sample()
+    sample = next(ids.samples(), None)
     fields = sample.schema if sample else ()
     texts = [field.name for field in fields if buffers.is_string(unwrapped_type(field.type))]
     reader = SideReader(transform, _on(transform), ids, updated_texts=texts)

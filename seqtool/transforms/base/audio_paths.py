@@ -45,15 +45,20 @@ def with_paths(
     return source_batch._replace(batch=batch.set_column(index, field, pa.array(values, field.type)))
 
 
+def with_found_audio(source_batch: SourceBatch, name: str, context: Context) -> SourceBatch:
+    """Looks for each file of the column `name` beside the table that the column came from."""
+    table = context.joined_from.get(name) or source_batch.source
+    return with_paths(source_batch, name, cache(partial(find_audio, table=table)))
+
+
 class WithAudioPaths(InputView):
     def __init__(self, table: Input, name: str, context: Context) -> None:
         super().__init__(table)
-        self._name, self._side_table = name, context.joined_from.get(name)
+        self._name, self._context = name, context
 
     def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
         for source_batch in self.table.read_batches(columns, growth):
-            find = cache(partial(find_audio, table=self._side_table or source_batch.source))
-            yield with_paths(source_batch, self._name, find)
+            yield with_found_audio(source_batch, self._name, self._context)
 
 
 class FindingAudio(Plan):

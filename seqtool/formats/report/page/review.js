@@ -57,7 +57,7 @@ class Review {
   placeOf(button) {
     let [start, end] = JSON.parse(button.dataset.correction);
     for (const [from, to, length, taken] of this.state.changes) {
-      if (taken === button.dataset.correction || (from < end && start < to)) return null;
+      if (taken === button.dataset.correction) return null;
       if (to <= start) [start, end] = [start, end].map((each) => each + length - (to - from));
       else if (from < end) return null;
     }
