@@ -67,7 +67,7 @@ class Track:
             file.seek(0)
             try:
                 self._container = container = stack.enter_context(
-                    av.open(file, "r", container_options=_ONLY_THIS_FILE, metadata_errors="ignore")
+                    av.open(file, "r", container_options=_ONLY_THIS_FILE)
                 )
             except av.FFmpegError:
                 raise DataError("it is not audio or video, or is cut short or damaged") from None

@@ -93,6 +93,16 @@ def test_tags_may_follow_the_audio(name, tag):
     assert len(tagged) - len(SOUND) < 1152  # A large tag makes FFmpeg keep the encoder's padding.
 
 
+@pytest.mark.parametrize("name", ["a.wav", "a.flac"])
+def test_a_title_that_is_not_utf8(name):
+    with soundfile.SoundFile(name, "w", RATE, 1) as file:
+        file.title = "cafe noir"
+        file.write(SOUND)
+    content = Path(name).read_bytes()
+    assert b"cafe noir" in content
+    np.testing.assert_allclose(read(content.replace(b"cafe", b"caf\xe9")), SOUND, atol=1e-4)
+
+
 def test_compressed_sound_in_a_wav_file():
     encode("mp3.wav", SOUND, "libmp3lame")
     start, likeness = place_of(read("mp3.wav", 3, 1), SOUND, RATE)
@@ -168,8 +178,8 @@ def test_a_file_cannot_name_another_file_or_a_url():
 
 
 def test_parts_of_a_long_mp3_are_not_decoded_from_its_start(monkeypatch):
-    sound = babble(200, 16000)
-    encode("long.mp3", sound, "libmp3lame", 16000)
+    encode("long.mp3", babble(200, 16000), "libmp3lame", 16000)
+    sound = soundfile.read("long.mp3")[0]  # At this rate, the encoder misstates its delay.
     decoded, samples_of = [], track._samples_of
     monkeypatch.setattr(track, "_samples_of", lambda x: decoded.append(x.samples) or samples_of(x))
     with closing(decoding.Decoder()) as decoder:

@@ -126,7 +126,7 @@ def test_text_stays_text():
     shown = [html.unescape(cue.plaintext) for cue in pysubs2.SSAFile.from_string(text(CAT, "srt"))]
     assert [unicodedata.normalize("NFKC", s).replace("\u2060", "") for s in shown] == TRICKY
     assert len(srt_cues()) == len(TRICKY)
-    assert [html.unescape(cue.text) for cue in webvtt.from_string(text(CAT, "vtt"))] == TRICKY
+    assert [cue.text for cue in webvtt.from_string(text(CAT, "vtt"))] == TRICKY
     assert [label for *_, label in tiers()["sentences"] if label] == TRICKY
     assert [line["text"] for line in manifest()] == TRICKY
 
