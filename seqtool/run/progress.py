@@ -1,9 +1,12 @@
 """Prints a run's notices, progress bar and summary on standard error."""
 
+import fcntl
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from seqtool.errors import SeqtoolError, plural, printable, without_secrets
@@ -37,11 +40,25 @@ def _bar() -> Any:
     )
 
 
+def _claim_terminal(until: ExitStack) -> bool:
+    """Locks the terminal, since the commands of a pipeline would draw their bars over each other.
+    Returns False if another command has it."""
+    with suppress(OSError):
+        terminal = os.open(os.ttyname(sys.stderr.fileno()), os.O_WRONLY | os.O_NOCTTY)
+        until.callback(os.close, terminal)
+        try:
+            fcntl.flock(terminal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
 class Progress(Listener):
     """Prints notices, a bar on a terminal, and a closing summary. Any thread may call it.
 
     Without a `command` it prints nothing, and when `quiet` only errors and requested notices.
-    `size` is the total size of the inputs, in bytes.
+    `size` is the total size of the inputs, in bytes. A command that `is_piped` its input starts its
+    bar only with its first work, so that the terminal goes to the command that it waits for.
     """
 
     def __init__(
@@ -50,6 +67,7 @@ class Progress(Listener):
         format_options: Callable[[str], str] = str,
         quiet: bool = True,
         size: int = 0,
+        is_piped: bool = False,
     ) -> None:
         self._command, self._format_options, self._quiet, self._size = (
             command,
@@ -63,10 +81,12 @@ class Progress(Listener):
         self._audio_seconds = self._audio_rows = self._audio_since = 0.0
         self._lock = threading.Lock()
         self._bar: Any = None
+        self._showing = ExitStack()
         self._timer: threading.Timer | None = None
         if not quiet and sys.stderr.isatty():
             self._timer = threading.Timer(_BAR_DELAY_SECONDS, self._show_bar)
-            self._timer.start()
+        if not is_piped:
+            self._update()
 
     def say(self, *messages: str | SeqtoolError) -> None:
         """Prints each distinct message only once, since every shard has the same notices."""
@@ -87,12 +107,14 @@ class Progress(Listener):
     def _show_bar(self) -> None:
         bar = _bar()
         with self._lock:
-            if self._timer is not None:
+            if self._timer is not None and _claim_terminal(until=self._showing):
                 self._bar, self._task = bar, bar.add_task(self._command, total=None)
                 self._update()
-                bar.start()
+                self._showing.enter_context(bar)
 
     def _update(self) -> None:
+        if self._timer is not None and self._timer.ident is None:
+            self._timer.start()
         if self._bar is not None:
             # Files that are not open yet are taken to have rows of the same size.
             total = (
@@ -129,8 +151,7 @@ class Progress(Listener):
         with self._lock:
             if self._timer is not None:
                 self._timer.cancel()
-            if self._bar is not None:
-                self._bar.stop()
+            self._showing.close()
             self._timer = self._bar = None
 
     close = hide_bar

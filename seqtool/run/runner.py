@@ -166,9 +166,8 @@ def run(
     cores = request.threads or usable_cores()
     threads = request.threads or (1 if request.ray else cores)
 
-    with closing(
-        Progress(command, format_options, request.quiet, sum(job.size for job in jobs))
-    ) as progress:
+    size, is_piped = sum(job.size for job in jobs), any(each.is_stream for each in inputs)
+    with closing(Progress(command, format_options, request.quiet, size, is_piped)) as progress:
         used = list(files_used(transform))
         run_tally = count_unread_files(sources, used, stops=transform.scope.needs_all_rows)
         if destination.is_sharded and destination.output:

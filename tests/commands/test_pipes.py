@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import shlex
 import subprocess
@@ -110,11 +111,11 @@ def test_two_passes_over_a_pipe():
 
 
 class Terminal:
-    def __init__(self, *arguments, **streams):
+    def __init__(self, *arguments, program=SEQTOOL, **streams):
         self.screen, device = pty.openpty()
         streams = {"stdin": device, "stdout": device, "stderr": device} | streams
         environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-        self.run = subprocess.Popen([*SEQTOOL, *arguments], env=environment, **streams)
+        self.run = subprocess.Popen([*program, *arguments], env=environment, **streams)
         os.close(device)
         self.seen = b""
 
@@ -142,6 +143,23 @@ def test_a_terminal_gets_a_bar_a_table_and_a_summary():
     terminal.wait_for("[[1, 2], [2, 0]]")
     terminal.wait_for("seqtool enumerate: 1 row to standard output in")
     assert terminal.run.wait(60) == 0
+
+
+def test_a_pipeline_has_one_bar():
+    batch = pa.record_batch({"tokens": [[1, 2]]})
+    pipeline = '"$@" enumerate --win 2 | "$@" cat -o out.parquet'
+    terminal = Terminal(*SEQTOOL, program=["sh", "-c", pipeline, "sh"], stdin=subprocess.PIPE)
+    with pa.ipc.new_stream(terminal.run.stdin, batch.schema) as writer:
+        for count in range(
+            1, 11
+        ):  # Each new count is drawn a while later, which gives both time to draw.
+            writer.write_batch(batch)
+            terminal.run.stdin.flush()
+            terminal.wait_for(f"{count} rows, ")
+    bars = set(re.findall(rb"(enumerate|cat) ", terminal.seen))
+    terminal.run.stdin.close()
+    assert terminal.run.wait(60) == 0
+    assert len(bars) == 1
 
 
 @pytest.mark.parametrize(
