@@ -89,6 +89,11 @@ def usual_texts(schema: pa.Schema) -> list[str]:
     return exact or [name for each in TEXT_NAMES for name in schema.names if name.lower() == each]
 
 
+def has_model_output(schema: pa.Schema) -> bool:
+    """Whether the table has logits or their alignment, as far as names show."""
+    return any(x in (*_LOGIT_NAMES, "path_gap", "worst_gap") for x in schema.names if x != "values")
+
+
 def only_column_notice(name: str, option: str) -> str:
     return f"taking column {name!r} (the only one that fits; see `{option}=`)"
 

@@ -14,8 +14,8 @@ COMPANION_KINDS = ("shape", "lengths", "offsets", "sequence_lengths", "scale")
 # The kinds of companion that mark where the sequences of a row end.
 BOUNDARY_KINDS = ("offsets", "sequence_lengths")
 MODEL_KEY = "model"
-AUDIO_KEY = "audio"  # Marks the column that `infer` read. Its value is empty.
-TEXT_KEY = "text"  # Names the transcripts that a result describes, if they are not the usual ones.
+AUDIO_KEY = "audio"  # Marks the column that `infer` read, and names those that placed its parts.
+TEXT_KEY = "text"  # Marks a result, and names its transcripts if they are not the usual ones.
 ERROR_FIELD = pa.field("error", pa.string(), metadata={f"{_PREFIX}errors": "1"})
 # A field's key for a Parquet type that Arrow lacks. It lacks _PREFIX, so replace_metadata keeps it.
 ANNOTATION_KEY = b"seqtool:annotation"

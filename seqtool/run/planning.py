@@ -12,7 +12,12 @@ from seqtool.storage.side_inputs import SideInput
 from seqtool.transforms.base.bad_rows import StoppingInput
 from seqtool.transforms.base.input import Input
 from seqtool.transforms.base.layout_checks import LayoutCheckingInput, with_lengths_settled
-from seqtool.transforms.base.outdated import WithoutColumns, outdated_by, outdated_notice
+from seqtool.transforms.base.outdated import (
+    WithoutColumns,
+    outdated_by,
+    outdated_notice,
+    unusual_transcripts,
+)
 from seqtool.transforms.base.plan import Context, Listener, OutputKind, Plan, StoredInput
 from seqtool.transforms.base.tally import Aggregate, Tally, merged
 from seqtool.transforms.base.transform import Transform
@@ -84,6 +89,7 @@ class Planner:
                 raise UsageError(reason, "write one file with -o FILE")
         outdated = outdated_by(self.table.schema, replaced) if replaced else []
         outdated = [name for name in outdated if name not in joined_from]
+        aligned_text = unusual_transcripts(self.table.schema) if replaced else None
         self._outdated = [name for name in outdated if name not in transform.drop]
         if outdated:
             self.table = WithoutColumns(self.table, outdated)
@@ -103,7 +109,7 @@ class Planner:
             threads,
             first_pass_result,
             joined_from=joined_from,
-            replaced=replaced,
+            aligned_text=aligned_text,
             listener=listener or Listener(),
         )
         self._transform = transform

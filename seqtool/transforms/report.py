@@ -63,7 +63,7 @@ class Report(Transform):
         schema = pa.schema(field for field in context.schema if field.name in shown)
         # If the audio is left out, another column of paths must not bring it into the page.
         name = audio_column(context.schema, self.audio)
-        audio = AudioColumns(schema, name) if name and name in shown else None
+        audio = AudioColumns.as_inferred(schema, name) if name and name in shown else None
         return _Reporting(self, context._replace(schema=schema), audio)
 
 

@@ -10,18 +10,15 @@ import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.errors import DataError, SeqtoolError, UsageError, quoted_list
-from seqtool.layouts.columns import find_column
-from seqtool.layouts.metadata import AUDIO_KEY, get_metadata
+from seqtool.formats.audio.similar_names import similar_columns
+from seqtool.layouts.columns import find_column, has_model_output
+from seqtool.layouts.metadata import AUDIO_KEY, get_metadata, set_metadata
 
 AUDIO_NAMES = ("audio", "audio_filepath", "path", "file_name")
 PART_NAMES = ("offset", "start", "end", "duration", "channel")
 # An alignment's `duration` counts whole frames, so it is a little short of `end` minus `start`.
 _AGREEMENT_SECONDS = 0.25
-_DECIMAL = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*")  # CSV keeps 1.10 beside 4.8 as text.
-_LIKE_A_TIME = re.compile(
-    r"(?i)\s*(?:seg(?:ment)?[_ ])?(?:(start|begin|offset)|end|stop)"
-    r"[_ ]?(?:time)?[_ (\[]*(?:m?s|secs?|seconds|samples?)?[)\] ]*"
-)
+_DECIMAL = re.compile(r"\s*-?(\d+\.?\d*|\.\d+)\s*")  # CSV keeps 1.10 beside 4.8 as text.
 
 
 class Recording(NamedTuple):
@@ -75,8 +72,10 @@ def audio_column(schema: pa.Schema, given: str | None = None) -> str | None:
 def part_columns(schema: pa.Schema, name: str) -> list[str]:
     """The columns without which `name` would stand for other audio than `infer` read."""
     parts = [each for each in PART_NAMES if each in schema.names]
+    if parts in ([], ["duration"]) or name != audio_column(schema):
+        return []
     is_marked = get_metadata(schema.field(name), AUDIO_KEY) is not None
-    return parts if is_marked and parts != ["duration"] else []
+    return parts if is_marked or has_model_output(schema) or "words" in schema.names else []
 
 
 def _recording(content: Any, times: dict[str, Any]) -> Recording:
@@ -91,7 +90,9 @@ def _recording(content: Any, times: dict[str, Any]) -> Recording:
     offset, start, end, duration, channel = map(times.get, PART_NAMES)
     may_be_whole = offset is None and start is None and end is None
     agrees = offset is None or start is None or offset == start
-    start, duration = offset or start or 0, duration or None  # NeMo writes 0 for all that follows.
+    if start is None:
+        duration = duration or None  # NeMo writes 0 for all that follows.
+    start = offset or start or 0
     if end is not None:
         agrees &= duration is None or abs(end - start - duration) <= _AGREEMENT_SECONDS
         duration = end - start
@@ -124,16 +125,32 @@ class AudioColumns:
             remedy = f"give audio files, or `audio=` one of {quoted_list(schema.names)}"
             raise UsageError("it has no column of audio files", remedy)
         columns = cls(schema, name, ignored)
-        for other in schema.names:
-            if other not in ignored and (found := _LIKE_A_TIME.fullmatch(other)):
-                usual = ("start", "offset") if found[1] else ("end",)
-                if set(usual).isdisjoint(columns.parts):
-                    raise UsageError(
-                        f"column {other!r} may choose a part of each recording",
-                        f"if it does, give its seconds the name {usual[0]!r}; if each file is "
-                        f"already that part, give `drop={other!r}`",
-                    )
+        if meanings := similar_columns(schema, columns.parts, ignored):
+            names = quoted_list(list(dict.fromkeys(meanings.values())))
+            raise UsageError(
+                f"{quoted_list(list(meanings), len(meanings))} may choose a part of each recording",
+                f"if so, make {names} of that, with times in seconds; if each file is already that "
+                f"part, give `drop={','.join(meanings)!r}`",
+            )
         return columns
+
+    @classmethod
+    def as_inferred(cls, schema: pa.Schema, name: str) -> "AudioColumns":
+        """For a reader of times, which must get the same sound as the model did."""
+        used = (get_metadata(schema.field(name), AUDIO_KEY) or "").split()
+        if lost := [each for each in used if each not in schema.names]:
+            raise UsageError(
+                f"the model heard only a part of each file, but {quoted_list(lost)} is gone",
+                "keep that in every command after `Infer()`",
+            )
+        return cls(schema, name)
+
+    def marked(self, schema: pa.Schema, has_channel: bool) -> pa.Schema:
+        """Records which column the model read, and which others said where to start reading."""
+        used = [each for each in self.parts if each not in ("end", "duration")]
+        used += ["channel"] * has_channel
+        field = set_metadata(schema.field(self.name), AUDIO_KEY, " ".join(used))
+        return schema.set(schema.get_field_index(self.name), field)
 
     @property
     def names(self) -> list[str]:

@@ -60,7 +60,8 @@ def _part(frames: Iterator[tuple[int, Array]], rate: int, part: Recording) -> It
         end = f"at {(start + reached) / rate:.2f} s, before the row's part of it does"
         raise DataError(
             f"it ends {end if reached else f'before {part.start:g} s, where the row starts'}",
-            "if the row's times are not those of this file, leave their columns out with `drop=`",
+            "give times in seconds; only if they are not those of this file, leave their columns "
+            "out with `drop=`",
         )
     yield from beyond
 

@@ -122,6 +122,7 @@ class Track:
         starts = [
             x.time - n / rate for x, n in zip(first, before, strict=False) if x.pts is not None
         ]
+        starts = [x for x in starts if abs(x - starts[0]) <= _JITTER_SECONDS]  # Not after a pause.
         start = median(starts) - self._origin if starts else 0
         position = round(start * rate) if abs(start) > 0.001 else 0
         for frame in chain(first, frames):

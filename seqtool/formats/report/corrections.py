@@ -56,10 +56,7 @@ class Corrections:
     def removal(self, words: Sequence[Entry]) -> Correction | None:
         if not (places := [self._places[id(x)] for x in words if id(x) in self._places]):
             return None
-        start, end = places[0][0], places[-1][1]
-        if self._text[start - 1 : start] == " " and not self._text[end : end + 1].strip():
-            return Correction(start - 1, end, "")
-        return Correction(start, end + (self._text[end : end + 1] == " "), "")
+        return Correction(places[0][0], places[-1][1], "")  # The page takes a space with it.
 
     def _of_word(self, word: Entry) -> Correction | None:
         if id(word) not in self._places or (word["start"] is not None and not is_misheard(word)):

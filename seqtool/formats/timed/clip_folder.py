@@ -40,7 +40,11 @@ class ClipFolderWriter(ClipsWriter):
         try:
             samples, rate = self._decoder.samples(record.sound)
         except DataError as error:
-            raise DataError(record.sound.named(error.reason), error.remedy) from None
+            row = f"the row {record.fields['id']!r}" if record.fields["id"] else "its row"
+            remedy = (
+                f"mend the file, or leave out {row} with `where=`, or give `audio=` another column"
+            )
+            raise DataError(record.sound.named(error.reason), error.remedy or remedy) from None
         integers = np.rint(samples * _FULL_SCALE).clip(-_FULL_SCALE, _FULL_SCALE - 1)
         with wave.open(content := io.BytesIO(), "wb") as file:
             file.setparams((1, 2, rate, 0, "NONE", ""))

@@ -1,5 +1,6 @@
 """NeMo's manifest for training: JSON Lines, a line for each clip of speech with its text."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,7 +51,7 @@ class ClipsWriter(Writer):
                 f"{self.product} needs each recording's audio, and there is no column 'audio'",
                 "give `audio=` the column of its paths",
             )
-        self.audio = AudioColumns(schema, name)
+        self.audio = AudioColumns.as_inferred(schema, name)
         self._seconds = options.clips.seconds or _USUAL_CLIP_SECONDS
         self._clips, self._total_seconds = 0, 0.0
 
@@ -124,6 +125,9 @@ class ManifestWriter(ClipsWriter):
             if isinstance(sound.content, bytes):
                 reason = f"column {self.audio.name!r} holds the recordings, and not their paths"
                 raise UsageError(reason, "give --format clips -o FOLDER/")
+            if "://" not in sound.content and not os.path.isfile(sound.content):
+                cause = f"{sound.content!r}, from column {self.audio.name!r}; see `audio=`"
+                self.count(Remark("of a file that was not found", 1, cause, "clip"))
             times = {"offset": _rounded(sound.start), "duration": _rounded(sound.duration)}
             lines.append(
                 {"audio_filepath": sound.content, "channel": sound.channel} | times | fields

@@ -181,7 +181,7 @@ class SideRowOwners:
             return DataError(
                 f"an earlier file also has the id {id_!r}, so its match in {self._name} is "
                 "ambiguous",
-                "give a folder that holds both, so that their ids differ, or only one of them",
+                "give only one of them; or, if they are in two folders, a folder that holds both",
             )
         return DataError(
             f"the ids {owner!r} and {id_!r} both match the key {key!r} of "

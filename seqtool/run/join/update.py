@@ -20,10 +20,12 @@ from seqtool.run.join.keys import input_key, key_texts
 from seqtool.run.join.matching import Matcher
 from seqtool.run.join.reading import SideReader
 from seqtool.run.join.side_table import Part, SideRows, SideTable, store_parts
+from seqtool.run.join.verdicts import with_checked_verdicts
 from seqtool.storage.location import Location
 from seqtool.storage.side_inputs import SideInput
+from seqtool.transforms.base.bad_rows import holds_causes, without_causes_in
 from seqtool.transforms.base.input import Input, InputView, SourceBatch
-from seqtool.transforms.base.outdated import transcript_column
+from seqtool.transforms.base.outdated import class_id_columns, transcript_column
 from seqtool.transforms.base.transform import Transform
 
 
@@ -58,23 +60,6 @@ def _without_empty_text(column: pa.Array) -> pa.Array:
     if not buffers.is_string((column := unwrapped(column)).type):
         return column
     return pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
-
-
-def _with_usual_verdicts(
-    columns: dict[str, pa.Array], keys: pa.Array, name: str
-) -> dict[str, pa.Array]:
-    """Undoes a spreadsheet's capitals in a report's verdicts, and checks that a fix is one."""
-    given = next((x for x in columns if x.strip().lower() == "verdict"), None)
-    if given is None or not buffers.is_string(columns[given].type):
-        return columns
-    others = [column for each, column in columns.items() if each != given]
-    plain = pc.utf8_lower(pc.utf8_trim_whitespace(columns[given]))
-    for row in pc.indices_nonzero(pc.equal(plain, "fixed")).to_pylist():
-        if others and not any(column[row].is_valid for column in others):
-            reason = f"{keys[row].as_py()!r} has the verdict 'fixed', but no new value"
-            raise DataError(reason, "add its text, or write ok", name)
-    verdicts = pc.if_else(pc.is_in(plain, pa.array(["ok", "fixed", "drop"])), plain, columns[given])
-    return dict(("verdict", verdicts) if x == given else (x, c) for x, c in columns.items())
 
 
 def _matching_ids(side: SideTable, ids: InputIds, transform: Transform) -> list[Counter[str]]:
@@ -125,8 +110,8 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
     """Returns the update, keyed by the input's own ids and with nulls for its empty cells, and the
     files that it came from. Any id without a match is refused now, before there is output."""
     sample = next(ids.samples(), None)
-    fields = sample.schema if sample else ()
-    texts = [field.name for field in fields if buffers.is_string(unwrapped_type(field.type))]
+    schema = sample.schema if sample else pa.schema([])
+    texts = [field.name for field in schema if buffers.is_string(unwrapped_type(field.type))]
     reader = SideReader(transform, _on(transform), ids, updated_texts=texts)
     side = reader.read(transform.update)
     found = _matching_ids(side, ids, transform)
@@ -136,7 +121,7 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
     rows, taken = exact.rows, exact.columns
     keys = pa.array([next(iter(each)) for each in found], pa.large_string())
     columns = dict(zip(rows.schema.names[1:], map(_without_empty_text, taken), strict=True))
-    columns = _with_usual_verdicts(columns, keys, side.name)
+    columns = with_checked_verdicts(columns, keys, schema, side.name)
     fields = [
         field.with_name(name).with_type(column.type)
         for field, (name, column) in zip(list(rows.schema)[1:], columns.items(), strict=True)
@@ -180,6 +165,13 @@ class Updated(InputView):
                 continue
             self._columns[name] = index
         self.schema = carry_metadata(table.schema, list(fields.values()))
+        ids = [] if transcript else class_id_columns(table.schema)
+        if ids and "text" in self.changed and ids[0] not in self.changed:
+            raise DataError(
+                f"it has text, but the input's transcripts are only the class ids in {ids[0]!r}",
+                f"give all rows their text with `join=`, and `drop={ids[0]!r}`",
+                side.name,
+            )
         replaced = [name for name in self.changed if name not in self.added]
         changes = {"replacing": replaced, "adding": self.added}
         done = " and ".join(f"{verb} {quoted_list(x)}" for verb, x in changes.items() if x)
@@ -195,7 +187,17 @@ class Updated(InputView):
             reason = f"its {field.name!r} does not fit the input's, which is {field.type}"
             raise DataError(f"{reason}: {first_line(str(error))}", source=self._name) from None
 
+    def _causes_left(self, errors: pa.Array, rows: Array) -> pa.Array:
+        """Clears the cause of a bad row, if the value that it blames is replaced."""
+        for name, index in self._columns.items():
+            is_new = buffers.to_numpy(self._rows.take([index], rows)[0].is_valid())
+            errors = without_causes_in(errors, [name], np.flatnonzero(is_new))
+        return errors
+
     def _column(self, batch: pa.RecordBatch, field: pa.Field, rows: Array) -> pa.Array:
+        if field.name not in self._columns:
+            column = batch[field.name]
+            return self._causes_left(column, rows) if holds_causes(field) else column
         [new] = self._rows.take([self._columns[field.name]], rows)
         new = self._converted(new, field)
         if field.name in self.added:
@@ -204,16 +206,13 @@ class Updated(InputView):
         return buffers.take(both, np.arange(len(new)) + len(new) * buffers.to_numpy(new.is_valid()))
 
     def read_batches(self, columns: list[str], growth: float = 1) -> Iterator[SourceBatch]:
-        if self._columns.keys().isdisjoint(columns):
+        schema = pa.schema(map(self.schema.field, columns))
+        if self._columns.keys().isdisjoint(columns) and not any(map(holds_causes, schema)):
             yield from self.table.read_batches(columns, growth)
             return
-        schema = pa.schema(map(self.schema.field, columns))
         reads = list(dict.fromkeys([*(x for x in columns if x not in self.added), self._key]))
         for source_batch in self.table.read_batches(reads, growth):
             batch = source_batch.batch
             rows = self._keys.find(key_texts(batch, self._key))
-            arrays = [
-                self._column(batch, x, rows) if x.name in self._columns else batch[x.name]
-                for x in schema
-            ]
+            arrays = [self._column(batch, field, rows) for field in schema]
             yield source_batch._replace(batch=pa.record_batch(arrays, schema=schema))

@@ -1,6 +1,6 @@
 """Handles null rows and bad rows, so that a transform only has to raise `BadRowsError`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -77,9 +77,24 @@ class StoppingInput(InputView):
             yield source_batch
 
 
+def holds_causes(field: pa.Field) -> bool:
+    return field.name == ERROR_FIELD.name and bool(get_metadata(field, "errors"))
+
+
+def without_causes_in(errors: pa.Array, names: Iterable[str], rows: Iterable[int]) -> pa.Array:
+    """Clears those causes of `rows` that blame one of the columns `names`."""
+    if errors.null_count == len(errors):
+        return errors
+    causes, blames = errors.to_pylist(), tuple(f"{name}: " for name in names)
+    for row in rows:
+        if causes[row] and causes[row].startswith(blames):
+            causes[row] = None
+    return pa.array(causes, errors.type)
+
+
 def add_error_field(fields: dict[str, pa.Field]) -> None:
     """Adds the `error` column to `fields`. One that an earlier command wrote is reused."""
-    if ERROR_FIELD.name in fields and not get_metadata(fields[ERROR_FIELD.name], "errors"):
+    if ERROR_FIELD.name in fields and not holds_causes(fields[ERROR_FIELD.name]):
         raise UsageError(
             f"the input already has a column {ERROR_FIELD.name!r}",
             "`on_error='null'` adds one, so leave the old one out with `drop=`",

@@ -16,8 +16,10 @@ from seqtool.layouts.metadata import ERROR_FIELD
 from seqtool.transforms.base.bad_rows import (
     GoodRows,
     add_error_field,
+    holds_causes,
     on_good_rows,
     record_row_errors,
+    without_causes_in,
 )
 from seqtool.transforms.base.input import Input, SourceBatch, Value
 from seqtool.transforms.base.kept_columns import kept_columns, undroppable
@@ -106,6 +108,9 @@ class ResultsPlan(Plan):
         self.schema = carry_metadata(schema, list(fields.values()))
         self.layouts, self.results = layouts, written + ([] if self._stop else [ERROR_FIELD.name])
         self._carried = [name for name in kept if name not in written]
+        # If it makes an earlier run's result anew, that run's causes are out of date.
+        is_rerun = written[0] in context.stored.columns and written[0] not in self.reads
+        self._renews_causes = is_rerun and any(holds_causes(schema.field(x)) for x in self._carried)
         wanted = {*self._carried, *self.reads}
         self._all_reads = [name for name in schema.names if name in wanted]
 
@@ -173,6 +178,9 @@ class ResultsPlan(Plan):
                 tally.merge(
                     self.count_without_results(source_batch, np.delete(np.arange(count), rows))
                 )
+            if self._renews_causes:
+                tried, errors = [*rows.tolist(), *row_errors], columns[ERROR_FIELD.name]
+                columns[ERROR_FIELD.name] = without_causes_in(errors, self._required, tried)
             if not self._stop:
                 record_row_errors(row_errors, source_batch, columns, tally)
             arrays = [columns[name] for name in self.schema.names]

@@ -59,7 +59,7 @@ class Context(NamedTuple):
     first_pass_result: Any = None  # None until the first pass has run. See `Plan`.
     also_keep: tuple[str, ...] = ()  # Columns that `--where` reads, whatever `keep` and `drop` say.
     joined_from: Mapping[str, str] = {}  # The name of the side table, for each of its columns.
-    replaced: Collection[str] = ()  # The columns to which `--join` or `--update` gave new values.
+    aligned_text: str | None = None  # The unusual column of transcripts that an update is about.
     listener: Listener = Listener()
 
 

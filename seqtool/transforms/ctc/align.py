@@ -25,6 +25,7 @@ from seqtool.text.alignment.transcripts import (
 from seqtool.text.vocabulary.vocabulary import ragged_integers
 from seqtool.transforms.base.column_plan import BatchResults, RowRemark
 from seqtool.transforms.base.kept_columns import kept_columns
+from seqtool.transforms.base.outdated import is_computed_duration
 from seqtool.transforms.base.plan import Context, Plan
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.alignment_columns import AlignmentColumns
@@ -119,7 +120,9 @@ def _doubt_remarks(
 class _Alignments(TranscriptsPlan):
     def __init__(self, options: CtcAlign, context: Context) -> None:
         self._options = options
-        self._adds_duration = "duration" not in kept_columns(options, context)
+        self._adds_duration = "duration" not in kept_columns(options, context) or (
+            is_computed_duration(context.schema.field("duration"))  # A bad row's was null.
+        )
         super().__init__(options, context)
 
     def _align_strictly(self, frames: Frames, labels: Ragged) -> _Aligned:

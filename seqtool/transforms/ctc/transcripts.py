@@ -23,7 +23,7 @@ from seqtool.ops.ctc.input import frames_needed
 from seqtool.ragged import Ragged
 from seqtool.text.vocabulary.vocabulary import Vocabulary
 from seqtool.transforms.base.column_plan import RowRemark
-from seqtool.transforms.base.outdated import outdated_by
+from seqtool.transforms.base.outdated import depends_on_transcript, is_computed_duration
 from seqtool.transforms.base.plan import Context
 from seqtool.transforms.base.tally import Tally
 from seqtool.transforms.ctc.frames import FrameOptions, FramesPlan
@@ -184,6 +184,8 @@ class TranscriptsPlan(FramesPlan):
         super().__init__(options, context, options.labels)
         self._given, schema = options, context.schema
         self.transcriber = cache(self._new_transcriber)
+        if options.text is None and context.aligned_text and not options.is_about_labels:
+            options = replace(options, text=context.aligned_text)
         found = _find_transcripts(options, schema, self.logits.columns, self.classes.are_known)
         layouts, self.text = [self.logits], found if isinstance(found, str) else None
         if isinstance(found, str):
@@ -191,24 +193,21 @@ class TranscriptsPlan(FramesPlan):
             self.require_vocabulary(f"the text in column {name!r}")
         else:
             self._labels, name = found, found.name
-            texts = [x for x in usual_texts(schema) if x in context.replaced]
-            if texts and name not in context.replaced and not options.is_about_labels:
-                raise UsageError(
-                    f"column {texts[0]!r} has new values, but {name!r} still has the old ones",
-                    f"give `text={texts[0]!r}` or `labels={name!r}`",
-                )
             layouts.append(found)
         # The columns that the operations' arguments come from.
         self.operands = {"logits": self.logits.name, "labels": name, "text": name}
         # So that one command applies an update, whether or not that changes any text.
-        earlier = outdated_by(schema, [name]) if options.update is not None else []
+        earlier = [
+            x.name for x in schema if options.update is not None and depends_on_transcript(x)
+        ]
+        earlier += [x.name for x in schema if is_computed_duration(x)]
         self.set_up_output(options, context, layouts, earlier, [self.logits.name, name])
-        if self.text and [self.text] != usual_texts(schema)[:1]:
-            results = set(self.results or ()) - {"duration", ERROR_FIELD.name}
-            marked = [
-                set_metadata(x, TEXT_KEY, name) if x.name in results else x for x in self.schema
-            ]
-            self.schema = pa.schema(marked, self.schema.metadata)
+        is_unusual = self.text and [self.text] != usual_texts(schema)[:1]
+        results, mark = set(self.results or ()) - {ERROR_FIELD.name}, name if is_unusual else ""
+        if not is_unusual:  # The others are known by their names.
+            results &= {options.as_, "duration"}
+        marked = [set_metadata(x, TEXT_KEY, mark) if x.name in results else x for x in self.schema]
+        self.schema = pa.schema(marked, self.schema.metadata)
 
     def _new_transcriber(self, vocabulary: Vocabulary, allows_wildcards: bool) -> "Transcriber":
         from seqtool.text.alignment.transcripts import Transcriber  # A loss seldom needs it.

@@ -20,7 +20,6 @@ from seqtool.errors import DataError, Fault, errors_from, quoted_list, refuse_ro
 from seqtool.formats.audio.columns import AudioColumns, Recording
 from seqtool.formats.audio.decoding import Decoder
 from seqtool.layouts.layout import Result
-from seqtool.layouts.metadata import AUDIO_KEY, set_metadata
 from seqtool.parallel import Workers
 from seqtool.transforms.base.audio_paths import with_paths
 from seqtool.transforms.base.bad_rows import GoodRows, on_good_rows
@@ -66,11 +65,9 @@ class Inference(ResultsPlan):
             self._own_metadata = model.metadata(blank).own_metadata()
         self.growth = sizing.BATCH_BYTES  # One row per batch: a short path may be hours of work.
 
-        index = context.schema.get_field_index(columns.name)
-        marked = context.schema.set(index, set_metadata(context.schema.field(index), AUDIO_KEY, ""))
         self.set_up_output(
             options,
-            context._replace(schema=marked),
+            context._replace(schema=columns.marked(context.schema, channel is not None)),
             [],
             may_replace=["channel"],
             required=[columns.name],

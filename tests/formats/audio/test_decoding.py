@@ -65,6 +65,12 @@ def test_times_follow_the_picture(name):
         assert_is_passage(read(name, start, 1), SOUND, RATE, start - 1.5, start - 0.5)
 
 
+def test_a_late_start_without_an_edit_list():
+    """Such a file has its first frame at 0, and then a pause."""
+    saved("video.mp4", delay=3, use_editlist="0")
+    assert_is_passage(read("video.mp4")[4 * RATE : 5 * RATE], SOUND, RATE, 1, 2, error=0.03)
+
+
 @pytest.mark.parametrize("share", [0.5, 0.9])
 @pytest.mark.parametrize("name", CODECS)
 def test_a_cut_file(name, share):

@@ -75,6 +75,18 @@ def test_corrections_find_their_words_after_other_edits(browser):
     assert text_of(page).startswith("Ok: The")
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2, 3, 4, 5), (5, 4, 3, 2, 1, 0)])
+def test_neighbours_are_removed_in_any_order(browser, order):
+    text = "um uh It was, you see, late er ah"
+    heard = dict.fromkeys((0, 1, 4, 5, 7, 8), "")
+    save_rows(recording(said(text, 1, heard=heard), id="a", text=text))
+    invoke(REPORT)
+    page = Page(browser)
+    for index in order:
+        page.all(".take")[index].click()
+    assert text_of(page) == "It was, late"
+
+
 def test_a_corrected_list_of_cues_keeps_its_cues(browser):
     sentences = said("One red line.", 0, heard={1: "LONG"}), said("Two.", 3)
     save_rows(recording(*sentences, id="a", text=["One red\nline.", "Two."]))

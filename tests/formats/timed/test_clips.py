@@ -72,6 +72,17 @@ def test_a_manifest_names_the_same_files_from_any_folder():
     assert line["audio_filepath"] == os.path.abspath("corpus/clips/a.mp3")
 
 
+def test_a_missing_file_is_counted_in_a_manifest_and_can_be_left_out_of_clips():
+    names = {"a": encode("a.flac", babble(3), "flac"), "b": "gone.wav"}
+    save_rows(*(recording(said("One.", 1), id=x, audio=name) for x, name in names.items()))
+    summary = invoke("cat in.parquet --format manifest -o m.jsonl")
+    assert "1 clip of a file that was not found (first: 'gone.wav'" in summary
+    error = error_of(CLIPS)
+    assert "'b'" in error.remedy and advice_of(error)[0] == "--where"
+    invoke(f"{CLIPS} --where 'id != \"b\"'")
+    assert [line["id"] for line in read_jsonl("clips/metadata.jsonl")] == ["a"]
+
+
 def test_a_folder_has_each_clips_own_sound_and_hugging_face_reads_it(monkeypatch):
     left, right = babble(30), babble(30, seed=1)
     encode("a.mp3", [left, right], "libmp3lame")

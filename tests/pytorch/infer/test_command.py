@@ -184,6 +184,25 @@ def test_times_as_a_spreadsheet_has_them(model):
     assert_close(logits, whole(model, noise(5)[16000:32000]))
 
 
+def test_clips_get_the_part_that_the_model_heard(model):
+    save({"id": ["a"], "audio": [wav("a.wav", noise(3))], "start": [2.0], "text": ["a"]})
+    invoke(f"infer in.parquet --model {model} -o logits.parquet")
+    invoke("cat logits.parquet -o logits.jsonl")
+    assert result("cat logits.jsonl --keep audio").column_names == ["audio", "start"]
+    invoke("ctc-align logits.parquet --strict --drop start -o aligned.parquet")
+    for command in ("cat aligned.parquet --format manifest", "report aligned.parquet"):
+        assert "'start'" in refused(command, 2)
+
+
+def test_a_second_run_clears_the_causes_of_the_first(model):
+    save({"id": ["a", "b"], "audio": ["a.wav", "b.wav"]})
+    command = f"infer --model {model} --on-error null"
+    invoke(f"{command} in.parquet -o logits.parquet")
+    wav("a.wav", noise(1))
+    errors = result(f"{command} logits.parquet --drop logits")["error"]
+    assert errors.is_valid().to_pylist() == [False, True]
+
+
 def test_new_times_outdate_the_logits(model):
     save({"id": ["a"], "audio": [wav("a.wav", noise(2))], "start": [0.5]})
     invoke(f"infer in.parquet --model {model} -o logits.parquet")

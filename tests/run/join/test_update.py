@@ -161,11 +161,71 @@ def test_verdicts_alone_leave_the_alignment():
 
 def test_old_labels_do_not_stand_in_for_new_text():
     Path("vocab.txt").write_text("\n".join(LETTERS))
-    save({"id": ["a"], "logits": [saying("b")], "text": ["a"], "labels": [[3]]})
+    labels = {"labels": [[LETTERS.index("a"), 0]], "label_lengths": [1]}
+    save({"id": ["a"], "logits": [saying("b")], "text": ["a"]} | labels)
     new("id\ttext", "a\tb")
-    command = f"ctc-align in.parquet {ALIGN} --update new.tsv"
-    by_text, by_labels = advice_of(error_of(command, UsageError))
-    assert column(f"{command} {by_text}", "path_gap") < column(f"{command} {by_labels}", "path_gap")
+    assert "'labels', 'label_lengths'" in invoke(f"{UPDATE} -o out.jsonl")
+    for source in ("out.jsonl", "in.parquet --update new.tsv"):
+        assert column(f"ctc-align {source} {ALIGN}", "path_gap") == [0]
+
+    invoke(f"ctc-align in.parquet {ALIGN} -o aligned.parquet")
+    new("id\tverdict", "a\tok")
+    assert column(f"ctc-align aligned.parquet {ALIGN} --update new.tsv", "path_gap")[0] > 0
+
+    new("id\ttext", "a\tb")
+    save({"id": ["a"], "logits": [saying("b")]} | labels)
+    join, drop = advice_of(error_of(UPDATE))
+    assert column(f"ctc-align in.parquet {ALIGN} {join} new.tsv {drop}", "path_gap") == [0]
+    save({"id": ["a"], "text": ["a"], "labels": [[4, 7]]})  # Without logits, they may be topics.
+    assert column(UPDATE, "labels") == [[4, 7]]
+
+
+def test_the_column_that_was_aligned_is_corrected_and_aligned_again():
+    aligned("normalised")
+    invoke("eval 'text = id' in.parquet -o both.parquet")
+    new("id\ttext", "a\ta red door")
+    assert column(f"ctc-align both.parquet {ALIGN} --update new.tsv", "worst_gap") == [0, 0]
+
+
+def test_a_result_under_another_name_is_not_kept_either():
+    aligned()
+    invoke("ctc-loss corpus.parquet --vocab vocab.txt --as nll -o in.parquet")
+    new("id\ttext", "a\ta red door")
+    assert result(UPDATE).column_names == ["id", "logits", "text"]
+
+
+def test_a_repaired_row_gets_its_duration_and_loses_its_cause():
+    Path("vocab.txt").write_text("\n".join(LETTERS))
+    rows = {"id": list("abc"), "logits": [saying("go")] * 3, "text": ["g=", "g=", "g="]}
+    save(rows, "corpus.parquet")
+    align = f"ctc-align {ALIGN} --strict --on-error null"
+    invoke(f"{align} corpus.parquet -o in.parquet")
+    new("id\ttext", "a\tgo", "b\tg+")
+    assert [bool(each) for each in column(UPDATE, "error")] == [False, False, True]
+    again = result(f"{align} in.parquet --update new.tsv").to_pydict()
+    assert again["duration"] == [pytest.approx(0.02 * len(saying("go"))), None, None]
+    fixed, new_cause, old_cause = again["error"]
+    assert fixed is None and "'+'" in new_cause and "'='" in old_cause
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["id\tverdict", "a\tdropped"], "'dropped'"),
+        (["id\tverdict", "a\t1"], "the verdict 1"),
+        (["id\tverdict\tcorrection", "a\tfixed\ta red door"], "no new value"),
+    ],
+)
+def test_a_verdict_that_would_approve_a_wrong_row(lines, cause):
+    aligned()
+    new(*lines)
+    assert cause in error_of(UPDATE).reason
+
+
+def test_a_tables_own_verdicts_may_be_anything():
+    save({"id": ["a"], "verdict": ["guilty"]})
+    new("id\tverdict", "a\tAcquitted")
+    assert column(UPDATE, "verdict") == ["Acquitted"]
 
 
 def test_a_join_of_only_the_corrected_rows_advises_an_update():

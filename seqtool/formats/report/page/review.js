@@ -72,15 +72,20 @@ class Review {
   take(button) {
     const place = this.placeOf(button);
     if (!place) return;
-    const heard = JSON.parse(button.dataset.correction)[2];
+    let heard = JSON.parse(button.dataset.correction)[2];
     const { text } = this.state;
+    let [start, end] = place;
+    // Which space and comma go with a removed word depends on the neighbours that are still there.
+    if (!heard && text[start - 1] === " ") start--;
+    else if (!heard && text[end] === " ") end++;
+    if (/[,.;:!?]/.test(text[start - 1] ?? ",")) {
+      if (heard === ",") heard = "";
+      else if (!heard && text[end] === ",") end++;
+    }
     this.box.hidden = false;
-    this.rewrite(text.slice(0, place[0]) + heard + text.slice(place[1]), [
-      ...place,
-      heard.length,
-      button.dataset.correction,
-    ]);
-    this.reveal(place[0], place[0] + heard.length);
+    const change = [start, end, heard.length, button.dataset.correction];
+    this.rewrite(text.slice(0, start) + heard + text.slice(end), change);
+    this.reveal(start, start + heard.length);
   }
 
   // Scrolls the box to a part of a long text, which selecting it does not do.
