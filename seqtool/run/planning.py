@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from seqtool.errors import UsageError, quoted_list
+from seqtool.errors import UsageError
 from seqtool.formats import FORMATS
 from seqtool.run.flat_values import FlatValues, WithValues
 from seqtool.run.inputs import Inputs
@@ -16,6 +16,7 @@ from seqtool.transforms.base.outdated import (
     WithoutColumns,
     outdated_by,
     outdated_notice,
+    refuse_loss_in_place,
     unusual_transcripts,
 )
 from seqtool.transforms.base.plan import Context, Listener, OutputKind, Plan, StoredInput
@@ -133,10 +134,7 @@ class Planner:
             raise
         if lost := [name for name in self._outdated if name not in plan.schema.names]:
             if self.context.output.in_place:
-                raise UsageError(
-                    f"in place, {quoted_list(lost)} would be lost, as results for the old text",
-                    f"write another file, or give `drop={','.join(lost)!r}`",
-                )
+                refuse_loss_in_place(lost)
             self._join_notices += [outdated_notice(lost)] * (self._transform.keep is None)
         return plan
 

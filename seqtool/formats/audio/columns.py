@@ -125,12 +125,12 @@ class AudioColumns:
             remedy = f"give audio files, or `audio=` one of {quoted_list(schema.names)}"
             raise UsageError("it has no column of audio files", remedy)
         columns = cls(schema, name, ignored)
-        if meanings := similar_columns(schema, columns.parts, ignored):
-            names = quoted_list(list(dict.fromkeys(meanings.values())))
+        if pairs := similar_columns(schema, columns.parts, ignored):
+            similar, usual = (list(dict.fromkeys(names)) for names in zip(*pairs, strict=True))
             raise UsageError(
-                f"{quoted_list(list(meanings), len(meanings))} may choose a part of each recording",
-                f"if so, make {names} of that, with times in seconds; if each file is already that "
-                f"part, give `drop={','.join(meanings)!r}`",
+                f"{quoted_list(similar)} may choose a part of each recording",
+                f"if so, add {quoted_list(usual)} with `Eval()`, with times in seconds; if each "
+                f"file is already that part, give `drop={','.join(similar)!r}`",
             )
         return columns
 

@@ -21,23 +21,21 @@ _AS_NUMBERS = {
 }
 
 
-def _meaning(field: pa.Field) -> str | None:
+def _meanings(field: pa.Field) -> list[str]:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", field.name).strip().lower()
     if words == "timestamp" and is_list(field.type):  # As in the chunks of transformers' pipeline.
-        return "start"
+        return ["start", "end"]
     patterns = [*_ALWAYS.items(), *(_AS_NUMBERS.items() if is_number(field.type) else ())]
-    return next(
-        (x for x, core in patterns if re.fullmatch(f"{_BEFORE}({core}){_AFTER}", words)), None
-    )
+    return [x for x, core in patterns if re.fullmatch(f"{_BEFORE}({core}){_AFTER}", words)]
 
 
 def similar_columns(
     schema: pa.Schema, parts: Collection[str], ignored: Collection[str]
-) -> dict[str, str]:
-    """The name that each such column may stand for, unless one of `parts` already says that."""
+) -> list[tuple[str, str]]:
+    """Pairs each such column with the name that it may stand for, unless `parts` settle that."""
     others = (x for x in schema if x.name not in parts and x.name not in ignored)
-    meanings = {field.name: meaning for field in others if (meaning := _meaning(field))}
-    has_start = not {"start", "offset"}.isdisjoint([*parts, *meanings.values()])
+    pairs = [(field.name, meaning) for field in others for meaning in _meanings(field)]
+    has_start = not {"start", "offset"}.isdisjoint([*parts, *(meaning for _, meaning in pairs)])
 
     def is_open(name: str, meaning: str) -> bool:
         if meaning == "duration":  # Without a start, it is the length of the file.
@@ -45,4 +43,4 @@ def similar_columns(
         # Beside any other start, such as `onset`, `offset` may be the end.
         return meaning not in parts and not ("offset" in parts and "offset" in name.lower())
 
-    return {name: meaning for name, meaning in meanings.items() if is_open(name, meaning)}
+    return [pair for pair in pairs if is_open(*pair)]

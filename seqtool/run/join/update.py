@@ -169,7 +169,7 @@ class Updated(InputView):
         if ids and "text" in self.changed and ids[0] not in self.changed:
             raise DataError(
                 f"it has text, but the input's transcripts are only the class ids in {ids[0]!r}",
-                f"give all rows their text with `join=`, and `drop={ids[0]!r}`",
+                "also give all rows their text with `join=`",
                 side.name,
             )
         replaced = [name for name in self.changed if name not in self.added]

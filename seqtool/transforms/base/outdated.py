@@ -1,12 +1,12 @@
 """Finds the results that describe a table's old transcripts or times, once those are replaced."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 
 from seqtool.arrow.buffers import is_number, is_string
 from seqtool.arrow.lists import is_list, leaf_type
-from seqtool.errors import quoted_list
+from seqtool.errors import UsageError, quoted_list
 from seqtool.formats.audio.columns import audio_column, part_columns
 from seqtool.formats.schema.foreign_metadata import carry_metadata
 from seqtool.layouts.columns import LABELS, companions_of, has_model_output, usual_texts
@@ -69,9 +69,9 @@ def outdated_by(schema: pa.Schema, replaced: Collection[str]) -> list[str]:
     is_other_audio = audio and not set(part_columns(schema, audio)).isdisjoint(replaced)
 
     def is_outdated(field: pa.Field) -> bool:
-        if get_metadata(field, MODEL_KEY) or is_computed_duration(field):
+        if is_computed_duration(field):
             return bool(is_other_audio)
-        if is_other_audio and depends_on_transcript(field):
+        if is_other_audio and (depends_on_transcript(field) or get_metadata(field, MODEL_KEY)):
             return bool(field.name != "cues")
         if (source := get_metadata(field, TEXT_KEY)) in schema.names:
             return source in replaced
@@ -85,6 +85,14 @@ def outdated_notice(names: Collection[str]) -> str:
     return (
         f"leaving out {quoted_list(list(names), len(names))}, which described the old text or audio"
     )
+
+
+def refuse_loss_in_place(lost: Sequence[str]) -> None:
+    if lost:
+        raise UsageError(
+            f"in place, {quoted_list(lost)} would be lost, as results for the old text",
+            f"write another file, or give `drop={','.join(lost)!r}`",
+        )
 
 
 class WithoutColumns(InputView):

@@ -13,7 +13,7 @@ from seqtool.layouts.layout import Layout, Result
 from seqtool.ops.dispatch import target_for
 from seqtool.ops.expressions.parser import Statement, parse
 from seqtool.transforms.base.column_plan import BatchResults, ColumnPlan
-from seqtool.transforms.base.outdated import outdated_by, outdated_notice
+from seqtool.transforms.base.outdated import outdated_by, outdated_notice, refuse_loss_in_place
 from seqtool.transforms.base.plan import Context, Plan, RequestedNotice
 from seqtool.transforms.base.transform import KernelTransform
 from seqtool.transforms.expressions.formula import Formula, gathered_ids
@@ -96,6 +96,8 @@ class _Evaluation(ColumnPlan):
         pool.choose("graph", "float32", target)  # A wrong device is refused even if none is needed.
         targets = [name for name, _ in self._assignments]
         of_old_text = outdated_by(context.schema, set(targets) & set(context.schema.names))
+        if context.output.in_place:
+            refuse_loss_in_place([name for name in of_old_text if name not in options.drop])
         notices += [outdated_notice(of_old_text)] * bool(of_old_text)
         self.set_up_output(
             options,

@@ -30,9 +30,15 @@ def schema_of(names, type_="double"):
 def test_columns_that_may_choose_a_part(names, doubtful):
     with pytest.raises(UsageError) as caught:
         AudioColumns.required(schema_of(names), None)
-    [advice] = advice_of(caught.value)
+    _, advice = advice_of(caught.value)
     assert advice.replace("'", "") == f"--drop {doubtful}"
     AudioColumns.required(schema_of(names), None, ignored=doubtful.split(","))
+
+
+def test_a_pair_of_times_needs_both_a_start_and_an_end():
+    with pytest.raises(UsageError) as caught:
+        AudioColumns.required(schema_of("timestamp", pa.list_(pa.float64())), None)
+    assert "'start', 'end'" in caught.value.remedy
 
 
 @pytest.mark.parametrize(

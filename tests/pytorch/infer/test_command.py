@@ -190,8 +190,8 @@ def test_clips_get_the_part_that_the_model_heard(model):
     invoke("cat logits.parquet -o logits.jsonl")
     assert result("cat logits.jsonl --keep audio").column_names == ["audio", "start"]
     invoke("ctc-align logits.parquet --strict --drop start -o aligned.parquet")
-    for command in ("cat aligned.parquet --format manifest", "report aligned.parquet"):
-        assert "'start'" in refused(command, 2)
+    for command in ("cat aligned.parquet --format manifest", "report aligned.parquet -o a.html"):
+        assert "'start'" in invoke(command, 2)
 
 
 def test_a_second_run_clears_the_causes_of_the_first(model):

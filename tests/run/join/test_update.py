@@ -1,5 +1,4 @@
 import os
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -139,9 +138,17 @@ def test_aligning_again_is_one_command_and_the_old_words_reach_no_manifest():
     assert [(x["text"], x["gap"]) for x in read_jsonl("m.jsonl")] == [("a red door", 0)]
     assert column(f"ctc-align in.parquet {ALIGN} --update new.tsv", "worst_gap") == [0, 0]
 
-    [drop] = advice_of(error_of(f"{UPDATE} --in-place", UsageError))
-    invoke(shlex.join([*UPDATE.split(), "--in-place", *shlex.split(drop)]))
-    assert column("cat in.parquet", "text") == ["a red door", "good"]
+
+@pytest.mark.parametrize(
+    ("command", "texts"),
+    [(UPDATE, ["a red door", "good"]), ("eval 'text = id' in.parquet", ["a", "b"])],
+)
+def test_in_place_the_old_results_must_be_dropped_by_name(command, texts):
+    aligned()
+    new("id\ttext", "a\ta red door")
+    [drop] = advice_of(error_of(f"{command} --in-place", UsageError))
+    invoke(f"{command} --in-place {drop}")
+    assert column("cat in.parquet", "text") == texts
 
 
 @pytest.mark.parametrize("name", ["text", "normalised"])
@@ -174,8 +181,10 @@ def test_old_labels_do_not_stand_in_for_new_text():
 
     new("id\ttext", "a\tb")
     save({"id": ["a"], "logits": [saying("b")]} | labels)
-    join, drop = advice_of(error_of(UPDATE))
-    assert column(f"ctc-align in.parquet {ALIGN} {join} new.tsv {drop}", "path_gap") == [0]
+    Path("all.tsv").write_text("id\ttext\na\ta\n")
+    command = f"ctc-align in.parquet {ALIGN} --update new.tsv"
+    [join] = advice_of(error_of(command))
+    assert column(f"{command} {join} all.tsv", "path_gap") == [0]
     save({"id": ["a"], "text": ["a"], "labels": [[4, 7]]})  # Without logits, they may be topics.
     assert column(UPDATE, "labels") == [[4, 7]]
 
@@ -200,12 +209,12 @@ def test_a_repaired_row_gets_its_duration_and_loses_its_cause():
     save(rows, "corpus.parquet")
     align = f"ctc-align {ALIGN} --strict --on-error null"
     invoke(f"{align} corpus.parquet -o in.parquet")
-    new("id\ttext", "a\tgo", "b\tg+")
+    new("id\ttext", "a\tgo", "b\tg\u05e9")
     assert [bool(each) for each in column(UPDATE, "error")] == [False, False, True]
     again = result(f"{align} in.parquet --update new.tsv").to_pydict()
     assert again["duration"] == [pytest.approx(0.02 * len(saying("go"))), None, None]
     fixed, new_cause, old_cause = again["error"]
-    assert fixed is None and "'+'" in new_cause and "'='" in old_cause
+    assert fixed is None and "\u05e9" in new_cause and "'='" in old_cause
 
 
 @pytest.mark.parametrize(
