@@ -106,6 +106,12 @@ def _check_matches(side: SideTable, found: list[Counter[str]], on: str | None) -
             )
 
 
+def _inexact_notice(keys: list[str], ids: list[str]) -> list[str]:
+    """A key whose own row has been dropped may match another row, such as `a` for `a.wav`."""
+    pairs = [f"{key!r} to {id_!r}" for key, id_ in zip(keys, ids, strict=True) if key != id_]
+    return [f"matching {plural(len(pairs), 'id')} by path (first: {pairs[0]})"] if pairs else []
+
+
 def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Location]]:
     """Returns the update, keyed by the input's own ids and with nulls for its empty cells, and the
     files that it came from. Any id without a match is refused now, before there is output."""
@@ -127,7 +133,8 @@ def read_update(transform: Transform, ids: InputIds) -> tuple[SideTable, list[Lo
         for field, (name, column) in zip(list(rows.schema)[1:], columns.items(), strict=True)
     ]
     digest, content = store_parts(fields, [Part(keys, list(columns.values()), str)])
-    return replace(side, digest=digest, content=content), reader.locations
+    notices = (*side.notices, *_inexact_notice(exact.keys.to_pylist(), keys.to_pylist()))
+    return replace(side, digest=digest, content=content, notices=notices), reader.locations
 
 
 def _updated_field(old: pa.Field, new: pa.Field) -> pa.Field:

@@ -30,7 +30,7 @@ def with_checked_verdicts(
 
     names = {"text", *(name.lower() for name in updated.names)}
     changes = [x for name, x in columns.items() if name != given and name.strip().lower() in names]
-    for row, word in enumerate(words if len(columns) > 1 else ()):
+    for row, word in enumerate(words):
         if word == "fixed" and not any(column[row].is_valid for column in changes):
             reason = f"{keys[row].as_py()!r} has the verdict 'fixed', but no new value"
             raise DataError(reason, "put its text in a column 'text', or write ok", source)

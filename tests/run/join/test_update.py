@@ -222,6 +222,7 @@ def test_a_repaired_row_gets_its_duration_and_loses_its_cause():
     [
         (["id\tverdict", "a\tdropped"], "'dropped'"),
         (["id\tverdict", "a\t1"], "the verdict 1"),
+        (["id\tverdict", "a\tfixed"], "no new value"),
         (["id\tverdict\tcorrection", "a\tfixed\ta red door"], "no new value"),
     ],
 )
@@ -229,6 +230,12 @@ def test_a_verdict_that_would_approve_a_wrong_row(lines, cause):
     aligned()
     new(*lines)
     assert cause in error_of(UPDATE).reason
+
+
+def test_an_id_that_matches_only_as_a_path_is_named():
+    save({"id": ["a", "b"], "text": ["1", "2"]})
+    new("id\ttext", "a.wav\tone", "b\ttwo")
+    assert "1 id by path (first: 'a.wav' to 'a')" in invoke(f"{UPDATE} -o out.parquet")
 
 
 def test_a_tables_own_verdicts_may_be_anything():
